@@ -1,0 +1,163 @@
+#include "base/report.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/system.h"
+
+enum {
+    MAX_MESSAGE = 2048,
+    MAX_DIAGNOSTICS = 1000, // further ones are only counted
+    EXCERPT_REACH = 60,     // bytes shown on each side of a fault in a long line
+    EXCERPT_SIZE = 4 * EXCERPT_REACH + 32,
+};
+
+static bool continues_character(char byte) {
+    return ((unsigned char)byte & 0xC0U) == 0x80U;
+}
+
+Position span_position(Span span) {
+    Position position = {.line = 1, .column = 1};
+    const char *text = span.source->text;
+    uint32_t start = span.start < span.source->size ? span.start : span.source->size;
+    for (const char *end = memchr(text, '\n', start); end;
+         end = memchr(end + 1, '\n', start - position.line_start)) {
+        position.line++;
+        position.line_start = (uint32_t)(end - text) + 1;
+    }
+    for (uint32_t i = position.line_start; i < start; i++)
+        position.column += !continues_character(text[i]);
+    return position;
+}
+
+// Writes the part of the line around the fault, and a caret under it.
+static void write_excerpt(char *out, Span span, uint32_t line_start) {
+    const char *text = span.source->text;
+    uint32_t size = span.source->size;
+    uint32_t at = span.start < size ? span.start : size;
+    uint32_t from = at - line_start > EXCERPT_REACH ? at - EXCERPT_REACH : line_start;
+    while (from < at && continues_character(text[from]))
+        from++;
+    uint32_t to = at;
+    while (to < size && text[to] != '\n' && to - from < 2 * EXCERPT_REACH)
+        to++;
+    bool cut = to < size && text[to] != '\n';
+    while (cut && to > at && continues_character(text[to]))
+        to--;
+
+    int indent = from > line_start ? 7 : 4;
+    out += snprintf(out, 8, "%s", from > line_start ? "    ..." : "    ");
+    for (uint32_t i = from; i < to; i++) {
+        bool control = (unsigned char)text[i] < ' ' || text[i] == '\x7f';
+        *out++ = (char)(control ? ' ' : text[i]);
+        indent += i < at && !continues_character(text[i]);
+    }
+    (void)snprintf(out, (size_t)indent + 8, "%s\n%*s^\n", cut ? "..." : "", indent, "");
+}
+
+static void append(Report *report, Diagnostic *diagnostic) {
+    if (report->last)
+        report->last->next = diagnostic;
+    else
+        report->first = diagnostic;
+    report->last = diagnostic;
+}
+
+static void record(Report *report, Severity severity, Span span, const char *message) {
+    static const char *const labels[] = {"error", "warning", "note"};
+    report->errors += severity == SEVERITY_ERROR;
+    report->warnings += severity == SEVERITY_WARNING;
+    if ((severity == SEVERITY_ERROR ? report->errors : report->warnings) > MAX_DIAGNOSTICS)
+        return;
+
+    Position position = {0};
+    char place[32] = "";
+    char excerpt[EXCERPT_SIZE] = "";
+    const char *file = span.source ? span.source->name : "";
+    if (span.source) {
+        position = span_position(span);
+        (void)snprintf(place, sizeof place, ":%u:%u: ", position.line, position.column);
+        write_excerpt(excerpt, span, position.line_start);
+    }
+    size_t file_size = strlen(file) + 1;
+    size_t message_size = strlen(message) + 1;
+    size_t rendered_size = file_size + message_size + sizeof place + sizeof excerpt + 16;
+    Diagnostic *made = system_resize(NULL, sizeof *made + file_size + message_size + rendered_size);
+    if (!made) {
+        report->errors += severity != SEVERITY_ERROR;
+        report->out_of_memory = true;
+        return;
+    }
+    char *strings = (char *)(made + 1);
+    char *rendered = strings + file_size + message_size;
+    (void)snprintf(rendered, rendered_size, "%s%s%s: %s\n%s", file, place, labels[severity],
+                   message, excerpt);
+    *made = (Diagnostic){.severity = severity,
+                         .line = position.line,
+                         .column = position.column,
+                         .file = memcpy(strings, file, file_size),
+                         .message = memcpy(strings + file_size, message, message_size),
+                         .rendered = rendered};
+    append(report, made);
+}
+
+static void record_formatted(Report *report, Severity severity, Span span, const char *format,
+                             va_list arguments) {
+    char message[MAX_MESSAGE];
+    // NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): both callers start the list
+    if (vsnprintf(message, sizeof message, format, arguments) >= MAX_MESSAGE) {
+        size_t end = MAX_MESSAGE - 4;
+        while (end > 0 && continues_character(message[end]))
+            end--;
+        memcpy(message + end, "...", 4);
+    }
+    record(report, severity, span, message);
+}
+
+void report_add(Report *report, Severity severity, Span span, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    record_formatted(report, severity, span, format, arguments);
+    va_end(arguments);
+}
+
+void report_fail(Report *report, Span span, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    record_formatted(report, SEVERITY_ERROR, span, format, arguments);
+    va_end(arguments);
+    report_leave(report);
+}
+
+void report_out_of_memory(Report *report) {
+    report->errors++;
+    report->out_of_memory = true;
+    report_leave(report);
+}
+
+void report_leave(Report *report) {
+    longjmp(*report->trap, 1);
+}
+
+bool report_guard(Report *report, void (*body)(void *), void *argument) {
+    jmp_buf trap;
+    jmp_buf *outer = report->trap;
+    report->trap = &trap;
+    if (setjmp(trap)) {
+        report->trap = outer;
+        return false;
+    }
+    body(argument);
+    report->trap = outer;
+    return true;
+}
+
+void report_clear(Report *report) {
+    while (report->first) {
+        Diagnostic *next = report->first->next;
+        system_free(report->first);
+        report->first = next;
+    }
+    *report = (Report){.trap = report->trap};
+}

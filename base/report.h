@@ -1,0 +1,72 @@
+// Diagnostics, and the way out of a failed operation.
+//
+// All memory belongs to a Pool, so a failure has nothing to release on its way out: report_fail
+// jumps to the innermost report_guard. Every entry point of the library opens a guard, and so no
+// jump crosses a host's frames. Code that holds anything else (a file, a half-made edit) must not
+// allocate or fail while it does, or must open a guard of its own.
+#ifndef RW_BASE_REPORT_H
+#define RW_BASE_REPORT_H
+
+#include <setjmp.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+typedef struct Source {
+    const char *name;
+    const char *text; // UTF-8, with a NUL after the last byte
+    uint32_t size;
+} Source;
+
+// The bytes [start, end) of a source. With no source, it is no place at all.
+typedef struct Span {
+    const Source *source;
+    uint32_t start, end;
+} Span;
+
+#define NOWHERE ((Span){0})
+
+typedef struct Position {
+    uint32_t line, column; // from 1; a column counts characters
+    uint32_t line_start;   // a byte offset
+} Position;
+
+typedef enum Severity { SEVERITY_ERROR, SEVERITY_WARNING, SEVERITY_NOTE } Severity;
+
+typedef struct Diagnostic {
+    struct Diagnostic *next;
+    Severity severity;
+    uint32_t line, column; // 0 when it has no place
+    const char *file;      // "" when it has no place
+    const char *message;
+    const char *rendered; // "file:line:column: error: message", the line and a caret
+} Diagnostic;
+
+// One thread's diagnostics. All zeros is an empty report.
+typedef struct Report {
+    Diagnostic *first, *last;
+    uint32_t errors, warnings;
+    bool out_of_memory; // also counted in `errors`; it has no Diagnostic
+    jmp_buf *trap;
+} Report;
+
+void report_clear(Report *report);
+
+// Runs `body`. False if it left through report_fail or one of its kin.
+bool report_guard(Report *report, void (*body)(void *), void *argument);
+
+// Records a diagnostic and returns.
+void report_add(Report *report, Severity severity, Span span, const char *format, ...)
+    PRINTF_LIKE(4);
+
+_Noreturn void report_fail(Report *report, Span span, const char *format, ...) PRINTF_LIKE(3);
+_Noreturn void report_out_of_memory(Report *report);
+// Leaves with the errors that are already recorded.
+_Noreturn void report_leave(Report *report);
+
+Position span_position(Span span);
+
+#endif

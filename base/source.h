@@ -1,0 +1,15 @@
+// Files as people save them, turned into clean text.
+#ifndef RW_BASE_SOURCE_H
+#define RW_BASE_SOURCE_H
+
+#include "base/pool.h"
+
+// Copies `data` into a source: UTF-8 with LF line ends, and with no byte order mark or terminal
+// colour codes. UTF-16 is converted. Fails on data that is too large or is no text, saying what
+// it seems to be.
+const Source *source_from_bytes(Pool *pool, const char *name, const void *data, size_t size);
+
+// The same for a file. Fails at `from`, with the system's reason, if it cannot be read.
+const Source *source_from_file(Pool *pool, const char *path, Span from);
+
+#endif

@@ -1,0 +1,221 @@
+#include "base/text.h"
+
+#include <locale.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { LONGEST_NAME = 96, REAL_DIGITS = 17 };
+
+static char *make_room(Text *text, size_t size) {
+    if (text->size + size >= text->capacity) {
+        size_t capacity = 2 * text->capacity + size + 32;
+        text->data = pool_resize(text->pool, text->data, text->capacity, capacity);
+        text->capacity = capacity;
+    }
+    return text->data + text->size;
+}
+
+void text_append(Text *text, const char *data, size_t size) {
+    if (size)
+        memcpy(make_room(text, size), data, size);
+    text->size += size;
+}
+
+void text_put(Text *text, const char *string) {
+    text_append(text, string, strlen(string));
+}
+
+void text_char(Text *text, char c) {
+    *make_room(text, 1) = c;
+    text->size++;
+}
+
+const char *text_string(Text *text) {
+    *make_room(text, 0) = '\0';
+    return text->data;
+}
+
+void text_integer(Text *text, int64_t value) {
+    char digits[20];
+    size_t start = sizeof digits;
+    uint64_t rest = value < 0 ? 0 - (uint64_t)value : (uint64_t)value;
+    do {
+        digits[--start] = (char)('0' + rest % 10);
+        rest /= 10;
+    } while (rest);
+    if (value < 0)
+        digits[--start] = '-';
+    text_append(text, digits + start, sizeof digits - start);
+}
+
+// Formats into the free space, and says whether it fitted. If not, it makes room for another try.
+static bool try_format(Text *text, const char *format, va_list arguments) {
+    char *end = make_room(text, 0);
+    size_t room = text->capacity - text->size;
+    // NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): both callers start the list
+    int size = vsnprintf(end, room, format, arguments);
+    if (size < 0)
+        report_out_of_memory(text->pool->report);
+    if ((size_t)size >= room) {
+        make_room(text, (size_t)size);
+        return false;
+    }
+    text->size += (size_t)size;
+    return true;
+}
+
+void text_format(Text *text, const char *format, ...) {
+    for (bool done = false; !done;) {
+        va_list arguments;
+        va_start(arguments, format);
+        done = try_format(text, format, arguments);
+        va_end(arguments);
+    }
+}
+
+const char *pool_format(Pool *pool, const char *format, ...) {
+    Text text = {.pool = pool};
+    for (bool done = false; !done;) {
+        va_list arguments;
+        va_start(arguments, format);
+        done = try_format(&text, format, arguments);
+        va_end(arguments);
+    }
+    return text.data;
+}
+
+static locale_t enter_c_locale(Report *report) {
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    if (!plain)
+        report_out_of_memory(report);
+    return uselocale(plain);
+}
+
+static void leave_c_locale(locale_t outer) {
+    freelocale(uselocale(outer));
+}
+
+double parse_real(Pool *pool, const char *data, size_t size) {
+    PoolMark mark = pool_mark(pool);
+    char *digits = pool_take(pool, size + 1);
+    size_t count = 0;
+    for (size_t i = 0; i < size; i++)
+        if (data[i] != '_')
+            digits[count++] = data[i];
+    digits[count] = '\0';
+    locale_t outer = enter_c_locale(pool->report);
+    double value = strtod(digits, NULL);
+    leave_c_locale(outer);
+    pool_release(pool, mark);
+    return value;
+}
+
+void text_real(Text *text, double value) {
+    if (!isfinite(value)) {
+        text_put(text, isnan(value) ? "nan" : value < 0 ? "-inf" : "inf");
+        return;
+    }
+    char digits[48];
+    locale_t outer = enter_c_locale(text->pool->report);
+    int decimals = 0;
+    for (;; decimals++) {
+        (void)snprintf(digits, sizeof digits, "%.*e", decimals, value);
+        if (decimals == REAL_DIGITS - 1 || strtod(digits, NULL) == value)
+            break;
+    }
+    int exponent = (int)strtol(strchr(digits, 'e') + 1, NULL, 10);
+    if (exponent >= -4 && exponent < 16)
+        (void)snprintf(digits, sizeof digits, "%.*f", decimals > exponent ? decimals - exponent : 1,
+                       value);
+    leave_c_locale(outer);
+    text_put(text, digits);
+}
+
+size_t utf8_length(const char *data, size_t size) {
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    unsigned lead = (unsigned char)data[0];
+    if (lead < 0x80)
+        return 1;
+    size_t length = lead < 0xC0 ? 0 : lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : lead < 0xF8 ? 4 : 0;
+    if (!length || length > size)
+        return 0;
+    uint32_t code = lead & (0x7FU >> length);
+    for (size_t i = 1; i < length; i++) {
+        if (((unsigned char)data[i] & 0xC0U) != 0x80U)
+            return 0;
+        code = code << 6U | ((unsigned char)data[i] & 0x3FU);
+    }
+    bool surrogate = code >= 0xD800 && code <= 0xDFFF;
+    return code < smallest[length] || code > 0x10FFFF || surrogate ? 0 : length;
+}
+
+static void write_quoted(Text *text, const char *data, size_t size, char quote, bool json) {
+    text_char(text, quote);
+    for (size_t i = 0; i < size;) {
+        size_t length = utf8_length(data + i, size - i);
+        unsigned byte = (unsigned char)data[i];
+        if (data[i] == quote || byte == '\\')
+            text_format(text, "\\%c", data[i]);
+        else if (byte == '\n' || byte == '\t' || byte == '\r')
+            text_put(text, byte == '\n' ? "\\n" : byte == '\t' ? "\\t" : "\\r");
+        else if (length && byte >= ' ' && byte != 0x7F)
+            text_append(text, data + i, length);
+        else if (json)
+            text_format(text, "\\u%04x", length ? byte : 0xFFFDU);
+        else
+            text_format(text, "\\x%02x", byte);
+        i += length ? length : 1;
+    }
+    text_char(text, quote);
+}
+
+void text_python_string(Text *text, const char *data, size_t size) {
+    bool prefer_double = size && memchr(data, '\'', size) && !memchr(data, '"', size);
+    write_quoted(text, data, size, prefer_double ? '"' : '\'', false);
+}
+
+void text_json_string(Text *text, const char *data, size_t size) {
+    write_quoted(text, data, size, '"', true);
+}
+
+static uint32_t smaller(uint32_t a, uint32_t b) {
+    return a < b ? a : b;
+}
+
+// Counts insertions, deletions, substitutions and swaps of neighbours.
+static uint32_t edit_distance(const char *a, size_t a_size, const char *b, size_t b_size) {
+    uint32_t rows[3][LONGEST_NAME + 1] = {{0}};
+    for (uint32_t j = 0; j <= b_size; j++)
+        rows[0][j] = j;
+    for (uint32_t i = 1; i <= a_size; i++) {
+        uint32_t *row = rows[i % 3];
+        const uint32_t *above = rows[(i - 1) % 3];
+        row[0] = i;
+        for (uint32_t j = 1; j <= b_size; j++) {
+            row[j] =
+                smaller(smaller(row[j - 1], above[j]) + 1, above[j - 1] + (a[i - 1] != b[j - 1]));
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+                row[j] = smaller(row[j], rows[(i - 2) % 3][j - 2] + 1);
+        }
+    }
+    return rows[a_size % 3][b_size];
+}
+
+void suggestion_offer(Suggestion *suggestion, const char *candidate) {
+    size_t wrong_size = strlen(suggestion->wrong);
+    size_t size = strlen(candidate);
+    if (wrong_size > LONGEST_NAME || size > LONGEST_NAME)
+        return;
+    uint32_t distance = edit_distance(suggestion->wrong, wrong_size, candidate, size);
+    uint32_t allowed = smaller((uint32_t)(wrong_size + 1) / 3, 3);
+    if (distance && distance <= allowed && (!suggestion->best || distance < suggestion->distance)) {
+        suggestion->best = candidate;
+        suggestion->distance = distance;
+    }
+}
+
+const char *suggestion_text(Pool *pool, const Suggestion *suggestion) {
+    return suggestion->best ? pool_format(pool, "; did you mean '%s'?", suggestion->best) : "";
+}

@@ -1,0 +1,56 @@
+// Building text, and numbers to and from it. The host's locale has no say.
+#ifndef RW_BASE_TEXT_H
+#define RW_BASE_TEXT_H
+
+#include "base/pool.h"
+
+// `(Text){.pool = pool}` is empty text.
+typedef struct Text {
+    Pool *pool;
+    char *data;
+    size_t size, capacity;
+} Text;
+
+void text_append(Text *text, const char *data, size_t size);
+void text_put(Text *text, const char *string);
+void text_char(Text *text, char c);
+void text_integer(Text *text, int64_t value);
+// As Python's repr: the shortest text that reads back the same; `inf`, `-inf` and `nan` by name.
+void text_real(Text *text, double value);
+// Not for floating-point conversions, which follow the locale.
+void text_format(Text *text, const char *format, ...) PRINTF_LIKE(2);
+// A quoted Python string literal.
+void text_python_string(Text *text, const char *data, size_t size);
+// A quoted JSON string. Bytes that are not UTF-8 become U+FFFD.
+void text_json_string(Text *text, const char *data, size_t size);
+// The text so far, with a NUL. It is valid until the next change.
+const char *text_string(Text *text);
+
+const char *pool_format(Pool *pool, const char *format, ...) PRINTF_LIKE(2);
+
+// Reads a decimal floating-point literal that a lexer has accepted.
+double parse_real(Pool *pool, const char *data, size_t size);
+
+// The length of the UTF-8 character at `data`, or 0 if there is no valid one within `size` bytes.
+size_t utf8_length(const char *data, size_t size);
+
+static inline bool same_text(const char *a, const char *b) {
+    return strcmp(a, b) == 0;
+}
+
+static inline bool starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+// Finds the likeliest meaning of a misspelt name. Start with `(Suggestion){.wrong = name}`.
+typedef struct Suggestion {
+    const char *wrong;
+    const char *best; // NULL while no candidate is close
+    uint32_t distance;
+} Suggestion;
+
+void suggestion_offer(Suggestion *suggestion, const char *candidate);
+// "; did you mean 'x'?", or "".
+const char *suggestion_text(Pool *pool, const Suggestion *suggestion);
+
+#endif

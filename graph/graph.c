@@ -1,0 +1,178 @@
+// A graph's life, and the making of its nodes.
+#include "graph/graph.h"
+
+typedef struct Birth {
+    Pool pool;
+    Graph *graph;
+} Birth;
+
+static void initialize(void *argument) {
+    Birth *birth = argument;
+    Graph *graph = birth->graph = POOL_NEW(&birth->pool, Graph);
+    graph->pool = birth->pool;
+    graph->scratch.report = graph->pool.report;
+    types_init(&graph->types, &graph->pool);
+    VEC_EXTEND(&graph->pool, graph->nodes, 1U);
+    VEC_EXTEND(&graph->pool, graph->uses, 1U);
+}
+
+Graph *graph_new(Report *report) {
+    Birth birth = {.pool = {.report = report}};
+    if (!report_guard(report, initialize, &birth)) {
+        graph_free(birth.graph);
+        report_leave(report);
+    }
+    return birth.graph;
+}
+
+void graph_free(Graph *graph) {
+    if (!graph)
+        return;
+    for (uint32_t i = 0; i < graph->children.count; i++)
+        graph_free(graph->children.items[i]);
+    pool_free(&graph->scratch);
+    pool_free(&graph->pool);
+}
+
+Graph *graph_add_child(Graph *graph, const char *name) {
+    uint32_t depth = 1;
+    for (const Graph *outer = graph->parent; outer; outer = outer->parent)
+        depth++;
+    if (depth >= MAX_GRAPH_DEPTH)
+        report_fail(graph->pool.report, NOWHERE, "graphs nest deeper than the limit of %d",
+                    MAX_GRAPH_DEPTH);
+    name = pool_strdup(&graph->pool, name);
+    VEC_RESERVE(&graph->pool, graph->children, graph->children.count + 1);
+    Graph *child = graph_new(graph->pool.report);
+    child->name = name;
+    child->parent = graph;
+    graph->children.items[graph->children.count++] = child;
+    return child;
+}
+
+Graph *graph_child(const Graph *graph, const char *name) {
+    for (uint32_t i = 0; i < graph->children.count; i++)
+        if (same_text(graph->children.items[i]->name, name))
+            return graph->children.items[i];
+    return NULL;
+}
+
+void graph_set_report(Graph *graph, Report *report) {
+    graph->pool.report = graph->scratch.report = report;
+    for (uint32_t i = 0; i < graph->children.count; i++)
+        graph_set_report(graph->children.items[i], report);
+}
+
+Label graph_label(const Graph *graph, NodeId node) {
+    return node < graph->labels.count ? graph->labels.items[node] : (Label){0};
+}
+
+void graph_set_label(Graph *graph, NodeId node, Label label) {
+    VEC_EXTEND(&graph->pool, graph->labels, node + 1);
+    graph->labels.items[node] = label;
+}
+
+static Value punch_holes(Graph *graph, Value value);
+
+static const Value *punch_each(Graph *graph, const Value *values, uint32_t count) {
+    Value *punched = pool_take(&graph->scratch, count * sizeof *punched);
+    for (uint32_t i = 0; i < count; i++)
+        punched[i] = punch_holes(graph, values[i]);
+    return punched;
+}
+
+// Replaces each node by a hole, and gathers the nodes.
+static Value punch_holes(Graph *graph, Value value) {
+    if (value.kind == VALUE_NODE) {
+        VEC_PUSH(&graph->pool, graph->gathered, value.node);
+        return (Value){.kind = VALUE_HOLE, .has_holes = true, .count = graph->gathered.count - 1};
+    }
+    if (!value_has_items(value))
+        return value;
+    return value_items(value.kind, punch_each(graph, value.items, value.count), value.count);
+}
+
+static uint64_t hash_call(const Call *call) {
+    uint64_t hash = hash_mix(hash_string(call->target), pair_key(call->form, call->hint));
+    for (uint32_t i = 0; i < call->count; i++)
+        hash = value_hash(hash, call->arguments[i]);
+    for (uint32_t i = 0; i < call->keyword_count; i++)
+        hash = hash_mix(hash, hash_string(call->keywords[i]));
+    return hash;
+}
+
+static bool same_call(const void *entry, const void *key) {
+    const Call *a = entry;
+    const Call *b = key;
+    if (a->form != b->form || a->hint != b->hint || a->keyword_count != b->keyword_count ||
+        a->count != b->count || !same_text(a->target, b->target))
+        return false;
+    for (uint32_t i = 0; i < a->count; i++)
+        if (!value_identical(a->arguments[i], b->arguments[i]))
+            return false;
+    for (uint32_t i = 0; i < a->keyword_count; i++)
+        if (!same_text(a->keywords[i], b->keywords[i]))
+            return false;
+    return true;
+}
+
+static CallId intern_call(Graph *graph, const Call *call) {
+    Pool *pool = &graph->pool;
+    uint64_t hash = hash_call(call);
+    const Call *known = table_find(&graph->call_table, hash, same_call, call);
+    if (known)
+        return known->id;
+
+    Call *copy = pool_copy(pool, call, sizeof *call);
+    const char **keywords = POOL_ARRAY(pool, const char *, call->keyword_count);
+    for (uint32_t i = 0; i < call->keyword_count; i++)
+        keywords[i] = pool_strdup(pool, call->keywords[i]);
+    copy->keywords = keywords;
+    copy->target = pool_strdup(pool, call->target);
+    copy->arguments = value_copy(pool, value_items(VALUE_LIST, call->arguments, call->count)).items;
+    copy->id = graph->calls.count;
+    VEC_PUSH(pool, graph->calls, copy);
+    table_add(pool, &graph->call_table, hash, copy);
+    return copy->id;
+}
+
+NodeId graph_make(Graph *graph, const Call *written) {
+    PoolMark mark = pool_mark(&graph->scratch);
+    Call call = *written;
+    graph->gathered.count = 0;
+    call.target = call.target ? call.target : "";
+    call.arguments = punch_each(graph, written->arguments, written->count);
+    call.input_count = graph->gathered.count;
+    CallId id = intern_call(graph, &call);
+    pool_release(&graph->scratch, mark);
+    return graph_make_from(graph, id, graph->gathered.items);
+}
+
+NodeId graph_make_from(Graph *graph, CallId call, const NodeId *inputs) {
+    uint32_t count = graph->calls.items[call]->input_count;
+    NodeId node = graph->nodes.count;
+    if (node >= MAX_NODES)
+        report_fail(graph->pool.report, NOWHERE, "the graph has more nodes than the limit of %d",
+                    MAX_NODES);
+    VEC_RESERVE(&graph->pool, graph->uses, (size_t)graph->uses.count + count);
+    VEC_PUSH(&graph->pool, graph->nodes, (Node){.call = call, .inputs = graph->uses.count});
+    for (uint32_t i = 0; i < count; i++)
+        graph->uses.items[graph->uses.count++] = (Use){.value = inputs[i], .user = node};
+    return node;
+}
+
+void graph_discard_from(Graph *graph, NodeId first) {
+    if (first >= graph->nodes.count)
+        return;
+    graph->uses.count = graph->nodes.items[first].inputs;
+    graph->nodes.count = first;
+    if (graph->labels.count > first)
+        graph->labels.count = first;
+}
+
+Value graph_fill_items(const Graph *graph, NodeId node, Value part, Pool *pool) {
+    Value *items = pool_take(pool, part.count * sizeof *items);
+    for (uint32_t i = 0; i < part.count; i++)
+        items[i] = graph_fill(graph, node, part.items[i], pool);
+    return (Value){.kind = part.kind, .count = part.count, .items = items};
+}

@@ -1,0 +1,191 @@
+// The graph IR: nodes in a list, each a Call applied to earlier nodes.
+//
+// A Call is a call as it was written, with holes where its arguments name nodes. Calls are
+// interned, so whatever depends only on the callee and the constants is worked out once for all
+// the nodes that share one. The graph does not know what any callee means.
+//
+// A node starts detached: it has inputs, but is in no list and counts as no one's user. Making
+// nodes allocates; attaching, moving, rewiring and erasing them never does, so an edit that is
+// prepared first cannot fail halfway. The id of a node that was ever attached is never reused.
+#ifndef RW_GRAPH_GRAPH_H
+#define RW_GRAPH_GRAPH_H
+
+#include "graph/type.h"
+
+typedef uint32_t CallId;
+typedef uint32_t UseId; // 0 is no use
+
+typedef enum Form {
+    FORM_INPUT,     // no target; its one argument, if it has one, is its default
+    FORM_ATTRIBUTE, // "layer.weight", or the name of a nested graph
+    FORM_FUNCTION,  // "aten::add.Tensor", "aten::add", "torch.add", "operator.add", "getattr"
+    FORM_METHOD,    // "add"; the receiver is the first argument
+    FORM_MODULE,    // "layer.0"
+    FORM_OUTPUT,    // no target; one argument
+} Form;
+
+typedef struct Call {
+    Form form;
+    TypeKind hint; // what the reader or the host knows of the result, without its whole type
+    const char *target;
+    uint32_t count; // of all arguments
+    uint32_t keyword_count;
+    const Value *arguments;
+    const char *const *keywords; // the names of the last `keyword_count` arguments
+    uint32_t input_count;        // holes are numbered from 0, in the order written
+    CallId id;
+} Call;
+
+typedef enum NodeFlag {
+    NODE_LIVE = 1U << 0U, // attached, and not erased
+    // What an input or an attribute is.
+    NODE_STATIC = 1U << 1U,
+    NODE_PARAMETER = 1U << 2U,
+    NODE_TOKEN = 1U << 3U,
+    NODE_TANGENT = 1U << 4U,
+    NODE_CONSTANT = 1U << 5U,
+    NODE_DISJOINT = 1U << 6U, // it shares storage with no other input or attribute
+    NODE_PINNED = 1U << 7U,   // never erased: it binds a symbol, say
+    // What has happened to it since graph_forget_edits.
+    NODE_CREATED = 1U << 8U,
+    NODE_ERASED = 1U << 9U,
+    NODE_CHANGED = 1U << 10U, // its call or an input
+    NODE_MOVED = 1U << 11U,
+    NODE_RETYPED = 1U << 12U,
+    NODE_EDITS = NODE_CREATED | NODE_ERASED | NODE_CHANGED | NODE_MOVED | NODE_RETYPED,
+} NodeFlag;
+
+typedef struct Node {
+    CallId call;
+    UseId inputs; // the first of the call's `input_count` consecutive uses
+    NodeId next, previous;
+    uint64_t order; // grows along the list; any insertion may renumber
+    UseId users;    // the head of the list of its uses
+    uint32_t type;  // an id in `types`; 0 when no one has asked or said
+    uint32_t flags;
+    NodeId origin; // of a node that a rule made: the root, not itself made by a rule, it stands for
+} Node;
+
+typedef struct Use {
+    NodeId value, user;
+    UseId next, previous; // among the uses of `value`
+} Use;
+
+// How a node was written. Any member may be zero.
+typedef struct Label {
+    const char *name;
+    const char *annotation; // as written; a made node has none, and is written with its type
+    const char *comment;    // the comment lines above it
+    uint32_t start, end;    // its statement within Graph.source
+} Label;
+
+typedef struct Graph Graph;
+
+struct Graph {
+    Pool pool;
+    Types types;
+    VEC(Node) nodes; // nodes[0] closes the list into a ring
+    VEC(Use) uses;
+    VEC(const Call *) calls;
+    Table call_table;
+    VEC(Label) labels; // by node; it may be shorter than `nodes`
+    uint32_t live_count;
+    bool edited;    // some node may have one of NODE_EDITS; whoever sets such a flag sets this
+    IdVec gathered; // scratch for graph_make
+    Pool scratch;
+
+    const char *name; // of a nested graph: the attribute that stands for it
+    Graph *parent;
+    VEC(Graph *) children;
+
+    const Source *source;          // the text that it was read from, or NULL
+    const struct Framing *framing; // the text around its statements; see graph/write.h
+};
+
+enum { MAX_GRAPH_DEPTH = 32, MAX_NODES = 1 << 26 };
+
+#define FOR_EACH_NODE(graph, node)                                                                 \
+    for (NodeId node = (graph)->nodes.items[0].next; node; (node) = (graph)->nodes.items[node].next)
+
+#define FOR_EACH_USE(graph, node, use)                                                             \
+    for (UseId use = (graph)->nodes.items[node].users; use; (use) = (graph)->uses.items[use].next)
+
+Graph *graph_new(Report *report);
+Graph *graph_add_child(Graph *graph, const char *name);
+Graph *graph_child(const Graph *graph, const char *name); // or NULL
+void graph_free(Graph *graph);                            // with its children
+// Sends failures in this graph and its children to `report`.
+void graph_set_report(Graph *graph, Report *report);
+
+// Making a node moves the arrays: keep ids, not these pointers, across anything that may.
+static inline Node *graph_node(const Graph *graph, NodeId node) {
+    return &graph->nodes.items[node];
+}
+
+static inline const Call *graph_call(const Graph *graph, NodeId node) {
+    return graph->calls.items[graph->nodes.items[node].call];
+}
+
+static inline uint32_t graph_input_count(const Graph *graph, NodeId node) {
+    return graph_call(graph, node)->input_count;
+}
+
+static inline NodeId graph_input(const Graph *graph, NodeId node, uint32_t index) {
+    return graph->uses.items[graph->nodes.items[node].inputs + index].value;
+}
+
+static inline NodeId graph_user(const Graph *graph, UseId use) {
+    return graph->uses.items[use].user;
+}
+
+static inline bool graph_has(const Graph *graph, NodeId node, uint32_t flags) {
+    return (graph->nodes.items[node].flags & flags) != 0;
+}
+
+// For live nodes. Node 0 is before all others.
+static inline bool graph_before(const Graph *graph, NodeId a, NodeId b) {
+    return graph->nodes.items[a].order < graph->nodes.items[b].order;
+}
+
+static inline NodeId graph_last(const Graph *graph) {
+    return graph->nodes.items[0].previous;
+}
+
+// NULL when no one has asked or said.
+static inline const Type *graph_type(const Graph *graph, NodeId node) {
+    return graph->types.all.items[graph->nodes.items[node].type];
+}
+
+Label graph_label(const Graph *graph, NodeId node);
+void graph_set_label(Graph *graph, NodeId node, Label label); // borrows the strings
+
+// Makes a detached node. The arguments of `written` hold NODE values where holes will be.
+NodeId graph_make(Graph *graph, const Call *written);
+// Makes a detached node from a call of this graph.
+NodeId graph_make_from(Graph *graph, CallId call, const NodeId *inputs);
+// Forgets the nodes from `first` on. None of them was ever attached.
+void graph_discard_from(Graph *graph, NodeId first);
+
+// A part of a node's call, with its holes filled. New items go in `pool`.
+Value graph_fill_items(const Graph *graph, NodeId node, Value part, Pool *pool);
+
+static inline Value graph_fill(const Graph *graph, NodeId node, Value part, Pool *pool) {
+    if (part.kind == VALUE_HOLE)
+        return value_node(graph_input(graph, node, part.count));
+    return part.has_holes ? graph_fill_items(graph, node, part, pool) : part;
+}
+
+// With `after` 0, these put the node first.
+void graph_attach(Graph *graph, NodeId node, NodeId after);
+void graph_move(Graph *graph, NodeId node, NodeId after);
+// Makes a use, by a live node, read another value.
+void graph_rewire(Graph *graph, UseId use, NodeId value);
+// Removes a node that has no users. Its inputs can still be read.
+void graph_erase(Graph *graph, NodeId node);
+// Clears NODE_EDITS everywhere, nested graphs too.
+void graph_forget_edits(Graph *graph);
+
+// Fails, naming the node, unless the graph and its children keep every invariant above.
+void graph_verify(const Graph *graph);
+
+#endif

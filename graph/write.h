@@ -1,0 +1,13 @@
+// Graph text out.
+#ifndef RW_GRAPH_WRITE_H
+#define RW_GRAPH_WRITE_H
+
+#include "graph/graph.h"
+
+// Writes the graph and its children as valid Python, which graph_read reads back.
+void graph_write(Text *out, const Graph *graph);
+
+// One node's call on one line, for a message: "x *= 2", "add = torch.add(x, y)".
+void graph_describe(Text *out, const Graph *graph, NodeId node);
+
+#endif

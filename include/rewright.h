@@ -1,0 +1,259 @@
+// Rewright: a pattern-matching rewrite engine for compiler graphs.
+//
+// Ownership. Each rw_x_new has an rw_x_free, which accepts NULL. Objects may be freed in any order.
+// Every function copies what it is given. A pointer that it returns belongs to the object that it
+// came from, and says below how long it lasts.
+//
+// Errors. A function that can fail takes a context first, and returns false, NULL or 0 after adding
+// an error to it. The library never prints, exits or aborts.
+//
+// Threads. Any object may move between threads, but is used by one at a time. Compiled rules, and a
+// pipeline that is no longer being changed, may be used by many at once.
+#ifndef REWRIGHT_H
+#define REWRIGHT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#ifndef RW_API
+#define RW_API __attribute__((visibility("default")))
+#endif
+
+typedef struct rw_context rw_context;
+typedef struct rw_rules rw_rules;
+typedef struct rw_graph rw_graph;
+typedef struct rw_pipeline rw_pipeline;
+typedef struct rw_result rw_result;
+
+// A node of one graph. 0 is no node. Nodes that a host adds to a new graph count up from 1.
+typedef uint32_t rw_node;
+
+RW_API const char *rw_version(void);
+// A digest of the engine's own sources: it differs between any two builds that may differ.
+RW_API const char *rw_engine_key(void);
+
+// ---- Contexts: where diagnostics collect ----
+
+RW_API rw_context *rw_context_new(void);
+RW_API void rw_context_free(rw_context *context);
+// Every error and warning so far, as `file:line:column: error: ...` with the line and a caret.
+// It lasts until the context is next used.
+RW_API const char *rw_context_messages(rw_context *context);
+RW_API void rw_context_clear(rw_context *context);
+
+// ---- Values: the arguments of calls, parameters and externs ----
+
+typedef enum rw_kind {
+    RW_NONE,
+    RW_BOOL,   // integer
+    RW_INT,    // integer
+    RW_REAL,   // real
+    RW_STRING, // text, of `count` bytes
+    RW_DTYPE,  // text: "float32"
+    RW_DEVICE, // text: "cuda:0"
+    RW_NAME,   // text: a named constant, "torch.strided", or an op, "aten::add.Tensor"
+    RW_OPAQUE, // text: the host's label for any other object; equal labels are equal objects
+    RW_ELLIPSIS,
+    RW_LIST,    // `count` of items
+    RW_TUPLE,   // `count` of items
+    RW_SLICE,   // 3 items
+    RW_DICT,    // `count` of items: key, value, key, value, ...
+    RW_NODE,    // node
+    RW_UNKNOWN, // to or from a callback: a value that is not known, such as a symbolic size
+} rw_kind;
+
+typedef struct rw_value {
+    rw_kind kind;
+    uint32_t count;
+    union {
+        int64_t integer;
+        double real;
+        const char *text; // ends in a NUL
+        const struct rw_value *items;
+        rw_node node;
+    } as;
+} rw_value;
+
+// ---- Rules ----
+
+typedef enum rw_stage { RW_PRE_GRAD, RW_JOINT, RW_POST_GRAD } rw_stage;
+
+// Gives `op` declarations, in the rule language, for every overload of `name` ("demo::fused"), or
+// sets `*text` to NULL. The text must last until the next callback. False stops the operation.
+typedef bool rw_declare_fn(void *user, const char *name, const char **text);
+
+RW_API rw_rules *rw_rules_new(rw_context *context);
+RW_API void rw_rules_free(rw_rules *rules);
+
+// A directory to search for imports, after the importing file's own.
+RW_API bool rw_rules_add_directory(rw_context *context, rw_rules *rules, const char *path);
+// Reads rules and op declarations, with their imports. "std/..." names the shipped library.
+RW_API bool rw_rules_add_file(rw_context *context, rw_rules *rules, const char *path);
+RW_API bool rw_rules_add_text(rw_context *context, rw_rules *rules, const char *name,
+                              const char *text, size_t size);
+// Sets a `param`: to a value, or from text as on a command line.
+RW_API bool rw_rules_set_param(rw_context *context, rw_rules *rules, const char *name,
+                               const rw_value *value);
+RW_API bool rw_rules_set_param_text(rw_context *context, rw_rules *rules, const char *name,
+                                    const char *text);
+// Checks all that was added and builds the automata. The rules cannot change afterwards.
+// `declare`, which may be NULL, is asked for each op that they name and nothing declares.
+RW_API bool rw_rules_compile(rw_context *context, rw_rules *rules, rw_declare_fn *declare,
+                             void *user);
+
+// The rest is for compiled rules. Strings last as long as the rules do.
+RW_API bool rw_rules_have_stage(const rw_rules *rules, rw_stage stage);
+// A digest of what they mean: declarations and parameters, but not comments, layout or paths.
+RW_API const char *rw_rules_digest(const rw_rules *rules);
+// The name of each `extern`, then NULL.
+RW_API const char *rw_rules_extern(const rw_rules *rules, size_t index);
+
+// ---- Graphs ----
+
+typedef enum rw_form {
+    RW_INPUT,     // no target or arguments
+    RW_ATTRIBUTE, // target "layer.weight", or the name of a nested graph
+    RW_FUNCTION,  // target "aten::add.Tensor", "aten::add", "torch.add", "operator.getitem"
+    RW_METHOD,    // target "add"; the receiver is the first argument
+    RW_MODULE,    // target "layer.0"
+    RW_OUTPUT,    // no target, one argument; the graph's last node
+} rw_form;
+
+typedef struct rw_call {
+    rw_form form;
+    const char *target;
+    uint32_t count; // of all arguments
+    uint32_t keyword_count;
+    const rw_value *arguments;
+    const char *const *keywords; // the names of the last `keyword_count` arguments
+} rw_call;
+
+typedef enum rw_flag {
+    // What an input or attribute is.
+    RW_STATIC = 1 << 1, // its address is fixed
+    RW_PARAMETER = 1 << 2,
+    RW_TOKEN = 1 << 3,
+    RW_TANGENT = 1 << 4, // a gradient that enters a joint graph
+    RW_CONSTANT = 1 << 5,
+    RW_DISJOINT = 1 << 6, // it shares storage with no other input or attribute
+    // For any node.
+    RW_PINNED = 1 << 7, // never erase it
+    // What the latest run did to it.
+    RW_CREATED = 1 << 8,
+    RW_ERASED = 1 << 9,
+    RW_CHANGED = 1 << 10, // its target or arguments
+    RW_MOVED = 1 << 11,
+    RW_RETYPED = 1 << 12,
+    // Only for rw_graph_add. The node is a number, not a tensor, whether or not it has a type.
+    RW_SCALAR = 1 << 16,
+} rw_flag;
+
+// Types are text, as in PyTorch's annotations: "f32[s0, 8][8, 1]cpu", "Sym(2*s0)", "None", or
+// "(f32[2], f32[3])" for several results. Strides and device may be left out. A tensor's type may
+// go on with " offset=4", " grad" or " nograd", and " layout=sparse_coo".
+
+// What a host knows better than the rules do. Any callback may be NULL. One that returns false
+// stops the run with an error. What it hands back must last until the next callback. During a
+// callback the graph may be read, and its symbols bounded, but it may not be changed.
+typedef struct rw_host {
+    size_t size; // sizeof(rw_host)
+    // Asked for each op in the graph that nothing declares.
+    rw_declare_fn *declare;
+    // The type of a node that was added without one, or NULL. Asked once, and only when needed.
+    bool (*type_of)(void *user, rw_graph *graph, rw_node node, const char **type);
+    // The type of a node that a rewrite would make, from the types of its inputs, under the modes
+    // in force at rw_node_origin; NULL if the call would fail. If the rewrite is refused, the
+    // node's number is used again.
+    bool (*infer)(void *user, rw_graph *graph, rw_node node, const char **type);
+    // For `.meta("key")`. `*value` starts as None.
+    bool (*meta)(void *user, rw_graph *graph, rw_node node, const char *key, rw_value *value);
+    bool (*call_extern)(void *user, rw_graph *graph, const char *name, const rw_value *arguments,
+                        size_t count, rw_value *result);
+    // Called now and then during a long run.
+    bool (*keep_going)(void *user);
+} rw_host;
+
+RW_API rw_graph *rw_graph_new(rw_context *context);
+// Reads what FX prints. `choice` picks one of several graphs, from 1; with 0 there must be one.
+RW_API rw_graph *rw_graph_read(rw_context *context, const char *name, const void *data, size_t size,
+                               size_t choice);
+RW_API void rw_graph_free(rw_graph *graph);
+// The graph as text. It lasts until the context is next used. `size` may be NULL.
+RW_API const char *rw_graph_write(rw_context *context, const rw_graph *graph, size_t *size);
+RW_API bool rw_graph_verify(rw_context *context, const rw_graph *graph);
+
+// Adds a node at the end. `name` and `type` may be NULL.
+RW_API rw_node rw_graph_add(rw_context *context, rw_graph *graph, const rw_call *call,
+                            const char *name, const char *type, unsigned flags);
+// Adds an empty graph that the attribute `name` stands for. It is freed with `graph`.
+RW_API rw_graph *rw_graph_add_nested(rw_context *context, rw_graph *graph, const char *name);
+// Says that low <= symbol <= high. INT64_MIN and INT64_MAX are no bound.
+RW_API bool rw_graph_bound(rw_context *context, rw_graph *graph, const char *symbol, int64_t low,
+                           int64_t high);
+
+// The node after `node`, or the first for 0. 0 after the last.
+RW_API rw_node rw_graph_next(const rw_graph *graph, rw_node node);
+RW_API rw_node rw_graph_previous(const rw_graph *graph, rw_node node);
+
+// What these two return lasts until the same function is next called with this context.
+RW_API const rw_call *rw_node_call(rw_context *context, const rw_graph *graph, rw_node node);
+// "?" if it is not known. During a run this may ask the host.
+RW_API const char *rw_node_type(rw_context *context, rw_graph *graph, rw_node node);
+// NULL if it has none. It lasts as long as the graph does.
+RW_API const char *rw_node_name(const rw_graph *graph, rw_node node);
+// Also for a node that has been erased.
+RW_API unsigned rw_node_flags(const rw_graph *graph, rw_node node);
+// Adds flags, of those up to RW_PINNED.
+RW_API bool rw_node_mark(rw_context *context, rw_graph *graph, rw_node node, unsigned flags);
+// For a node that a rule made: the node of the first graph that it stands in for. Else 0.
+RW_API rw_node rw_node_origin(const rw_graph *graph, rw_node node);
+
+// ---- Pipelines: what runs in each stage ----
+
+typedef enum rw_mutation {
+    RW_MUTATION_DEFAULT, // barrier in pre-grad, else off
+    RW_MUTATION_BARRIER,
+    RW_MUTATION_PRECISE,
+    RW_MUTATION_OFF,
+} rw_mutation;
+
+typedef enum rw_option {
+    RW_UNCHECKED = 1 << 0,   // accept a replacement whose type is not known
+    RW_SKIP_NESTED = 1 << 1, // nested graphs only tell the effects of the ops that run them
+} rw_option;
+
+RW_API rw_pipeline *rw_pipeline_new(rw_context *context);
+RW_API void rw_pipeline_free(rw_pipeline *pipeline);
+// Adds compiled rules at the end of a stage.
+RW_API bool rw_pipeline_add_rules(rw_context *context, rw_pipeline *pipeline, rw_stage stage,
+                                  rw_rules *rules);
+RW_API bool rw_pipeline_configure(rw_context *context, rw_pipeline *pipeline, rw_stage stage,
+                                  rw_mutation mutation, unsigned options);
+
+// Rewrites the graph in place. `host` may be NULL. After a failure the graph is still valid, and
+// holds the rewrites made so far, each of them whole.
+RW_API rw_result *rw_pipeline_run(rw_context *context, const rw_pipeline *pipeline, rw_stage stage,
+                                  rw_graph *graph, const rw_host *host, void *user);
+
+// ---- Results ----
+
+RW_API void rw_result_free(rw_result *result);
+// The name of each rule that fired, or each reason for a refusal, with its count; then NULL.
+RW_API const char *rw_result_fired(const rw_result *result, size_t index, uint64_t *count);
+RW_API const char *rw_result_refused(const rw_result *result, size_t index, uint64_t *count);
+// The mode that was used: a graph with in-place ops cannot run in RW_MUTATION_OFF.
+RW_API rw_mutation rw_result_mutation(const rw_result *result);
+// The number of nodes, inputs and nested graphs included, before or after the run.
+RW_API size_t rw_result_nodes_in(const rw_result *result);
+RW_API size_t rw_result_nodes_out(const rw_result *result);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
