@@ -24,8 +24,8 @@ typedef enum SizeOp {
     SIZE_MULTIPLY,
     SIZE_DIVIDE, // rounds down, as Python's //
     SIZE_MODULO,
-    SIZE_MIN,
-    SIZE_MAX,
+    SIZE_MINIMUM,
+    SIZE_MAXIMUM,
 } SizeOp;
 
 // A symbol starts with no bounds. Its name may be any text that no other value has.
