@@ -2,14 +2,19 @@
 #ifndef RW_BASE_SOURCE_H
 #define RW_BASE_SOURCE_H
 
-#include "base/pool.h"
+#include "base/text.h"
+
+enum { MAX_SOURCE_SIZE = 512 << 20 };
 
 // Copies `data` into a source: UTF-8 with LF line ends, and with no byte order mark or terminal
-// colour codes. UTF-16 is converted. Fails on data that is too large or is no text, saying what
-// it seems to be.
+// colour codes. UTF-16, UTF-32 and Windows-1252 are converted. Fails on data that is too large or
+// is no text, saying what it seems to be.
 const Source *source_from_bytes(Pool *pool, const char *name, const void *data, size_t size);
 
 // The same for a file. Fails at `from`, with the system's reason, if it cannot be read.
 const Source *source_from_file(Pool *pool, const char *path, Span from);
+
+// Appends a code point as UTF-8; one that is no character becomes U+FFFD.
+void text_character(Text *text, uint32_t code);
 
 #endif

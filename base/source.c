@@ -1,0 +1,256 @@
+#include "base/source.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { ESCAPE = 0x1B, END_OF_FILE_MARK = 0x1A, REPLACEMENT = 0xFFFD, READ_SIZE = 1 << 16 };
+
+typedef struct Bytes {
+    const unsigned char *data;
+    size_t size;
+} Bytes;
+
+typedef struct Encoding {
+    size_t width; // of a code unit, in bytes
+    bool big_endian;
+} Encoding;
+
+#define FROM_MODEL "; for graph text, load it in PyTorch and save what print_readable() prints"
+
+static const struct {
+    const char *magic;
+    const char *description;
+} binary_kinds[] = {
+    {"PK\3\4", "a zip archive, such as a .pt2 or .pt file; for graph text, save what "
+               "torch.export.load(path).graph_module.print_readable() prints"},
+    {"\x80\x02", "a Python pickle" FROM_MODEL},
+    {"\x80\x03", "a Python pickle" FROM_MODEL},
+    {"\x80\x04", "a Python pickle" FROM_MODEL},
+    {"\x80\x05", "a Python pickle" FROM_MODEL},
+    {"\x1F\x8B", "compressed with gzip; unpack it first"},
+    {"\x28\xB5\x2F\xFD", "compressed with zstd; unpack it first"},
+    {"\3757zXZ", "compressed with xz; unpack it first"},
+    {"\177ELF", "a compiled program or library"},
+    {"\x89PNG", "a PNG image"},
+    {"%PDF-", "a PDF document; save the text itself in a plain file"},
+    {"{\\rtf", "a rich text document; save it as plain text"},
+};
+
+static bool begins(Bytes bytes, const char *magic, size_t size) {
+    return bytes.size >= size && memcmp(bytes.data, magic, size) == 0;
+}
+
+// What the data is, if its first bytes say that it is no text.
+static const char *binary_kind(Bytes bytes) {
+    for (size_t i = 0; i < COUNT_OF(binary_kinds); i++)
+        if (begins(bytes, binary_kinds[i].magic, strlen(binary_kinds[i].magic)))
+            return binary_kinds[i].description;
+    // A protocol buffer whose first field is a small version number.
+    if (bytes.size > 2 && bytes.data[0] == 0x08 && bytes.data[1] && bytes.data[1] < 0x20)
+        return "an ONNX model; for graph text, trace the PyTorch model that it came from and "
+               "save what print_readable() prints";
+    if (bytes.size > 9 && memcmp(bytes.data + 4, "\0\0\0\0{\"", 6) == 0)
+        return "a safetensors file, which holds weights but no graph";
+    return NULL;
+}
+
+// Without a byte order mark, wide text shows in the zeros beside its first ASCII characters.
+static Encoding detect_encoding(Bytes bytes) {
+    const unsigned char *data = bytes.data;
+    if (begins(bytes, "\xFF\xFE\0\0", 4) || begins(bytes, "\0\0\xFE\xFF", 4))
+        return (Encoding){4, !data[0]};
+    if (begins(bytes, "\xFF\xFE", 2) || begins(bytes, "\xFE\xFF", 2))
+        return (Encoding){2, data[0] == 0xFE};
+    if (bytes.size >= 4 && !data[0] == !data[2] && !data[1] == !data[3] && !data[0] != !data[1])
+        return (Encoding){2, !data[0]};
+    return (Encoding){1, false};
+}
+
+static uint32_t code_unit(Bytes bytes, size_t at, Encoding encoding) {
+    uint32_t unit = 0;
+    for (size_t i = 0; i < encoding.width; i++)
+        unit = unit << 8U | bytes.data[at + (encoding.big_endian ? i : encoding.width - 1 - i)];
+    return unit;
+}
+
+void text_character(Text *text, uint32_t code) {
+    static const uint32_t leads[] = {0, 0xC0, 0xE0, 0xF0};
+    if (code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF))
+        code = REPLACEMENT;
+    uint32_t following = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+    text_char(text, (char)(leads[following] | code >> (6 * following)));
+    while (following--)
+        text_char(text, (char)(0x80U | ((code >> (6 * following)) & 0x3FU)));
+}
+
+static void decode_wide(Text *out, Bytes bytes, Encoding encoding) {
+    for (size_t at = 0; at + encoding.width <= bytes.size; at += encoding.width) {
+        uint32_t code = code_unit(bytes, at, encoding);
+        bool leads_pair = encoding.width == 2 && code >> 10U == 0x36 && at + 4 <= bytes.size;
+        if (leads_pair && code_unit(bytes, at + 2, encoding) >> 10U == 0x37) {
+            at += 2;
+            code = 0x10000 + ((code & 0x3FFU) << 10U | (code_unit(bytes, at, encoding) & 0x3FFU));
+        }
+        text_character(out, code);
+    }
+}
+
+static uint32_t windows_1252(unsigned char byte) {
+    static const uint16_t irregular[] = {
+        0x20AC, 0xFFFD, 0x201A, 0x0192, 0x201E, 0x2026, 0x2020, 0x2021, 0x02C6, 0x2030, 0x0160,
+        0x2039, 0x0152, 0xFFFD, 0x017D, 0xFFFD, 0xFFFD, 0x2018, 0x2019, 0x201C, 0x201D, 0x2022,
+        0x2013, 0x2014, 0x02DC, 0x2122, 0x0161, 0x203A, 0x0153, 0xFFFD, 0x017E, 0x0178};
+    return byte < 0xA0 ? irregular[byte - 0x80] : byte;
+}
+
+// A byte that is not UTF-8 is taken to come from an editor that saves Windows-1252.
+static void decode_narrow(Text *out, Bytes bytes) {
+    const char *data = (const char *)bytes.data;
+    size_t copied = 0;
+    for (size_t at = 0; at < bytes.size;) {
+        size_t length = bytes.data[at] < 0x80 ? 1 : utf8_length(data + at, bytes.size - at);
+        if (!length) {
+            text_append(out, data + copied, at - copied);
+            text_character(out, windows_1252(bytes.data[at]));
+            copied = at + 1;
+        }
+        at += length ? length : 1;
+    }
+    if (copied < bytes.size)
+        text_append(out, data + copied, bytes.size - copied);
+}
+
+// The end of the terminal control sequence that starts at `escape`.
+static const char *skip_escape(const char *escape) {
+    const char *at = escape + 1;
+    if (*at == ']') { // a title or a link, which a bell or another escape ends
+        at += strcspn(at, "\a\033\n");
+        return at + (*at == '\a');
+    }
+    bool has_parameters = *at == '[';
+    at += has_parameters;
+    while (*at >= ' ' && *at < (has_parameters ? '@' : '0'))
+        at++;
+    return at + (*at >= '0' && *at <= '~');
+}
+
+// Cleans text in place, and returns its new size. It stops at a NUL.
+static size_t clean(char *text) {
+    char *out = text;
+    for (const char *at = text; *at;) {
+        size_t plain = strcspn(at, "\r\033\032\xEF\xC2");
+        memmove(out, at, plain);
+        out += plain;
+        at += plain;
+        if (*at == '\r') {
+            size_t returns = strspn(at, "\r");
+            at += at[returns] == '\n' ? returns + 1 : 1;
+            *out++ = '\n';
+            while (*at == '\r' && --returns) {
+                *out++ = '\n';
+                at++;
+            }
+        } else if (*at == ESCAPE) {
+            at = skip_escape(at);
+        } else if (*at == END_OF_FILE_MARK) {
+            at++;
+        } else if (starts_with(at, "\xEF\xBB\xBF") && (out == text || out[-1] == '\n')) {
+            at += 3;
+        } else if (starts_with(at, "\xC2\xA0") &&
+                   (out == text || out[-1] == '\n' || out[-1] == ' ')) {
+            *out++ = ' '; // indentation that was copied from a web page
+            at += 2;
+        } else if (*at) {
+            *out++ = *at++;
+        }
+    }
+    *out = '\0';
+    return (size_t)(out - text);
+}
+
+static void check_size(Pool *pool, const char *name, uint64_t size, Span from) {
+    if (size > MAX_SOURCE_SIZE)
+        report_fail(pool->report, from, "%s is larger than the file size limit of %d MiB", name,
+                    MAX_SOURCE_SIZE >> 20U);
+}
+
+static _Noreturn void fail_as_binary(Pool *pool, const char *name, const char *kind) {
+    Source empty = {.name = name, .text = ""};
+    report_fail(pool->report, (Span){.source = &empty}, "this is not text: it seems to be %s",
+                kind);
+}
+
+const Source *source_from_bytes(Pool *pool, const char *name, const void *data, size_t size) {
+    Bytes bytes = {data, size};
+    check_size(pool, name, size, NOWHERE);
+    const char *kind = binary_kind(bytes);
+    if (kind)
+        fail_as_binary(pool, name, kind);
+
+    Text text = {.pool = pool, .data = pool_take(pool, size + 1), .capacity = size + 1};
+    Encoding encoding = detect_encoding(bytes);
+    if (encoding.width > 1)
+        decode_wide(&text, bytes, encoding);
+    else
+        decode_narrow(&text, bytes);
+    check_size(pool, name, text.size, NOWHERE);
+    if (strlen(text_string(&text)) < text.size)
+        fail_as_binary(pool, name, "binary data, since it has NUL bytes");
+
+    Source *source = POOL_NEW(pool, Source);
+    source->name = pool_strdup(pool, name);
+    source->size = (uint32_t)clean(text.data);
+    source->text = text.data;
+    return source;
+}
+
+typedef struct Reading {
+    Pool *pool;
+    const char *path;
+    Span from;
+    int file;
+    Pool scratch;
+    const Source *source;
+} Reading;
+
+static _Noreturn void fail_to_read(const Reading *reading) {
+    char reason[128];
+    if (strerror_r(errno, reason, sizeof reason) != 0)
+        reason[0] = '\0';
+    report_fail(reading->pool->report, reading->from, "cannot read %s: %s", reading->path, reason);
+}
+
+static void read_whole_file(void *argument) {
+    Reading *reading = argument;
+    struct stat status;
+    if (fstat(reading->file, &status) != 0)
+        fail_to_read(reading);
+    check_size(reading->pool, reading->path, (uint64_t)status.st_size, reading->from);
+
+    Text bytes = {.pool = &reading->scratch};
+    char *block = pool_take(&reading->scratch, READ_SIZE);
+    for (ssize_t count = 1; count;) {
+        count = read(reading->file, block, READ_SIZE);
+        if (count < 0 && errno != EINTR)
+            fail_to_read(reading);
+        size_t size = count < 0 ? 0 : (size_t)count;
+        check_size(reading->pool, reading->path, bytes.size + size, reading->from);
+        text_append(&bytes, block, size);
+    }
+    reading->source = source_from_bytes(reading->pool, reading->path, bytes.data, bytes.size);
+}
+
+const Source *source_from_file(Pool *pool, const char *path, Span from) {
+    Reading reading = {pool, path, from, .scratch = {.report = pool->report}};
+    reading.file = open(path, O_RDONLY | O_CLOEXEC);
+    if (reading.file < 0)
+        fail_to_read(&reading);
+    bool succeeded = report_guard(pool->report, read_whole_file, &reading);
+    (void)close(reading.file);
+    pool_free(&reading.scratch);
+    if (!succeeded)
+        report_leave(pool->report);
+    return reading.source;
+}
