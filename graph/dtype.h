@@ -30,5 +30,6 @@ const Dtype *dtype_named(const char *name); // without "torch."; "half" and "lon
 const Dtype *dtype_abbreviated(const char *text, size_t size);
 const Dtype *dtype_with_code(int64_t code);
 const Dtype *dtype_promote(const Dtype *a, const Dtype *b);
+const Dtype *dtype_complex(const Dtype *dtype); // the one whose parts are of this dtype
 
 #endif

@@ -37,6 +37,21 @@ Value size_apply(Sizes *sizes, SizeOp op, Value a, Value b);
 Truth size_equal(Sizes *sizes, Value a, Value b);
 Truth size_less(Sizes *sizes, Value a, Value b);
 
+// What a comparison may take for granted beyond the bounds: that the lone symbols among `sizes` are
+// at least `least`. Without `sizes`, that all symbols are.
+typedef struct Premise {
+    int64_t least;
+    const Value *sizes;
+    uint32_t count;
+} Premise;
+
+Truth size_equal_given(const Premise *premise, Value a, Value b);
+Truth size_less_given(const Premise *premise, Value a, Value b);
+
+static inline bool value_is_size(Value value) {
+    return value.kind == VALUE_INT || value.kind == VALUE_SIZE;
+}
+
 // Splits a SIZE as `left op right`, both simpler than it. False for a lone symbol.
 bool size_split(Sizes *sizes, Value size, SizeOp *op, Value *left, Value *right);
 
