@@ -1,0 +1,63 @@
+# The sources that the build writes, all under generated/ in the build tree.
+
+set(generated "${PROJECT_BINARY_DIR}/generated")
+file(MAKE_DIRECTORY "${generated}/grammar")
+
+# Sets `result` to the files beneath FOLDERS that match one of PATTERNS, and watches for new ones.
+function(rewright_glob result)
+    cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FOLDERS;PATTERNS")
+    set(globs "")
+    foreach(folder IN LISTS arg_FOLDERS)
+        foreach(pattern IN LISTS arg_PATTERNS)
+            list(APPEND globs "${PROJECT_SOURCE_DIR}/${folder}/${pattern}")
+        endforeach()
+    endforeach()
+    file(GLOB_RECURSE files CONFIGURE_DEPENDS ${globs})
+    list(FILTER files EXCLUDE REGEX "/\\.[^/]*$") # editors' lock and backup files
+    list(SORT files)
+    set(${result} ${files} PARENT_SCOPE)
+endfunction()
+
+# Runs re2c on each NAME.re and Lemon on each NAME.y, and sets `result` to the C files. Lemon's
+# token numbers are in "grammar/NAME.h". It fails on a conflict.
+function(rewright_generate_grammars result)
+    set(sources "")
+    foreach(grammar IN LISTS ARGN)
+        get_filename_component(name "${grammar}" NAME_WE)
+        set(output "${generated}/grammar/${name}")
+        if(grammar MATCHES "\\.re$")
+            add_custom_command(OUTPUT "${output}.c" DEPENDS "${grammar}" VERBATIM
+                COMMAND "${RE2C_PROGRAM}" -W --no-generation-date -o "${output}.c" "${grammar}")
+        else()
+            # Lemon leaves an unchanged header alone, which would keep it out of date for make.
+            add_custom_command(OUTPUT "${output}.c" "${output}.h" DEPENDS "${grammar}" VERBATIM
+                COMMAND "${LEMON_PROGRAM}" "-d${generated}/grammar" "${grammar}"
+                COMMAND "${CMAKE_COMMAND}" -E touch "${output}.h")
+            set_source_files_properties("${output}.c" PROPERTIES COMPILE_OPTIONS
+                "-Wno-conversion;-Wno-sign-conversion;-Wno-unused-parameter;-Wno-unused-variable;-Wno-type-limits")
+        endif()
+        list(APPEND sources "${output}.c")
+    endforeach()
+    add_custom_target(rewright_grammars DEPENDS ${sources})
+    set(${result} ${sources} PARENT_SCOPE)
+endfunction()
+
+# Embeds rules/, with a key made of them and of the sources in the other arguments' folders, and
+# sets `result` to the C file. Paths are relative, so that the key is the same in any checkout.
+function(rewright_generate_shipped result)
+    rewright_glob(rules FOLDERS rules PATTERNS *.rw)
+    rewright_glob(sources FOLDERS ${ARGN} PATTERNS *.c *.h *.re *.y *.py)
+    set(manifest "")
+    foreach(file IN LISTS rules sources)
+        file(RELATIVE_PATH relative "${PROJECT_SOURCE_DIR}" "${file}")
+        string(APPEND manifest "${relative}\n")
+    endforeach()
+    # Written only when it changes, so that the key follows a removed file or a new salt.
+    string(SHA256 salt "${PROJECT_VERSION} ${REWRIGHT_KEY_SALT}")
+    file(CONFIGURE OUTPUT "${generated}/manifest.txt" CONTENT "@salt@\n@manifest@" @ONLY)
+    add_custom_command(OUTPUT "${generated}/shipped.c" VERBATIM
+        COMMAND rewright_embed "${generated}/manifest.txt" "${generated}/shipped.c"
+        DEPENDS rewright_embed "${generated}/manifest.txt" ${rules} ${sources}
+        WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+    set(${result} "${generated}/shipped.c" PARENT_SCOPE)
+endfunction()
