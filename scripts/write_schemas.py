@@ -102,8 +102,9 @@ def in_parser_order(names: list[str], natives: dict[str, Native]) -> list[str]:
 
 
 def schema_text(op: Overload) -> str:
-    text = re.sub(r"__torch__[\w.]*(\[\])?", "Any", str(op._schema))
+    text = re.sub(r"__torch__[\w.]*(\[\])?|Dict\(.*?\)", "Any", str(op._schema))
     text = re.sub(r"Tensor\[\](\(\w+!?\))", r"Tensor\1[]", text)
+    text = re.sub(r"\) -> (\S+ \w+)$", r") -> (\1)", text)
     # This schema claims a write for what is only a view.
     return text.replace("!", "") if op._schema.name == "prims::as_strided" else text
 
