@@ -38,11 +38,9 @@ add_library(rewright_syntax OBJECT ${syntax_sources})
 target_link_libraries(rewright_syntax PRIVATE rewright_internal)
 add_dependencies(rewright_syntax rewright_grammars)
 
-if(EXISTS "${PROJECT_SOURCE_DIR}/tools/embed.c")
 add_executable(rewright_embed tools/embed.c $<TARGET_OBJECTS:rewright_syntax>)
 target_link_libraries(rewright_embed PRIVATE rewright_internal)
 rewright_generate_shipped(shipped_source ${engine_folders} include python)
-endif()
 
 add_library(rewright_engine OBJECT ${engine_sources} ${shipped_source})
 target_link_libraries(rewright_engine PRIVATE rewright_internal)

@@ -1,0 +1,301 @@
+// Explains a syntax error, and finds the declaration to go on with.
+//
+// The grammar stops at the first token that cannot continue the text, which may be after the slip:
+// an unclosed brace or an unfinished expression takes the next keyword for a name. So the
+// declaration is scanned again, with its layout as a clue, to choose the token to blame. What was
+// expected there is found by offering the grammar each candidate in turn.
+#include "base/text.h"
+#include "grammar/rule_tree.h"
+
+enum { MAX_SHOWN_TOKEN = 40 };
+
+// What the grammar is in the middle of.
+enum { BEFORE_EXPRESSION = 1, AFTER_EXPRESSION = 2, BEFORE_TYPE = 4, AFTER_TYPE = 8 };
+enum { BEFORE_VALUE = BEFORE_EXPRESSION | BEFORE_TYPE };
+enum { AFTER_VALUE = AFTER_EXPRESSION | AFTER_TYPE };
+
+typedef struct Expectation {
+    const char *text;
+    uint8_t token;
+    uint8_t implied; // the situations in which it goes without saying
+} Expectation;
+
+static const Expectation expectations[] = {
+    {"a name", TOKEN_NAME, BEFORE_VALUE},
+    {"an integer", TOKEN_INT, BEFORE_VALUE},
+    {"a string", TOKEN_STRING, BEFORE_VALUE},
+    {"let", TOKEN_LET, 0},
+    {"match", TOKEN_MATCH, 0},
+    {"where", TOKEN_WHERE, 0},
+    {"rewrite", TOKEN_REWRITE, 0},
+    {"return", TOKEN_RETURN, 0},
+    {"in", TOKEN_IN, AFTER_EXPRESSION},
+    {"priority", TOKEN_PRIORITY, 0},
+    {"once", TOKEN_ONCE, 0},
+    {"allow", TOKEN_ALLOW, 0},
+    {"graph", TOKEN_GRAPH, 0},
+    {"expect", TOKEN_EXPECT, 0},
+    {"with", TOKEN_WITH, 0},
+    {",", TOKEN_COMMA, 0},
+    {":", TOKEN_COLON, BEFORE_EXPRESSION | AFTER_EXPRESSION},
+    {".", TOKEN_DOT, AFTER_VALUE},
+    {"*", TOKEN_STAR, BEFORE_VALUE | AFTER_VALUE},
+    {"=", TOKEN_ASSIGN, AFTER_EXPRESSION},
+    {"->", TOKEN_ARROW, AFTER_TYPE},
+    {"(", TOKEN_LPAREN, BEFORE_VALUE | AFTER_VALUE},
+    {"{", TOKEN_LBRACE, 0},
+    {")", TOKEN_RPAREN, 0},
+    {"]", TOKEN_RBRACKET, 0},
+    {"}", TOKEN_RBRACE, 0},
+    {"a new declaration", TOKEN_END, 0},
+};
+
+static const char *const declaration_words[] = {
+    "import", "op", "spell", "param", "extern", "def", "pattern", "rule", "test",
+};
+
+// Marks from other languages.
+static const struct {
+    const char *mark, *advice;
+} habits[] = {
+    {";", "nothing ends a statement here, so leave it out"},
+    {"&&", "write 'and'"},
+    {"||", "write 'or', or '|' between patterns"},
+    {"!", "write 'not'"},
+    {"//", "a comment starts with '#'"},
+    {"/*", "a comment starts with '#'"},
+    {"=>", "a replacement starts with 'rewrite'"},
+    {"\xE2\x80\x9C", "a string needs straight quotes"},
+    {"\xE2\x80\x98", "a string needs straight quotes"},
+    {"\xC2\xA0", "it is a no-break space, so type a plain one"},
+};
+
+typedef struct Slip {
+    Pool *pool;
+    Span span;           // from the start of the declaration
+    RuleScanner scanner; // as it was before `found`
+    RuleToken found;
+    bool after_match;
+    unsigned situation;
+} Slip;
+
+static uint32_t indentation(Span span, uint32_t at) {
+    uint32_t start = at;
+    while (start > 0 &&
+           (span.source->text[start - 1] == ' ' || span.source->text[start - 1] == '\t'))
+        start--;
+    return at - start;
+}
+
+// Is it laid out like the start of a declaration, whatever brackets are open?
+static bool looks_like_declaration(Span span, RuleToken word) {
+    if (!is_declaration_word(word.written) || word.start == span.start ||
+        !rule_token_starts_line(span, word) ||
+        indentation(span, word.start) > indentation(span, span.start))
+        return false;
+    RuleToken next = rule_token_after(span, word);
+    bool names = next.kind == TOKEN_NAME || next.kind == TOKEN_STRING ||
+                 (is_keyword_token(next.kind) && next.kind < TOKEN_AND);
+    return names && !rule_token_starts_line(span, next);
+}
+
+static uint32_t next_declaration(Span span) {
+    RuleScanner scanner = {.rest = span};
+    RuleToken token = rule_scan(&scanner);
+    while (token.kind != TOKEN_END && !looks_like_declaration(span, token))
+        token = rule_scan(&scanner);
+    return token.start;
+}
+
+// Was a statement's keyword taken for the operand that the statement before it lacks?
+static bool swallowed_statement(const RuleScanner *before, RuleToken word, RuleToken rejected) {
+    return word.kind == TOKEN_NAME && is_statement_word(word.written) && before->in_body &&
+           before->depth == 1 && before->previous != TOKEN_DOT &&
+           !is_closing_token(rejected.kind) && rejected.kind != TOKEN_END &&
+           rule_token_after(before->rest, word).start == rejected.start;
+}
+
+static void find_slip(Slip *slip, RuleToken rejected, uint32_t next) {
+    RuleScanner scanner = {.rest = slip->span};
+    do {
+        slip->after_match |= scanner.previous == TOKEN_MATCH;
+        slip->scanner = scanner;
+        slip->found = rule_scan(&scanner);
+    } while (slip->found.start < rejected.start && slip->found.start < next &&
+             !swallowed_statement(&slip->scanner, slip->found, rejected));
+}
+
+static bool admits(const Slip *slip, uint8_t first, uint8_t second) {
+    PoolMark mark = pool_mark(slip->pool);
+    RuleParse trial = {
+        .pool = slip->pool, .start = slip->span.start, .scanner = {.rest = slip->span}};
+    bool admitted = rule_parse_admits(&trial, slip->found.start, first, second);
+    pool_release(slip->pool, mark);
+    return admitted;
+}
+
+static unsigned find_situation(const Slip *slip) {
+    return (admits(slip, TOKEN_TILDE, TOKEN_END) ? BEFORE_EXPRESSION : 0U) |
+           (admits(slip, TOKEN_CARET, TOKEN_END) ? AFTER_EXPRESSION : 0U) |
+           (admits(slip, TOKEN_NAME, TOKEN_QUESTION) ? BEFORE_TYPE : 0U) |
+           (admits(slip, TOKEN_QUESTION, TOKEN_END) ? AFTER_TYPE : 0U);
+}
+
+static const char *join_choices(Pool *pool, const char *const *choices, size_t count) {
+    Text text = {.pool = pool};
+    for (size_t i = 0; i < count; i++) {
+        if (i > 0)
+            text_put(&text, i + 1 < count ? ", " : " or ");
+        text_format(&text, strchr(choices[i], ' ') ? "%s" : "'%s'", choices[i]);
+    }
+    return text_string(&text);
+}
+
+// Also offers each expected keyword to `suggestion`.
+static const char *describe_expected(const Slip *slip, Suggestion *suggestion) {
+    bool at_start = slip->scanner.declaration == TOKEN_END;
+    if (at_start || admits(slip, TOKEN_END, TOKEN_END))
+        for (size_t i = 0; i < COUNT_OF(declaration_words); i++)
+            suggestion_offer(suggestion, declaration_words[i]);
+    if (at_start)
+        return join_choices(slip->pool, declaration_words, COUNT_OF(declaration_words));
+
+    const char *choices[COUNT_OF(expectations) + 2];
+    size_t count = 0;
+    if (slip->situation & BEFORE_VALUE)
+        choices[count++] = slip->situation & BEFORE_TYPE ? "a type" : "an expression";
+    if (slip->situation & AFTER_EXPRESSION)
+        choices[count++] = "an operator";
+    for (size_t i = 0; i < COUNT_OF(expectations); i++) {
+        const Expectation *expected = &expectations[i];
+        if ((expected->implied & slip->situation) || !admits(slip, expected->token, TOKEN_END))
+            continue;
+        bool doubled = expected->token == TOKEN_COLON && slip->scanner.declaration == TOKEN_OP;
+        choices[count++] = doubled ? "::" : expected->text;
+        if (is_keyword_token(expected->token))
+            suggestion_offer(suggestion, expected->text);
+    }
+    return join_choices(slip->pool, choices, count);
+}
+
+static const char *found_text(const Slip *slip) {
+    const char *text = slip->span.source->text + slip->found.start;
+    size_t size = slip->found.end - slip->found.start;
+    if (size > MAX_SHOWN_TOKEN)
+        return pool_format(slip->pool, "%.*s...", MAX_SHOWN_TOKEN, text);
+    return pool_string(slip->pool, text, size);
+}
+
+static const char *describe_found(const Slip *slip) {
+    const char *text = slip->span.source->text + slip->found.start;
+    unsigned char first = (unsigned char)*text;
+    if (slip->found.written == TOKEN_END)
+        return "the end of the file";
+    if (slip->found.kind == TOKEN_STRING)
+        return "a string";
+    if (first < ' ' || first == 0x7F || !utf8_length(text, slip->found.end - slip->found.start))
+        return pool_format(slip->pool, "the byte 0x%02X", first);
+    return pool_format(slip->pool, "'%s'", found_text(slip));
+}
+
+// The advice for a name or literal that stands where a statement should begin.
+static const char *missing_keyword(const Slip *slip) {
+    unsigned kind = slip->found.kind;
+    if (kind == TOKEN_NAME && rule_token_after(slip->span, slip->found).kind == TOKEN_ASSIGN)
+        return "a name is defined with 'let'";
+    if (slip->scanner.declaration == TOKEN_DEF)
+        return "a def gives its value with 'return'";
+    if (kind == TOKEN_RETURN)
+        return slip->scanner.declaration == TOKEN_RULE ? "a replacement starts with 'rewrite'"
+                                                       : "a pattern gives its value with 'match'";
+    if (kind == TOKEN_IF)
+        return "a condition starts with 'where'";
+    bool starts_value = kind == TOKEN_NAME || kind == TOKEN_INT || kind == TOKEN_REAL ||
+                        kind == TOKEN_LPAREN || kind == TOKEN_LBRACKET || kind == TOKEN_MINUS;
+    return starts_value && !slip->after_match ? "a pattern starts with 'match'" : NULL;
+}
+
+static const char *advise(const Slip *slip) {
+    const char *text = found_text(slip);
+    unsigned declaration = slip->scanner.declaration;
+    for (size_t i = 0; i < COUNT_OF(habits); i++)
+        if (same_text(text, habits[i].mark))
+            return habits[i].advice;
+    if (slip->found.kind == TOKEN_ASSIGN && (slip->situation & AFTER_EXPRESSION))
+        return "to compare, write '=='";
+    if (slip->found.kind == TOKEN_COLON && slip->scanner.previous == TOKEN_COLON)
+        return "in an expression an op is written with a dot, as in 'aten.relu'";
+    if (slip->found.kind == TOKEN_COLON && admits(slip, TOKEN_LBRACE, TOKEN_END))
+        return "a body goes in braces";
+    if (slip->found.kind == TOKEN_COMMA && admits(slip, TOKEN_WHERE, TOKEN_END))
+        return "join conditions with 'and'";
+    if (slip->found.kind == TOKEN_NAME && slip->scanner.previous == declaration &&
+        (declaration == TOKEN_IMPORT || declaration == TOKEN_TEST))
+        return "put it in quotes";
+    bool early = is_declaration_word(slip->found.written) || is_closing_token(slip->found.kind);
+    if (!early && slip->found.kind != TOKEN_END && admits(slip, TOKEN_LET, TOKEN_END))
+        return missing_keyword(slip);
+    return NULL;
+}
+
+// The innermost bracket that is open at the slip, if it is not closed before `next`. Else END.
+static RuleToken unclosed_bracket(const Slip *slip, uint32_t next) {
+    RuleScanner scanner = {.rest = slip->span};
+    RuleToken opening = {0};
+    for (RuleToken token = rule_scan(&scanner); token.kind != TOKEN_END && token.start < next;
+         token = rule_scan(&scanner)) {
+        if (token.start < slip->found.start) {
+            if (is_opening_token(token.kind) && scanner.depth == slip->scanner.depth)
+                opening = token;
+        } else if (scanner.depth < slip->scanner.depth) {
+            bool closes = token.kind - TOKEN_RPAREN == opening.kind - TOKEN_LPAREN;
+            return closes ? (RuleToken){0} : opening;
+        }
+    }
+    return opening;
+}
+
+static Span place_of(const Slip *slip, RuleToken token) {
+    if (token.written == TOKEN_END) // the last line that has text says more than the very last
+        return (Span){slip->span.source, slip->scanner.rest.start, slip->scanner.rest.start};
+    return (Span){slip->span.source, token.start, token.end};
+}
+
+static void report_unexpected(Slip *slip, uint32_t next) {
+    Pool *pool = slip->pool;
+    slip->situation = find_situation(slip);
+    Suggestion suggestion = {.wrong = found_text(slip)};
+    const char *expected = describe_expected(slip, &suggestion);
+    const char *advice = advise(slip);
+    const char *hint = advice ? pool_format(pool, "; %s", advice) : "";
+    if (slip->found.written == TOKEN_NAME && suggestion.best && strlen(suggestion.wrong) > 2)
+        hint = suggestion_text(pool, &suggestion);
+    report_add(pool->report, SEVERITY_ERROR, place_of(slip, slip->found),
+               "expected %s, but found %s%s", expected, describe_found(slip), hint);
+
+    RuleToken opening = unclosed_bracket(slip, next);
+    if (opening.kind != TOKEN_END)
+        report_add(pool->report, SEVERITY_NOTE, place_of(slip, opening),
+                   "this '%c' is never closed", slip->span.source->text[opening.start]);
+}
+
+uint32_t rule_parse_report(const RuleParse *parse, Span span) {
+    Report *report = parse->pool->report;
+    uint32_t next = next_declaration(span);
+    if (parse->fault) {
+        report_add(report, SEVERITY_ERROR, (Span){span.source, parse->fault_at, parse->fault_at},
+                   "%s", parse->fault);
+        return next;
+    }
+    Slip slip = {.pool = parse->pool, .span = span};
+    find_slip(&slip, parse->token, next);
+    if (slip.found.kind == TOKEN_BAD_STRING)
+        report_add(report, SEVERITY_ERROR, place_of(&slip, slip.found),
+                   "this string is never closed");
+    else if (slip.found.kind == TOKEN_BAD_NUMBER)
+        report_add(report, SEVERITY_ERROR, place_of(&slip, slip.found),
+                   "'%s' is not an integer or a float", found_text(&slip));
+    else
+        report_unexpected(&slip, next);
+    return next;
+}
