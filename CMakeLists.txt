@@ -65,7 +65,6 @@ set_target_properties(rewright PROPERTIES
     LINK_DEPENDS "${PROJECT_SOURCE_DIR}/cmake/exports.map")
 
 rewright_glob(tool_sources FOLDERS cli PATTERNS *.c)
-if(tool_sources)
 add_executable(rewright_tool ${tool_sources})
 target_link_libraries(rewright_tool PRIVATE rewright rewright_options)
 file(RELATIVE_PATH tool_to_library "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
@@ -74,7 +73,6 @@ set_target_properties(rewright_tool PROPERTIES
 
 if(NOT SKBUILD)
     include(cmake/Install.cmake)
-endif()
 endif()
 if(REWRIGHT_TESTS)
     enable_testing()

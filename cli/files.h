@@ -1,0 +1,38 @@
+// Reading whole files, and writing them whole or not at all. Each function complains if it fails.
+#ifndef RW_CLI_FILES_H
+#define RW_CLI_FILES_H
+
+#include <limits.h>
+#include <string.h>
+
+#include "cli/messages.h"
+
+static inline bool is_standard_stream(const char *path) {
+    return strcmp(path, "-") == 0;
+}
+
+typedef struct Input {
+    const char *name; // for messages
+    char *data;       // the caller frees it, after a failure too
+    size_t size;
+} Input;
+
+bool input_read(Input *input, const char *path);
+
+// A regular file is written beside its place and renamed over it; anything else, directly. To
+// change several files together, open all, then write all, then commit all.
+typedef struct Output {
+    const char *name; // for messages; NULL while the output is unused
+    int descriptor;
+    char target[PATH_MAX];    // with symbolic links followed
+    char temporary[PATH_MAX]; // "" if there is none
+} Output;
+
+bool output_open(Output *output, const char *path);
+// Writes all of the contents, and closes the file.
+bool output_write(Output *output, const char *data, size_t size);
+// These two accept an output that is all zeros. Discarding after a commit does nothing.
+bool output_commit(Output *output);
+void output_discard(Output *output);
+
+#endif

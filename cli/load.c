@@ -1,0 +1,184 @@
+#include "cli/load.h"
+
+#include <stdlib.h>
+
+#include "cli/files.h"
+
+enum { MAX_NUMBER_DIGITS = 9 };
+
+static bool check_definition(const char *value) {
+    return (value[0] != '=' && strchr(value, '=')) ||
+           complain("-D takes NAME=VALUE, as in -D min_width=128, and not '%s'", value);
+}
+
+static bool check_graph_number(const char *value) {
+    size_t digits = strspn(value, "0123456789");
+    return (!value[digits] && digits <= MAX_NUMBER_DIGITS && strtol(value, NULL, 10) > 0) ||
+           complain("--graph takes a number, counting from 1, and not '%s'", value);
+}
+
+// In the order of rw_stage, and of rw_mutation from RW_MUTATION_BARRIER.
+static const char *const stages[] = {"pre_grad", "joint", "post_grad", NULL};
+static const char *const mutations[] = {"barrier", "precise", "off", NULL};
+
+const Flag rules_flag = {
+    .name = "--rules",
+    .letter = 'r',
+    .value = "FILE",
+    .help = "read rules from a file (may repeat)",
+    .reads = true,
+};
+const Flag include_flag = {
+    .name = "--include",
+    .letter = 'I',
+    .value = "DIR",
+    .help = "search a folder for imports (may repeat)",
+};
+const Flag define_flag = {
+    .name = "--define",
+    .letter = 'D',
+    .value = "K=V",
+    .help = "set a param of the rules (may repeat)",
+    .check = check_definition,
+};
+const Flag graph_flag = {
+    .name = "--graph",
+    .value = "N",
+    .help = "take the Nth graph of a file that has several",
+    .check = check_graph_number,
+};
+const Flag params_flag = {
+    .name = "--params",
+    .value = "NAME,...",
+    .help = "mark inputs as parameters, which are static",
+};
+const Flag static_flag = {
+    .name = "--static",
+    .value = "NAME,...",
+    .help = "mark inputs as having a fixed address",
+};
+const Flag stage_flag = {
+    .name = "--stage",
+    .value = "STAGE",
+    .help = "the graph's stage",
+    .required = true,
+    .choices = stages,
+};
+const Flag mutation_flag = {
+    .name = "--mutation",
+    .value = "MODE",
+    .help = "how to treat in-place ops",
+    .choices = mutations,
+};
+const Flag unchecked_flag = {
+    .name = "--unchecked",
+    .help = "accept replacements whose type is not known",
+};
+
+rw_stage chosen_stage(const CommandLine *line) {
+    return (rw_stage)flag_choice(line, &stage_flag);
+}
+
+const char *mutation_name(rw_mutation mutation) {
+    return mutation == RW_MUTATION_DEFAULT ? "default" : mutations[mutation - RW_MUTATION_BARRIER];
+}
+
+static bool add_rules(rw_context *context, rw_rules *rules, const char *path) {
+    if (!is_standard_stream(path))
+        return rw_rules_add_file(context, rules, path);
+    Input input;
+    bool added = input_read(&input, path) &&
+                 rw_rules_add_text(context, rules, input.name, input.data, input.size);
+    free(input.data);
+    return added;
+}
+
+static bool define(rw_context *context, rw_rules *rules, const char *definition) {
+    size_t size = strcspn(definition, "=");
+    char *name = strndup(definition, size);
+    bool done = name ? rw_rules_set_param_text(context, rules, name, definition + size + 1)
+                     : complain_of_memory();
+    free(name);
+    return done;
+}
+
+rw_rules *load_rules(rw_context *context, const CommandLine *line, const Flag *files) {
+    rw_rules *rules = rw_rules_new(context);
+    bool fine = rules != NULL;
+    for (const Argument *folder = NULL; (folder = next_argument(line, &include_flag, folder));)
+        fine = fine && rw_rules_add_directory(context, rules, folder->value);
+    for (const Argument *file = NULL; (file = next_argument(line, files, file));)
+        fine = fine && add_rules(context, rules, file->value);
+    for (const Argument *pair = NULL; (pair = next_argument(line, &define_flag, pair));)
+        fine = fine && define(context, rules, pair->value);
+    if (fine && rw_rules_compile(context, rules, NULL, NULL))
+        return rules;
+    rw_rules_free(rules);
+    return NULL;
+}
+
+rw_node next_input(rw_context *context, const rw_graph *graph, rw_node node) {
+    rw_node next = rw_graph_next(graph, node);
+    const rw_call *call = next ? rw_node_call(context, graph, next) : NULL;
+    return call && call->form == RW_INPUT ? next : 0;
+}
+
+static rw_node find_input(rw_context *context, const rw_graph *graph, const char *name) {
+    for (rw_node node = 0; (node = next_input(context, graph, node));)
+        if (strcmp(rw_node_name(graph, node), name) == 0)
+            return node;
+    Guess guess = {.wrong = name};
+    for (rw_node node = 0; (node = next_input(context, graph, node));)
+        guess_offer(&guess, rw_node_name(graph, node));
+    show_diagnostics(context);
+    complain("the graph has no input named '%s'%s", name, guess.advice);
+    return 0;
+}
+
+static bool mark_inputs(rw_context *context, rw_graph *graph, const char *list, unsigned flags) {
+    char *names = strdup(list);
+    if (!names)
+        return complain_of_memory();
+    bool fine = true;
+    char *rest = NULL;
+    for (const char *name = strtok_r(names, ", ", &rest); fine && name;
+         name = strtok_r(NULL, ", ", &rest)) {
+        rw_node input = find_input(context, graph, name);
+        fine = input && rw_node_mark(context, graph, input, flags);
+    }
+    free(names);
+    return fine;
+}
+
+rw_graph *load_graph(rw_context *context, const CommandLine *line) {
+    const char *number = flag_value(line, &graph_flag);
+    size_t choice = number ? strtoul(number, NULL, 10) : 0;
+    Input input;
+    rw_graph *graph = input_read(&input, flag_value(line, NULL))
+                          ? rw_graph_read(context, input.name, input.data, input.size, choice)
+                          : NULL;
+    free(input.data);
+    bool fine = graph != NULL;
+    for (const Argument *list = NULL; (list = next_argument(line, &params_flag, list));)
+        fine = fine && mark_inputs(context, graph, list->value, RW_PARAMETER | RW_STATIC);
+    for (const Argument *list = NULL; (list = next_argument(line, &static_flag, list));)
+        fine = fine && mark_inputs(context, graph, list->value, RW_STATIC);
+    if (fine)
+        return graph;
+    rw_graph_free(graph);
+    return NULL;
+}
+
+rw_pipeline *load_pipeline(rw_context *context, const CommandLine *line, rw_rules *rules) {
+    int mode = flag_choice(line, &mutation_flag);
+    rw_mutation mutation =
+        mode < 0 ? RW_MUTATION_DEFAULT : (rw_mutation)(RW_MUTATION_BARRIER + mode);
+    unsigned options = flag_value(line, &unchecked_flag) ? RW_UNCHECKED : 0;
+    rw_stage stage = chosen_stage(line);
+    rw_pipeline *pipeline = rw_pipeline_new(context);
+    if (pipeline && rw_pipeline_configure(context, pipeline, stage, mutation, options) &&
+        rw_pipeline_add_rules(context, pipeline, stage, rules))
+        return pipeline;
+    rw_pipeline_free(pipeline);
+    return NULL;
+}

@@ -1,0 +1,24 @@
+// The flags that commands share, and the rules, graph and pipeline that they describe.
+// What fails here has complained, or has left an error in the context.
+#ifndef RW_CLI_LOAD_H
+#define RW_CLI_LOAD_H
+
+#include "cli/command.h"
+
+extern const Flag rules_flag, include_flag, define_flag;
+extern const Flag graph_flag, params_flag, static_flag;
+extern const Flag stage_flag, mutation_flag, unchecked_flag;
+
+// Compiles the rule files that are given with `files`, or as operands for NULL.
+rw_rules *load_rules(rw_context *context, const CommandLine *line, const Flag *files);
+// Reads the operand, and marks its inputs.
+rw_graph *load_graph(rw_context *context, const CommandLine *line);
+rw_pipeline *load_pipeline(rw_context *context, const CommandLine *line, rw_rules *rules);
+
+rw_stage chosen_stage(const CommandLine *line);
+const char *mutation_name(rw_mutation mutation);
+
+// The input after `node`, or the first for 0. 0 after the last.
+rw_node next_input(rw_context *context, const rw_graph *graph, rw_node node);
+
+#endif

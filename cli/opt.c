@@ -1,0 +1,113 @@
+// `rewright opt`: reads a graph, rewrites it, and writes it out.
+#include <time.h>
+
+#include "cli/load.h"
+#include "cli/stats.h"
+
+static const Flag output_flag = {
+    .name = "--output",
+    .letter = 'o',
+    .value = "FILE",
+    .help = "write the graph here, and not to standard output",
+};
+static const Flag stats_flag = {
+    .name = "--stats",
+    .value = "FILE",
+    .help = "write counts and times as JSON",
+};
+static const Flag verbose_flag = {
+    .name = "--verbose",
+    .letter = 'v',
+    .help = "say on standard error what fired and was refused",
+};
+
+typedef struct Run {
+    rw_context *context;
+    const CommandLine *line;
+    rw_rules *rules;
+    rw_pipeline *pipeline;
+    rw_graph *graph;
+    rw_result *result;
+    Stats stats;
+    struct timespec lap_start;
+} Run;
+
+// The seconds since the previous call.
+static double lap(Run *run) {
+    struct timespec start = run->lap_start;
+    (void)clock_gettime(CLOCK_MONOTONIC, &run->lap_start);
+    return (double)(run->lap_start.tv_sec - start.tv_sec) +
+           (double)(run->lap_start.tv_nsec - start.tv_nsec) * 1e-9;
+}
+
+static bool rewrite(Run *run) {
+    rw_context *context = run->context;
+    lap(run);
+    run->rules = load_rules(context, run->line, &rules_flag);
+    run->pipeline = run->rules ? load_pipeline(context, run->line, run->rules) : NULL;
+    run->stats.seconds.compile = lap(run);
+    if (!run->pipeline)
+        return false;
+    run->stats.graph = run->graph = load_graph(context, run->line);
+    run->stats.seconds.read = lap(run);
+    if (!run->graph)
+        return false;
+    run->stats.result = run->result =
+        rw_pipeline_run(context, run->pipeline, chosen_stage(run->line), run->graph, NULL, NULL);
+    run->stats.seconds.rewrite = lap(run);
+    return run->result != NULL;
+}
+
+static bool would_overwrite(const Output *first, const Output *second) {
+    return first->temporary[0] && strcmp(first->target, second->target) == 0;
+}
+
+// Neither file changes unless both can be written.
+static Status save(Run *run, Output *graph, Output *stats) {
+    const char *graph_path = flag_value(run->line, &output_flag);
+    const char *stats_path = flag_value(run->line, &stats_flag);
+    show_diagnostics(run->context);
+    size_t size = 0;
+    const char *text = rw_graph_write(run->context, run->graph, &size);
+    if (!text || !output_open(graph, graph_path ? graph_path : "-") ||
+        (stats_path && !output_open(stats, stats_path)))
+        return STATUS_FAULT;
+    if (would_overwrite(graph, stats)) {
+        complain("-o and --stats both name '%s'", graph->target);
+        return STATUS_USAGE;
+    }
+    bool written = output_write(graph, text, size);
+    run->stats.seconds.write = lap(run);
+    written = written && (!stats_path || stats_write(run->context, &run->stats, stats));
+    return written && output_commit(stats) && output_commit(graph) ? STATUS_FINE : STATUS_FAULT;
+}
+
+static Status run_opt(rw_context *context, const CommandLine *line) {
+    Run run = {.context = context, .line = line, .stats = {.cache = "off"}};
+    Output graph = {0};
+    Output stats = {0};
+    Status status = rewrite(&run) ? save(&run, &graph, &stats) : STATUS_FAULT;
+    if (status == STATUS_FINE && flag_value(line, &verbose_flag))
+        stats_summarize(&run.stats);
+    output_discard(&graph);
+    output_discard(&stats);
+    rw_result_free(run.result);
+    rw_graph_free(run.graph);
+    rw_pipeline_free(run.pipeline);
+    rw_rules_free(run.rules);
+    return status;
+}
+
+static const Flag *const flags[] = {
+    &rules_flag,  &stage_flag,   &mutation_flag, &unchecked_flag, &include_flag,
+    &define_flag, &graph_flag,   &params_flag,   &static_flag,    &output_flag,
+    &stats_flag,  &verbose_flag, NULL,
+};
+
+const Command opt_command = {
+    .name = "opt",
+    .summary = "Rewrites a graph with rules until none fires.",
+    .operand = "GRAPH",
+    .flags = flags,
+    .run = run_opt,
+};
