@@ -49,9 +49,19 @@ static bool set_dtype(Type *type, Value dtype) {
     return dtype.kind == VALUE_DTYPE || dtype.kind == VALUE_NONE;
 }
 
-static bool set_device(Type *type, Value device) {
+// An accelerator with no index is the current one, which is taken to be the op's own or the first.
+static const char *full_device(const TypeScope *scope, const char *device) {
+    if (strchr(device, ':') || same_text(device, "cpu") || same_text(device, "meta"))
+        return device;
+    const char *prefix = pool_format(scope->scratch, "%s:", device);
+    if (scope->device && starts_with(scope->device, prefix))
+        return scope->device;
+    return pool_format(scope->scratch, "%s0", prefix);
+}
+
+static bool set_device(const TypeScope *scope, Type *type, Value device) {
     if (device.kind == VALUE_DEVICE || device.kind == VALUE_STRING)
-        type->device = device.text;
+        type->device = full_device(scope, device.text);
     else if (device.kind == VALUE_UNKNOWN)
         type->device = NULL;
     else
@@ -100,7 +110,7 @@ static Value call_tensor(const TypeScope *scope, const Value *arguments) {
     Type type = {.kind = TYPE_TENSOR, .device = scope->device ? scope->device : "cpu"};
     bool valid = arguments[0].kind != VALUE_NONE && set_shape(scope, &type, arguments[0]) &&
                  set_dtype(&type, arguments[1]) && set_strides(scope, &type, arguments[2]) &&
-                 set_device(&type, arguments[3]) && set_offset(scope, &type, arguments[4]);
+                 set_device(scope, &type, arguments[3]) && set_offset(scope, &type, arguments[4]);
     return valid ? finish(scope, &type) : UNKNOWN_VALUE;
 }
 
@@ -119,7 +129,7 @@ static Value call_like(const TypeScope *scope, const Value *arguments) {
         type.strides_assumed = false;
     }
     bool valid = set_dtype(&type, arguments[1]) && set_shape(scope, &type, shape) &&
-                 set_strides(scope, &type, strides) && set_device(&type, arguments[4]) &&
+                 set_strides(scope, &type, strides) && set_device(scope, &type, arguments[4]) &&
                  set_offset(scope, &type, arguments[5]);
     return valid ? finish(scope, &type) : UNKNOWN_VALUE;
 }
@@ -237,9 +247,10 @@ static bool join_devices(Type *result, const Type *operands, uint32_t count) {
 // has strides where the operand was expanded, which may change the order of the result.
 static bool casts_keep_strides(const TypeScope *scope, const Type *result, Type *operands,
                                uint32_t count, const Dtype *common) {
+    const Dtype *computed = result->dtype->class == DTYPE_BOOL ? common : result->dtype;
     bool any_cast = false;
     for (Type *operand = operands; operand < operands + count; operand++) {
-        if (!operand->count || (operand->dtype == common && operand->dtype == result->dtype))
+        if (!operand->count || operand->dtype == computed)
             continue;
         Value *dense = new_sizes(scope, operand->count);
         operand->strides = strides_like(scope->types, operand, dense) ? dense : NULL;
@@ -278,7 +289,7 @@ static Value call_pointwise(const TypeScope *scope, const Value *arguments) {
         shape = broadcast_pair(scope, shape, shape_of(&operands[i]));
         type.strides_assumed |= operands[i].strides_assumed && operands[i].count;
     }
-    if (!set_shape(scope, &type, shape) || !set_dtype(&type, arguments[1]) ||
+    if (!set_shape(scope, &type, shape) || !set_dtype(&type, arguments[1]) || !type.dtype ||
         !join_devices(&type, operands, count))
         return UNKNOWN_VALUE;
     Value *strides = new_sizes(scope, type.count);

@@ -136,16 +136,15 @@ static void write_tensor(Text *out, const Type *type, bool whole) {
         text_format(out, " layout=%s", type->layout);
 }
 
-static void write_scalar(Text *out, Value value) {
-    if (value.kind == VALUE_UNSET) {
-        text_char(out, '?');
-        return;
-    }
+static void write_scalar(Text *out, const Type *type) {
+    DtypeClass class = type->dtype ? type->dtype->class : DTYPE_INTEGER;
     text_put(out, "Sym(");
-    if (value.kind == VALUE_SIZE)
-        size_write(out, value);
+    if (type->value.kind == VALUE_UNSET)
+        text_put(out, class == DTYPE_BOOL ? "bool" : class == DTYPE_INTEGER ? "int" : "float");
+    else if (type->value.kind == VALUE_SIZE)
+        size_write(out, type->value);
     else
-        value_write(out, value, NULL, NULL);
+        value_write(out, type->value, NULL, NULL);
     text_char(out, ')');
 }
 
@@ -155,7 +154,7 @@ void type_write(Text *out, const Type *type, bool whole) {
         write_tensor(out, type, whole);
         break;
     case TYPE_SCALAR:
-        write_scalar(out, type->value);
+        write_scalar(out, type);
         break;
     case TYPE_TUPLE:
         text_char(out, '(');
