@@ -136,35 +136,48 @@ static const char *skip_escape(const char *escape) {
     return at + (*at >= '0' && *at <= '~');
 }
 
-// Cleans text in place, and returns its new size. It stops at a NUL.
+// Copies the start of a line. It has a byte order mark where files were joined, and no-break
+// spaces where it was copied from a web page.
+static const char *clean_indentation(const char *at, char **out) {
+    for (;;) {
+        if (*at == ' ' || *at == '\t') {
+            *(*out)++ = *at++;
+        } else if (*at == '\xC2' && at[1] == '\xA0') {
+            *(*out)++ = ' ';
+            at += 2;
+        } else if (*at == '\xEF' && starts_with(at, "\xEF\xBB\xBF")) {
+            at += 3;
+        } else {
+            return at;
+        }
+    }
+}
+
+// Copies the line ends at `at`. Text that was converted twice has several CRs before one LF.
+static const char *clean_line_ends(const char *at, char **out) {
+    size_t returns = strspn(at, "\r");
+    bool has_feed = at[returns] == '\n';
+    size_t lines = has_feed ? 1 : returns;
+    memset(*out, '\n', lines);
+    *out += lines;
+    return clean_indentation(at + returns + has_feed, out);
+}
+
+// Cleans text in place, and returns its new size.
 static size_t clean(char *text) {
     char *out = text;
-    for (const char *at = text; *at;) {
-        size_t plain = strcspn(at, "\r\033\032\xEF\xC2");
-        memmove(out, at, plain);
+    for (const char *at = clean_indentation(text, &out); *at;) {
+        size_t plain = strcspn(at, "\n\r\033\032");
+        if (out != at)
+            memmove(out, at, plain);
         out += plain;
         at += plain;
-        if (*at == '\r') {
-            size_t returns = strspn(at, "\r");
-            at += at[returns] == '\n' ? returns + 1 : 1;
-            *out++ = '\n';
-            while (*at == '\r' && --returns) {
-                *out++ = '\n';
-                at++;
-            }
-        } else if (*at == ESCAPE) {
+        if (*at == ESCAPE)
             at = skip_escape(at);
-        } else if (*at == END_OF_FILE_MARK) {
+        else if (*at == END_OF_FILE_MARK)
             at++;
-        } else if (starts_with(at, "\xEF\xBB\xBF") && (out == text || out[-1] == '\n')) {
-            at += 3;
-        } else if (starts_with(at, "\xC2\xA0") &&
-                   (out == text || out[-1] == '\n' || out[-1] == ' ')) {
-            *out++ = ' '; // indentation that was copied from a web page
-            at += 2;
-        } else if (*at) {
-            *out++ = *at++;
-        }
+        else if (*at)
+            at = clean_line_ends(at, &out);
     }
     *out = '\0';
     return (size_t)(out - text);
