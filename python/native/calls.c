@@ -1,0 +1,82 @@
+#include "native.h"
+
+#include <string.h>
+
+bool call_begin(Call *call, PyObject *host) {
+    *call = (Call){.context = rw_context_new(), .host = host};
+    if (!call->context)
+        PyErr_NoMemory();
+    return call->context != NULL;
+}
+
+void call_end(Call *call) {
+    rw_context_free(call->context);
+    Py_XDECREF(call->answer);
+    Py_XDECREF(call->exception);
+}
+
+// Callbacks nest, and the first exception is the reason for any that follow.
+static void set_exception_aside(Call *call) {
+    if (call->exception) {
+        PyErr_Clear();
+        return;
+    }
+    PyObject *type = NULL;
+    PyObject *traceback = NULL;
+    PyErr_Fetch(&type, &call->exception, &traceback);
+    PyErr_NormalizeException(&type, &call->exception, &traceback);
+    if (traceback)
+        PyException_SetTraceback(call->exception, traceback);
+    Py_XDECREF(type);
+    Py_XDECREF(traceback);
+}
+
+bool call_answer(Call *call, PyObject *answer) {
+    if (!answer)
+        set_exception_aside(call);
+    Py_XDECREF(call->answer);
+    call->answer = answer;
+    return answer != NULL;
+}
+
+bool call_answer_text(Call *call, PyObject *answer, const char **text) {
+    *text = NULL;
+    if (!call_answer(call, answer))
+        return false;
+    if (answer == Py_None)
+        return true;
+    *text = PyUnicode_AsUTF8AndSize(answer, NULL);
+    return *text || call_answer(call, NULL);
+}
+
+bool call_declare(void *call, const char *name, const char **text) {
+    PyObject *host = ((Call *)call)->host;
+    return call_answer_text(call, PyObject_CallMethod(host, "declare", "s", name), text);
+}
+
+PyObject *call_messages(Call *call) {
+    const char *messages = rw_context_messages(call->context);
+    size_t size = strlen(messages);
+    while (size && messages[size - 1] == '\n')
+        size--;
+    return PyUnicode_DecodeUTF8(messages, (Py_ssize_t)size, "backslashreplace");
+}
+
+static PyObject *make_error(Call *call) {
+    PyObject *module = PyImport_ImportModule("rewright._error");
+    if (!module)
+        return NULL;
+    PyObject *error = PyObject_CallMethod(module, "failure", "NO", call_messages(call),
+                                          call->exception ? call->exception : Py_None);
+    Py_DECREF(module);
+    return error;
+}
+
+void call_raise(Call *call) {
+    if (PyErr_Occurred())
+        set_exception_aside(call);
+    PyObject *error = make_error(call);
+    if (error)
+        PyErr_SetObject((PyObject *)Py_TYPE(error), error);
+    Py_XDECREF(error);
+}

@@ -1,0 +1,184 @@
+// The type Mirror: the engine's copy of an FX graph, and what a run did to it.
+#include "native.h"
+
+enum { EDITS = RW_CREATED | RW_ERASED | RW_CHANGED | RW_MOVED | RW_RETYPED };
+
+static Reading read_afresh(Mirror *self, Call *call, PyObject *graph, PyObject *order) {
+    rw_graph_free(self->graph);
+    Py_XDECREF(self->nodes);
+    self->graph = rw_graph_new(call->context);
+    self->nodes = Py_BuildValue("[O]", Py_None);
+    return self->graph && self->nodes ? read_fx(self, call, graph, order) : READING_FAILED;
+}
+
+static bool fill(Mirror *self, Call *call, PyObject *graph, PyObject *order) {
+    Reading reading = read_afresh(self, call, graph, Py_None);
+    if (reading == READING_UNSORTED) {
+        PyErr_Clear();
+        self->reordered = true;
+        reading = read_afresh(self, call, graph, order);
+    }
+    return reading == READING_DONE;
+}
+
+static PyObject *mirror_new(PyTypeObject *type, PyObject *arguments,
+                            PyObject *Py_UNUSED(keywords)) {
+    PyObject *graph = NULL;
+    PyObject *names = NULL;
+    PyObject *inputs = NULL;
+    PyObject *order = NULL;
+    Call call;
+    if (!PyArg_ParseTuple(arguments, "OOOO", &graph, &names, &inputs, &order) ||
+        !call_begin(&call, inputs))
+        return NULL;
+    Mirror *self = (Mirror *)PyType_GenericAlloc(type, 0);
+    if (self)
+        self->names = Py_NewRef(names);
+    if (!self || !fill(self, &call, graph, order)) {
+        call_raise(&call);
+        Py_CLEAR(self);
+    }
+    call_end(&call);
+    return (PyObject *)self;
+}
+
+static void mirror_dealloc(PyObject *object) {
+    Mirror *self = (Mirror *)object;
+    rw_graph_free(self->graph);
+    Py_XDECREF(self->nodes);
+    Py_XDECREF(self->names);
+    instance_free(object);
+}
+
+static PyObject *mirror_nodes(PyObject *self, PyObject *Py_UNUSED(arguments)) {
+    return Py_NewRef(((Mirror *)self)->nodes);
+}
+
+static PyObject *mirror_reordered(PyObject *self, PyObject *Py_UNUSED(arguments)) {
+    return PyBool_FromLong(((Mirror *)self)->reordered);
+}
+
+static PyObject *decode_keywords(PyObject *names, PyObject *resolve, const rw_call *call) {
+    const rw_value *values = call->arguments + (call->count - call->keyword_count);
+    PyObject *kwargs = PyDict_New();
+    for (uint32_t i = 0; kwargs && i < call->keyword_count; i++) {
+        PyObject *value = decode(names, resolve, &values[i]);
+        if (!value || PyDict_SetItemString(kwargs, call->keywords[i], value) < 0)
+            Py_CLEAR(kwargs);
+        Py_XDECREF(value);
+    }
+    return kwargs;
+}
+
+static PyObject *decode_call(PyObject *names, PyObject *resolve, const rw_call *call) {
+    PyObject *args =
+        decode_tuple(names, resolve, call->arguments, call->count - call->keyword_count);
+    if (!args)
+        return NULL;
+    return Py_BuildValue("isNN", call->form, call->target ? call->target : "", args,
+                         decode_keywords(names, resolve, call));
+}
+
+// Each query has a context of its own, since `resolve` may make further queries.
+static PyObject *mirror_call(PyObject *object, PyObject *arguments) {
+    Mirror *self = (Mirror *)object;
+    rw_node node = 0;
+    PyObject *resolve = NULL;
+    Call call;
+    if (!PyArg_ParseTuple(arguments, "IO", &node, &resolve) || !call_begin(&call, NULL))
+        return NULL;
+    PyObject *result = NULL;
+    const rw_call *written = rw_node_call(call.context, self->graph, node);
+    if (written)
+        result = decode_call(self->names, resolve, written);
+    else
+        call_raise(&call);
+    call_end(&call);
+    return result;
+}
+
+static PyObject *mirror_type(PyObject *self, PyObject *arguments) {
+    rw_node node = 0;
+    Call call;
+    if (!PyArg_ParseTuple(arguments, "I", &node) || !call_begin(&call, NULL))
+        return NULL;
+    const char *text = rw_node_type(call.context, ((Mirror *)self)->graph, node);
+    PyObject *result = text ? PyUnicode_FromString(text) : NULL;
+    if (!result)
+        call_raise(&call);
+    call_end(&call);
+    return result;
+}
+
+static PyObject *mirror_bound(PyObject *self, PyObject *arguments) {
+    const char *symbol = NULL;
+    long long low = 0;
+    long long high = 0;
+    Call call;
+    if (!PyArg_ParseTuple(arguments, "sLL", &symbol, &low, &high) || !call_begin(&call, NULL))
+        return NULL;
+    bool ok = rw_graph_bound(call.context, ((Mirror *)self)->graph, symbol, low, high);
+    if (!ok)
+        call_raise(&call);
+    call_end(&call);
+    return ok ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *mirror_origin(PyObject *self, PyObject *arguments) {
+    rw_node node = 0;
+    if (!PyArg_ParseTuple(arguments, "I", &node))
+        return NULL;
+    return PyLong_FromUnsignedLong(rw_node_origin(((Mirror *)self)->graph, node));
+}
+
+// Steals `item`. On failure it clears `*list`.
+static void append(PyObject **list, PyObject *item) {
+    if (!item || PyList_Append(*list, item) < 0)
+        Py_CLEAR(*list);
+    Py_XDECREF(item);
+}
+
+static PyObject *mirror_order(PyObject *self, PyObject *Py_UNUSED(arguments)) {
+    const rw_graph *graph = ((Mirror *)self)->graph;
+    PyObject *order = PyList_New(0);
+    for (rw_node node = rw_graph_next(graph, 0); order && node; node = rw_graph_next(graph, node))
+        append(&order, PyLong_FromUnsignedLong(node));
+    return order;
+}
+
+static void append_edit(PyObject **edits, const rw_graph *graph, rw_node node) {
+    unsigned flags = rw_node_flags(graph, node) & (unsigned)EDITS;
+    if (flags)
+        append(edits, Py_BuildValue("II", node, flags));
+}
+
+static PyObject *mirror_edits(PyObject *object, PyObject *Py_UNUSED(arguments)) {
+    const Mirror *self = (Mirror *)object;
+    rw_node first_made = (rw_node)PyList_Size(self->nodes);
+    PyObject *edits = PyList_New(0);
+    for (rw_node node = 1; edits && node < first_made; node++)
+        append_edit(&edits, self->graph, node);
+    for (rw_node node = rw_graph_next(self->graph, 0); edits && node;
+         node = rw_graph_next(self->graph, node)) {
+        if (node >= first_made)
+            append_edit(&edits, self->graph, node);
+    }
+    return edits;
+}
+
+static PyMethodDef methods[] = {
+    {"nodes", mirror_nodes, METH_NOARGS, NULL},  {"reordered", mirror_reordered, METH_NOARGS, NULL},
+    {"call", mirror_call, METH_VARARGS, NULL},   {"type", mirror_type, METH_VARARGS, NULL},
+    {"bound", mirror_bound, METH_VARARGS, NULL}, {"origin", mirror_origin, METH_VARARGS, NULL},
+    {"run", mirror_run, METH_VARARGS, NULL},     {"order", mirror_order, METH_NOARGS, NULL},
+    {"edits", mirror_edits, METH_NOARGS, NULL},  {0},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_new, (void *)mirror_new},
+    {Py_tp_dealloc, (void *)mirror_dealloc},
+    {Py_tp_methods, methods},
+    {0},
+};
+
+PyType_Spec mirror_spec = {"rewright._native.Mirror", sizeof(Mirror), 0, Py_TPFLAGS_DEFAULT, slots};

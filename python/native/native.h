@@ -1,0 +1,124 @@
+// The extension module rewright._native. It walks FX graphs and converts values, since those must
+// be fast; all that it knows of PyTorch is the attributes of a node. _native.pyi has its interface.
+//
+// A function that returns false or NULL has set a Python exception, unless it says otherwise.
+#ifndef RW_PYTHON_NATIVE_H
+#define RW_PYTHON_NATIVE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "rewright.h"
+
+// ---- identity_map.c: from objects, by address. It holds no references. ----
+
+typedef struct Identity {
+    const PyObject *object; // NULL in a free slot
+    const char *text;
+    uint32_t number;
+} Identity;
+
+// All zero is empty.
+typedef struct IdentityMap {
+    Identity *slots;
+    size_t capacity; // a power of two, and at least twice the count
+    size_t count;
+} IdentityMap;
+
+bool identity_map_reserve(IdentityMap *map, size_t count);
+// The object must not be in the map.
+bool identity_map_add(IdentityMap *map, Identity entry);
+// NULL, with no exception, if it is not in the map.
+const Identity *identity_map_find(const IdentityMap *map, const PyObject *object);
+void identity_map_clear(IdentityMap *map);
+
+// ---- values.c: Python objects to values and back ----
+
+typedef struct Encoder {
+    PyObject *names;          // borrowed; a rewright._names.Names
+    PyTypeObject *node_type;  // borrowed; NULL where a node is an object like any other
+    const IdentityMap *nodes; // the number of each node that may be named
+    bool met_later_node;      // encoding failed at a node that is not in `nodes`
+    IdentityMap constants;    // the kind and text that `names` gave
+    PyObject *kept;           // the owners of those objects and texts
+    struct Block *blocks;     // the items of what was encoded since encoder_reset
+} Encoder;
+
+bool encoder_init(Encoder *encoder, PyObject *names);
+void encoder_clear(Encoder *encoder);
+// Ends the life of all that was encoded or allocated so far.
+void encoder_reset(Encoder *encoder);
+void *encoder_allocate(Encoder *encoder, size_t size);
+// The value borrows from `object`.
+bool encode(Encoder *encoder, PyObject *object, rw_value *value);
+
+// `resolve` gives the object for the number of a node.
+PyObject *decode(PyObject *names, PyObject *resolve, const rw_value *value);
+PyObject *decode_tuple(PyObject *names, PyObject *resolve, const rw_value *items, size_t count);
+
+// ---- calls.c: calls into the engine, and from it back into Python ----
+
+typedef struct Call {
+    rw_context *context;
+    PyObject *host;      // borrowed; its methods are the callbacks
+    PyObject *answer;    // owns what the latest callback handed to the engine
+    PyObject *exception; // what a callback raised
+} Call;
+
+bool call_begin(Call *call, PyObject *host);
+void call_end(Call *call);
+// Takes a callback's result. If that is NULL, it sets the exception aside and returns false.
+bool call_answer(Call *call, PyObject *answer);
+// The same for a result that is a string or None.
+bool call_answer_text(Call *call, PyObject *answer, const char **text);
+// An rw_declare_fn. `call` points to a Call, or to a struct that starts with one.
+bool call_declare(void *call, const char *name, const char **text);
+// Raises what made the engine fail: rewright.Error, unless a callback was interrupted.
+void call_raise(Call *call);
+// The engine's warnings so far.
+PyObject *call_messages(Call *call);
+
+// ---- rules.c ----
+
+typedef struct Rules {
+    PyObject ob_base;
+    rw_rules *rules;
+    PyObject *warnings;
+} Rules;
+
+extern PyType_Spec rules_spec;
+
+// ---- mirror.c: the engine's copy of an FX graph ----
+
+typedef struct Mirror {
+    PyObject ob_base;
+    rw_graph *graph;
+    PyObject *nodes; // a list: None, then the FX node for each number that was read
+    PyObject *names;
+    bool reordered; // the graph, or one within it, was not sorted
+} Mirror;
+
+extern PyType_Spec mirror_spec;
+
+// ---- read_fx.c ----
+
+typedef enum Reading { READING_DONE, READING_FAILED, READING_UNSORTED } Reading;
+
+// Fills an empty mirror. `order` lists the nodes of a graph, or is None to take them as they stand.
+// A failure leaves an exception, or an error in the call's context.
+Reading read_fx(Mirror *mirror, Call *call, PyObject *graph, PyObject *order);
+
+// ---- run.c ----
+
+PyObject *mirror_run(PyObject *self, PyObject *arguments);
+
+// ---- module.c ----
+
+typedef struct ModuleState {
+    PyTypeObject *rules_type;
+} ModuleState;
+
+// Frees an instance of one of the module's types, once its members are released.
+void instance_free(PyObject *self);
+
+#endif

@@ -1,0 +1,303 @@
+// Copies an FX graph into the engine, in one walk that reads no type.
+//
+// This is most of the cost of a pass in which nothing fires, so Python code runs only for an input
+// or attribute, and once for each distinct target or constant object.
+#include "native.h"
+
+#include <string.h>
+
+typedef enum Word {
+    WORD_NEXT,
+    WORD_OP,
+    WORD_TARGET,
+    WORD_ARGS,
+    WORD_KWARGS,
+    WORD_META,
+    WORD_VAL,
+    WORD_EXAMPLE_VALUE,
+    WORD_UNBACKED_BINDINGS,
+    WORD_INPUT_FLAGS,
+    WORD_COUNT,
+} Word;
+
+static const char *const word_texts[WORD_COUNT] = {
+    "_next",
+    "op",
+    "target",
+    "_args",
+    "_kwargs",
+    "meta",
+    "val",
+    "example_value",
+    "unbacked_bindings",
+    "input_flags",
+};
+
+static const char *const form_names[] = {
+    [RW_INPUT] = "placeholder",  [RW_ATTRIBUTE] = "get_attr", [RW_FUNCTION] = "call_function",
+    [RW_METHOD] = "call_method", [RW_MODULE] = "call_module", [RW_OUTPUT] = "output",
+};
+
+typedef struct Reader {
+    Call *call;
+    Encoder encoder;
+    PyObject *order;
+    PyObject *scalar_types;
+    PyObject *words[WORD_COUNT];
+    IdentityMap forms;   // by a node's `op`
+    IdentityMap targets; // each one's name, and 1 if it is an op, whose schema tells its result
+} Reader;
+
+// One graph while it is read.
+typedef struct Copy {
+    rw_graph *graph;
+    PyObject *nodes;
+    PyObject *nested; // the set of attributes whose graphs have been added
+    IdentityMap numbers;
+} Copy;
+
+// The attributes of a node, in the order of their words.
+typedef struct Parts {
+    PyObject *op, *target, *args, *kwargs, *meta;
+} Parts;
+
+static bool read_graph(Reader *reader, PyObject *source, rw_graph *graph, PyObject *nodes);
+
+static bool keep(Reader *reader, PyObject *object) {
+    return PyList_Append(reader->encoder.kept, object) == 0;
+}
+
+static bool read_form(Reader *reader, PyObject *op, rw_form *form) {
+    const Identity *known = identity_map_find(&reader->forms, op);
+    if (known) {
+        *form = (rw_form)known->number;
+        return true;
+    }
+    for (*form = RW_INPUT; *form <= RW_OUTPUT && PyUnicode_Check(op); (*form)++) {
+        if (PyUnicode_CompareWithASCIIString(op, form_names[*form]) == 0)
+            return keep(reader, op) &&
+                   identity_map_add(&reader->forms, (Identity){.object = op, .number = *form});
+    }
+    PyErr_Format(PyExc_ValueError, "a node has the unknown op %R", op);
+    return false;
+}
+
+static const Identity *read_function(Reader *reader, PyObject *function) {
+    const Identity *known = identity_map_find(&reader->targets, function);
+    if (known)
+        return known;
+    PyObject *name = PyObject_CallMethod(reader->encoder.names, "target", "(O)", function);
+    const char *text = name ? PyUnicode_AsUTF8AndSize(name, NULL) : NULL;
+    bool ok = text && keep(reader, name) && keep(reader, function) &&
+              identity_map_add(&reader->targets, (Identity){function, text, !!strstr(text, "::")});
+    Py_XDECREF(name);
+    return ok ? identity_map_find(&reader->targets, function) : NULL;
+}
+
+static bool read_keywords(Encoder *encoder, PyObject *kwargs, rw_value *values, rw_call *call) {
+    const char **keywords =
+        (const char **)encoder_allocate(encoder, call->keyword_count * sizeof(const char *));
+    call->keywords = keywords;
+    PyObject *key = NULL;
+    PyObject *item = NULL;
+    Py_ssize_t position = 0;
+    for (uint32_t i = 0; keywords && i < call->keyword_count; i++) {
+        if (!PyDict_Next(kwargs, &position, &key, &item)) {
+            PyErr_SetString(PyExc_RuntimeError, "a node's keywords changed while it was read");
+            return false;
+        }
+        keywords[i] = PyUnicode_AsUTF8AndSize(key, NULL);
+        if (!keywords[i] || !encode(encoder, item, &values[i]))
+            return false;
+    }
+    return keywords != NULL;
+}
+
+static bool read_arguments(Encoder *encoder, const Parts *parts, rw_call *call) {
+    Py_ssize_t positional = PyTuple_Size(parts->args);
+    Py_ssize_t named = PyDict_Size(parts->kwargs);
+    if (positional < 0 || named < 0)
+        return false;
+    encoder_reset(encoder);
+    rw_value *values = encoder_allocate(encoder, (size_t)(positional + named) * sizeof(rw_value));
+    if (!values)
+        return false;
+    call->arguments = values;
+    call->count = (uint32_t)(positional + named);
+    call->keyword_count = (uint32_t)named;
+    for (Py_ssize_t i = 0; i < positional; i++) {
+        if (!encode(encoder, PyTuple_GetItem(parts->args, i), &values[i]))
+            return false;
+    }
+    return !named || read_keywords(encoder, parts->kwargs, values + positional, call);
+}
+
+static bool holds_number(const Reader *reader, PyObject *meta) {
+    PyObject *value = PyDict_GetItem(meta, reader->words[WORD_VAL]);
+    if (!value)
+        value = PyDict_GetItem(meta, reader->words[WORD_EXAMPLE_VALUE]);
+    return value && PySet_Contains(reader->scalar_types, (PyObject *)Py_TYPE(value)) == 1;
+}
+
+static bool binds_symbols(const Reader *reader, PyObject *meta) {
+    PyObject *bindings = PyDict_GetItem(meta, reader->words[WORD_UNBACKED_BINDINGS]);
+    return bindings && PyDict_Check(bindings) && PyDict_Size(bindings) > 0;
+}
+
+static bool read_input_flags(Reader *reader, PyObject *node, unsigned *flags) {
+    PyObject *answer =
+        PyObject_CallMethodObjArgs(reader->call->host, reader->words[WORD_INPUT_FLAGS], node, NULL);
+    if (!answer)
+        return false;
+    *flags |= (unsigned)PyLong_AsUnsignedLong(answer);
+    Py_DECREF(answer);
+    return !PyErr_Occurred();
+}
+
+static bool add_nested(Reader *reader, Copy *copy, PyObject *source, const char *name) {
+    rw_graph *graph = rw_graph_add_nested(reader->call->context, copy->graph, name);
+    PyObject *nodes = graph ? PyList_New(0) : NULL;
+    bool ok = nodes && read_graph(reader, source, graph, nodes);
+    Py_XDECREF(nodes);
+    return ok;
+}
+
+static bool read_nested(Reader *reader, Copy *copy, PyObject *node, PyObject *name) {
+    int seen = PySet_Contains(copy->nested, name);
+    if (seen)
+        return seen > 0;
+    PyObject *source = PyObject_CallMethod(reader->call->host, "nested_graph", "(O)", node);
+    bool ok = source && PySet_Add(copy->nested, name) == 0 &&
+              (source == Py_None ||
+               add_nested(reader, copy, source, PyUnicode_AsUTF8AndSize(name, NULL)));
+    Py_XDECREF(source);
+    return ok;
+}
+
+static bool read_call(Reader *reader, const Parts *parts, rw_call *call, unsigned *flags) {
+    bool has_schema = false;
+    if (!read_form(reader, parts->op, &call->form))
+        return false;
+    if (call->form == RW_FUNCTION) {
+        const Identity *function = read_function(reader, parts->target);
+        if (!function)
+            return false;
+        call->target = function->text;
+        has_schema = function->number;
+    } else if (call->form != RW_INPUT && call->form != RW_OUTPUT) {
+        call->target = PyUnicode_AsUTF8AndSize(parts->target, NULL);
+        if (!call->target)
+            return false;
+    }
+    if (!has_schema && call->form != RW_OUTPUT && holds_number(reader, parts->meta))
+        *flags |= RW_SCALAR;
+    if (binds_symbols(reader, parts->meta))
+        *flags |= RW_PINNED;
+    return call->form <= RW_ATTRIBUTE || read_arguments(&reader->encoder, parts, call);
+}
+
+static bool add_node(Reader *reader, Copy *copy, PyObject *node, const Parts *parts) {
+    rw_call call = {0};
+    unsigned flags = 0;
+    reader->encoder.nodes = &copy->numbers;
+    if (!read_call(reader, parts, &call, &flags))
+        return false;
+    if (call.form <= RW_ATTRIBUTE && !read_input_flags(reader, node, &flags))
+        return false;
+    if (call.form == RW_ATTRIBUTE && !read_nested(reader, copy, node, parts->target))
+        return false;
+    rw_node number = rw_graph_add(reader->call->context, copy->graph, &call, NULL, NULL, flags);
+    return number && PyList_Append(copy->nodes, node) == 0 &&
+           identity_map_add(&copy->numbers, (Identity){.object = node, .number = number});
+}
+
+static bool read_node(Reader *reader, Copy *copy, PyObject *node) {
+    Parts parts = {0};
+    PyObject **members[] = {&parts.op, &parts.target, &parts.args, &parts.kwargs, &parts.meta};
+    size_t count = sizeof members / sizeof *members;
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++) {
+        *members[i] = PyObject_GetAttr(node, reader->words[WORD_OP + i]);
+        ok = *members[i] != NULL;
+    }
+    ok = ok && add_node(reader, copy, node, &parts);
+    for (size_t i = 0; i < count; i++)
+        Py_XDECREF(*members[i]);
+    return ok;
+}
+
+static bool read_as_listed(Reader *reader, Copy *copy, PyObject *source) {
+    PyObject *root = PyObject_GetAttrString(source, "_root");
+    PyObject *node = root ? PyObject_GetAttr(root, reader->words[WORD_NEXT]) : NULL;
+    while (node && node != root) {
+        PyObject *next = NULL;
+        if (read_node(reader, copy, node))
+            next = PyObject_GetAttr(node, reader->words[WORD_NEXT]);
+        Py_DECREF(node);
+        node = next;
+    }
+    bool ok = node != NULL;
+    Py_XDECREF(node);
+    Py_XDECREF(root);
+    return ok;
+}
+
+static bool read_in_order(Reader *reader, Copy *copy, PyObject *source) {
+    PyObject *nodes = PyObject_CallFunctionObjArgs(reader->order, source, NULL);
+    bool ok = nodes && PyList_Size(nodes) >= 0;
+    for (Py_ssize_t i = 0; ok && i < PyList_Size(nodes); i++)
+        ok = read_node(reader, copy, PyList_GetItem(nodes, i));
+    Py_XDECREF(nodes);
+    return ok;
+}
+
+static bool reserve_numbers(Copy *copy, PyObject *source) {
+    PyObject *nodes = PyObject_GetAttrString(source, "nodes");
+    Py_ssize_t count = nodes ? PyObject_Size(nodes) : -1;
+    Py_XDECREF(nodes);
+    return count >= 0 && identity_map_reserve(&copy->numbers, (size_t)count);
+}
+
+static bool read_graph(Reader *reader, PyObject *source, rw_graph *graph, PyObject *nodes) {
+    Copy copy = {.graph = graph, .nodes = nodes, .nested = PySet_New(NULL)};
+    bool ok = copy.nested && reserve_numbers(&copy, source) &&
+              (reader->order == Py_None ? read_as_listed : read_in_order)(reader, &copy, source);
+    reader->encoder.nodes = NULL;
+    identity_map_clear(&copy.numbers);
+    Py_XDECREF(copy.nested);
+    return ok;
+}
+
+// The reader's `kept` list owns the result.
+static PyObject *kept(Reader *reader, PyObject *object) {
+    bool ok = object && keep(reader, object);
+    Py_XDECREF(object);
+    return ok ? object : NULL;
+}
+
+static bool prepare(Reader *reader, PyObject *names) {
+    if (!encoder_init(&reader->encoder, names))
+        return false;
+    for (size_t i = 0; i < WORD_COUNT; i++) {
+        reader->words[i] = kept(reader, PyUnicode_InternFromString(word_texts[i]));
+        if (!reader->words[i])
+            return false;
+    }
+    reader->scalar_types = kept(reader, PyObject_GetAttrString(names, "scalar_types"));
+    if (reader->scalar_types)
+        reader->encoder.node_type =
+            (PyTypeObject *)kept(reader, PyObject_GetAttrString(names, "node_type"));
+    return reader->encoder.node_type != NULL;
+}
+
+Reading read_fx(Mirror *mirror, Call *call, PyObject *graph, PyObject *order) {
+    Reader reader = {.call = call, .order = order};
+    Reading reading = READING_DONE;
+    if (!prepare(&reader, mirror->names) ||
+        !read_graph(&reader, graph, mirror->graph, mirror->nodes))
+        reading = reader.encoder.met_later_node ? READING_UNSORTED : READING_FAILED;
+    identity_map_clear(&reader.forms);
+    identity_map_clear(&reader.targets);
+    encoder_clear(&reader.encoder);
+    return reading;
+}

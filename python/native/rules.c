@@ -1,0 +1,115 @@
+// The type Rules: compiled rules.
+#include "native.h"
+
+typedef bool AddPath(rw_context *context, rw_rules *rules, const char *path);
+
+static bool add_paths(Call *call, rw_rules *rules, PyObject *paths, AddPath *add) {
+    bool ok = true;
+    for (Py_ssize_t i = 0; ok && i < PyTuple_Size(paths); i++) {
+        PyObject *bytes = NULL;
+        ok = PyUnicode_FSConverter(PyTuple_GetItem(paths, i), (void *)&bytes) &&
+             add(call->context, rules, PyBytes_AsString(bytes));
+        Py_XDECREF(bytes);
+    }
+    return ok;
+}
+
+static bool set_params(Call *call, rw_rules *rules, PyObject *params, PyObject *names) {
+    Encoder encoder;
+    bool ok = encoder_init(&encoder, names);
+    PyObject *key = NULL;
+    PyObject *object = NULL;
+    for (Py_ssize_t position = 0; ok && PyDict_Next(params, &position, &key, &object);) {
+        const char *name = PyUnicode_AsUTF8AndSize(key, NULL);
+        rw_value value;
+        ok = name && encode(&encoder, object, &value) &&
+             rw_rules_set_param(call->context, rules, name, &value);
+    }
+    encoder_clear(&encoder);
+    return ok;
+}
+
+static PyObject *rules_new(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
+    PyObject *files = NULL;
+    PyObject *directories = NULL;
+    PyObject *params = NULL;
+    PyObject *names = NULL;
+    Call call;
+    if (!PyArg_ParseTuple(arguments, "O!O!O!O", &PyTuple_Type, &files, &PyTuple_Type, &directories,
+                          &PyDict_Type, &params, &names) ||
+        !call_begin(&call, names))
+        return NULL;
+    Rules *self = (Rules *)PyType_GenericAlloc(type, 0);
+    if (self)
+        self->rules = rw_rules_new(call.context);
+    if (self && self->rules && add_paths(&call, self->rules, directories, rw_rules_add_directory) &&
+        add_paths(&call, self->rules, files, rw_rules_add_file) &&
+        set_params(&call, self->rules, params, names) &&
+        rw_rules_compile(call.context, self->rules, call_declare, &call))
+        self->warnings = call_messages(&call);
+    if (!self || !self->warnings) {
+        call_raise(&call);
+        Py_CLEAR(self);
+    }
+    call_end(&call);
+    return (PyObject *)self;
+}
+
+static void rules_dealloc(PyObject *self) {
+    rw_rules_free(((Rules *)self)->rules);
+    Py_XDECREF(((Rules *)self)->warnings);
+    instance_free(self);
+}
+
+static PyObject *rules_warnings(PyObject *self, PyObject *Py_UNUSED(arguments)) {
+    return Py_NewRef(((Rules *)self)->warnings);
+}
+
+static PyObject *rules_digest(PyObject *self, PyObject *Py_UNUSED(arguments)) {
+    return PyUnicode_FromString(rw_rules_digest(((Rules *)self)->rules));
+}
+
+static PyObject *rules_externs(PyObject *self, PyObject *Py_UNUSED(arguments)) {
+    const rw_rules *rules = ((Rules *)self)->rules;
+    PyObject *names = PyList_New(0);
+    for (size_t i = 0; names && rw_rules_extern(rules, i); i++) {
+        PyObject *name = PyUnicode_FromString(rw_rules_extern(rules, i));
+        if (!name || PyList_Append(names, name) < 0)
+            Py_CLEAR(names);
+        Py_XDECREF(name);
+    }
+    return names;
+}
+
+static PyObject *rules_have_stage(PyObject *self, PyObject *arguments) {
+    int stage = 0;
+    if (!PyArg_ParseTuple(arguments, "i", &stage))
+        return NULL;
+    return PyBool_FromLong(rw_rules_have_stage(((Rules *)self)->rules, (rw_stage)stage));
+}
+
+static PyObject *rules_op_has_tag(PyObject *self, PyObject *arguments) {
+    const char *target = NULL;
+    const char *tag = NULL;
+    if (!PyArg_ParseTuple(arguments, "ss", &target, &tag))
+        return NULL;
+    return PyBool_FromLong(rw_rules_op_has_tag(((Rules *)self)->rules, target, tag));
+}
+
+static PyMethodDef methods[] = {
+    {"warnings", rules_warnings, METH_NOARGS, NULL},
+    {"digest", rules_digest, METH_NOARGS, NULL},
+    {"externs", rules_externs, METH_NOARGS, NULL},
+    {"have_stage", rules_have_stage, METH_VARARGS, NULL},
+    {"op_has_tag", rules_op_has_tag, METH_VARARGS, NULL},
+    {0},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_new, (void *)rules_new},
+    {Py_tp_dealloc, (void *)rules_dealloc},
+    {Py_tp_methods, methods},
+    {0},
+};
+
+PyType_Spec rules_spec = {"rewright._native.Rules", sizeof(Rules), 0, Py_TPFLAGS_DEFAULT, slots};

@@ -1,0 +1,191 @@
+"""Makes in an FX graph the net edits that the engine made in its copy.
+
+One walk over the final order puts each new or moved node after the one before it, and so meets
+every node after its inputs have their final values. Dead nodes are erased last.
+"""
+
+import operator
+from functools import cached_property
+from typing import Any
+
+from torch.fx import GraphModule, Node
+from torch.fx.node import map_arg
+
+from ._error import Error
+from ._host import Host
+from ._inputs import attribute
+from ._meta import MISSING, any_writes, has_mutation_regions
+from ._names import Function
+from ._native import CHANGED, CREATED, ERASED, FUNCTION, MOVED, RETYPED
+from ._transaction import Transaction
+from ._values import Evaluation, Values, inputs_of
+
+
+def apply_edits(host: Host, transaction: Transaction) -> None:
+    with host.outside_dispatch_modes():
+        _Editor(host, transaction).apply()
+
+
+class _Editor:
+    def __init__(self, host: Host, transaction: Transaction) -> None:
+        self._host = host
+        self._transaction = transaction
+        self._values = Values(host, transaction)
+        self._edits = dict(host.mirror.edits())
+        # What stands for a number that is no longer, or never was, its own FX node. A composite
+        # op with several results leaves a tuple of nodes.
+        self._made: dict[int, Any] = {}
+        self._created: list[Node] = []
+        self._dead = [host.nodes[n] for n, flags in self._edits.items() if flags & ERASED]
+        self._replaced: list[tuple[Node, Node, Node]] = []
+        self._order_changed = host.mirror.reordered()
+        self._last: Node = host.graph._root
+
+    def apply(self) -> None:
+        self._begin()
+        nodes, edits, affected = self._host.nodes, self._edits, self._values.affected
+        for number in self._host.mirror.order():
+            if number in edits or nodes[number] in affected:
+                self._edit(number, edits.get(number, 0))
+            else:
+                self._last = nodes[number]
+        self._forget_mutation_regions()
+        self._erase_dead()
+        self._tell_owner()
+
+    def _begin(self) -> None:
+        host = self._host
+        self._transaction.begin(list(host.graph.nodes) if self._order_changed else host.nodes[1:])
+        if self._order_changed:
+            for previous, node in zip([self._last, *host.nodes[1:]], host.nodes[1:], strict=False):
+                self._transaction.move(node, previous)
+
+    def _resolve(self, number: int) -> Any:
+        return self._made[number] if number in self._made else self._host.nodes[number]
+
+    def _edit(self, number: int, flags: int) -> None:
+        if flags & CREATED:
+            _, name, args, kwargs = self._host.mirror.call(number, self._resolve)
+            target = self._host.names.lookup(name)
+            origin = self._host.origin(number)
+            self._made[number] = self._create(origin, target, args, kwargs, expand=True)
+            return
+        node = self._host.nodes[number]
+        if flags & MOVED:
+            self._order_changed = True
+            self._transaction.move(node, self._last)
+        self._last = node
+        target, inputs = node.target, inputs_of(node)
+        if flags & CHANGED:
+            self._change(number, node, inputs)
+        is_new_call = bool(flags & RETYPED) or node.target != target
+        if number not in self._made and (flags != MOVED or node in self._values.affected):
+            self._values.refresh(node, inputs, is_new_call=is_new_call)
+
+    def _create(self, origin: Node, target: Function, args: Any, kwargs: Any, expand: bool) -> Any:
+        if target is operator.getitem and isinstance(args[0], tuple | list):
+            return args[0][args[1]]
+        modes = self._host.modes_at(origin)
+        call = Evaluation(self._values, modes, target, args, kwargs, expand=expand)
+        if call.outcome and call.outcome.trace:
+            return self._inline(origin, call.outcome.trace, call.operands)
+        return self._add(
+            self._transaction.create(self._last, target, args, kwargs), origin, call.value()
+        )
+
+    def _add(self, node: Node, origin: Node, value: object) -> Node:
+        self._values.describe(node, origin, value)
+        self._created.append(node)
+        self._last = node
+        return node
+
+    def _inline(self, origin: Node, trace: GraphModule, operands: list[Node]) -> Any:
+        copies: dict[Node, Any] = dict(
+            zip(trace.graph.find_nodes(op="placeholder"), operands, strict=True)
+        )
+        for node in trace.graph.nodes:
+            args, kwargs = map_arg((node.args, node.kwargs), copies.__getitem__)
+            if node.op == "call_function":
+                copies[node] = self._create(origin, node.target, args, kwargs, expand=False)
+            elif node.op == "get_attr":
+                copies[node] = self._add_constant(origin, attribute(node))
+        return args[0]
+
+    def _add_constant(self, origin: Node, constant: object) -> Node:
+        if self._host.graph.owning_module is None or isinstance(constant, GraphModule):
+            raise Error(
+                f"the op that replaces {origin} holds a constant that the graph cannot take"
+            )
+        node = self._transaction.create_constant(self._last, constant)
+        return self._add(node, origin, self._host.fakes.make(self._values.type(constant)))
+
+    def _change(self, number: int, node: Node, earlier_inputs: list[Node]) -> None:
+        form, name, args, kwargs = self._host.mirror.call(number, self._resolve)
+        target = self._host.names.lookup(name) if form == FUNCTION else name or node.target
+        if target is operator.getitem and isinstance(args[0], tuple | list):
+            self._replace(number, args[0][args[1]])
+        else:
+            args, kwargs = _like(node.args, args), _like(node.kwargs, kwargs)
+            self._transaction.change(node, target, args, kwargs)
+            pairs = zip(earlier_inputs, inputs_of(node), strict=False)
+            self._replaced += [(old, new, node) for old, new in pairs if old is not new]
+
+    def _replace(self, number: int, replacement: Any) -> None:
+        """For a node that picks a result of a composite op. Its users come later in the walk."""
+        node = self._host.nodes[number]
+        self._made[number] = replacement
+        self._dead.append(node)
+        for user in map(self._numbers.__getitem__, node.users):
+            self._edits[user] = self._edits.get(user, 0) | CHANGED
+
+    @cached_property
+    def _numbers(self) -> dict[Node, int]:
+        return {node: number for number, node in enumerate(self._host.nodes)}
+
+    def _forget_mutation_regions(self) -> None:
+        graph = self._host.graph
+        if has_mutation_regions(graph) and (
+            self._order_changed or any_writes(self._created) or any_writes(self._dead)
+        ):
+            for node in graph.nodes:
+                self._transaction.meta(node).pop("mutation_region_id", None)
+
+    def _erase_dead(self) -> None:
+        # Each is erased after its users: a dead node still has the inputs that it first had.
+        pending = [node for node in self._dead if not node.users]
+        dead = set(self._dead).difference(pending)
+        while pending:
+            node = pending.pop()
+            sources = node.all_input_nodes
+            self._transaction.erase(node)
+            for source in sources:
+                if source in dead and not source.users:
+                    dead.remove(source)
+                    pending.append(source)
+
+    def _tell_owner(self) -> None:
+        """An exported program knows its outputs by name, so a new output takes the old name."""
+        unnamed = set(self._created)
+        hooks = getattr(self._host.graph.owning_module, "_replace_hooks", ())
+        for old, new, user in self._replaced:
+            if user.op == "output" and old._erased and new in unnamed:
+                unnamed.remove(new)
+                self._transaction.rename(new, old.name)
+            for hook in hooks:
+                hook(old=old, new=new.name, user=user)
+
+
+def _like(old: Any, new: Any) -> Any:
+    """`new`, with the classes that `old` has for its tuples, which the engine does not keep."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return {key: _like(old.get(key, MISSING), item) for key, item in new.items()}
+    if (
+        not isinstance(old, tuple | list)
+        or not isinstance(new, tuple | list)
+        or len(old) != len(new)
+    ):
+        return new
+    items = list(map(_like, old, new))
+    if hasattr(old, "_fields"):
+        return type(old)(*items)
+    return type(new)(items)

@@ -1,0 +1,26 @@
+"""Callbacks that compilation caches can tell apart."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ._error import Error
+
+
+@dataclass(frozen=True)
+class Extern:
+    """A function for an `extern`, with an identity that changes whenever its answers may."""
+
+    __module__ = "rewright"
+
+    function: Callable[..., object]
+    identity: str
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise Error(f"an extern must be callable, but it is {self.function!r}")
+        if not isinstance(self.identity, str) or not self.identity:
+            raise Error(f"an identity must be a string that is not empty: {self.identity!r}")
+
+    def __call__(self, *arguments: Any) -> object:
+        return self.function(*arguments)

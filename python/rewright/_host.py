@@ -1,0 +1,177 @@
+"""One run of the engine over an FX graph, and the answers to what it asks meanwhile."""
+
+import re
+from contextlib import ExitStack
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch._guards import detect_fake_mode
+from torch._subclasses import FakeTensor, FakeTensorMode
+from torch.fx import Graph, Node
+from torch.utils._python_dispatch import _disable_current_modes
+
+from . import _native, _schemas
+from ._evaluate import Call, Evaluator, map_leaves
+from ._fakes import Fakes, GuardNeeded, tensors_in, without_guards
+from ._inputs import Inputs, attribute
+from ._meta import INHERITED, MISSING, has_stale_value
+from ._modes import TRACED, Modes, Timeline
+from ._names import SYMBOLIC, UNKNOWN, Names
+from ._order import sorted_nodes
+from ._rules import RuleSet
+from ._sizes import Sizes
+from ._tracing import Tracer
+from ._types import Type, Types
+
+# Any other function may do anything when it is called, even on fake tensors.
+_SAFE_TO_CALL = re.compile(r"\w+::|(torch|operator|math)\.|getattr$")
+
+
+class _Untyped(Exception):
+    """An operand has no type that a value can be made from."""
+
+
+class Host:
+    declare = staticmethod(_schemas.declarations)
+
+    def __init__(self, graph: Graph, rules: RuleSet, stage: str) -> None:
+        self.graph = graph
+        self.stage = stage
+        self.names = Names()
+        self.mirror = _native.Mirror(graph, self.names, Inputs(graph, stage), sorted_nodes)
+        self.nodes = self.mirror.nodes()
+        self._rules = rules
+        self._given: dict[int, Type] = {}
+
+    def run(self, stage: int, mutation: int) -> tuple[dict[str, int], dict[str, int], int, str]:
+        with self.outside_dispatch_modes():
+            return self.mirror.run(self._rules.compiled, stage, mutation, self)
+
+    @staticmethod
+    def outside_dispatch_modes() -> ExitStack:
+        """The pass may be called in a fake mode, or while something is being traced."""
+        stack = ExitStack()
+        if torch._C._len_torch_dispatch_stack():
+            stack.enter_context(_disable_current_modes())
+        return stack
+
+    # What follows is made when first needed: most runs ask for no type.
+
+    @cached_property
+    def value_key(self) -> str:
+        """Dynamo's graphs have `example_value`, and all others `val`, whatever the stage."""
+        keys = ("example_value", "val") if self.stage == "pre_grad" else ("val", "example_value")
+        return next((key for node in self.nodes[1:] for key in keys if key in node.meta), keys[0])
+
+    @cached_property
+    def types(self) -> Types:
+        # A `val` has been detached, and so does not tell whether it needs a gradient.
+        return Types(Sizes(self.mirror.bound), with_grad=self.value_key == "example_value")
+
+    @cached_property
+    def fakes(self) -> Fakes:
+        tensors = (tensor for node in self.nodes[1:] for tensor in tensors_in(self.value(node)))
+        mode = next((t.fake_mode for t in tensors if isinstance(t, FakeTensor)), None)
+        return Fakes(mode or detect_fake_mode() or FakeTensorMode(), self.types.sizes)
+
+    @cached_property
+    def evaluator(self) -> Evaluator:
+        return Evaluator(self.types, self.fakes, Tracer(self._rules.compiled, self.stage))
+
+    @cached_property
+    def timeline(self) -> Timeline | None:
+        return Timeline(self.graph) if self.stage == "pre_grad" else None
+
+    def modes_at(self, node: Node) -> Modes:
+        return self.timeline.at(node) if self.timeline else TRACED
+
+    def value(self, node: Node) -> Any:
+        """The node's example value, or MISSING."""
+        value = node.meta.get(self.value_key, MISSING)
+        if value is MISSING and node.op == "get_attr":
+            found = attribute(node)
+            return MISSING if found is None else found
+        return value
+
+    def origin(self, number: int) -> Node:
+        return self.nodes[self.mirror.origin(number) or number]
+
+    def can_call(self, node: Node) -> bool:
+        if callable(node.target):
+            return bool(_SAFE_TO_CALL.match(self.names.target(node.target)))
+        return node.op == "call_method"
+
+    # The engine's callbacks.
+
+    def type_of(self, number: int) -> str | None:
+        if number >= len(self.nodes):
+            return None
+        node = self.nodes[number]
+        value = self.value(node)
+        if value is MISSING or (self.types.with_grad and has_stale_value(node, value)):
+            return None
+        return self._give(number, self.types.of(value))
+
+    def infer(self, number: int) -> str | None:
+        try:
+            form, name, args, kwargs = self.mirror.call(number, self.operand)
+        except _Untyped:
+            return None
+        if form == _native.FUNCTION and _SAFE_TO_CALL.match(name):
+            call = Call(self.names.lookup(name), args, kwargs)
+        elif form == _native.METHOD:
+            call = Call(name, args, kwargs)
+        else:
+            return None
+        outcome = self.evaluator.outcome(call, self.modes_at(self.origin(number)), expand=True)
+        return self._give(number, outcome.type) if outcome else None
+
+    def meta(self, number: int, key: str) -> object:
+        if number >= len(self.nodes) and key not in INHERITED:
+            return None
+        return _for_engine(self.origin(number).meta.get(key))
+
+    def call_extern(self, name: str, arguments: tuple[object, ...]) -> object:
+        unknown: list[object] = []
+
+        def value_for(argument: Any) -> Any:
+            if isinstance(argument, Type):
+                return self.fakes.make(argument)
+            if argument is UNKNOWN:
+                unknown.append(argument)
+            return argument
+
+        values = map_leaves(arguments, value_for)
+        if unknown:
+            return UNKNOWN
+        try:
+            with without_guards(self.types.sizes.environment):
+                return _for_engine(self._rules.externs[name](*values))
+        except GuardNeeded:
+            return UNKNOWN
+
+    def extern_operand(self, number: int) -> object:
+        try:
+            return self.operand(number)
+        except _Untyped:
+            return UNKNOWN
+
+    def operand(self, number: int) -> Type:
+        """The type that the engine now has for a node, which a rewrite may have changed."""
+        text = self.mirror.type(number)
+        given = self._given.get(number)
+        if given is not None and given.text == text and (text != "?" or number < len(self.nodes)):
+            return given
+        found = self.types.read(text)
+        if found is None:
+            raise _Untyped
+        return found
+
+    def _give(self, number: int, given: Type) -> str | None:
+        self._given[number] = given
+        return None if given.text == "?" else given.text
+
+
+def _for_engine(value: Any) -> object:
+    return map_leaves(value, lambda item: UNKNOWN if isinstance(item, SYMBOLIC) else item)

@@ -1,0 +1,76 @@
+from collections.abc import Callable
+from typing import Any, final
+
+from torch.fx import Graph, Node
+
+from ._host import Host
+from ._inputs import Inputs
+from ._names import Names
+
+VERSION: str
+ENGINE_KEY: str
+
+# The RW_ constants of rewright.h: kinds, forms and flags.
+DTYPE: int
+DEVICE: int
+NAME: int
+OPAQUE: int
+UNKNOWN: int
+FUNCTION: int
+METHOD: int
+STATIC: int
+PARAMETER: int
+TOKEN: int
+TANGENT: int
+CONSTANT: int
+CREATED: int
+ERASED: int
+CHANGED: int
+MOVED: int
+RETYPED: int
+
+@final
+class Rules:
+    def __new__(
+        cls,
+        files: tuple[str, ...],
+        directories: tuple[str, ...],
+        params: dict[str, object],
+        names: Names,
+        /,
+    ) -> Rules: ...
+    def warnings(self) -> str: ...
+    def digest(self) -> str: ...
+    def externs(self) -> list[str]: ...
+    def have_stage(self, stage: int, /) -> bool: ...
+    def op_has_tag(self, target: str, tag: str, /) -> bool: ...
+
+@final
+class Mirror:
+    """The engine's copy of an FX graph. Its nodes are numbers, from 1."""
+
+    def __new__(
+        cls, graph: Graph, names: Names, inputs: Inputs, order: Callable[[Graph], list[Node]], /
+    ) -> Mirror:
+        """`order` is used only if the graph is not sorted."""
+
+    def nodes(self) -> list[Node]:
+        """The FX node for each number that was read. The first item is unused."""
+
+    def reordered(self) -> bool: ...
+    def call(
+        self, node: int, resolve: Callable[[int], object], /
+    ) -> tuple[int, str, tuple[Any, ...], dict[str, Any]]:
+        """Form, target, args and kwargs, with `resolve` applied to each node among them."""
+
+    def type(self, node: int, /) -> str: ...
+    def bound(self, symbol: str, low: int, high: int, /) -> None: ...
+    def origin(self, node: int, /) -> int: ...
+    def run(
+        self, rules: Rules, stage: int, mutation: int, host: Host, /
+    ) -> tuple[dict[str, int], dict[str, int], int, str]:
+        """What fired, what was refused, the mutation mode that was used, and any warnings."""
+
+    def order(self) -> list[int]: ...
+    def edits(self) -> list[tuple[int, int]]:
+        """Each node that the run edited, with its flags, but for those it both made and erased."""

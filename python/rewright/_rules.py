@@ -1,0 +1,89 @@
+"""Compiled rules, with all that they were compiled from."""
+
+import copy
+import hashlib
+import logging
+import os
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+
+from . import _native
+from ._error import Error
+from ._extern import Extern
+from ._names import UNKNOWN, Names
+
+Path = str | os.PathLike[str]
+Paths = Path | Iterable[Path]
+Externs = Mapping[str, Callable[..., object]]
+
+log = logging.getLogger("rewright")
+
+
+class RuleSet:
+    """The files are read once, here, so the rules and their identity always agree."""
+
+    def __init__(
+        self, files: Paths, include: Paths, params: Mapping[str, object], externs: Externs
+    ) -> None:
+        files, include = _listed(files), _listed(include)
+        self.compiled = _native.Rules(files, include, dict(params), _ParamNames())
+        self.externs = {name: _find_extern(name, externs) for name in self.compiled.externs()}
+        self._files = tuple(os.path.abspath(f) if os.path.exists(f) else f for f in files)
+        self._include = tuple(os.path.abspath(directory) for directory in include)
+        self._params = copy.deepcopy(dict(sorted(params.items())))
+        if text := self.compiled.warnings():
+            log.warning("%s", text)
+
+    def identity(self, *settings: str) -> str | None:
+        """A digest of all that decides what the rules do, or None if that is not known."""
+        identities = {n: f.identity for n, f in self.externs.items() if isinstance(f, Extern)}
+        if nameless := self.externs.keys() - identities.keys():
+            warnings.warn(
+                f"rewright: no identity is given for the extern {', '.join(sorted(nameless))}, so "
+                "PyTorch's caches are bypassed; use rewright.Extern(function, identity)",
+                stacklevel=3,
+            )
+            return None
+        parts = (self._meaning(), settings, sorted(identities.items()))
+        return hashlib.sha256(ascii(parts).encode()).hexdigest()
+
+    def _meaning(self) -> str:
+        return f"{_native.ENGINE_KEY} {self.compiled.digest()}"
+
+    def __reduce__(self) -> tuple[Callable[..., "RuleSet"], tuple[object, ...]]:
+        # PyTorch 2.10 hashes this pickle, so it holds no comment, address or count.
+        return _reload, (self._meaning(), self._files, self._include, self._params, self.externs)
+
+
+def _reload(
+    meaning: str, files: list[str], include: Paths, params: Mapping[str, object], externs: Externs
+) -> RuleSet:
+    rules = RuleSet(files, include, params, externs)
+    if rules._meaning() != meaning:
+        # The process that pickled the pass may cache our results under the old identity.
+        raise Error(f"{', '.join(files)}: the rules or the engine changed since they were pickled")
+    return rules
+
+
+class _ParamNames(Names):
+    """A label means nothing outside its own run, and nothing to a cache."""
+
+    def encode(self, constant: object) -> tuple[int, str]:
+        kind, text = super().encode(constant)
+        if kind == _native.OPAQUE or constant is UNKNOWN:
+            raise Error(f"a param cannot be {constant!r}: rules have no value of that kind")
+        return kind, text
+
+
+def _listed(paths: Paths) -> tuple[str, ...]:
+    if isinstance(paths, str | bytes | os.PathLike):
+        paths = [paths]
+    return tuple(os.fsdecode(path) for path in paths)
+
+
+def _find_extern(name: str, externs: Externs) -> Callable[..., object]:
+    if not callable(externs.get(name)):
+        raise Error(
+            f"the rules declare the extern {name}: give it as externs={{{name!r}: function}}"
+        )
+    return externs[name]

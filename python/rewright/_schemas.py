@@ -1,0 +1,95 @@
+"""`op` declarations for the ops that are registered in this process."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch._higher_order_ops.effects import _get_effect
+from torch._library.utils import get_layout_constraint_tag
+from torch._ops import OpOverload, OpOverloadPacket
+from torch.fx.node import _side_effectful_functions
+
+_COLLECTIVE_NAMESPACES = re.compile(r"_?c10d.*|_dtensor|symm_mem")
+_TAGS = {
+    torch.Tag.pointwise: "pointwise",
+    torch.Tag.nondeterministic_seeded: "random",
+    torch.Tag.inplace_view: "reshapes",
+}
+_STRIDE_CONSTRAINTS = (torch.Tag.needs_exact_strides, torch.Tag.needs_fixed_stride_order)
+_PLAIN_TYPES = re.compile(r"\w+(\(\w+!?( -> [\w*]+)?\))?(\?|\[\d*\])*")
+
+
+def declarations(name: str) -> str | None:
+    """Rule text that declares every overload of `name`, as in "demo::fused"."""
+    namespace, _, family = name.partition("::")
+    packet = getattr(getattr(torch.ops, namespace, None), family, None)
+    if not isinstance(packet, OpOverloadPacket):
+        return None
+    return "".join(_declaration(getattr(packet, overload)) for overload in packet.overloads())
+
+
+def has_kernel(op: OpOverload, key: torch._C.DispatchKey) -> bool:
+    """Unlike the op's own method, this also answers for ops that only TorchScript has."""
+    return key in op.py_kernels or (
+        torch._C._dispatch_has_kernel(op.name()) and op.has_kernel_for_dispatch_key(key)
+    )
+
+
+def _declaration(op: OpOverload) -> str:
+    tags = ", ".join(_tags(op))
+    return f"op {_schema(op._schema)}" + (f" {{ tags {tags} }}\n" if tags else "\n")
+
+
+def _tags(op: OpOverload) -> Iterator[str]:
+    yield from (word for tag, word in _TAGS.items() if tag in op.tags)
+    if _COLLECTIVE_NAMESPACES.fullmatch(op.namespace):
+        yield "collective"
+    if has_kernel(op, torch._C.DispatchKey.CompositeImplicitAutograd):
+        yield "composite"
+    if _has_side_effect(op):
+        yield "stateful"
+    if get_layout_constraint_tag(op) in _STRIDE_CONSTRAINTS:
+        yield "reads_strides"
+
+
+def _has_side_effect(op: OpOverload) -> bool:
+    does_nothing_else = not op._schema.returns and not op._schema.is_mutable
+    marked = op in _side_effectful_functions or op.overloadpacket in _side_effectful_functions
+    return does_nothing_else or marked or _get_effect(op) is not None
+
+
+def _schema(schema: torch.FunctionSchema) -> str:
+    """The schema, written from its parts: PyTorch's own text has forms that only it can read."""
+    parameters = [_parameter(argument) for argument in schema.arguments]
+    positional = sum(not argument.kwarg_only for argument in schema.arguments)
+    if positional < len(parameters):
+        parameters.insert(positional, "*")
+    results = ", ".join(_type(result) for result in schema.returns)
+    name = f"{schema.name}.{schema.overload_name}".removesuffix(".")
+    return f"{name}({', '.join(parameters)}) -> ({results})"
+
+
+def _parameter(argument: torch.Argument) -> str:
+    text = f"{_type(argument)} {argument.name}"
+    return f"{text}={_default(argument.default_value)}" if argument.has_default_value() else text
+
+
+def _type(argument: Any) -> str:
+    text: str = argument.real_type.str()
+    if not _PLAIN_TYPES.fullmatch(text):
+        return "Any"
+    if argument.N:
+        text = text.replace("[]", f"[{argument.N}]", 1)
+    if argument.alias_info is None or not text.startswith("Tensor"):
+        return text
+    letter = min(argument.alias_info.before_set - {"*"}, default="a")
+    return text.replace("Tensor", f"Tensor({letter}{'!' * argument.alias_info.is_write})", 1)
+
+
+def _default(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(_default(item) for item in value)}]"
+    if value is None or isinstance(value, int | float):
+        return repr(value)
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", str(value)).replace("\n", "\\n") + '"'

@@ -1,0 +1,84 @@
+"""Ops that PyTorch would not leave in a joint or post-grad graph, traced into those it would."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch._C import DispatchKey
+from torch._library.custom_ops import _maybe_get_opdef
+from torch._ops import OpOverload
+from torch._subclasses.functional_tensor import FunctionalTensorMode, dispatch_functionalize
+from torch.fx import GraphModule
+from torch.fx.experimental.proxy_tensor import make_fx
+
+from . import _native
+from ._error import Error
+from ._names import Function
+from ._schemas import has_kernel
+
+aten = torch.ops.aten
+
+
+class Tracer:
+    def __init__(self, rules: _native.Rules, stage: str) -> None:
+        self._rules = rules
+        self._stage = stage
+        self._under_inductor = _under_inductor()
+
+    def body_of(self, op: object) -> Function | None:
+        """What to trace in place of a new call of `op`, or None if the call should stay."""
+        if self._stage == "pre_grad" or not isinstance(op, OpOverload) or not _gives_tensors(op):
+            return None
+        if op._schema.is_mutable or (op is aten.reshape.default and self._stage == "post_grad"):
+            return None
+        if has_kernel(op, DispatchKey.CompositeImplicitAutograd) or self._lacks_lowering(op):
+            return op
+        name = f"{op._schema.name}.{op._overloadname}"
+        if op.namespace != "aten" and self._rules.op_has_tag(name, "composite"):
+            return _implementation(op)
+        return None
+
+    def trace(self, function: Callable[..., Any], operands: Sequence[object]) -> GraphModule:
+        """A functional graph with no dead node. The mode of the fake operands is active."""
+        functional = dispatch_functionalize(function, FunctionalTensorMode())
+        traced = make_fx(lambda *values: functional(*values), self._decompositions())(*operands)
+        traced.graph.eliminate_dead_code()
+        if self._stage == "post_grad" and self._under_inductor:
+            # Inductor may change strides from here on, so it has made every view a reshape.
+            for node in traced.graph.find_nodes(op="call_function", target=aten.view.default):
+                node.target = aten.reshape.default
+        return traced
+
+    def _lacks_lowering(self, op: OpOverload) -> bool:
+        if op not in self._decompositions():
+            return False
+        from torch._inductor.lowering import lowerings
+
+        return op not in lowerings
+
+    def _decompositions(self) -> dict[Any, Function]:
+        if not self._under_inductor:
+            return {}
+        from torch._inductor.decomposition import select_decomp_table
+
+        return select_decomp_table()
+
+
+def _under_inductor() -> bool:
+    state = sys.modules.get("torch._inductor.virtualized")
+    return state is not None and not isinstance(state.V.fake_mode, state.NullHandler)
+
+
+def _gives_tensors(op: OpOverload) -> bool:
+    return any("Tensor" in str(result.type) for result in op._schema.returns)
+
+
+def _implementation(op: OpOverload) -> Function:
+    """The Python code of a custom op that a rule file tags as composite."""
+    if (definition := _maybe_get_opdef(op)) is not None:
+        return definition._init_fn
+    for key in (DispatchKey.CompositeExplicitAutograd, DispatchKey.CPU, DispatchKey.CUDA):
+        if has_kernel(op, key):
+            return lambda *args, **kwargs: op._op_dk(key, *args, **kwargs)
+    raise Error(f"{op} is tagged composite, but it has no implementation to trace")
