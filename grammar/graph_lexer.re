@@ -82,7 +82,7 @@ static bool looks_like_statement(const char *text) {
     Cursor marker = cursor;
     /*!re2c
     "#" | ["]{3} | keyword [ (:\n\x00] | path [([] | path " "* [-+*/%@&|^<>]{0,2} "="
-        | word (": \"" | " : " | ",") any* " = " { return true; }
+        | word (": \"" | " : " | ",") any* " = " | word ": " path " = " { return true; }
     * { return false; }
     */
 }
@@ -115,8 +115,10 @@ static bool enter_next_line(GraphLexer *lexer) {
             after_warning = find_between(parser->lines.source, line.start, line.end, "Warning: ");
             continue;
         }
-        if (!lexer->previous && *text != '#' && !parser->statement_lines++ && !outside)
+        if (!lexer->previous && *text != '#' && !parser->has_body) {
             parser->body_indent = line.indent;
+            parser->has_body = true;
+        }
         parser->at = line.start;
         return true;
     }

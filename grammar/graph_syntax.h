@@ -61,13 +61,13 @@ typedef struct GraphLine {
     const Phrase *beside;     // those within it and at its end
 } GraphLine;
 
-// Reads one function. Start with `(GraphParser){pool, lines, offset of the def}`.
+// Reads one function. Start with `(GraphParser){pool, lines, offset of the def, its indent + 1}`.
 typedef struct GraphParser {
     Pool *pool; // for phrases; it may be released between lines
     Lines lines;
     uint32_t at;
     uint32_t body_indent; // a line with less may be someone else's output
-    uint32_t statement_lines;
+    bool has_body;
 } GraphParser;
 
 // Fails at the first fault.

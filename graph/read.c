@@ -127,12 +127,12 @@ static const char *attribute_of(Pool *pool, const Listing *listing) {
 }
 
 static void read_listing(Reading *reading, Graph *graph, const Listing *listing, uint32_t depth) {
-    if (depth >= MAX_GRAPH_DEPTH)
-        report_fail(graph->pool.report,
-                    (Span){graph->source, listing->header.start, listing->header.end},
-                    "graphs nest deeper than the limit of %d", MAX_GRAPH_DEPTH - 1);
     read_function(reading, graph, listing);
     for (const Listing *nested = listing->first_child; nested; nested = nested->next) {
+        if (depth + 1 >= MAX_GRAPH_DEPTH)
+            report_fail(graph->pool.report,
+                        (Span){graph->source, nested->header.start, nested->header.end},
+                        "graphs nest deeper than the limit of %d", MAX_GRAPH_DEPTH);
         Graph *child = graph_add_child(graph, attribute_of(&reading->file_pool, nested));
         child->source = graph->source;
         read_listing(reading, child, nested, depth + 1);
