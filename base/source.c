@@ -136,23 +136,6 @@ static const char *skip_escape(const char *escape) {
     return at + (*at >= '0' && *at <= '~');
 }
 
-// Copies the start of a line. It has a byte order mark where files were joined, and no-break
-// spaces where it was copied from a web page.
-static const char *clean_indentation(const char *at, char **out) {
-    for (;;) {
-        if (*at == ' ' || *at == '\t') {
-            *(*out)++ = *at++;
-        } else if (*at == '\xC2' && at[1] == '\xA0') {
-            *(*out)++ = ' ';
-            at += 2;
-        } else if (*at == '\xEF' && starts_with(at, "\xEF\xBB\xBF")) {
-            at += 3;
-        } else {
-            return at;
-        }
-    }
-}
-
 // Copies the line ends at `at`. Text that was converted twice has several CRs before one LF.
 static const char *clean_line_ends(const char *at, char **out) {
     size_t returns = strspn(at, "\r");
@@ -160,24 +143,33 @@ static const char *clean_line_ends(const char *at, char **out) {
     size_t lines = has_feed ? 1 : returns;
     memset(*out, '\n', lines);
     *out += lines;
-    return clean_indentation(at + returns + has_feed, out);
+    return at + returns + has_feed;
 }
 
-// Cleans text in place, and returns its new size.
+// Cleans text in place, and returns its new size. A line starts with a byte order mark where files
+// were joined, and text that was copied from a web page has no-break spaces.
 static size_t clean(char *text) {
     char *out = text;
-    for (const char *at = clean_indentation(text, &out); *at;) {
-        size_t plain = strcspn(at, "\n\r\033\032");
+    for (const char *at = text; *at;) {
+        size_t plain = strcspn(at, "\r\033\032\xC2\xEF");
         if (out != at)
             memmove(out, at, plain);
         out += plain;
         at += plain;
-        if (*at == ESCAPE)
-            at = skip_escape(at);
-        else if (*at == END_OF_FILE_MARK)
-            at++;
-        else if (*at)
+        if (*at == '\r') {
             at = clean_line_ends(at, &out);
+        } else if (*at == ESCAPE) {
+            at = skip_escape(at);
+        } else if (*at == END_OF_FILE_MARK) {
+            at++;
+        } else if (starts_with(at, "\xEF\xBB\xBF") && (out == text || out[-1] == '\n')) {
+            at += 3;
+        } else if (starts_with(at, NO_BREAK_SPACE)) {
+            *out++ = ' ';
+            at += 2;
+        } else if (*at) {
+            *out++ = *at++;
+        }
     }
     *out = '\0';
     return (size_t)(out - text);

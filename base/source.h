@@ -6,6 +6,9 @@
 
 enum { MAX_SOURCE_SIZE = 512 << 20 };
 
+// A source has a plain space in its place.
+#define NO_BREAK_SPACE "\xC2\xA0"
+
 // Copies `data` into a source: UTF-8 with LF line ends, and with no byte order mark or terminal
 // colour codes. UTF-16, UTF-32 and Windows-1252 are converted. Fails on data that is too large or
 // is no text, saying what it seems to be.

@@ -12,10 +12,19 @@ re2c:define:YYMARKER = marker;
 re2c:yyfill:enable = 0;
 
 any = [^\x00\n];
-space = [ \t\f] | "\xC2\xA0";
-letter = [a-zA-Z_] | [\xC3-\xE1\xE3-\xEF] [\x80-\xBF]+ | "\xC2" [\xAA\xB5\xBA];
+space = [ \t\f];
+
+// Of the letters that Python allows beyond ASCII, the scripts in common use, as UTF-8.
+tail = [\x80-\xBF];
+latin = "\xC3" (tail \ [\x97\xB7]) | [\xC4-\xC9] tail;
+greek = "\xCE" [\x91-\xA1\xA3-\xBF] | "\xCF" [\x80-\x89];
+cyrillic = [\xD0\xD1] tail;
+kana = "\xE3" ("\x81" [\x81-\xBF] | "\x82" [\x80-\x96\xA1-\xBF] | "\x83" [\x80-\xBA\xBC]);
+han = "\xE4" [\xB8-\xBF] tail | [\xE5-\xE8] tail tail | "\xE9" [\x80-\xBE] tail;
+hangul = "\xEA" [\xB0-\xBF] tail | [\xEB\xEC] tail tail | "\xED" [\x80-\x9D] tail;
+letter = [a-zA-Z_] | latin | greek | cyrillic | kana | han | hangul;
+
 word = letter (letter | [0-9])*;
-path = word ("." word)*;
 digits = [0-9] ("_"? [0-9])*;
 exponent = [eE] [+-]? digits;
 real = (digits "." digits? | "." digits) exponent? | digits exponent;
@@ -59,8 +68,10 @@ bool is_python_import(const char *text, size_t size) {
     Cursor cursor = (Cursor)text;
     Cursor marker = cursor;
     /*!re2c
-    imported = path (" as " word)?;
-    ("from " path " ")? "import " imported ("," " "? imported)* { return WHOLE; }
+    plain = [a-zA-Z_] [a-zA-Z_0-9]*;
+    module = plain ("." plain)*;
+    imported = module (" as " plain)?;
+    ("from " module " ")? "import " imported ("," " "? imported)* { return WHOLE; }
     * { return false; }
     */
 }
@@ -81,8 +92,10 @@ static bool looks_like_statement(const char *text) {
     Cursor cursor = (Cursor)text;
     Cursor marker = cursor;
     /*!re2c
+    name = [a-zA-Z_\x80-\xFF] [a-zA-Z_0-9\x80-\xFF]*;
+    path = name ("." name)*;
     "#" | ["]{3} | keyword [ (:\n\x00] | path [([] | path " "* [-+*/%@&|^<>]{0,2} "="
-        | word (": \"" | " : " | ",") any* " = " | word ": " path " = " { return true; }
+        | name (": \"" | " : " | ",") any* " = " | name ": " path " = " { return true; }
     * { return false; }
     */
 }
@@ -260,7 +273,9 @@ static int scan(GraphLexer *lexer) {
     "<<" { return OPERATOR(SHIFT, SHIFT_LEFT); }
     ">>" { return OPERATOR(SHIFT, SHIFT_RIGHT); }
     "~" { return OPERATOR(TILDE, INVERT); }
-    "<" { return ends_operand(lexer->previous) ? OPERATOR(COMPARE, LESS) : TOKEN(scan_repr(lexer)); }
+    "<" {
+        return ends_operand(lexer->previous) ? OPERATOR(COMPARE, LESS) : TOKEN(scan_repr(lexer));
+    }
     "<=" { return OPERATOR(COMPARE, LESS_EQUAL); }
     ">" { return OPERATOR(COMPARE, GREATER); }
     ">=" { return OPERATOR(COMPARE, GREATER_EQUAL); }

@@ -142,14 +142,26 @@ expression(R) ::= primary(A). { R = A; }
 expression(R) ::= NOT(A) expression(B). { R = prefixed(lexer, PHRASE_UNARY, A, B); }
 expression(R) ::= TILDE(A) expression(B). { R = prefixed(lexer, PHRASE_UNARY, A, B); }
 expression(R) ::= SIGN(A) expression(B). [TILDE] { R = signed_operand(lexer, A, B); }
-expression(R) ::= expression(A) COMPARE(B) expression(C). { R = infix(lexer, PHRASE_BINARY, A, B, C); }
+expression(R) ::= expression(A) COMPARE(B) expression(C). {
+    R = infix(lexer, PHRASE_BINARY, A, B, C);
+}
 expression(R) ::= expression(A) BAR(B) expression(C). { R = infix(lexer, PHRASE_BINARY, A, B, C); }
-expression(R) ::= expression(A) CARET(B) expression(C). { R = infix(lexer, PHRASE_BINARY, A, B, C); }
-expression(R) ::= expression(A) AMPERSAND(B) expression(C). { R = infix(lexer, PHRASE_BINARY, A, B, C); }
-expression(R) ::= expression(A) SHIFT(B) expression(C). { R = infix(lexer, PHRASE_BINARY, A, B, C); }
+expression(R) ::= expression(A) CARET(B) expression(C). {
+    R = infix(lexer, PHRASE_BINARY, A, B, C);
+}
+expression(R) ::= expression(A) AMPERSAND(B) expression(C). {
+    R = infix(lexer, PHRASE_BINARY, A, B, C);
+}
+expression(R) ::= expression(A) SHIFT(B) expression(C). {
+    R = infix(lexer, PHRASE_BINARY, A, B, C);
+}
 expression(R) ::= expression(A) SIGN(B) expression(C). { R = infix(lexer, PHRASE_BINARY, A, B, C); }
-expression(R) ::= expression(A) STAR|SLASH|PRODUCT(B) expression(C). { R = infix(lexer, PHRASE_BINARY, A, B, C); }
-expression(R) ::= expression(A) POWER(B) expression(C). { R = infix(lexer, PHRASE_BINARY, A, B, C); }
+expression(R) ::= expression(A) STAR|SLASH|PRODUCT(B) expression(C). {
+    R = infix(lexer, PHRASE_BINARY, A, B, C);
+}
+expression(R) ::= expression(A) POWER(B) expression(C). {
+    R = infix(lexer, PHRASE_BINARY, A, B, C);
+}
 
 name(R) ::= NAME(A). { R = phrase_new(lexer, PHRASE_NAME, A); }
 
@@ -161,16 +173,30 @@ primary(R) ::= LITERAL(A). { R = phrase_new(lexer, PHRASE_LITERAL, A); }
 primary(R) ::= REPR(A). { R = phrase_new(lexer, PHRASE_REPR, A); }
 primary(R) ::= ELLIPSIS(A). { R = phrase_new(lexer, PHRASE_ELLIPSIS, A); }
 
-primary(R) ::= OPEN_PAREN(A) CLOSE_PAREN(B). { R = phrase_enclose(nothing(lexer), PHRASE_TUPLE, A, B); }
-primary(R) ::= OPEN_PAREN(A) items(B) COMMA CLOSE_PAREN(C). { R = phrase_enclose(B, PHRASE_TUPLE, A, C); }
+primary(R) ::= OPEN_PAREN(A) CLOSE_PAREN(B). {
+    R = phrase_enclose(nothing(lexer), PHRASE_TUPLE, A, B);
+}
+primary(R) ::= OPEN_PAREN(A) items(B) COMMA CLOSE_PAREN(C). {
+    R = phrase_enclose(B, PHRASE_TUPLE, A, C);
+}
 primary(R) ::= OPEN_PAREN(A) items(B) CLOSE_PAREN(C). {
     R = phrase_enclose(B, B->count == 1 ? PHRASE_GROUP : PHRASE_TUPLE, A, C);
 }
-primary(R) ::= OPEN_BRACKET(A) CLOSE_BRACKET(B). { R = phrase_enclose(nothing(lexer), PHRASE_LIST, A, B); }
-primary(R) ::= OPEN_BRACKET(A) items(B) maybe_comma CLOSE_BRACKET(C). { R = phrase_enclose(B, PHRASE_LIST, A, C); }
-primary(R) ::= OPEN_BRACE(A) CLOSE_BRACE(B). { R = phrase_enclose(nothing(lexer), PHRASE_DICT, A, B); }
-primary(R) ::= OPEN_BRACE(A) pairs(B) maybe_comma CLOSE_BRACE(C). { R = phrase_enclose(B, PHRASE_DICT, A, C); }
-primary(R) ::= OPEN_BRACE(A) items(B) maybe_comma CLOSE_BRACE(C). { R = phrase_enclose(B, PHRASE_SET, A, C); }
+primary(R) ::= OPEN_BRACKET(A) CLOSE_BRACKET(B). {
+    R = phrase_enclose(nothing(lexer), PHRASE_LIST, A, B);
+}
+primary(R) ::= OPEN_BRACKET(A) items(B) maybe_comma CLOSE_BRACKET(C). {
+    R = phrase_enclose(B, PHRASE_LIST, A, C);
+}
+primary(R) ::= OPEN_BRACE(A) CLOSE_BRACE(B). {
+    R = phrase_enclose(nothing(lexer), PHRASE_DICT, A, B);
+}
+primary(R) ::= OPEN_BRACE(A) pairs(B) maybe_comma CLOSE_BRACE(C). {
+    R = phrase_enclose(B, PHRASE_DICT, A, C);
+}
+primary(R) ::= OPEN_BRACE(A) items(B) maybe_comma CLOSE_BRACE(C). {
+    R = phrase_enclose(B, PHRASE_SET, A, C);
+}
 
 primary(R) ::= primary(A) DOT name(B). { R = phrase_over(lexer, PHRASE_ATTRIBUTE, A, B); }
 primary(R) ::= primary(A) OPEN_BRACKET index(B) CLOSE_BRACKET(C). {

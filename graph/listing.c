@@ -55,9 +55,17 @@ static void find_header(Listing *listing) {
     }
 }
 
+// print(exported_program) indents its class under a heading.
+static bool has_heading(const Listing *listing) {
+    uint32_t patience = REACH;
+    Line line = listing->header;
+    return line_before(&listing->lines, &patience, &line) && line.start < line.end &&
+           line.indent < listing->header.indent && listing->lines.source->text[line.end - 1] == ':';
+}
+
 static Listing *find_parent(const Listings *all, const Listing *listing) {
     const Source *source = listing->lines.source;
-    if (!listing->header_is_bare || !listing->header.indent)
+    if (!listing->header_is_bare || !listing->header.indent || has_heading(listing))
         return NULL;
     for (uint32_t back = 1; back <= all->count && back <= REACH; back++) {
         Listing *earlier = all->items[all->count - back];
@@ -157,7 +165,7 @@ static _Noreturn void fail_without_graph(Pool *pool, const Source *source) {
 const char *listing_class_name(Pool *pool, const Listing *listing) {
     const char *name = line_text(&listing->lines, listing->header) + strlen("class");
     name += strspn(name, " ");
-    return pool_string(pool, name, strcspn(name, "(:\n"));
+    return pool_string(pool, name, strcspn(name, "(: \t\n"));
 }
 
 // A log has "===== title =====" above each graph.

@@ -123,6 +123,8 @@ static Value evaluate_name(Reader *reader, const Phrase *phrase) {
     Text path = {.pool = reader->parser.pool};
     if (read_path(reader, phrase, &path))
         return path_value(reader, phrase, text_string(&path));
+    if (variable) // None, True or False
+        return path_value(reader, phrase, variable->name);
     Value operands[2];
     operands[0] = evaluate(reader, phrase->first, ROLE_OPERAND);
     operands[1] = value_text(VALUE_STRING, opaque_text(reader, phrase->last).text);

@@ -38,7 +38,8 @@ bool read_path(Reader *reader, const Phrase *phrase, Text *path) {
     if (variable->state == VARIABLE_FREED)
         FAIL_AT(reader, phrase, "'%s' is used after a line above has freed it", variable->name);
     bool is_set = variable->state == VARIABLE_SET;
-    if (is_set && variable->value.kind != VALUE_NAME)
+    if (is_set ? variable->value.kind != VALUE_NAME
+               : is_python_keyword(variable->name, variable->size))
         return false;
     text_put(path, is_set ? variable->value.text : variable->name);
     return true;
@@ -154,8 +155,8 @@ static bool reads_node(const Value *values, uint32_t count) {
 // In `a.f(x)` an unknown `a` is a module, unless it is more like a variable that was never set.
 static void admit_module(Reader *reader, const Phrase *phrase, const char *path, const Call *call) {
     Variable *root = root_of(reader, path);
-    if (root->size <= 2 || is_python_keyword(root->name, root->size) ||
-        !reads_node(call->arguments, call->count) || suggest_variable(reader, root->name).best)
+    if (root->size <= 2 || !reads_node(call->arguments, call->count) ||
+        suggest_variable(reader, root->name).best)
         fail_as_undefined(reader, phrase, path);
     root->state = VARIABLE_GLOBAL;
 }

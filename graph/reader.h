@@ -96,7 +96,7 @@ void apply_directives(Reader *reader);
 
 // ---- read_names.c: what is not a variable ----
 
-// Writes the dotted name that the phrase spells. False if it is none, or starts with a variable.
+// Writes the dotted name that the phrase spells. False if it is none, or starts with a value.
 bool read_path(Reader *reader, const Phrase *phrase, Text *path);
 // The constant or the attribute that a path stands for.
 Value path_value(Reader *reader, const Phrase *phrase, const char *path);

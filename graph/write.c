@@ -1,6 +1,7 @@
 // A graph's class, with the graphs nested in it. Functions are written by graph/writer.h.
 #include "graph/write.h"
 
+#include "base/source.h"
 #include "graph/writer.h"
 
 typedef struct Writing {
@@ -66,6 +67,13 @@ static void write_lines(const Writer *writer, const Strings *lines) {
     }
 }
 
+static bool fits_in_comment(const char *name) {
+    const char *at = name;
+    while ((unsigned char)*at > ' ' || (*at == ' ' && at[1]))
+        at++;
+    return at > name && !*at;
+}
+
 static void write_header(const Writer *writer) {
     const Graph *graph = writer->graph;
     const char *name = writer->indent ? graph->name : writer->framing->class_name;
@@ -74,11 +82,8 @@ static void write_header(const Writer *writer) {
     start_line(writer);
     text_format(writer->out, "class %s%s(torch.nn.Module):", word,
                 is_python_keyword(word, strlen(word)) ? "_" : "");
-    if (writer->indent && *name && !is_identifier(name, strlen(name))) {
-        text_put(writer->out, ATTRIBUTE_REMARK);
-        for (const char *at = name; *at; at++)
-            text_char(writer->out, (char)((unsigned char)*at < ' ' ? '_' : *at));
-    }
+    if (writer->indent && fits_in_comment(name) && !is_identifier(name, strlen(name)))
+        text_format(writer->out, ATTRIBUTE_REMARK "%s", name);
     end_line(writer, NULL);
 }
 
@@ -104,9 +109,29 @@ static void write_graph(Writing *writing, const Graph *graph, uint32_t indent) {
     }
 }
 
+// They can only be in strings, and a reader would take them for plain spaces.
+static void escape_no_break_spaces(Writing *writing, size_t start) {
+    Text *out = writing->out;
+    const char *first = strstr(text_string(out) + start, NO_BREAK_SPACE);
+    if (!first)
+        return;
+    const char *rest = pool_strdup(&writing->pool, first);
+    out->size = (size_t)(first - out->data);
+    for (; *rest; rest++) {
+        if (starts_with(rest, NO_BREAK_SPACE)) {
+            text_put(out, "\\xa0");
+            rest++;
+        } else {
+            text_char(out, *rest);
+        }
+    }
+}
+
 static void write_outermost(void *argument) {
     Writing *writing = argument;
+    size_t start = writing->out->size;
     write_graph(writing, writing->graph, 0);
+    escape_no_break_spaces(writing, start);
 }
 
 void graph_write(Text *out, const Graph *graph) {

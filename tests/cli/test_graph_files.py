@@ -74,14 +74,14 @@ VARIANTS = {
     "tabs": CLEAN.replace("    ", "\t"),
     "tabs_and_spaces": CLEAN.replace(" " * 8, "\t"),
     "two_spaces": CLEAN.replace("    ", "  "),
-    "no_break_spaces": CLEAN.replace("    ", "\xa0" * 4),
+    "no_break_spaces": CLEAN.replace(" ", "\xa0"),
     "trailing_spaces": CLEAN.replace("\n", " \t\n"),
     "no_last_newline": CLEAN.rstrip(),
     "double_spaced": CLEAN.replace("\n", "\n\n"),
     "colours": re.sub(r"f32|#.*", "\x1b[31m\\g<0>\x1b[0m", CLEAN),
     "indented": textwrap.indent(CLEAN, " " * 6),
     "indented_but_for_the_first_line": textwrap.indent(CLEAN, " " * 6).lstrip(),
-    "fenced": f"The class below fails:\n\n```python\n{CLEAN}```\n\nif you could return it, thanks\n",
+    "fenced": f"This class fails:\n\n```python\n{CLEAN}```\n\nif you could return it, thanks\n",
     "quoted": prefixed("> "),
     "numbered": prefixed("    {}\t"),
     "glog": prefixed(GLOG),
@@ -140,6 +140,12 @@ def test_a_graph_that_stops_short_does_not_run_into_the_next(opt):
     log = "".join(LINES[:8]) + "TRACED GRAPH\n" + CLEAN
     assert "cut off" in opt(log, "--graph", "1", status=1)
     assert opt(log, "--graph", "2") == CLEAN
+
+
+def test_an_exported_program_is_not_nested_in_the_graph_before_it(opt):
+    printed = f"ExportedProgram:\n{textwrap.indent(CLEAN, ' ' * 4)}\nGraph signature:\n"
+    assert opt(CLEAN + printed, "--graph", "1") == CLEAN
+    assert opt(CLEAN + printed, "--graph", "2") == CLEAN
 
 
 OTHER_KINDS = {

@@ -55,7 +55,7 @@ POOL_TEST(keeps_what_fx_prints) {
         "    a = k.fused();  a = None  # what\n"
         "    n += 1;  m = n;  n = None\n"
         "    b = _operator_abs(x);  x = None\n"
-        "    return {'b': b, 'all': (m, _rest)}\n",
+        "    return {'\\xa0': b, 'all': (m, _rest)}\n",
 
         "def forward(\n"
         "    self,\n"

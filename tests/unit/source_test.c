@@ -16,7 +16,7 @@ POOL_TEST(cleans_text) {
         SAMPLE("a\r\nb\rc\r\r\nd\r\re", "a\nb\nc\nd\n\ne"),
         SAMPLE("\xEF\xBB\xBFx\n\xEF\xBB\xBFy\x1A", "x\ny"),
         SAMPLE("\033[1;31mx\033[0m\033(B \033]8;;link\033\\y\033]0;title\az\033", "x yz"),
-        SAMPLE(" \xC2\xA0x '\xC2\xA0'", "  x '\xC2\xA0'"),
+        SAMPLE(" \xC2\xA0x\xC2\xA0\xC2\xB5", "  x \xC2\xB5"),
         SAMPLE("# caf\xE9 \x80 \xC3\xA9", "# caf\xC3\xA9 \xE2\x82\xAC \xC3\xA9"),
         SAMPLE("\xFF\xFEx\0\r\0\n\0\x3D\xD8\0\xDE", "x\n\xF0\x9F\x98\x80"),
         SAMPLE("\xFE\xFF\0x\xD8\x3D\0y\0", "x\xEF\xBF\xBDy"),
