@@ -59,11 +59,13 @@ static void read_members(Reader *reader, const Listing *listing) {
     Line line = listing->header;
     while (lines_after(&listing->lines, line.end, &line) && line.end < listing->def.start) {
         const char *text = line_text(&listing->lines, line);
+        bool is_member = members->count ? line.indent >= listing->def.indent
+                                        : line.indent == listing->def.indent;
         if (starts_with(text, DIRECTIVE))
             read_comment(reader, (Span){reader->source, line.start, line.end});
         else if (line.start == line.end && members->count)
             keep_line(reader, members, 0, line);
-        else if (line.start < line.end && line.indent >= listing->def.indent &&
+        else if (line.start < line.end && is_member &&
                  !starts_with(text, "torch.fx._symbolic_trace.wrap("))
             keep_line(reader, members, line.indent - listing->def.indent, line);
     }

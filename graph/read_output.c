@@ -27,12 +27,15 @@ static Value evaluate_shuffled(Reader *reader, const Phrase *call) {
 // FX may give each output a line, with a comment that describes it.
 static void read_output_remarks(Reader *reader, const Phrase *outputs) {
     bool is_list = outputs->kind == PHRASE_TUPLE || outputs->kind == PHRASE_LIST;
-    if (!is_list || !reader->line.beside || reader->line.beside->start > outputs->end)
+    if (!is_list || !reader->line.beside)
         return;
+    Strings remarks = {0};
     for (const Phrase *output = outputs->first; output; output = output->next) {
         const char *remark =
             take_remark(reader, output->start, output->next ? output->next->start : outputs->end);
-        VEC_PUSH(&reader->graph->pool, reader->framing->output_remarks, remark);
+        VEC_PUSH(&reader->graph->pool, remarks, remark);
+        if (remark || reader->framing->output_remarks.count)
+            reader->framing->output_remarks = remarks;
     }
 }
 

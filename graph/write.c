@@ -33,9 +33,9 @@ static void choose_style(Writer *writer) {
     writer->style = fits || framing->style == INPUTS_BOXED ? framing->style : INPUTS_PLAIN;
     writer->unflattens = fits && framing->unflattens;
     need_global(writer, "self", true);
+    need_global(writer, "args_iter", true); // a reader would take it for the boxed style
     if (writer->style != INPUTS_PLAIN || writer->unflattens) {
-        static const char *const words[] = {"pytree",    "fx_pytree", "args_iter",
-                                            "args_list", "iter",      "next"};
+        static const char *const words[] = {"pytree", "fx_pytree", "args_list", "iter", "next"};
         for (size_t i = 0; i < COUNT_OF(words); i++)
             need_global(writer, words[i], true);
     }
