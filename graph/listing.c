@@ -203,14 +203,26 @@ static _Noreturn void fail_with_list(Pool *pool, const Listings *graphs, uint32_
     report_leave(pool->report);
 }
 
+// Beside graphs with classes, an indented function with none is the model's own code, which a log
+// or a traceback quotes. One space may belong to the prefix.
+static Listings outermost_graphs(Pool *pool, const Listings *all) {
+    bool has_class = false;
+    for (uint32_t i = 0; i < all->count; i++)
+        has_class |= all->items[i]->header.end != 0;
+    Listings graphs = {0};
+    for (uint32_t i = 0; i < all->count; i++) {
+        Listing *listing = all->items[i];
+        if (!listing->parent && (!has_class || listing->header.end || listing->def.indent <= 1))
+            VEC_PUSH(pool, graphs, listing);
+    }
+    return graphs;
+}
+
 const Listing *listing_choose(Pool *pool, const Source *source, uint32_t choice) {
     Listings all = find_graphs(pool, source, false);
     if (!all.count && !strstr(source->text, "\nrule "))
         all = find_graphs(pool, source, true);
-    Listings graphs = {0};
-    for (uint32_t i = 0; i < all.count; i++)
-        if (!all.items[i]->parent)
-            VEC_PUSH(pool, graphs, all.items[i]);
+    Listings graphs = outermost_graphs(pool, &all);
     if (!graphs.count)
         fail_without_graph(pool, source);
     if (choice > graphs.count || (!choice && graphs.count > 1))

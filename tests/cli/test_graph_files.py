@@ -89,6 +89,7 @@ VARIANTS = {
     "rank_and_glog": prefixed("[rank0]:" + GLOG),
     "clock_on_each_line": prefixed("2026-12-25T03:55:{0}.{0}Z (Worker pid=7) "),
     "prefix_on_first_line": "INFO:root:graph: " + CLEAN,
+    "after_quoted_source": f"{GLOG}    def forward(self, x):\n{GLOG}        if x:\n{CLEAN}",
     "chatter": interleaved(CLEAN, CHATTER),
     "chatter_in_a_log": interleaved(prefixed("[rank0]:" + GLOG), CHATTER),
     "chatter_of_the_same_rank": interleaved(prefixed("[rank0]: "), ["[rank0]: step 3 done\n"]),
