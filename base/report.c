@@ -56,6 +56,14 @@ static void write_excerpt(char *out, Span span, uint32_t line_start) {
     (void)snprintf(out, (size_t)indent + 8, "%s\n%*s^\n", cut ? "..." : "", indent, "");
 }
 
+// A fault in a named pattern is met again at each use.
+static bool is_repeated(const Report *report, const char *rendered) {
+    for (const Diagnostic *earlier = report->first; earlier; earlier = earlier->next)
+        if (strcmp(earlier->rendered, rendered) == 0)
+            return true;
+    return false;
+}
+
 static void append(Report *report, Diagnostic *diagnostic) {
     if (report->last)
         report->last->next = diagnostic;
@@ -99,13 +107,16 @@ static void record(Report *report, Severity severity, Span span, const char *mes
                          .file = memcpy(strings, file, file_size),
                          .message = memcpy(strings + file_size, message, message_size),
                          .rendered = rendered};
-    append(report, made);
+    if (span.source && is_repeated(report, rendered))
+        system_free(made);
+    else
+        append(report, made);
 }
 
-static void record_formatted(Report *report, Severity severity, Span span, const char *format,
-                             va_list arguments) {
+void report_add_list(Report *report, Severity severity, Span span, const char *format,
+                     va_list arguments) {
     char message[MAX_MESSAGE];
-    // NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): both callers start the list
+    // NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): callers start the list
     if (vsnprintf(message, sizeof message, format, arguments) >= MAX_MESSAGE) {
         size_t end = MAX_MESSAGE - 4;
         while (end > 0 && continues_character(message[end]))
@@ -118,14 +129,14 @@ static void record_formatted(Report *report, Severity severity, Span span, const
 void report_add(Report *report, Severity severity, Span span, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    record_formatted(report, severity, span, format, arguments);
+    report_add_list(report, severity, span, format, arguments);
     va_end(arguments);
 }
 
 void report_fail(Report *report, Span span, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    record_formatted(report, SEVERITY_ERROR, span, format, arguments);
+    report_add_list(report, SEVERITY_ERROR, span, format, arguments);
     va_end(arguments);
     report_leave(report);
 }

@@ -8,6 +8,7 @@
 #define RW_BASE_REPORT_H
 
 #include <setjmp.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -50,6 +51,7 @@ typedef struct Report {
     Diagnostic *first, *last;
     uint32_t errors, warnings;
     bool out_of_memory; // also counted in `errors`; it has no Diagnostic
+    bool stopped;       // the host asked to stop, so no one should carry on after the failure
     jmp_buf *trap;
 } Report;
 
@@ -61,6 +63,8 @@ bool report_guard(Report *report, void (*body)(void *), void *argument);
 // Records a diagnostic and returns.
 void report_add(Report *report, Severity severity, Span span, const char *format, ...)
     PRINTF_LIKE(4);
+void report_add_list(Report *report, Severity severity, Span span, const char *format,
+                     va_list arguments);
 
 _Noreturn void report_fail(Report *report, Span span, const char *format, ...) PRINTF_LIKE(3);
 _Noreturn void report_out_of_memory(Report *report);

@@ -151,6 +151,11 @@ static inline NodeId graph_last(const Graph *graph) {
     return graph->nodes.items[0].previous;
 }
 
+// How many nodes an array that is kept by node should have room for, so that it seldom moves.
+static inline size_t graph_room(const Graph *graph) {
+    return (size_t)graph->nodes.count + graph->nodes.count / 4 + 16;
+}
+
 // NULL when no one has asked or said.
 static inline const Type *graph_type(const Graph *graph, NodeId node) {
     return graph->types.all.items[graph->nodes.items[node].type];

@@ -1,0 +1,166 @@
+// The clauses of `op` blocks, and spellings.
+#include "dsl/compile.h"
+
+// In the order of ClauseKind.
+static const char clause_words[][WORD_SIZE] = {"returns", "tags",    "writes", "aliases",
+                                               "saves",   "matches", "emits"};
+
+// In the order of Tag's bits.
+static const char tag_names[][20] = {
+    "commutative",       "wraps_numbers",   "random",       "collective",
+    "stateful",          "opaque",          "higher_order", "functionalizes_v1",
+    "functionalizes_v2", "updates_input",   "reshapes",     "reads_strides",
+    "reads_storage",     "reads_type_only", "detaches",     "uninitialized",
+    "autocasts",         "assertion",       "mode",         "grad_on",
+    "grad_off",          "autocast_on",     "autocast_off", "restores",
+    "adds_dim",          "slices"};
+
+static uint32_t tag_named(const char *name) {
+    for (uint32_t i = 0; i < COUNT_OF(tag_names); i++)
+        if (same_text(tag_names[i], name))
+            return 1U << i;
+    return 0;
+}
+
+bool clause_gives_tag(const Clause *clause, const char *tag) {
+    for (uint32_t i = 0; clause->kind == CLAUSE_TAGS && i < clause->count; i++)
+        if (same_text(clause->words[i], tag))
+            return true;
+    return false;
+}
+
+bool op_may_have_tag(const Op *op, const char *tag) {
+    for (uint32_t i = 0; i < op->clauses.count; i++)
+        if (clause_gives_tag(&op->clauses.items[i], tag))
+            return true;
+    return false;
+}
+
+static const char *word_of(Pool *pool, const Syntax *item) {
+    if (item->kind != SYNTAX_NAME)
+        report_fail(pool->report, syntax_place(item), "expected a name");
+    return item->text;
+}
+
+// A tag that the engine does not know is allowed, so a slip in one that it does must be heard of.
+static void add_tag(Compiler *compiler, Clause *clause, const Syntax *item) {
+    const char *word = word_of(compiler->pool, item);
+    uint32_t tag = tag_named(word);
+    clause->words[clause->count++] = word;
+    clause->tags |= tag;
+    if (tag || !compiler->globals)
+        return;
+    Suggestion suggestion = {.wrong = word};
+    for (size_t i = 0; i < COUNT_OF(tag_names); i++)
+        suggestion_offer(&suggestion, tag_names[i]);
+    if (suggestion.best && suggestion.distance <= 2)
+        report_add(compiler->pool->report, SEVERITY_WARNING, syntax_place(item),
+                   "the tag '%s' means nothing to the engine%s", word,
+                   suggestion_text(compiler->pool, &suggestion));
+}
+
+static void add_parameter(Scope *scope, const Signature *signature, Clause *clause,
+                          const Syntax *item) {
+    const char *word = word_of(scope->compiler->pool, item);
+    bool saves = clause->kind == CLAUSE_SAVES;
+    int index = signature_find(signature, word);
+    if (index >= 0) {
+        clause->parameters[clause->count++] = (uint32_t)index;
+    } else if (saves && same_text(word, "result")) {
+        clause->parameters[clause->count++] = signature->count;
+    } else if (saves && same_text(word, "inputs")) {
+        for (uint32_t i = 0; i < signature->count; i++)
+            clause->parameters[clause->count++] = i;
+    } else if (!same_text(word, "nothing")) {
+        scope_miss(scope, item);
+    }
+}
+
+static void bind_parameters(Scope *scope, const Signature *signature) {
+    for (uint32_t i = 0; i < signature->count; i++)
+        scope_add_slot(scope, signature->parameters[i].name, NULL);
+}
+
+// False if the clause mentions a name that the op lacks; without `tolerant`, that is an error.
+static bool read_clause(OpTable *ops, const Table *globals, const Syntax *syntax, const Op *op,
+                        bool tolerant, Clause *clause) {
+    Pool *pool = ops->pool;
+    Compiler compiler = {
+        .pool = pool, .ops = ops, .globals = globals, .op = op, .tolerant = tolerant};
+    Scope scope = {.compiler = &compiler};
+    bind_parameters(&scope, &op->signature);
+    size_t count = syntax_count(syntax);
+    size_t most = count * (op->signature.count + 1);
+    *clause = (Clause){
+        .kind = word_index(pool, syntax, clause_words, COUNT_OF(clause_words), "clause of an op")};
+    if (clause->kind == CLAUSE_TAGS)
+        clause->words = POOL_ARRAY(pool, const char *, count);
+    else if (clause->kind == CLAUSE_RETURNS || clause->kind >= CLAUSE_MATCHES)
+        clause->items = POOL_ARRAY(pool, const Expr *, count);
+    else
+        clause->parameters = POOL_ARRAY(pool, uint32_t, most);
+
+    FOR_EACH_CHILD (syntax, child) {
+        const Syntax *item = child;
+        if (!item->next && item->kind == SYNTAX_IF && item->first->next == item->last) {
+            clause->condition = compile_expr(&scope, item->last);
+            item = item->first;
+        }
+        if (clause->words)
+            add_tag(&compiler, clause, item);
+        else if (clause->items)
+            clause->items[clause->count++] = compile_expr(&scope, item);
+        else
+            add_parameter(&scope, &op->signature, clause, item);
+    }
+    clause->slot_count = compiler.slot_count;
+    return !compiler.missed;
+}
+
+static void add_clause(Pool *pool, Op *op, const Clause *clause) {
+    VEC_PUSH(pool, op->clauses, *clause);
+    op->possible_tags |= clause->tags;
+    for (uint32_t i = 0; (clause->tags & TAG_SLICES) && i < op->signature.count; i++) {
+        Parameter *parameter = &op->signature.parameters[i];
+        if (same_text(parameter->name, "start"))
+            parameter->role = ROLE_START;
+        else if (same_text(parameter->name, "end"))
+            parameter->role = ROLE_END;
+    }
+}
+
+void clauses_add(OpTable *ops, const Table *globals, const Syntax *declaration, Family *family,
+                 const Op *only) {
+    for (const Syntax *syntax = declaration->first->next->next; syntax; syntax = syntax->next) {
+        Clause clause;
+        bool taken = false;
+        for (uint32_t i = 0; i < family->overloads.count; i++) {
+            Op *op = family->overloads.items[i];
+            if ((!only || op == only) && read_clause(ops, globals, syntax, op, !only, &clause)) {
+                add_clause(ops->pool, op, &clause);
+                taken = true;
+            }
+        }
+        if (!taken) // read it once more, for the error
+            read_clause(ops, globals, syntax, family->overloads.items[0], false, &clause);
+    }
+}
+
+Spelling spelling_read(OpTable *ops, const Table *globals, const Syntax *declaration) {
+    const Syntax *meaning = declaration->last;
+    if (strchr(declaration->text, '*'))
+        return (Spelling){.prefix = meaning->text};
+    Compiler compiler = {.pool = ops->pool, .ops = ops, .globals = globals};
+    Scope scope = {.compiler = &compiler};
+    Signature *signature = NULL;
+    if (declaration->first->kind == SYNTAX_LIST) {
+        signature = POOL_NEW(ops->pool, Signature);
+        signature_read(ops, declaration->first, signature);
+        bind_parameters(&scope, signature);
+    }
+    const Expr *expr = compile_expr(&scope, meaning);
+    if (!signature && (expr->kind != EXPR_CONSTANT || expr->constant.kind != VALUE_OP))
+        report_fail(ops->pool->report, syntax_place(meaning),
+                    "a spelling without parameters stands for an op, such as aten.add");
+    return (Spelling){.signature = signature, .meaning = expr, .slot_count = compiler.slot_count};
+}

@@ -1,0 +1,157 @@
+// What the parts of the rule compiler share. All faults leave through report_fail.
+#ifndef RW_DSL_COMPILE_H
+#define RW_DSL_COMPILE_H
+
+#include "dsl/eval.h"
+#include "dsl/pattern.h"
+
+typedef struct Scope Scope;
+
+typedef VEC(const OpRef *) OpRefVec;
+typedef VEC(Root) RootVec;
+
+typedef enum NameKind {
+    NAME_SLOT,
+    NAME_VALUE, // a `let` after `match`, or in a def
+    // A `let` before `match`, or an argument of a named pattern. It becomes a pattern when a
+    // pattern first uses it; if none does, it is an expression.
+    NAME_DEFERRED,
+} NameKind;
+
+typedef struct Name {
+    const char *name;
+    NameKind kind;
+    const Syntax *syntax; // where it is bound; for a deferred name, its meaning
+    Scope *scope;         // the scope of that meaning
+    Scope *home;          // the scope that holds the name
+    uint32_t slot;
+    uint32_t mentions;
+    const Expr *expr;
+    Root root;    // its pattern, once it has one
+    bool matched; // a pattern uses it
+    OpRefVec ops; // of an op variable
+    struct Name *next;
+} Name;
+
+// Statements whose expressions wait until every variable of the rule is known.
+typedef struct PendingGuards {
+    Scope *scope;
+    const Syntax *first; // LETs and WHEREs, or bare conditions
+    ExprVec *guards;
+} PendingGuards;
+
+// The compiler of one rule, def, clause or spelling: of one frame.
+typedef struct Compiler {
+    Pool *pool;
+    OpTable *ops;
+    const Table *globals; // NULL in the shipped op files, which see their own defs
+    Table *items;         // the first call pattern of each shape
+    const Op *op;         // whose clause this is
+    uint32_t slot_count;
+    uint32_t depth;    // of the compiler's own recursion
+    uint32_t patterns; // made so far
+    bool tolerant;     // an unknown name only sets `missed`
+    bool missed;
+    bool alone; // a named pattern is being checked without a call: its parameters may be anything
+    VEC(PendingGuards) pending;
+} Compiler;
+
+struct Scope {
+    Compiler *compiler;
+    Scope *outer;
+    Scope *owner; // where new pattern variables go; NULL for this scope
+    Name *names;
+    bool per_item;          // a comprehension's own scope: `:=` names a part of one item
+    IdVec *locals;          // of the comprehension that it is inside, or NULL
+    const Global *inlining; // the named pattern whose body this is
+    Scope *caller;
+};
+
+enum { MAX_COMPILE_DEPTH = 400, MAX_PATTERN_SIZE = 100000, MAX_SLOTS = 10000 };
+
+#define CANNOT_COMPUTE "a pattern cannot compute; bind a variable here, and test it in `where`"
+
+// dsl/scope.c
+_Noreturn void scope_fail(const Scope *scope, const Syntax *at, const char *format, ...)
+    PRINTF_LIKE(3);
+Scope *scope_nested(Scope *outer);
+Name *scope_find(const Scope *scope, const char *name);
+Name *scope_add(Scope *scope, const char *name, NameKind kind, const Syntax *syntax);
+Name *scope_add_slot(Scope *scope, const char *name, const Syntax *syntax);
+uint32_t scope_new_slot(Scope *scope, const Syntax *at);
+Global *scope_global(const Scope *scope, const char *name);
+// Reports a name that stands for nothing.
+void scope_miss(Scope *scope, const Syntax *name);
+void scope_check_depth(const Scope *scope, const Syntax *at, uint32_t depth);
+// The value of `True`, `inf`, `torch.float16`, `aten.add` or a param; else UNSET.
+Value scope_constant(Scope *scope, const Syntax *syntax);
+uint32_t kinds_named(Pool *pool, const Syntax *name);
+
+// dsl/globals.c
+// Checks a global if that has not been done. `from` is where it is used.
+void global_prepare(const Compiler *outer, Global *global, const Syntax *from);
+// One argument for each parameter; NULL where the call leaves the default.
+const Syntax **arrange_arguments(const Scope *scope, const Syntax *call,
+                                 const Signature *signature);
+
+// dsl/compile_expr.c
+const Expr *compile_expr(Scope *scope, const Syntax *syntax);
+Expr *expr_new(Scope *scope, ExprKind kind, const Syntax *syntax, uint32_t count);
+const Expr *expr_finish(Scope *scope, Expr *expr);
+const Expr *expr_constant(Scope *scope, const Syntax *syntax, Value value);
+void compile_let(Scope *scope, const Syntax *let);
+Value compile_constant(Scope *scope, const Syntax *syntax);
+
+// dsl/compile_call.c
+const Expr *compile_call(Scope *scope, const Syntax *call);
+const Expr *compile_item(Scope *scope, const Syntax *item); // it may be starred
+// Whether the call's arguments fit the op by number and name. `places`, if not NULL, gets each
+// argument's parameter, or -1.
+bool call_fits(const Syntax *call, const Op *op, int *places);
+_Noreturn void fail_call(const Scope *scope, const Syntax *call, const OpRef *ref);
+
+// dsl/pattern.c
+Pattern *pattern_new(Scope *scope, PatternKind kind, const Syntax *syntax, const Pattern *inner);
+const Pattern *pattern_finish(Scope *scope, Pattern *pattern);
+const Pattern *pattern_wrap(Scope *scope, PatternKind kind, const Syntax *syntax,
+                            const Pattern *inner, uint32_t slot);
+const Pattern *pattern_constant(Scope *scope, const Syntax *syntax, Value value);
+const Pattern *pattern_either(Scope *scope, const Syntax *syntax, const Pattern *first,
+                              const Pattern *second, uint32_t slot);
+const Pattern *pattern_guarded(Scope *scope, const Pattern *inner, const ExprVec *guards);
+
+// dsl/compile_pattern.c
+const Pattern *compile_pattern(Scope *scope, const Syntax *syntax);
+const Pattern *pattern_result(Scope *scope, const Syntax *syntax, const Pattern *of,
+                              const Pattern *index, uint32_t arity);
+Name *pattern_variable(Scope *scope, const Syntax *syntax);
+Root pattern_of_name(Name *name, const Syntax *use);
+// Computes a deferred name now, if it is a constant.
+void name_fold(Name *name);
+
+// dsl/compile_op_pattern.c
+const Pattern *compile_op_pattern(Scope *scope, const Syntax *call);
+const Pattern *compile_operator_pattern(Scope *scope, const Syntax *syntax);
+
+// dsl/compile_roots.c
+// The roots of `a, b`, of a named pattern, or of alternatives of those.
+void compile_roots(Scope *scope, const Syntax *syntax, RootVec *roots);
+// The roots of a named pattern's call; with `as_roots`, a list in its `match` is several.
+void inline_pattern(Scope *scope, const Syntax *call, Global *global, bool as_roots,
+                    RootVec *roots);
+void compile_pattern_body(Scope *body, const Global *global, bool as_roots, RootVec *roots);
+Global *named_pattern_of(const Scope *scope, const Syntax *syntax); // or NULL
+// The `p` of `shared(p)` or `optional(p)`; NULL if the syntax is no call of that word.
+const Syntax *modifier_argument(const Scope *scope, const Syntax *call, const char *word);
+// Adds the `let`s before `match` to the scope, and returns the `match`.
+const Syntax *compile_prelude(Scope **scope, const Syntax *declaration);
+// Compiles the `let`s and `where`s after `match`, and returns the scope after them.
+Scope *compile_guards(Scope *outer, const Syntax *first, ExprVec *guards);
+const ExprVec *defer_guards(Scope *scope, const Syntax *first);
+void compile_pending(Compiler *compiler);
+
+// dsl/compile_rule.c
+Rule *compile_rule(const Compiler *outer, const Syntax *syntax);
+void check_named_pattern(const Compiler *outer, Global *global);
+
+#endif

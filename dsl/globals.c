@@ -1,0 +1,114 @@
+// Params, externs and defs: each is checked when it is first used, and at most once.
+#include "dsl/compile.h"
+
+typedef struct Preparation {
+    Compiler compiler;
+    Global *global;
+} Preparation;
+
+static void prepare_param(Scope *scope, Global *global) {
+    Pool *pool = scope->compiler->pool;
+    const Syntax *syntax = global->syntax;
+    parameter_read_type(pool, syntax->first, &global->result);
+    if (global->value.kind == VALUE_UNSET && syntax->last->kind == SYNTAX_EMPTY)
+        scope_fail(scope, syntax, "the param '%s' has no default, and was not set", global->name);
+    if (global->value.kind == VALUE_UNSET)
+        global->value = compile_constant(scope, syntax->last);
+    if (!parameter_accepts(NULL, &global->result, global->value)) {
+        Text value = {.pool = pool};
+        describe_value(&value, NULL, global->value);
+        scope_fail(scope, syntax, "the param '%s' is of type %s, and cannot be %s", global->name,
+                   global->result.type, text_string(&value));
+    }
+    if (global->result.kind == PARAMETER_REAL && global->value.kind == VALUE_INT)
+        global->value = value_real((double)global->value.integer);
+}
+
+static void prepare_def(Scope *scope, Global *global) {
+    for (uint32_t i = 0; i < global->signature.count; i++)
+        scope_add_slot(scope, global->signature.parameters[i].name, global->syntax);
+    const Syntax *statement = global->syntax->first->next;
+    for (; statement->next; statement = statement->next)
+        compile_let(scope, statement);
+    global->body = compile_expr(scope, statement);
+    global->slot_count = scope->compiler->slot_count;
+}
+
+static void prepare(void *argument) {
+    Preparation *preparation = argument;
+    Global *global = preparation->global;
+    const Syntax *syntax = global->syntax;
+    Compiler *compiler = &preparation->compiler;
+    Scope scope = {.compiler = compiler};
+    scope_check_depth(&scope, syntax, compiler->depth);
+    if (syntax->kind == SYNTAX_PARAM) {
+        prepare_param(&scope, global);
+        return;
+    }
+    const Signature *signature = &global->signature;
+    signature_read(compiler->ops, syntax->first, &global->signature);
+    if (signature->variadic ||
+        (signature->positional && signature->parameters[signature->positional - 1].takes_rest))
+        scope_fail(&scope, syntax, "'%s' must name each of its parameters", global->name);
+    if (syntax->kind == SYNTAX_EXTERN)
+        parameter_read_type(compiler->pool, syntax->last, &global->result);
+    else if (syntax->kind == SYNTAX_DEF)
+        prepare_def(&scope, global);
+}
+
+void global_prepare(const Compiler *outer, Global *global, const Syntax *from) {
+    Report *report = outer->pool->report;
+    if (global->state == GLOBAL_BUSY)
+        report_fail(report, syntax_place(from), "'%s' uses itself; there is no recursion",
+                    global->name);
+    if (global->state == GLOBAL_FRESH) {
+        // A guard is a large stack frame, so it counts as several levels.
+        Preparation preparation = {{.pool = outer->pool,
+                                    .ops = outer->ops,
+                                    .globals = outer->globals,
+                                    .depth = outer->depth + 4},
+                                   global};
+        global->state = GLOBAL_BUSY;
+        global->state = report_guard(report, prepare, &preparation) ? GLOBAL_READY : GLOBAL_BROKEN;
+    }
+    if (global->state == GLOBAL_BROKEN) {
+        report->errors++; // its fault was described when it was found
+        report_leave(report);
+    }
+}
+
+static uint32_t keyword_place(const Scope *scope, const Syntax *argument, const char *callee,
+                              const Signature *signature) {
+    int place = signature_find(signature, argument->text);
+    if (place >= 0)
+        return (uint32_t)place;
+    Suggestion suggestion = {.wrong = argument->text};
+    for (uint32_t i = 0; i < signature->count; i++)
+        suggestion_offer(&suggestion, signature->parameters[i].name);
+    scope_fail(scope, argument, "'%s' has no parameter '%s'%s", callee, argument->text,
+               suggestion_text(scope->compiler->pool, &suggestion));
+}
+
+const Syntax **arrange_arguments(const Scope *scope, const Syntax *call,
+                                 const Signature *signature) {
+    const Syntax **arranged = POOL_ARRAY(scope->compiler->pool, const Syntax *, signature->count);
+    const char *callee = call->first->text;
+    uint32_t next = 0;
+    for (const Syntax *argument = call->first->next; argument; argument = argument->next) {
+        bool named = argument->kind == SYNTAX_KEYWORD;
+        if (argument->kind == SYNTAX_STAR || argument->kind == SYNTAX_DOUBLE_STAR)
+            scope_fail(scope, argument, "'%s' takes its arguments one by one", callee);
+        if (!named && next == signature->positional)
+            scope_fail(scope, argument, "'%s' takes %u argument%s", callee, signature->positional,
+                       signature->positional == 1 ? "" : "s");
+        uint32_t place = named ? keyword_place(scope, argument, callee, signature) : next++;
+        if (arranged[place])
+            scope_fail(scope, argument, "'%s' is given twice", signature->parameters[place].name);
+        arranged[place] = named ? argument->first : argument;
+    }
+    for (uint32_t i = 0; i < signature->count; i++)
+        if (!arranged[i] && signature->parameters[i].fallback.kind == VALUE_UNSET)
+            scope_fail(scope, call->first, "'%s' needs the argument '%s'", callee,
+                       signature->parameters[i].name);
+    return arranged;
+}

@@ -1,0 +1,143 @@
+// Reading rule files and following their imports.
+#define _DEFAULT_SOURCE // NOLINT: the C library's switch for realpath
+
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "base/source.h"
+#include "dsl/program.h"
+#include "dsl/shipped.h"
+
+enum { MAX_IMPORT_DEPTH = 64 };
+
+typedef struct File {
+    const char *identity;
+    const Source *source;
+    const struct File *importer; // while it is being read
+    bool reading;
+} File;
+
+typedef struct Import {
+    Program *program;
+    const File *importer;
+    const Syntax *syntax;
+} Import;
+
+static bool is_file(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && !S_ISDIR(status.st_mode);
+}
+
+static const Source *library_file(Pool *pool, const char *path) {
+    const char *with_suffix = pool_format(pool, "%s.rw", path);
+    for (uint32_t i = 0; starts_with(path, "std/") && i < shipped_file_count; i++)
+        if (same_text(shipped_files[i].name, path) || same_text(shipped_files[i].name, with_suffix))
+            return &shipped_files[i];
+    return NULL;
+}
+
+static void add_import(void *argument);
+
+static void read_file(Program *program, File *file) {
+    Pool *pool = program->pool;
+    const Syntax *syntax = parse_rules(pool, (Span){file->source, 0, file->source->size});
+    file->reading = true;
+    FOR_EACH_CHILD (syntax, declaration) {
+        if (declaration->kind != SYNTAX_IMPORT)
+            VEC_PUSH(pool, program->declarations, declaration);
+        else if (!report_guard(pool->report, add_import, &(Import){program, file, declaration}) &&
+                 pool->report->out_of_memory)
+            report_leave(pool->report);
+    }
+    file->reading = false;
+}
+
+static _Noreturn void fail_cycle(Pool *pool, const File *file, const File *importer, Span span) {
+    const char *loop = file->source->name;
+    for (; importer && importer != file; importer = importer->importer)
+        loop = pool_format(pool, "%s -> %s", importer->source->name, loop);
+    report_fail(pool->report, span, "import cycle: %s -> %s", file->source->name, loop);
+}
+
+static void add_path(Program *program, const char *path, const Source *shipped,
+                     const File *importer, Span span) {
+    Pool *pool = program->pool;
+    char *real = pool_take(pool, PATH_MAX);
+    const char *identity = shipped ? shipped->name : realpath(path, real) ? real : path;
+    File *file = table_named(&program->files, identity);
+    if (file && file->reading && importer)
+        fail_cycle(pool, file, importer, span);
+    if (file)
+        return;
+    file = POOL_NEW(pool, File);
+    file->identity = pool_strdup(pool, identity);
+    file->source = shipped ? shipped : source_from_file(pool, path, span);
+    file->importer = importer;
+    table_add_named(pool, &program->files, file);
+    read_file(program, file);
+}
+
+static _Noreturn void fail_missing(Pool *pool, const char *path, Span span) {
+    Suggestion suggestion = {.wrong = path};
+    for (uint32_t i = 0; i < shipped_file_count; i++)
+        if (starts_with(shipped_files[i].name, "std/"))
+            suggestion_offer(&suggestion, shipped_files[i].name);
+    report_fail(pool->report, span, "cannot find '%s' %s%s", path,
+                starts_with(path, "std/") ? "in the shipped library"
+                                          : "beside this file or on the -I path",
+                suggestion_text(pool, &suggestion));
+}
+
+static void add_import(void *argument) {
+    const Import *import = argument;
+    Program *program = import->program;
+    Pool *pool = program->pool;
+    const char *path = import->syntax->text;
+    Span span = syntax_place(import->syntax);
+    uint32_t depth = 0;
+    for (const File *outer = import->importer; outer; outer = outer->importer)
+        if (++depth > MAX_IMPORT_DEPTH)
+            report_fail(pool->report, span, "imports nest deeper than the limit of %d",
+                        MAX_IMPORT_DEPTH);
+
+    const char *from = import->importer->source->name;
+    const char *slash = path[0] == '/' ? NULL : strrchr(from, '/');
+    const char *found =
+        pool_format(pool, "%.*s%s", slash ? (int)(slash - from) + 1 : 0, from, path);
+    const Source *shipped = library_file(pool, path);
+    if (!shipped && library_file(pool, from) == import->importer->source)
+        shipped = library_file(pool, found);
+    for (uint32_t i = 0; !shipped && !is_file(found) && i < program->directories.count; i++)
+        found = pool_format(pool, "%s/%s", program->directories.items[i], path);
+    if (!shipped && !is_file(found))
+        fail_missing(pool, path, span);
+    add_path(program, found, shipped, import->importer, span);
+}
+
+// A failure on the way leaves the program broken.
+static void add(Program *program, const char *path, const Source *source) {
+    Report *report = program->pool->report;
+    bool was_broken = program->broken;
+    uint32_t errors = report->errors;
+    program->broken = true;
+    if (source) {
+        File *file = POOL_NEW(program->pool, File);
+        file->source = source;
+        read_file(program, file);
+    } else {
+        add_path(program, path, is_file(path) ? NULL : library_file(program->pool, path), NULL,
+                 NOWHERE);
+    }
+    if (report->errors > errors)
+        report_leave(report);
+    program->broken = was_broken;
+}
+
+void program_add_file(Program *program, const char *path) {
+    add(program, path, NULL);
+}
+
+void program_add_source(Program *program, const Source *source) {
+    add(program, source->name, source);
+}

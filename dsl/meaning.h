@@ -1,0 +1,76 @@
+// What a call means: its op, its arguments in the schema's order, and its facts. Nodes that share
+// a Call, and whose inputs are of the same sorts, share a Meaning.
+#ifndef RW_DSL_MEANING_H
+#define RW_DSL_MEANING_H
+
+#include "dsl/facts.h"
+#include "graph/graph.h"
+
+// As much of a node's type as choosing an overload needs, and as is known without asking a host.
+typedef enum Sort {
+    SORT_TENSOR,
+    SORT_SCALAR,
+    SORT_TENSORS, // several results
+    SORT_SCALARS,
+    SORT_ANY,
+    SORT_OBJECT, // a dtype, a device, None
+    // A nested graph, by the most that running it may do.
+    SORT_PURE_GRAPH,
+    SORT_EFFECTFUL_GRAPH,
+    SORT_OPAQUE_GRAPH,
+} Sort;
+
+typedef enum MeaningKind {
+    MEANING_OP,
+    MEANING_RESULT,     // picks result `index` of its one input
+    MEANING_ARITHMETIC, // a Python operator on numbers
+    MEANING_INPUT,
+    MEANING_ATTRIBUTE,
+    MEANING_OUTPUT,
+    MEANING_OPAQUE,
+} MeaningKind;
+
+// A call of one overload. The operands have holes for the node's inputs.
+typedef struct Reading {
+    const Op *op;
+    const Value *operands;
+    bool commutative;
+} Reading;
+
+typedef struct Meaning {
+    Sort sort;
+    uint32_t input_count;
+    uint32_t id;
+    MeaningKind kind;
+    CallId call;
+    const uint8_t *input_sorts;
+    const Reading *readings; // the call itself, then those that its `matches` clauses add
+    uint32_t reading_count;
+    int64_t index;
+    // For a call within a functionalizing wrapper: the wrapper's tag, and by parameter, which
+    // result holds the argument after the call, or -1. NULL if patterns cannot see the call.
+    uint32_t wrapper;
+    const int32_t *written_results;
+    uint32_t result_count; // with the written arguments
+    Facts facts;           // true whatever the types
+    bool facts_need_types; // they may be more exact for a node
+} Meaning;
+
+static inline bool meaning_has_several_results(const Meaning *meaning) {
+    return meaning->kind == MEANING_OP && meaning->sort != SORT_TENSOR &&
+           (meaning->wrapper || op_has_several_results(meaning->readings[0].op));
+}
+
+// dsl/meaning.c
+// `meaning` has its call and its inputs' sorts; this fills in the rest.
+void meaning_find(Subject *subject, Meaning *meaning);
+// dsl/subject.c
+Sort nested_graph_sort(const Subject *outer, Graph *graph);
+
+// dsl/wrapper.c
+// Reads a call of a functionalizing wrapper as a call of the op within. False if that is unknown.
+bool wrapper_read(Evaluator *evaluator, const Call *call, Meaning *meaning, Reading *inner);
+// A call of the wrapper, for a bound call of an op that writes.
+Value wrapper_make(Evaluator *evaluator, const Expr *expr, const Reading *reading);
+
+#endif

@@ -1,0 +1,141 @@
+// Checked patterns and rules. Named patterns have been inlined, so a pattern is a DAG.
+#ifndef RW_DSL_PATTERN_H
+#define RW_DSL_PATTERN_H
+
+#include "dsl/expr.h"
+
+typedef struct Pattern Pattern;
+
+#define NO_SLOT UINT32_MAX
+
+typedef enum PatternKind {
+    PATTERN_ANY,
+    PATTERN_VARIABLE, // binds `slot`, or equals what it holds
+    PATTERN_CONSTANT,
+    PATTERN_CALL,   // call; the children are its arguments as written
+    PATTERN_EITHER, // two children; if it has a `slot`, all that share it take the same branch
+    PATTERN_LIST,   // children, of which one may be a SPLICE
+    // The rest have one child, `inner`.
+    PATTERN_KINDED, // kinds
+    PATTERN_NAMED,  // `inner`, and as VARIABLE
+    PATTERN_LET,    // as NAMED, but `inner` is matched only while `slot` is unset
+    PATTERN_SHARED,
+    PATTERN_GUARDED, // guards
+    PATTERN_RESULT,  // `index` or `written`; `arity`, unless 0, is how many results there must be
+    PATTERN_ALL_RESULTS,
+    PATTERN_SPLICE, // the items that the others leave, as a list
+    PATTERN_EACH,   // each
+} PatternKind;
+
+// One overload that a call can be, with its arguments in the schema's order.
+typedef struct Variant {
+    const Op *op;
+    const OpRef *named;       // what an op variable gets
+    const Pattern **operands; // NULL where `...`, `*rest` or `**rest` stands for anything
+} Variant;
+
+typedef struct CallPattern {
+    const Variant *variants;
+    uint32_t count;
+    uint32_t op_slot;       // or NO_SLOT, as the next two
+    uint32_t star_slot;     // `*rest`
+    uint32_t keywords_slot; // `**rest`
+    uint32_t item;          // calls that differ only in their variables have the same number
+} CallPattern;
+
+typedef struct EachPattern {
+    uint32_t count;
+    const uint32_t *targets;     // the slot of each name after `for`
+    const Pattern **collections; // and what the list of its values must match
+    IdVec locals;                // slots that start unset at each item
+} EachPattern;
+
+typedef VEC(const Expr *) ExprVec;
+
+struct Pattern {
+    PatternKind kind;
+    uint32_t slot;
+    uint32_t depth;  // in nodes
+    uint32_t height; // in patterns
+    uint32_t weight; // the size of the tree that the DAG stands for
+    uint32_t count;
+    uint64_t shape; // a hash of all that it demands of ops and constants; 0 if it demands nothing
+    const Syntax *syntax;
+    const Pattern *inner;
+    const Pattern **children;
+    union {
+        Value constant;
+        uint32_t kinds;
+        const CallPattern *call;
+        const EachPattern *each;
+        const ExprVec *guards;
+        struct {
+            const Pattern *index;
+            const char *written;
+            uint32_t arity;
+        };
+    };
+};
+
+typedef struct Root {
+    const Pattern *pattern; // an EACH stands for all the siblings that match its element
+    bool optional;
+} Root;
+
+typedef enum Stage { STAGE_PRE_GRAD, STAGE_JOINT, STAGE_POST_GRAD, STAGE_COUNT } Stage;
+
+enum { WORD_SIZE = 10, MAX_ROOTS = 32 };
+
+extern const char stage_names[STAGE_COUNT][WORD_SIZE];
+
+typedef enum Allowance {
+    ALLOW_SHAPE = 1 << 0,
+    ALLOW_DTYPE = 1 << 1,
+    ALLOW_STRIDES = 1 << 2,
+    ALLOW_EFFECT = 1 << 3,
+    ALLOW_UNCHECKED = 1 << 4,
+    ALLOW_FASTMATH = 1 << 5,
+} Allowance;
+
+// A name that a rule's own text binds.
+typedef struct Variable {
+    const char *name;
+    const Syntax *syntax;
+    uint32_t slot;     // or NO_SLOT
+    uint32_t mentions; // after the first
+} Variable;
+
+typedef struct Rule {
+    const char *name;
+    const Syntax *syntax;
+    uint32_t index; // its place in the files
+    int64_t priority;
+    uint32_t stages; // a bit for each
+    uint32_t allowances;
+    bool once;
+    const Root *roots;
+    uint32_t root_count;
+    uint32_t anchor; // the root that is looked for at the visited node
+    uint32_t depth;
+    ExprVec guards;
+    ExprVec replacements; // one a root, or a single one that gives them all
+    uint32_t slot_count;
+    VEC(Variable) variables;
+} Rule;
+
+// Beneath wrappers that match the same value.
+static inline const Pattern *pattern_core(const Pattern *pattern) {
+    while (pattern->kind >= PATTERN_KINDED && pattern->kind <= PATTERN_GUARDED)
+        pattern = pattern->inner;
+    return pattern;
+}
+
+// Calls `visit` for each direct part of a pattern, until it returns true.
+bool pattern_any_part(const Pattern *pattern, bool (*visit)(const Pattern *, void *),
+                      void *context);
+
+// Which of the words the syntax's text is. If none, an error that calls them `what`.
+uint32_t word_index(Pool *pool, const Syntax *word, const char (*words)[WORD_SIZE], size_t count,
+                    const char *what);
+
+#endif

@@ -1,0 +1,152 @@
+// Compiling a program's declarations. A fault in one does not hide those in the others.
+#include "dsl/program.h"
+
+#include "dsl/compile.h"
+
+typedef struct Job {
+    Program *program;
+    Compiler compiler;
+    const Syntax *syntax;
+    Table rule_names;
+} Job;
+
+static bool is_global(const Syntax *syntax) {
+    return syntax->kind == SYNTAX_PARAM || syntax->kind == SYNTAX_EXTERN ||
+           syntax->kind == SYNTAX_DEF || syntax->kind == SYNTAX_PATTERN;
+}
+
+// Adds a Global to a table of names that must differ.
+static Global *claim_name(Pool *pool, Table *table, const Syntax *syntax) {
+    const Global *earlier = table_named(table, syntax->text);
+    if (earlier)
+        report_fail(pool->report, syntax_place(syntax), "'%s' is already defined, at %s:%u",
+                    syntax->text, earlier->syntax->span.source->name,
+                    span_position(earlier->syntax->span).line);
+    Global *global = POOL_NEW(pool, Global);
+    *global = (Global){.name = syntax->text, .syntax = syntax};
+    table_add_named(pool, table, global);
+    return global;
+}
+
+static void declare_names(void *argument) {
+    Job *job = argument;
+    Program *program = job->program;
+    if (job->syntax->kind == SYNTAX_OP)
+        ops_add_schema(&program->ops, job->syntax);
+    if (!is_global(job->syntax))
+        return;
+    Global *global = claim_name(program->pool, &program->globals, job->syntax);
+    if (job->syntax->kind == SYNTAX_EXTERN)
+        VEC_PUSH(program->pool, program->externs, global);
+}
+
+// Text is a literal, but a string needs no quotes, and a dtype no `torch.`.
+static Value parse_setting(Job *job, const Global *param, const char *text) {
+    Pool *pool = job->program->pool;
+    const char *type = param->syntax->first->text;
+    if (same_text(type, "str") && text[0] != '"' && text[0] != '\'')
+        return value_text(VALUE_STRING, text);
+    if (same_text(type, "bool") && (same_text(text, "0") || same_text(text, "1")))
+        return value_bool(text[0] == '1');
+    if (same_text(text, "true") || same_text(text, "false"))
+        return value_bool(text[0] == 't');
+    if (same_text(type, "dtype") && dtype_named(text))
+        return value_dtype(dtype_named(text));
+    Source *source = POOL_NEW(pool, Source);
+    *source = (Source){pool_format(pool, "<%s>", param->name), text, (uint32_t)strlen(text)};
+    const Syntax *syntax = parse_expression(pool, (Span){source, 0, source->size});
+    Compiler compiler = {.pool = pool, .ops = &job->program->ops, .globals = &(Table){0}};
+    Scope scope = {.compiler = &compiler};
+    if (!syntax ||
+        (syntax->kind == SYNTAX_NAME && scope_constant(&scope, syntax).kind == VALUE_UNSET))
+        return value_text(VALUE_STRING, text);
+    return compile_constant(&scope, syntax);
+}
+
+static void apply_settings(void *argument) {
+    Job *job = argument;
+    Program *program = job->program;
+    for (uint32_t i = 0; i < program->settings.count; i++) {
+        const Setting *setting = &program->settings.items[i];
+        Global *global = table_named(&program->globals, setting->name);
+        if (global && global->syntax->kind == SYNTAX_PARAM) {
+            global->value =
+                setting->text ? parse_setting(job, global, setting->text) : setting->value;
+            continue;
+        }
+        Suggestion suggestion = {.wrong = setting->name};
+        for (uint32_t j = 0; j < program->declarations.count; j++)
+            if (program->declarations.items[j]->kind == SYNTAX_PARAM)
+                suggestion_offer(&suggestion, program->declarations.items[j]->text);
+        report_add(program->pool->report, SEVERITY_ERROR, NOWHERE, "the rules have no param '%s'%s",
+                   setting->name, suggestion_text(program->pool, &suggestion));
+    }
+}
+
+static void describe_ops(void *argument) {
+    Job *job = argument;
+    Program *program = job->program;
+    if (job->syntax->kind == SYNTAX_OP)
+        ops_add_clauses(&program->ops, &program->globals, job->syntax);
+    else if (job->syntax->kind == SYNTAX_SPELL)
+        ops_add_spelling(&program->ops, &program->globals, job->syntax);
+}
+
+static void check_globals(void *argument) {
+    Job *job = argument;
+    if (!is_global(job->syntax))
+        return;
+    Global *global = table_named(&job->program->globals, job->syntax->text);
+    if (global->syntax->kind == SYNTAX_PATTERN)
+        check_named_pattern(&job->compiler, global);
+    else
+        global_prepare(&job->compiler, global, job->syntax);
+}
+
+static void compile_rules(void *argument) {
+    Job *job = argument;
+    Program *program = job->program;
+    if (job->syntax->kind == SYNTAX_TEST)
+        VEC_PUSH(program->pool, program->tests, job->syntax);
+    if (job->syntax->kind != SYNTAX_RULE)
+        return;
+    claim_name(program->pool, &job->rule_names, job->syntax);
+    Rule *rule = compile_rule(&job->compiler, job->syntax);
+    rule->index = program->rules.count;
+    VEC_PUSH(program->pool, program->rules, rule);
+}
+
+static void attempt(Job *job, void (*step)(void *)) {
+    Report *report = job->program->pool->report;
+    if (!report_guard(report, step, job) && (report->out_of_memory || report->stopped))
+        report_leave(report);
+}
+
+static void for_each_declaration(Job *job, void (*step)(void *)) {
+    for (uint32_t i = 0; i < job->program->declarations.count; i++) {
+        job->syntax = job->program->declarations.items[i];
+        attempt(job, step);
+    }
+}
+
+void program_compile(Program *program, Declarer *declare, void *user) {
+    Pool *pool = program->pool;
+    uint32_t errors = pool->report->errors;
+    program->ops = (OpTable){.pool = pool, .declare = declare, .user = user};
+    Job job = {.program = program,
+               .compiler = {.pool = pool,
+                            .ops = &program->ops,
+                            .globals = &program->globals,
+                            .items = &program->items}};
+    for_each_declaration(&job, declare_names);
+    attempt(&job, apply_settings);
+    for_each_declaration(&job, describe_ops);
+    for_each_declaration(&job, check_globals);
+    for_each_declaration(&job, compile_rules);
+    program->ops.declare = NULL;
+    if (pool->report->errors > errors)
+        report_leave(pool->report);
+    if (program->broken)
+        report_fail(pool->report, NOWHERE, "a rule file had faults, so the rules cannot be used");
+    program_digest(program);
+}

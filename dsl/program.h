@@ -1,0 +1,41 @@
+// A set of rule files, with their imports, compiled together.
+#ifndef RW_DSL_PROGRAM_H
+#define RW_DSL_PROGRAM_H
+
+#include "dsl/pattern.h"
+
+// A param's value from the host, or the text of one.
+typedef struct Setting {
+    const char *name;
+    Value value;
+    const char *text;
+} Setting;
+
+// `(Program){.pool = pool}` is empty.
+typedef struct Program {
+    Pool *pool;
+    VEC(const char *) directories;
+    Table files;                      // by their real paths
+    VEC(const Syntax *) declarations; // in order, with those of each import in its place
+    VEC(Setting) settings;
+    bool broken; // a file had a fault
+
+    // After program_compile.
+    OpTable ops;
+    Table globals;
+    Table items;
+    VEC(const Rule *) rules;
+    VEC(const Global *) externs;
+    VEC(const Syntax *) tests;
+    char digest[DIGEST_TEXT_SIZE];
+} Program;
+
+// These three report every fault that they can find, then fail if there was one.
+void program_add_file(Program *program, const char *path);
+void program_add_source(Program *program, const Source *source);
+void program_compile(Program *program, Declarer *declare, void *user);
+
+// dsl/digest.c
+void program_digest(Program *program);
+
+#endif

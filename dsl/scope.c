@@ -1,0 +1,241 @@
+// What names stand for.
+#include <math.h>
+#include <stdarg.h>
+
+#include "dsl/compile.h"
+
+void scope_fail(const Scope *scope, const Syntax *at, const char *format, ...) {
+    Report *report = scope->compiler->pool->report;
+    va_list arguments;
+    va_start(arguments, format);
+    report_add_list(report, SEVERITY_ERROR, at ? syntax_place(at) : NOWHERE, format, arguments);
+    va_end(arguments);
+    report_leave(report);
+}
+
+Scope *scope_nested(Scope *outer) {
+    Scope *scope = pool_copy(outer->compiler->pool, outer, sizeof *outer);
+    scope->outer = outer;
+    scope->owner = outer->owner ? outer->owner : outer;
+    scope->names = NULL;
+    return scope;
+}
+
+Name *scope_find(const Scope *scope, const char *name) {
+    for (; scope; scope = scope->outer)
+        for (Name *entry = scope->names; entry; entry = entry->next)
+            if (entry->name[0] == name[0] && same_text(entry->name, name))
+                return entry;
+    return NULL;
+}
+
+Name *scope_add(Scope *scope, const char *name, NameKind kind, const Syntax *syntax) {
+    Name *entry = pool_take(scope->compiler->pool, sizeof *entry);
+    *entry = (Name){.name = name,
+                    .kind = kind,
+                    .syntax = syntax,
+                    .home = scope,
+                    .slot = NO_SLOT,
+                    .next = scope->names};
+    return scope->names = entry;
+}
+
+uint32_t scope_new_slot(Scope *scope, const Syntax *at) {
+    Compiler *compiler = scope->compiler;
+    if (compiler->slot_count == MAX_SLOTS)
+        scope_fail(scope, at, "more variables than the limit of %d", MAX_SLOTS);
+    if (scope->locals)
+        VEC_PUSH(compiler->pool, *scope->locals, compiler->slot_count);
+    return compiler->slot_count++;
+}
+
+Name *scope_add_slot(Scope *scope, const char *name, const Syntax *syntax) {
+    Name *entry = scope_add(scope, name, NAME_SLOT, syntax);
+    entry->slot = scope_new_slot(scope, syntax);
+    return entry;
+}
+
+Global *scope_global(const Scope *scope, const char *name) {
+    const Compiler *compiler = scope->compiler;
+    if (compiler->globals)
+        return table_named(compiler->globals, name);
+    OpTable *ops = compiler->ops;
+    Global *global = ops->parent ? table_named(&ops->parent->defs, name) : NULL;
+    if (!global)
+        global = table_named(&ops->defs, name);
+    const Syntax *def = global ? NULL : ops_shipped_def(ops, name);
+    if (def) {
+        global = POOL_NEW(ops->pool, Global);
+        *global = (Global){.name = def->text, .syntax = def};
+        table_add_named(ops->pool, &ops->defs, global);
+    }
+    return global;
+}
+
+void scope_miss(Scope *scope, const Syntax *name) {
+    Compiler *compiler = scope->compiler;
+    compiler->missed = true;
+    if (compiler->tolerant)
+        return;
+    Suggestion suggestion = {.wrong = name->text};
+    for (const Scope *level = scope; level; level = level->outer)
+        for (const Name *entry = level->names; entry; entry = entry->next)
+            suggestion_offer(&suggestion, entry->name);
+    for (uint32_t i = 0; compiler->globals && i < compiler->globals->capacity; i++) {
+        const Global *global = compiler->globals->slots[i].entry;
+        if (global)
+            suggestion_offer(&suggestion, global->name);
+    }
+    for (uint32_t i = 0; i < builtin_count; i++)
+        suggestion_offer(&suggestion, builtins[i].name);
+    for (uint32_t i = 0; i < type_function_count; i++)
+        suggestion_offer(&suggestion, type_functions[i].name);
+    suggestion_offer(&suggestion, "True");
+    suggestion_offer(&suggestion, "False");
+    suggestion_offer(&suggestion, "None");
+    scope_fail(scope, name, "unknown name '%s'%s", name->text,
+               suggestion_text(compiler->pool, &suggestion));
+}
+
+void scope_check_depth(const Scope *scope, const Syntax *at, uint32_t depth) {
+    if (depth > MAX_COMPILE_DEPTH)
+        scope_fail(scope, at, "with the names that it uses, this nests deeper than the limit of %d",
+                   MAX_COMPILE_DEPTH);
+}
+
+static Value literal_named(const char *name) {
+    if (same_text(name, "True") || same_text(name, "False"))
+        return value_bool(name[0] == 'T');
+    if (same_text(name, "None"))
+        return NONE_VALUE;
+    if (same_text(name, "inf") || same_text(name, "nan"))
+        return value_real(name[0] == 'i' ? INFINITY : NAN);
+    return same_text(name, "Ellipsis") ? (Value){.kind = VALUE_ELLIPSIS} : (Value){0};
+}
+
+static Value torch_constant(const Scope *scope, const Syntax *syntax) {
+    static const char names[][24] = {"torch.strided",       "torch.sparse_coo",
+                                     "torch.sparse_csr",    "torch.contiguous_format",
+                                     "torch.channels_last", "torch.preserve_format",
+                                     "torch.jagged",        "torch.channels_last_3d"};
+    static const char dtypes[][16] = {"float16", "bfloat16", "float32", "float64", "int8",
+                                      "uint8",   "int32",    "int64",   "bool",    "float8_e4m3fn"};
+    const Dtype *dtype = dtype_named(syntax->text);
+    if (dtype)
+        return value_dtype(dtype);
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (same_text(names[i] + strlen("torch."), syntax->text))
+            return value_text(VALUE_NAME, names[i]);
+    Suggestion suggestion = {.wrong = syntax->text};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        suggestion_offer(&suggestion, names[i] + strlen("torch."));
+    for (size_t i = 0; i < COUNT_OF(dtypes); i++)
+        suggestion_offer(&suggestion, dtypes[i]);
+    if (suggestion.best)
+        scope_fail(scope, syntax, "unknown constant 'torch.%s'; did you mean 'torch.%s'?",
+                   syntax->text, suggestion.best);
+    scope_fail(scope, syntax,
+               "'torch.%s' is no constant; an op is named by its namespace, as in aten.%s",
+               syntax->text, syntax->text);
+}
+
+static Global *param_named(const Scope *scope, const char *name) {
+    Global *global = scope->compiler->globals ? scope_global(scope, name) : NULL;
+    return global && global->syntax->kind == SYNTAX_PARAM ? global : NULL;
+}
+
+enum { LONGEST_PATH = 5 }; // torch.ops.aten.add.Tensor
+
+// The parts of `a.b.c` when `a` is no variable. Returns how many, or 0.
+static uint32_t free_path(const Scope *scope, const Syntax *syntax, const Syntax **parts) {
+    uint32_t count = 1;
+    const Syntax *head = syntax;
+    for (; head->kind == SYNTAX_ATTRIBUTE; head = head->first)
+        count++;
+    if (head->kind != SYNTAX_NAME || count > LONGEST_PATH || scope_find(scope, head->text) ||
+        param_named(scope, head->text))
+        return 0;
+    for (uint32_t i = count; i > 0; syntax = syntax->first)
+        parts[--i] = syntax;
+    return count;
+}
+
+static bool names_attribute(const char *name) {
+    for (size_t i = 0; i < ATTRIBUTE_COUNT; i++)
+        if (same_text(attribute_names[i], name))
+            return true;
+    return false;
+}
+
+static Value op_constant(Scope *scope, const Syntax **parts, uint32_t count) {
+    Compiler *compiler = scope->compiler;
+    Text name = {.pool = compiler->pool};
+    text_put(&name, parts[0]->text);
+    text_put(&name, "::");
+    text_put(&name, parts[1]->text);
+    const Family *family = ops_family(compiler->ops, text_string(&name));
+    // `y.shape` with no `y` is a missing variable, not a missing op.
+    if (!family && names_attribute(parts[1]->text))
+        return (Value){0};
+    if (!family)
+        ops_fail_unknown(compiler->ops, parts[1]->span, text_string(&name), NULL);
+    const OpRef *ref = &family->ref;
+    if (count == 3) {
+        text_char(&name, '.');
+        text_put(&name, parts[2]->text);
+        ref = ops_find(compiler->ops, text_string(&name));
+        if (!ref)
+            ops_fail_unknown(compiler->ops, syntax_place(parts[2]), family->name, parts[2]->text);
+    }
+    return (Value){.kind = VALUE_OP, .pointer = ref};
+}
+
+Value scope_constant(Scope *scope, const Syntax *syntax) {
+    if (syntax->kind == SYNTAX_NAME || syntax->kind == SYNTAX_KINDED) {
+        if (scope_find(scope, syntax->text))
+            return (Value){0};
+        Global *param = param_named(scope, syntax->text);
+        if (!param)
+            return literal_named(syntax->text);
+        global_prepare(scope->compiler, param, syntax);
+        return param->value;
+    }
+    const Syntax *parts[LONGEST_PATH];
+    uint32_t count = free_path(scope, syntax, parts);
+    if (count < 2)
+        return (Value){0};
+    if (!same_text(parts[0]->text, "torch"))
+        return count <= 3 ? op_constant(scope, parts, count) : (Value){0};
+    if (count >= 4 && same_text(parts[1]->text, "ops"))
+        return op_constant(scope, parts + 2, count - 2);
+    return count == 2 ? torch_constant(scope, syntax) : (Value){0};
+}
+
+uint32_t kinds_named(Pool *pool, const Syntax *name) {
+    static const char words[][WORD_SIZE] = {"Tensor", "bool",  "int",    "float",  "str",  "list",
+                                            "slice",  "dtype", "device", "Scalar", "tuple"};
+    static const uint32_t kinds[] = {KIND_TENSOR, KIND_BOOL,   KIND_INT,   KIND_REAL,
+                                     KIND_STRING, KIND_LIST,   KIND_SLICE, KIND_DTYPE,
+                                     KIND_DEVICE, KIND_SCALAR, KIND_LIST};
+    if (name->kind != SYNTAX_LIST)
+        return kinds[word_index(pool, name, words, COUNT_OF(words), "kind")];
+    uint32_t any = 0;
+    FOR_EACH_CHILD (name, item)
+        any |= kinds_named(pool, item);
+    return any;
+}
+
+uint32_t word_index(Pool *pool, const Syntax *word, const char (*words)[WORD_SIZE], size_t count,
+                    const char *what) {
+    Suggestion suggestion = {.wrong = word->text ? word->text : "this"};
+    for (uint32_t i = 0; i < count; i++)
+        if (same_text(words[i], suggestion.wrong))
+            return i;
+    Text known = {.pool = pool};
+    for (uint32_t i = 0; i < count; i++) {
+        suggestion_offer(&suggestion, words[i]);
+        text_format(&known, "%s%s", i ? ", " : "", words[i]);
+    }
+    report_fail(pool->report, syntax_place(word), "'%s' is no %s (%s)%s", suggestion.wrong, what,
+                text_string(&known), suggestion_text(pool, &suggestion));
+}
