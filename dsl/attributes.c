@@ -47,11 +47,17 @@ Value as_number(Evaluator *evaluator, Value value) {
 }
 
 static uint32_t kind_of_constant(Value value) {
-    static const uint32_t kinds[VALUE_APPLICATION + 1] = {
-        [VALUE_BOOL] = KIND_BOOL,     [VALUE_INT] = KIND_INT,       [VALUE_SIZE] = KIND_INT,
-        [VALUE_REAL] = KIND_REAL,     [VALUE_STRING] = KIND_STRING, [VALUE_LIST] = KIND_LIST,
-        [VALUE_TUPLE] = KIND_LIST,    [VALUE_SLICE] = KIND_SLICE,   [VALUE_DTYPE] = KIND_DTYPE,
-        [VALUE_DEVICE] = KIND_DEVICE, [VALUE_TYPE] = KIND_TENSOR};
+    static const uint32_t kinds[VALUE_APPLICATION + 1] = {[VALUE_BOOL] = KIND_BOOL,
+                                                          [VALUE_INT] = KIND_INT,
+                                                          [VALUE_SIZE] = KIND_INT,
+                                                          [VALUE_REAL] = KIND_REAL,
+                                                          [VALUE_STRING] = KIND_STRING,
+                                                          [VALUE_LIST] = KIND_LIST,
+                                                          [VALUE_TUPLE] = KIND_LIST | KIND_TUPLE,
+                                                          [VALUE_SLICE] = KIND_SLICE,
+                                                          [VALUE_DTYPE] = KIND_DTYPE,
+                                                          [VALUE_DEVICE] = KIND_DEVICE,
+                                                          [VALUE_TYPE] = KIND_TENSOR};
     return kinds[value.kind];
 }
 
@@ -78,7 +84,7 @@ Truth value_has_kind(Evaluator *evaluator, Value value, uint32_t kinds) {
         return scalar_has_kind(evaluator, value, kinds);
     case SORT_TENSORS:
     case SORT_SCALARS:
-        return truth_of(kinds & KIND_LIST);
+        return truth_of(kinds & (KIND_LIST | KIND_TUPLE));
     case SORT_ANY: {
         const Type *type = value_type(evaluator, value);
         if (!type)

@@ -29,7 +29,8 @@ static bool accepts_item(const Evaluator *evaluator, const Parameter *parameter,
     case VALUE_BOOL:
         return kind == PARAMETER_BOOL || kind == PARAMETER_SCALAR;
     case VALUE_INT:
-        return kind == PARAMETER_INT || kind == PARAMETER_REAL || kind == PARAMETER_SCALAR;
+        return kind == PARAMETER_INT || kind == PARAMETER_REAL || kind == PARAMETER_SCALAR ||
+               kind == PARAMETER_DEVICE;
     case VALUE_REAL:
         return kind == PARAMETER_REAL || kind == PARAMETER_SCALAR;
     case VALUE_STRING:
@@ -114,6 +115,13 @@ static int keyword_place(const Signature *signature, const char *name) {
     return place;
 }
 
+// Python's functions take these beyond their schemas, and with these values they change nothing.
+static bool is_idle_keyword(const char *name, Value value) {
+    if (same_text(name, "out"))
+        return value.kind == VALUE_NONE;
+    return same_text(name, "requires_grad") && value.kind == VALUE_BOOL && !value.integer;
+}
+
 // A variadic op's further arguments go in one operand: a tuple of them, then a dict of keywords.
 static bool place_arguments(Evaluator *evaluator, const Signature *signature, const Call *call,
                             Value *operands) {
@@ -132,6 +140,8 @@ static bool place_arguments(Evaluator *evaluator, const Signature *signature, co
     ValueVec others = {0};
     for (uint32_t i = 0; i < call->keyword_count; i++) {
         int place = keyword_place(signature, call->keywords[i]);
+        if (place < 0 && is_idle_keyword(call->keywords[i], call->arguments[given + i]))
+            continue;
         if (place >= 0 ? operands[place].kind != VALUE_UNSET : !signature->variadic)
             return false;
         if (place >= 0) {

@@ -71,6 +71,7 @@ typedef enum Kind {
     KIND_SLICE = 1 << 6,
     KIND_DTYPE = 1 << 7,
     KIND_DEVICE = 1 << 8,
+    KIND_TUPLE = 1 << 9, // a tuple is a list too; as an index, it means something else
     KIND_SCALAR = KIND_BOOL | KIND_INT | KIND_REAL,
 } Kind;
 

@@ -216,7 +216,7 @@ uint32_t kinds_named(Pool *pool, const Syntax *name) {
                                             "slice",  "dtype", "device", "Scalar", "tuple"};
     static const uint32_t kinds[] = {KIND_TENSOR, KIND_BOOL,   KIND_INT,   KIND_REAL,
                                      KIND_STRING, KIND_LIST,   KIND_SLICE, KIND_DTYPE,
-                                     KIND_DEVICE, KIND_SCALAR, KIND_LIST};
+                                     KIND_DEVICE, KIND_SCALAR, KIND_TUPLE};
     if (name->kind != SYNTAX_LIST)
         return kinds[word_index(pool, name, words, COUNT_OF(words), "kind")];
     uint32_t any = 0;
