@@ -118,6 +118,7 @@ static Value layout_attribute(Evaluator *evaluator, const Expr *expr, const Type
         return type->count == 0 && expr->attribute == ATTRIBUTE_IS_CONTIGUOUS
                    ? value_bool(true)
                    : doubt(evaluator, expr, "the strides are not known");
+    evaluator->saw_assumed |= type->strides_assumed && type->count;
     if (expr->attribute == ATTRIBUTE_STRIDES)
         return (Value){.kind = VALUE_LIST, .count = type->count, .items = type->strides};
     return value_truth(type_is_contiguous(&evaluator->subject->graph->types, type));

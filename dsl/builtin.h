@@ -22,6 +22,7 @@ typedef struct TypeFunction {
     uint32_t required;
     const char *parameters[MAX_BUILTIN_PARAMETERS]; // unused ones are NULL
     Value (*call)(const TypeScope *scope, const Value *arguments);
+    bool tells_strides; // its answer is about the first argument's strides, and is no type
 } TypeFunction;
 
 extern const TypeFunction type_functions[];

@@ -203,6 +203,12 @@ static Value call_type_function(Evaluator *evaluator, const Expr *expr, Value *f
     Value *arguments = evaluate_children(evaluator, expr, frame, MAX_BUILTIN_PARAMETERS);
     for (uint32_t i = 0; i < expr->count; i++)
         arguments[i] = as_type_argument(evaluator, arguments[i]);
+    if (expr->function->tells_strides && arguments[0].kind == VALUE_TYPE &&
+        arguments[0].type->strides_assumed) {
+        if (evaluator->proves)
+            return doubt(evaluator, expr, "the strides are not known");
+        evaluator->saw_assumed = true;
+    }
     TypeScope scope = {&evaluator->subject->graph->types, evaluator->scratch, evaluator->device};
     Value result = expr->function->call(&scope, arguments);
     return result.kind == VALUE_UNKNOWN ? doubt(evaluator, expr, "this is not known") : result;

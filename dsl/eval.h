@@ -23,6 +23,7 @@ struct Evaluator {
     // In a rule, a call of an op makes a node; elsewhere, an APPLICATION.
     bool in_rule;
     bool proves;          // a guard or a fact is at stake, so assumed strides do not count
+    bool saw_assumed;     // assumed strides were read, so those of a result are assumed too
     const Value *sources; // the match's variables: where a symbolic size can be read
     uint32_t source_count;
     const char *device;

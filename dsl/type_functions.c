@@ -61,7 +61,7 @@ static const char *full_device(const TypeScope *scope, const char *device) {
 
 static bool set_device(const TypeScope *scope, Type *type, Value device) {
     if (device.kind == VALUE_DEVICE || device.kind == VALUE_STRING)
-        type->device = full_device(scope, device.text);
+        type->device = device.count ? full_device(scope, device.text) : NULL;
     else if (device.kind == VALUE_UNKNOWN)
         type->device = NULL;
     else
@@ -116,10 +116,11 @@ static Value call_tensor(const TypeScope *scope, const Value *arguments) {
 
 static Value call_like(const TypeScope *scope, const Value *arguments) {
     const Type *model = as_tensor(arguments[0]);
-    if (!model)
-        return UNKNOWN_VALUE;
     Value shape = arguments[2];
     Value strides = arguments[3];
+    // A sparse tensor or a subclass has its own rules for what is more than a copy.
+    if (!model || (model->layout && (shape.kind != VALUE_NONE || strides.kind != VALUE_NONE)))
+        return UNKNOWN_VALUE;
     Type type = *model;
     type.grad = GRAD_UNKNOWN;
     if (strides.kind == VALUE_NONE && shape.kind == VALUE_NONE) {
@@ -324,15 +325,15 @@ static Value call_provable(const TypeScope *scope, const Value *arguments) {
 }
 
 const TypeFunction type_functions[] = {
-    {"broadcast", 1, {"shapes"}, call_broadcast},
-    {"broadcasts_to", 2, {"shape", "target"}, call_broadcasts_to},
-    {"is_channels_last", 1, {"x"}, call_is_channels_last},
-    {"like", 1, {"x", "dtype", "shape", "strides", "device", "offset"}, call_like},
-    {"pointwise", 1, {"operands", "dtype"}, call_pointwise},
-    {"provable", 1, {"condition"}, call_provable},
-    {"result_dtype", 1, {"operands"}, call_result_dtype},
-    {"tensor", 2, {"shape", "dtype", "strides", "device", "offset"}, call_tensor},
-    {"view_strides", 2, {"x", "shape"}, call_view_strides},
+    {"broadcast", 1, {"shapes"}, call_broadcast, false},
+    {"broadcasts_to", 2, {"shape", "target"}, call_broadcasts_to, false},
+    {"is_channels_last", 1, {"x"}, call_is_channels_last, true},
+    {"like", 1, {"x", "dtype", "shape", "strides", "device", "offset"}, call_like, false},
+    {"pointwise", 1, {"operands", "dtype"}, call_pointwise, false},
+    {"provable", 1, {"condition"}, call_provable, false},
+    {"result_dtype", 1, {"operands"}, call_result_dtype, false},
+    {"tensor", 2, {"shape", "dtype", "strides", "device", "offset"}, call_tensor, false},
+    {"view_strides", 2, {"x", "shape"}, call_view_strides, true},
 };
 
 const uint32_t type_function_count = COUNT_OF(type_functions);

@@ -75,6 +75,7 @@ static const Type *type_from_value(Evaluator *evaluator, Value value, bool has_d
         Type fields = *value.type;
         fields.device = has_device && fields.device && fields.device[0] ? fields.device : NULL;
         fields.grad = GRAD_UNKNOWN;
+        fields.strides_assumed |= evaluator->saw_assumed;
         return type_intern(types, &fields);
     }
     if (value_is_number(value) || value.kind == VALUE_SIZE)
