@@ -13,7 +13,7 @@ static const char tag_names[][20] = {
     "reads_storage",     "reads_type_only", "detaches",     "uninitialized",
     "autocasts",         "assertion",       "mode",         "grad_on",
     "grad_off",          "autocast_on",     "autocast_off", "restores",
-    "adds_dim",          "slices"};
+    "adds_dim",          "slices",          "literal_dims"};
 
 static uint32_t tag_named(const char *name) {
     for (uint32_t i = 0; i < COUNT_OF(tag_names); i++)
@@ -71,6 +71,8 @@ static void add_parameter(Scope *scope, const Signature *signature, Clause *clau
     } else if (saves && same_text(word, "inputs")) {
         for (uint32_t i = 0; i < signature->count; i++)
             clause->parameters[clause->count++] = i;
+        if (signature->variadic)
+            clause->parameters[clause->count++] = signature->count + 1;
     } else if (!same_text(word, "nothing")) {
         scope_miss(scope, item);
     }
@@ -120,6 +122,8 @@ static bool read_clause(OpTable *ops, const Table *globals, const Syntax *syntax
 static void add_clause(Pool *pool, Op *op, const Clause *clause) {
     VEC_PUSH(pool, op->clauses, *clause);
     op->possible_tags |= clause->tags;
+    for (uint32_t i = 0; (clause->tags & TAG_LITERAL_DIMS) && i < op->signature.count; i++)
+        op->signature.parameters[i].role = ROLE_PLAIN;
     for (uint32_t i = 0; (clause->tags & TAG_SLICES) && i < op->signature.count; i++) {
         Parameter *parameter = &op->signature.parameters[i];
         if (same_text(parameter->name, "start"))

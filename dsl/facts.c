@@ -92,6 +92,8 @@ static bool add_clauses(Evaluator *evaluator, ClauseKind kind, InputSet set, boo
         for (uint32_t j = 0; holds != TRUTH_NO && j < clause->count; j++) {
             if (clause->parameters[j] < op->signature.count)
                 add_holes(set, reading->operands[clause->parameters[j]], holds);
+            else if (clause->parameters[j] > op->signature.count)
+                add_holes(set, reading->operands[op->signature.count], holds);
             else if (lists_result)
                 *lists_result = true;
         }

@@ -40,6 +40,7 @@ typedef enum Tag {
     TAG_RESTORES = 1 << 23,
     TAG_ADDS_DIM = 1 << 24,
     TAG_SLICES = 1 << 25,
+    TAG_LITERAL_DIMS = 1 << 26,
     TAGS_OF_EFFECTS = TAG_RANDOM | TAG_COLLECTIVE | TAG_STATEFUL,
 } Tag;
 
@@ -105,7 +106,8 @@ typedef struct Clause {
     const Expr *condition; // or NULL
     const Expr **items;    // returns, matches and emits
     const char **words;    // tags
-    uint32_t *parameters;  // writes, aliases and saves; one past the last stands for the result
+    // writes, aliases and saves. One past the last stands for the result, and two past for `...`.
+    uint32_t *parameters;
     uint32_t count;        // of whichever it has
     uint32_t tags;
     uint32_t slot_count;
