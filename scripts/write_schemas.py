@@ -5,6 +5,9 @@ keys and its derivative formulas. Clauses only add, so a fact that needs a condi
 here and stated in the other files of rules/torch/.
 """
 
+# torchgen has no type annotations that mypy may use.
+# mypy: disable-error-code="import-untyped"
+
 import argparse
 import importlib
 import re
@@ -148,7 +151,7 @@ def saved_by_formulas(op: Overload, native: Native) -> list[str]:
 def saved_by(name: str, natives: dict[str, Native]) -> list[str] | None:
     """What autograd keeps of a call, or None where PyTorch does not record it."""
     op, native = find_overload(name), natives.get(name)
-    if is_out_variant(op) or not (gives_tensor(op) or op._schema.is_mutable):
+    if not (gives_tensor(op) or op._schema.is_mutable):
         return []
     if native is None or name in CONDITIONAL_SAVES or name.startswith("aten::_foreach"):
         return None
@@ -161,6 +164,8 @@ def declaration(name: str, natives: dict[str, Native]) -> str:
     clauses = []
     if tags := list(tags_of(name)):
         clauses.append("tags " + ", ".join(tags))
+    if re.match(r"aten::_foreach_\w+_\b", name):
+        clauses.append("aliases self")  # Python's function returns the list that it wrote
     if (saved := saved_by(name, natives)) is not None:
         clauses.append("saves " + (", ".join(saved) or "nothing"))
     block = f" {{ {'  '.join(clauses)} }}" if clauses else ""

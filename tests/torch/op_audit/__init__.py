@@ -1,0 +1,1 @@
+"""Compares what the engine believes of each op and spelling with what PyTorch does."""
