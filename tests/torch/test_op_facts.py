@@ -22,6 +22,12 @@ MAY_BE_OPAQUE = re.compile(
     r"torch\.ops\.(aten\.(set_data|_saturate_weight_to_fp16)\.|(?!aten|prims))"
 )
 
+# Spellings that need a GPU, or are opaque.
+NEVER_RUN = {
+    *(f"torch.nn.functional.{name}" for name in ("grouped_mm", "scaled_mm", "scaled_grouped_mm")),
+    *(".cuda", ".index", ".resize", ".resize_as"),
+}
+
 
 @pytest.fixture(scope="module")
 def probe(tool):
@@ -30,6 +36,13 @@ def probe(tool):
 
 def belief_of(probe, text, typed=True):
     return beliefs_of(probe, [written_call(text)], typed)[0]
+
+
+def spelled_callees():
+    """The methods and the functions of torch.nn.functional that have a spelling of their own."""
+    text = "".join(path.read_text() for path in SCHEMAS.parent.glob("*.rw"))
+    names = re.findall(r"^spell ((?:Tensor|torch\.nn\.functional)\.\w+)", text, re.MULTILINE)
+    return {name.removeprefix("Tensor") for name in names}
 
 
 def test_every_shipped_declaration_loads(probe):
@@ -57,6 +70,8 @@ def test_beliefs_are_true(probe, tmp_path):
     overloads = [callee for callee in findings["callees"] if callee.startswith("torch.ops.")]
     assert len(overloads) > 2000
     assert len(findings["callees"]) - len(overloads) > 1000
+    if IS_SHIPPED_VERSION:
+        assert spelled_callees() - set(findings["callees"]) == NEVER_RUN
 
 
 LIES = [
@@ -155,6 +170,17 @@ def test_a_condition_rules_a_fact_out(probe, text, fact):
 )
 def test_markers_and_effects(probe, text, tags):
     assert set(belief_of(probe, text).tags) == tags
+
+
+def test_arguments_that_are_nodes_leave_a_conversion_undecided(probe):
+    def convert(x, y):
+        return x.to(y.device), x.to(dtype=y.dtype), x.reshape(y.shape[:1] + y.shape[1:])
+
+    beliefs = describe(probe, torch.fx.symbolic_trace(convert).code)
+    assert not any("opaque" in each.tags for each in beliefs)
+    for each in [each for each in beliefs if each.callee in ("to", "reshape")]:
+        assert (each.aliases, each.aliases_surely) == (["x"], False)
+        assert not any("convert_element_type" in text for text in each.readings)
 
 
 def test_a_triton_kernel_writes_its_tensors(probe):

@@ -19,7 +19,10 @@ TENSORS = {
     "wide": lambda: torch.randn(2, 3, dtype=torch.float64),
     "wave": lambda: torch.randn(2, 3, dtype=torch.complex64),
     "line": lambda: torch.randn(2, 3, 4),
+    "cube": lambda: torch.randn(3, 3, 3),
+    "theta": lambda: torch.randn(1, 2, 3),
     "image": lambda: torch.randn(2, 3, 4, 4),
+    "volume": lambda: torch.randn(2, 3, 2, 2, 2),
     "last": lambda: torch.randn(2, 3, 4, 4).contiguous(memory_format=torch.channels_last),
     "i": lambda: torch.tensor([1, 0]),
     "j": lambda: torch.tensor([3, 2]),
@@ -92,6 +95,22 @@ CORNERS = """
     F.scaled_dot_product_attention(line, line, line, dropout_p = 0.5)
     F.cross_entropy(x, i, reduce = False) | F.mse_loss(x, y, False) | F.l1_loss(x, y, weight = y)
     F.upsample(image, 2) | F.upsample_nearest(image, 2) | F.upsample_bilinear(image, 2)
+    F.conv1d(line, line) | F.conv2d(image, image, padding = 1) | F.conv3d(volume, volume)
+    F.conv_transpose1d(x, line) | F.conv_transpose2d(line, image, stride = 2)
+    F.conv_transpose3d(image, volume) | F.conv_tbc(cube, cube, row) | F.linear(x, square, row)
+    F.bilinear(x, y, cube) | F.avg_pool1d(line, 2) | F.avg_pool2d(image, 2)
+    F.avg_pool3d(volume, 2)
+    F.adaptive_avg_pool1d(line, 2) | F.adaptive_max_pool3d(volume, 1) | F.max_pool1d(line, 2)
+    F.max_pool3d(volume, 2) | F.max_pool2d(image, 2, return_indices = True)
+    F.lp_pool1d(line, 2, 2)
+    F.lp_pool2d(image, 2, 2) | F.lp_pool3d(volume, 2, 2) | F.affine_grid(theta, (1, 1, 2, 2))
+    F.fold(x, (1, 4), (1, 2)) | F.native_channel_shuffle(image, 3) | F.one_hot(i) | F.pdist(x)
+    F.cosine_similarity(x, y) | F.pairwise_distance(x, y) | F.prelu(x, row) | F.gelu(x) | F.tanh(x)
+    F.sigmoid(x) | F.logsigmoid(x) | F.softplus(x) | F.softshrink(x) | F.hardshrink(x) | F.relu_(x)
+    F.celu_(x) | F.elu_(x) | F.selu_(x) | F.hardtanh_(x) | F.leaky_relu_(x) | F.rrelu_(x)
+    F.threshold_(x, 0.5, 2.0) | F.triplet_margin_with_distance_loss(x, y, turned)
+    x.__abs__() | x.__neg__() | x.__pos__() | i.__invert__() | x.__div__(y) | x.__idiv__(y)
+    x.__matmul__(square) | x.__setitem__(0, 1.0) | x.__rtruediv__(2) | torch.Size([2, 3])
     torch.mul(x, 3, out = y) | torch.add(x, y, alpha = 2) | torch.add(input = x, other = y)
     torch.sum(x, axis = 1, keepdims = True) | torch._foreach_mul_([x, y], 2) | torch.relu_(x)
     x.copy_(y) | x.copy_(other = y) | x.set_(y) | x.unsqueeze_(0) | x.resize_(6)
