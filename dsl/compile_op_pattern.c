@@ -179,6 +179,7 @@ static void find_variants(Scope *scope, const CallParts *parts) {
     }
     parts->call->variants = variants.items;
     parts->call->count = variants.count;
+    parts->call->open = parts->open;
 }
 
 static uint64_t call_shape(const CallPattern *call) {

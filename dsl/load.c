@@ -116,14 +116,14 @@ static void add_import(void *argument) {
 }
 
 // A failure on the way leaves the program broken.
-static void add(Program *program, const char *path, const Source *source) {
+static void add(Program *program, const char *path, const char *text, size_t size) {
     Report *report = program->pool->report;
     bool was_broken = program->broken;
     uint32_t errors = report->errors;
     program->broken = true;
-    if (source) {
+    if (text) {
         File *file = POOL_NEW(program->pool, File);
-        file->source = source;
+        file->source = source_from_bytes(program->pool, path, text, size);
         read_file(program, file);
     } else {
         add_path(program, path, is_file(path) ? NULL : library_file(program->pool, path), NULL,
@@ -135,9 +135,9 @@ static void add(Program *program, const char *path, const Source *source) {
 }
 
 void program_add_file(Program *program, const char *path) {
-    add(program, path, NULL);
+    add(program, path, NULL, 0);
 }
 
-void program_add_source(Program *program, const Source *source) {
-    add(program, source->name, source);
+void program_add_text(Program *program, const char *name, const char *text, size_t size) {
+    add(program, name, text ? text : "", size);
 }

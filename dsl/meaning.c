@@ -179,5 +179,7 @@ void meaning_find(Subject *subject, Meaning *meaning) {
     evaluator.saw_hole = false;
     meaning->facts = facts_of(&evaluator, meaning);
     meaning->facts_need_types = evaluator.saw_hole;
+    meaning->stands_alone = (meaning->kind == MEANING_OP || meaning->kind == MEANING_ARITHMETIC) &&
+                            !facts_write(&meaning->facts) && !meaning->facts.aliases.count;
     pool_release(subject->scratch, mark);
 }

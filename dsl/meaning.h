@@ -54,6 +54,7 @@ typedef struct Meaning {
     uint32_t result_count; // with the written arguments
     Facts facts;           // true whatever the types
     bool facts_need_types; // they may be more exact for a node
+    bool stands_alone;     // it writes nothing, and its one result is storage of its own
 } Meaning;
 
 static inline bool meaning_has_several_results(const Meaning *meaning) {

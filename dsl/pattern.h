@@ -41,6 +41,7 @@ typedef struct CallPattern {
     uint32_t star_slot;     // `*rest`
     uint32_t keywords_slot; // `**rest`
     uint32_t item;          // calls that differ only in their variables have the same number
+    bool open;              // it has `...`, `*rest` or `**rest`
 } CallPattern;
 
 typedef struct EachPattern {

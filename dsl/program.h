@@ -32,7 +32,7 @@ typedef struct Program {
 
 // These three report every fault that they can find, then fail if there was one.
 void program_add_file(Program *program, const char *path);
-void program_add_source(Program *program, const Source *source);
+void program_add_text(Program *program, const char *name, const char *text, size_t size);
 void program_compile(Program *program, Declarer *declare, void *user);
 
 // dsl/digest.c

@@ -63,6 +63,13 @@ void graph_set_report(Graph *graph, Report *report) {
         graph_set_report(graph->children.items[i], report);
 }
 
+bool graph_is_finished(const Graph *graph) {
+    bool finished = graph_last(graph) && graph_call(graph, graph_last(graph))->form == FORM_OUTPUT;
+    for (uint32_t i = 0; finished && i < graph->children.count; i++)
+        finished = graph_is_finished(graph->children.items[i]);
+    return finished;
+}
+
 Label graph_label(const Graph *graph, NodeId node) {
     return node < graph->labels.count ? graph->labels.items[node] : (Label){0};
 }

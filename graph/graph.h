@@ -81,6 +81,12 @@ typedef struct Label {
 
 typedef struct Graph Graph;
 
+// Set while a run has called a host, which may then look at the graph but not change it.
+typedef struct Visit {
+    struct Subject *subject;
+    NodeId asked; // the node whose type the host is giving, or 0
+} Visit;
+
 struct Graph {
     Pool pool;
     Types types;
@@ -98,6 +104,7 @@ struct Graph {
     Graph *parent;
     VEC(Graph *) children;
 
+    Visit visit;
     const Source *source;          // the text that it was read from, or NULL
     const struct Framing *framing; // the text around its statements; see graph/write.h
 };
@@ -116,6 +123,13 @@ Graph *graph_child(const Graph *graph, const char *name); // or NULL
 void graph_free(Graph *graph);                            // with its children
 // Sends failures in this graph and its children to `report`.
 void graph_set_report(Graph *graph, Report *report);
+
+// Whether it and its children end in an output.
+bool graph_is_finished(const Graph *graph);
+
+static inline bool graph_holds(const Graph *graph, NodeId node) {
+    return node && node < graph->nodes.count;
+}
 
 // Making a node moves the arrays: keep ids, not these pointers, across anything that may.
 static inline Node *graph_node(const Graph *graph, NodeId node) {

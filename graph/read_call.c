@@ -22,7 +22,7 @@ static void add_keyword(Reader *reader, const Phrase *place, Arguments *argument
 }
 
 static void add_keywords(Reader *reader, const Phrase *phrase, Arguments *arguments) {
-    Value dict = evaluate(reader, phrase->first, ROLE_ARGUMENT);
+    Value dict = read_expression(reader, phrase->first, ROLE_ARGUMENT);
     bool is_fit = dict.kind == VALUE_DICT;
     for (uint32_t i = 0; is_fit && i < dict.count; i += 2) {
         Value key = dict.items[i];
@@ -47,7 +47,7 @@ static void read_arguments(Reader *reader, const Phrase *phrase, Call *call) {
             add_keyword(
                 reader, argument, &arguments,
                 pool_string(pool, reader->source->text + name->start, name->end - name->start),
-                evaluate(reader, argument->last, ROLE_ARGUMENT));
+                read_expression(reader, argument->last, ROLE_ARGUMENT));
         else if (argument->kind == PHRASE_DOUBLE_STAR)
             add_keywords(reader, argument, &arguments);
         else if (arguments.keywords.count)

@@ -62,7 +62,7 @@ static Value evaluate_repr(Reader *reader, const Phrase *phrase) {
 
 void evaluate_item(Reader *reader, const Phrase *item, Role role, ValueVec *values) {
     bool is_starred = item->kind == PHRASE_STAR;
-    Value value = evaluate(reader, is_starred ? item->first : item, role);
+    Value value = read_expression(reader, is_starred ? item->first : item, role);
     if (!is_starred) {
         VEC_PUSH(reader->parser.pool, *values, value);
         return;
@@ -96,7 +96,7 @@ static Value evaluate_unary(Reader *reader, const Phrase *phrase) {
         return evaluate_integer(reader, phrase);
     if (is_unusual(reader, phrase))
         return opaque_text(reader, phrase);
-    Value operand = evaluate(reader, phrase->first, ROLE_OPERAND);
+    Value operand = read_expression(reader, phrase->first, ROLE_OPERAND);
     if (negates && operand.kind == VALUE_REAL)
         return value_real(-operand.real);
     if (negates && operand.kind == VALUE_INT && operand.integer != INT64_MIN)
@@ -109,8 +109,8 @@ static Value evaluate_unary(Reader *reader, const Phrase *phrase) {
 
 static Value evaluate_pair(Reader *reader, const Phrase *phrase, const char *target) {
     Value operands[2];
-    operands[0] = evaluate(reader, phrase->first, ROLE_OPERAND);
-    operands[1] = evaluate(reader, phrase->last, ROLE_OPERAND);
+    operands[0] = read_expression(reader, phrase->first, ROLE_OPERAND);
+    operands[1] = read_expression(reader, phrase->last, ROLE_OPERAND);
     return add_call(reader, phrase, function_call(target, operands, 2));
 }
 
@@ -126,13 +126,13 @@ static Value evaluate_name(Reader *reader, const Phrase *phrase) {
     if (variable) // None, True or False
         return path_value(reader, phrase, variable->name);
     Value operands[2];
-    operands[0] = evaluate(reader, phrase->first, ROLE_OPERAND);
+    operands[0] = read_expression(reader, phrase->first, ROLE_OPERAND);
     operands[1] = value_text(VALUE_STRING, opaque_text(reader, phrase->last).text);
     return add_call(reader, phrase, function_call("getattr", operands, 2));
 }
 
 Value evaluate_receiver(Reader *reader, const Phrase *phrase) {
-    Value value = evaluate(reader, phrase, ROLE_OPERAND);
+    Value value = read_expression(reader, phrase, ROLE_OPERAND);
     while (phrase->kind == PHRASE_GROUP)
         phrase = phrase->first;
     if (phrase->kind == PHRASE_NAME && (value.kind == VALUE_LIST || value.kind == VALUE_DICT))
@@ -140,7 +140,7 @@ Value evaluate_receiver(Reader *reader, const Phrase *phrase) {
     return value;
 }
 
-Value evaluate(Reader *reader, const Phrase *phrase, Role role) {
+Value read_expression(Reader *reader, const Phrase *phrase, Role role) {
     switch (phrase->kind) {
     case PHRASE_NAME:
     case PHRASE_ATTRIBUTE:
@@ -162,7 +162,7 @@ Value evaluate(Reader *reader, const Phrase *phrase, Role role) {
         return NONE_VALUE;
     case PHRASE_GROUP:
         return is_unusual(reader, phrase) ? opaque_text(reader, phrase)
-                                          : evaluate(reader, phrase->first, role);
+                                          : read_expression(reader, phrase->first, role);
     case PHRASE_TUPLE:
         return evaluate_items(reader, phrase, VALUE_TUPLE, role);
     case PHRASE_LIST:

@@ -11,7 +11,7 @@ static NodeId add_input(Reader *reader, const Phrase *name, const Phrase *fallba
     Call call = {.form = FORM_INPUT};
     Value value = {0};
     if (fallback) {
-        value = evaluate(reader, fallback, ROLE_OPERAND);
+        value = read_expression(reader, fallback, ROLE_OPERAND);
         call.arguments = &value;
         call.count = 1;
     }

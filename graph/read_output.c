@@ -72,7 +72,7 @@ void read_output(Reader *reader) {
         const Phrase *outputs = unwrap(reader, statement->first);
         bool is_shuffled = reader->framing->style == INPUTS_SHUFFLED;
         value = is_shuffled ? evaluate_shuffled(reader, outputs)
-                            : evaluate(reader, outputs, ROLE_OPERAND);
+                            : read_expression(reader, outputs, ROLE_OPERAND);
         read_output_remarks(reader, outputs);
     }
     reader->framing->output_count = value_is_sequence(value) ? value.count : 1;

@@ -47,7 +47,7 @@ static void evaluate_place(Reader *reader, const Phrase *target, Value operands[
     const Phrase *key = target->last;
     operands[0] = evaluate_receiver(reader, target->first);
     if (target->kind == PHRASE_INDEX)
-        operands[1] = evaluate(reader, key, ROLE_OPERAND);
+        operands[1] = read_expression(reader, key, ROLE_OPERAND);
     else
         operands[1] = value_text(VALUE_STRING, variable_of(reader, key)->name);
 }
@@ -138,7 +138,7 @@ static void read_assignment(Reader *reader, const Phrase *statement) {
         while (reader->named->kind == PHRASE_GROUP)
             reader->named = reader->named->first;
     }
-    Value value = evaluate(reader, statement->last, ROLE_VALUE);
+    Value value = read_expression(reader, statement->last, ROLE_VALUE);
     check_value(reader, statement->last, value);
     if (gives_name) {
         note_alias(reader, reader->name, value);
@@ -157,9 +157,9 @@ static void augment_place(Reader *reader, const Phrase *statement, const char *t
     const char *getter = place->kind == PHRASE_INDEX ? "operator.getitem" : "getattr";
     bool is_global = operands[0].kind == VALUE_NAME && place->kind == PHRASE_ATTRIBUTE;
     Value pair[2];
-    pair[0] = is_global ? evaluate(reader, place, ROLE_OPERAND)
+    pair[0] = is_global ? read_expression(reader, place, ROLE_OPERAND)
                         : add_call(reader, place, function_call(getter, operands, 2));
-    pair[1] = evaluate(reader, statement->last, ROLE_OPERAND);
+    pair[1] = read_expression(reader, statement->last, ROLE_OPERAND);
     operands[2] = add_call(reader, statement, function_call(target, pair, 2));
     store(reader, place, operands);
 }
@@ -172,8 +172,8 @@ static void read_augmented(Reader *reader, const Phrase *statement) {
     }
     Variable *variable = variable_declare(reader, statement->first);
     Value operands[2];
-    operands[0] = evaluate(reader, statement->first, ROLE_OPERAND);
-    operands[1] = evaluate(reader, statement->last, ROLE_OPERAND);
+    operands[0] = read_expression(reader, statement->first, ROLE_OPERAND);
+    operands[1] = read_expression(reader, statement->last, ROLE_OPERAND);
     Variable *name = following_name(reader, statement->first);
     Value result = value_node(
         add_node(reader, statement, function_call(target, operands, 2), name ? name : variable));
@@ -208,7 +208,7 @@ static void read_statement(Reader *reader, const Phrase *statement) {
         FAIL_AT(reader, statement,
                 "a function begins before the graph's 'return'; was the graph cut off?");
     default:
-        evaluate(reader, statement, ROLE_VALUE);
+        read_expression(reader, statement, ROLE_VALUE);
     }
 }
 

@@ -112,7 +112,7 @@ typedef enum Role {
     ROLE_ARGUMENT, // within a call's argument, where a torch.Size is as good as a tuple
 } Role;
 
-Value evaluate(Reader *reader, const Phrase *phrase, Role role);
+Value read_expression(Reader *reader, const Phrase *phrase, Role role);
 // Appends the value of an item, or those of a starred one.
 void evaluate_item(Reader *reader, const Phrase *item, Role role, ValueVec *values);
 Value evaluate_call(Reader *reader, const Phrase *phrase, Role role);

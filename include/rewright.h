@@ -112,6 +112,8 @@ RW_API bool rw_rules_have_stage(const rw_rules *rules, rw_stage stage);
 RW_API const char *rw_rules_digest(const rw_rules *rules);
 // The name of each `extern`, then NULL.
 RW_API const char *rw_rules_extern(const rw_rules *rules, size_t index);
+// Whether an op that the rules name or declare ("demo::fused.default") may have the tag.
+RW_API bool rw_rules_op_has_tag(const rw_rules *rules, const char *target, const char *tag);
 
 // ---- Graphs ----
 

@@ -1,0 +1,70 @@
+// What the entry points share. Each of them has this shape, and does its work in other functions:
+//
+//     Entry entry;
+//     entry_open(&entry, context, pool, graph);
+//     if (setjmp(entry.trap))
+//         return entry_failed(&entry);
+//     ...
+//     return entry_close(&entry);
+#ifndef RW_API_API_H
+#define RW_API_API_H
+
+#include "passes/pipeline.h"
+#include "rewright.h"
+
+// Memory for what one function hands back, which lasts until that function is next called.
+typedef enum Outbox { OUTBOX_MESSAGES, OUTBOX_TEXT, OUTBOX_CALL, OUTBOX_TYPE, OUTBOX_COUNT } Outbox;
+
+struct rw_context {
+    Report report;
+    Pool outboxes[OUTBOX_COUNT];
+    PoolMark outbox_starts[OUTBOX_COUNT];
+};
+
+// A call into the library. It may be within a callback of another, with any context.
+typedef struct Entry {
+    jmp_buf trap;
+    Report *report;
+    jmp_buf *outer_trap;
+    Pool *pool;
+    Report *pool_report;
+    Graph *graph;
+    Report *graph_report;
+} Entry;
+
+// Sends failures in the pool and in the graph, either of which may be NULL, to the context.
+void entry_open(Entry *entry, rw_context *context, Pool *pool, const rw_graph *graph);
+bool entry_close(Entry *entry);  // true
+bool entry_failed(Entry *entry); // false
+void *entry_failed_null(Entry *entry);
+// Fails with "FUNCTION: PROBLEM" unless the caller kept to the contract.
+void entry_require(const Entry *entry, bool holds, const char *function, const char *problem);
+// The outbox, emptied.
+Pool *context_outbox(rw_context *context, Outbox outbox);
+
+static inline Graph *graph_of(const rw_graph *graph) {
+    return (Graph *)graph;
+}
+
+static inline bool is_stage(rw_stage stage) {
+    return (unsigned)stage < STAGE_COUNT;
+}
+
+// api/values.c
+// Copies the value into the pool. Its nodes must be live in `graph`; with NULL there may be none.
+Value value_from_host(Pool *pool, const Graph *graph, const rw_value *value);
+rw_value value_for_host(Pool *pool, Value value);
+
+// api/host.c
+// A host's callbacks, in the engine's terms.
+typedef struct Bridge {
+    Host host;
+    rw_host callbacks;
+    void *user;
+    Report *report;
+} Bridge;
+
+// `callbacks` may be NULL. The bridge must not move afterwards.
+void bridge_init(Bridge *bridge, Report *report, const rw_host *callbacks, void *user);
+
+#endif

@@ -1,0 +1,109 @@
+// Contexts, and the way in and out of the library.
+#include "api/api.h"
+
+#include "base/system.h"
+#include "dsl/shipped.h"
+
+const char *rw_version(void) {
+    return RW_VERSION;
+}
+
+const char *rw_engine_key(void) {
+    return shipped_engine_key;
+}
+
+rw_context *rw_context_new(void) {
+    rw_context *context = system_resize(NULL, sizeof *context);
+    if (context)
+        memset(context, 0, sizeof *context);
+    return context;
+}
+
+void rw_context_free(rw_context *context) {
+    if (!context)
+        return;
+    report_clear(&context->report);
+    for (Outbox outbox = 0; outbox < OUTBOX_COUNT; outbox++)
+        pool_free(&context->outboxes[outbox]);
+    system_free(context);
+}
+
+void rw_context_clear(rw_context *context) {
+    report_clear(&context->report);
+}
+
+Pool *context_outbox(rw_context *context, Outbox outbox) {
+    Pool *pool = &context->outboxes[outbox];
+    pool->report = &context->report;
+    if (!pool->chunk) { // so that emptying it keeps a chunk
+        pool_take(pool, 1);
+        context->outbox_starts[outbox] = pool_mark(pool);
+    }
+    pool_release(pool, context->outbox_starts[outbox]);
+    return pool;
+}
+
+#define OUT_OF_MEMORY "error: out of memory\n"
+
+static const char *join_messages(rw_context *context) {
+    Text text = {.pool = context_outbox(context, OUTBOX_MESSAGES)};
+    for (const Diagnostic *at = context->report.first; at; at = at->next)
+        text_put(&text, at->rendered);
+    if (context->report.out_of_memory)
+        text_put(&text, OUT_OF_MEMORY);
+    return text_string(&text);
+}
+
+const char *rw_context_messages(rw_context *context) {
+    if (!context->report.first)
+        return context->report.out_of_memory ? OUT_OF_MEMORY : "";
+    Entry entry;
+    entry_open(&entry, context, NULL, NULL);
+    if (setjmp(entry.trap)) {
+        entry_failed(&entry);
+        return OUT_OF_MEMORY;
+    }
+    const char *messages = join_messages(context);
+    entry_close(&entry);
+    return messages;
+}
+
+void entry_open(Entry *entry, rw_context *context, Pool *pool, const rw_graph *graph) {
+    Report *report = entry->report = &context->report;
+    entry->outer_trap = report->trap;
+    report->trap = &entry->trap;
+    report->stopped = false;
+    entry->pool = pool;
+    entry->graph = graph_of(graph);
+    if (pool) {
+        entry->pool_report = pool->report;
+        pool->report = report;
+    }
+    if (graph) {
+        entry->graph_report = entry->graph->pool.report;
+        entry->graph->pool.report = entry->graph->scratch.report = report;
+    }
+}
+
+bool entry_close(Entry *entry) {
+    entry->report->trap = entry->outer_trap;
+    if (entry->pool)
+        entry->pool->report = entry->pool_report;
+    if (entry->graph)
+        entry->graph->pool.report = entry->graph->scratch.report = entry->graph_report;
+    return true;
+}
+
+bool entry_failed(Entry *entry) {
+    return !entry_close(entry);
+}
+
+void *entry_failed_null(Entry *entry) {
+    entry_close(entry);
+    return NULL;
+}
+
+void entry_require(const Entry *entry, bool holds, const char *function, const char *problem) {
+    if (!holds)
+        report_fail(entry->report, NOWHERE, "%s: %s", function, problem);
+}

@@ -1,0 +1,90 @@
+// Calling a host.
+#include "api/api.h"
+
+#include "graph/read.h"
+
+static void require_success(const Bridge *bridge, bool succeeded, const char *callback,
+                            const char *about) {
+    if (succeeded)
+        return;
+    bridge->report->stopped = true;
+    report_fail(bridge->report, NOWHERE, "the host's %s callback stopped the run%s%s", callback,
+                about ? ", at " : "", about ? about : "");
+}
+
+// While a host has control, it can read the graph through the run's own knowledge of it.
+static Visit begin_visit(Subject *subject, NodeId asked) {
+    Visit outer = subject->graph->visit;
+    subject->graph->visit = (Visit){subject, asked};
+    return outer;
+}
+
+static const char *declare(void *user, const char *name) {
+    const Bridge *bridge = user;
+    const char *text = NULL;
+    require_success(bridge, bridge->callbacks.declare(bridge->user, name, &text), "declare", name);
+    return text;
+}
+
+static const Type *ask_type(const Bridge *bridge, Subject *subject, NodeId node, bool infers) {
+    const rw_host *callbacks = &bridge->callbacks;
+    const char *text = NULL;
+    Visit outer = begin_visit(subject, node);
+    bool succeeded = (infers ? callbacks->infer : callbacks->type_of)(
+        bridge->user, (rw_graph *)subject->graph, node, &text);
+    subject->graph->visit = outer;
+    require_success(bridge, succeeded, infers ? "infer" : "type_of", NULL);
+    return text ? type_read(&subject->graph->types, text, strlen(text)) : NULL;
+}
+
+static const Type *type_of(void *user, Subject *subject, NodeId node) {
+    return ask_type(user, subject, node, false);
+}
+
+static const Type *infer(void *user, Subject *subject, NodeId node) {
+    return ask_type(user, subject, node, true);
+}
+
+static Value meta(void *user, Subject *subject, NodeId node, const char *key) {
+    const Bridge *bridge = user;
+    rw_value value = {.kind = RW_NONE};
+    Visit outer = begin_visit(subject, 0);
+    bool succeeded =
+        bridge->callbacks.meta(bridge->user, (rw_graph *)subject->graph, node, key, &value);
+    subject->graph->visit = outer;
+    require_success(bridge, succeeded, "meta", key);
+    return value_from_host(subject->scratch, subject->graph, &value);
+}
+
+static Value call_extern(void *user, Subject *subject, const char *name, Value arguments) {
+    const Bridge *bridge = user;
+    rw_value list = value_for_host(subject->scratch, arguments);
+    rw_value result = {.kind = RW_NONE};
+    Visit outer = begin_visit(subject, 0);
+    bool succeeded = bridge->callbacks.call_extern(bridge->user, (rw_graph *)subject->graph, name,
+                                                   list.as.items, list.count, &result);
+    subject->graph->visit = outer;
+    require_success(bridge, succeeded, "extern", name);
+    return value_from_host(subject->scratch, subject->graph, &result);
+}
+
+static void poll(void *user) {
+    const Bridge *bridge = user;
+    require_success(bridge, bridge->callbacks.keep_going(bridge->user), "keep_going", NULL);
+}
+
+void bridge_init(Bridge *bridge, Report *report, const rw_host *callbacks, void *user) {
+    *bridge = (Bridge){.user = user, .report = report};
+    // A host that was built against an earlier header has fewer members.
+    if (callbacks)
+        memcpy(&bridge->callbacks, callbacks,
+               callbacks->size < sizeof *callbacks ? callbacks->size : sizeof *callbacks);
+    callbacks = &bridge->callbacks;
+    bridge->host = (Host){.user = bridge,
+                          .declare = callbacks->declare ? declare : NULL,
+                          .type_of = callbacks->type_of ? type_of : NULL,
+                          .infer = callbacks->infer ? infer : NULL,
+                          .meta = callbacks->meta ? meta : NULL,
+                          .call_extern = callbacks->call_extern ? call_extern : NULL,
+                          .poll = callbacks->keep_going ? poll : NULL};
+}

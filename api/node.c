@@ -1,0 +1,91 @@
+// Looking at a graph's nodes.
+#include "api/api.h"
+
+static bool is_place(const Graph *graph, rw_node node) {
+    return !node || (graph_holds(graph, node) && graph_has(graph, node, NODE_LIVE));
+}
+
+rw_node rw_graph_next(const rw_graph *graph, rw_node node) {
+    return is_place(graph_of(graph), node) ? graph_node(graph_of(graph), node)->next : 0;
+}
+
+rw_node rw_graph_previous(const rw_graph *graph, rw_node node) {
+    return is_place(graph_of(graph), node) ? graph_node(graph_of(graph), node)->previous : 0;
+}
+
+static const rw_call *call_for_host(Pool *pool, const Graph *graph, NodeId node) {
+    const Call *call = graph_call(graph, node);
+    // An input's default is part of its text only.
+    Value arguments =
+        value_items(VALUE_LIST, call->arguments, call->form == FORM_INPUT ? 0 : call->count);
+    rw_call out = {.form = (rw_form)call->form,
+                   .target = call->target,
+                   .count = arguments.count,
+                   .keyword_count = call->keyword_count,
+                   .arguments =
+                       value_for_host(pool, graph_fill(graph, node, arguments, pool)).as.items,
+                   .keywords = call->keywords};
+    return pool_copy(pool, &out, sizeof out);
+}
+
+const rw_call *rw_node_call(rw_context *context, const rw_graph *graph, rw_node node) {
+    Entry entry;
+    entry_open(&entry, context, NULL, NULL);
+    if (setjmp(entry.trap))
+        return entry_failed_null(&entry);
+    entry_require(&entry, graph_holds(graph_of(graph), node), __func__,
+                  "the graph has no such node");
+    const rw_call *call =
+        call_for_host(context_outbox(context, OUTBOX_CALL), graph_of(graph), node);
+    entry_close(&entry);
+    return call;
+}
+
+typedef struct Question {
+    Subject *subject;
+    NodeId node;
+    const Type *type;
+} Question;
+
+static void ask_run(void *argument) {
+    Question *question = argument;
+    question->type = subject_type(question->subject, question->node);
+}
+
+static const char *type_text(rw_context *context, const Graph *graph, NodeId node) {
+    Question question = {graph->visit.subject, node, graph_type(graph, node)};
+    // The run's memory reports to the run's context, so a failure there must stop short of the
+    // host.
+    if (question.subject && node != graph->visit.asked &&
+        !report_guard(question.subject->pool->report, ask_run, &question))
+        report_fail(&context->report, NOWHERE, "rw_node_type: the type could not be found");
+    Text text = {.pool = context_outbox(context, OUTBOX_TYPE)};
+    type_write(&text, question.type ? question.type : graph->types.unknown, true);
+    return text_string(&text);
+}
+
+const char *rw_node_type(rw_context *context, rw_graph *graph, rw_node node) {
+    Entry entry;
+    entry_open(&entry, context, NULL, NULL);
+    if (setjmp(entry.trap))
+        return entry_failed_null(&entry);
+    entry_require(&entry, graph_holds(graph_of(graph), node), __func__,
+                  "the graph has no such node");
+    const char *text = type_text(context, graph_of(graph), node);
+    entry_close(&entry);
+    return text;
+}
+
+const char *rw_node_name(const rw_graph *graph, rw_node node) {
+    return graph_label(graph_of(graph), node).name;
+}
+
+unsigned rw_node_flags(const rw_graph *graph, rw_node node) {
+    unsigned shown = (2 * RW_RETYPED - 1) & ~(unsigned)NODE_LIVE;
+    return graph_holds(graph_of(graph), node) ? graph_node(graph_of(graph), node)->flags & shown
+                                              : 0;
+}
+
+rw_node rw_node_origin(const rw_graph *graph, rw_node node) {
+    return graph_holds(graph_of(graph), node) ? graph_node(graph_of(graph), node)->origin : 0;
+}

@@ -1,0 +1,107 @@
+// Pipelines and their results.
+#include "api/api.h"
+
+#define NO_STAGE "the stage is no rw_stage"
+
+_Static_assert((int)RW_POST_GRAD == (int)STAGE_POST_GRAD, "the stages are the same");
+_Static_assert(RW_MUTATION_OFF - RW_MUTATION_BARRIER == MUTATION_OFF,
+               "the modes are in the same order");
+
+rw_pipeline *rw_pipeline_new(rw_context *context) {
+    Entry entry;
+    entry_open(&entry, context, NULL, NULL);
+    if (setjmp(entry.trap))
+        return entry_failed_null(&entry);
+    Pipeline *pipeline = pipeline_new(entry.report);
+    entry_close(&entry);
+    return (rw_pipeline *)pipeline;
+}
+
+void rw_pipeline_free(rw_pipeline *pipeline) {
+    pipeline_free((Pipeline *)pipeline);
+}
+
+bool rw_pipeline_add_rules(rw_context *context, rw_pipeline *pipeline, rw_stage stage,
+                           rw_rules *rules) {
+    Entry entry;
+    entry_open(&entry, context, &((Pipeline *)pipeline)->pool, NULL);
+    if (setjmp(entry.trap))
+        return entry_failed(&entry);
+    entry_require(&entry, is_stage(stage), __func__, NO_STAGE);
+    entry_require(&entry, ((RuleSet *)rules)->state == RULES_COMPILED, __func__,
+                  "the rules are not compiled");
+    pipeline_add_rules((Pipeline *)pipeline, (Stage)stage, (RuleSet *)rules);
+    return entry_close(&entry);
+}
+
+bool rw_pipeline_configure(rw_context *context, rw_pipeline *pipeline, rw_stage stage,
+                           rw_mutation mutation, unsigned options) {
+    Entry entry;
+    entry_open(&entry, context, NULL, NULL);
+    if (setjmp(entry.trap))
+        return entry_failed(&entry);
+    entry_require(&entry, is_stage(stage), __func__, NO_STAGE);
+    entry_require(&entry, (unsigned)mutation <= RW_MUTATION_OFF, __func__,
+                  "the mode is no rw_mutation");
+    entry_require(&entry, !(options & ~(unsigned)(RW_UNCHECKED | RW_SKIP_NESTED)), __func__,
+                  "an option is no rw_option");
+    StagePlan *plan = &((Pipeline *)pipeline)->stages[stage];
+    plan->mutation =
+        mutation ? (Mutation)(mutation - RW_MUTATION_BARRIER) : default_mutation((Stage)stage);
+    plan->unchecked = (options & RW_UNCHECKED) != 0;
+    plan->skips_nested = (options & RW_SKIP_NESTED) != 0;
+    return entry_close(&entry);
+}
+
+rw_result *rw_pipeline_run(rw_context *context, const rw_pipeline *pipeline, rw_stage stage,
+                           rw_graph *graph, const rw_host *host, void *user) {
+    Entry entry;
+    entry_open(&entry, context, NULL, graph);
+    if (setjmp(entry.trap))
+        return entry_failed_null(&entry);
+    entry_require(&entry, is_stage(stage), __func__, NO_STAGE);
+    entry_require(&entry, graph_is_finished(entry.graph), __func__, "a graph has no output");
+    entry_require(&entry, !entry.graph->visit.subject, __func__, "the graph is being rewritten");
+    graph_set_report(entry.graph, entry.report);
+    Bridge bridge;
+    bridge_init(&bridge, entry.report, host, user);
+    Result *result =
+        pipeline_run((const Pipeline *)pipeline, (Stage)stage, entry.graph, &bridge.host, NULL);
+    entry_close(&entry);
+    return (rw_result *)result;
+}
+
+void rw_result_free(rw_result *result) {
+    result_free((Result *)result);
+}
+
+const char *rw_result_fired(const rw_result *result, size_t index, uint64_t *count) {
+    const Result *own = (const Result *)result;
+    if (index >= own->fired.count)
+        return NULL;
+    *count = own->fired.items[index]->count;
+    return own->fired.items[index]->name;
+}
+
+const char *rw_result_refused(const rw_result *result, size_t index, uint64_t *count) {
+    const uint64_t *refused = ((const Result *)result)->refused;
+    for (Refusal refusal = REFUSAL_GUARD; refusal < REFUSAL_COUNT; refusal++) {
+        if (refused[refusal] && index-- == 0) {
+            *count = refused[refusal];
+            return refusal_names[refusal];
+        }
+    }
+    return NULL;
+}
+
+rw_mutation rw_result_mutation(const rw_result *result) {
+    return (rw_mutation)(RW_MUTATION_BARRIER + ((const Result *)result)->mutation);
+}
+
+size_t rw_result_nodes_in(const rw_result *result) {
+    return ((const Result *)result)->nodes_in;
+}
+
+size_t rw_result_nodes_out(const rw_result *result) {
+    return ((const Result *)result)->nodes_out;
+}

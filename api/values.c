@@ -1,0 +1,87 @@
+// Values between a host and the engine.
+#include "api/api.h"
+
+// In the order of rw_kind.
+static const ValueKind kinds[] = {VALUE_NONE,   VALUE_BOOL,     VALUE_INT,    VALUE_REAL,
+                                  VALUE_STRING, VALUE_DTYPE,    VALUE_DEVICE, VALUE_NAME,
+                                  VALUE_OPAQUE, VALUE_ELLIPSIS, VALUE_LIST,   VALUE_TUPLE,
+                                  VALUE_SLICE,  VALUE_DICT,     VALUE_NODE,   VALUE_UNKNOWN};
+
+static void require(Pool *pool, bool holds, const char *problem) {
+    if (!holds)
+        report_fail(pool->report, NOWHERE, "invalid value: %s", problem);
+}
+
+static Value text_from_host(Pool *pool, const rw_value *given) {
+    require(pool, given->as.text != NULL, "its text is NULL");
+    const Dtype *dtype = given->kind == RW_DTYPE ? dtype_named(given->as.text) : NULL;
+    if (dtype)
+        return value_dtype(dtype);
+    if (given->kind == RW_DTYPE)
+        return value_text(VALUE_NAME, pool_format(pool, "torch.%s", given->as.text));
+    Value value = value_text(kinds[given->kind], given->as.text);
+    if (given->kind == RW_STRING && given->count)
+        value.count = given->count;
+    return value_copy(pool, value);
+}
+
+static Value convert(Pool *pool, const Graph *graph, const rw_value *given, uint32_t depth) {
+    require(pool, (size_t)given->kind < COUNT_OF(kinds), "its kind is no rw_kind");
+    Value value = {.kind = (uint8_t)kinds[given->kind]};
+    if (given->kind == RW_NODE) {
+        rw_node node = given->as.node;
+        require(pool, graph && node < graph->nodes.count && graph_has(graph, node, NODE_LIVE),
+                "it names a node that is not in the graph");
+        return value_node(node);
+    }
+    if (value_is_number(value))
+        return given->kind == RW_REAL  ? value_real(given->as.real)
+               : given->kind == RW_INT ? value_int(given->as.integer)
+                                       : value_bool(given->as.integer);
+    if (value_has_text(value) || given->kind == RW_DTYPE)
+        return text_from_host(pool, given);
+    if (!value_has_items(value))
+        return value;
+    if (depth == MAX_VALUE_DEPTH)
+        report_fail(pool->report, NOWHERE, "a value nests deeper than the limit of %d",
+                    MAX_VALUE_DEPTH);
+    require(pool, given->as.items || !given->count, "its items are NULL");
+    require(pool, given->kind != RW_SLICE || given->count == 3, "a slice has 3 items");
+    require(pool, given->kind != RW_DICT || given->count % 2 == 0,
+            "a dict has a value for each key");
+    Value *items = pool_take(pool, given->count * sizeof *items);
+    for (uint32_t i = 0; i < given->count; i++)
+        items[i] = convert(pool, graph, &given->as.items[i], depth + 1);
+    return value_items(value.kind, items, given->count);
+}
+
+Value value_from_host(Pool *pool, const Graph *graph, const rw_value *value) {
+    return convert(pool, graph, value, 0);
+}
+
+rw_value value_for_host(Pool *pool, Value value) {
+    rw_value out = {.kind = RW_NONE};
+    if (value.kind == VALUE_CONSTRUCT) // a host sees its name, arguments and keywords
+        value.kind = VALUE_TUPLE;
+    while (out.kind != RW_UNKNOWN && kinds[out.kind] != value.kind)
+        out.kind++;
+    if (value.kind == VALUE_DTYPE)
+        value = value_text(VALUE_STRING, value.dtype->name);
+    if (value_has_text(value)) {
+        out.count = value.count;
+        out.as.text = value.text;
+    } else if (value_has_items(value)) {
+        rw_value *items = pool_take(pool, value.count * sizeof *items);
+        for (uint32_t i = 0; i < value.count; i++)
+            items[i] = value_for_host(pool, value.items[i]);
+        out.count = value.count;
+        out.as.items = items;
+    } else if (value.kind == VALUE_NODE) {
+        out.as.node = value.node;
+    } else if (value.kind == VALUE_REAL) {
+        out.as.real = value.real;
+    } else if (value_is_number(value)) {
+        out.as.integer = value.integer;
+    }
+    return out;
+}

@@ -1,0 +1,314 @@
+// Finding a rule's roots. The anchor is at the visited node. Each further root is reached from a
+// node that the match already has, by climbing through users along the root's pattern; the root
+// whose known node has the fewest users goes first.
+#include <stdlib.h>
+
+#include "matcher/goal.h"
+
+enum { BUSY = 32 }; // a value with this many users gets an index of them
+#define UNREACHABLE UINT32_MAX
+
+// The node that a pattern's variable holds, or that its list starts with; else 0.
+static NodeId known_node(const Search *search, const Pattern *pattern) {
+    if (pattern->slot == NO_SLOT || pattern->kind == PATTERN_EITHER)
+        return 0;
+    Value value = search->slots.items[pattern->slot];
+    if (value_is_sequence(value) && value.count)
+        value = value.items[0];
+    // Equal sizes may be different nodes, so a size leads nowhere.
+    return value.kind == VALUE_NODE &&
+                   subject_meaning(search->subject, value.node)->sort != SORT_SCALAR
+               ? value.node
+               : 0;
+}
+
+static uint32_t count_users(const Graph *graph, NodeId node) {
+    uint32_t count = 0;
+    for (UseId use = graph_node(graph, node)->users; use && count < BUSY;
+         use = graph->uses.items[use].next)
+        count++;
+    return count;
+}
+
+// The users of the least used node that is known within the pattern. `*part` gets the child that
+// leads there.
+static uint32_t climb_cost(const Search *search, const Pattern *pattern, const Pattern **part) {
+    NodeId known = known_node(search, pattern);
+    if (known)
+        return count_users(search->subject->graph, known);
+    uint32_t least = pattern->inner ? climb_cost(search, pattern->inner, NULL) : UNREACHABLE;
+    uint32_t most = 0;
+    for (uint32_t i = 0; i < pattern->count; i++) {
+        uint32_t cost = climb_cost(search, pattern->children[i], NULL);
+        if (part && cost < least)
+            *part = pattern->children[i];
+        least = cost < least ? cost : least;
+        most = cost > most ? cost : most;
+    }
+    // A climb that starts within one alternative would miss the other.
+    return pattern->kind == PATTERN_EITHER && least != UNREACHABLE && most == UNREACHABLE ? BUSY + 1
+                                                                                          : least;
+}
+
+// With `at`, the op beneath the pattern is that node.
+static void push_climb(Search *search, const Pattern *pattern, NodeId at) {
+    push_goal(search, (Goal){.kind = GOAL_CLIMB, .pattern = pattern, .mark = at});
+}
+
+static bool climb_either(Search *search, const Goal *goal) {
+    const Pattern *either = goal->pattern;
+    Value taken = either->slot == NO_SLOT ? (Value){0} : search->slots.items[either->slot];
+    if (taken.kind == VALUE_UNSET)
+        push_choice(search,
+                    (Goal){.kind = GOAL_CLIMB, .pattern = either->children[1], .mark = goal->mark});
+    push_climb(search, either->children[taken.kind == VALUE_UNSET ? 0 : taken.integer], goal->mark);
+    return true;
+}
+
+static bool climb(Search *search, const Goal *goal) {
+    const Pattern *pattern = goal->pattern;
+    NodeId at = goal->mark;
+    search->cursor = known_node(search, pattern);
+    if (search->cursor)
+        return true;
+    if (pattern->kind == PATTERN_EITHER)
+        return climb_either(search, goal);
+    if (pattern->kind == PATTERN_CALL && at) {
+        search->cursor = at;
+        return search->miss || labels_have(search->labels, at, pattern->call->item);
+    }
+    const Pattern *part = pattern->inner;
+    if (!part && climb_cost(search, pattern, &part) == UNREACHABLE)
+        return false;
+    if (pattern->kind == PATTERN_CALL)
+        push_goal(search, (Goal){.kind = GOAL_USERS, .pattern = pattern});
+    else if (pattern->kind == PATTERN_RESULT || pattern->kind == PATTERN_ALL_RESULTS)
+        push_goal(search, (Goal){.kind = GOAL_RESULTS, .pattern = pattern});
+    push_climb(search, part, at);
+    return true;
+}
+
+static bool next_indexed_user(Search *search, Goal rest) {
+    uint32_t item = rest.pattern->call->item;
+    UserLink **place = rest.data ? rest.data : labels_users(search->labels, rest.value.node, item);
+    UserLink *link = labels_next_user(search->labels, place, rest.value.node, item);
+    if (!link)
+        return false;
+    rest.data = (void *)&link->next;
+    push_choice(search, rest);
+    search->cursor = link->user;
+    return true;
+}
+
+// At first the goal has no value. After that it holds the node, and the use to go on from.
+static bool next_user(Search *search, const Goal *goal) {
+    const Graph *graph = search->subject->graph;
+    Goal rest = *goal;
+    bool starts = goal->value.kind == VALUE_UNSET;
+    if (starts) {
+        rest.value = value_node(search->cursor);
+        rest.index = graph_node(graph, search->cursor)->users;
+    }
+    bool wants_result = goal->kind == GOAL_RESULTS;
+    if (rest.data ||
+        (starts && !wants_result && !search->miss && count_users(graph, search->cursor) == BUSY))
+        return next_indexed_user(search, rest);
+    while (rest.index) {
+        NodeId user = graph_user(graph, rest.index);
+        rest.index = graph->uses.items[rest.index].next;
+        if (wants_result
+                ? subject_is_result(search->subject, user)
+                : search->miss || labels_have(search->labels, user, goal->pattern->call->item)) {
+            push_choice(search, rest);
+            search->cursor = user;
+            return true;
+        }
+    }
+    return false;
+}
+
+// A result that the pattern fixes is found even if the graph never reads it.
+static bool next_result(Search *search, const Goal *goal) {
+    Subject *subject = search->subject;
+    const Pattern *pattern = goal->pattern;
+    const Pattern *index = pattern->kind == PATTERN_RESULT ? pattern->index : NULL;
+    if (index && (index->kind != PATTERN_CONSTANT || index->constant.kind != VALUE_INT))
+        return next_user(search, goal);
+    NodeId producer = search->cursor;
+    int64_t count = subject_result_count(subject, producer);
+    int64_t place = index ? index->constant.integer : 0;
+    if (pattern->kind == PATTERN_RESULT && pattern->written)
+        place = subject_written_result(subject, producer, pattern->written);
+    else if (place < 0)
+        place += count < 0 ? 0 : count;
+    if (place < 0 || (count >= 0 && place >= count) ||
+        subject_meaning(subject, producer)->sort == SORT_TENSOR)
+        return miss(search, &(Goal){.pattern = pattern, .value = value_node(producer)}, (Value){0});
+    search->cursor = subject_result(subject, producer, place);
+    return count >= 0 || graph_has(subject->graph, search->cursor, NODE_LIVE);
+}
+
+static const Pattern *root_pattern(const Search *search, uint32_t index) {
+    const Pattern *pattern = search->rule->roots[index].pattern;
+    return pattern->kind == PATTERN_EACH ? pattern->inner : pattern;
+}
+
+static bool take_root(Search *search, uint32_t index, NodeId node) {
+    for (uint32_t i = 0; i < search->rule->root_count; i++) {
+        Value other = search_root(search, i);
+        bool is_list = other.kind == VALUE_LIST;
+        for (uint32_t j = 0; i != index && j < (is_list ? other.count : other.kind == VALUE_NODE);
+             j++)
+            if (subject_same_node(search->subject, node,
+                                  is_list ? other.items[j].node : other.node))
+                return false;
+    }
+    set_slot(search, search->rule->slot_count + index, value_node(node));
+    push_goal(search, (Goal){.kind = GOAL_MATCH,
+                             .pattern = root_pattern(search, index),
+                             .value = value_node(node)});
+    return true;
+}
+
+static bool picks_result(const Pattern *pattern) {
+    pattern = pattern_core(pattern);
+    if (pattern->kind == PATTERN_EITHER)
+        return picks_result(pattern->children[0]) || picks_result(pattern->children[1]);
+    return pattern->kind == PATTERN_RESULT;
+}
+
+static bool seek_root(Search *search, uint32_t index, NodeId at) {
+    if (at && !picks_result(root_pattern(search, index)))
+        return take_root(search, index, at);
+    push_goal(search, (Goal){.kind = GOAL_TAKE_ROOT, .index = index});
+    push_climb(search, root_pattern(search, index), at);
+    return true;
+}
+
+// `first` tells the sibling that binds the shared variables from those that are then gathered.
+static bool seek_sibling(Search *search, uint32_t index, NodeId at, bool first) {
+    const Pattern *each = search->rule->roots[index].pattern;
+    clear_locals(search, each->each);
+    push_goal(search, (Goal){.kind = GOAL_SIBLING,
+                             .index = index,
+                             .pattern = each,
+                             .value = value_bool(first),
+                             .mark = search->matched.count,
+                             .pending = search->pending});
+    return seek_root(search, index, at);
+}
+
+static void keep_sibling(Search *search, const Goal *goal, NodeId node, bool first) {
+    const Graph *graph = search->subject->graph;
+    const EachPattern *each = goal->pattern->each;
+    NodeId placed = graph_has(graph, node, NODE_LIVE) ? node : graph_input(graph, node, 0);
+    Sibling sibling = {graph_node(graph, placed)->order, value_node(node),
+                       POOL_ARRAY(search->kept, Value, each->count), NULL,
+                       first ? 0 : search->matched.count - goal->mark};
+    sibling.matched = pool_copy(search->kept, search->matched.items + goal->mark,
+                                sibling.matched_count * sizeof(Matched));
+    for (uint32_t i = 0; i < each->count; i++) {
+        Value value = search->slots.items[each->targets[i]];
+        sibling.targets[i] =
+            value.kind == VALUE_UNSET ? NONE_VALUE : value_copy(search->kept, value);
+    }
+    VEC_PUSH(search->subject->pool, search->siblings, sibling);
+    table_add(search->kept, &search->seen_siblings, node, sibling.targets);
+}
+
+// After the first sibling the search fails on purpose at each further one, and so visits them all.
+static bool record_sibling(Search *search, const Goal *goal) {
+    bool first = goal->value.integer;
+    NodeId node = search_root(search, goal->index).node;
+    if (first) {
+        search->siblings.count = 0;
+        search->seen_siblings = (Table){0};
+    }
+    if (table_get(&search->seen_siblings, node) || !settle_guards(search, goal->pending))
+        return false;
+    keep_sibling(search, goal, node, first);
+    if (!first)
+        return false;
+    push_choice(search,
+                (Goal){.kind = GOAL_SIBLINGS_DONE, .index = goal->index, .pattern = goal->pattern});
+    return seek_sibling(search, goal->index, 0, false);
+}
+
+static int compare_siblings(const void *a, const void *b) {
+    const Sibling *first = a;
+    const Sibling *second = b;
+    if (first->order != second->order)
+        return first->order < second->order ? -1 : 1;
+    return first->node.node < second->node.node ? -1 : 1;
+}
+
+static bool finish_siblings(Search *search, const Goal *goal) {
+    const EachPattern *each = goal->pattern->each;
+    size_t count = search->siblings.count;
+    Value *nodes = POOL_ARRAY(search->work, Value, count);
+    Value *columns = POOL_ARRAY(search->work, Value, count * each->count);
+    qsort(search->siblings.items, count, sizeof(Sibling), compare_siblings);
+    for (size_t i = 0; i < count; i++) {
+        const Sibling *sibling = &search->siblings.items[i];
+        nodes[i] = sibling->node;
+        for (size_t j = 0; j < each->count; j++)
+            columns[j * count + i] = sibling->targets[j];
+        for (uint32_t j = 0; j < sibling->matched_count; j++)
+            VEC_PUSH(search->subject->pool, search->matched, sibling->matched[j]);
+    }
+    set_slot(search, search->rule->slot_count + goal->index,
+             value_items(VALUE_LIST, nodes, (uint32_t)count));
+    match_collections(search, each, columns, (uint32_t)count);
+    return true;
+}
+
+// The cheapest to reach, with optional roots after the others that can be reached.
+static uint32_t choose_root(const Search *search, uint32_t remaining) {
+    const Rule *rule = search->rule;
+    uint32_t best = 0;
+    uint64_t least = UINT64_MAX;
+    for (uint32_t i = 0; i < rule->root_count; i++) {
+        if (!(remaining & 1U << i))
+            continue;
+        uint64_t cost = climb_cost(search, root_pattern(search, i), NULL);
+        cost += rule->roots[i].optional ? 2 * BUSY : 0;
+        best = cost < least ? i : best;
+        least = cost < least ? cost : least;
+    }
+    return best;
+}
+
+static bool next_root(Search *search, uint32_t remaining) {
+    const Rule *rule = search->rule;
+    bool anchors = (remaining & 1U << rule->anchor) != 0;
+    uint32_t index = anchors ? rule->anchor : choose_root(search, remaining);
+    NodeId at = anchors ? search->anchor : 0;
+    if (remaining != 1U << index)
+        push_goal(search, (Goal){.kind = GOAL_ROOTS, .index = remaining & ~(1U << index)});
+    if (rule->roots[index].optional)
+        push_choice(search, (Goal){.kind = GOAL_ABSENT, .index = index});
+    return rule->roots[index].pattern->kind == PATTERN_EACH ? seek_sibling(search, index, at, true)
+                                                            : seek_root(search, index, at);
+}
+
+bool step_climb(Search *search, const Goal *goal) {
+    switch (goal->kind) {
+    case GOAL_ROOTS:
+        return next_root(search, goal->index);
+    case GOAL_ABSENT:
+        set_slot(search, search->rule->slot_count + goal->index, NONE_VALUE);
+        return true;
+    case GOAL_CLIMB:
+        return climb(search, goal);
+    case GOAL_USERS:
+        return next_user(search, goal);
+    case GOAL_RESULTS:
+        return next_result(search, goal);
+    case GOAL_TAKE_ROOT:
+        return take_root(search, goal->index, search->cursor);
+    case GOAL_SIBLING:
+        return record_sibling(search, goal);
+    default:
+        return finish_siblings(search, goal);
+    }
+}

@@ -1,0 +1,341 @@
+// Matching a value against a pattern.
+#include "matcher/goal.h"
+
+#define NOTHING ((Value){0})
+
+static void note_node(Search *search, const Goal *goal, NodeId node) {
+    VEC_PUSH(search->subject->pool, search->matched, (Matched){node, goal->shared, goal->pattern});
+}
+
+static bool bind_slot(Search *search, const Goal *goal, uint32_t slot) {
+    Value held = search->slots.items[slot];
+    if (held.kind == VALUE_UNSET) {
+        set_slot(search, slot, goal->value);
+        return true;
+    }
+    return same_argument(&search->evaluator, goal->site, held, goal->value) ||
+           miss(search, goal, held);
+}
+
+// Decides a leaf at once, which fails early and saves a goal; anything else waits its turn.
+static bool want(Search *search, const Goal *parent, const Pattern *pattern, Value value,
+                 const Site *site) {
+    Goal goal = {.kind = GOAL_MATCH,
+                 .shared = parent->shared,
+                 .pattern = pattern,
+                 .value = value,
+                 .site = site};
+    if (pattern->kind == PATTERN_VARIABLE)
+        return bind_slot(search, &goal, pattern->slot);
+    if (pattern->kind == PATTERN_CONSTANT)
+        return same_argument(&search->evaluator, site, pattern->constant, value) ||
+               miss(search, &goal, pattern->constant);
+    if (pattern->kind != PATTERN_ANY)
+        push_goal(search, goal);
+    return true;
+}
+
+static bool want_inner(Search *search, const Goal *goal) {
+    return want(search, goal, goal->pattern->inner, goal->value, goal->site);
+}
+
+static bool take_branch(Search *search, const Goal *goal, uint32_t branch) {
+    const Pattern *either = goal->pattern;
+    if (either->slot != NO_SLOT)
+        set_slot(search, either->slot, value_int(branch));
+    return want(search, goal, either->children[branch], goal->value, goal->site);
+}
+
+static bool match_either(Search *search, const Goal *goal) {
+    uint32_t slot = goal->pattern->slot;
+    if (slot != NO_SLOT && search->slots.items[slot].kind != VALUE_UNSET)
+        return take_branch(search, goal, (uint32_t)search->slots.items[slot].integer);
+    Goal second = *goal;
+    second.kind = GOAL_BRANCH;
+    second.index = 1;
+    push_choice(search, second);
+    return take_branch(search, goal, 0);
+}
+
+// A way to read a node as a call pattern is a reading, a variant and an order, in one number.
+typedef struct Way {
+    const Reading *reading;
+    const Variant *variant;
+    bool swapped;
+} Way;
+
+// The number of the first possible way from `from` on, or UINT32_MAX.
+static uint32_t find_way(Search *search, const Goal *goal, uint32_t from, Way *way) {
+    NodeId node = goal->value.node;
+    const Meaning *meaning = subject_meaning(search->subject, node);
+    const CallPattern *call = goal->pattern->call;
+    uint32_t number = 0;
+    for (uint32_t i = 0; i < meaning->reading_count; i++) {
+        const Reading *reading = &meaning->readings[i];
+        for (uint32_t j = 0; j < call->count; j++) {
+            uint32_t orders = call->variants[j].op == reading->op ? 1U + reading->commutative : 0;
+            for (uint32_t swapped = 0; swapped < orders; swapped++, number++) {
+                *way = (Way){reading, &call->variants[j], swapped};
+                // The node's label has already vouched for a call that can be read only one way.
+                bool vouched = search->miss || (orders == 1 && meaning->reading_count == 1);
+                if (number >= from &&
+                    (vouched || labels_allow(search->labels, node, reading, way->variant, swapped)))
+                    return number;
+            }
+        }
+    }
+    return UINT32_MAX;
+}
+
+// Binds `*rest` and `**rest` to the arguments that the pattern leaves open.
+static bool bind_open_arguments(Search *search, const Goal *goal, Way way) {
+    const CallPattern *call = goal->pattern->call;
+    const Signature *signature = &way.reading->op->signature;
+    ValueVec by_position = {0};
+    ValueVec by_name = {0};
+    for (uint32_t i = 0; i < signature->count; i++) {
+        if (way.variant->operands[i])
+            continue;
+        Value operand = way.reading->operands[way.swapped && i < 2 ? 1 - i : i];
+        operand = graph_fill(search->subject->graph, goal->value.node, operand, search->work);
+        if (call->star_slot != NO_SLOT && i < signature->positional) {
+            VEC_PUSH(search->work, by_position, operand);
+        } else {
+            VEC_PUSH(search->work, by_name,
+                     value_text(VALUE_STRING, signature->parameters[i].name));
+            VEC_PUSH(search->work, by_name, operand);
+        }
+    }
+    Goal list = {.pattern = goal->pattern,
+                 .value = value_items(VALUE_LIST, by_position.items, by_position.count)};
+    Goal dict = {.pattern = goal->pattern,
+                 .value = value_items(VALUE_DICT, by_name.items, by_name.count)};
+    return (call->star_slot == NO_SLOT || bind_slot(search, &list, call->star_slot)) &&
+           (call->keywords_slot == NO_SLOT || bind_slot(search, &dict, call->keywords_slot));
+}
+
+static bool want_operands(Search *search, const Goal *goal, Way way) {
+    const Signature *signature = &way.reading->op->signature;
+    // Last to first, so that the first is matched first.
+    for (uint32_t i = signature->count; i-- > 0;) {
+        if (!way.variant->operands[i])
+            continue;
+        uint32_t place = way.swapped && i < 2 ? 1 - i : i;
+        Site *site = pool_take(search->work, sizeof *site);
+        *site = (Site){goal->value.node, way.reading, &signature->parameters[place]};
+        Value operand = graph_fill(search->subject->graph, site->node, way.reading->operands[place],
+                                   search->work);
+        if (!want(search, goal, way.variant->operands[i], operand, site))
+            return false;
+    }
+    return true;
+}
+
+static bool has_unseen_arguments(const CallPattern *call, const Reading *reading) {
+    const Signature *signature = &reading->op->signature;
+    const Value *rest = signature->variadic ? reading->operands[signature->count].items : NULL;
+    return rest && !call->open && (rest[0].count || rest[1].count);
+}
+
+static bool match_call(Search *search, const Goal *goal) {
+    const CallPattern *call = goal->pattern->call;
+    if (goal->value.kind != VALUE_NODE)
+        return miss(search, goal, NOTHING);
+    NodeId node = goal->value.node;
+    const Meaning *meaning = subject_meaning(search->subject, node);
+    bool hidden = meaning->wrapper && !meaning->written_results;
+    if (hidden || (!search->miss && !labels_have(search->labels, node, call->item)))
+        return miss(search, goal, NOTHING);
+    Way way;
+    uint32_t number = find_way(search, goal, goal->index, &way);
+    if (number == UINT32_MAX || has_unseen_arguments(call, way.reading))
+        return miss(search, goal, NOTHING);
+    if (meaning->reading_count > 1 || way.reading->commutative > way.swapped) {
+        Goal rest = *goal;
+        rest.kind = GOAL_CALL;
+        rest.index = number + 1;
+        push_choice(search, rest);
+    }
+    note_node(search, goal, node);
+    Goal op = {.pattern = goal->pattern,
+               .value = {.kind = VALUE_OP, .pointer = way.variant->named}};
+    return (call->op_slot == NO_SLOT || bind_slot(search, &op, call->op_slot)) &&
+           ((call->star_slot == NO_SLOT && call->keywords_slot == NO_SLOT) ||
+            bind_open_arguments(search, goal, way)) &&
+           want_operands(search, goal, way);
+}
+
+// The op whose result the value is, or 0.
+static NodeId producer_of(const Search *search, Value value) {
+    return value.kind == VALUE_NODE && subject_is_result(search->subject, value.node)
+               ? graph_input(search->subject->graph, value.node, 0)
+               : 0;
+}
+
+static bool match_result(Search *search, const Goal *goal) {
+    Subject *subject = search->subject;
+    const Pattern *pattern = goal->pattern;
+    NodeId producer = producer_of(search, goal->value);
+    if (!producer)
+        return miss(search, goal, NOTHING);
+    int64_t index = subject_result_index(subject, goal->value.node);
+    bool from_end = pattern->index && pattern->index->kind == PATTERN_CONSTANT &&
+                    pattern->index->constant.kind == VALUE_INT &&
+                    pattern->index->constant.integer < 0;
+    int64_t count = pattern->arity || from_end ? subject_result_count(subject, producer) : -1;
+    if ((pattern->arity && count != pattern->arity) ||
+        (pattern->written && subject_written_result(subject, producer, pattern->written) != index))
+        return miss(search, goal, NOTHING);
+    note_node(search, goal, goal->value.node);
+    return want(search, goal, pattern->inner, value_node(producer), NULL) &&
+           (!pattern->index ||
+            want(search, goal, pattern->index,
+                 value_int(from_end && count > 0 ? index - count : index), NULL));
+}
+
+static bool match_all_results(Search *search, const Goal *goal) {
+    Subject *subject = search->subject;
+    Value list = goal->value;
+    if (list.kind == VALUE_NODE)
+        return want_inner(search, goal);
+    NodeId producer =
+        value_is_sequence(list) && list.count ? producer_of(search, list.items[0]) : 0;
+    if (!producer || subject_result_count(subject, producer) != list.count)
+        return miss(search, goal, NOTHING);
+    for (uint32_t i = 0; i < list.count; i++) {
+        if (producer_of(search, list.items[i]) != producer ||
+            subject_result_index(subject, list.items[i].node) != i)
+            return miss(search, goal, NOTHING);
+        note_node(search, goal, list.items[i].node);
+    }
+    return want(search, goal, goal->pattern->inner, value_node(producer), NULL);
+}
+
+static bool match_list(Search *search, const Goal *goal) {
+    const Pattern *pattern = goal->pattern;
+    Value list = as_sequence(&search->evaluator, NULL, goal->value);
+    uint32_t splice = pattern->count;
+    for (uint32_t i = 0; i < pattern->count; i++)
+        splice = pattern->children[i]->kind == PATTERN_SPLICE ? i : splice;
+    if (list.kind == VALUE_UNKNOWN ||
+        (splice == pattern->count ? list.count != pattern->count : list.count + 1 < pattern->count))
+        return miss(search, goal, NOTHING);
+    for (uint32_t i = pattern->count; i-- > 0;) {
+        const Pattern *child = pattern->children[i];
+        uint32_t spare = list.count + 1 - pattern->count;
+        Value item = i == splice ? value_items(VALUE_LIST, spare ? list.items + i : NULL, spare)
+                                 : list.items[i < splice ? i : i + spare - 1];
+        if (!want(search, goal, i == splice ? child->inner : child, item, goal->site))
+            return false;
+    }
+    return true;
+}
+
+void match_collections(Search *search, const EachPattern *each, const Value *columns,
+                       uint32_t length) {
+    clear_locals(search, each);
+    for (size_t i = 0; i < each->count; i++)
+        push_goal(search, (Goal){.kind = GOAL_MATCH,
+                                 .pattern = each->collections[i],
+                                 .value = value_items(VALUE_LIST, columns + i * length, length)});
+}
+
+// An item's cells in `data` are written again if the search comes back to it.
+static bool match_item(Search *search, const Goal *goal) {
+    const EachPattern *each = goal->pattern->each;
+    if (goal->index == goal->value.count) {
+        match_collections(search, each, goal->data, goal->value.count);
+        return true;
+    }
+    clear_locals(search, each);
+    Goal done = *goal;
+    done.kind = GOAL_ITEM_DONE;
+    done.pending = search->pending;
+    push_goal(search, done);
+    return want(search, goal, goal->pattern->inner, goal->value.items[goal->index], goal->site);
+}
+
+static bool finish_item(Search *search, const Goal *goal) {
+    if (!settle_guards(search, goal->pending))
+        return false;
+    const EachPattern *each = goal->pattern->each;
+    Value *columns = goal->data;
+    for (size_t i = 0; i < each->count; i++) {
+        Value value = search->slots.items[each->targets[i]];
+        columns[i * goal->value.count + goal->index] =
+            value.kind == VALUE_UNSET ? NONE_VALUE : value;
+    }
+    Goal next = *goal;
+    next.index++;
+    return match_item(search, &next);
+}
+
+static bool match_each(Search *search, const Goal *goal) {
+    Goal first = *goal;
+    first.value = as_sequence(&search->evaluator, NULL, goal->value);
+    if (first.value.kind == VALUE_UNKNOWN)
+        return miss(search, goal, NOTHING);
+    first.data =
+        POOL_ARRAY(search->work, Value, (size_t)first.value.count * goal->pattern->each->count);
+    return match_item(search, &first);
+}
+
+static bool match_let(Search *search, const Goal *goal) {
+    bool first = search->slots.items[goal->pattern->slot].kind == VALUE_UNSET;
+    if (!bind_slot(search, goal, goal->pattern->slot))
+        return false;
+    if (first)
+        return want_inner(search, goal);
+    // This use may be the shared one, or another node that picks the same result.
+    PatternKind kind = pattern_core(goal->pattern)->kind;
+    if (goal->value.kind == VALUE_NODE && (kind == PATTERN_CALL || kind == PATTERN_RESULT))
+        note_node(search, goal, goal->value.node);
+    return true;
+}
+
+static bool match(Search *search, const Goal *goal) {
+    const Pattern *pattern = goal->pattern;
+    switch (pattern->kind) {
+    case PATTERN_CALL:
+        return match_call(search, goal);
+    case PATTERN_EITHER:
+        return match_either(search, goal);
+    case PATTERN_LIST:
+        return match_list(search, goal);
+    case PATTERN_KINDED:
+        return value_has_kind(&search->evaluator, goal->value, pattern->kinds) == TRUTH_YES
+                   ? want_inner(search, goal)
+                   : miss(search, goal, NOTHING);
+    case PATTERN_NAMED:
+        return bind_slot(search, goal, pattern->slot) && want_inner(search, goal);
+    case PATTERN_LET:
+        return match_let(search, goal);
+    case PATTERN_SHARED:
+        return want(search, &(Goal){.shared = true}, pattern->inner, goal->value, goal->site);
+    case PATTERN_GUARDED:
+        search->pending =
+            pool_copy(search->work, &(Pending){pattern->guards, search->pending}, sizeof(Pending));
+        return want_inner(search, goal);
+    case PATTERN_RESULT:
+        return match_result(search, goal);
+    case PATTERN_ALL_RESULTS:
+        return match_all_results(search, goal);
+    case PATTERN_EACH:
+        return match_each(search, goal);
+    default:
+        return want(search, goal, pattern, goal->value, goal->site);
+    }
+}
+
+bool step_descend(Search *search, const Goal *goal) {
+    switch (goal->kind) {
+    case GOAL_MATCH:
+        return match(search, goal);
+    case GOAL_BRANCH:
+        return take_branch(search, goal, goal->index);
+    case GOAL_CALL:
+        return match_call(search, goal);
+    default:
+        return finish_item(search, goal);
+    }
+}

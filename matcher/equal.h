@@ -1,0 +1,18 @@
+// When two arguments say the same: dimension -1 and rank - 1, the several ends of a whole slice,
+// and a number and the list of that one number.
+#ifndef RW_MATCHER_EQUAL_H
+#define RW_MATCHER_EQUAL_H
+
+#include "dsl/eval.h"
+
+// Where an argument stands.
+typedef struct Site {
+    NodeId node; // 0 when any node of the meaning is meant: the answer is then "may be"
+    const Reading *reading;
+    const Parameter *parameter;
+} Site;
+
+// Whether the argument `found` at the site, which may be NULL, is `wanted`.
+bool same_argument(Evaluator *evaluator, const Site *site, Value wanted, Value found);
+
+#endif

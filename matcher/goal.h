@@ -1,0 +1,66 @@
+// The instructions of the search machine, and what the files that carry them out share.
+#ifndef RW_MATCHER_GOAL_H
+#define RW_MATCHER_GOAL_H
+
+#include "matcher/search.h"
+
+typedef enum GoalKind {
+    // matcher/descend.c: from a value down through a pattern.
+    GOAL_MATCH,
+    GOAL_BRANCH,    // take branch `index` of an EITHER
+    GOAL_CALL,      // try the ways to read a call, from way `index` on
+    GOAL_ITEM_DONE, // item `index` has matched: check its guards, those after `pending`, and go on
+    // matcher/climb.c: from what is known up to the other roots.
+    GOAL_ROOTS,     // find the roots whose bits are in `index`
+    GOAL_ABSENT,    // leave out optional root `index`
+    GOAL_CLIMB,     // put each node that might match the pattern in the cursor
+    GOAL_USERS,     // move the cursor to each user that might match
+    GOAL_RESULTS,   // move the cursor to each result that might match
+    GOAL_TAKE_ROOT, // match the cursor as root `index`
+    GOAL_SIBLING,   // record a sibling
+    GOAL_SIBLINGS_DONE,
+} GoalKind;
+
+struct Goal {
+    GoalKind kind;
+    bool shared; // it is beneath a `shared`
+    uint32_t index;
+    uint32_t mark;
+    const Pattern *pattern;
+    Value value;
+    const Site *site;
+    const Pending *pending;
+    void *data;
+    const Goal *next;
+};
+
+// Each step returns false to backtrack.
+bool step_descend(Search *search, const Goal *goal);
+bool step_climb(Search *search, const Goal *goal);
+
+// Makes a goal the next one.
+static inline void push_goal(Search *search, Goal goal) {
+    Goal *copy = pool_take(search->work, sizeof *copy);
+    *copy = goal;
+    copy->next = search->goals;
+    search->goals = copy;
+}
+
+static inline void set_slot(Search *search, uint32_t slot, Value value) {
+    VEC_PUSH(search->subject->pool, search->trail, (Undo){slot, search->slots.items[slot]});
+    search->slots.items[slot] = value;
+}
+
+// If what follows fails, the search goes on with this goal instead.
+void push_choice(Search *search, Goal alternative);
+// Unsets the variables that belong to one item of a list.
+void clear_locals(Search *search, const EachPattern *each);
+// Checks and drops the pending guards that came after `earlier`.
+bool settle_guards(Search *search, const Pending *earlier);
+// Matches the lists that a comprehension collected: `columns` has `length` values for each name.
+void match_collections(Search *search, const EachPattern *each, const Value *columns,
+                       uint32_t length);
+// Returns false, having noted why for an explanation.
+bool miss(Search *search, const Goal *goal, Value wanted);
+
+#endif

@@ -1,0 +1,309 @@
+#include "matcher/labels.h"
+
+#include <stdlib.h>
+
+#include "matcher/equal.h"
+
+typedef enum Handling {
+    HANDLING_NONE,   // no rule names its op
+    HANDLING_RESULT, // it takes the state of its input
+    HANDLING_SHORT,  // at most two inputs: the key of a transition fits one word
+    HANDLING_LONG,
+    HANDLING_WIDE, // so many inputs that each is taken to match anything
+} Handling;
+
+enum { KEY_BITS = 21, WIDEST = 16 };
+
+typedef struct LongTransition {
+    uint32_t meaning, count;
+    uint32_t inputs[WIDEST];
+    const State *state;
+} LongTransition;
+
+typedef struct Trial {
+    const Labels *labels;
+    NodeId node;
+    Site site;
+    Evaluator *evaluator;
+} Trial;
+
+bool labels_have(const Labels *labels, NodeId node, uint32_t item) {
+    const State *state = labels_state(labels, node);
+    uint32_t low = 0;
+    for (uint32_t high = state->item_count; low < high;) {
+        uint32_t middle = (low + high) / 2;
+        if (state->items[middle] < item)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < state->item_count && state->items[low] == item;
+}
+
+static bool may_match(const Trial *trial, const Pattern *pattern, Value value);
+
+static bool list_may_match(const Trial *trial, const Pattern *list, Value value) {
+    uint32_t splice = list->count;
+    for (uint32_t i = 0; i < list->count; i++)
+        splice = list->children[i]->kind == PATTERN_SPLICE ? i : splice;
+    if (splice == list->count ? value.count != list->count : value.count + 1 < list->count)
+        return false;
+    for (uint32_t i = 0; i < list->count; i++)
+        if (i != splice &&
+            !may_match(trial, list->children[i],
+                       value.items[i < splice ? i : value.count - (list->count - i)]))
+            return false;
+    return true;
+}
+
+static bool items_may_match(const Trial *trial, const Pattern *pattern, Value value) {
+    if (!value_is_sequence(value))
+        return value.kind == VALUE_HOLE;
+    if (pattern->kind == PATTERN_LIST)
+        return list_may_match(trial, pattern, value);
+    for (uint32_t i = 0; i < value.count; i++)
+        if (!may_match(trial, pattern->inner, value.items[i]))
+            return false;
+    return true;
+}
+
+static bool may_match(const Trial *trial, const Pattern *pattern, Value value) {
+    if (!pattern->shape)
+        return true;
+    const Graph *graph = trial->labels->subject->graph;
+    pattern = pattern_core(pattern);
+    switch (pattern->kind) {
+    case PATTERN_CONSTANT:
+        return same_argument(trial->evaluator, &trial->site, pattern->constant, value);
+    case PATTERN_CALL:
+        return value.kind == VALUE_HOLE &&
+               (graph_input_count(graph, trial->node) > WIDEST ||
+                labels_have(trial->labels, graph_input(graph, trial->node, value.count),
+                            pattern->call->item));
+    case PATTERN_EITHER:
+        return may_match(trial, pattern->children[0], value) ||
+               may_match(trial, pattern->children[1], value);
+    case PATTERN_RESULT:
+        return value.kind == VALUE_HOLE && may_match(trial, pattern->inner, value);
+    default:
+        return items_may_match(trial, pattern, value);
+    }
+}
+
+bool labels_allow(const Labels *labels, NodeId node, const Reading *reading, const Variant *variant,
+                  bool swapped) {
+    Evaluator evaluator = {.subject = labels->subject, .scratch = labels->subject->scratch};
+    Trial trial = {labels, node, {.reading = reading}, &evaluator};
+    const Signature *signature = &reading->op->signature;
+    for (uint32_t i = 0; i < signature->count; i++) {
+        uint32_t place = swapped && i < 2 ? 1 - i : i;
+        trial.site.parameter = &signature->parameters[place];
+        if (variant->operands[i] &&
+            !may_match(&trial, variant->operands[i], reading->operands[place]))
+            return false;
+    }
+    return true;
+}
+
+static void try_bucket(Labels *labels, NodeId node, const Reading *reading, const Bucket *bucket) {
+    for (const Candidate *at = bucket ? bucket->first : NULL; at; at = at->next)
+        if (at->variant->op == reading->op &&
+            (labels_allow(labels, node, reading, at->variant, false) ||
+             (reading->commutative && labels_allow(labels, node, reading, at->variant, true))))
+            VEC_PUSH(labels->subject->pool, labels->found, at->call->item);
+}
+
+static void try_demand(Labels *labels, NodeId node, const Reading *reading, uint64_t demand) {
+    try_bucket(labels, node, reading,
+               table_get(&labels->automaton->by_demand, demand_key(reading->op, demand)));
+}
+
+static void try_reading(Labels *labels, NodeId node, const Reading *reading) {
+    const Graph *graph = labels->subject->graph;
+    if (reading->op->id >= labels->automaton->op_count)
+        return;
+    if (graph_input_count(graph, node) > WIDEST) {
+        try_bucket(labels, node, reading, &labels->automaton->by_op[reading->op->id]);
+        return;
+    }
+    try_demand(labels, node, reading, 0);
+    for (uint32_t i = 0; i < reading->op->signature.count; i++) {
+        Value operand = reading->operands[i];
+        if (!operand.has_holes)
+            try_demand(labels, node, reading, value_equivalence_hash(operand));
+        if (operand.kind != VALUE_HOLE)
+            continue;
+        const State *state = labels_state(labels, graph_input(graph, node, operand.count));
+        for (uint32_t j = 0; j < state->item_count; j++)
+            try_demand(labels, node, reading, demand_of_item(state->items[j]));
+    }
+}
+
+static int compare_items(const void *a, const void *b) {
+    uint32_t first = *(const uint32_t *)a;
+    uint32_t second = *(const uint32_t *)b;
+    return (first > second) - (first < second);
+}
+
+static int compare_rules(const void *a, const void *b) {
+    const Rule *first = *(const Rule *const *)a;
+    const Rule *second = *(const Rule *const *)b;
+    if (first->priority != second->priority)
+        return first->priority > second->priority ? -1 : 1;
+    return compare_items(&first->index, &second->index);
+}
+
+// Sorts an array, drops repeats, and returns the new count.
+static uint32_t sort_distinct(void *array, uint32_t count, size_t size,
+                              int (*compare)(const void *, const void *)) {
+    if (count < 2)
+        return count;
+    char *items = array;
+    qsort(items, count, size, compare);
+    uint32_t kept = 1;
+    for (uint32_t i = 1; i < count; i++)
+        if (compare(items + i * size, items + (kept - 1) * size))
+            memmove(items + kept++ * size, items + i * size, size);
+    return kept;
+}
+
+static bool has_items(const void *entry, const void *key) {
+    const State *state = entry;
+    const IdVec *items = key;
+    return state->item_count == items->count &&
+           memcmp(state->items, items->items, items->count * sizeof *items->items) == 0;
+}
+
+static const State *intern_state(Labels *labels) {
+    Pool *pool = labels->subject->pool;
+    IdVec *found = &labels->found;
+    if (!found->count)
+        return labels->states.items[0];
+    found->count = sort_distinct(found->items, found->count, sizeof *found->items, compare_items);
+    size_t size = found->count * sizeof *found->items;
+    uint64_t hash = hash_bytes(found->items, size);
+    State *state = table_find(&labels->state_table, hash, has_items, found);
+    if (state)
+        return state;
+    VEC(const Rule *) rules = {0};
+    for (uint32_t i = 0; i < found->count; i++) {
+        const Item *item = &labels->automaton->items[found->items[i]];
+        for (uint32_t j = 0; j < item->rules.count; j++)
+            VEC_PUSH(pool, rules, item->rules.items[j]);
+    }
+    state = POOL_NEW(pool, State);
+    *state = (State){
+        labels->states.count, found->count, pool_copy(pool, found->items, size), rules.items,
+        sort_distinct((void *)rules.items, rules.count, sizeof(const Rule *), compare_rules)};
+    VEC_PUSH(pool, labels->states, state);
+    table_add(pool, &labels->state_table, hash, state);
+    return state;
+}
+
+static const State *build_state(Labels *labels, NodeId node) {
+    const Meaning *meaning = subject_meaning(labels->subject, node);
+    PoolMark mark = pool_mark(labels->subject->scratch);
+    labels->found.count = 0;
+    for (uint32_t i = 0; i < meaning->reading_count; i++)
+        try_reading(labels, node, &meaning->readings[i]);
+    pool_release(labels->subject->scratch, mark);
+    return intern_state(labels);
+}
+
+static bool same_transition(const void *entry, const void *key) {
+    return memcmp(entry, key, offsetof(LongTransition, state)) == 0;
+}
+
+static uint32_t long_transition(Labels *labels, NodeId node, Handling handling) {
+    Subject *subject = labels->subject;
+    const Meaning *meaning = subject_meaning(subject, node);
+    LongTransition key = {
+        meaning->id, handling == HANDLING_WIDE ? 0 : meaning->input_count, {0}, NULL};
+    uint64_t hash = meaning->id;
+    for (uint32_t i = 0; i < key.count; i++) {
+        key.inputs[i] = labels->by_node.items[graph_input(subject->graph, node, i)];
+        hash = hash_mix(hash, (uint64_t)key.inputs[i] << 32U);
+    }
+    const LongTransition *known =
+        table_find(&labels->long_transitions, hash, same_transition, &key);
+    if (known)
+        return known->state->id;
+    key.state = build_state(labels, node);
+    table_add(subject->pool, &labels->long_transitions, hash,
+              pool_copy(subject->pool, &key, sizeof key));
+    return key.state->id;
+}
+
+static inline uint32_t short_transition(Labels *labels, NodeId node, uint32_t meaning) {
+    const Graph *graph = labels->subject->graph;
+    uint32_t count = labels->subject->meanings.items[meaning]->input_count;
+    uint32_t first = count > 0 ? labels->by_node.items[graph_input(graph, node, 0)] : 0;
+    uint32_t second = count > 1 ? labels->by_node.items[graph_input(graph, node, 1)] : 0;
+    if ((meaning | first | second) >> KEY_BITS)
+        return long_transition(labels, node, HANDLING_LONG);
+    uint64_t key = ((uint64_t)meaning << KEY_BITS | first) << KEY_BITS | second;
+    const State *state = table_get(&labels->short_transitions, key);
+    if (!state) {
+        state = build_state(labels, node);
+        table_add(labels->subject->pool, &labels->short_transitions, key, state);
+    }
+    return state->id;
+}
+
+static Handling handling_of(const Automaton *automaton, const Meaning *meaning) {
+    if (meaning->kind == MEANING_RESULT)
+        return HANDLING_RESULT;
+    bool named = false;
+    for (uint32_t i = 0; i < meaning->reading_count; i++) {
+        uint32_t op = meaning->readings[i].op->id;
+        named |= op < automaton->op_count && automaton->by_op[op].count;
+    }
+    if (!named || (meaning->wrapper && !meaning->written_results))
+        return HANDLING_NONE;
+    return meaning->input_count <= 2        ? HANDLING_SHORT
+           : meaning->input_count <= WIDEST ? HANDLING_LONG
+                                            : HANDLING_WIDE;
+}
+
+static void make_room(Labels *labels) {
+    const Subject *subject = labels->subject;
+    VEC_EXTEND(subject->pool, labels->by_node, subject->graph->nodes.count);
+    for (uint32_t id = labels->handling.count; id < subject->meanings.count; id++)
+        VEC_PUSH(subject->pool, labels->handling,
+                 (uint8_t)(id ? handling_of(labels->automaton, subject->meanings.items[id])
+                              : HANDLING_NONE));
+}
+
+static inline uint32_t find_state(Labels *labels, NodeId node) {
+    uint32_t meaning = labels->subject->nodes.items[node].meaning;
+    Handling handling = labels->handling.items[meaning];
+    if (handling == HANDLING_SHORT)
+        return short_transition(labels, node, meaning);
+    if (handling == HANDLING_NONE)
+        return 0;
+    return handling == HANDLING_RESULT
+               ? labels->by_node.items[graph_input(labels->subject->graph, node, 0)]
+               : long_transition(labels, node, handling);
+}
+
+void labels_init(Labels *labels, const Automaton *automaton, Subject *subject, IdVec *anchors) {
+    static const State empty = {0};
+    *labels = (Labels){.automaton = automaton, .subject = subject};
+    VEC_PUSH(subject->pool, labels->states, &empty);
+    VEC_RESERVE(subject->pool, labels->by_node, graph_room(subject->graph));
+    make_room(labels);
+    FOR_EACH_NODE (subject->graph, node) {
+        uint32_t state = labels->by_node.items[node] = find_state(labels, node);
+        if (labels->states.items[state]->rule_count && !subject_is_result(subject, node))
+            VEC_PUSH(subject->pool, *anchors, node);
+    }
+}
+
+bool labels_update(Labels *labels, NodeId node) {
+    make_room(labels);
+    uint32_t old = labels->by_node.items[node];
+    uint32_t state = labels->by_node.items[node] = find_state(labels, node);
+    if (labels->user_lists.count)
+        labels_note_user(labels, node);
+    return state != old;
+}

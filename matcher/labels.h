@@ -1,0 +1,60 @@
+// One run of an automaton over a graph: the state of each node, and the transitions met so far.
+#ifndef RW_MATCHER_LABELS_H
+#define RW_MATCHER_LABELS_H
+
+#include "dsl/subject.h"
+#include "matcher/automaton.h"
+
+typedef struct State {
+    uint32_t id; // 0 is the empty state
+    uint32_t item_count;
+    const uint32_t *items; // sorted
+    const Rule **rules;    // anchored at those items, in the order to try them
+    uint32_t rule_count;
+} State;
+
+// One of the users of a value that may match an item. See labels_users.
+typedef struct UserLink {
+    NodeId user;
+    struct UserLink *next;
+} UserLink;
+
+typedef struct Labels {
+    const Automaton *automaton;
+    Subject *subject;
+    IdVec by_node; // a node that picks a result has the state of the op
+    VEC(const State *) states;
+    VEC(uint8_t) handling; // by meaning
+    Table state_table;
+    Table short_transitions, long_transitions;
+    Table user_lists;
+    IdVec found;
+} Labels;
+
+// Labels every node, and lists in graph order those where some rule is worth a search.
+void labels_init(Labels *labels, const Automaton *automaton, Subject *subject, IdVec *anchors);
+// Labels a node that is new or has a new input. True if its state changed.
+bool labels_update(Labels *labels, NodeId node);
+
+static inline const State *labels_state(const Labels *labels, NodeId node) {
+    return labels->states.items[node < labels->by_node.count ? labels->by_node.items[node] : 0];
+}
+
+static inline bool labels_anchor(const Labels *labels, NodeId node) {
+    return labels_state(labels, node)->rule_count && !subject_is_result(labels->subject, node);
+}
+
+bool labels_have(const Labels *labels, NodeId node, uint32_t item);
+// Whether the node, read in this way, may match the variant, with its first two arguments swapped
+// or not.
+bool labels_allow(const Labels *labels, NodeId node, const Reading *reading, const Variant *variant,
+                  bool swapped);
+
+// matcher/users.c
+// For a value with very many users: the place that heads a list of those that may match the item.
+UserLink **labels_users(Labels *labels, NodeId value, uint32_t item);
+// The first link from `place` on that is still true, or NULL. Stale ones are dropped.
+UserLink *labels_next_user(const Labels *labels, UserLink **place, NodeId value, uint32_t item);
+void labels_note_user(Labels *labels, NodeId user);
+
+#endif

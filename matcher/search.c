@@ -1,0 +1,138 @@
+// The search machine: its loop, its choices and its guards.
+#include "matcher/goal.h"
+
+void search_init(Search *search, Labels *labels, Pool *work, Pool *kept) {
+    // With a chunk in each, releasing to the start frees nothing.
+    pool_take(work, 1);
+    pool_take(kept, 1);
+    *search = (Search){.labels = labels,
+                       .subject = labels->subject,
+                       .work = work,
+                       .kept = kept,
+                       .work_start = pool_mark(work),
+                       .kept_start = pool_mark(kept)};
+}
+
+void push_choice(Search *search, Goal alternative) {
+    push_goal(search, alternative);
+    VEC_PUSH(search->subject->pool, search->choices,
+             (Choice){search->goals, pool_mark(search->work), search->trail.count,
+                      search->matched.count, search->pending});
+    search->goals = search->goals->next;
+}
+
+static bool backtrack(Search *search) {
+    if (!search->choices.count)
+        return false;
+    Choice choice = search->choices.items[--search->choices.count];
+    for (; search->trail.count > choice.trail; search->trail.count--)
+        search->slots.items[VEC_LAST(search->trail).slot] = VEC_LAST(search->trail).value;
+    search->goals = choice.goals;
+    search->matched.count = choice.matched;
+    search->pending = choice.pending;
+    pool_release(search->work, choice.mark);
+    return true;
+}
+
+void clear_locals(Search *search, const EachPattern *each) {
+    for (uint32_t i = 0; i < each->locals.count; i++)
+        set_slot(search, each->locals.items[i], (Value){0});
+}
+
+bool miss(Search *search, const Goal *goal, Value wanted) {
+    Miss *nearest = search->miss;
+    if (nearest && (!nearest->pattern || search->matched.count > nearest->progress))
+        *nearest = (Miss){search->matched.count,
+                          goal->pattern,
+                          value_copy(search->kept, goal->value),
+                          value_copy(search->kept, wanted),
+                          goal->site ? *goal->site : (Site){0},
+                          NULL};
+    return false;
+}
+
+Value *search_frame(const Search *search, Evaluator *evaluator) {
+    Subject *subject = search->subject;
+    uint32_t count = search->rule->slot_count;
+    *evaluator = (Evaluator){.subject = subject,
+                             .scratch = subject->scratch,
+                             .in_rule = true,
+                             .proves = true,
+                             .sources = search->slots.items,
+                             .source_count = count};
+    return pool_copy(subject->scratch, search->slots.items, count * sizeof(Value));
+}
+
+static const Expr *first_failed(Evaluator *evaluator, const ExprVec *guards, Value *frame) {
+    for (uint32_t i = 0; i < guards->count; i++) {
+        evaluator->doubt = (Doubt){0};
+        if (evaluate_truth(evaluator, guards->items[i], frame) != TRUTH_YES)
+            return guards->items[i];
+    }
+    evaluator->doubt = (Doubt){0};
+    return NULL;
+}
+
+static const Expr *failed_pending(const Search *search, const Pending *earlier,
+                                  Evaluator *evaluator, Value *frame) {
+    const Expr *failed = NULL;
+    for (const Pending *at = search->pending; at != earlier && !failed; at = at->earlier)
+        failed = first_failed(evaluator, at->guards, frame);
+    return failed;
+}
+
+const Expr *search_failed_guard(const Search *search, Evaluator *evaluator, Value *frame) {
+    const Expr *failed = failed_pending(search, NULL, evaluator, frame);
+    return failed ? failed : first_failed(evaluator, &search->rule->guards, frame);
+}
+
+bool settle_guards(Search *search, const Pending *earlier) {
+    if (search->pending == earlier)
+        return true;
+    PoolMark mark = pool_mark(search->subject->scratch);
+    Evaluator evaluator;
+    const Expr *failed =
+        failed_pending(search, earlier, &evaluator, search_frame(search, &evaluator));
+    pool_release(search->subject->scratch, mark);
+    search->steps += evaluator.steps;
+    if (failed && search->miss && search->matched.count >= search->miss->progress)
+        *search->miss = (Miss){.progress = search->matched.count, .guard = failed};
+    search->pending = earlier;
+    return !failed;
+}
+
+void search_start(Search *search, const Rule *rule, NodeId anchor, uint64_t budget) {
+    pool_release(search->work, search->work_start);
+    pool_release(search->kept, search->kept_start);
+    search->evaluator = (Evaluator){.subject = search->subject, .scratch = search->work};
+    search->rule = rule;
+    search->anchor = anchor;
+    search->slots.count = search->matched.count = 0;
+    search->pending = NULL;
+    search->choices.count = search->trail.count = 0;
+    search->goals = NULL;
+    search->resumes = false;
+    search->steps = 0;
+    search->budget = budget;
+    VEC_EXTEND(search->subject->pool, search->slots, rule->slot_count + rule->root_count);
+    push_goal(search,
+              (Goal){.kind = GOAL_ROOTS, .index = (uint32_t)((1ULL << rule->root_count) - 1)});
+}
+
+Outcome search_next(Search *search) {
+    if (search->resumes && !backtrack(search))
+        return OUTCOME_EXHAUSTED;
+    search->resumes = true;
+    while (search->goals) {
+        if (++search->steps > search->budget)
+            return OUTCOME_OVER_BUDGET;
+        const Goal *goal = search->goals;
+        search->goals = goal->next;
+        search->evaluator.steps = 0;
+        bool holds =
+            goal->kind < GOAL_ROOTS ? step_descend(search, goal) : step_climb(search, goal);
+        if (!holds && !backtrack(search))
+            return OUTCOME_EXHAUSTED;
+    }
+    return OUTCOME_MATCH;
+}

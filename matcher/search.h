@@ -1,0 +1,104 @@
+// Finding the matches of one rule at one node, one after another, by backtracking.
+//
+// The machine keeps a list of goals, a stack of choices, and a trail of the variables that were
+// set. Alternatives and commutativity push a choice; a goal that fails returns to the latest one.
+// The automaton's labels prune every choice that the ops and constants beneath it rule out. Nothing
+// recurses, so lists may be of any length.
+#ifndef RW_MATCHER_SEARCH_H
+#define RW_MATCHER_SEARCH_H
+
+#include "matcher/equal.h"
+#include "matcher/labels.h"
+
+typedef struct Goal Goal;
+
+// An op or result node that the pattern matched. A node may be listed more than once.
+typedef struct Matched {
+    NodeId node;
+    bool shared;
+    const Pattern *pattern;
+} Matched;
+
+// The guards of a named pattern that the match went through, and those before them.
+typedef struct Pending {
+    const ExprVec *guards;
+    const struct Pending *earlier;
+} Pending;
+
+typedef struct Choice {
+    const Goal *goals;
+    PoolMark mark;
+    uint32_t trail, matched;
+    const Pending *pending;
+} Choice;
+
+typedef struct Undo {
+    uint32_t slot;
+    Value value;
+} Undo;
+
+// The comparison that failed furthest into the pattern.
+typedef struct Miss {
+    uint32_t progress; // nodes matched before it
+    const Pattern *pattern;
+    Value found;
+    Value wanted; // for a repeated variable, what it held
+    Site site;    // all zeros at a root
+    const Expr *guard;
+} Miss;
+
+typedef struct Sibling {
+    uint64_t order;
+    Value node;
+    Value *targets;
+    const Matched *matched;
+    uint32_t matched_count;
+} Sibling;
+
+typedef enum Outcome { OUTCOME_MATCH, OUTCOME_EXHAUSTED, OUTCOME_OVER_BUDGET } Outcome;
+
+typedef struct Search {
+    Labels *labels;
+    Subject *subject;
+    Pool *work; // goals and lists; released on the way back
+    Pool *kept; // what outlives a step back, until the next search
+    PoolMark work_start, kept_start;
+    Evaluator evaluator;
+
+    // The match, after OUTCOME_MATCH.
+    const Rule *rule;
+    NodeId anchor;
+    ValueVec slots; // the rule's variables, then a value for each root
+    VEC(Matched) matched;
+    const Pending *pending;
+
+    const Goal *goals;
+    VEC(Choice) choices;
+    VEC(Undo) trail;
+    NodeId cursor; // where a climb from a known node towards a root has got to
+    VEC(Sibling) siblings;
+    Table seen_siblings;
+    bool resumes;
+    uint64_t steps, budget;
+
+    // If set, labels prune nothing, and this gets the nearest miss. Its values are in `kept`.
+    Miss *miss;
+} Search;
+
+// The two pools are the search's own, and the caller frees them.
+void search_init(Search *search, Labels *labels, Pool *work, Pool *kept);
+// Unread results that the search meets become detached nodes of the subject.
+void search_start(Search *search, const Rule *rule, NodeId anchor, uint64_t budget);
+Outcome search_next(Search *search);
+
+// A node, None for an absent optional root, or a list of siblings.
+static inline Value search_root(const Search *search, uint32_t index) {
+    return search->slots.items[search->rule->slot_count + index];
+}
+
+// A copy of the variables, in the subject's scratch memory, and an evaluator for the match.
+Value *search_frame(const Search *search, Evaluator *evaluator);
+// The first guard of the match that is not provably true, or NULL.
+const Expr *search_failed_guard(const Search *search, Evaluator *evaluator, Value *frame);
+
+#endif

@@ -1,0 +1,60 @@
+// The users of a busy value, indexed by the item that they may match. A list is made when it is
+// first wanted. New users join its far end, and stale ones leave when a search comes upon them.
+#include "matcher/labels.h"
+
+typedef struct UserList {
+    UserLink *first;
+    UserLink *end;
+} UserList;
+
+static void append(Labels *labels, UserList *list, NodeId user) {
+    // The list ends in an empty link, which is never dropped, so that appending needs no search.
+    list->end->user = user;
+    list->end = list->end->next = POOL_NEW(labels->subject->pool, UserLink);
+}
+
+UserLink **labels_users(Labels *labels, NodeId value, uint32_t item) {
+    const Graph *graph = labels->subject->graph;
+    Pool *pool = labels->subject->pool;
+    UserList *list = table_get(&labels->user_lists, pair_key(value, item));
+    if (list)
+        return &list->first;
+    list = POOL_NEW(pool, UserList);
+    list->first = list->end = POOL_NEW(pool, UserLink);
+    FOR_EACH_USE (graph, value, use)
+        if (labels_have(labels, graph_user(graph, use), item))
+            append(labels, list, graph_user(graph, use));
+    table_add(pool, &labels->user_lists, pair_key(value, item), list);
+    return &list->first;
+}
+
+static bool reads(const Graph *graph, NodeId user, NodeId value) {
+    for (uint32_t i = 0; i < graph_input_count(graph, user); i++)
+        if (graph_input(graph, user, i) == value)
+            return true;
+    return false;
+}
+
+UserLink *labels_next_user(const Labels *labels, UserLink **place, NodeId value, uint32_t item) {
+    const Graph *graph = labels->subject->graph;
+    for (; (*place)->user; *place = (*place)->next) {
+        NodeId user = (*place)->user;
+        if (graph_has(graph, user, NODE_LIVE) && labels_have(labels, user, item) &&
+            reads(graph, user, value))
+            return *place;
+    }
+    return NULL;
+}
+
+void labels_note_user(Labels *labels, NodeId user) {
+    const Graph *graph = labels->subject->graph;
+    const State *state = labels_state(labels, user);
+    for (uint32_t i = 0; i < state->item_count; i++) {
+        for (uint32_t j = 0; j < graph_input_count(graph, user); j++) {
+            UserList *list = table_get(&labels->user_lists,
+                                       pair_key(graph_input(graph, user, j), state->items[i]));
+            if (list)
+                append(labels, list, user);
+        }
+    }
+}

@@ -1,0 +1,24 @@
+// Rules with their automata. Once compiled, a set is read-only but for its count of owners.
+#ifndef RW_PASSES_RULE_SET_H
+#define RW_PASSES_RULE_SET_H
+
+#include <stdatomic.h>
+
+#include "matcher/automaton.h"
+
+typedef enum RuleSetState { RULES_OPEN, RULES_FAILED, RULES_COMPILED } RuleSetState;
+
+typedef struct RuleSet {
+    Pool pool;
+    atomic_uint owners;
+    RuleSetState state;
+    Program program;
+    Automaton automata[STAGE_COUNT];
+} RuleSet;
+
+RuleSet *rule_set_new(Report *report);
+void rule_set_retain(RuleSet *set);
+void rule_set_release(RuleSet *set);
+void rule_set_compile(RuleSet *set, Declarer *declare, void *user);
+
+#endif

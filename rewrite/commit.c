@@ -1,0 +1,143 @@
+// Making a planned rewrite. From the first change to the graph until the match is erased, nothing
+// allocates, so the rewrite is whole even if the bookkeeping after it fails.
+#include "rewrite/plan.h"
+
+static void reserve(Plan *plan) {
+    size_t inputs = 0;
+    size_t count = plan->matched.count;
+    for (uint32_t i = 0; i < plan->matched.count; i++) {
+        NodeId node = plan->matched.items[i];
+        inputs += graph_input_count(plan->graph, node);
+        if (!plan_erases(plan, node) || graph_has(plan->graph, node, MARK_REPLACED))
+            continue;
+        FOR_EACH_USE (plan->graph, node, use) {
+            count++;
+            inputs += graph_input_count(plan->graph, graph_user(plan->graph, use));
+        }
+    }
+    VEC_RESERVE(plan->subject->pool, plan->erased, count);
+    VEC_RESERVE(plan->subject->pool, plan->loosened, inputs);
+}
+
+static void attach_nodes(Plan *plan) {
+    Graph *graph = plan->graph;
+    NodeId after = plan->place;
+    while (graph_has(graph, after, MARK_MOVING))
+        after = graph_node(graph, after)->previous;
+    for (uint32_t i = 0; i < plan->placed.count; after = plan->placed.items[i++]) {
+        NodeId node = plan->placed.items[i];
+        if (graph_has(graph, node, MARK_MOVING)) {
+            graph_move(graph, node, after);
+        } else {
+            graph_attach(graph, node, after);
+            graph_node(graph, node)->flags |= NODE_CREATED;
+            graph_node(graph, node)->type = plan->subject->nodes.items[node].type;
+        }
+    }
+    graph->edited = true;
+}
+
+static void apply_retype(Plan *plan, const Retype *retype) {
+    Graph *graph = plan->graph;
+    Node *node = graph_node(graph, retype->node);
+    plan->subject->nodes.items[retype->node] = plan->subject->nodes.items[retype->copy];
+    if (node->call != graph_node(graph, retype->copy)->call) {
+        node->call = graph_node(graph, retype->copy)->call;
+        node->flags |= NODE_CHANGED;
+    }
+    if (!retype->shows)
+        return;
+    node->type = plan->subject->nodes.items[retype->copy].type;
+    node->flags |= NODE_RETYPED;
+    if (retype->node < graph->labels.count)
+        graph->labels.items[retype->node].annotation = NULL;
+}
+
+static void erase(Plan *plan, NodeId node) {
+    Pool *pool = plan->subject->pool;
+    VEC_RESERVE(pool, plan->loosened,
+                (size_t)plan->loosened.count + graph_input_count(plan->graph, node));
+    VEC_PUSH(pool, plan->erased, node);
+    graph_erase(plan->graph, node);
+    for (uint32_t i = 0; i < graph_input_count(plan->graph, node); i++)
+        VEC_PUSH(pool, plan->loosened, graph_input(plan->graph, node, i));
+}
+
+static void erase_if_dead(Plan *plan, NodeId node) {
+    const Graph *graph = plan->graph;
+    if (!plan_erases(plan, node))
+        return;
+    // What is left outside the match only picks an unread result, or checks a type.
+    for (UseId use = graph_node(graph, node)->users; use;) {
+        NodeId user = graph_user(graph, use);
+        bool follows = !graph_has(graph, user, MARK_MATCHED) && !graph_node(graph, user)->users;
+        if (!follows)
+            return;
+        erase(plan, user);
+        use = graph_node(graph, node)->users;
+    }
+    erase(plan, node);
+}
+
+// A node is looked at again each time that it loses a user.
+static void erase_match(Plan *plan) {
+    for (uint32_t i = 0; i < plan->matched.count; i++)
+        erase_if_dead(plan, plan->matched.items[i]);
+    for (uint32_t i = 0; i < plan->loosened.count; i++)
+        erase_if_dead(plan, plan->loosened.items[i]);
+}
+
+// Nodes outside the match that only it used.
+static void erase_orphans(Plan *plan) {
+    const Graph *graph = plan->graph;
+    for (uint32_t i = 0; i < plan->loosened.count; i++) {
+        NodeId node = plan->loosened.items[i];
+        const Meaning *meaning = subject_meaning(plan->subject, node);
+        if (graph_has(graph, node, NODE_LIVE) && !graph_node(graph, node)->users &&
+            !graph_has(graph, node, NODE_PINNED | MARK_STAYS) && meaning->kind != MEANING_INPUT &&
+            !facts_act(&meaning->facts))
+            erase(plan, node);
+    }
+}
+
+static void update_regions(Plan *plan) {
+    Regions *regions = plan->regions;
+    const Graph *graph = plan->graph;
+    for (uint32_t i = 0; i < plan->erased.count; i++)
+        regions_remove(regions, plan->erased.items[i], false);
+    for (uint32_t i = 0; i < plan->placed.count; i++)
+        if (graph_has(graph, plan->placed.items[i], MARK_MOVING))
+            regions_remove(regions, plan->placed.items[i], true);
+    for (uint32_t i = 0; i < plan->placed.count; i++) {
+        if (graph_has(graph, plan->placed.items[i], MARK_MOVING))
+            regions_moved(regions, plan->placed.items[i]);
+        else
+            regions_add(regions, plan->placed.items[i]);
+    }
+    for (uint32_t i = 0; i < plan->pairs.count; i++)
+        if (regions_storage(regions, plan->pairs.items[i].old))
+            regions_share(regions, plan->pairs.items[i].new, plan->pairs.items[i].old);
+    // With other strides, a user that made a copy may now make a view.
+    for (uint32_t i = 0; i < plan->retypes.count; i++) {
+        NodeId node = plan->retypes.items[i].node;
+        Inputs aliases = subject_meaning(plan->subject, node)->facts.aliases;
+        for (uint32_t j = 0; j < aliases.count; j++)
+            regions_share(regions, node, graph_input(graph, node, aliases.items[j]));
+    }
+    regions_settle(regions);
+}
+
+void plan_commit(Plan *plan) {
+    reserve(plan);
+    attach_nodes(plan);
+    for (uint32_t i = 0; i < plan->rewires.count; i++)
+        graph_rewire(plan->graph, plan->rewires.items[i].use, plan->rewires.items[i].value);
+    for (uint32_t i = 0; i < plan->retypes.count; i++)
+        apply_retype(plan, &plan->retypes.items[i]);
+    erase_match(plan);
+
+    erase_orphans(plan);
+    update_regions(plan);
+    for (uint32_t i = 0; i < plan->pairs.count; i++)
+        subject_note_replacement(plan->subject, plan->pairs.items[i].old, plan->pairs.items[i].new);
+}

@@ -1,0 +1,22 @@
+// Which `once` rules each node descends from.
+#ifndef RW_REWRITE_LINEAGE_H
+#define RW_REWRITE_LINEAGE_H
+
+#include "rewrite/plan.h"
+
+typedef struct Ancestor {
+    const Rule *rule;
+    const struct Ancestor *next;
+} Ancestor;
+
+// All zeros is empty.
+typedef struct Lineage {
+    VEC(const Ancestor *) by_node;
+} Lineage;
+
+// Whether the match has a node that descends from its own `once` rule.
+bool lineage_forbids(const Lineage *lineage, const Search *search);
+// Hands the match's ancestors, and its rule, down to what a committed plan made or left in place.
+void lineage_record(Lineage *lineage, const Plan *plan);
+
+#endif

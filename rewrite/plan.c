@@ -1,0 +1,72 @@
+// The order of the checks.
+#include "rewrite/plan.h"
+
+const char refusal_names[REFUSAL_COUNT][WORD_SIZE] = {
+    "", "guard", "users", "type", "cycle", "mutation", "alias", "effect", "autograd", "budget"};
+
+NodeId plan_op_of(const Plan *plan, NodeId node) {
+    while (subject_is_result(plan->subject, node))
+        node = graph_input(plan->graph, node, 0);
+    return node;
+}
+
+static Verdict check_guards(Plan *plan) {
+    plan->frame = search_frame(plan->search, &plan->evaluator);
+    const Expr *guard = search_failed_guard(plan->search, &plan->evaluator, plan->frame);
+    if (!guard)
+        return ACCEPTED;
+    return (Verdict){.refusal = REFUSAL_GUARD, .why = plan->evaluator.doubt.why, .expr = guard};
+}
+
+static Verdict find_origins(Plan *plan) {
+    for (uint32_t i = 0; i < plan->matched.count; i++)
+        if (plan_erases(plan, plan->matched.items[i]))
+            plan_mark(plan, plan->matched.items[i], MARK_ERASING);
+    for (uint32_t i = 0; i < plan->pairs.count; i++) {
+        Pair *pair = &plan->pairs.items[i];
+        pair->old_origin = origin_of(plan, pair->old);
+        pair->new_origin = origin_of(plan, pair->new);
+    }
+    return ACCEPTED;
+}
+
+static Verdict run_checks(Plan *plan) {
+    Verdict (*const checks[])(Plan *) = {find_origins,   check_types,          plan_place,
+                                         check_mutation, check_aliases,        check_effects,
+                                         check_autograd, check_reshaped_inputs};
+    // A rewrite with a cycle cannot be made at all.
+    uint32_t waived = plan->options->waived & ~(1U << REFUSAL_CYCLE);
+    for (size_t i = 0; i < COUNT_OF(checks); i++) {
+        Verdict verdict = checks[i](plan);
+        if (verdict.refusal && !(waived & 1U << verdict.refusal))
+            return verdict;
+    }
+    return ACCEPTED;
+}
+
+void plan_start(Plan *plan, const Rule *rule, NodeId anchor, uint64_t budget) {
+    NodeId origin = graph_node(plan->graph, anchor)->origin;
+    plan->subject->planned_from = plan->graph->nodes.count;
+    plan->subject->origin = origin ? origin : anchor;
+    plan->subject->modes = regions_modes(plan->regions, anchor);
+    search_start(plan->search, rule, anchor, budget);
+}
+
+Verdict plan_consider(Plan *plan) {
+    plan->rule = plan->search->rule;
+    plan->allowances = plan->rule->allowances | (plan->options->unchecked ? ALLOW_UNCHECKED : 0);
+    Verdict verdict = check_guards(plan);
+    if (!verdict.refusal)
+        verdict = check_users(plan);
+    if (!verdict.refusal)
+        verdict = plan_replacements(plan);
+    return verdict.refusal || !plan->pairs.count ? verdict : run_checks(plan);
+}
+
+void plan_clear(Plan *plan) {
+    for (uint32_t i = 0; i < plan->marked.count; i++)
+        graph_node(plan->graph, plan->marked.items[i])->flags &= ~(uint32_t)MARKS;
+    plan->marked.count = plan->matched.count = plan->pairs.count = plan->rewires.count = 0;
+    plan->made.count = plan->retypes.count = plan->placed.count = 0;
+    plan->erased.count = plan->loosened.count = 0;
+}

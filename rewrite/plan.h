@@ -1,0 +1,158 @@
+// One rewrite, from a match to its commit. Until the commit, the graph has only gained detached
+// nodes and marks, so a refusal leaves nothing behind. docs/safety.md says what each check is for.
+#ifndef RW_REWRITE_PLAN_H
+#define RW_REWRITE_PLAN_H
+
+#include "matcher/search.h"
+#include "rewrite/rewrite.h"
+
+// Kept in Node.flags, above NodeFlag's bits, while a plan lasts.
+typedef enum Mark {
+    MARK_RETURNED = 1 << 15, // another root that it shares storage with is returned
+    MARK_MATCHED = 1 << 16,
+    MARK_SHARED = 1 << 17,
+    MARK_ROOT = 1 << 18,
+    MARK_REPLACED = 1 << 19, // a root whose outside users get another value
+    MARK_KEPT = 1 << 20,     // matched, but needed by nodes outside the match
+    MARK_STAYS = 1 << 21,    // kept, or read by the replacement
+    MARK_NEW = 1 << 22,
+    MARK_MOVING = 1 << 23,
+    MARK_OPEN = 1 << 24, // these two are for ordering
+    MARK_PLACED = 1 << 25,
+    MARK_SEEN = 1 << 26, // by one walk, which clears it
+    MARK_GRAD_KNOWN = 1 << 27,
+    MARK_GRAD = 1 << 28,
+    MARK_WRITTEN_LATER = 1 << 29,
+    MARK_ERASING = 1 << 30, // plan_erases, for searches that skip marked nodes
+    MARKS = 0x7FFF8000,
+} Mark;
+
+// Why a match was not rewritten.
+typedef struct Verdict {
+    Refusal refusal;
+    const char *why;                 // a clause that the blamed node's description may follow
+    NodeId blame;                    // or 0
+    const Expr *expr;                // the guard, or the expression with no value; or NULL
+    const Type *old_type, *new_type; // where they differ
+} Verdict;
+
+#define ACCEPTED ((Verdict){0})
+
+static inline Verdict refuse(Refusal refusal, const char *why, NodeId blame) {
+    return (Verdict){.refusal = refusal, .why = why, .blame = blame};
+}
+
+// The storage that a value has, as far as the match and its replacement show.
+typedef struct Origin {
+    NodeId node; // where following views stops
+    bool fresh;  // that node is allocated within the rewrite, and nothing outside it can share it
+    bool sure;   // the value does share its storage, and no other
+} Origin;
+
+typedef struct Pair {
+    NodeId old, new;
+    Origin old_origin, new_origin;
+} Pair;
+
+typedef struct Rewire {
+    UseId use;
+    NodeId value;
+} Rewire;
+
+// A user whose type changes. `copy` is a detached node with its new type, and perhaps a new call.
+typedef struct Retype {
+    NodeId node, copy;
+    bool shows; // its annotation changes
+} Retype;
+
+struct Plan {
+    Subject *subject;
+    Graph *graph;
+    Regions *regions;
+    Search *search;
+    const RewriteOptions *options;
+    Mutation mutation;
+
+    const Rule *rule;
+    uint32_t allowances;
+    Evaluator evaluator;
+    Value *frame;
+    IdVec marked;
+    IdVec matched; // each once
+    VEC(Pair) pairs;
+    VEC(Rewire) rewires;
+    IdVec made; // the new nodes that are needed, inputs first
+    VEC(Retype) retypes;
+    NodeId first, last; // the span
+    NodeId place;       // new and moving nodes go after it
+    IdVec placed;       // in this order
+    IdVec stack, walked;
+    IdVec erased, loosened; // by the commit: nodes that are gone, and nodes that lost a user
+};
+
+// Starts the search for a rule at a node. Planned nodes begin at the subject's `planned_from`.
+void plan_start(Plan *plan, const Rule *rule, NodeId anchor, uint64_t budget);
+// Judges the search's current match. A rewrite that would change nothing has no pairs. It
+// allocates in the subject's scratch pool, and must be followed by plan_clear.
+Verdict plan_consider(Plan *plan);
+void plan_commit(Plan *plan);
+void plan_clear(Plan *plan);
+
+static inline void plan_mark(Plan *plan, NodeId node, uint32_t marks) {
+    if (!graph_has(plan->graph, node, MARKS))
+        VEC_PUSH(plan->subject->pool, plan->marked, node);
+    graph_node(plan->graph, node)->flags |= marks;
+}
+
+// Whether the node is in the graph now, and will not be afterwards.
+static inline bool plan_erases(const Plan *plan, NodeId node) {
+    uint32_t flags = graph_node(plan->graph, node)->flags;
+    return (flags & (NODE_LIVE | MARK_MATCHED | MARK_STAYS)) == (NODE_LIVE | MARK_MATCHED);
+}
+
+// Whether a node's uses of replaced roots are to be rewired.
+static inline bool plan_rewires(const Plan *plan, NodeId user) {
+    return !graph_has(plan->graph, user, MARK_MATCHED) || graph_has(plan->graph, user, MARK_KEPT);
+}
+
+// The op that a result belongs to, through any nesting; any other node itself.
+NodeId plan_op_of(const Plan *plan, NodeId node);
+
+// rewrite/roots.c
+Verdict check_users(Plan *plan);
+Verdict plan_replacements(Plan *plan);
+// rewrite/place.c
+Verdict plan_place(Plan *plan);
+// rewrite/check_type.c
+Verdict check_types(Plan *plan);
+Verdict check_reshaped_inputs(Plan *plan);
+bool may_need_grad(Plan *plan, NodeId node);
+bool same_shape(Types *types, const Type *a, const Type *b);
+// rewrite/retype.c
+Verdict plan_retypes(Plan *plan);
+// rewrite/check_order.c
+Verdict check_mutation(Plan *plan);
+Verdict check_effects(Plan *plan);
+// rewrite/check_alias.c
+Verdict check_aliases(Plan *plan);
+// rewrite/check_autograd.c
+Verdict check_autograd(Plan *plan);
+
+// rewrite/reach.c
+// What happens to a storage, through all its views. Each member is a node that does so, or 0.
+typedef struct Reach {
+    NodeId first_write, last_read;
+    NodeId escape;   // returns it
+    NodeId external; // is an input or an attribute
+    NodeId saver;    // may keep it for the backward pass
+    NodeId storage_reader;
+    NodeId backward_reader;
+} Reach;
+
+Origin origin_of(Plan *plan, NodeId node);
+// Through the outside users of a replaced root.
+Reach reach_of_root(Plan *plan, NodeId root);
+// Through everything else that may share a node's storage.
+Reach reach_around(Plan *plan, NodeId node);
+
+#endif

@@ -1,0 +1,186 @@
+// What a replacement with other strides, or an allowed other shape or dtype, does to its users.
+//
+// Users are typed again in graph order, each as a detached copy that reads the new values, until
+// their types stop changing. The rewrite is refused if the difference reaches a node or a caller
+// that could tell, unless the rule allows it.
+#include "rewrite/heap.h"
+#include "rewrite/plan.h"
+
+enum { MOST_RETYPES = 10000 };
+
+typedef struct Retyper {
+    Plan *plan;
+    Heap waiting;
+    Table stand_ins; // by node: the node that has its new type
+    Table queued;
+    bool allowed;
+    bool guessing; // the graph's strides are not stated, so only a sure difference counts
+} Retyper;
+
+static bool looks_same(Types *types, const Type *old, const Type *new) {
+    if (old == new)
+        return true;
+    if (old->kind != new->kind || old->count != new->count)
+        return false;
+    bool same = old->kind != TYPE_SCALAR || value_identical(old->value, new->value);
+    for (uint32_t i = 0; same && old->kind == TYPE_TUPLE && i < old->count; i++)
+        same = looks_same(types, old->items[i], new->items[i]);
+    if (old->kind != TYPE_TENSOR)
+        return same;
+    return old->dtype == new->dtype &&same_shape(types, old, new) &&
+           ((!old->strides && !new->strides) || type_same_strides(types, old, new) == TRUTH_YES);
+}
+
+static void add_users(Retyper *retyper, NodeId node, NodeId stand_in) {
+    Plan *plan = retyper->plan;
+    Pool *scratch = plan->subject->scratch;
+    const NodeId *kept = pool_copy(scratch, &stand_in, sizeof stand_in);
+    if (!table_get(&retyper->stand_ins, node))
+        table_add(scratch, &retyper->stand_ins, node, kept);
+    FOR_EACH_USE (plan->graph, node, use) {
+        NodeId user = graph_user(plan->graph, use);
+        if (plan_rewires(plan, user) && !table_get(&retyper->queued, user)) {
+            table_add(scratch, &retyper->queued, user, kept);
+            heap_push(scratch, &retyper->waiting, plan->graph, user);
+        }
+    }
+}
+
+static NodeId copy_user(Retyper *retyper, NodeId user) {
+    Subject *subject = retyper->plan->subject;
+    uint32_t count = graph_input_count(subject->graph, user);
+    NodeId *inputs = POOL_ARRAY(subject->scratch, NodeId, count);
+    for (uint32_t i = 0; i < count; i++) {
+        const NodeId *stand_in =
+            table_get(&retyper->stand_ins, graph_input(subject->graph, user, i));
+        inputs[i] = stand_in ? *stand_in : graph_input(subject->graph, user, i);
+    }
+    return subject_make_from(subject, graph_node(subject->graph, user)->call, inputs);
+}
+
+// A view that cannot be made, as an equal op that does not depend on strides; or 0.
+static NodeId relax(Plan *plan, NodeId copy) {
+    Subject *subject = plan->subject;
+    const Meaning *meaning = subject_meaning(subject, copy);
+    for (uint32_t i = 1; i < meaning->reading_count; i++) {
+        Reading reading = meaning->readings[i];
+        if (reading.op->possible_tags & TAG_READS_STRIDES)
+            continue;
+        Value operands = value_items(VALUE_LIST, reading.operands,
+                                     reading.op->signature.count + reading.op->signature.variadic);
+        reading.operands = graph_fill(plan->graph, copy, operands, subject->scratch).items;
+        Value made = emit_reading(&plan->evaluator, NULL, &reading);
+        bool same_inputs = made.kind == VALUE_NODE &&
+                           graph_input_count(plan->graph, made.node) == meaning->input_count;
+        for (uint32_t j = 0; same_inputs && j < meaning->input_count; j++)
+            same_inputs =
+                graph_input(plan->graph, made.node, j) == graph_input(plan->graph, copy, j);
+        if (same_inputs)
+            return made.node;
+    }
+    return 0;
+}
+
+// Whether the user's effect, and not only its result's type, may depend on strides.
+static bool can_tell(Retyper *retyper, NodeId user) {
+    Plan *plan = retyper->plan;
+    const Facts *facts = &subject_meaning(plan->subject, user)->facts;
+    bool may_copy = facts->aliases.count && (!facts->aliases_surely || retyper->allowed);
+    for (uint32_t i = 0; may_copy && i < facts->aliases.count; i++)
+        if (regions_write_to(plan->regions, graph_input(plan->graph, user, facts->aliases.items[i]),
+                             user, 0, 0) ||
+            regions_write_to(plan->regions, user, user, 0, 0))
+            return true;
+    if (retyper->allowed)
+        return (facts->certain_tags & TAG_READS_STORAGE) != 0;
+    for (uint32_t i = 0; i < facts->writes.count; i++)
+        if (table_get(&retyper->stand_ins, graph_input(plan->graph, user, facts->writes.items[i])))
+            return true;
+    return (facts->tags & TAG_READS_STORAGE) ||
+           ((facts->tags & TAG_READS_STRIDES) && !facts->aliases_surely);
+}
+
+static NodeId typed_copy(Retyper *retyper, NodeId user) {
+    Plan *plan = retyper->plan;
+    Subject *subject = plan->subject;
+    NodeId origin = subject->origin;
+    Modes modes = subject->modes;
+    subject->origin =
+        graph_node(plan->graph, user)->origin ? graph_node(plan->graph, user)->origin : user;
+    subject->modes = regions_modes(plan->regions, user);
+    NodeId copy = copy_user(retyper, user);
+    bool fails = subject_type(subject, copy)->kind == TYPE_UNKNOWN;
+    NodeId relaxed = fails && retyper->allowed ? relax(plan, copy) : 0;
+    if (relaxed)
+        subject_type(subject, copy = relaxed);
+    subject->origin = origin;
+    subject->modes = modes;
+    return copy;
+}
+
+static Verdict retype_user(Retyper *retyper, NodeId user) {
+    Plan *plan = retyper->plan;
+    Subject *subject = plan->subject;
+    const Meaning *meaning = subject_meaning(subject, user);
+    if (meaning->kind == MEANING_OUTPUT)
+        return retyper->allowed || retyper->guessing
+                   ? ACCEPTED
+                   : refuse(REFUSAL_TYPE, "the replacement has other strides, which leave through",
+                            user);
+    if (can_tell(retyper, user))
+        return refuse(REFUSAL_TYPE, "the replacement has other strides, which matter to", user);
+    NodeId copy = typed_copy(retyper, user);
+    const Type *old = subject_type(subject, user);
+    const Type *new = subject_type(subject, copy);
+    if (new->kind == TYPE_UNKNOWN) {
+        bool harmless = (plan->allowances & ALLOW_UNCHECKED) ||
+                        (meaning->kind == MEANING_OPAQUE && retyper->allowed) ||
+                        (retyper->guessing && !(meaning->facts.tags & TAG_READS_STRIDES) &&
+                         !(plan->allowances & (ALLOW_SHAPE | ALLOW_DTYPE)));
+        return harmless ? ACCEPTED
+                        : refuse(REFUSAL_TYPE,
+                                 "with the replacement's type, there is no known type for", user);
+    }
+    bool same = looks_same(&plan->graph->types, old, new);
+    bool shows = !same && (!retyper->guessing || (plan->allowances & (ALLOW_SHAPE | ALLOW_DTYPE)));
+    VEC_PUSH(subject->pool, plan->retypes, (Retype){user, copy, shows});
+    if (!same)
+        add_users(retyper, user, copy);
+    return ACCEPTED;
+}
+
+Verdict plan_retypes(Plan *plan) {
+    Retyper retyper = {.plan = plan,
+                       .waiting = {.earliest_first = true},
+                       .guessing = true,
+                       .allowed =
+                           (plan->allowances & (ALLOW_STRIDES | ALLOW_SHAPE | ALLOW_DTYPE)) != 0};
+    const Type *first_old = NULL;
+    const Type *first_new = NULL;
+    for (uint32_t i = 0; i < plan->pairs.count; i++) {
+        const Pair *pair = &plan->pairs.items[i];
+        const Type *old = subject_type(plan->subject, pair->old);
+        const Type *new = subject_type(plan->subject, pair->new);
+        if (old->kind == TYPE_UNKNOWN || new->kind == TYPE_UNKNOWN || old->kind == TYPE_SCALAR ||
+            looks_same(&plan->graph->types, old, new))
+            continue;
+        retyper.guessing &= old->kind == TYPE_TENSOR && (!old->strides || old->strides_assumed);
+        first_new = first_old ? first_new : new;
+        first_old = first_old ? first_old : old;
+        add_users(&retyper, pair->old, pair->new);
+    }
+    for (uint32_t count = 0; retyper.waiting.nodes.count; count++) {
+        NodeId user = heap_pop(&retyper.waiting, plan->graph);
+        Verdict verdict =
+            count < MOST_RETYPES
+                ? retype_user(&retyper, user)
+                : refuse(REFUSAL_TYPE, "the replacement's type changes too many others, as far as",
+                         user);
+        if (verdict.refusal) {
+            verdict.old_type = first_old;
+            verdict.new_type = first_new;
+            return verdict;
+        }
+    }
+    return ACCEPTED;
+}

@@ -1,0 +1,289 @@
+// The worklist.
+//
+// Nodes where the automaton accepts are visited last to first. After a rewrite, labels are brought
+// up to date, and the nodes above each change are visited again, as far as a pattern reaches. A
+// refusal can also depend on what is far away (a write, a sibling, a busy value's users), so once
+// the list is empty, nodes that did not fire are tried again if anything has fired since.
+#include "rewrite/heap.h"
+#include "rewrite/lineage.h"
+
+enum {
+    FUEL_A_NODE = 8,
+    LEAST_FUEL = 1000,
+    LEAST_BUDGET = 1000000, // search steps for one rule at one node
+    BUDGET_A_NODE = 32,
+    SPENT_BUDGET = 256, // once a rule has wasted WASTE_FACTOR budgets in all
+    WASTE_FACTOR = 16,
+    FEW_USERS = 8,
+    POLL_INTERVAL = 1024,
+};
+
+enum { VISIT_QUEUED = 1, VISIT_WAITING = 2 };
+
+typedef struct RuleState {
+    uint64_t wasted;     // steps of searches that did not fire
+    uint64_t last_fired; // the count of rewrites after it last did
+} RuleState;
+
+typedef struct Climber {
+    NodeId node;
+    uint32_t reach; // how many users further up to go, even if no label changes
+} Climber;
+
+typedef struct Run {
+    const Automaton *automaton;
+    Graph *graph;
+    const RewriteOptions *options;
+    Tally *tally;
+    Pool pool, scratch, work, kept;
+    OpTable ops;
+    Subject subject;
+    Regions regions;
+    Labels labels;
+    Search search;
+    Plan plan;
+    Lineage lineage;
+
+    IdVec anchors; // the first visits, in graph order
+    Heap revisits;
+    IdVec waiting;       // tried, and did not fire
+    VEC(uint8_t) visits; // by node
+    VEC(Climber) climbers;
+    Table refused; // by rule and node
+    RuleState *rules;
+    uint64_t rewrites, fuel, budget, tries;
+} Run;
+
+static void enqueue(Run *run, NodeId node) {
+    if (!labels_anchor(&run->labels, node) || (run->visits.items[node] & VISIT_QUEUED))
+        return;
+    run->visits.items[node] |= VISIT_QUEUED;
+    heap_push(&run->pool, &run->revisits, run->graph, node);
+}
+
+// The latest node that is still to be visited, or 0.
+static NodeId dequeue(Run *run) {
+    const Graph *graph = run->graph;
+    while (run->anchors.count || run->revisits.nodes.count) {
+        bool revisits = run->revisits.nodes.count &&
+                        (!run->anchors.count ||
+                         graph_before(graph, VEC_LAST(run->anchors), run->revisits.nodes.items[0]));
+        NodeId node =
+            revisits ? heap_pop(&run->revisits, graph) : run->anchors.items[--run->anchors.count];
+        run->visits.items[node] &= (uint8_t)~VISIT_QUEUED;
+        if (graph_has(graph, node, NODE_LIVE))
+            return node;
+    }
+    return 0;
+}
+
+static void add_climber(Run *run, NodeId node, uint32_t reach) {
+    if (graph_has(run->graph, node, NODE_LIVE) &&
+        subject_meaning(&run->subject, node)->kind <= MEANING_RESULT)
+        VEC_PUSH(&run->pool, run->climbers, (Climber){node, reach});
+}
+
+static bool has_few_users(const Graph *graph, NodeId node) {
+    UseId use = graph_node(graph, node)->users;
+    for (int count = 0; use && count < FEW_USERS; count++)
+        use = graph->uses.items[use].next;
+    return !use;
+}
+
+// A changed label always goes on to the users. Otherwise only a node that can be inside a match
+// leads further, and only for a bounded number of steps: the later round makes up for the rest.
+static void climb(Run *run) {
+    const Graph *graph = run->graph;
+    uint32_t allowance = run->climbers.count * FEW_USERS * FEW_USERS;
+    for (uint32_t i = 0; i < run->climbers.count; i++) {
+        Climber climber = run->climbers.items[i];
+        bool changed = labels_update(&run->labels, climber.node);
+        enqueue(run, climber.node);
+        bool leads = climber.reach && i < allowance &&
+                     labels_state(&run->labels, climber.node)->id &&
+                     has_few_users(graph, climber.node);
+        if (changed || leads)
+            FOR_EACH_USE (graph, climber.node, use)
+                add_climber(run, graph_user(graph, use), climber.reach - (climber.reach > 0));
+    }
+    run->climbers.count = 0;
+}
+
+static void revisit_around(Run *run) {
+    const Plan *plan = &run->plan;
+    uint32_t reach = run->automaton->depth - 1;
+    VEC_EXTEND(&run->pool, run->visits, run->graph->nodes.count);
+    for (uint32_t i = 0; i < plan->made.count; i++) {
+        labels_update(&run->labels, plan->made.items[i]);
+        enqueue(run, plan->made.items[i]);
+    }
+    for (uint32_t i = 0; i < plan->rewires.count; i++)
+        add_climber(run, graph_user(run->graph, plan->rewires.items[i].use), reach);
+    for (uint32_t i = 0; i < plan->retypes.count; i++)
+        add_climber(run, plan->retypes.items[i].node, reach);
+    for (uint32_t i = 0; i < plan->loosened.count; i++)
+        if (labels_state(&run->labels, plan->loosened.items[i])->id)
+            add_climber(run, plan->loosened.items[i], reach);
+    climb(run);
+}
+
+static _Noreturn void fail_out_of_fuel(Run *run) {
+    const Program *program = run->automaton->program;
+    Text names = {.pool = &run->pool};
+    const Rule *first = run->plan.rule;
+    for (uint32_t i = 0; i < program->rules.count; i++) {
+        if (run->rules[i].last_fired <= run->fuel - run->fuel / 4)
+            continue;
+        first = names.size ? first : program->rules.items[i];
+        text_format(&names, "%s%s", names.size ? ", " : "", program->rules.items[i]->name);
+    }
+    report_fail(
+        run->pool.report, syntax_place(first->syntax),
+        "out of fuel: after the limit of %llu rewrites, these rules still fire: %s. Give one a "
+        "guard, or mark it `once`",
+        (unsigned long long)run->fuel, text_string(&names));
+}
+
+static void fire(Run *run) {
+    const Watcher *watcher = run->options->watcher;
+    uint32_t index = run->plan.rule->index;
+    if (run->rewrites == run->fuel)
+        fail_out_of_fuel(run);
+    if (watcher && watcher->firing)
+        watcher->firing(watcher->context, &run->plan);
+    plan_commit(&run->plan);
+    run->tally->fired[index]++;
+    run->rules[index].last_fired = ++run->rewrites;
+    if (run->automaton->has_once)
+        lineage_record(&run->lineage, &run->plan);
+    revisit_around(run);
+}
+
+static void count_refusal(Run *run, const Rule *rule, NodeId node, Refusal refusal) {
+    uint64_t key = pair_key(rule->index, node);
+    if (!refusal || table_get(&run->refused, key))
+        return;
+    table_add(&run->pool, &run->refused, key, rule);
+    run->tally->refused[refusal]++;
+}
+
+// Considers the search's match. Of several refusals at one root, the one from the latest check
+// counts.
+static bool try_match(Run *run, Refusal *furthest) {
+    PoolMark mark = pool_mark(&run->scratch);
+    NodeId planned = run->graph->nodes.count;
+    Verdict verdict = plan_consider(&run->plan);
+    bool fires = !verdict.refusal && run->plan.pairs.count;
+    run->search.steps += run->plan.matched.count + run->plan.evaluator.steps / 16;
+    *furthest = verdict.refusal > *furthest ? verdict.refusal : *furthest;
+    if (fires)
+        fire(run);
+    plan_clear(&run->plan);
+    if (!fires)
+        graph_discard_from(run->graph, planned);
+    pool_release(&run->scratch, mark);
+    return fires;
+}
+
+static bool try_rule(Run *run, const Rule *rule, NodeId node) {
+    RuleState *state = &run->rules[rule->index];
+    bool spent = state->wasted > WASTE_FACTOR * run->budget;
+    plan_start(&run->plan, rule, node, spent ? SPENT_BUDGET : run->budget);
+    Refusal furthest = REFUSAL_NONE;
+    Outcome outcome = search_next(&run->search);
+    for (; outcome == OUTCOME_MATCH; outcome = search_next(&run->search))
+        if (!lineage_forbids(&run->lineage, &run->search) && try_match(run, &furthest))
+            return true;
+    graph_discard_from(run->graph, run->subject.planned_from);
+    state->wasted += run->search.steps > SPENT_BUDGET ? run->search.steps : 0;
+    count_refusal(run, rule, node, outcome == OUTCOME_OVER_BUDGET ? REFUSAL_BUDGET : furthest);
+    return false;
+}
+
+static void visit(Run *run, NodeId node) {
+    const Host *host = run->options->host;
+    if (host->poll && ++run->tries % POLL_INTERVAL == 0)
+        host->poll(host->user);
+    const State *state = labels_state(&run->labels, node);
+    for (uint32_t i = 0; i < state->rule_count; i++) {
+        if (try_rule(run, state->rules[i], node)) {
+            if (graph_has(run->graph, node, NODE_LIVE))
+                enqueue(run, node);
+            return;
+        }
+    }
+    if (!(run->visits.items[node] & VISIT_WAITING))
+        VEC_PUSH(&run->pool, run->waiting, node);
+    run->visits.items[node] |= VISIT_WAITING;
+}
+
+static void settle(Run *run) {
+    for (uint64_t before = UINT64_MAX; before != run->rewrites;) {
+        before = run->rewrites;
+        for (uint32_t i = 0; i < run->waiting.count; i++) {
+            run->visits.items[run->waiting.items[i]] = 0;
+            if (graph_has(run->graph, run->waiting.items[i], NODE_LIVE))
+                enqueue(run, run->waiting.items[i]);
+        }
+        run->waiting.count = 0;
+        for (NodeId node = dequeue(run); node; node = dequeue(run))
+            visit(run, node);
+    }
+}
+
+static void run_rules(void *argument) {
+    Run *run = argument;
+    const Program *program = run->automaton->program;
+    const RewriteOptions *options = run->options;
+    run->ops = (OpTable){.pool = &run->pool,
+                         .parent = &program->ops,
+                         .op_count = program->ops.op_count,
+                         .declare = options->host->declare,
+                         .user = options->host->user};
+    pool_take(&run->scratch, 1); // so that releasing it keeps a chunk
+    subject_init(&run->subject, run->graph, &run->ops, options->host, run->automaton->stage,
+                 &run->scratch);
+    labels_init(&run->labels, run->automaton, &run->subject, &run->anchors);
+    regions_init(&run->regions, &run->subject);
+    search_init(&run->search, &run->labels, &run->work, &run->kept);
+    bool falls_back = options->mutation == MUTATION_OFF && run->regions.has_inner_writes;
+    run->tally->fell_back |= falls_back;
+    run->plan = (Plan){.subject = &run->subject,
+                       .graph = run->graph,
+                       .regions = &run->regions,
+                       .search = &run->search,
+                       .options = options,
+                       .mutation = falls_back ? MUTATION_BARRIER : options->mutation};
+    run->rules = POOL_ARRAY(&run->pool, RuleState, program->rules.count);
+    run->fuel = LEAST_FUEL + (uint64_t)FUEL_A_NODE * run->graph->live_count;
+    run->budget = LEAST_BUDGET + (uint64_t)BUDGET_A_NODE * run->graph->live_count;
+    VEC_RESERVE(&run->pool, run->visits, graph_room(run->graph));
+    VEC_EXTEND(&run->pool, run->visits, run->graph->nodes.count);
+    for (uint32_t i = 0; i < run->anchors.count; i++)
+        run->visits.items[run->anchors.items[i]] = VISIT_QUEUED;
+    settle(run);
+    if (options->watcher && options->watcher->settled)
+        options->watcher->settled(options->watcher->context, &run->plan);
+}
+
+void rewrite_graph(const Automaton *automaton, Graph *graph, const RewriteOptions *options,
+                   Tally *tally) {
+    Report *report = graph->pool.report;
+    Pool empty = {.report = report};
+    Run run = {.automaton = automaton,
+               .graph = graph,
+               .options = options,
+               .tally = tally,
+               .pool = empty,
+               .scratch = empty,
+               .work = empty,
+               .kept = empty};
+    bool finished = report_guard(report, run_rules, &run);
+    plan_clear(&run.plan);
+    pool_free(&run.pool);
+    pool_free(&run.scratch);
+    pool_free(&run.work);
+    pool_free(&run.kept);
+    if (!finished)
+        report_leave(report);
+}

@@ -1,0 +1,53 @@
+// Running a stage's automaton over one graph until nothing fires.
+#ifndef RW_REWRITE_REWRITE_H
+#define RW_REWRITE_REWRITE_H
+
+#include "matcher/automaton.h"
+#include "matcher/regions.h"
+
+// In the order in which they are checked.
+typedef enum Refusal {
+    REFUSAL_NONE,
+    REFUSAL_GUARD,
+    REFUSAL_USERS,
+    REFUSAL_TYPE,
+    REFUSAL_CYCLE,
+    REFUSAL_MUTATION,
+    REFUSAL_ALIAS,
+    REFUSAL_EFFECT,
+    REFUSAL_AUTOGRAD,
+    REFUSAL_BUDGET,
+    REFUSAL_COUNT,
+} Refusal;
+
+extern const char refusal_names[REFUSAL_COUNT][WORD_SIZE];
+
+typedef struct Plan Plan;
+
+// Lets an explanation look on. Either function may be NULL.
+typedef struct Watcher {
+    void *context;
+    void (*firing)(void *context, Plan *plan);  // the plan has passed every check
+    void (*settled)(void *context, Plan *plan); // nothing fires any more
+} Watcher;
+
+typedef struct RewriteOptions {
+    Mutation mutation;
+    bool unchecked;
+    uint32_t waived; // a bit for each refusal not to make, so that tests can show that it is needed
+    const Host *host; // not NULL
+    const Watcher *watcher;
+} RewriteOptions;
+
+// A run adds to these.
+typedef struct Tally {
+    uint64_t *fired; // by the rule's index
+    uint64_t refused[REFUSAL_COUNT];
+    bool fell_back; // the graph has in-place ops, so it ran in barrier mode though that was off
+} Tally;
+
+// Does not enter nested graphs.
+void rewrite_graph(const Automaton *automaton, Graph *graph, const RewriteOptions *options,
+                   Tally *tally);
+
+#endif
