@@ -22,7 +22,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 ROOT = pathlib.Path(__file__).parents[2]
 CALLS_PER_OP = 40
 PROBES = """
-op probe::tensor(Tensor x) -> Tensor
+op probe::use(Tensor x) -> () { tags reads_type_only }
+op probe::tensor(Tensor(a) x) -> Tensor(a)
 op probe::offset(Tensor x) -> Tensor
 rule tensor allow shape, dtype, strides { match probe.tensor(x) rewrite aten.alias(x) }
 rule offset allow shape, dtype, strides { match probe.offset(x) rewrite aten.empty([x.offset]) }
@@ -235,3 +236,12 @@ def test_sample_graphs(tool, tmp_path, name):
     ]
     assert [row for row in typed if row[2].contradicts(read_layout(row[1]))] == []
     assert len(typed) >= 0.85 * len(probed) > 0
+
+
+@pytest.mark.parametrize(("stated", "strides"), [("", None), ("[8, 4, 2, 1]", [8, 4, 2, 1])])
+def test_strides_that_rest_on_an_assumption_are_not_written(tool, tmp_path, stated, strides):
+    graph = Probed()
+    first = graph.add_input("f32[2, 2, 2, 2][8, 1, 4, 2]cpu")
+    second = graph.add_input(f"f32[2, 2, 2, 2]{stated}cpu")
+    graph.probe(graph.add_node(f"torch.ops.aten.cat.default([{first}, {second}])"))
+    assert graph.run(tool, tmp_path) == [Layout("f32", [4, 2, 2, 2], strides, 0)]
