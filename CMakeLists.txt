@@ -58,8 +58,10 @@ target_link_libraries(rewright PRIVATE rewright_internal)
 target_include_directories(rewright INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                               $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_options(rewright PRIVATE
-    "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map" "LINKER:-Bsymbolic-functions"
-    "$<$<NOT:$<BOOL:${REWRIGHT_SANITIZE}>>:LINKER:--no-undefined>")
+    "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map" "LINKER:-Bsymbolic-functions")
+if(NOT REWRIGHT_SANITIZE) # Clang leaves a sanitizer's runtime to the program
+    target_link_options(rewright PRIVATE "LINKER:--no-undefined")
+endif()
 set_target_properties(rewright PROPERTIES
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
     LINK_DEPENDS "${PROJECT_SOURCE_DIR}/cmake/exports.map")
