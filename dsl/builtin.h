@@ -20,9 +20,9 @@ enum { MAX_BUILTIN_PARAMETERS = 6 };
 typedef struct TypeFunction {
     const char *name;
     uint32_t required;
+    bool tells_strides; // its answer is about the first argument's strides, and is no type
     const char *parameters[MAX_BUILTIN_PARAMETERS]; // unused ones are NULL
     Value (*call)(const TypeScope *scope, const Value *arguments);
-    bool tells_strides; // its answer is about the first argument's strides, and is no type
 } TypeFunction;
 
 extern const TypeFunction type_functions[];

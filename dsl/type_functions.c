@@ -325,15 +325,15 @@ static Value call_provable(const TypeScope *scope, const Value *arguments) {
 }
 
 const TypeFunction type_functions[] = {
-    {"broadcast", 1, {"shapes"}, call_broadcast, false},
-    {"broadcasts_to", 2, {"shape", "target"}, call_broadcasts_to, false},
-    {"is_channels_last", 1, {"x"}, call_is_channels_last, true},
-    {"like", 1, {"x", "dtype", "shape", "strides", "device", "offset"}, call_like, false},
-    {"pointwise", 1, {"operands", "dtype"}, call_pointwise, false},
-    {"provable", 1, {"condition"}, call_provable, false},
-    {"result_dtype", 1, {"operands"}, call_result_dtype, false},
-    {"tensor", 2, {"shape", "dtype", "strides", "device", "offset"}, call_tensor, false},
-    {"view_strides", 2, {"x", "shape"}, call_view_strides, true},
+    {"broadcast", 1, false, {"shapes"}, call_broadcast},
+    {"broadcasts_to", 2, false, {"shape", "target"}, call_broadcasts_to},
+    {"is_channels_last", 1, true, {"x"}, call_is_channels_last},
+    {"like", 1, false, {"x", "dtype", "shape", "strides", "device", "offset"}, call_like},
+    {"pointwise", 1, false, {"operands", "dtype"}, call_pointwise},
+    {"provable", 1, false, {"condition"}, call_provable},
+    {"result_dtype", 1, false, {"operands"}, call_result_dtype},
+    {"tensor", 2, false, {"shape", "dtype", "strides", "device", "offset"}, call_tensor},
+    {"view_strides", 2, true, {"x", "shape"}, call_view_strides},
 };
 
 const uint32_t type_function_count = COUNT_OF(type_functions);
