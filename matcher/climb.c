@@ -1,6 +1,7 @@
 // Finding a rule's roots. The anchor is at the visited node. Each further root is reached from a
 // node that the match already has, by climbing through users along the root's pattern; the root
-// whose known node has the fewest users goes first.
+// whose known node has the fewest users goes first. A climb from a busy node that finds nothing is
+// remembered until the graph changes, and that root then goes first and fails at once.
 #include <stdlib.h>
 
 #include "matcher/goal.h"
@@ -177,10 +178,55 @@ static bool picks_result(const Pattern *pattern) {
     return pattern->kind == PATTERN_RESULT;
 }
 
+typedef struct DeadEnd {
+    uint64_t version; // of the labels, plus 1, when the climb last found nothing
+    bool found;
+} DeadEnd;
+
+typedef struct KnownNodes {
+    const Search *search;
+    uint64_t hash;
+} KnownNodes;
+
+static bool hash_known(const Pattern *pattern, void *context) {
+    KnownNodes *known = context;
+    if (pattern->slot != NO_SLOT) {
+        Value held = known->search->slots.items[pattern->slot];
+        uint32_t fact = pattern->kind == PATTERN_EITHER ? held.kind + (uint32_t)held.integer
+                                                        : known_node(known->search, pattern);
+        known->hash = hash_mix(known->hash, pair_key(pattern->slot, fact));
+    }
+    return pattern_any_part(pattern, hash_known, context);
+}
+
+// What is known of climbing to this root from the nodes that are known now.
+static DeadEnd *dead_end(Search *search, uint32_t index) {
+    KnownNodes known = {search, hash_mix(1, pair_key(search->rule->index, index))};
+    hash_known(root_pattern(search, index), &known);
+    DeadEnd *entry = table_get(&search->dead_ends, known.hash);
+    if (!entry) {
+        entry = POOL_NEW(search->subject->pool, DeadEnd);
+        table_add(search->subject->pool, &search->dead_ends, known.hash, entry);
+    }
+    return entry;
+}
+
+static bool is_dead(const Search *search, const DeadEnd *entry) {
+    return entry->version == search->labels->version + 1 && !search->miss;
+}
+
 static bool seek_root(Search *search, uint32_t index, NodeId at) {
     if (at && !picks_result(root_pattern(search, index)))
         return take_root(search, index, at);
-    push_goal(search, (Goal){.kind = GOAL_TAKE_ROOT, .index = index});
+    bool is_busy = !at && climb_cost(search, root_pattern(search, index), NULL) == BUSY;
+    DeadEnd *entry = is_busy ? dead_end(search, index) : NULL;
+    if (entry && is_dead(search, entry))
+        return false;
+    if (entry) {
+        entry->found = false;
+        push_choice(search, (Goal){.kind = GOAL_CLIMBED, .data = entry});
+    }
+    push_goal(search, (Goal){.kind = GOAL_TAKE_ROOT, .index = index, .data = entry});
     push_climb(search, root_pattern(search, index), at);
     return true;
 }
@@ -263,7 +309,7 @@ static bool finish_siblings(Search *search, const Goal *goal) {
 }
 
 // The cheapest to reach, with optional roots after the others that can be reached.
-static uint32_t choose_root(const Search *search, uint32_t remaining) {
+static uint32_t choose_root(Search *search, uint32_t remaining) {
     const Rule *rule = search->rule;
     uint32_t best = 0;
     uint64_t least = UINT64_MAX;
@@ -271,6 +317,7 @@ static uint32_t choose_root(const Search *search, uint32_t remaining) {
         if (!(remaining & 1U << i))
             continue;
         uint64_t cost = climb_cost(search, root_pattern(search, i), NULL);
+        cost = cost == BUSY && is_dead(search, dead_end(search, i)) ? 0 : cost;
         cost += rule->roots[i].optional ? 2 * BUSY : 0;
         best = cost < least ? i : best;
         least = cost < least ? cost : least;
@@ -305,7 +352,13 @@ bool step_climb(Search *search, const Goal *goal) {
     case GOAL_RESULTS:
         return next_result(search, goal);
     case GOAL_TAKE_ROOT:
+        if (goal->data)
+            ((DeadEnd *)goal->data)->found = true;
         return take_root(search, goal->index, search->cursor);
+    case GOAL_CLIMBED:
+        if (!((DeadEnd *)goal->data)->found)
+            ((DeadEnd *)goal->data)->version = search->labels->version + 1;
+        return false;
     case GOAL_SIBLING:
         return record_sibling(search, goal);
     default:

@@ -17,6 +17,7 @@ typedef enum GoalKind {
     GOAL_USERS,     // move the cursor to each user that might match
     GOAL_RESULTS,   // move the cursor to each result that might match
     GOAL_TAKE_ROOT, // match the cursor as root `index`
+    GOAL_CLIMBED,   // a climb from busy nodes has no more candidates
     GOAL_SIBLING,   // record a sibling
     GOAL_SIBLINGS_DONE,
 } GoalKind;

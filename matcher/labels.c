@@ -301,6 +301,7 @@ void labels_init(Labels *labels, const Automaton *automaton, Subject *subject, I
 
 bool labels_update(Labels *labels, NodeId node) {
     make_room(labels);
+    labels->version++;
     uint32_t old = labels->by_node.items[node];
     uint32_t state = labels->by_node.items[node] = find_state(labels, node);
     if (labels->user_lists.count)

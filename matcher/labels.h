@@ -29,6 +29,7 @@ typedef struct Labels {
     Table short_transitions, long_transitions;
     Table user_lists;
     IdVec found;
+    uint64_t version; // grows whenever a node is labelled again
 } Labels;
 
 // Labels every node, and lists in graph order those where some rule is worth a search.

@@ -78,6 +78,7 @@ typedef struct Search {
     NodeId cursor; // where a climb from a known node towards a root has got to
     VEC(Sibling) siblings;
     Table seen_siblings;
+    Table dead_ends; // climbs from busy nodes, for the whole run
     bool resumes;
     uint64_t steps, budget;
 
