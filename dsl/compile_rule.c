@@ -38,33 +38,41 @@ static const Pattern *element_of(const Root *root) {
     return root->pattern->kind == PATTERN_EACH ? root->pattern->inner : root->pattern;
 }
 
-static bool is_or_holds(const Pattern *pattern, void *wanted) {
-    return pattern == wanted || pattern_any_part(pattern, is_or_holds, wanted);
+static bool any_within(const Scope *scope, const Pattern *pattern,
+                       bool (*visit)(const Pattern *, void *), void *context) {
+    return pattern_any(pattern,
+                       POOL_ARRAY(scope->compiler->pool, bool, scope->compiler->slot_count), visit,
+                       context);
+}
+
+static bool is_pattern(const Pattern *pattern, void *wanted) {
+    return pattern == wanted;
 }
 
 static bool names_op(const Pattern *pattern, void *slot) {
-    return (pattern->kind == PATTERN_NAMED && pattern->slot == *(uint32_t *)slot &&
-            ends_in_op(pattern)) ||
-           pattern_any_part(pattern, names_op, slot);
+    return pattern->kind == PATTERN_NAMED && pattern->slot == *(uint32_t *)slot &&
+           ends_in_op(pattern);
 }
 
 // A root may also be a name that `:=` gives to an op within another root.
-static bool is_valid_root(const Rule *rule, const Pattern *pattern) {
+static bool is_valid_root(const Scope *scope, const Rule *rule, const Pattern *pattern) {
     const Pattern *core = pattern_core(pattern);
     uint32_t slot = core->slot;
     if (core->kind == PATTERN_EITHER)
-        return is_valid_root(rule, core->children[0]) && is_valid_root(rule, core->children[1]);
+        return is_valid_root(scope, rule, core->children[0]) &&
+               is_valid_root(scope, rule, core->children[1]);
     for (uint32_t i = 0; core->kind == PATTERN_VARIABLE && i < rule->root_count; i++)
-        if (names_op(rule->roots[i].pattern, &slot))
+        if (any_within(scope, rule->roots[i].pattern, names_op, &slot))
             return true;
     return ends_in_op(core);
 }
 
-static bool is_within_another(const Rule *rule, uint32_t index) {
+static bool is_within_another(const Scope *scope, const Rule *rule, uint32_t index) {
     const Pattern *core = pattern_core(rule->roots[index].pattern);
     for (uint32_t i = 0; i < rule->root_count; i++) {
         const Pattern *other = pattern_core(rule->roots[i].pattern);
-        if (other != core && !rule->roots[i].optional && is_or_holds(other, (void *)core))
+        if (other != core && !rule->roots[i].optional &&
+            any_within(scope, other, is_pattern, (void *)core))
             return true;
     }
     return false;
@@ -73,7 +81,7 @@ static bool is_within_another(const Rule *rule, uint32_t index) {
 static uint32_t choose_anchor(const Scope *scope, const Rule *rule) {
     for (uint32_t i = 0; i < rule->root_count; i++)
         if (!rule->roots[i].optional && ends_in_op(element_of(&rule->roots[i])) &&
-            !is_within_another(rule, i))
+            !is_within_another(scope, rule, i))
             return i;
     scope_fail(scope, rule->roots[0].pattern->syntax, "at least one root must not be optional");
 }
@@ -83,7 +91,7 @@ typedef struct SlotSet {
     bool adding;
 } SlotSet;
 
-// Adds the pattern's variables to the set, or tells whether it has one of them.
+// Adds the pattern's variable to the set, or tells whether the set has it.
 static bool visit_slots(const Pattern *pattern, void *context) {
     SlotSet *set = context;
     if (pattern->slot != NO_SLOT && pattern->kind != PATTERN_EITHER) {
@@ -91,19 +99,20 @@ static bool visit_slots(const Pattern *pattern, void *context) {
             return true;
         set->has[pattern->slot] |= set->adding;
     }
-    return pattern_any_part(pattern, visit_slots, set);
+    return false;
 }
 
 static void check_connected(const Scope *scope, const Rule *rule) {
     SlotSet set = {POOL_ARRAY(scope->compiler->pool, bool, scope->compiler->slot_count), true};
     bool reached[MAX_ROOTS] = {false};
     reached[rule->anchor] = true;
-    visit_slots(rule->roots[rule->anchor].pattern, &set);
+    any_within(scope, rule->roots[rule->anchor].pattern, visit_slots, &set);
     for (bool grew = true; grew;) {
         grew = false;
         for (uint32_t i = 0; i < rule->root_count; i++) {
-            if (!reached[i] && visit_slots(rule->roots[i].pattern, &(SlotSet){set.has, false})) {
-                visit_slots(rule->roots[i].pattern, &set);
+            if (!reached[i] && any_within(scope, rule->roots[i].pattern, visit_slots,
+                                          &(SlotSet){set.has, false})) {
+                any_within(scope, rule->roots[i].pattern, visit_slots, &set);
                 reached[i] = grew = true;
             }
         }
@@ -123,7 +132,7 @@ static void read_roots(Scope *scope, const Syntax *match, Rule *rule) {
     bool has_siblings = false;
     for (uint32_t i = 0; i < roots.count; i++) {
         const Pattern *pattern = roots.items[i].pattern;
-        if (!is_valid_root(rule, element_of(&roots.items[i])))
+        if (!is_valid_root(scope, rule, element_of(&roots.items[i])))
             scope_fail(scope, pattern->syntax, "a root must be an op, in every alternative");
         if (pattern->kind == PATTERN_EACH && has_siblings)
             scope_fail(scope, pattern->syntax, "a rule takes one list of siblings");

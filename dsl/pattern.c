@@ -14,6 +14,28 @@ bool pattern_any_part(const Pattern *pattern, bool (*visit)(const Pattern *, voi
     return pattern->kind == PATTERN_RESULT && pattern->index && visit(pattern->index, context);
 }
 
+typedef struct Walk {
+    bool *seen;
+    bool (*visit)(const Pattern *, void *);
+    void *context;
+} Walk;
+
+static bool walk_into(const Pattern *pattern, void *context) {
+    const Walk *walk = context;
+    if (pattern->kind == PATTERN_LET) {
+        if (walk->seen[pattern->slot])
+            return false;
+        walk->seen[pattern->slot] = true;
+    }
+    return walk->visit(pattern, walk->context) || pattern_any_part(pattern, walk_into, context);
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): the walk writes to `seen`
+bool pattern_any(const Pattern *pattern, bool *seen, bool (*visit)(const Pattern *, void *),
+                 void *context) {
+    return walk_into(pattern, &(Walk){seen, visit, context});
+}
+
 static void check_size(const Scope *scope, const Syntax *at, uint32_t size) {
     if (size > MAX_PATTERN_SIZE)
         scope_fail(scope, at,
@@ -33,7 +55,7 @@ static bool absorb(const Pattern *part, void *context) {
     Pattern *whole = context;
     whole->depth = part->depth > whole->depth ? part->depth : whole->depth;
     whole->height = part->height > whole->height ? part->height : whole->height;
-    whole->weight += part->weight;
+    whole->weight += whole->kind == PATTERN_CALL ? 0 : part->weight;
     return whole->weight > MAX_PATTERN_SIZE;
 }
 

@@ -58,7 +58,7 @@ struct Pattern {
     uint32_t slot;
     uint32_t depth;  // in nodes
     uint32_t height; // in patterns
-    uint32_t weight; // the size of the tree that the DAG stands for
+    uint32_t weight; // the size of the tree that the DAG stands for, down to its calls
     uint32_t count;
     uint64_t shape; // a hash of all that it demands of ops and constants; 0 if it demands nothing
     const Syntax *syntax;
@@ -134,6 +134,11 @@ static inline const Pattern *pattern_core(const Pattern *pattern) {
 // Calls `visit` for each direct part of a pattern, until it returns true.
 bool pattern_any_part(const Pattern *pattern, bool (*visit)(const Pattern *, void *),
                       void *context);
+
+// The same for the pattern and all that is beneath it. A LET is entered once: `seen` has a flag
+// for each slot, and starts false.
+bool pattern_any(const Pattern *pattern, bool *seen, bool (*visit)(const Pattern *, void *),
+                 void *context);
 
 // Which of the words the syntax's text is. If none, an error that calls them `what`.
 uint32_t word_index(Pool *pool, const Syntax *word, const char (*words)[WORD_SIZE], size_t count,

@@ -31,16 +31,22 @@ static uint32_t count_users(const Graph *graph, NodeId node) {
     return count;
 }
 
-// The users of the least used node that is known within the pattern. `*part` gets the child that
-// leads there.
-static uint32_t climb_cost(const Search *search, const Pattern *pattern, const Pattern **part) {
+// `costs` remembers, by slot, each LET's cost plus 1.
+static uint32_t cost_within(const Search *search, const Pattern *pattern, const Pattern **part,
+                            uint64_t *costs) {
     NodeId known = known_node(search, pattern);
     if (known)
         return count_users(search->subject->graph, known);
-    uint32_t least = pattern->inner ? climb_cost(search, pattern->inner, NULL) : UNREACHABLE;
+    if (pattern->kind == PATTERN_LET) {
+        if (!costs[pattern->slot])
+            costs[pattern->slot] = (uint64_t)cost_within(search, pattern->inner, NULL, costs) + 1;
+        return (uint32_t)(costs[pattern->slot] - 1);
+    }
+    uint32_t least =
+        pattern->inner ? cost_within(search, pattern->inner, NULL, costs) : UNREACHABLE;
     uint32_t most = 0;
     for (uint32_t i = 0; i < pattern->count; i++) {
-        uint32_t cost = climb_cost(search, pattern->children[i], NULL);
+        uint32_t cost = cost_within(search, pattern->children[i], NULL, costs);
         if (part && cost < least)
             *part = pattern->children[i];
         least = cost < least ? cost : least;
@@ -49,6 +55,16 @@ static uint32_t climb_cost(const Search *search, const Pattern *pattern, const P
     // A climb that starts within one alternative would miss the other.
     return pattern->kind == PATTERN_EITHER && least != UNREACHABLE && most == UNREACHABLE ? BUSY + 1
                                                                                           : least;
+}
+
+// The users of the least used node that is known within the pattern. `*part` gets the child that
+// leads there.
+static uint32_t climb_cost(const Search *search, const Pattern *pattern, const Pattern **part) {
+    PoolMark mark = pool_mark(search->work);
+    uint32_t cost = cost_within(search, pattern, part,
+                                POOL_ARRAY(search->work, uint64_t, search->rule->slot_count));
+    pool_release(search->work, mark);
+    return cost;
 }
 
 // With `at`, the op beneath the pattern is that node.
@@ -196,13 +212,14 @@ static bool hash_known(const Pattern *pattern, void *context) {
                                                         : known_node(known->search, pattern);
         known->hash = hash_mix(known->hash, pair_key(pattern->slot, fact));
     }
-    return pattern_any_part(pattern, hash_known, context);
+    return false;
 }
 
 // What is known of climbing to this root from the nodes that are known now.
 static DeadEnd *dead_end(Search *search, uint32_t index) {
     KnownNodes known = {search, hash_mix(1, pair_key(search->rule->index, index))};
-    hash_known(root_pattern(search, index), &known);
+    pattern_any(root_pattern(search, index),
+                POOL_ARRAY(search->work, bool, search->rule->slot_count), hash_known, &known);
     DeadEnd *entry = table_get(&search->dead_ends, known.hash);
     if (!entry) {
         entry = POOL_NEW(search->subject->pool, DeadEnd);
