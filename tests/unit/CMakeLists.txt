@@ -10,7 +10,7 @@ foreach(source IN LISTS sources)
 endforeach()
 file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/generated/tests/topics.h" CONTENT "@topics@" @ONLY)
 
-add_executable(unit_tests ${sources})
+add_executable(unit_tests ${sources} ../fuzz/targets.c)
 target_include_directories(unit_tests SYSTEM PRIVATE "${CUNIT_INCLUDE_DIR}")
 target_compile_definitions(unit_tests PRIVATE SOURCE_ROOT="${PROJECT_SOURCE_DIR}")
 find_package(Threads REQUIRED)

@@ -1,0 +1,108 @@
+// Fails each allocation of a whole run in turn. These definitions of base/system.h take the place
+// of the library's in the test program.
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/system.h"
+#include "rewright.h"
+#include "tests/unit/support.h"
+
+static _Thread_local struct {
+    bool counting;
+    bool keeps_failing;
+    long until_failure;
+    long live;
+} allocations;
+
+void *system_resize(void *block, size_t size) {
+    if (allocations.counting) {
+        allocations.until_failure--;
+        if (allocations.until_failure == 0 ||
+            (allocations.until_failure < 0 && allocations.keeps_failing))
+            return NULL;
+        allocations.live += !block;
+    }
+    return realloc(block, size);
+}
+
+void system_free(void *block) {
+    allocations.live -= allocations.counting && block;
+    free(block);
+}
+
+typedef struct Work {
+    const char *rules;
+    rw_stage stage;
+    char *graph;
+    size_t size;
+} Work;
+
+static bool rewrite(rw_context *context, const Work *work, rw_graph *graph) {
+    rw_rules *rules = rw_rules_new(context);
+    rw_pipeline *pipeline = rules ? rw_pipeline_new(context) : NULL;
+    bool ready = pipeline && rw_rules_add_file(context, rules, work->rules) &&
+                 rw_rules_compile(context, rules, NULL, NULL) &&
+                 rw_pipeline_add_rules(context, pipeline, work->stage, rules);
+    rw_result *result =
+        ready ? rw_pipeline_run(context, pipeline, work->stage, graph, NULL, NULL) : NULL;
+    bool done = result && rw_graph_write(context, graph, NULL);
+    if (done)
+        CU_ASSERT(rw_result_nodes_out(result) < rw_result_nodes_in(result));
+    rw_result_free(result);
+    rw_pipeline_free(pipeline);
+    rw_rules_free(rules);
+    return done;
+}
+
+// True if the run reached the allocation that was to fail.
+static bool run_failing(const Work *work, long which, bool keeps_failing) {
+    allocations.counting = true;
+    allocations.keeps_failing = keeps_failing;
+    allocations.until_failure = which;
+    allocations.live = 0;
+    rw_context *context = rw_context_new();
+    rw_graph *graph = context ? rw_graph_read(context, "graph", work->graph, work->size, 0) : NULL;
+    bool done = graph && rewrite(context, work, graph);
+    bool failed = allocations.until_failure <= 0;
+    allocations.keeps_failing = false;
+    allocations.until_failure = -1;
+    CU_ASSERT(done != failed);
+    if (context && failed)
+        CU_ASSERT(strstr(rw_context_messages(context), "error: out of memory") != NULL);
+    if (graph)
+        CU_ASSERT(rw_graph_verify(context, graph));
+    rw_graph_free(graph);
+    rw_context_free(context);
+    allocations.counting = false;
+    CU_ASSERT(allocations.live == 0);
+    return failed;
+}
+
+static void fail_each(const char *rules, const char *path, rw_stage stage) {
+    enum { ROOM = 1 << 20 };
+    FILE *file = fopen(path, "rb");
+    CU_ASSERT_FATAL(file != NULL);
+    Work work = {rules, stage, malloc(ROOM), 0};
+    work.size = work.graph && file ? fread(work.graph, 1, ROOM, file) : 0;
+    CU_ASSERT(file && fclose(file) == 0);
+    long which = 1;
+    while (run_failing(&work, which, false) && run_failing(&work, which, true))
+        which++;
+    CU_ASSERT(which > 20);
+    free(work.graph);
+}
+
+static void one_file_before_autograd(void) {
+    fail_each("examples/rms_norm.rw", "tests/graphs/llama_bf16.pre_grad.py", RW_PRE_GRAD);
+}
+
+static void the_library_on_a_joint_graph(void) {
+    fail_each("std/all.rw", "tests/graphs/gpt2_dynamic.joint.py", RW_JOINT);
+}
+
+void add_allocation_tests(void) {
+    CU_pSuite suite = CU_add_suite("allocation", NULL, NULL);
+    CU_ADD_TEST(suite, one_file_before_autograd);
+    CU_ADD_TEST(suite, the_library_on_a_joint_graph);
+}
