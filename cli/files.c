@@ -39,7 +39,7 @@ static bool read_to_end(Input *input, int descriptor, size_t capacity) {
 
 bool input_read(Input *input, const char *path) {
     bool stream = is_standard_stream(path);
-    *input = (Input){.name = stream ? "<stdin>" : path};
+    *input = (Input){.name = stream ? STANDARD_INPUT_NAME : path};
     int descriptor = stream ? STDIN_FILENO : open(path, O_RDONLY);
     struct stat status;
     bool done = descriptor >= 0 && fstat(descriptor, &status) == 0 &&

@@ -7,6 +7,8 @@
 
 #include "cli/messages.h"
 
+#define STANDARD_INPUT_NAME "<stdin>"
+
 static inline bool is_standard_stream(const char *path) {
     return strcmp(path, "-") == 0;
 }

@@ -102,15 +102,33 @@ static bool define(rw_context *context, rw_rules *rules, const char *definition)
     return done;
 }
 
-rw_rules *load_rules(rw_context *context, const CommandLine *line, const Flag *files) {
+// Empty rules, with the folders and params of the command line.
+static rw_rules *start_rules(rw_context *context, const CommandLine *line) {
     rw_rules *rules = rw_rules_new(context);
     bool fine = rules != NULL;
     for (const Argument *folder = NULL; (folder = next_argument(line, &include_flag, folder));)
         fine = fine && rw_rules_add_directory(context, rules, folder->value);
-    for (const Argument *file = NULL; (file = next_argument(line, files, file));)
-        fine = fine && add_rules(context, rules, file->value);
     for (const Argument *pair = NULL; (pair = next_argument(line, &define_flag, pair));)
         fine = fine && define(context, rules, pair->value);
+    if (fine)
+        return rules;
+    rw_rules_free(rules);
+    return NULL;
+}
+
+rw_rules *read_rule_file(rw_context *context, const CommandLine *line, const char *path,
+                         bool *fine) {
+    rw_rules *rules = start_rules(context, line);
+    if (!rules || !add_rules(context, rules, path))
+        *fine = false;
+    return rules;
+}
+
+rw_rules *load_rules(rw_context *context, const CommandLine *line, const Flag *files) {
+    rw_rules *rules = start_rules(context, line);
+    bool fine = rules != NULL;
+    for (const Argument *file = NULL; (file = next_argument(line, files, file));)
+        fine = fine && add_rules(context, rules, file->value);
     if (fine && rw_rules_compile(context, rules, NULL, NULL))
         return rules;
     rw_rules_free(rules);

@@ -254,6 +254,20 @@ RW_API rw_mutation rw_result_mutation(const rw_result *result);
 RW_API size_t rw_result_nodes_in(const rw_result *result);
 RW_API size_t rw_result_nodes_out(const rw_result *result);
 
+// ---- Checking rules: see docs/checker.md ----
+
+// Adds every error and warning that the rules show by themselves. Rules that are not yet compiled
+// are compiled first, with no `declare`, even if adding a file failed. False if there is an error.
+RW_API bool rw_rules_check(rw_context *context, rw_rules *rules);
+// Runs the `test` blocks of one file, named as when it was added, or of all files for NULL. `host`
+// may be NULL. Each expectation that is not met is an error.
+RW_API bool rw_rules_test(rw_context *context, const rw_rules *rules, const char *file,
+                          const rw_host *host, void *user, size_t *passed, size_t *failed);
+
+// What rw_context_messages gives, as JSON. It lasts until the context is next used.
+RW_API const char *rw_context_json(rw_context *context);
+RW_API size_t rw_context_warnings(const rw_context *context);
+
 #ifdef __cplusplus
 }
 #endif

@@ -1,0 +1,78 @@
+// The rule checker.
+#include "api/api.h"
+
+#include "check/attempt.h"
+#include "check/json.h"
+#include "check/lint.h"
+#include "check/test.h"
+
+static const RuleSet *require_compiled(const Entry *entry, const rw_rules *rules,
+                                       const char *function) {
+    const RuleSet *set = (const RuleSet *)rules;
+    entry_require(entry, set->state == RULES_COMPILED, function, "the rules are not compiled");
+    return set;
+}
+
+const char *rw_context_json(rw_context *context) {
+    Entry entry;
+    entry_open(&entry, context, NULL, NULL);
+    if (setjmp(entry.trap))
+        return entry_failed_null(&entry);
+    Text text = {.pool = context_outbox(context, OUTBOX_MESSAGES)};
+    json_report(&text, entry.report);
+    const char *json = text_string(&text);
+    entry_close(&entry);
+    return json;
+}
+
+size_t rw_context_warnings(const rw_context *context) {
+    return context->report.warnings;
+}
+
+static void compile(void *set) {
+    rule_set_compile(set, NULL, NULL);
+}
+
+// Goes on past a file's faults, which are known already, to find those in the rest of it.
+static void compile_what_was_read(Report *report, RuleSet *set) {
+    bool broken = set->program.broken;
+    set->pool.report = report;
+    set->program.broken = false;
+    bool finished = report_guard(report, compile, set);
+    set->program.broken = broken;
+    if (broken)
+        set->state = RULES_FAILED;
+    if (!finished)
+        leave_if_fatal(report);
+}
+
+bool rw_rules_check(rw_context *context, rw_rules *rules) {
+    RuleSet *set = (RuleSet *)rules;
+    uint32_t errors = context->report.errors;
+    Entry entry;
+    entry_open(&entry, context, NULL, NULL);
+    if (setjmp(entry.trap))
+        return entry_failed(&entry);
+    if (set->state == RULES_OPEN)
+        compile_what_was_read(entry.report, set);
+    lint_program(entry.report, &set->program);
+    entry_require(&entry, set->state == RULES_COMPILED || entry.report->errors, __func__,
+                  "the rules had faults");
+    return entry_close(&entry) && set->state == RULES_COMPILED && entry.report->errors == errors;
+}
+
+bool rw_rules_test(rw_context *context, const rw_rules *rules, const char *file,
+                   const rw_host *host, void *user, size_t *passed, size_t *failed) {
+    Entry entry;
+    *passed = *failed = 0;
+    entry_open(&entry, context, NULL, NULL);
+    if (setjmp(entry.trap))
+        return entry_failed(&entry);
+    Bridge bridge;
+    bridge_init(&bridge, entry.report, host, user);
+    Score score =
+        run_tests(entry.report, require_compiled(&entry, rules, __func__), file, &bridge.host);
+    *passed = score.passed;
+    *failed = score.failed;
+    return entry_close(&entry) && !score.failed;
+}

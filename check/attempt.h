@@ -1,0 +1,13 @@
+// Work whose failure should not end the checking.
+#ifndef RW_CHECK_ATTEMPT_H
+#define RW_CHECK_ATTEMPT_H
+
+#include "base/report.h"
+
+// After a guard has caught a failure and cleaned up: leaves too, if no one should carry on.
+static inline void leave_if_fatal(Report *report) {
+    if (report->out_of_memory || report->stopped)
+        report_leave(report);
+}
+
+#endif

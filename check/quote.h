@@ -1,0 +1,25 @@
+// Pieces of rules, as messages quote them.
+#ifndef RW_CHECK_QUOTE_H
+#define RW_CHECK_QUOTE_H
+
+#include "dsl/subject.h"
+
+// The text of a piece of syntax on one line, without comments, and cut short if it is long.
+const char *quote_syntax(Pool *pool, const Syntax *syntax);
+// "rules.rw:12".
+const char *quote_line(Pool *pool, Span span);
+// `subject` may be NULL.
+const char *quote_value(Pool *pool, const Subject *subject, Value value);
+// The words of the bits that are set, with `joint` between them.
+const char *quote_words(Pool *pool, uint32_t bits, const char (*words)[WORD_SIZE],
+                        const char *joint);
+// Cuts text short, between characters, if it is longer than `limit` bytes.
+const char *quote_short(Pool *pool, const char *text, size_t limit);
+
+enum { KIND_WORD_COUNT = 10, ALLOWANCE_WORD_COUNT = 6 };
+
+// In the order of the bits of Kind and of Allowance.
+extern const char kind_words[KIND_WORD_COUNT][WORD_SIZE];
+extern const char allowance_words[ALLOWANCE_WORD_COUNT][WORD_SIZE];
+
+#endif
