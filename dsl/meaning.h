@@ -69,6 +69,14 @@ void meaning_find(Subject *subject, Meaning *meaning);
 Sort nested_graph_sort(const Subject *outer, Graph *graph);
 
 // dsl/wrapper.c
+#define BASES_KEYWORD "_all_bases"
+
+static inline bool wrapper_hides_call(const Meaning *meaning) {
+    return meaning->wrapper && !meaning->written_results;
+}
+
+// The argument of that name, or UNSET.
+Value wrapper_keyword(const Call *call, const char *name);
 // Reads a call of a functionalizing wrapper as a call of the op within. False if that is unknown.
 bool wrapper_read(Evaluator *evaluator, const Call *call, Meaning *meaning, Reading *inner);
 // A call of the wrapper, for a bound call of an op that writes.

@@ -6,9 +6,7 @@
 // `_x_base_index`, with further `_x_...` keywords if it is a view of that base or a list.
 #include "dsl/eval.h"
 
-#define BASES_KEYWORD "_all_bases"
-
-static Value keyword_value(const Call *call, const char *name) {
+Value wrapper_keyword(const Call *call, const char *name) {
     for (uint32_t i = 0; i < call->keyword_count; i++)
         if (same_text(call->keywords[i], name))
             return call->arguments[call->count - call->keyword_count + i];
@@ -19,10 +17,10 @@ static Value keyword_value(const Call *call, const char *name) {
 static int64_t base_index(Pool *pool, const Call *call, const char *name, Value bases) {
     static const char view_keywords[][10] = {"size", "slice_dim"};
     for (size_t i = 0; i < COUNT_OF(view_keywords); i++)
-        if (keyword_value(call, pool_format(pool, "_%s_%s", name, view_keywords[i])).kind !=
+        if (wrapper_keyword(call, pool_format(pool, "_%s_%s", name, view_keywords[i])).kind !=
             VALUE_UNSET)
             return -2;
-    Value index = keyword_value(call, pool_format(pool, "_%s_base_index", name));
+    Value index = wrapper_keyword(call, pool_format(pool, "_%s_base_index", name));
     if (index.kind == VALUE_NONE)
         return -1;
     bool valid = index.kind == VALUE_INT && value_is_sequence(bases) &&
@@ -39,14 +37,14 @@ bool wrapper_read(Evaluator *evaluator, const Call *call, Meaning *meaning, Read
     const Signature *signature = &ref->op->signature;
     Value *operands = POOL_ARRAY(evaluator->scratch, Value, signature->count + 1);
     int32_t *written = POOL_ARRAY(subject->pool, int32_t, signature->count);
-    Value bases = keyword_value(call, BASES_KEYWORD);
+    Value bases = wrapper_keyword(call, BASES_KEYWORD);
     uint32_t first = ref->op->result_count ? ref->op->result_count : 1;
     bool by_bases = meaning->wrapper == TAG_FUNCTIONALIZES_V2;
     bool visible = true;
     meaning->result_count = first + (by_bases && value_is_sequence(bases) ? bases.count : 0);
     for (uint32_t i = 0; i < signature->count; i++) {
         const Parameter *parameter = &signature->parameters[i];
-        Value given = keyword_value(call, parameter->name);
+        Value given = wrapper_keyword(call, parameter->name);
         written[i] = parameter->written && !by_bases ? (int32_t)meaning->result_count++ : -1;
         if (parameter->written && by_bases) {
             int64_t base = base_index(evaluator->scratch, call, parameter->name, bases);

@@ -6,6 +6,7 @@
 // the list is empty, nodes that did not fire are tried again if anything has fired since.
 #include "rewrite/heap.h"
 #include "rewrite/lineage.h"
+#include "rewrite/written_views.h"
 
 enum {
     FUEL_A_NODE = 8,
@@ -43,6 +44,7 @@ typedef struct Run {
     Search search;
     Plan plan;
     Lineage lineage;
+    OpenedCalls opened;
 
     IdVec anchors; // the first visits, in graph order
     Heap revisits;
@@ -243,6 +245,7 @@ static void run_rules(void *argument) {
     pool_take(&run->scratch, 1); // so that releasing it keeps a chunk
     subject_init(&run->subject, run->graph, &run->ops, options->host, run->automaton->stage,
                  &run->scratch);
+    written_views_open(&run->subject, run->automaton, &run->opened);
     labels_init(&run->labels, run->automaton, &run->subject, &run->anchors);
     regions_init(&run->regions, &run->subject);
     search_init(&run->search, &run->labels, &run->work, &run->kept);
@@ -280,6 +283,7 @@ void rewrite_graph(const Automaton *automaton, Graph *graph, const RewriteOption
                .kept = empty};
     bool finished = report_guard(report, run_rules, &run);
     plan_clear(&run.plan);
+    written_views_close(&run.subject, &run.opened);
     pool_free(&run.pool);
     pool_free(&run.scratch);
     pool_free(&run.work);

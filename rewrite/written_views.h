@@ -1,0 +1,16 @@
+// Lets patterns see a wrapped call that writes a view of a tensor.
+#ifndef RW_REWRITE_WRITTEN_VIEWS_H
+#define RW_REWRITE_WRITTEN_VIEWS_H
+
+#include "dsl/subject.h"
+#include "matcher/automaton.h"
+
+typedef VEC(struct OpenedCall *) OpenedCalls;
+
+// Gives each such view a node, in the calls of ops that the automaton's patterns name.
+void written_views_open(Subject *subject, const Automaton *automaton, OpenedCalls *opened);
+// Puts back each call that the rules left as it was. It must follow, even after a failure, and
+// cannot fail.
+void written_views_close(Subject *subject, const OpenedCalls *opened);
+
+#endif
