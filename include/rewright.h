@@ -115,6 +115,14 @@ RW_API const char *rw_rules_extern(const rw_rules *rules, size_t index);
 // Whether an op that the rules name or declare ("demo::fused.default") may have the tag.
 RW_API bool rw_rules_op_has_tag(const rw_rules *rules, const char *target, const char *tag);
 
+// ---- Rules, for tools that test them one by one ----
+
+// Before compiling: forgets every rule that was added but this one. Other declarations stay.
+RW_API bool rw_rules_keep_only(rw_context *context, rw_rules *rules, const char *name);
+// Compiled rules as JSON: their patterns, their guards and the graphs of their tests. It lasts
+// until the context is next used. The format may change with the version.
+RW_API const char *rw_rules_describe(rw_context *context, const rw_rules *rules);
+
 // ---- Graphs ----
 
 typedef enum rw_form {

@@ -29,14 +29,28 @@ static bool set_params(Call *call, rw_rules *rules, PyObject *params, PyObject *
     return ok;
 }
 
+static bool set_params_from_text(Call *call, rw_rules *rules, PyObject *settings) {
+    bool ok = true;
+    for (Py_ssize_t i = 0; ok && settings && i < PyTuple_Size(settings); i++) {
+        const char *name = NULL;
+        const char *text = NULL;
+        ok = PyArg_ParseTuple(PyTuple_GetItem(settings, i), "ss", &name, &text) &&
+             rw_rules_set_param_text(call->context, rules, name, text);
+    }
+    return ok;
+}
+
 static PyObject *rules_new(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
     PyObject *files = NULL;
     PyObject *directories = NULL;
     PyObject *params = NULL;
     PyObject *names = NULL;
+    PyObject *settings = NULL;
+    const char *only = NULL;
     Call call;
-    if (!PyArg_ParseTuple(arguments, "O!O!O!O", &PyTuple_Type, &files, &PyTuple_Type, &directories,
-                          &PyDict_Type, &params, &names) ||
+    if (!PyArg_ParseTuple(arguments, "O!O!O!O|O!z", &PyTuple_Type, &files, &PyTuple_Type,
+                          &directories, &PyDict_Type, &params, &names, &PyTuple_Type, &settings,
+                          &only) ||
         !call_begin(&call, names))
         return NULL;
     Rules *self = (Rules *)PyType_GenericAlloc(type, 0);
@@ -45,6 +59,8 @@ static PyObject *rules_new(PyTypeObject *type, PyObject *arguments, PyObject *Py
     if (self && self->rules && add_paths(&call, self->rules, directories, rw_rules_add_directory) &&
         add_paths(&call, self->rules, files, rw_rules_add_file) &&
         set_params(&call, self->rules, params, names) &&
+        set_params_from_text(&call, self->rules, settings) &&
+        (!only || rw_rules_keep_only(call.context, self->rules, only)) &&
         rw_rules_compile(call.context, self->rules, call_declare, &call))
         self->warnings = call_messages(&call);
     if (!self || !self->warnings) {
@@ -67,6 +83,18 @@ static PyObject *rules_warnings(PyObject *self, PyObject *Py_UNUSED(arguments)) 
 
 static PyObject *rules_digest(PyObject *self, PyObject *Py_UNUSED(arguments)) {
     return PyUnicode_FromString(rw_rules_digest(((Rules *)self)->rules));
+}
+
+static PyObject *rules_describe(PyObject *self, PyObject *Py_UNUSED(arguments)) {
+    Call call;
+    if (!call_begin(&call, Py_None))
+        return NULL;
+    const char *text = rw_rules_describe(call.context, ((Rules *)self)->rules);
+    PyObject *description = text ? PyUnicode_FromString(text) : NULL;
+    if (!text)
+        call_raise(&call);
+    call_end(&call);
+    return description;
 }
 
 static PyObject *rules_externs(PyObject *self, PyObject *Py_UNUSED(arguments)) {
@@ -99,6 +127,7 @@ static PyObject *rules_op_has_tag(PyObject *self, PyObject *arguments) {
 static PyMethodDef methods[] = {
     {"warnings", rules_warnings, METH_NOARGS, NULL},
     {"digest", rules_digest, METH_NOARGS, NULL},
+    {"describe", rules_describe, METH_NOARGS, NULL},
     {"externs", rules_externs, METH_NOARGS, NULL},
     {"have_stage", rules_have_stage, METH_VARARGS, NULL},
     {"op_has_tag", rules_op_has_tag, METH_VARARGS, NULL},

@@ -61,7 +61,10 @@ def _has_side_effect(op: OpOverload) -> bool:
 
 def _schema(schema: torch.FunctionSchema) -> str:
     """The schema, written from its parts: PyTorch's own text has forms that only it can read."""
-    parameters = [_parameter(argument) for argument in schema.arguments]
+    names = [argument.name for argument in schema.arguments]
+    # PyTorch lets two parameters have one name.
+    names = [f"{name}_{i}" if name in names[:i] else name for i, name in enumerate(names)]
+    parameters = list(map(_parameter, schema.arguments, names))
     positional = sum(not argument.kwarg_only for argument in schema.arguments)
     if positional < len(parameters):
         parameters.insert(positional, "*")
@@ -70,8 +73,8 @@ def _schema(schema: torch.FunctionSchema) -> str:
     return f"{name}({', '.join(parameters)}) -> ({results})"
 
 
-def _parameter(argument: torch.Argument) -> str:
-    text = f"{_type(argument)} {argument.name}"
+def _parameter(argument: torch.Argument, name: str) -> str:
+    text = f"{_type(argument)} {name}"
     return f"{text}={_default(argument.default_value)}" if argument.has_default_value() else text
 
 

@@ -1,0 +1,52 @@
+#include "api/api.h"
+
+#include "check/describe_rules.h"
+
+static bool is_other_rule(const Syntax *declaration, const char *name) {
+    return declaration->kind == SYNTAX_RULE && !same_text(declaration->text, name);
+}
+
+static void keep_rule(const Entry *entry, RuleSet *set, const char *name) {
+    const char *function = "rw_rules_keep_only";
+    Program *program = &set->program;
+    entry_require(entry, set->state == RULES_OPEN, function, "rw_rules_compile was already called");
+    bool found = false;
+    for (uint32_t i = 0; i < program->declarations.count; i++) {
+        const Syntax *declaration = program->declarations.items[i];
+        found |= declaration->kind == SYNTAX_RULE && same_text(declaration->text, name);
+    }
+    if (!found)
+        report_fail(entry->report, NOWHERE, "there is no rule '%s'", name);
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < program->declarations.count; i++)
+        if (!is_other_rule(program->declarations.items[i], name))
+            program->declarations.items[kept++] = program->declarations.items[i];
+    program->declarations.count = kept;
+}
+
+bool rw_rules_keep_only(rw_context *context, rw_rules *rules, const char *name) {
+    Entry entry;
+    entry_open(&entry, context, NULL, NULL);
+    if (setjmp(entry.trap))
+        return entry_failed(&entry);
+    keep_rule(&entry, (RuleSet *)rules, name);
+    return entry_close(&entry);
+}
+
+static const char *write_description(rw_context *context, const RuleSet *set) {
+    Text text = {.pool = context_outbox(context, OUTBOX_TEXT)};
+    describe_rules(&text, &set->program);
+    return text_string(&text);
+}
+
+const char *rw_rules_describe(rw_context *context, const rw_rules *rules) {
+    const RuleSet *set = (const RuleSet *)rules;
+    Entry entry;
+    entry_open(&entry, context, NULL, NULL);
+    if (setjmp(entry.trap))
+        return entry_failed_null(&entry);
+    entry_require(&entry, set->state == RULES_COMPILED, __func__, "the rules are not compiled");
+    const char *text = write_description(context, set);
+    entry_close(&entry);
+    return text;
+}
