@@ -1,0 +1,291 @@
+"""What a Pass leaves in a live graph: nodes, values and the rest of their meta."""
+
+import operator
+
+import pytest
+import torch
+from fx_graphs import (
+    NEGATED_SUM,
+    TIMES_ONE,
+    assert_values_are_true,
+    aten,
+    calls,
+    captured,
+    only,
+    rewritten,
+    state_of,
+    traced,
+)
+from torch._subclasses import FakeTensor
+from torch.testing._internal.two_tensor import TwoTensor
+
+import rewright
+
+X, Y = torch.randn(4, 4), torch.randn(4, 4)
+FUSE = "rule fuse { match x * 2 + y rewrite fx_test.scaled_sum(x, y) }"
+
+
+def shape_env(module):
+    return next(iter(module.graph.nodes)).meta["val"].fake_mode.shape_env
+
+
+def test_only_what_changed_is_edited(rules):
+    module = traced(lambda x, y: ((-x.sin() + y).cos(), y.exp()), X, Y)
+    kept = [node for node in module.graph.nodes if node.name not in ("neg", "add")]
+    values = [node.meta.get("val") for node in kept]
+    rewritten(module, rewright.Pass(rules(NEGATED_SUM), "post_grad"))
+    assert [node for node in module.graph.nodes if node.target != aten.sub.Tensor] == kept
+    assert all(node.meta.get("val") is value for node, value in zip(kept, values, strict=True))
+
+
+def test_a_new_node_has_every_key(rules):
+    module = traced(lambda x, y: (x * 2 + y).sin(), X, Y.t())
+    root = only(module, aten.add.Tensor)
+    inherited = {
+        "recompute": torch.utils.checkpoint.CheckpointPolicy.MUST_SAVE,
+        "ac_graph_id": 7,
+        "partitioner_tag": "is_forward",
+        "custom": {"stream": 1},
+        "stack_trace": "File model.py",
+        "nn_module_stack": {"layer": ("layer", "Layer")},
+        "source_fn_stack": [("add", operator.add)],
+        "from_node": [torch.fx.traceback.NodeSource(root)],
+    }
+    root.meta.update(inherited, mutation_region_id=3, private="note")
+    rewritten(module, rewright.Pass(rules(FUSE), "post_grad"))
+    meta = only(module, torch.ops.fx_test.scaled_sum.default).meta
+    assert meta.keys() == {*inherited, "val", "tensor_meta", "eager_input_vals"}
+    assert {key: meta[key] for key in inherited} == inherited
+    assert meta["custom"] is not root.meta["custom"]
+    assert isinstance(meta["val"], FakeTensor)
+    assert meta["val"].fake_mode is root.meta["val"].fake_mode
+    assert meta["val"].untyped_storage()._cdata != root.meta["val"].untyped_storage()._cdata
+    assert [value.stride() for value in meta["eager_input_vals"][0]] == [(4, 1), (1, 4)]
+
+
+@pytest.mark.parametrize(("stage", "graph_of"), [("pre_grad", captured), ("post_grad", traced)])
+@pytest.mark.parametrize(
+    ("text", "program"),
+    [
+        (NEGATED_SUM, lambda x, y: (-x + y) * (-y + x)),
+        (NEGATED_SUM, lambda x, y: (-x + y).t()[1:].split(2, 1)[1].sin()),
+        (TIMES_ONE, lambda x, y: (x * 1).t().unsqueeze(0) + y),
+        (
+            "rule r { match aten.clone(aten.t(x)) rewrite aten.permute(x, [1, 0]) }",
+            lambda x, y: x.t().clone()[1] + y,
+        ),
+        (
+            "rule r { match aten.sin(x), aten.cos(x) let both = fx_test.sin_cos(x) "
+            "rewrite both[0], both[1] }",
+            lambda x, y: x.sin().t().exp() + x.cos().t(),
+        ),
+        (
+            "rule r allow strides { match aten.clone(x, ...) rewrite x }",
+            lambda x, y: x.t().clone(memory_format=torch.contiguous_format).view(16)[2:].sum() + y,
+        ),
+    ],
+    ids=["twice", "views of a new node", "views of an old one", "new view", "tuple", "strides"],
+)
+def test_values_stay_true(rules, stage, graph_of, text, program):
+    p = rewright.Pass(rules(text), stage)
+    module = rewritten(graph_of(program, X, Y), p)
+    inputs = (X, Y)[: len(module.graph.find_nodes(op="placeholder"))]
+    assert p.fired
+    assert_values_are_true(module, *inputs, key="val" if graph_of is traced else "example_value")
+    result = module(*inputs)
+    torch.testing.assert_close(result if graph_of is traced else result[0], program(X, Y))
+
+
+def test_nodes_are_moved_where_needed(rules):
+    def program(x, y):
+        total = x + y
+        early = total.exp()
+        return early * (total * y.sin())
+
+    path = rules("""
+        rule r once {
+            let total = a + b
+            match total, total * aten.sin(c)
+            let again = fx_test.scaled_sum(a, b + 0 * aten.sin(c), 1.0)
+            rewrite again, aten.sin(c) * again
+        }
+    """)
+    p = rewright.Pass(path, "post_grad")
+    torch.testing.assert_close(rewritten(traced(program, X, Y), p)(X, Y), program(X, Y))
+    assert p.fired == {"r": 1}
+
+
+def test_an_unsorted_graph_is_sorted_only_if_something_fires(rules):
+    module = traced(lambda x, y: (-x + y).sin(), X, Y)
+    only(module, aten.sin.default).append(only(module, aten.neg.default))
+    order = list(module.graph.nodes)
+    rewright.Pass(rules(TIMES_ONE), "post_grad")(module.graph)
+    assert list(module.graph.nodes) == order
+    rewritten(module, rewright.Pass(rules(NEGATED_SUM), "post_grad"))
+    assert calls(module) == [aten.sub.Tensor, aten.sin.default]
+
+
+def test_mutation_regions_are_forgotten_when_a_write_goes(rules):
+    def regions_after(text):
+        module = traced(lambda x, y: (-x + y).sin().relu_(), X, Y)
+        for node in module.graph.nodes:
+            node.meta["mutation_region_id"] = 0
+        rewritten(module, rewright.Pass(rules(text), "pre_grad"))
+        return sum("mutation_region_id" in node.meta for node in module.graph.nodes)
+
+    assert regions_after(NEGATED_SUM) == 5
+    assert (
+        regions_after("rule r { match aten.relu_(aten.sin(x)) rewrite aten.relu(aten.sin(x)) }")
+        == 0
+    )
+
+
+def test_a_node_that_binds_a_symbol_stays(rules):
+    module = traced(lambda x: x.nonzero().sum() * 0 + x, X, mode="symbolic")
+    path = rules("rule r { match aten.sum(aten.nonzero(x)) * 0 + x rewrite x + 0 }")
+    rewritten(module, rewright.Pass(path, "post_grad"))
+    assert "unbacked_bindings" in only(module, aten.nonzero.default).meta
+
+
+def test_symbolic_sizes_become_nodes_and_add_no_guard(rules):
+    def program(x):
+        return torch.cat([x, x]).flatten().sin()
+
+    path = rules("""
+        rule r {
+            match aten.view(aten.cat([x, x]), _)
+            rewrite aten.repeat(aten.view(x, [x.shape[0] * x.shape[1]]), [2])
+        }
+    """)
+    module = traced(program, torch.randn(3, 5), mode="symbolic")
+    guards = list(shape_env(module).guards)
+    rewritten(module, rewright.Pass(path, "post_grad"))
+    assert aten.repeat.default in calls(module)
+    assert shape_env(module).guards == guards
+    torch.testing.assert_close(module(X[:2]), program(X[:2]))
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "match x * aten.sum(y) rewrite x * aten.sum(y + 0 * x)",
+        "match x * aten.sum(y) where long(x) rewrite aten.clone(x)",
+        "match x * aten.sum(y) rewrite x * aten.sum(aten.masked_select(y, aten.ne(y, 0)))",
+    ],
+    ids=["op", "extern", "data"],
+)
+def test_what_would_need_a_guard_is_refused(rules, rule):
+    module = traced(lambda x, y: x * y.sum(), torch.randn(3), torch.randn(5), mode="symbolic")
+    environment = shape_env(module)
+    before = state_of(module.graph), list(environment.guards)
+    path = rules(f"extern long(x: Tensor) -> bool  rule r once {{ {rule} }}")
+    p = rewright.Pass(path, "post_grad", externs={"long": lambda x: bool(x.size(0) > 2)})
+    p(module.graph)
+    assert (p.fired, sum(p.refused.values())) == ({}, 1)
+    assert (state_of(module.graph), environment.guards) == before
+    assert not environment.pending_fresh_unbacked_symbols
+
+
+def in_autocast(function):
+    def program(*inputs):
+        with torch.autocast("cpu", torch.bfloat16):
+            return function(*inputs)
+
+    return program
+
+
+def test_types_are_inferred_under_the_autocast_state_of_the_match(rules):
+    def product(x, y):
+        return x @ y + x
+
+    path = rules("rule r { match a @ b + c rewrite aten.addmm(c, a, b) }")
+    p = rewright.Pass(path, "pre_grad")
+    p(captured(lambda x, y: (in_autocast(product)(x, y), product(y, x)), X, Y).graph)
+    assert (p.fired, p.refused) == ({"r": 1}, {"type": 1})
+
+    def checkpointed(x, y):
+        return torch.utils.checkpoint.checkpoint(product, x, y, use_reentrant=False)
+
+    (body,) = captured(in_autocast(checkpointed), X, Y).children()
+    p(body.graph)
+    assert (p.fired, p.refused) == ({"r": 1}, {"type": 2})
+
+
+def test_types_are_inferred_under_the_grad_mode_of_the_match(rules):
+    def program(x, y):
+        with torch.no_grad():
+            fixed = -x + y
+        return fixed * (-y + x)
+
+    module = captured(program, X.clone().requires_grad_(), Y)
+    rewritten(module, rewright.Pass(rules(NEGATED_SUM), "pre_grad"))
+    made = module.graph.find_nodes(op="call_function", target=aten.sub.Tensor)
+    assert [node.meta["example_value"].requires_grad for node in made] == [False, True]
+
+
+def test_a_composite_op_is_traced_after_pre_grad(rules):
+    def program(x, w, b):
+        return (x @ w.t() + b).sin()
+
+    path = rules("rule r { match aten.mm(x, aten.t(w)) + b rewrite aten.linear(x, w, b) }")
+    for stage, expected in [("pre_grad", aten.linear.default), ("joint", aten.addmm.default)]:
+        module = rewritten(traced(program, X, Y, X[0].clone()), rewright.Pass(path, stage))
+        assert calls(module)[-2:] == [expected, aten.sin.default]
+        assert_values_are_true(module, X, Y, X[0].clone())
+
+
+def test_a_custom_op_tagged_composite_is_traced(rules):
+    path = rules("""
+        op fx_test::sin_cos { tags composite }
+        rule r {
+            match aten.tan(x)
+            let sine, cosine = fx_test.sin_cos(x)
+            rewrite sine / cosine
+        }
+    """)
+    module = rewritten(traced(lambda x: x.tan(), X), rewright.Pass(path, "joint"))
+    assert calls(module) == [aten.sin.default, aten.cos.default, aten.div.Tensor]
+    assert_values_are_true(module, X)
+
+
+def test_an_exported_program_stays_valid(rules):
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = torch.nn.Linear(4, 4)
+
+        def forward(self, x):
+            return -self.layer(x) + self.layer.bias
+
+    model = Model()
+    program = torch.export.export(model, (X,), dynamic_shapes=({0: torch.export.Dim("n")},))
+    p = rewright.Pass(rules(NEGATED_SUM), "pre_grad")
+    rewritten(program.graph_module, p)
+    program.validate()
+    assert p.fired == {"negated_sum": 1}
+    torch.testing.assert_close(program.module()(X[:3]), model(X[:3]))
+
+
+def test_a_graph_traced_on_real_tensors(rules):
+    module = traced(lambda x: (-x + Y).t(), X, mode="real")
+    rewritten(module, rewright.Pass(rules(NEGATED_SUM), "post_grad"))
+    assert calls(module) == [aten.sub.Tensor, aten.t.default]
+    torch.testing.assert_close(module(X), (Y - X).t())
+
+
+def test_a_graph_without_values_needs_allow_unchecked(rules):
+    module = torch.fx.symbolic_trace(lambda x, y: torch.neg(x) + y)
+    checked = rewright.Pass(rules(NEGATED_SUM), "pre_grad")
+    checked(module.graph)
+    assert checked.refused == {"type": 1}
+    path = rules("rule r allow unchecked { match -x + y rewrite y - x }")
+    assert calls(rewritten(module, rewright.Pass(path, "pre_grad"))) == [aten.sub.Tensor]
+
+
+def test_a_tensor_subclass_is_part_of_the_type(rules):
+    module = captured(lambda x, y: (-x + y).sin(), TwoTensor(X, Y), Y)
+    rewritten(module, rewright.Pass(rules(NEGATED_SUM), "pre_grad"))
+    assert isinstance(only(module, aten.sub.Tensor).meta["example_value"], TwoTensor)
+    p = rewright.Pass(rules("rule r { match y - x rewrite aten.clone(y) }"), "pre_grad")
+    p(module.graph)
+    assert (p.fired, p.refused) == ({}, {"type": 1})
