@@ -18,8 +18,9 @@ typedef struct Table {
 
 typedef bool TableSame(const void *entry, const void *key);
 
+// From the product's top bits: only they depend on all of a key.
 static inline uint32_t table_home(const Table *table, uint64_t hash) {
-    return (uint32_t)((hash * 0x9E3779B97F4A7C15ULL) >> 32U) & (table->capacity - 1);
+    return (uint32_t)((((hash * 0x9E3779B97F4A7C15ULL) >> 32U) * table->capacity) >> 32U);
 }
 
 // The entry with this hash that `same` accepts, or NULL. Without `same`, the hash is the key.

@@ -43,7 +43,7 @@ static void read_preamble(Reader *reader, const Listing *listing) {
         if (starts_with(text, DIRECTIVE)) {
             if (listing->first_def == listing->def.start)
                 read_comment(reader, (Span){reader->source, line.start, line.end});
-        } else if (starts_with(text, "# ") || starts_with(text, "#!")) {
+        } else if (*text == '#' && strchr(" !\n", text[1])) {
             keep_line(reader, &reader->framing->preamble, 0, line);
         } else if (is_python_import(text, line.end - line.start)) {
             keep_line(reader, &reader->framing->preamble, 0, line);

@@ -17,6 +17,8 @@ enum {
     WASTE_FACTOR = 16,
     FEW_USERS = 8,
     POLL_INTERVAL = 1024,
+    PREFETCH_DISTANCE = 2, // in anchors
+    PREFETCH_NODES = 6,
 };
 
 enum { VISIT_QUEUED = 1, VISIT_WAITING = 2 };
@@ -63,9 +65,24 @@ static void enqueue(Run *run, NodeId node) {
     heap_push(&run->pool, &run->revisits, run->graph, node);
 }
 
+// On a large graph, a first visit would mostly wait for memory. A match lies just before its
+// anchor.
+static void prefetch_anchors(const Run *run) {
+    if (run->anchors.count < 2 * PREFETCH_DISTANCE)
+        return;
+    const NodeId *next = run->anchors.items + run->anchors.count;
+    NodeId far = next[-2 * PREFETCH_DISTANCE];
+    for (NodeId back = 0; back < PREFETCH_NODES && back < far; back++)
+        __builtin_prefetch(graph_node(run->graph, far - back));
+    UseId inputs = graph_node(run->graph, next[-PREFETCH_DISTANCE])->inputs;
+    __builtin_prefetch(run->graph->uses.items + inputs);
+    __builtin_prefetch(run->graph->uses.items + (inputs > 4 ? inputs - 4 : 0));
+}
+
 // The latest node that is still to be visited, or 0.
 static NodeId dequeue(Run *run) {
     const Graph *graph = run->graph;
+    prefetch_anchors(run);
     while (run->anchors.count || run->revisits.nodes.count) {
         bool revisits = run->revisits.nodes.count &&
                         (!run->anchors.count ||
