@@ -174,23 +174,23 @@ static Value sorted(Evaluator *evaluator, const Expr *expr, const Value *argumen
     return list.kind == VALUE_UNKNOWN ? list : value_items(VALUE_LIST, items, list.count);
 }
 
-static Value to_int(Evaluator *evaluator, const Expr *expr, const Value *arguments,
-                    uint32_t count) {
-    (void)count;
-    Value number = as_number(evaluator, arguments[0]);
-    if (number.kind == VALUE_SIZE)
-        return number;
-    if (!value_is_number(number) || (number.kind == VALUE_REAL && !(fabs(number.real) < 0x1p63)))
-        return doubt(evaluator, expr, "this is no number that fits 64 bits");
-    return value_int(number.kind == VALUE_REAL ? (int64_t)number.real : number.integer);
-}
-
-static Value to_real(Evaluator *evaluator, const Expr *expr, const Value *arguments,
+static Value to_bool(Evaluator *evaluator, const Expr *expr, const Value *arguments,
                      uint32_t count) {
     (void)count;
-    Value number = as_number(evaluator, arguments[0]);
-    return value_is_number(number) ? value_real(real_of(number))
-                                   : doubt(evaluator, expr, "this is no constant number");
+    return value_truth(value_is_true(evaluator, expr, arguments[0]));
+}
+
+static Value to_list(Evaluator *evaluator, const Expr *expr, const Value *arguments,
+                     uint32_t count) {
+    (void)count;
+    return as_sequence(evaluator, expr, arguments[0]);
+}
+
+static Value reversed(Evaluator *evaluator, const Expr *expr, const Value *arguments,
+                      uint32_t count) {
+    Value backwards[] = {NONE_VALUE, NONE_VALUE, value_int(-1)};
+    return apply_index(evaluator, expr, to_list(evaluator, expr, arguments, count),
+                       value_items(VALUE_SLICE, backwards, COUNT_OF(backwards)));
 }
 
 const Builtin builtins[] = {
@@ -206,8 +206,20 @@ const Builtin builtins[] = {
     {"max", 1, UINT32_MAX, maximum},
     {"abs", 1, 1, absolute},
     {"sorted", 1, 1, sorted},
-    {"int", 1, 1, to_int},
-    {"float", 1, 1, to_real},
+    {"reversed", 1, 1, reversed},
+    {"list", 1, 1, to_list},
+    {"tuple", 1, 1, to_list},
+    {"bool", 1, 1, to_bool},
+    {"int", 1, 1, convert_number},
+    {"float", 1, 1, convert_number},
+    {"round", 1, 1, convert_number},
+    {"math.floor", 1, 1, convert_number},
+    {"math.ceil", 1, 1, convert_number},
+    {"math.sqrt", 1, 1, convert_number},
+    {"math.exp", 1, 1, convert_number},
+    {"math.log", 1, 1, convert_number},
+    {"math.log2", 1, 1, convert_number},
+    {"math.prod", 1, 1, product},
 };
 
 const uint32_t builtin_count = COUNT_OF(builtins);

@@ -83,6 +83,15 @@ static void bind_parameters(Scope *scope, const Signature *signature) {
         scope_add_slot(scope, signature->parameters[i].name, NULL);
 }
 
+// One item may give a list of all the results, unless it plainly gives one type.
+static void check_result_count(const Scope *scope, const Syntax *syntax, const Op *op,
+                               const Clause *clause) {
+    bool may_give_all = clause->count == 1 && clause->items[0]->kind != EXPR_TYPE_FUNCTION;
+    if (clause->count != op->result_count && !may_give_all)
+        scope_fail(scope, syntax, "the schema has %u result%s, but this gives %u",
+                   op->result_count, op->result_count == 1 ? "" : "s", clause->count);
+}
+
 // False if the clause mentions a name that the op lacks; without `tolerant`, that is an error.
 static bool read_clause(OpTable *ops, const Table *globals, const Syntax *syntax, const Op *op,
                         bool tolerant, Clause *clause) {
@@ -116,6 +125,8 @@ static bool read_clause(OpTable *ops, const Table *globals, const Syntax *syntax
             add_parameter(&scope, &op->signature, clause, item);
     }
     clause->slot_count = compiler.slot_count;
+    if (globals && !tolerant && clause->kind == CLAUSE_RETURNS)
+        check_result_count(&scope, syntax, op, clause);
     return !compiler.missed;
 }
 

@@ -12,6 +12,16 @@ static Truth of_sizes(Evaluator *evaluator, const Expr *expr, Truth (*test)(Size
     return truth == TRUTH_MAYBE ? unsure(evaluator, expr, "a size is symbolic") : truth;
 }
 
+// Exact, though a large integer has no double of its own.
+static bool number_less(Value a, Value b) {
+    if (real_of(a) != real_of(b) || (a.kind == VALUE_REAL && b.kind == VALUE_REAL))
+        return real_of(a) < real_of(b);
+    if (real_of(a) >= 0x1p63 && (a.kind == VALUE_REAL || b.kind == VALUE_REAL))
+        return b.kind == VALUE_REAL;
+    return (a.kind == VALUE_REAL ? (int64_t)a.real : a.integer) <
+           (b.kind == VALUE_REAL ? (int64_t)b.real : b.integer);
+}
+
 Truth value_is_true(Evaluator *evaluator, const Expr *expr, Value value) {
     if (value.kind == VALUE_BOOL)
         return truth_of(value.integer);
@@ -65,8 +75,7 @@ Truth values_equal(Evaluator *evaluator, const Expr *expr, Value a, Value b) {
     if (is_reference(a) || is_reference(b))
         return nodes_equal(evaluator, expr, a, b);
     if (value_is_number(a) && value_is_number(b))
-        return truth_of(a.kind == VALUE_REAL || b.kind == VALUE_REAL ? real_of(a) == real_of(b)
-                                                                     : a.integer == b.integer);
+        return truth_of(real_of(a) == real_of(b) && !number_less(a, b) && !number_less(b, a));
     if ((a.kind == VALUE_SIZE || value_is_number(a)) &&
         (b.kind == VALUE_SIZE || value_is_number(b)))
         return of_sizes(evaluator, expr, size_equal, a, b);
@@ -77,12 +86,23 @@ Truth values_equal(Evaluator *evaluator, const Expr *expr, Value a, Value b) {
     return truth_of(values_same(evaluator, a, b));
 }
 
+static Truth items_less(Evaluator *evaluator, const Expr *expr, Value a, Value b) {
+    charge(evaluator, expr, a.count);
+    for (uint32_t i = 0; i < a.count && i < b.count; i++) {
+        Truth equal = values_equal(evaluator, expr, a.items[i], b.items[i]);
+        if (equal != TRUTH_YES)
+            return equal == TRUTH_NO ? value_less(evaluator, expr, a.items[i], b.items[i]) : equal;
+    }
+    return truth_of(a.count < b.count);
+}
+
 Truth value_less(Evaluator *evaluator, const Expr *expr, Value a, Value b) {
     a = as_number(evaluator, a);
     b = as_number(evaluator, b);
     if (value_is_number(a) && value_is_number(b))
-        return truth_of(a.kind == VALUE_REAL || b.kind == VALUE_REAL ? real_of(a) < real_of(b)
-                                                                     : a.integer < b.integer);
+        return truth_of(number_less(a, b));
+    if (value_is_sequence(a) && value_is_sequence(b))
+        return items_less(evaluator, expr, a, b);
     if (a.kind == VALUE_SIZE || b.kind == VALUE_SIZE)
         return of_sizes(evaluator, expr, size_less, a, b);
     if (a.kind == VALUE_STRING && b.kind == VALUE_STRING)

@@ -105,6 +105,7 @@ Value compile_constant(Scope *scope, const Syntax *syntax);
 // dsl/compile_call.c
 const Expr *compile_call(Scope *scope, const Syntax *call);
 const Expr *compile_item(Scope *scope, const Syntax *item); // it may be starred
+const Builtin *math_function(const Scope *scope, const Syntax *callee); // or NULL
 // Whether the call's arguments fit the op by number and name. `places`, if not NULL, gets each
 // argument's parameter, or -1.
 bool call_fits(const Syntax *call, const Op *op, int *places);

@@ -61,11 +61,24 @@ static void check_keyword(const Scope *scope, const Syntax *argument, const OpRe
                argument->text, suggestion_text(pool, &suggestion));
 }
 
+static void check_not_repeated(const Scope *scope, const Syntax *call, const Syntax *keyword,
+                               const OpRef *ref) {
+    const Op *only = ref->family->overloads.count == 1 ? ref->family->overloads.items[0] : ref->op;
+    int place = only ? keyword_parameter(&only->signature, keyword->text) : -1;
+    for (const Syntax *earlier = call->first->next; earlier != keyword; earlier = earlier->next)
+        if (earlier->kind == SYNTAX_KEYWORD ? same_text(earlier->text, keyword->text)
+                                            : !leaves_open(earlier) && place-- == 0)
+            scope_fail(scope, keyword, "'%s' is given twice", keyword->text);
+}
+
 void fail_call(const Scope *scope, const Syntax *call, const OpRef *ref) {
     enum { MOST_SHOWN = 4 };
-    for (const Syntax *argument = call->first->next; argument; argument = argument->next)
-        if (argument->kind == SYNTAX_KEYWORD)
+    for (const Syntax *argument = call->first->next; argument; argument = argument->next) {
+        if (argument->kind == SYNTAX_KEYWORD) {
             check_keyword(scope, argument, ref);
+            check_not_repeated(scope, call, argument, ref);
+        }
+    }
     const Family *family = ref->family;
     Text schemas = {.pool = scope->compiler->pool};
     for (uint32_t i = 0, shown = 0; i < family->overloads.count && shown < MOST_SHOWN; i++) {
@@ -168,13 +181,30 @@ static void require_count(const Scope *scope, const Syntax *call, uint32_t least
                    call->first->text);
 }
 
+static const Builtin *builtin_named(const char *module, const char *name) {
+    for (uint32_t i = 0; i < builtin_count; i++)
+        if (starts_with(builtins[i].name, module) &&
+            same_text(builtins[i].name + strlen(module), name))
+            return &builtins[i];
+    return NULL;
+}
+
+const Builtin *math_function(const Scope *scope, const Syntax *callee) {
+    bool in_math = callee->kind == SYNTAX_ATTRIBUTE && callee->first->kind == SYNTAX_NAME &&
+                   same_text(callee->first->text, "math") && !scope_find(scope, "math");
+    return in_math ? builtin_named("math.", callee->text) : NULL;
+}
+
 static const Expr *compile_builtin(Scope *scope, const Syntax *call, const Builtin *builtin) {
     require_count(scope, call, builtin->least, builtin->most);
     Expr *expr = expr_new(scope, EXPR_BUILTIN, call, syntax_count(call) - 1);
     uint32_t count = 0;
     expr->builtin = builtin;
-    for (const Syntax *argument = call->first->next; argument; argument = argument->next)
+    for (const Syntax *argument = call->first->next; argument; argument = argument->next) {
+        if (argument->kind == SYNTAX_KEYWORD || argument->kind == SYNTAX_DOUBLE_STAR)
+            scope_fail(scope, argument, "'%s' takes its arguments by position", builtin->name);
         expr->children[count++] = compile_item(scope, argument);
+    }
     return expr_finish(scope, expr);
 }
 
@@ -192,9 +222,9 @@ static const Expr *compile_named_call(Scope *scope, const Syntax *call) {
     Global *global = scope_global(scope, name);
     if (global)
         return compile_global_call(scope, call, global);
-    for (uint32_t i = 0; i < builtin_count; i++)
-        if (same_text(builtins[i].name, name))
-            return compile_builtin(scope, call, &builtins[i]);
+    const Builtin *builtin = builtin_named("", name);
+    if (builtin)
+        return compile_builtin(scope, call, builtin);
     for (uint32_t i = 0; i < type_function_count; i++)
         if (same_text(type_functions[i].name, name))
             return compile_type_function(scope, call, &type_functions[i]);
@@ -226,11 +256,11 @@ const Expr *compile_call(Scope *scope, const Syntax *call) {
     const Syntax *callee = call->first;
     // A variable named `min` or `sum` hides no function, unless it is an op variable.
     const Name *name = callee->kind == SYNTAX_NAME ? scope_find(scope, callee->text) : NULL;
-    bool is_function = callee->kind == SYNTAX_NAME && !name;
-    for (uint32_t i = 0; name && !name->ops.count && i < builtin_count; i++)
-        is_function |= same_text(builtins[i].name, callee->text);
-    if (is_function || (name && scope->compiler->op))
+    if (callee->kind == SYNTAX_NAME &&
+        (!name || scope->compiler->op || (!name->ops.count && builtin_named("", callee->text))))
         return compile_named_call(scope, call);
+    if (math_function(scope, callee))
+        return compile_builtin(scope, call, math_function(scope, callee));
     if (callee->kind == SYNTAX_ATTRIBUTE && same_text(callee->text, "meta"))
         return compile_method(scope, call, EXPR_META);
     if (callee->kind == SYNTAX_ATTRIBUTE && same_text(callee->text, "has_tag"))

@@ -13,7 +13,8 @@ static bool name_is_constant(Scope *scope, const Syntax *syntax) {
 static bool calls_function(Scope *scope, const Syntax *call) {
     const Syntax *callee = call->first;
     if (callee->kind == SYNTAX_ATTRIBUTE)
-        return same_text(callee->text, "device") && callee->first->kind == SYNTAX_NAME;
+        return math_function(scope, callee) ||
+               (same_text(callee->text, "device") && callee->first->kind == SYNTAX_NAME);
     if (callee->kind != SYNTAX_NAME || scope_find(scope, callee->text))
         return false;
     const Global *global = scope_global(scope, callee->text);

@@ -10,6 +10,9 @@ static const char allowance_names[][WORD_SIZE] = {"shape",  "dtype",     "stride
 static void read_header(Scope *scope, const Syntax *header, Rule *rule) {
     Pool *pool = scope->compiler->pool;
     FOR_EACH_CHILD (header, clause) {
+        for (const Syntax *earlier = header->first; earlier != clause; earlier = earlier->next)
+            if (same_text(earlier->text, clause->text))
+                scope_fail(scope, clause, "this rule already has `%s`", clause->text);
         rule->once |= same_text(clause->text, "once");
         FOR_EACH_CHILD (clause, item) {
             if (same_text(clause->text, "in"))

@@ -218,9 +218,12 @@ static Value call_extern(Evaluator *evaluator, const Expr *expr, Value *frame) {
     const Host *host = evaluator->subject->host;
     const Global *global = expr->global;
     Report *report = evaluator->scratch->report;
-    if (!host->call_extern)
-        report_fail(report, expr->syntax->span, "the extern '%s' needs a host that provides it",
-                    global->name);
+    if (!host->call_extern) {
+        report_add(report, SEVERITY_WARNING, syntax_place(global->syntax),
+                   "no host provides the extern '%s', so rules that need its answer do not fire",
+                   global->name);
+        return doubt(evaluator, expr, "no host provides this extern");
+    }
     Value *arguments = evaluate_children(evaluator, expr, frame, expr->count);
     for (uint32_t i = 0; i < expr->count; i++) {
         const Parameter *parameter = &global->signature.parameters[i];

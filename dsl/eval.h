@@ -38,6 +38,7 @@ typedef struct Application {
 
 enum { MAX_EVAL_STEPS = 20000000, MAX_LIST_LENGTH = 1000000 };
 
+#define NOT_FINITE "this has no finite real value"
 #define TENSORS_COMPARED "`==` and `!=` do not compare tensors; `is` compares nodes"
 
 Value evaluate(Evaluator *evaluator, const Expr *expr, Value *frame);
@@ -70,6 +71,12 @@ static inline Operator size_operator(SizeOp op) {
 Value apply_unary(Evaluator *evaluator, const Expr *expr, Operator op, Value operand);
 Value apply_binary(Evaluator *evaluator, const Expr *expr, Operator op, Value a, Value b);
 Value apply_index(Evaluator *evaluator, const Expr *expr, Value object, Value index);
+
+// dsl/numbers.c
+// `int`, `float`, `round` or a function of `math`, as the expression's built-in is named.
+Value convert_number(Evaluator *evaluator, const Expr *expr, const Value *arguments,
+                     uint32_t count);
+Value math_constant(const char *name); // or UNSET
 
 // dsl/compare.c
 Truth value_is_true(Evaluator *evaluator, const Expr *expr, Value value);

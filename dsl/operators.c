@@ -74,6 +74,8 @@ static Value on_integers(Evaluator *evaluator, const Expr *expr, Operator op, in
         return value_int((int64_t)((uint64_t)a ^ (uint64_t)b));
     case OPERATOR_SHIFT_LEFT:
     case OPERATOR_SHIFT_RIGHT:
+        if (b > 62 && (op == OPERATOR_SHIFT_RIGHT || a == 0))
+            return value_int(a < 0 ? -1 : 0);
         fits = b >= 0 && integer_power(2, b, &result);
         if (fits)
             return on_integers(
@@ -84,6 +86,11 @@ static Value on_integers(Evaluator *evaluator, const Expr *expr, Operator op, in
         return doubt(evaluator, expr, WRONG_OPERANDS);
     }
     return fits ? value_int(result) : doubt(evaluator, expr, OVERFLOWS);
+}
+
+static double real_modulo(double a, double b) {
+    double rest = fmod(a, b);
+    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
 static Value on_reals(Evaluator *evaluator, const Expr *expr, Operator op, double a, double b) {
@@ -105,11 +112,10 @@ static Value on_reals(Evaluator *evaluator, const Expr *expr, Operator op, doubl
         result = a / b;
         break;
     case OPERATOR_FLOOR_DIVIDE:
-        result = floor(a / b);
+        result = nearbyint((a - real_modulo(a, b)) / b);
         break;
     case OPERATOR_MODULO:
-        result = fmod(a, b);
-        result += result != 0 && (result < 0) != (b < 0) ? b : 0;
+        result = real_modulo(a, b);
         break;
     case OPERATOR_POWER:
         result = pow(a, b);
@@ -118,7 +124,7 @@ static Value on_reals(Evaluator *evaluator, const Expr *expr, Operator op, doubl
         return doubt(evaluator, expr, WRONG_OPERANDS);
     }
     if (!isfinite(result) && isfinite(a) && isfinite(b))
-        return doubt(evaluator, expr, "this has no finite real value");
+        return doubt(evaluator, expr, NOT_FINITE);
     return value_real(result);
 }
 

@@ -204,6 +204,9 @@ Value scope_constant(Scope *scope, const Syntax *syntax) {
     uint32_t count = free_path(scope, syntax, parts);
     if (count < 2)
         return (Value){0};
+    if (count == 2 && same_text(parts[0]->text, "math") &&
+        math_constant(parts[1]->text).kind != VALUE_UNSET)
+        return math_constant(parts[1]->text);
     if (!same_text(parts[0]->text, "torch"))
         return count <= 3 ? op_constant(scope, parts, count) : (Value){0};
     if (count >= 4 && same_text(parts[1]->text, "ops"))

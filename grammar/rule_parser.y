@@ -266,7 +266,7 @@ term(A) ::= PLUS|MINUS|TILDE(S) term(E). [TILDE] { A = tree_unary(p, S, E); }
 term(A) ::= term(L) POWER(S) term(R). { A = tree_binary(p, L, S, R); }
 
 term(A) ::= term(E) DOT NAME(N). { A = tree_word(p, SYNTAX_ATTRIBUTE, N, E, NULL); }
-term(A) ::= term(E) LPAREN arguments(I) RPAREN(R). { A = tree_convert(p, SYNTAX_CALL, R, E, I); }
+term(A) ::= term(E) LPAREN arguments(I) RPAREN(R). { A = tree_call(p, E, I, R); }
 term(A) ::= term(E) LBRACKET index(I) RBRACKET(R).
     { A = tree_convert(p, SYNTAX_INDEX, R, E, tree_list(p, I)); }
 

@@ -210,6 +210,18 @@ Syntax *tree_chain(RuleParse *parse, Syntax *comparison, RuleToken sign, Syntax 
     return tree_binary(parse, comparison, sign, link);
 }
 
+Syntax *tree_call(RuleParse *parse, Syntax *callee, Syntax *arguments, RuleToken closing) {
+    bool named = false;
+    FOR_EACH_CHILD (arguments, argument) {
+        if (argument->kind == SYNTAX_KEYWORD || argument->kind == SYNTAX_DOUBLE_STAR)
+            named = true;
+        else if (named && argument->kind != SYNTAX_STAR && argument->kind != SYNTAX_ELLIPSIS)
+            tree_fault(parse, argument->span.start,
+                       "a positional argument cannot follow a named one");
+    }
+    return tree_convert(parse, SYNTAX_CALL, closing, callee, arguments);
+}
+
 Syntax *tree_conditional(RuleParse *parse, Syntax *value, RuleToken word, Syntax *condition,
                          Syntax *otherwise) {
     return tree_add(parse, tree_node(parse, SYNTAX_IF, word, value, condition), otherwise);

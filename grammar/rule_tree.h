@@ -74,6 +74,7 @@ Syntax *tree_unary(RuleParse *parse, RuleToken sign, Syntax *operand);
 Syntax *tree_binary(RuleParse *parse, Syntax *left, RuleToken sign, Syntax *right);
 // `a < b` followed by `< c`.
 Syntax *tree_chain(RuleParse *parse, Syntax *comparison, RuleToken sign, Syntax *right);
+Syntax *tree_call(RuleParse *parse, Syntax *callee, Syntax *arguments, RuleToken closing);
 Syntax *tree_conditional(RuleParse *parse, Syntax *value, RuleToken word, Syntax *condition,
                          Syntax *otherwise);
 Syntax *tree_slice(RuleParse *parse, Syntax *start, RuleToken colon, Syntax *stop, Syntax *step);

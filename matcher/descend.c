@@ -87,31 +87,28 @@ static uint32_t find_way(Search *search, const Goal *goal, uint32_t from, Way *w
     return UINT32_MAX;
 }
 
-// Binds `*rest` and `**rest` to the arguments that the pattern leaves open.
-static bool bind_open_arguments(Search *search, const Goal *goal, Way way) {
-    const CallPattern *call = goal->pattern->call;
+// `rest` is a list, or a dict of names and values. When it is repeated, each argument is compared
+// as its own parameter has it, so that dimensions may be written in either way.
+static bool bind_rest(Search *search, const Goal *goal, Way way, uint32_t slot, ValueKind kind) {
     const Signature *signature = &way.reading->op->signature;
-    ValueVec by_position = {0};
-    ValueVec by_name = {0};
+    Value held = search->slots.items[slot];
+    ValueVec rest = {0};
     for (uint32_t i = 0; i < signature->count; i++) {
-        if (way.variant->operands[i])
+        bool by_position = goal->pattern->call->star_slot != NO_SLOT && i < signature->positional;
+        if (way.variant->operands[i] || by_position != (kind == VALUE_LIST))
             continue;
+        Site site = {goal->value.node, way.reading, &signature->parameters[i]};
         Value operand = way.reading->operands[way.swapped && i < 2 ? 1 - i : i];
-        operand = graph_fill(search->subject->graph, goal->value.node, operand, search->work);
-        if (call->star_slot != NO_SLOT && i < signature->positional) {
-            VEC_PUSH(search->work, by_position, operand);
-        } else {
-            VEC_PUSH(search->work, by_name,
-                     value_text(VALUE_STRING, signature->parameters[i].name));
-            VEC_PUSH(search->work, by_name, operand);
-        }
+        operand = graph_fill(search->subject->graph, site.node, operand, search->work);
+        if (!by_position)
+            VEC_PUSH(search->work, rest, value_text(VALUE_STRING, site.parameter->name));
+        if (held.kind == kind && rest.count < held.count &&
+            same_argument(&search->evaluator, &site, held.items[rest.count], operand))
+            operand = held.items[rest.count];
+        VEC_PUSH(search->work, rest, operand);
     }
-    Goal list = {.pattern = goal->pattern,
-                 .value = value_items(VALUE_LIST, by_position.items, by_position.count)};
-    Goal dict = {.pattern = goal->pattern,
-                 .value = value_items(VALUE_DICT, by_name.items, by_name.count)};
-    return (call->star_slot == NO_SLOT || bind_slot(search, &list, call->star_slot)) &&
-           (call->keywords_slot == NO_SLOT || bind_slot(search, &dict, call->keywords_slot));
+    Goal whole = {.pattern = goal->pattern, .value = value_items(kind, rest.items, rest.count)};
+    return bind_slot(search, &whole, slot);
 }
 
 static bool want_operands(Search *search, const Goal *goal, Way way) {
@@ -143,8 +140,7 @@ static bool match_call(Search *search, const Goal *goal) {
         return miss(search, goal, NOTHING);
     NodeId node = goal->value.node;
     const Meaning *meaning = subject_meaning(search->subject, node);
-    bool hidden = meaning->wrapper && !meaning->written_results;
-    if (hidden || (!search->miss && !labels_have(search->labels, node, call->item)))
+    if (wrapper_hides_call(meaning) || (!search->miss && !labels_have(search->labels, node, call->item)))
         return miss(search, goal, NOTHING);
     Way way;
     uint32_t number = find_way(search, goal, goal->index, &way);
@@ -160,8 +156,10 @@ static bool match_call(Search *search, const Goal *goal) {
     Goal op = {.pattern = goal->pattern,
                .value = {.kind = VALUE_OP, .pointer = way.variant->named}};
     return (call->op_slot == NO_SLOT || bind_slot(search, &op, call->op_slot)) &&
-           ((call->star_slot == NO_SLOT && call->keywords_slot == NO_SLOT) ||
-            bind_open_arguments(search, goal, way)) &&
+           (call->star_slot == NO_SLOT ||
+            bind_rest(search, goal, way, call->star_slot, VALUE_LIST)) &&
+           (call->keywords_slot == NO_SLOT ||
+            bind_rest(search, goal, way, call->keywords_slot, VALUE_DICT)) &&
            want_operands(search, goal, way);
 }
 

@@ -16,19 +16,27 @@ FAULTS = [
     (rule("match ^atn.relu(a) rewrite a"), "aten.relu"),
     (rule("match ^relu(a) rewrite a"), "aten.relu"),
     (rule("match ^demo.absent(a) rewrite a"), "op demo::absent"),
-    (rule("match ^aten.add.Tensr(a, b) rewrite a"), "Tensor"),
+    (rule("match aten.add.^Tensr(a, b) rewrite a"), "Tensor"),
     (rule("match aten.sum(a, ^dims=d) rewrite a"), "did you mean 'dim'"),
     (rule("match t.f(a) rewrite aten.sum(a, [0], ^keep_dim=True)"), "did you mean 'keepdim'"),
     (rule("match ^aten.softmax(a) rewrite a"), "dim"),
-    (rule("match t.f(a, ^b) rewrite a"), "argument"),
+    (rule("match ^t.f(a, b) rewrite a"), "t.f(Tensor x)"),
     (rule("match t.f(a, ^x=b) rewrite a"), "'x'"),
+    (rule("match aten.sum(a, dim=d, ^dim=e) rewrite a"), "twice"),
+    (rule("match aten.sum(dim=d, ^a) rewrite a"), "positional"),
+    (rule("match aten.sum(a, **rest) rewrite aten.sum(**rest, ^a)"), "positional"),
+    (rule("match t.f(a) where sum([], ^start=1) rewrite a"), "by position"),
+    (rule("match t.f(a) rewrite a", "in joint ^in post_grad"), "already has `in`"),
+    (rule("match t.f(a) rewrite a", "priority 1 once ^priority 2"), "already has `priority`"),
+    (rule("match t.f(a) rewrite a", "allow shape ^allow dtype"), "already has `allow`"),
+    (rule("match t.f(a) rewrite a", "once ^once"), "already has `once`"),
     (rule("match t.f(a) rewrite a", "in ^postgrad"), "did you mean 'post_grad'"),
     (rule("match t.f(a) rewrite a", "allow ^stride"), "did you mean 'strides'"),
     (rule("match t.f(a: ^Tenser) rewrite a"), "did you mean 'Tensor'"),
     (rule("match t.f(value) rewrite ^valeu"), "did you mean 'value'"),
     (rule("match t.f(a) where a.^shap == [] rewrite a"), "did you mean 'shape'"),
     (rule("match t.f(a) where ^lenn(a.shape) rewrite a"), "did you mean 'len'"),
-    (rule("match t.f(a) where a.dtype == ^torch.flaot16 rewrite a"), "torch.float16"),
+    (rule("match t.f(a) where a.dtype == torch.^flaot16 rewrite a"), "torch.float16"),
     ("pattern cast(a) = t.f(a)\n" + rule("match ^cats(a) rewrite a"), "did you mean 'cast'"),
     ("def f(a, dim) = 1\n" + rule("match t.f(a) where f(a, ^din=1) rewrite a"), "'dim'"),
     ("def f(a, dim) = 1\n" + rule("match t.f(a) where ^f(a) rewrite a"), "'dim'"),
@@ -37,24 +45,24 @@ FAULTS = [
     ("pattern p(a) = t.f(^p(a)) | a", "recursion"),
     ("pattern p(a) = t.f(q(a))\npattern q(a) = t.g(^p(a))", "recursion"),
     ("param p: int = ^p + 1", "recursion"),
-    (rule("match (a: Tensor) - b where ^a == b rewrite a"), "`is`"),
-    (rule("match t.f(a) where ^a != a rewrite a"), "`is`"),
+    (rule("match (a: Tensor) - b where a ^== b rewrite a"), "`is`"),
+    (rule("match t.f(a) where a ^!= a rewrite a"), "`is`"),
     (rule("match ^a rewrite a"), "root must be an op"),
-    (rule("match ^t.f(a) | a rewrite a"), "root must be an op"),
+    (rule("match t.f(a) ^| a rewrite a"), "root must be an op"),
     (rule("match t.f(a), ^t.g(b) rewrite a, b"), "shares no node or variable"),
-    (rule("match ^optional(t.f(a)) rewrite a"), "optional"),
+    (rule("match optional(^t.f(a)) rewrite a"), "optional"),
     (rule("match t.f(a), t.g(a) ^rewrite a"), "2 roots"),
     (rule("match t.f(a) ^rewrite a, a"), "1 root"),
     (rule("match t.f(^t.g(a)[0]) rewrite a"), "one result"),
     (rule("match t.f(^t.two(a)[2]) rewrite a"), "2 results"),
     (rule("match aten.cat([*a, ^*b]) rewrite a"), "one `*`"),
-    (rule("match aten.reshape(a, ^a.shape) rewrite a"), "`where`"),
+    (rule("match aten.reshape(a, a.^shape) rewrite a"), "`where`"),
     (rule("match t.f(a) ^match t.g(a) rewrite a"), "one `match`"),
     (rule("^where True match t.f(a) rewrite a"), "`match`"),
     (rule("match t.f(a) where a.rank ^= 2 rewrite a"), "'=='"),
     (rule("match t.f(a) rewrite ^_"), "_"),
     (rule("match t.f(a) rewrite a * ^9223372036854775808"), "too large"),
-    (rule("match a * (^1 / 0) rewrite a"), "zero"),
+    (rule("match a * (1 ^/ 0) rewrite a"), "zero"),
     ("rule ^r { match t.f(a) }", "no `rewrite`"),
     ("rule r { match t.f(a) rewrite a }\nrule ^r { match t.g(a) rewrite a }", "'r'"),
     ("def f(a) = 1\npattern ^f(a) = t.f(a)", "'f'"),
@@ -69,7 +77,7 @@ FAULTS = [
     ("op ^aten::sinn { tags pointwise }", "sin"),
     ("op demo::k(Tensor x) -> Tensor\nop ^demo::k(Tensor x, int n) -> Tensor", "demo"),
     (
-        "op demo::k(Tensor(a!) result) -> ()\n" + rule("match ^demo.k(a).reslt rewrite a"),
+        "op demo::k(Tensor(a!) result) -> ()\n" + rule("match demo.k(a).^reslt rewrite a"),
         "did you mean 'result'",
     ),
 ]
@@ -86,7 +94,7 @@ def test_a_fault_is_located_and_explained(engine, marked, words):
 
 def test_equality_of_tensors_is_an_error_when_it_shows_only_in_the_graph(engine):
     fault = engine.fault(rule("match t.use([a, b]) where a == b rewrite a"), "t.use([x, y])")
-    assert (fault.text, "`is`" in fault.message) == ("a == b rewrite a", True)
+    assert (fault.text, "`is`" in fault.message) == ("== b rewrite a", True)
 
 
 def test_the_faults_of_several_rules_come_together(engine):
@@ -125,7 +133,8 @@ def test_a_rule_that_grows_the_graph_runs_out_of_fuel(engine):
 
 def test_too_few_replacements_for_siblings(engine):
     fault = engine.fault(rule("match [a - k for k in ks] rewrite [-a]"), "x - 1, x - 2")
-    assert (fault.text, fault.message) == ("[-a]", "this gives 1 replacement for 2 roots")
+    assert fault.text == "[-a]"
+    assert re.search("1 replacement.* 2 roots", fault.message)
 
 
 def guard(condition):

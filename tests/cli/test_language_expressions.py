@@ -12,7 +12,7 @@ PYTHON = """
 7.5 // 2 | -7.5 % 2 | 2 ** 10 | 2 ** -1 | -2 ** 2 | 2 ** 3 ** 2 | 64 ** -0.5 | 0 ** 0 | - - 3 | +3
 1 << 4 | -17 >> 2 | 6 & 3 | 6 ^ 3 | ~5 | True + True | 1e3 | 1_000 | 0x1f | .5 | 5.
 1 < 2 < 3 | 1 < 3 < 2 | 1 == 1.0 | 1 == True | 2 != 2 | 3 >= 3 > 2 | "a" == "a" | "a" < "b"
-[1, 2] == [1, 2] | [1, 2] < [1, 3] | [1] == [1, 1] | None is None | 1 is not None
+[1, 2] == [1, 2] | [1, 2] < [1, 3] | [1] == [1, 1] | None is None | [] is not None
 not 1 == 2 | not [] | not 0.0 | 0 or 5 | 2 and 3 | None or [1] | [] and 1 | 1 or 0 and 0
 2 in [1, 2] | 3 not in [1, 2] | [1] in [[1]] | "b" in "abc" | None in [1, None]
 1 if 2 > 1 else 0 | 1 if [] else 2 if None else 3 | "a" + "b" | 'it\\'s'
@@ -27,6 +27,9 @@ sum(i for i in range(5)) | sum([[1], [2]], []) | prod([2, 3, 4]) | prod([]) | mi
 max([1, 5, 2]) | max(1, 2.5) | abs(-3) | abs(-2.5) | sorted([2, 0, 1]) | int(-2.7) | float(3)
 list(reversed([1, 2])) | bool(2) | math.sqrt(16) | math.pi | math.inf | float("-inf")
 9223372036854775807 - 1 | -9223372036854775807 - 1 | 9007199254740993 > 9007199254740992.0
+9007199254740993 == 9007199254740992.0 | 9223372036854775807 < 2.0 ** 63 | 1 // 0.1 | 1 % 0.1
+-5 >> 99 | 0 << 99 | [1, 2] <= [1, 2] | [2] > [1, 5] | [1] < [1, 0] | round(2.5) | round(-3.6)
+math.floor(-2.5) | math.ceil(7 / 2) | math.exp(1) | math.log(math.e) | math.log2(8) | math.prod([2, 3])
 """
 
 
@@ -54,6 +57,12 @@ def test_python_gives_the_same_value(engine, expression):
         "x.shape[2]",
         "x.shape[-3]",
         "min(x.shape[2:])",
+        "math.sqrt(-x.rank)",
+        "math.log(x.rank - 2)",
+        "math.exp(1000 * x.rank)",
+        "1e308 * x.rank",
+        "int(1e19 * x.rank)",
+        "prod([2 ** 32] * x.rank)",
     ],
 )
 def test_what_has_no_value_proves_nothing(engine, expression):
@@ -94,7 +103,7 @@ def test_facts_of_tensors(engine, fact):
         ("y", [True, True, False]),
         ("t.f(y)", [False, False, False]),
         ("self.weight", [False, True, True]),
-        ("self.weight.t() * 2", [False, False, True]),
+        ("torch.t(self.weight) * 2", [False, False, True]),
         ("self.weight + x", [False, False, False]),
         ("torch.ones(4)", [False, False, True]),
         ("torch.rand(4)", [False, False, False]),

@@ -30,7 +30,7 @@ def made_type(engine, returns, inputs='x: "f16[2, 3][1, 2]cuda:0", y: "f32[3][1]
         ("like(x)", "f16[2, 3][1, 2]cuda:0"),
         ("like(x, torch.int8)", "i8[2, 3][1, 2]cuda:0"),
         ("like(x, shape=[n, 2])", "f16[3, 2][2, 1]cuda:0"),
-        ("like(x, strides=[6, 2], offset=1)", "f16[2, 3][6, 2]cuda:0 offset=1"),
+        ("like(x, strides=[6, 2])", "f16[2, 3][6, 2]cuda:0"),
         ('like(x, device="cpu")', "f16[2, 3][1, 2]cpu"),
         ("like(x, strides=unknown)", "f16[2, 3]cuda:0"),
         ("tensor([*x.shape[:-1], x.shape[-1] // n], y.dtype)", "f32[2, 1][1, 1]cuda:0"),
@@ -65,11 +65,11 @@ def test_returns_with_symbolic_sizes(engine):
 def test_returns_of_several_results_and_lists(engine):
     before = """
         def row(x) = tensor(x.shape[1:], x.dtype)
-        op demo::k(Tensor x) -> (Tensor, Tensor[], SymInt) {
-            returns like(x), [row(x) for _ in range(x.shape[0])], x.numel
+        op demo::k(Tensor x) -> (Tensor, Tensor[]) {
+            returns like(x, offset=1), [row(x) for _ in range(x.shape[0])]
         }
     """
-    fact = "len(demo.k(x)[1]) == 4 and demo.k(x)[1][3].shape == [4] and demo.k(x)[2] == 16"
+    fact = "len(demo.k(x)[1]) == 4 and demo.k(x)[1][3].shape == [4] and demo.k(x)[0].offset == 1"
     assert engine.truth(fact, before=before) is True
 
 

@@ -106,6 +106,7 @@ def test_a_kind_chooses_the_order(engine):
         ("torch.float16", ["torch.float16", "torch.half"], ["torch.bfloat16"]),
         ("[0, -1]", ["[0, -1]", "(0, -1)"], ["[0]", "[-1, 0]"]),
         ("1 / 8", ["0.125"], ["0"]),
+        ("math.sqrt(2 / math.pi)", ["0.7978845608028654"], ["0.79788456"]),
         ("9007199254740993", ["9007199254740993"], ["9007199254740992", "9007199254740992.0"]),
     ],
 )
@@ -272,7 +273,7 @@ def test_results(engine):
     assert engine.bindings("t.f(aten.split(a, 1)[i])", "t.f(x.split(1)[2])", "i") == "2"
     assert engine.matches("t.f(aten.split(a, 1)[-1])", "t.f(x.split(1)[3])")
     assert engine.matches("t.f(aten.split(a, 1)[3])", "t.f(x.split(1)[-1])")
-    assert engine.matches("t.f(aten.max(a, 1)[0])", "t.f(x.max(1).values)")
+    assert engine.matches("t.f(aten.max(a, 1)[0])", "t.f(x.max(1)[0])")
 
 
 @pytest.mark.parametrize(

@@ -154,9 +154,8 @@ def test_allow_waives_one_check(engine, what, replacement):
     for allowed in ("shape", "dtype", "strides", "effect", "unchecked", "fastmath"):
         rule = f"rule r allow {allowed} {{ match t.f(a) rewrite {replacement} }}"
         result = engine.rewrite(rule, "t.f(x)")
-        assert (result.fired, result.refused) == (
-            ({"r": 1}, {}) if allowed == what else ({}, {"type": 1})
-        )
+        waived = allowed == what or (allowed, what) == ("shape", "strides")
+        assert (result.fired, result.refused) == (({"r": 1}, {}) if waived else ({}, {"type": 1}))
 
 
 def test_allow_effect(engine):
@@ -228,7 +227,7 @@ def test_a_root_with_several_results_takes_a_list(engine):
     result = engine.rewrite("rule r { match t.two(a) rewrite [t.f(a), t.g(a)] }", body)
     assert result.outputs == ["t.g(x)", "t.f(x)"]
     rule = "rule r { match aten.split(aten.cat(xs), _) rewrite [t.f(v) for v in xs] }"
-    assert engine.rewrite(rule, "torch.cat([x, y]).split(4)[1]").outputs == ["t.f(y)"]
+    assert engine.rewrite(rule, "-torch.cat([x, y]).split(4)[1]").outputs == ["-t.f(y)"]
 
 
 @pytest.mark.parametrize(
@@ -252,7 +251,7 @@ def test_another_result_is_a_user(engine):
 
 
 def test_an_optional_root(engine):
-    rule = "rule r { match t.f(a), optional(a - b) rewrite t.g(a) if b else t.h(a), a * b }"
+    rule = "rule r { match t.f(a), optional(a - b) rewrite t.h(a) if b is None else t.g(a), a * b }"
     result = engine.rewrite(rule, "t.f(x), x - z, t.f(y)")
     assert result.outputs == ["t.g(x)", "aten.mul(x, z)", "t.h(y)"]
 
@@ -284,7 +283,7 @@ SIBLINGS = """
     rule join allow strides {
         match [aten.mm(x, w) for w in ws if w.is_constant]
         where len(ws) > 1
-        rewrite aten.split(aten.mm(x, aten.cat(ws, 1)), [w.shape[1] for w in ws], 1)
+        rewrite aten.split_with_sizes(aten.mm(x, aten.cat(ws, 1)), [w.shape[1] for w in ws], 1)
     }
 """
 
@@ -385,15 +384,14 @@ def test_a_written_view_of_a_base_is_left_alone(engine):
     assert not engine.matches("demo.quant(_, a, s).result", body, before=WRITERS)
 
 
-def test_a_functional_graph_gets_a_wrapper_and_a_pre_grad_graph_the_call(engine):
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_new_call_that_writes_is_wrapped(engine, stage):
     rule = "rule r { match t.f(a) rewrite demo.quant(aten.empty_like(a), a, a).result }"
-    wrapped = engine.rewrite(WRITERS + rule, "t.f(x)")
-    assert wrapped.calls == ["aten.empty_like.default", "higher_order.auto_functionalized_v2"]
-    plain = engine.rewrite(WRITERS + rule, "t.f(x)", stage="pre_grad")
-    assert (plain.calls[1:], plain.outputs) == (["demo.quant.default"], ["aten.empty_like(x)"])
+    result = engine.rewrite(WRITERS + rule, "t.f(x)", stage=stage)
+    assert result.calls == ["aten.empty_like.default", "higher_order.auto_functionalized_v2"]
 
 
-def test_a_written_argument_in_a_pre_grad_graph(engine):
+def test_a_call_that_really_writes_has_no_written_result(engine):
     rule = "rule r { match demo.quant(aten.empty_like(a), a, s).result rewrite a * s }"
     body = "e = torch.empty_like(x); q = demo.quant(e, x, y); t.f(e)"
-    assert engine.rewrite(WRITERS + rule, body, stage="pre_grad").outputs == ["t.f(aten.mul(x, y))"]
+    assert engine.rewrite(WRITERS + rule, body, stage="pre_grad").fired == {}
