@@ -2,9 +2,10 @@
 #include "dsl/eval.h"
 
 const char attribute_names[ATTRIBUTE_COUNT][16] = {
-    "shape",         "strides",  "offset",    "rank",        "numel", "dtype",    "device",
-    "is_contiguous", "is_input", "is_static", "is_constant", "users", "is_float", "is_integer",
-    "is_complex",    "is_bool",  "itemsize",  "type",        "start", "stop",     "step"};
+    "shape",  "strides",       "offset",        "rank",       "numel",     "dtype",
+    "device", "is_contiguous", "requires_grad", "is_input",   "is_static", "is_constant",
+    "users",  "is_float",      "is_integer",    "is_complex", "is_bool",   "itemsize",
+    "type",   "start",         "stop",          "step"};
 
 Sort reference_sort(const Evaluator *evaluator, Value reference) {
     return reference.kind == VALUE_HOLE ? evaluator->hole_sorts[reference.count]
@@ -141,6 +142,10 @@ static Value tensor_attribute(Evaluator *evaluator, const Expr *expr, Value obje
         return type_numel(&evaluator->subject->graph->types, type);
     case ATTRIBUTE_DTYPE:
         return value_dtype(type->dtype);
+    case ATTRIBUTE_REQUIRES_GRAD:
+        return type->grad == GRAD_UNKNOWN
+                   ? doubt(evaluator, expr, "it is not known whether this needs a gradient")
+                   : value_bool(type->grad == GRAD_NEEDED);
     case ATTRIBUTE_DEVICE:
         return value_text(VALUE_DEVICE, type->device ? type->device : "");
     default:

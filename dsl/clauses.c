@@ -88,8 +88,8 @@ static void check_result_count(const Scope *scope, const Syntax *syntax, const O
                                const Clause *clause) {
     bool may_give_all = clause->count == 1 && clause->items[0]->kind != EXPR_TYPE_FUNCTION;
     if (clause->count != op->result_count && !may_give_all)
-        scope_fail(scope, syntax, "the schema has %u result%s, but this gives %u",
-                   op->result_count, op->result_count == 1 ? "" : "s", clause->count);
+        scope_fail(scope, syntax, "the schema has %u result%s, but this gives %u", op->result_count,
+                   op->result_count == 1 ? "" : "s", clause->count);
 }
 
 // False if the clause mentions a name that the op lacks; without `tolerant`, that is an error.

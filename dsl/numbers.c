@@ -41,9 +41,9 @@ Value convert_number(Evaluator *evaluator, const Expr *expr, const Value *argume
         double (*function)(double);
         bool gives_integer;
     } functions[] = {
-        {"int", trunc, true},       {"round", nearbyint, true}, {"math.floor", floor, true},
-        {"math.ceil", ceil, true},  {"math.sqrt", sqrt, false}, {"math.exp", exp, false},
-        {"math.log", log, false},   {"math.log2", log2, false},
+        {"int", trunc, true},      {"round", nearbyint, true}, {"math.floor", floor, true},
+        {"math.ceil", ceil, true}, {"math.sqrt", sqrt, false}, {"math.exp", exp, false},
+        {"math.log", log, false},  {"math.log2", log2, false},
     };
     (void)count;
     for (size_t i = 0; i < COUNT_OF(functions); i++)

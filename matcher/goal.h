@@ -61,7 +61,7 @@ bool settle_guards(Search *search, const Pending *earlier);
 // Matches the lists that a comprehension collected: `columns` has `length` values for each name.
 void match_collections(Search *search, const EachPattern *each, const Value *columns,
                        uint32_t length);
-// Returns false, having noted why for an explanation.
+// False, unless an explanation wants the search to go on as if the goal held.
 bool miss(Search *search, const Goal *goal, Value wanted);
 
 #endif

@@ -40,15 +40,7 @@ void clear_locals(Search *search, const EachPattern *each) {
 }
 
 bool miss(Search *search, const Goal *goal, Value wanted) {
-    Miss *nearest = search->miss;
-    if (nearest && (!nearest->pattern || search->matched.count > nearest->progress))
-        *nearest = (Miss){search->matched.count,
-                          goal->pattern,
-                          value_copy(search->kept, goal->value),
-                          value_copy(search->kept, wanted),
-                          goal->site ? *goal->site : (Site){0},
-                          NULL};
-    return false;
+    return search->miss && search->miss->value(search, goal, wanted);
 }
 
 Value *search_frame(const Search *search, Evaluator *evaluator) {
@@ -95,10 +87,8 @@ bool settle_guards(Search *search, const Pending *earlier) {
         failed_pending(search, earlier, &evaluator, search_frame(search, &evaluator));
     pool_release(search->subject->scratch, mark);
     search->steps += evaluator.steps;
-    if (failed && search->miss && search->matched.count >= search->miss->progress)
-        *search->miss = (Miss){.progress = search->matched.count, .guard = failed};
     search->pending = earlier;
-    return !failed;
+    return !failed || (search->miss && search->miss->guard(search, failed));
 }
 
 void search_start(Search *search, const Rule *rule, NodeId anchor, uint64_t budget) {

@@ -37,15 +37,14 @@ typedef struct Undo {
     Value value;
 } Undo;
 
-// The comparison that failed furthest into the pattern.
-typedef struct Miss {
-    uint32_t progress; // nodes matched before it
-    const Pattern *pattern;
-    Value found;
-    Value wanted; // for a repeated variable, what it held
-    Site site;    // all zeros at a root
-    const Expr *guard;
-} Miss;
+typedef struct Search Search;
+
+// Lets an explanation take a difference for a match. Each returns whether the search goes on.
+typedef struct MissHandler {
+    // `wanted` is the constant, or what a repeated variable holds; else it is UNSET.
+    bool (*value)(Search *search, const Goal *goal, Value wanted);
+    bool (*guard)(Search *search, const Expr *guard); // of one item of a list
+} MissHandler;
 
 typedef struct Sibling {
     uint64_t order;
@@ -57,7 +56,7 @@ typedef struct Sibling {
 
 typedef enum Outcome { OUTCOME_MATCH, OUTCOME_EXHAUSTED, OUTCOME_OVER_BUDGET } Outcome;
 
-typedef struct Search {
+struct Search {
     Labels *labels;
     Subject *subject;
     Pool *work; // goals and lists; released on the way back
@@ -82,9 +81,8 @@ typedef struct Search {
     bool resumes;
     uint64_t steps, budget;
 
-    // If set, labels prune nothing, and this gets the nearest miss. Its values are in `kept`.
-    Miss *miss;
-} Search;
+    MissHandler *miss; // if it is set, labels prune nothing
+};
 
 // The two pools are the search's own, and the caller frees them.
 void search_init(Search *search, Labels *labels, Pool *work, Pool *kept);

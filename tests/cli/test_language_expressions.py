@@ -116,6 +116,12 @@ def test_inputs_and_constants(engine, operand, expected):
     assert found == ", ".join(map(str, expected))
 
 
+def test_requires_grad(engine):
+    inputs = 'x: "f32[4][1]cpu grad", y: "f32[4][1]cpu"'
+    assert engine.truth("x.requires_grad", "x", inputs=inputs) is True
+    assert engine.truth("x.requires_grad", "y", inputs=inputs) is None
+
+
 def test_users_are_distinct_nodes(engine):
     assert engine.truth("len(x.users) == 2", "v = x * x; x") is True
     pointwise = 'all(u.has_tag("pointwise") for u in n.users)'
