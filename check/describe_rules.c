@@ -9,7 +9,7 @@ typedef struct Numbering {
 
 typedef struct Describer {
     Text *out;
-    Numbering patterns, expressions;
+    Numbering patterns, expressions, ops;
 } Describer;
 
 static const char pattern_kinds[][12] = {
@@ -57,6 +57,11 @@ static const char expression_kinds[EXPR_APPLY + 1][12] = {
     [EXPR_DEF] = "def",
     [EXPR_EXTERN] = "extern",
     [EXPR_APPLY] = "apply",
+};
+
+static const char parameter_kinds[PARAMETER_OBJECT + 1][14] = {
+    "any", "Tensor", "Scalar", "int",    "float",         "bool",
+    "str", "dtype",  "device", "layout", "memory_format", "object",
 };
 
 // In the order of Operator, by the names of Python's `operator` module.
@@ -150,17 +155,17 @@ static void write_place(Text *out, Span span) {
     text_char(out, '}');
 }
 
-static void write_variant(Describer *self, const Variant *variant, bool open) {
+static void write_variant(Describer *self, const Variant *variant) {
     Text *out = self->out;
     const Signature *signature = &variant->op->signature;
     text_char(out, '{');
-    write_text(out, "op", variant->op->name);
+    describe_key(out, "op");
+    write_index(out, &self->ops, variant->op);
     text_put(out, ",\"operands\":{");
     for (uint32_t i = 0; i < signature->count; i++) {
         const Pattern *operand = variant->operands[i];
         const Parameter *parameter = &signature->parameters[i];
-        if (!operand || (!open && operand->kind == PATTERN_CONSTANT &&
-                         value_identical(operand->constant, parameter->fallback)))
+        if (!operand)
             continue;
         describe_key(out, parameter->name);
         write_index(out, &self->patterns, operand);
@@ -168,13 +173,49 @@ static void write_variant(Describer *self, const Variant *variant, bool open) {
     text_put(out, "}}");
 }
 
+static void write_flag(Text *out, const char *key, bool truth) {
+    describe_key(out, key);
+    text_put(out, truth ? "true" : "false");
+}
+
+static void write_parameter(Text *out, const Parameter *parameter) {
+    text_char(out, '{');
+    write_text(out, "name", parameter->name);
+    write_text(out, "kind", parameter_kinds[parameter->kind]);
+    write_slot(out, "length", parameter->length);
+    write_flag(out, "is_list", parameter->is_list);
+    write_flag(out, "is_dim", parameter->role == ROLE_DIM);
+    write_flag(out, "optional", parameter->optional);
+    write_flag(out, "keyword_only", parameter->keyword_only);
+    write_flag(out, "written", parameter->written);
+    if (parameter->fallback.kind != VALUE_UNSET) {
+        describe_key(out, "default");
+        describe_constant(out, parameter->fallback, NULL, 0);
+    }
+    text_char(out, '}');
+}
+
+static void write_op(Text *out, const Op *op) {
+    text_char(out, '{');
+    write_text(out, "name", op->name);
+    write_flag(out, "adds_dim", op->possible_tags & TAG_ADDS_DIM);
+    write_flag(out, "wraps_numbers", op->possible_tags & TAG_WRAPS_NUMBERS);
+    write_flag(out, "needs_wrapper", op_needs_wrapper(op));
+    text_put(out, ",\"parameters\":[");
+    for (uint32_t i = 0; i < op->signature.count; i++) {
+        describe_next(out);
+        write_parameter(out, &op->signature.parameters[i]);
+    }
+    text_put(out, "]}");
+}
+
 static void write_call(Describer *self, const CallPattern *call) {
     Text *out = self->out;
     write_slot(out, "op_slot", call->op_slot);
-    text_format(out, ",\"open\":%s,\"variants\":[", call->open ? "true" : "false");
+    text_put(out, ",\"variants\":[");
     for (uint32_t i = 0; i < call->count; i++) {
         describe_next(out);
-        write_variant(self, &call->variants[i], call->open);
+        write_variant(self, &call->variants[i]);
     }
     text_char(out, ']');
 }
@@ -267,6 +308,8 @@ static void write_expression(Describer *self, const Expr *expr) {
     } else if (expr->kind == EXPR_DEF) {
         describe_key(out, "body");
         write_index(out, &self->expressions, expr->global->body);
+    } else if (expr->kind == EXPR_EXTERN) {
+        write_text(out, "gives", parameter_kinds[expr->global->result.kind]);
     }
     text_char(out, '}');
 }
@@ -338,6 +381,11 @@ void describe_rules(Text *out, const Program *program) {
     for (uint32_t i = 0; i < self.expressions.all.count; i++) {
         describe_next(out);
         write_expression(&self, self.expressions.all.items[i]);
+    }
+    text_put(out, "],\"ops\":[");
+    for (uint32_t i = 0; i < self.ops.all.count; i++) {
+        describe_next(out);
+        write_op(out, self.ops.all.items[i]);
     }
     text_put(out, "],\"tests\":[");
     for (uint32_t i = 0; i < program->tests.count; i++) {

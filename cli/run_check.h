@@ -1,0 +1,39 @@
+// `rewright check --run`: the part of the check that a Python process does, with PyTorch.
+#ifndef RW_CLI_RUN_CHECK_H
+#define RW_CLI_RUN_CHECK_H
+
+#include <stdio.h>
+#include <sys/types.h>
+
+#include "cli/command.h"
+
+extern const Flag run_flag, import_flag, only_flag, seed_flag, examples_flag;
+extern const Flag verdicts_flag, no_verdicts_flag;
+
+// For the list of the command's flags.
+#define RUN_CHECK_FLAGS                                                                            \
+    &run_flag, &import_flag, &only_flag, &seed_flag, &examples_flag, &verdicts_flag,               \
+        &no_verdicts_flag
+
+// Start with `(Runner){.line = line}`. The process starts when it is first needed.
+typedef struct Runner {
+    const CommandLine *line;
+    pid_t process; // 0 before it starts, and -1 if it could not
+    FILE *channel;
+    char *answer;
+    size_t capacity;
+    const char *fault; // why it could not start
+} Runner;
+
+// False after complaining of wrong usage, such as --seed without --run.
+bool run_check_usage(const CommandLine *line);
+
+// An rw_declare_fn, whose `user` is a Runner, for the ops that --import registers.
+bool run_check_declare(void *runner, const char *name, const char **text);
+
+// Tests the rules of each operand that compiles, and ends the runner. `json` is NULL, or the
+// document of the findings so far, which is printed with the new ones added. With `strict`, a
+// warning is a fault.
+Status run_check(Runner *runner, const char *json, bool strict);
+
+#endif
