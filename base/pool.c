@@ -138,7 +138,7 @@ void *pool_resize(Pool *pool, void *data, size_t old_size, size_t size) {
     if (block && size >= POOL_LARGE)
         return resize_block(pool, block, size);
     void *moved = size ? pool_take(pool, size) : NULL;
-    if (size && old_size)
+    if (moved && data)
         memcpy(moved, data, old_size < size ? old_size : size);
     if (block)
         drop_block(pool, block);

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { ESCAPE = 0x1B, END_OF_FILE_MARK = 0x1A, REPLACEMENT = 0xFFFD, READ_SIZE = 1 << 16 };
+enum { ESCAPE = 0x1B, END_OF_FILE_MARK = 0x1A, READ_SIZE = 1 << 16 };
 
 typedef struct Bytes {
     const unsigned char *data;
@@ -73,16 +73,6 @@ static uint32_t code_unit(Bytes bytes, size_t at, Encoding encoding) {
     for (size_t i = 0; i < encoding.width; i++)
         unit = unit << 8U | bytes.data[at + (encoding.big_endian ? i : encoding.width - 1 - i)];
     return unit;
-}
-
-void text_character(Text *text, uint32_t code) {
-    static const uint32_t leads[] = {0, 0xC0, 0xE0, 0xF0};
-    if (code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF))
-        code = REPLACEMENT;
-    uint32_t following = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-    text_char(text, (char)(leads[following] | code >> (6 * following)));
-    while (following--)
-        text_char(text, (char)(0x80U | ((code >> (6 * following)) & 0x3FU)));
 }
 
 static void decode_wide(Text *out, Bytes bytes, Encoding encoding) {

@@ -17,7 +17,4 @@ const Source *source_from_bytes(Pool *pool, const char *name, const void *data, 
 // The same for a file. Fails at `from`, with the system's reason, if it cannot be read.
 const Source *source_from_file(Pool *pool, const char *path, Span from);
 
-// Appends a code point as UTF-8; one that is no character becomes U+FFFD.
-void text_character(Text *text, uint32_t code);
-
 #endif

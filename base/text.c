@@ -37,6 +37,16 @@ const char *text_string(Text *text) {
     return text->data;
 }
 
+void text_character(Text *text, uint32_t code) {
+    static const uint32_t leads[] = {0, 0xC0, 0xE0, 0xF0};
+    if (code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF))
+        code = REPLACEMENT;
+    uint32_t following = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+    text_char(text, (char)(leads[following] | code >> (6 * following)));
+    while (following--)
+        text_char(text, (char)(0x80U | ((code >> (6 * following)) & 0x3FU)));
+}
+
 void text_integer(Text *text, int64_t value) {
     char digits[20];
     size_t start = sizeof digits;

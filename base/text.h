@@ -4,6 +4,8 @@
 
 #include "base/pool.h"
 
+enum { REPLACEMENT = 0xFFFD }; // stands for what is no character
+
 // `(Text){.pool = pool}` is empty text.
 typedef struct Text {
     Pool *pool;
@@ -14,6 +16,8 @@ typedef struct Text {
 void text_append(Text *text, const char *data, size_t size);
 void text_put(Text *text, const char *string);
 void text_char(Text *text, char c);
+// Appends a code point as UTF-8; one that is no character becomes U+FFFD.
+void text_character(Text *text, uint32_t code);
 void text_integer(Text *text, int64_t value);
 // As Python's repr: the shortest text that reads back the same; `inf`, `-inf` and `nan` by name.
 void text_real(Text *text, double value);

@@ -105,6 +105,7 @@ struct Graph {
     VEC(Graph *) children;
 
     Visit visit;
+    bool in_custom_pass;           // a custom pass has the graph, and may edit it
     const Source *source;          // the text that it was read from, or NULL
     const struct Framing *framing; // the text around its statements; see graph/write.h
 };

@@ -97,8 +97,8 @@ static void read_function(Reading *reading, Graph *graph, const Listing *listing
         .framing = POOL_NEW(&graph->pool, Framing),
         .source = graph->source,
         .pool = &reading->function_pool,
-        .parser = {&reading->line_pool, listing->lines, listing->def.start,
-                   listing->def.indent + 1},
+        .parser = {&reading->line_pool, listing->lines, listing->def.start, listing->def.indent + 1,
+                   false},
         .comment = {.pool = &reading->function_pool},
         .item_budget = reading->item_budget,
     };

@@ -17,7 +17,8 @@ enum {
     WASTE_FACTOR = 16,
     FEW_USERS = 8,
     POLL_INTERVAL = 1024,
-    PREFETCH_DISTANCE = 2, // in anchors
+    PREFETCH_FAR = 4, // in anchors
+    PREFETCH_NEAR = 2,
     PREFETCH_NODES = 6,
 };
 
@@ -68,13 +69,13 @@ static void enqueue(Run *run, NodeId node) {
 // On a large graph, a first visit would mostly wait for memory. A match lies just before its
 // anchor.
 static void prefetch_anchors(const Run *run) {
-    if (run->anchors.count < 2 * PREFETCH_DISTANCE)
+    if (run->anchors.count < PREFETCH_FAR)
         return;
     const NodeId *next = run->anchors.items + run->anchors.count;
-    NodeId far = next[-2 * PREFETCH_DISTANCE];
+    NodeId far = next[-PREFETCH_FAR];
     for (NodeId back = 0; back < PREFETCH_NODES && back < far; back++)
         __builtin_prefetch(graph_node(run->graph, far - back));
-    UseId inputs = graph_node(run->graph, next[-PREFETCH_DISTANCE])->inputs;
+    UseId inputs = graph_node(run->graph, next[-PREFETCH_NEAR])->inputs;
     __builtin_prefetch(run->graph->uses.items + inputs);
     __builtin_prefetch(run->graph->uses.items + (inputs > 4 ? inputs - 4 : 0));
 }
@@ -281,6 +282,8 @@ static void run_rules(void *argument) {
     VEC_EXTEND(&run->pool, run->visits, run->graph->nodes.count);
     for (uint32_t i = 0; i < run->anchors.count; i++)
         run->visits.items[run->anchors.items[i]] = VISIT_QUEUED;
+    if (options->watcher && options->watcher->starting)
+        options->watcher->starting(options->watcher->context, &run->plan);
     settle(run);
     if (options->watcher && options->watcher->settled)
         options->watcher->settled(options->watcher->context, &run->plan);

@@ -24,11 +24,12 @@ extern const char refusal_names[REFUSAL_COUNT][WORD_SIZE];
 
 typedef struct Plan Plan;
 
-// Lets an explanation look on. Either function may be NULL.
+// Lets an explanation look on. Any function may be NULL.
 typedef struct Watcher {
     void *context;
-    void (*firing)(void *context, Plan *plan);  // the plan has passed every check
-    void (*settled)(void *context, Plan *plan); // nothing fires any more
+    void (*starting)(void *context, Plan *plan); // nothing has fired yet
+    void (*firing)(void *context, Plan *plan);   // the plan has passed every check
+    void (*settled)(void *context, Plan *plan);  // nothing fires any more
 } Watcher;
 
 typedef struct RewriteOptions {

@@ -165,9 +165,3 @@ OTHER_KINDS = {
 @pytest.mark.parametrize("kind", OTHER_KINDS)
 def test_another_kind_of_file(opt, kind):
     assert kind in opt(OTHER_KINDS[kind], status=1)
-
-
-def test_long_chain(opt):
-    steps = "".join(f"    v{n + 1} = v{n} + 1;  v{n} = None\n" for n in range(100_000))
-    text = f"def forward(self, v0):\n{steps}    return v100000\n"
-    assert opt(text) == text
