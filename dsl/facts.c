@@ -153,6 +153,11 @@ Facts facts_of(Evaluator *evaluator, const Meaning *meaning) {
     if (meaning->kind == MEANING_OP)
         facts.tags = facts_tags(evaluator, meaning->readings[0].op, meaning->readings[0].operands,
                                 &facts.certain_tags);
+    // It finds the views that it writes by their strides and offsets.
+    if (wrapper_hides_call(meaning)) {
+        facts.tags |= TAG_READS_STRIDES | TAG_READS_STORAGE;
+        facts.certain_tags |= TAG_READS_STORAGE;
+    }
     if (facts.tags & TAG_HIGHER_ORDER)
         facts.tags |= tags_of_bodies(meaning);
     InputSet saves = new_set(evaluator, meaning, TRUTH_NO);
