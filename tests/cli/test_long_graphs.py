@@ -70,7 +70,7 @@ def test_new_strides_reach_the_far_end(opt):
     shape = first, "{}.sin()", "z = {}.view(16)", "return z.sum()"
     text, stats = opt(rules, chain(*shape, length=9_000))
     assert stats["fired"] == {"drop": 1}
-    assert "reshape(" in text
+    assert "aten.reshape.default(v9000, [16])" in text
     assert opt(rules, chain(*shape))[1]["refused"] == {"type": 1}  # past the limit on retyping
 
 
