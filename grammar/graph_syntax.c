@@ -2,7 +2,7 @@
 #include "base/source.h"
 #include "grammar/graph_lexer.h"
 
-enum { LONGEST_TOKEN_SHOWN = 40 };
+enum { LONGEST_TOKEN_SHOWN = 40, MAX_PHRASES = 1 << 22 };
 
 void graph_lexer_fail(const GraphLexer *lexer, uint32_t at, const char *message) {
     const GraphParser *parser = lexer->parser;
@@ -32,6 +32,11 @@ void graph_lexer_fail_too_deep(const GraphLexer *lexer) {
 }
 
 Phrase *phrase_new(GraphLexer *lexer, PhraseKind kind, GraphToken token) {
+    if (++lexer->phrase_count > MAX_PHRASES)
+        graph_lexer_fail(lexer, token.start,
+                         pool_format(lexer->parser->pool,
+                                     "the statement has more parts than the limit of %d",
+                                     MAX_PHRASES));
     Phrase *phrase = pool_take(lexer->parser->pool, sizeof *phrase);
     *phrase = (Phrase){.kind = kind, .op = token.op, .start = token.start, .end = token.end};
     return phrase;

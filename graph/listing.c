@@ -8,6 +8,7 @@ enum {
     REACH = 256,     // how many lines, or graphs, of other writers may come between two of one
     TITLE_REACH = 3, // how far above a graph its title may be
     MOST_LISTED = 500,
+    MAX_GRAPHS = 50000,
 };
 
 typedef VEC(Listing *) Listings;
@@ -97,6 +98,9 @@ static void settle_prefix(Listing *listing, uint32_t def) {
 }
 
 static void add_listing(Pool *pool, Listings *all, Lines lines, uint32_t def) {
+    if (all->count == MAX_GRAPHS)
+        report_fail(pool->report, (Span){lines.source, def, def},
+                    "the file has more graphs than the limit of %d", MAX_GRAPHS);
     Listing *listing = POOL_NEW(pool, Listing);
     listing->lines = lines;
     listing->first_def = all->count ? all->items[0]->def.start : def;

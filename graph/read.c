@@ -14,6 +14,7 @@ typedef struct Reading {
     uint32_t choice;
     Pool file_pool, function_pool, line_pool;
     uint64_t item_budget;
+    uint32_t node_count;
 } Reading;
 
 static void keep_line(Reader *reader, Strings *lines, uint32_t indent, Line line) {
@@ -101,6 +102,7 @@ static void read_function(Reading *reading, Graph *graph, const Listing *listing
                    false},
         .comment = {.pool = &reading->function_pool},
         .item_budget = reading->item_budget,
+        .node_count = reading->node_count,
     };
     graph->framing = reader.framing;
     if (!listing->parent)
@@ -115,6 +117,7 @@ static void read_function(Reading *reading, Graph *graph, const Listing *listing
     apply_directives(&reader);
     check_next_class(&reader, listing);
     reading->item_budget = reader.item_budget;
+    reading->node_count = reader.node_count;
     pool_release(&reading->function_pool, (PoolMark){0});
 }
 
@@ -152,9 +155,13 @@ void graph_read(Graph *graph, const char *name, const void *data, size_t size, u
     Report *report = graph->pool.report;
     graph->source = source_from_bytes(&graph->pool, name, data, size);
     Pool empty = {.report = report};
-    Reading reading = {graph, choice,
-                       empty, empty,
-                       empty, MAX_COPIED_ITEMS + (uint64_t)graph->source->size * ITEMS_PER_BYTE};
+    Reading reading = {.graph = graph,
+                       .choice = choice,
+                       .file_pool = empty,
+                       .function_pool = empty,
+                       .line_pool = empty,
+                       .item_budget =
+                           MAX_COPIED_ITEMS + (uint64_t)graph->source->size * ITEMS_PER_BYTE};
     bool succeeded = report_guard(report, read_chosen, &reading);
     pool_free(&reading.file_pool);
     pool_free(&reading.function_pool);

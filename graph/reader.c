@@ -3,6 +3,8 @@
 
 #include "graph/read.h"
 
+enum { MAX_READ_NODES = 1 << 22 };
+
 bool phrase_is(const Reader *reader, const Phrase *phrase, const char *text) {
     size_t size = phrase->end - phrase->start;
     return size == strlen(text) && memcmp(reader->source->text + phrase->start, text, size) == 0;
@@ -134,6 +136,9 @@ NodeId add_node(Reader *reader, const Phrase *place, Call call, Variable *name) 
     Annotation annotation = name && name->declared ? *name->declared : (Annotation){0};
     for (uint32_t i = 0; i < call.count; i++)
         check_value(reader, place, call.arguments[i]);
+    if (++reader->node_count > MAX_READ_NODES)
+        report_fail(reader->pool->report, (Span){reader->source, place->start, place->end},
+                    "the text has more nodes than the limit of %d", MAX_READ_NODES);
     call.hint = annotation.hint;
     NodeId node = graph_make(graph, &call);
     graph_attach(graph, node, graph_last(graph));

@@ -51,6 +51,7 @@ typedef struct Reader {
     VEC(Span) directives;
     bool frees_values;
     uint64_t item_budget; // what is left of the limit on list items
+    uint32_t node_count;  // with those of the graphs read before this one
 } Reader;
 
 // ---- reader.c: places, variables and nodes ----
