@@ -287,6 +287,7 @@ static void run_rules(void *argument) {
     settle(run);
     if (options->watcher && options->watcher->settled)
         options->watcher->settled(options->watcher->context, &run->plan);
+    written_views_fold(&run->subject, &run->opened);
 }
 
 void rewrite_graph(const Automaton *automaton, Graph *graph, const RewriteOptions *options,

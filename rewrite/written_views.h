@@ -1,4 +1,4 @@
-// Lets patterns see a wrapped call that writes a view of a tensor.
+// Lets patterns see a wrapped call that writes a list, or a view of a tensor.
 #ifndef RW_REWRITE_WRITTEN_VIEWS_H
 #define RW_REWRITE_WRITTEN_VIEWS_H
 
@@ -7,8 +7,10 @@
 
 typedef VEC(struct OpenedCall *) OpenedCalls;
 
-// Gives each such view a node, in the calls of ops that the automaton's patterns name.
+// Gives each written tensor a node, in the calls of ops that the automaton's patterns name.
 void written_views_open(Subject *subject, const Automaton *automaton, OpenedCalls *opened);
+// Once the rules are done, lets each new call that writes those views write their bases in place.
+void written_views_fold(Subject *subject, const OpenedCalls *opened);
 // Puts back each call that the rules left as it was. It must follow, even after a failure, and
 // cannot fail.
 void written_views_close(Subject *subject, const OpenedCalls *opened);

@@ -1,82 +1,175 @@
-"""Calls within auto_functionalized_v2 that write a view of a tensor."""
+"""Calls within auto_functionalized_v2 that write a list, or views of a tensor."""
 
 import pytest
 
 OPS = """
 op demo::slow(Tensor(a!) out, Tensor x) -> ()
 op demo::fast(Tensor(a!) out, Tensor x) -> ()
+op demo::pair(Tensor(a!) a, Tensor(b!)? b) -> ()
+op demo::fast_pair(Tensor(a!) a, Tensor(b!)? b) -> Tensor { returns like(a) }
+op demo::each(Tensor(a!)[] xs) -> ()
 """
-SWAP = OPS + "rule swap { match demo.slow(o, x).out where o.shape == x.shape rewrite x + o }\n"
-NEVER = OPS + "rule never { match demo.slow(o, x).out where False rewrite demo.fast(o, x).out }\n"
+PURE = OPS + "rule r allow strides, unchecked { match demo.slow(o, x).out rewrite x + o }\n"
+SWAP = OPS + "rule r { match demo.slow(o, x).out rewrite demo.fast(o, x).out }\n"
+SWAP_PAIR = (
+    OPS
+    + """rule r {
+    let old = demo.pair(a, b)
+    match old.a, old.b
+    let new = demo.fast_pair(b, a) if b is not None else demo.fast_pair(a, b)
+    rewrite (new.b if b is not None else new.a), new.a
+}"""
+)
+NEVER = (
+    OPS
+    + """
+rule slow { match demo.slow(o, x).out where False rewrite o }
+rule pair { match demo.pair(a, b).a where False rewrite a }
+rule each { match demo.each(xs).xs where False rewrite xs }
+"""
+)
 UNDO = "rule undo { match -(-x) rewrite x }\n"
 
 
-def write(name, base, size, stride, offset=0):
+def whole(name, base=0):
+    return f"_{name}_base_index = {base}"
+
+
+def strided(name, size, stride, offset=0):
+    numbers = f"_{name}_size = {size}, _{name}_stride = {stride}, _{name}_storage_offset = {offset}"
+    return f"{whole(name)}, {numbers}"
+
+
+def sliced(name, dim, start, end):
+    numbers = f"_{name}_slice_dim = {dim}, _{name}_slice_start = {start}, _{name}_slice_end = {end}"
+    return f"{whole(name)}, {numbers}"
+
+
+def call(op, *arguments, base="b", name="last"):
     return f"""\
-    {name}_call = torch.ops.higher_order.auto_functionalized_v2(torch.ops.demo.slow.default, x = x, \
-_out_base_index = 0, _out_size = {size}, _out_stride = {stride}, _out_storage_offset = {offset}, \
-_all_bases = [{base}])
+    {name}_call = torch.ops.higher_order.auto_functionalized_v2(torch.ops.demo.{op}.default, \
+{", ".join(arguments)}, _all_bases = [{base}])
     {name}: "f32[2, 6][6, 1]cpu" = {name}_call[1]
 """
 
 
-def graph(size, body, strides="[6, 1]"):
-    x = f"f32{list(size)}cpu"
+def write(view, **names):
+    return call("slow", "x = x", view, **names)
+
+
+def graph(body, strides="[6, 1]"):
     return f"""\
-def forward(self, b: "f32[2, 6]{strides}cpu", x: "{x}"):
+def forward(self, b: "f32[2, 6]{strides}cpu", x: "f32[][]cpu"):
 {body}    cos: "f32[2, 6][6, 1]cpu" = torch.ops.aten.cos.default(last)
     return (cos,)
 """
 
 
-@pytest.mark.parametrize(
-    ("size", "stride", "expected"),
-    [
-        ((3, 4), (4, 1), "aten.reshape(aten.add(x, aten.reshape(b, [3, 4])), [2, 6])"),
-        ((6, 2), (1, 6), "aten.permute(aten.add(x, aten.permute(b, [1, 0])), [1, 0])"),
-    ],
-)
-def test_a_pattern_sees_the_view(engine, size, stride, expected):
-    rules = SWAP.replace("rule swap", "rule swap allow strides")
-    result = engine.rewrite(rules, graph(size, write("last", "b", size, stride)))
-    assert result.outputs == [f"aten.cos({expected})"]
+VIEWS = {
+    strided("out", (3, 4), (4, 1)): "aten.reshape(aten.add(x, aten.reshape(b, [3, 4])), [2, 6])",
+    strided("out", (6, 2), (1, 6)): "aten.permute(aten.add(x, aten.permute(b, [1, 0])), [1, 0])",
+    sliced("out", 1, 2, 5): "aten.slice_scatter(b, aten.add(x, aten.slice(b, 1, 2, 5)), 1, 2, 5)",
+    strided("out", (6,), (1,), 6): (
+        "aten.as_strided_scatter(b, aten.add(x, aten.as_strided(b, [6], [1], 6)), [6], [1], 6)"
+    ),
+}
+DISJOINT = [
+    (sliced("a", 1, 0, 2), sliced("b", 1, 2, 6)),
+    (sliced("a", 0, 1, 2), sliced("b", 0, 0, 1)),
+    (strided("a", (6,), (1,)), strided("b", (2, 3), (3, 1), 6)),
+    (strided("a", (2, 2, 2), (6, 2, 1)), sliced("b", 1, 4, 6)),
+    (strided("a", (6,), (2,)), strided("b", (6,), (2,), 1)),
+]
+LIST = call("each", "_xs_length = 2", sliced("xs_0", 1, 0, 2), sliced("xs_1", 1, 3, 4))
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_a_pattern_sees_the_view(engine, view):
+    assert engine.rewrite(PURE, graph(write(view))).outputs == [f"aten.cos({VIEWS[view]})"]
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_a_new_call_writes_the_base_as_the_old_one_did(engine, view):
+    text = graph(write(view, name="first") + write(view, base="first"))
+    result = engine.rewrite(SWAP, text)
+    assert result.fired == {"r": 2}
+    expected = text.replace(f"x = x, {view}", f"{view}, x = x").replace("slow", "fast")
+    assert result.outputs == engine.rewrite(OPS, expected).outputs
+
+
+@pytest.mark.parametrize(("a", "b"), DISJOINT)
+def test_disjoint_views_of_one_base(engine, a, b):
+    result = engine.rewrite(SWAP_PAIR, graph(call("pair", a, b)))
+    exchanged = call("fast_pair", b.replace("_b_", "_a_"), a.replace("_a_", "_b_"))
+    assert result.outputs == engine.rewrite(OPS, graph(exchanged)).outputs
+
+
+def test_an_argument_that_is_none_has_a_result(engine):
+    arguments = whole("a"), whole("b", None)
+    result = engine.rewrite(SWAP_PAIR, graph(call("pair", *arguments)))
+    assert result.outputs == engine.rewrite(OPS, graph(call("fast_pair", *arguments))).outputs
+
+
+def test_a_list(engine):
+    rule = "rule r allow strides { match demo.each(xs).xs rewrite [-x for x in xs] }"
+    first = "aten.slice_scatter(b, aten.neg(aten.slice(b, 1, 0, 2)), 1, 0, 2)"
+    second = f"aten.slice_scatter({first}, aten.neg(aten.slice(b, 1, 3, 4)), 1, 3, 4)"
+    assert engine.rewrite(OPS + rule, graph(LIST)).outputs == [f"aten.cos({second})"]
 
 
 @pytest.mark.parametrize(
-    ("size", "stride", "offset", "strides"),
+    "text",
     [
-        ((6,), (1,), 0, "[6, 1]"),
-        ((3, 4), (4, 1), 1, "[6, 1]"),
-        ((3, 4), (1, 3), 0, "[6, 1]"),
-        ((2, 6), (0, 1), 0, "[6, 1]"),
-        ((3, 4), (4, 1), 0, "[1, 2]"),
-        ((3, 4), (4, 1), 0, ""),
+        graph(write(strided("out", (2, 6), (0, 1)))),
+        graph(write(strided("out", (3, 4), (4, 1))), strides=""),
+        graph(write(strided("out", (3, 4), (1,)))),
+        graph(write(whole("out") + ", _out_size = (12,)")),
+        graph(write(whole("out", 1))),
+        graph(call("pair", whole("a"), whole("b"))),
+        graph(call("pair", whole("a"), sliced("b", 1, 2, 6))),
+        graph(call("pair", sliced("a", 1, 0, 3), sliced("b", 1, 2, 6))),
+        graph(call("pair", sliced("a", 0, 0, 1), sliced("b", 1, 2, 6))),
+        graph(call("pair", sliced("a", 1, 0, 2), strided("b", (5,), (1,), 2))),
+        graph(call("each", "_xs_length = 2", whole("xs_0"))),
+        graph(call("each", "_xs_length = 10000000000", whole("xs_0"))),
     ],
 )
-def test_any_other_view_matches_nothing(engine, size, stride, offset, strides):
-    result = engine.rewrite(SWAP, graph(size, write("last", "b", size, stride, offset), strides))
+def test_views_that_overlap_or_are_not_known_match_nothing(engine, text):
+    result = engine.rewrite(NEVER, text)
     assert (result.fired, result.refused) == ({}, {})
 
 
-def test_calls_that_no_rule_replaces_keep_their_text(engine):
-    text = graph((12,), write("first", "b", (12,), (1,)) + write("last", "first", (6, 2), (1, 6)))
+@pytest.mark.parametrize("body", [*map(write, VIEWS), call("pair", *DISJOINT[0]), LIST])
+def test_calls_that_no_rule_replaces_keep_their_text(engine, body):
+    text = graph(write(sliced("out", 0, 0, 1), name="first") + body.replace("[b]", "[first]"))
     result = engine.rewrite(NEVER, text)
     assert result.refused == {"guard": 2}
     assert result.text == engine.rewrite(OPS, text).text
     assert result.stats["nodes_out"] == result.stats["nodes_in"]
 
 
-def test_a_call_that_stays_reads_a_replaced_base(engine):
-    twice = "    once = torch.ops.aten.neg.default(b)\n    same = torch.ops.aten.neg.default(once)\n"
-    result = engine.rewrite(NEVER + UNDO, graph((12,), twice + write("last", "same", (12,), (1,))))
+@pytest.mark.parametrize("view", list(VIEWS)[:3])
+def test_a_call_that_stays_reads_a_replaced_base(engine, view):
+    twice = (
+        "    once = torch.ops.aten.neg.default(b)\n    same = torch.ops.aten.neg.default(once)\n"
+    )
+    result = engine.rewrite(NEVER + UNDO, graph(twice + write(view, base="same")))
     assert result.fired == {"undo": 1}
-    assert result.outputs == engine.rewrite(OPS, graph((12,), write("last", "b", (12,), (1,)))).outputs
+    assert result.outputs == engine.rewrite(OPS, graph(write(view))).outputs
 
 
 def test_a_call_stays_after_one_that_is_replaced(engine):
-    body = write("first", "b", (12,), (1,)) + write("last", "first", (3, 4), (4, 1))
-    result = engine.rewrite(SWAP, graph((12,), body))
-    assert result.fired == {"swap": 1}
+    rules = PURE.replace("rewrite", "where o.rank == 1 rewrite")
+    first = write(strided("out", (12,), (1,)), name="first")
+    result = engine.rewrite(rules, graph(first + write(sliced("out", 1, 2, 5), base="first")))
+    assert result.fired == {"r": 1}
     (output,) = result.outputs
-    assert "_out_size=(3, 4)" in output
-    assert "_all_bases=[aten.reshape(aten.add(x, aten.reshape(b, " in output
+    assert "_out_slice_end=5, _all_bases=[aten.reshape(aten.add(x, aten.reshape(b, " in output
+
+
+def test_a_call_whose_view_a_rule_has_changed_stays_open(engine):
+    rule = "rule r { match aten.cos(aten.reshape(x, s)) rewrite aten.reshape(aten.cos(x), s) }"
+    result = engine.rewrite(NEVER + rule, graph(write(strided("out", (12,), (1,)))))
+    (output,) = result.outputs
+    assert output.startswith("aten.reshape(aten.cos(higher_order.auto_functionalized_v2(demo.slow,")
+    assert output.endswith("_all_bases=[aten.reshape(b, [12])])[1]), [2, 6])")
