@@ -28,6 +28,17 @@ def native_add_rms_norm(x, residual, weight, eps):
     return native_rms_norm(total, weight, eps), total.to(weight.dtype)
 
 
+def kernel_rms_norm(x, weight, eps):
+    result = torch.empty(x.shape, dtype=x.dtype)
+    rms_norm(result, x, weight, eps)
+    return result
+
+
+def kernel_add_rms_norm(x, residual, weight, eps):
+    fused_add_rms_norm(x, residual, weight, eps)
+    return x, residual
+
+
 def quantized(x, scale):
     return (x.float() / scale).clamp(-FP8_MAX, FP8_MAX).to(FP8)
 
@@ -215,6 +226,16 @@ def all_gather(tensor: Tensor, dim: int, world_size: int, group_name: str) -> Te
 @all_gather.register_fake
 def _(tensor, dim, world_size, group_name):
     return _resized(tensor, dim, tensor.shape[dim] * world_size)
+
+
+@custom_op("vllm::own_share", mutates_args=())
+def own_share(tensor: Tensor, world_size: int, group_name: str) -> Tensor:
+    return tensor.chunk(world_size)[_rank.index].clone()
+
+
+@own_share.register_fake
+def _(tensor, world_size, group_name):
+    return _resized(tensor, 0, tensor.shape[0] // world_size)
 
 
 @custom_op("overlap::fused_matmul_reduce_scatter", mutates_args=())

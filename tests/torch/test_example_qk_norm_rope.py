@@ -4,17 +4,12 @@ import pytest
 import server_ops as ops
 import torch
 from inductor_stages import EXAMPLES, apply
+from server_ops import kernel_rms_norm
 
 RULES = EXAMPLES / "qk_norm_rope.rw"
 FIRED = {"fuse_qk_norm_rope": 1}
 HEAD = 8
 SIZES = [4 * HEAD, 2 * HEAD, 2 * HEAD]
-
-
-def kernel_rms_norm(x, weight, eps):
-    result = torch.empty(x.shape, dtype=x.dtype)
-    ops.rms_norm(result, x, weight, eps)
-    return result
 
 
 def normed(norm, flat, weight, eps):
@@ -50,7 +45,9 @@ def test_fuses_for_any_number_of_tokens(norm, version):
     assert [fused.kwargs[f"num_heads_{name}"] for name in "qkv"] == [4, 2, 2]
 
 
-@pytest.mark.parametrize("settings", [{"splits": 3}, {"early_v": True}, {"is_neox": False}], ids=str)
+@pytest.mark.parametrize(
+    "settings", [{"splits": 3}, {"early_v": True}, {"is_neox": False}], ids=str
+)
 def test_fuses_in_any_arrangement(settings):
     outcome = apply(RULES, block(kernel_rms_norm, **settings), *inputs(torch.float16), version=1)
     assert outcome.fired == FIRED

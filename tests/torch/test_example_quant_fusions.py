@@ -4,7 +4,7 @@ import pytest
 import server_ops as ops
 import torch
 from inductor_stages import EXAMPLES, apply, assert_same, copied
-from server_ops import FP8, FP8_MAX
+from server_ops import FP8, FP8_MAX, kernel_add_rms_norm
 
 import rewright
 
@@ -105,12 +105,7 @@ def test_scale_computed_from_the_attention_stays():
     assert not apply_attention(layer).fired
 
 
-def kernel_add_rms_norm(x, residual, weight, eps):
-    ops.fused_add_rms_norm(x, residual, weight, eps)
-    return x, residual
-
-
-def kernel_rms_norm(x, weight, eps):
+def norm_into_empty_like(x, weight, eps):
     result = torch.empty_like(x)
     ops.rms_norm(result, x, weight, eps)
     return result
@@ -119,7 +114,9 @@ def kernel_rms_norm(x, weight, eps):
 def group_quant(x, group=64, transposed=False, power_of_two=False):
     tokens, groups = x.shape[0], x.shape[1] // group
     result = torch.empty_like(x, dtype=FP8)
-    scales = torch.empty(groups, tokens).permute(1, 0) if transposed else torch.empty(tokens, groups)
+    scales = (
+        torch.empty(groups, tokens).permute(1, 0) if transposed else torch.empty(tokens, groups)
+    )
     ops.per_token_group_fp8_quant(x, result, scales, group, 1e-10, -FP8_MAX, FP8_MAX, power_of_two)
     return result, scales
 
@@ -191,7 +188,7 @@ def test_wide_input_is_cast():
     assert apply(NORM, layer, x.float(), residual, weight).fired == {"fuse_add_norm_quant": 1}
 
 
-@pytest.mark.parametrize("norm", [kernel_rms_norm, ops.native_rms_norm])
+@pytest.mark.parametrize("norm", [norm_into_empty_like, ops.native_rms_norm])
 @both_wrappers
 def test_norm_without_a_residual(norm, version):
     def layer(x, _, weight):
