@@ -88,18 +88,16 @@ static NodeId push_inputs(Plan *plan, const Table *rewires, NodeId node) {
     return 0;
 }
 
-// Places a node after its inputs. Returns a node on a cycle, or 0.
+// Places a node after its inputs, as far as a cycle allows. Returns a node on a cycle, or 0.
 static NodeId place_node(Plan *plan, const Table *rewires, NodeId start) {
+    NodeId looped = 0;
     VEC_PUSH(plan->subject->pool, plan->stack, start);
     while (plan->stack.count) {
         NodeId node = VEC_LAST(plan->stack);
         if (!graph_has(plan->graph, node, MARK_OPEN)) {
             plan_mark(plan, node, MARK_OPEN);
-            NodeId looped = push_inputs(plan, rewires, node);
-            if (looped) {
-                plan->stack.count = 0;
-                return looped;
-            }
+            NodeId waiting = push_inputs(plan, rewires, node);
+            looped = looped ? looped : waiting;
             continue;
         }
         plan->stack.count--;
@@ -107,7 +105,7 @@ static NodeId place_node(Plan *plan, const Table *rewires, NodeId start) {
             VEC_PUSH(plan->subject->pool, plan->placed, node);
         plan_mark(plan, node, MARK_PLACED);
     }
-    return 0;
+    return looped;
 }
 
 Verdict plan_place(Plan *plan) {
@@ -126,12 +124,13 @@ Verdict plan_place(Plan *plan) {
             add_mover(plan, &movers, graph_user(graph, use));
     qsort(movers.items, movers.count, sizeof *movers.items, compare_movers);
     Table rewires = index_rewires(plan);
+    NodeId looped = 0;
     for (uint32_t i = 0; i < plan->made.count + movers.count; i++) {
-        NodeId looped = place_node(plan, &rewires,
-                                   i < plan->made.count ? plan->made.items[i]
-                                                        : movers.items[i - plan->made.count].node);
-        if (looped)
-            return refuse(REFUSAL_CYCLE, "the replacement would depend on itself, through", looped);
+        NodeId found = place_node(plan, &rewires,
+                                  i < plan->made.count ? plan->made.items[i]
+                                                       : movers.items[i - plan->made.count].node);
+        looped = looped ? looped : found;
     }
-    return ACCEPTED;
+    return looped ? refuse(REFUSAL_CYCLE, "the replacement would depend on itself, through", looped)
+                  : ACCEPTED;
 }

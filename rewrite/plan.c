@@ -30,15 +30,17 @@ static Verdict find_origins(Plan *plan) {
     return ACCEPTED;
 }
 
+static Verdict unless_waived(const Plan *plan, Verdict verdict) {
+    return plan->options->waived & 1U << verdict.refusal ? ACCEPTED : verdict;
+}
+
 static Verdict run_checks(Plan *plan) {
     Verdict (*const checks[])(Plan *) = {find_origins,   check_types,          plan_place,
                                          check_mutation, check_aliases,        check_effects,
                                          check_autograd, check_reshaped_inputs};
-    // A rewrite with a cycle cannot be made at all.
-    uint32_t waived = plan->options->waived & ~(1U << REFUSAL_CYCLE);
     for (size_t i = 0; i < COUNT_OF(checks); i++) {
-        Verdict verdict = checks[i](plan);
-        if (verdict.refusal && !(waived & 1U << verdict.refusal))
+        Verdict verdict = unless_waived(plan, checks[i](plan));
+        if (verdict.refusal)
             return verdict;
     }
     return ACCEPTED;
@@ -55,9 +57,9 @@ void plan_start(Plan *plan, const Rule *rule, NodeId anchor, uint64_t budget) {
 Verdict plan_consider(Plan *plan) {
     plan->rule = plan->search->rule;
     plan->allowances = plan->rule->allowances | (plan->options->unchecked ? ALLOW_UNCHECKED : 0);
-    Verdict verdict = check_guards(plan);
+    Verdict verdict = unless_waived(plan, check_guards(plan));
     if (!verdict.refusal)
-        verdict = check_users(plan);
+        verdict = unless_waived(plan, check_users(plan));
     if (!verdict.refusal)
         verdict = plan_replacements(plan);
     return verdict.refusal || !plan->pairs.count ? verdict : run_checks(plan);

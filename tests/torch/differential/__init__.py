@@ -1,0 +1,1 @@
+"""Random programs, rewritten and compared with themselves. See docs/safety.md."""
