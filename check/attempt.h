@@ -10,4 +10,7 @@ static inline void leave_if_fatal(Report *report) {
         report_leave(report);
 }
 
+// Runs `body`. If it fails, and the failure is not fatal, its diagnostics are dropped.
+bool attempt_quietly(Report *report, void (*body)(void *), void *argument);
+
 #endif

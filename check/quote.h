@@ -10,6 +10,13 @@ const char *quote_syntax(Pool *pool, const Syntax *syntax);
 const char *quote_line(Pool *pool, Span span);
 // `subject` may be NULL.
 const char *quote_value(Pool *pool, const Subject *subject, Value value);
+// The same, with its type if it is a node.
+const char *quote_typed_value(Pool *pool, Subject *subject, Value value);
+const char *quote_type(Pool *pool, const Type *type, bool whole);
+// The ops that a pattern can end in: "aten.amax or aten.amin".
+const char *quote_ops(Pool *pool, const Pattern *pattern);
+// "aten.relu", "aten.add.Tensor".
+const char *quote_op(Pool *pool, const OpRef *ref);
 // The words of the bits that are set, with `joint` between them.
 const char *quote_words(Pool *pool, uint32_t bits, const char (*words)[WORD_SIZE],
                         const char *joint);

@@ -39,7 +39,7 @@ typedef struct Command {
     Status (*run)(rw_context *context, const CommandLine *line);
 } Command;
 
-extern const Command opt_command, check_command, test_command;
+extern const Command opt_command, explain_command, check_command, test_command;
 
 // Fills `line`, which has room for an argument a word. False after complaining of wrong usage.
 bool command_parse(const Command *command, char **words, CommandLine *line);

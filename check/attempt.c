@@ -1,0 +1,13 @@
+#include "check/attempt.h"
+
+bool attempt_quietly(Report *report, void (*body)(void *), void *argument) {
+    Report before = *report;
+    if (report_guard(report, body, argument))
+        return true;
+    leave_if_fatal(report);
+    report_clear(&(Report){.first = before.last ? before.last->next : report->first});
+    *report = before;
+    if (report->last)
+        report->last->next = NULL;
+    return false;
+}

@@ -1,0 +1,426 @@
+// Finding a rule's nearest misses.
+//
+// Each node is tried as the rule's anchor, first with no differences, then with one, and so on. A
+// match earns points for each op, and loses some for each difference and each guard that is false.
+// A node keeps its best match; nodes whose matches fail alike are one finding. Only the best
+// findings are put into words, by running their searches again.
+#include <stdlib.h>
+
+#include "check/attempt.h"
+#include "check/guard_values.h"
+#include "check/survey.h"
+
+enum {
+    OP_POINTS = 4,
+    GUARD_COST = 5,
+    UNBOUND_COST = 2,      // there is no telling whether the guards would hold
+    OVERLOAD_COST = 2,     // the op is right, but for its overload
+    REFUSED_POINTS = 1000, // the pattern and the guards hold
+    MAX_TOLERANCE = 3,
+    EXACT_BUDGET = 1000000, // search steps at one node
+    NEAR_BUDGET = 100000,
+    ROUND_BUDGET = 4000000, // for one rule and one tolerance
+};
+
+// By DifferenceKind.
+static const int difference_costs[] = {6, 5, 6, 6, 7, 6, 5};
+
+// The best match at one node.
+typedef struct Nearest {
+    NodeId anchor;
+    uint32_t progress;
+    uint32_t tolerance, ordinal; // which match it is; the ordinal is 0 while there is none
+    bool is_final;               // more differences can explain no more
+    Finding finding;             // without words
+} Nearest;
+
+typedef VEC(Nearest) NearestVec;
+
+// One search at one node.
+typedef struct Scan {
+    Survey *survey;
+    Account *account;
+    Nearest *nearest;
+    uint32_t tolerance;
+    // Called for each match, with its ordinal, until it returns false.
+    bool (*visit)(struct Scan *scan, uint32_t ordinal);
+} Scan;
+
+static IdVec matched_nodes(const Survey *survey, Pool *pool) {
+    const Search *search = survey->plan->search;
+    IdVec nodes = {0};
+    for (uint32_t i = 0; i < search->matched.count; i++)
+        if (graph_has(survey->plan->graph, search->matched.items[i].node, NODE_LIVE))
+            VEC_PUSH(pool, nodes, search->matched.items[i].node);
+    return nodes;
+}
+
+uint32_t count_matched(Survey *survey) {
+    const Search *search = survey->plan->search;
+    uint32_t count = 0;
+    survey->stamp++;
+    for (uint32_t i = 0; i < search->matched.count; i++) {
+        NodeId node = search->matched.items[i].node;
+        if (subject_is_result(search->subject, node))
+            continue;
+        count += survey_history(survey, node)->stamp != survey->stamp;
+        survey_history(survey, node)->stamp = survey->stamp;
+    }
+    return count;
+}
+
+static Value no_answer(void *user, Subject *subject, const char *name, Value arguments) {
+    (void)user, (void)subject, (void)name, (void)arguments;
+    return UNKNOWN_VALUE;
+}
+
+// An extern is asked only what a run could ask it.
+static Host without_externs(const Host *host) {
+    Host muted = *host;
+    muted.call_extern = no_answer;
+    return muted;
+}
+
+static uint32_t count_in(Obstacles *obstacles, const ExprVec *guards) {
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < guards->count; i++) {
+        count += count_falsehoods(&obstacles->evaluator, guards->items[i], obstacles->frame);
+        if (count && !obstacles->verdict.refusal)
+            obstacles->verdict = (Verdict){.refusal = REFUSAL_GUARD, .expr = guards->items[i]};
+    }
+    return count;
+}
+
+// The first guard that is false becomes the verdict, if there is none.
+static uint32_t count_false_guards(Survey *survey, Obstacles *obstacles) {
+    const Search *search = survey->plan->search;
+    const Host *host = search->subject->host;
+    Host muted = without_externs(host);
+    search->subject->host = &muted;
+    uint32_t count = 0;
+    for (const Pending *at = search->pending; at; at = at->earlier)
+        count += count_in(obstacles, at->guards);
+    count += count_in(obstacles, &search->rule->guards);
+    search->subject->host = host;
+    return count;
+}
+
+static Obstacles find_obstacles(Survey *survey, uint32_t *false_guards) {
+    Obstacles obstacles = {.differences = survey->near.differences};
+    obstacles.frame = search_frame(survey->plan->search, &obstacles.evaluator);
+    if (!obstacles.differences) {
+        obstacles.verdict = plan_consider(survey->plan);
+        obstacles.changes = survey->plan->pairs.count != 0;
+    }
+    bool counts = obstacles.differences ? !obstacles.differences->unbinds
+                                        : obstacles.verdict.refusal == REFUSAL_GUARD;
+    *false_guards = counts ? count_false_guards(survey, &obstacles) : 0;
+    return obstacles;
+}
+
+static const Op *op_at(const Subject *subject, Value value) {
+    const Meaning *meaning = value.kind == VALUE_NODE ? subject_meaning(subject, value.node) : NULL;
+    return meaning && meaning->reading_count ? meaning->readings[0].op : NULL;
+}
+
+static bool is_other_overload(const Subject *subject, const Difference *difference) {
+    const Op *op = difference->kind == DIFFERENCE_OP ? op_at(subject, difference->found) : NULL;
+    for (uint32_t i = 0; op && i < difference->pattern->call->count; i++)
+        if (difference->pattern->call->variants[i].op->ref.family == op->ref.family)
+            return true;
+    return false;
+}
+
+static uint64_t mix_pointer(uint64_t hash, const void *pointer) {
+    return hash_mix(hash + 1, (uintptr_t)pointer);
+}
+
+// Nodes count as the same if their ops are, and only where the op is the point.
+static uint64_t mix_difference(uint64_t hash, const Subject *subject, const Difference *at) {
+    hash = mix_pointer(hash + at->kind, at->pattern ? (const void *)at->pattern : at->guard);
+    if (at->found.kind != VALUE_NODE)
+        return at->wanted.kind == VALUE_NODE || value_has_items(at->found)
+                   ? hash
+                   : value_hash(hash, at->found);
+    const Op *op = at->kind == DIFFERENCE_VALUE ? NULL : op_at(subject, at->found);
+    return op ? hash_mix(hash, op->id) : hash;
+}
+
+static Finding score_pattern(Survey *survey) {
+    const Subject *subject = survey->plan->subject;
+    const Difference *differences = survey->near.differences;
+    Finding finding = {.matched = count_matched(survey), .exact = !differences};
+    finding.score = OP_POINTS * (int)finding.matched;
+    uint32_t reshaping = 0;
+    for (const Difference *at = differences; at; at = at->earlier) {
+        bool is_overload = is_other_overload(subject, at);
+        bool swaps_kinds = at->kind == DIFFERENCE_VALUE && at->wanted.kind != VALUE_UNSET &&
+                           (at->wanted.kind == VALUE_NODE) != (at->found.kind == VALUE_NODE);
+        finding.matched += is_overload;
+        finding.score -= is_overload ? OVERLOAD_COST : difference_costs[at->kind] + swaps_kinds;
+        finding.key = mix_difference(finding.key, subject, at);
+        reshaping += swaps_kinds || (at->kind >= DIFFERENCE_OP && !is_overload);
+    }
+    finding.score -= differences && differences->unbinds ? UNBOUND_COST : 0;
+    finding.weak = reshaping >= finding.matched;
+    finding.matched = reshaping > finding.matched ? 0 : finding.matched;
+    return finding;
+}
+
+static bool keep_best(Scan *scan, uint32_t ordinal) {
+    Survey *survey = scan->survey;
+    Nearest *nearest = scan->nearest;
+    Finding finding = score_pattern(survey);
+    if (!finding.matched ||
+        (nearest->ordinal && !finding.exact && finding.score <= nearest->finding.score))
+        return true;
+    uint32_t false_guards = 0;
+    Obstacles obstacles = find_obstacles(survey, &false_guards);
+    Verdict verdict = obstacles.verdict;
+    if (verdict.refusal == REFUSAL_GUARD)
+        finding.score -= GUARD_COST + (false_guards > 1) + (false_guards > 2);
+    else if (finding.exact)
+        finding.score += REFUSED_POINTS + (int)(verdict.refusal ? verdict.refusal : REFUSAL_COUNT);
+    if (nearest->ordinal && finding.score <= nearest->finding.score)
+        return true;
+    if (verdict.refusal == REFUSAL_GUARD)
+        verdict.expr = find_culprit(&obstacles.evaluator, verdict.expr, obstacles.frame).expr;
+    finding.key =
+        mix_pointer(mix_pointer(finding.key + verdict.refusal, verdict.why), verdict.expr);
+    nearest->finding = finding;
+    nearest->tolerance = scan->tolerance;
+    nearest->ordinal = ordinal;
+    nearest->is_final =
+        verdict.refusal != REFUSAL_GUARD && (finding.exact || !obstacles.differences->unbinds);
+    return true;
+}
+
+static bool keep_chance(Scan *scan, uint32_t ordinal) {
+    (void)ordinal;
+    Survey *survey = scan->survey;
+    Pool *pool = survey->plan->subject->pool;
+    if (plan_consider(survey->plan).refusal || !survey->plan->pairs.count)
+        return true;
+    Chance chance = {scan->account, scan->nearest->anchor, count_matched(survey),
+                     matched_nodes(survey, pool)};
+    VEC_PUSH(pool, survey->chances, chance);
+    return false;
+}
+
+static void visit_matches(void *argument) {
+    Scan *scan = argument;
+    Plan *plan = scan->survey->plan;
+    Near *near = &scan->survey->near;
+    const Rule *rule = scan->account->rule;
+    near_start(near, rule, scan->nearest->anchor, scan->tolerance,
+               runs_in(rule, plan->subject->stage), scan->tolerance ? NEAR_BUDGET : EXACT_BUDGET);
+    for (uint32_t ordinal = 1, goes_on = true; goes_on && near_next(near); ordinal++) {
+        PoolMark mark = pool_mark(plan->subject->scratch);
+        NodeId planned = plan->graph->nodes.count;
+        goes_on = scan->visit(scan, ordinal);
+        plan->search->steps += plan->search->matched.count;
+        plan_clear(plan);
+        graph_discard_from(plan->graph, planned);
+        pool_release(plan->subject->scratch, mark);
+    }
+}
+
+// A match that no run would consider may make an expression fail: that ends the scan alone.
+// Returns the steps that it took.
+static uint64_t run_scan(Scan scan) {
+    Plan *plan = scan.survey->plan;
+    const Host *host = plan->subject->host;
+    Host muted = without_externs(host);
+    PoolMark mark = pool_mark(plan->subject->scratch);
+    plan->subject->host = scan.tolerance ? &muted : host;
+    scan.survey->near.over_budget = false;
+    attempt_quietly(plan->subject->pool->report, visit_matches, &scan);
+    plan->subject->host = host;
+    plan_clear(plan);
+    near_finish(&scan.survey->near);
+    pool_release(plan->subject->scratch, mark);
+    return plan->search->steps;
+}
+
+// Whether the node has an op that the pattern can end in.
+static bool has_op_of(const Subject *subject, NodeId node, const Pattern *pattern) {
+    while (pattern->inner)
+        pattern = pattern->inner;
+    if (pattern->kind == PATTERN_EITHER)
+        return has_op_of(subject, node, pattern->children[0]) ||
+               has_op_of(subject, node, pattern->children[1]);
+    const Meaning *meaning = subject_meaning(subject, node);
+    for (uint32_t i = 0; pattern->kind == PATTERN_CALL && i < pattern->call->count; i++)
+        for (uint32_t j = 0; j < meaning->reading_count; j++)
+            if (pattern->call->variants[i].op == meaning->readings[j].op)
+                return true;
+    return false;
+}
+
+static bool may_anchor(const Survey *survey, const Rule *rule, NodeId node) {
+    return has_op_of(survey->plan->subject, node, rule->roots[rule->anchor].pattern);
+}
+
+void survey_chances(Survey *survey, Account *account) {
+    uint64_t steps = 0;
+    FOR_EACH_NODE (survey->plan->graph, node) {
+        if (steps > ROUND_BUDGET || !may_anchor(survey, account->rule, node))
+            continue;
+        account->root_occurs = true;
+        if (runs_in(account->rule, survey->explanation->stage))
+            steps +=
+                run_scan((Scan){survey, account, &(Nearest){.anchor = node}, .visit = keep_chance});
+    }
+}
+
+static int by_progress(const void *a, const void *b) {
+    const Nearest *first = a;
+    const Nearest *second = b;
+    if (first->progress != second->progress)
+        return first->progress > second->progress ? -1 : 1;
+    return first->anchor < second->anchor ? -1 : 1;
+}
+
+static int by_score(const void *a, const void *b) {
+    const Nearest *first = a;
+    const Nearest *second = b;
+    if (first->finding.score != second->finding.score)
+        return first->finding.score > second->finding.score ? -1 : 1;
+    return first->anchor < second->anchor ? -1 : 1;
+}
+
+static Finding *find_miss(const Account *account, uint64_t key) {
+    for (uint32_t i = 0; i < account->misses.count; i++)
+        if (account->misses.items[i]->key == key)
+            return account->misses.items[i];
+    return NULL;
+}
+
+static Finding *add_miss(Survey *survey, Account *account, const Finding *like) {
+    Finding *finding = pool_copy(survey->explanation->pool, like, sizeof *like);
+    VEC_PUSH(survey->explanation->pool, account->misses, finding);
+    return finding;
+}
+
+static void add_place(Survey *survey, Finding *finding, NodeId node) {
+    Spot spot = spot_of(survey, node);
+    VEC_PUSH(survey->explanation->pool, finding->places, spot);
+}
+
+// False if most of the nodes belong to a nearer miss: this is then a worse reading of that place.
+static bool claim_nodes(Survey *survey, const Rule *rule, IdVec nodes, bool exact) {
+    uint32_t claimed = 0;
+    for (uint32_t i = 0; i < nodes.count; i++)
+        claimed += survey_history(survey, nodes.items[i])->missed == rule;
+    if (!exact && 2 * claimed > nodes.count)
+        return false;
+    for (uint32_t i = 0; i < nodes.count; i++)
+        survey_history(survey, nodes.items[i])->missed = rule;
+    return true;
+}
+
+static bool record_best(Scan *scan, uint32_t ordinal) {
+    const Nearest *nearest = scan->nearest;
+    if (ordinal != nearest->ordinal)
+        return true;
+    Survey *survey = scan->survey;
+    IdVec nodes = matched_nodes(survey, survey->plan->subject->scratch);
+    if (!claim_nodes(survey, scan->account->rule, nodes, nearest->finding.exact))
+        return false;
+    Finding *finding = find_miss(scan->account, nearest->finding.key);
+    if (!finding) {
+        Finding worded = nearest->finding;
+        uint32_t false_guards = 0;
+        Obstacles obstacles = find_obstacles(survey, &false_guards);
+        add_reasons(survey, &worded, &obstacles);
+        worded.picture = survey->explanation->draws ? draw_match(survey, &nodes, &obstacles) : NULL;
+        finding = add_miss(survey, scan->account, &worded);
+    }
+    add_place(survey, finding, nearest->anchor);
+    return false;
+}
+
+static void record_over_budget(Survey *survey, Account *account, NodeId anchor) {
+    Finding *finding = find_miss(account, REFUSAL_BUDGET);
+    if (!finding) {
+        finding =
+            add_miss(survey, account, &(Finding){REFUSAL_BUDGET, REFUSED_POINTS, .exact = true});
+        VEC_PUSH(survey->explanation->pool, finding->reasons,
+                 reason_of_budget(survey, account->rule, anchor));
+    }
+    add_place(survey, finding, anchor);
+}
+
+// The nodes that got furthest go first, in case the budget runs out.
+static void run_round(Survey *survey, Account *account, NearestVec all, uint32_t tolerance) {
+    qsort(all.items, all.count, sizeof(Nearest), by_progress);
+    uint64_t steps = 0;
+    for (Nearest *at = all.items; at < all.items + all.count && steps < ROUND_BUDGET; at++) {
+        if (at->is_final || (tolerance != 1 && !at->progress))
+            continue;
+        steps += run_scan((Scan){survey, account, at, tolerance, .visit = keep_best});
+        at->progress = tolerance ? survey->near.progress : at->progress;
+        if (!tolerance && survey->near.over_budget) {
+            record_over_budget(survey, account, at->anchor);
+            *at = (Nearest){at->anchor, .is_final = true};
+        }
+    }
+}
+
+static void record_misses(Survey *survey, Account *account, NearestVec all) {
+    qsort(all.items, all.count, sizeof(Nearest), by_score);
+    // Twice the limit, as some will turn out not to be near.
+    uint32_t most = account->misses.count + 2 * survey->explanation->limit;
+    for (Nearest *at = all.items; at < all.items + all.count; at++)
+        if (at->ordinal && (account->misses.count < most || find_miss(account, at->finding.key)))
+            run_scan((Scan){survey, account, at, at->tolerance, record_best});
+}
+
+void survey_misses(Survey *survey, Account *account) {
+    Subject *subject = survey->plan->subject;
+    PoolMark mark = pool_mark(subject->scratch);
+    NearestVec all = {0};
+    VEC_RESERVE(subject->scratch, all, subject->graph->live_count);
+    FOR_EACH_NODE (subject->graph, node) {
+        MeaningKind kind = subject_meaning(subject, node)->kind;
+        bool anchors = may_anchor(survey, account->rule, node);
+        account->root_occurs |= anchors;
+        if (kind == MEANING_OP || kind == MEANING_OPAQUE)
+            all.items[all.count++] = (Nearest){.anchor = node, .progress = anchors};
+    }
+    uint32_t most = runs_in(account->rule, subject->stage) ? MAX_TOLERANCE : 0;
+    for (uint32_t tolerance = 0; tolerance <= most; tolerance++)
+        run_round(survey, account, all, tolerance);
+    record_misses(survey, account, all);
+    pool_release(subject->scratch, mark);
+}
+
+// The latest node of the match that another rule rewrote, or 0 if the rule itself rewrote one.
+static NodeId taken_node(Survey *survey, const Chance *chance) {
+    NodeId taken = 0;
+    for (uint32_t i = 0; i < chance->nodes.count; i++) {
+        const Rule *taker = survey_history(survey, chance->nodes.items[i])->taker;
+        if (taker == chance->account->rule)
+            return 0;
+        taken = taker && !taken ? chance->nodes.items[i] : taken;
+    }
+    return taken;
+}
+
+void survey_lost_chances(Survey *survey) {
+    for (uint32_t i = 0; i < survey->chances.count; i++) {
+        const Chance *chance = &survey->chances.items[i];
+        NodeId taken = taken_node(survey, chance);
+        if (!taken)
+            continue;
+        uint64_t key = mix_pointer(0, survey_history(survey, taken)->taker);
+        Finding *finding = find_miss(chance->account, key);
+        if (!finding) {
+            Finding like = {key, 2 * REFUSED_POINTS, chance->matched, .exact = true};
+            finding = add_miss(survey, chance->account, &like);
+            VEC_PUSH(survey->explanation->pool, finding->reasons,
+                     reason_of_taking(survey, chance->account->rule, chance->anchor, taken));
+        }
+        add_place(survey, finding, chance->anchor);
+    }
+}

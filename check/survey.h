@@ -1,0 +1,75 @@
+// Looking at one graph for an explanation: what the files that do so share.
+#ifndef RW_CHECK_SURVEY_H
+#define RW_CHECK_SURVEY_H
+
+#include "check/explanation.h"
+#include "check/near.h"
+
+// The rules that made a node, and that rewrote it.
+typedef struct History {
+    const Rule *maker, *taker;
+    NodeId taken_at;    // the anchor of that rewrite
+    const Rule *missed; // the latest rule that has shown a miss with it
+    uint32_t stamp;     // for counting each node once
+} History;
+
+// A match that would have fired on the graph as it came.
+typedef struct Chance {
+    Account *account;
+    NodeId anchor;
+    uint32_t matched; // ops
+    IdVec nodes;
+} Chance;
+
+// It lasts for one run over one graph, and allocates in the subject's pool.
+typedef struct Survey {
+    Explanation *explanation;
+    Plan *plan;
+    Near near;
+    VEC(History) history; // by node
+    VEC(Chance) chances;
+    uint32_t stamp;
+    uint32_t number; // of the run
+} Survey;
+
+// What stands between the search's current match and a rewrite.
+typedef struct Obstacles {
+    const Difference *differences;
+    Verdict verdict; // for a match with differences, only a guard that is false
+    Evaluator evaluator;
+    Value *frame;
+    bool changes; // the rewrite would change the graph
+} Obstacles;
+
+static inline History *survey_history(Survey *survey, NodeId node) {
+    VEC_EXTEND(survey->plan->subject->pool, survey->history, node + 1);
+    return &survey->history.items[node];
+}
+
+static inline bool runs_in(const Rule *rule, Stage stage) {
+    return (rule->stages & 1U << stage) != 0;
+}
+
+// check/misses.c
+// Before anything fires.
+void survey_chances(Survey *survey, Account *account);
+// After everything has.
+void survey_misses(Survey *survey, Account *account);
+void survey_lost_chances(Survey *survey);
+// How many ops the search's current match has.
+uint32_t count_matched(Survey *survey);
+
+// check/spot.c
+Spot spot_of(Survey *survey, NodeId node);
+
+// check/reasons.c
+// Words the obstacles of the search's current match.
+void add_reasons(Survey *survey, Finding *finding, const Obstacles *obstacles);
+Reason reason_of_budget(Survey *survey, const Rule *rule, NodeId anchor);
+Reason reason_of_taking(Survey *survey, const Rule *rule, NodeId anchor, NodeId taken);
+
+// check/dot_match.c
+// Draws the nodes with their neighbours. `obstacles` is NULL for a match that fires.
+const char *draw_match(Survey *survey, const IdVec *nodes, const Obstacles *obstacles);
+
+#endif
