@@ -58,6 +58,10 @@ static PyObject *mirror_reordered(PyObject *self, PyObject *Py_UNUSED(arguments)
     return PyBool_FromLong(((Mirror *)self)->reordered);
 }
 
+static PyObject *mirror_has_named_tuples(PyObject *self, PyObject *Py_UNUSED(arguments)) {
+    return PyBool_FromLong(((Mirror *)self)->has_named_tuples);
+}
+
 static PyObject *decode_keywords(PyObject *names, PyObject *resolve, const rw_call *call) {
     const rw_value *values = call->arguments + (call->count - call->keyword_count);
     PyObject *kwargs = PyDict_New();
@@ -171,6 +175,7 @@ static PyMethodDef methods[] = {
     {"call", mirror_call, METH_VARARGS, NULL},   {"type", mirror_type, METH_VARARGS, NULL},
     {"bound", mirror_bound, METH_VARARGS, NULL}, {"origin", mirror_origin, METH_VARARGS, NULL},
     {"run", mirror_run, METH_VARARGS, NULL},     {"order", mirror_order, METH_NOARGS, NULL},
+    {"has_named_tuples", mirror_has_named_tuples, METH_NOARGS, NULL},
     {"edits", mirror_edits, METH_NOARGS, NULL},  {0},
 };
 

@@ -39,6 +39,7 @@ typedef struct Encoder {
     PyTypeObject *node_type;  // borrowed; NULL where a node is an object like any other
     const IdentityMap *nodes; // the number of each node that may be named
     bool met_later_node;      // encoding failed at a node that is not in `nodes`
+    bool met_named_tuple;     // or a tuple of any other subclass
     IdentityMap constants;    // the kind and text that `names` gave
     PyObject *kept;           // the owners of those objects and texts
     struct Block *blocks;     // the items of what was encoded since encoder_reset
@@ -96,6 +97,7 @@ typedef struct Mirror {
     PyObject *nodes; // a list: None, then the FX node for each number that was read
     PyObject *names;
     bool reordered; // the graph, or one within it, was not sorted
+    bool has_named_tuples;
 } Mirror;
 
 extern PyType_Spec mirror_spec;

@@ -38,6 +38,8 @@ static const char *const form_names[] = {
     [RW_METHOD] = "call_method", [RW_MODULE] = "call_module", [RW_OUTPUT] = "output",
 };
 
+enum { CACHE_LINE = 64, NODE_BYTES = 192 };
+
 typedef struct Reader {
     Call *call;
     Encoder encoder;
@@ -230,9 +232,12 @@ static bool read_as_listed(Reader *reader, Copy *copy, PyObject *source) {
     PyObject *root = PyObject_GetAttrString(source, "_root");
     PyObject *node = root ? PyObject_GetAttr(root, reader->words[WORD_NEXT]) : NULL;
     while (node && node != root) {
-        PyObject *next = NULL;
-        if (read_node(reader, copy, node))
-            next = PyObject_GetAttr(node, reader->words[WORD_NEXT]);
+        PyObject *next = PyObject_GetAttr(node, reader->words[WORD_NEXT]);
+        // Most of the time goes in waiting for memory.
+        for (size_t at = CACHE_LINE; next && at < NODE_BYTES; at += CACHE_LINE)
+            __builtin_prefetch((const char *)next + at);
+        if (next && !read_node(reader, copy, node))
+            Py_CLEAR(next);
         Py_DECREF(node);
         node = next;
     }
@@ -296,6 +301,7 @@ Reading read_fx(Mirror *mirror, Call *call, PyObject *graph, PyObject *order) {
     if (!prepare(&reader, mirror->names) ||
         !read_graph(&reader, graph, mirror->graph, mirror->nodes))
         reading = reader.encoder.met_later_node ? READING_UNSORTED : READING_FAILED;
+    mirror->has_named_tuples = reader.encoder.met_named_tuple;
     identity_map_clear(&reader.forms);
     identity_map_clear(&reader.targets);
     encoder_clear(&reader.encoder);

@@ -115,6 +115,7 @@ static rw_value *make_items(Encoder *encoder, rw_kind kind, Py_ssize_t count, rw
 
 static bool encode_sequence(Encoder *encoder, PyObject *object, rw_value *value) {
     bool is_list = PyList_Check(object);
+    encoder->met_named_tuple |= !is_list && !PyTuple_CheckExact(object);
     Py_ssize_t count = Py_SIZE(object);
     rw_value *items = make_items(encoder, is_list ? RW_LIST : RW_TUPLE, count, value);
     if (!items)

@@ -36,19 +36,23 @@ class _Editor:
         # op with several results leaves a tuple of nodes.
         self._made: dict[int, Any] = {}
         self._created: list[Node] = []
-        self._dead = [host.nodes[n] for n, flags in self._edits.items() if flags & ERASED]
+        self._dead = [number for number, flags in self._edits.items() if flags & ERASED]
         self._replaced: list[tuple[Node, Node, Node]] = []
         self._order_changed = host.mirror.reordered()
         self._last: Node = host.graph._root
+        self._hooks = getattr(host.graph.owning_module, "_replace_hooks", ())
 
     def apply(self) -> None:
         self._begin()
         nodes, edits, affected = self._host.nodes, self._edits, self._values.affected
+        previous = 0
         for number in self._host.mirror.order():
             if number in edits or nodes[number] in affected:
+                if previous:
+                    self._last, previous = nodes[previous], 0
                 self._edit(number, edits.get(number, 0))
             else:
-                self._last = nodes[number]
+                previous = number
         self._forget_mutation_regions()
         self._erase_dead()
         self._tell_owner()
@@ -75,18 +79,19 @@ class _Editor:
             self._order_changed = True
             self._transaction.move(node, self._last)
         self._last = node
-        target, inputs = node.target, inputs_of(node)
+        target = node.target
+        earlier_inputs = inputs = inputs_of(node)
         if flags & CHANGED:
-            self._change(number, node, inputs)
-        is_new_call = bool(flags & RETYPED) or node.target != target
+            inputs = self._change(number, node, earlier_inputs)
+        is_new_call = bool(flags & RETYPED) or node.target is not target
         if number not in self._made and (flags != MOVED or node in self._values.affected):
-            self._values.refresh(node, inputs, is_new_call=is_new_call)
+            self._values.refresh(node, earlier_inputs, inputs, is_new_call=is_new_call)
 
     def _create(self, origin: Node, target: Function, args: Any, kwargs: Any, expand: bool) -> Any:
         if target is operator.getitem and isinstance(args[0], tuple | list):
             return args[0][args[1]]
         modes = self._host.modes_at(origin)
-        call = Evaluation(self._values, modes, target, args, kwargs, expand=expand)
+        call = Evaluation(self._host, modes, target, args, kwargs, expand=expand)
         if call.outcome and call.outcome.trace:
             return self._inline(origin, call.outcome.trace, call.operands)
         return self._add(
@@ -119,22 +124,28 @@ class _Editor:
         node = self._transaction.create_constant(self._last, constant)
         return self._add(node, origin, self._host.fakes.make(self._values.type(constant)))
 
-    def _change(self, number: int, node: Node, earlier_inputs: list[Node]) -> None:
-        form, name, args, kwargs = self._host.mirror.call(number, self._resolve)
+    def _change(self, number: int, node: Node, earlier_inputs: list[Node]) -> list[Node]:
+        """Gives the node's new inputs."""
+        mirror = self._host.mirror
+        form, name, args, kwargs = mirror.call(number, self._resolve)
         target = self._host.names.lookup(name) if form == FUNCTION else name or node.target
         if target is operator.getitem and isinstance(args[0], tuple | list):
             self._replace(number, args[0][args[1]])
-        else:
-            args, kwargs = _like(node.args, args), _like(node.kwargs, kwargs)
-            self._transaction.change(node, target, args, kwargs)
-            pairs = zip(earlier_inputs, inputs_of(node), strict=False)
+            return earlier_inputs
+        if mirror.has_named_tuples():
+            args, kwargs = like(node.args, args), like(node.kwargs, kwargs)
+        self._transaction.change(node, target, args, kwargs)
+        inputs = inputs_of(node)
+        if self._hooks or node.op == "output":
+            pairs = zip(earlier_inputs, inputs, strict=False)
             self._replaced += [(old, new, node) for old, new in pairs if old is not new]
+        return inputs
 
     def _replace(self, number: int, replacement: Any) -> None:
         """For a node that picks a result of a composite op. Its users come later in the walk."""
         node = self._host.nodes[number]
         self._made[number] = replacement
-        self._dead.append(node)
+        self._dead.append(number)
         for user in map(self._numbers.__getitem__, node.users):
             self._edits[user] = self._edits.get(user, 0) | CHANGED
 
@@ -144,48 +155,39 @@ class _Editor:
 
     def _forget_mutation_regions(self) -> None:
         graph = self._host.graph
+        dead = map(self._host.nodes.__getitem__, self._dead)
         if has_mutation_regions(graph) and (
-            self._order_changed or any_writes(self._created) or any_writes(self._dead)
+            self._order_changed or any_writes(self._created) or any_writes(dead)
         ):
             for node in graph.nodes:
                 self._transaction.meta(node).pop("mutation_region_id", None)
 
     def _erase_dead(self) -> None:
         # Each is erased after its users: a dead node still has the inputs that it first had.
-        pending = [node for node in self._dead if not node.users]
-        dead = set(self._dead).difference(pending)
-        while pending:
-            node = pending.pop()
-            sources = node.all_input_nodes
-            self._transaction.erase(node)
-            for source in sources:
-                if source in dead and not source.users:
-                    dead.remove(source)
-                    pending.append(source)
+        self._transaction.erase(map(self._host.nodes.__getitem__, sorted(self._dead, reverse=True)))
 
     def _tell_owner(self) -> None:
         """An exported program knows its outputs by name, so a new output takes the old name."""
         unnamed = set(self._created)
-        hooks = getattr(self._host.graph.owning_module, "_replace_hooks", ())
         for old, new, user in self._replaced:
             if user.op == "output" and old._erased and new in unnamed:
                 unnamed.remove(new)
                 self._transaction.rename(new, old.name)
-            for hook in hooks:
+            for hook in self._hooks:
                 hook(old=old, new=new.name, user=user)
 
 
-def _like(old: Any, new: Any) -> Any:
+def like(old: Any, new: Any) -> Any:
     """`new`, with the classes that `old` has for its tuples, which the engine does not keep."""
     if isinstance(old, dict) and isinstance(new, dict):
-        return {key: _like(old.get(key, MISSING), item) for key, item in new.items()}
+        return {key: like(old.get(key, MISSING), item) for key, item in new.items()}
     if (
         not isinstance(old, tuple | list)
         or not isinstance(new, tuple | list)
         or len(old) != len(new)
     ):
         return new
-    items = list(map(_like, old, new))
+    items = list(map(like, old, new))
     if hasattr(old, "_fields"):
         return type(old)(*items)
     return type(new)(items)

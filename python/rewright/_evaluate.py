@@ -22,6 +22,10 @@ from ._tracing import Tracer
 from ._types import Example, TensorType, TupleType, Type, Types
 
 
+_OWN_KEYS = frozenset({int, TensorType, Example, TupleType})
+_SEQUENCES = (list, tuple)
+
+
 class Call(NamedTuple):
     """A call with a Type in the place of each node. `target` is a function, or a method's name."""
 
@@ -63,25 +67,26 @@ class Evaluator:
         self._types = types
         self._fakes = fakes
         self._tracer = tracer
-        self._bodies: dict[object, Function | None] = {}
         self._outcomes: dict[Hashable, Outcome | None] = {}
 
     def outcome(self, call: Call, modes: Modes, *, expand: bool) -> Outcome | None:
         """None if the call fails or needs a guard. With `expand`, a composite op is traced."""
-        if expand and call.target not in self._bodies:
-            self._bodies[call.target] = self._tracer.body_of(call.target)
-        body = self._bodies[call.target] if expand else None
-        key = (call.target, _key(call.args), _key(call.kwargs), modes, body is None)
-        if key not in self._outcomes:
-            self._outcomes[key] = self._try(call, modes, body)
-        return self._outcomes[key]
+        key = (call.target, _key(call.args), _key(call.kwargs), modes, expand)
+        try:
+            return self._outcomes[key]
+        except KeyError:
+            body = self._tracer.body_of(call.target) if expand else None
+        outcome = self._outcomes[key] = self._try(call, modes, body)
+        return outcome
 
     def value(self, call: Call, modes: Modes, outcome: Outcome, operands: list[Any]) -> Any:
         """A new value for the call on these operands, which shares storage as the real one does."""
         if outcome.sharing is None:
             with modes.applied(), self._fakes.dispatching():
                 return call.run(operands)
-        return self._build(outcome.type, iter(outcome.sharing), tensors_in(operands))
+        value = self._build(outcome.type, iter(outcome.sharing), tensors_in(operands))
+        self._types.remember(value, outcome.type)
+        return value
 
     def _build(self, wanted: Type, sharing: Iterator[int], tensors: list[torch.Tensor]) -> Any:
         if isinstance(wanted, TupleType):
@@ -136,9 +141,9 @@ def map_leaves(value: Any, function: Callable[[Any], object]) -> Any:
 
 def _key(argument: Any) -> Hashable:
     """Tells apart what Python takes as equal: 1, 1.0 and True, or 0.0 and -0.0."""
-    if type(argument) is int or isinstance(argument, Type):
-        return argument
-    if isinstance(argument, list | tuple):
+    if type(argument) in _OWN_KEYS:
+        return argument  # type: ignore[no-any-return]
+    if isinstance(argument, _SEQUENCES):
         return (isinstance(argument, list), *map(_key, argument))
     if isinstance(argument, dict):
         return (dict, *map(_key, argument.items()))

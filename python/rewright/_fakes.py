@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import torch
+from torch._C import _has_storage, _storage_address
 from torch._dispatch.python import enable_python_dispatcher
 from torch._subclasses import FakeTensor, FakeTensorMode
 from torch.fx.passes.shape_prop import TensorMetadata, _extract_tensor_metadata
@@ -28,6 +29,7 @@ class Fakes:
         self.mode = mode
         self._sizes = sizes
         self._tensor_metas: dict[TensorType, TensorMetadata] = {}
+        self._models: dict[torch.device, FakeTensor] = {}
 
     def make(self, wanted: Type) -> Any:
         """A value of the type, with storage of its own."""
@@ -39,26 +41,31 @@ class Fakes:
 
     def tensor(self, wanted: TensorType, base: torch.Tensor | None = None) -> FakeTensor:
         """A tensor that shares the storage of `base`, or has its own."""
+        if not wanted.is_symbolic:
+            return self._wrap(_meta_tensor(wanted, base), wanted)
         # Whether a symbolic size outgrows the storage makes no difference to a fake tensor.
-        with self._sizes.environment.suppress_guards() if wanted.is_symbolic else nullcontext():
-            data = self._meta_tensor(wanted, base)
-            if wanted.requires_grad:
-                data.requires_grad_()
-            return FakeTensor(self.mode, data, wanted.device)
+        with self._sizes.environment.suppress_guards():
+            return self._wrap(_meta_tensor(wanted, base), wanted)
 
-    def _meta_tensor(self, wanted: TensorType, base: torch.Tensor | None) -> torch.Tensor:
-        geometry: Any = (wanted.shape, wanted.strides)
-        if (
-            not isinstance(base, FakeTensor)
-            and isinstance(wanted.offset, int)
-            and not wanted.offset
-        ):
-            return torch.empty_strided(*geometry, dtype=wanted.dtype, device=_META)
-        data = torch.empty_strided((0,), (1,), dtype=wanted.dtype, device=_META)
-        storage = (base if isinstance(base, FakeTensor) else data).untyped_storage()
-        return torch.ops.aten.set_.source_Storage_storage_offset(  # type: ignore[no-any-return]
-            data, storage, wanted.offset, *geometry
+    def _wrap(self, data: torch.Tensor, wanted: TensorType) -> FakeTensor:
+        """What FakeTensor's constructor gives, in a quarter of the time, by copying a model."""
+        model = self._models.get(wanted.device)
+        if model is None:
+            model = FakeTensor(self.mode, torch.empty(0, device=_META), wanted.device)
+            self._models[wanted.device] = model
+        fake = torch.Tensor._make_subclass(
+            FakeTensor,
+            data,
+            bool(wanted.requires_grad),
+            dispatch_device=True,
+            device_for_backend_keys=model.fake_device,
         )
+        fake.__dict__ = model.__dict__.copy()
+        if self.mode._allow_unsafe_data_ptr_access:
+            torch._C._set_warn_deprecated_on_mutable_data_ptr(fake)
+        else:
+            torch._C._set_throw_on_mutable_data_ptr(fake)
+        return fake
 
     def tensor_meta(self, wanted: TensorType, value: torch.Tensor) -> TensorMetadata:
         if wanted not in self._tensor_metas:
@@ -76,6 +83,17 @@ class Fakes:
             stack.enter_context(self.mode)
             stack.enter_context(enable_python_dispatcher())
             yield
+
+
+def _meta_tensor(wanted: TensorType, base: torch.Tensor | None) -> torch.Tensor:
+    shape: Any = wanted.shape
+    strides: Any = wanted.strides
+    is_view = isinstance(base, FakeTensor)
+    if not is_view and isinstance(wanted.offset, int) and not wanted.offset:
+        return torch.empty_strided(shape, strides, dtype=wanted.dtype, device=_META)
+    data = torch.empty_strided((0,), (1,), dtype=wanted.dtype, device=_META)
+    owner: Any = base if is_view else data
+    return data.set_(owner.untyped_storage(), wanted.offset, shape, strides)
 
 
 def _is_no_error(record: logging.LogRecord) -> bool:
@@ -108,10 +126,13 @@ def tensors_in(value: object) -> list[torch.Tensor]:
     if isinstance(value, torch.Tensor):
         return [value]
     if isinstance(value, tuple | list):
-        return [tensor for item in value for tensor in tensors_in(item)]
+        found = []
+        for item in value:
+            found += [item] if isinstance(item, torch.Tensor) else tensors_in(item)
+        return found
     return []
 
 
 def storage_of(tensor: torch.Tensor) -> int:
     """A number that tensors share just if they share storage."""
-    return tensor.untyped_storage()._cdata if torch._C._has_storage(tensor) else id(tensor)
+    return _storage_address(tensor) if _has_storage(tensor) else id(tensor)

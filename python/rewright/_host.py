@@ -111,7 +111,7 @@ class Host:
         value = self.value(node)
         if value is MISSING or (self.types.with_grad and has_stale_value(node, value)):
             return None
-        return self._give(number, self.types.of(value))
+        return self._give(number, self.types.of_example(value))
 
     def infer(self, number: int) -> str | None:
         try:

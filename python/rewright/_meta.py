@@ -38,14 +38,15 @@ _RESHAPES = re.compile(
 )
 
 
-def inherited_meta(origin: Node, target: object) -> dict[str, Any]:
-    meta = {key: value for key, value in origin.meta.items() if key in INHERITED}
+def inherit(meta: dict[str, Any], origin: Node, target: object) -> None:
+    for key, value in origin.meta.items():
+        if key in INHERITED:
+            meta[key] = value
     for key in ("custom", "from_node"):  # later passes edit these in place
         if meta.get(key) is not None:
             meta[key] = meta[key].copy()
     if "original_aten" in meta and isinstance(target, OpOverload):
         meta["original_aten"] = target
-    return meta
 
 
 def has_stale_value(node: Node, value: object) -> bool:
@@ -70,9 +71,16 @@ def has_mutation_regions(graph: Graph) -> bool:
 def any_writes(nodes: Iterable[Node]) -> bool:
     """Whether a node has a schema that writes, or is what Inductor's matcher takes for a write."""
     matcher = sys.modules.get("torch._inductor.pattern_matcher")
-    return any(
-        node.target._schema.is_mutable
-        if isinstance(node.target, OpOverload)
-        else matcher is None or matcher.is_mutation_op(node)
-        for node in nodes
-    )
+    reading_ops = set()
+    for node in nodes:
+        target = node.target
+        if id(target) in reading_ops:
+            continue
+        if not isinstance(target, OpOverload):
+            if matcher is None or matcher.is_mutation_op(node):
+                return True
+        elif target._schema.is_mutable:
+            return True
+        else:
+            reading_ops.add(id(target))
+    return False

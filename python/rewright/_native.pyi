@@ -63,6 +63,7 @@ class Mirror:
         """The FX node for each number that was read. The first item is unused."""
 
     def reordered(self) -> bool: ...
+    def has_named_tuples(self) -> bool: ...
     def call(
         self, node: int, resolve: Callable[[int], object], /
     ) -> tuple[int, str, tuple[Any, ...], dict[str, Any]]:

@@ -4,20 +4,17 @@ An interrupt can arrive in the middle of one of FX's own methods. So edits are n
 one: each node is recorded before it is first touched, and the graph is rebuilt from the records.
 """
 
+from collections.abc import Iterable
 from types import TracebackType
-from typing import Any, NamedTuple
+from typing import Any
 
 from torch.fx import Graph, Node
 
 from ._names import Function
 
 
-class _Record(NamedTuple):
-    name: str
-    op: str
-    target: Any
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
+# A node's name, op, target, args and kwargs.
+_Record = tuple[str, str, Any, tuple[Any, ...], dict[str, Any]]
 
 
 class Transaction:
@@ -27,6 +24,7 @@ class Transaction:
         self._records: dict[Node, _Record] = {}
         self._metas: dict[Node, dict[str, Any]] = {}
         self._attributes: list[str] = []
+        self._stems: dict[int, str] = {}
 
     def __enter__(self) -> "Transaction":
         return self
@@ -50,8 +48,15 @@ class Transaction:
         self._order = order
 
     def create(self, after: Node, target: Function, args: Any, kwargs: Any) -> Node:
-        with self._graph.inserting_after(after):
-            return self._graph.create_node("call_function", target, args, kwargs)
+        graph = self._graph
+        if id(target) not in self._stems:
+            self._stems[id(target)] = graph._target_to_str(target)
+        graph._insert = after.append
+        # FX would search the arguments for symbolic numbers, which takes longer than all the rest.
+        node = graph.create_node("call_function", target, name=self._stems[id(target)])
+        graph._insert = self._insert
+        node._update_args_kwargs(args, kwargs)
+        return node
 
     def create_constant(self, after: Node, tensor: Any) -> Node:
         module: Any = self._graph.owning_module
@@ -69,7 +74,7 @@ class Transaction:
 
     def change(self, node: Node, target: Any, args: Any, kwargs: Any) -> None:
         self._record(node)
-        if target != node.target:
+        if target is not node.target and target != node.target:
             node.op = "call_function" if callable(target) else node.op
             node.target = target
         node._update_args_kwargs(args, kwargs)
@@ -78,9 +83,21 @@ class Transaction:
         self._record(node)
         node.name = name
 
-    def erase(self, node: Node) -> None:
-        self._record(node)
-        self._graph.erase_node(node)
+    def erase(self, nodes: Iterable[Node]) -> None:
+        """Erases each that by then has no users: what erase_node does, in a third of the time."""
+        graph = self._graph
+        hooks = getattr(graph.owning_module, "_erase_node_hooks", None) or ()
+        table = graph._find_nodes_lookup_table
+        for node in nodes:
+            if not node.users:
+                self._record(node)
+                for hook in hooks:
+                    hook(node)
+                table.remove(node)
+                node._remove_from_list()
+                object.__setattr__(node, "_erased", True)
+                graph._len -= 1
+                node._update_args_kwargs((), {})
 
     def meta(self, node: Node) -> dict[str, Any]:
         """The node's meta, to be changed."""
@@ -90,7 +107,7 @@ class Transaction:
 
     def _record(self, node: Node) -> None:
         if node not in self._records:
-            self._records[node] = _Record(node.name, node.op, node.target, node._args, node._kwargs)
+            self._records[node] = (node.name, node.op, node.target, node._args, node._kwargs)
 
     def _restore(self, order: list[Node]) -> None:
         graph = self._graph
@@ -113,10 +130,10 @@ class Transaction:
 
     def _restore_node(self, node: Node) -> None:
         self._record(node)
-        record = self._records[node]
-        for name in ("name", "op", "target"):
-            object.__setattr__(node, name, getattr(record, name))
-        node._update_args_kwargs(record.args, record.kwargs)
+        *values, args, kwargs = self._records[node]
+        for name, value in zip(("name", "op", "target"), values, strict=True):
+            object.__setattr__(node, name, value)
+        node._update_args_kwargs(args, kwargs)
         if node in self._metas:
             node.meta.clear()
             node.meta.update(self._metas[node])

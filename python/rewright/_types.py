@@ -59,6 +59,16 @@ class Types:
         self._by_text: dict[str, Type] = {}
         self._by_fields: dict[tuple[object, ...], Type] = {}
         self._layouts: list[object] = []
+        self._by_identity: dict[int, tuple[object, Type]] = {}
+
+    def of_example(self, value: object) -> Type:
+        """For a value that will not change during the run, which is looked at only once."""
+        known = self._by_identity.get(id(value))
+        return known[1] if known else self.remember(value, self.of(value))
+
+    def remember(self, value: object, described: Type) -> Type:
+        self._by_identity[id(value)] = (value, described)
+        return described
 
     def of(self, value: object) -> Type:
         if isinstance(value, torch.Tensor):
