@@ -171,12 +171,17 @@ static PyObject *mirror_edits(PyObject *object, PyObject *Py_UNUSED(arguments)) 
 }
 
 static PyMethodDef methods[] = {
-    {"nodes", mirror_nodes, METH_NOARGS, NULL},  {"reordered", mirror_reordered, METH_NOARGS, NULL},
-    {"call", mirror_call, METH_VARARGS, NULL},   {"type", mirror_type, METH_VARARGS, NULL},
-    {"bound", mirror_bound, METH_VARARGS, NULL}, {"origin", mirror_origin, METH_VARARGS, NULL},
-    {"run", mirror_run, METH_VARARGS, NULL},     {"order", mirror_order, METH_NOARGS, NULL},
+    {"nodes", mirror_nodes, METH_NOARGS, NULL},
+    {"reordered", mirror_reordered, METH_NOARGS, NULL},
+    {"call", mirror_call, METH_VARARGS, NULL},
+    {"type", mirror_type, METH_VARARGS, NULL},
+    {"bound", mirror_bound, METH_VARARGS, NULL},
+    {"origin", mirror_origin, METH_VARARGS, NULL},
+    {"run", mirror_run, METH_VARARGS, NULL},
+    {"order", mirror_order, METH_NOARGS, NULL},
     {"has_named_tuples", mirror_has_named_tuples, METH_NOARGS, NULL},
-    {"edits", mirror_edits, METH_NOARGS, NULL},  {0},
+    {"edits", mirror_edits, METH_NOARGS, NULL},
+    {0},
 };
 
 static PyType_Slot slots[] = {

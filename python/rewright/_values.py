@@ -136,7 +136,9 @@ class Values:
         if not self.host.can_call(node):
             return MISSING
         modes = self.host.modes_at(node)
-        return Evaluation(self.host, modes, node.target, node.args, node.kwargs, expand=False).value()
+        return Evaluation(
+            self.host, modes, node.target, node.args, node.kwargs, expand=False
+        ).value()
 
     def _follow_storage(
         self, value: Any, before: list[torch.Tensor], after: list[torch.Tensor]

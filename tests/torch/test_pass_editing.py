@@ -149,7 +149,7 @@ def test_a_node_that_binds_a_symbol_stays(rules):
 
 def test_symbolic_sizes_become_nodes_and_add_no_guard(rules):
     def program(x):
-        return torch.cat([x, x]).flatten().sin()
+        return torch.cat([x, x]).view(-1).sin()
 
     path = rules("""
         rule r {

@@ -1,5 +1,6 @@
 """Whatever fails, the exception is clear and the graph is as it was."""
 
+import copy
 import itertools
 import signal
 import sys
@@ -15,7 +16,7 @@ ASKING = "extern ask() -> bool  rule r { match -x + y where ask() rewrite y - x 
 
 
 def two_sums():
-    return traced(lambda x, y: -(-x + y).t() + y, X, Y)
+    return traced(lambda x, y: -(-x + y).view(4, 4) + y, X, Y)
 
 
 def test_a_fault_in_the_rules_is_located(rules):
@@ -122,7 +123,12 @@ def test_ctrl_c_at_any_line_of_the_edits(rules):
     before = state_of(graph)
     p = rewright.Pass(rules(NEGATED_SUM), "joint")
     tracer = sys.gettrace()
+    names = torch.fx.graph._Namespace()
+    for node in graph.nodes:
+        names.create_name(node.name, None)
     for line in itertools.count():
+        # FX's search for a free name grows with each name that an interrupted call has taken.
+        graph._graph_namespace = copy.deepcopy(names)
         try:
             sys.settrace(interrupter(line))
             p(graph)
@@ -131,6 +137,6 @@ def test_ctrl_c_at_any_line_of_the_edits(rules):
             assert state_of(graph) == before
         finally:
             sys.settrace(tracer)
-    assert line > 500
-    assert calls(module) == [aten.sub.Tensor, aten.t.default, aten.sub.Tensor]
+    assert line > 300
+    assert calls(module) == [aten.sub.Tensor, aten.view.default, aten.sub.Tensor]
     assert p.fired == {"negated_sum": 2}
