@@ -13,10 +13,17 @@
 #include "rewright.h"
 
 // Memory for what one function hands back, which lasts until that function is next called.
-typedef enum Outbox { OUTBOX_MESSAGES, OUTBOX_TEXT, OUTBOX_CALL, OUTBOX_TYPE, OUTBOX_COUNT } Outbox;
+typedef enum Outbox {
+    OUTBOX_MESSAGES,
+    OUTBOX_TEXT,
+    OUTBOX_CALL,
+    OUTBOX_TYPE,
+    OUTBOX_WORK,
+    OUTBOX_COUNT
+} Outbox;
 
 struct rw_context {
-    Report report;
+    Report report; // first, for context_of
     Pool outboxes[OUTBOX_COUNT];
     PoolMark outbox_starts[OUTBOX_COUNT];
 };
@@ -42,6 +49,10 @@ void entry_require(const Entry *entry, bool holds, const char *function, const c
 // The outbox, emptied.
 Pool *context_outbox(rw_context *context, Outbox outbox);
 
+static inline rw_context *context_of(Report *report) {
+    return (rw_context *)report;
+}
+
 static inline Graph *graph_of(const rw_graph *graph) {
     return (Graph *)graph;
 }
@@ -49,6 +60,23 @@ static inline Graph *graph_of(const rw_graph *graph) {
 static inline bool is_stage(rw_stage stage) {
     return (unsigned)stage < STAGE_COUNT;
 }
+
+// api/call.c: what a host gives for a node, checked. Failures name `function`.
+enum {
+    HOST_FLAGS =
+        RW_STATIC | RW_PARAMETER | RW_TOKEN | RW_TANGENT | RW_CONSTANT | RW_DISJOINT | RW_PINNED
+};
+
+void require_editable(const Entry *entry, const char *function);
+const Type *type_from_host(const Entry *entry, const char *function, const char *text); // or NULL
+TypeKind hint_from_host(const Type *type, unsigned flags);
+uint32_t flags_from_host(unsigned flags);
+// Its arguments are in the graph's scratch pool. The nodes that it reads must come before `before`,
+// unless that is 0.
+Call call_from_host(const Entry *entry, const char *function, const rw_call *given, NodeId before);
+// Adds a node before `before`, or for 0 at the end.
+NodeId node_from_host(const Entry *entry, const char *function, NodeId before, const rw_call *given,
+                      const char *name, const char *type, unsigned flags);
 
 // api/values.c
 // Copies the value into the pool. Its nodes must be live in `graph`; with NULL there may be none.

@@ -89,3 +89,34 @@ unsigned rw_node_flags(const rw_graph *graph, rw_node node) {
 rw_node rw_node_origin(const rw_graph *graph, rw_node node) {
     return graph_holds(graph_of(graph), node) ? graph_node(graph_of(graph), node)->origin : 0;
 }
+
+size_t rw_node_users(const rw_graph *graph, rw_node node, rw_node *users, size_t room) {
+    size_t count = 0;
+    if (!graph_holds(graph_of(graph), node))
+        return 0;
+    FOR_EACH_USE (graph_of(graph), node, use)
+        if (count++ < room)
+            users[count - 1] = graph_user(graph_of(graph), use);
+    return count;
+}
+
+size_t rw_graph_inputs(const rw_graph *graph, rw_node *inputs, size_t room) {
+    size_t count = 0;
+    FOR_EACH_NODE (graph_of(graph), node)
+        if (graph_call(graph_of(graph), node)->form == FORM_INPUT && count++ < room)
+            inputs[count - 1] = node;
+    return count;
+}
+
+size_t rw_graph_static_inputs(const rw_graph *graph, size_t *positions, size_t room) {
+    size_t count = 0;
+    size_t position = 0;
+    FOR_EACH_NODE (graph_of(graph), node) {
+        if (graph_call(graph_of(graph), node)->form != FORM_INPUT)
+            continue;
+        if (graph_has(graph_of(graph), node, NODE_STATIC) && count++ < room)
+            positions[count - 1] = position;
+        position++;
+    }
+    return count;
+}

@@ -6,6 +6,8 @@
 _Static_assert((int)RW_POST_GRAD == (int)STAGE_POST_GRAD, "the stages are the same");
 _Static_assert(RW_MUTATION_OFF - RW_MUTATION_BARRIER == MUTATION_OFF,
                "the modes are in the same order");
+_Static_assert((int)RW_PASS_DONE_UNCACHED == (int)CUSTOM_DONE_UNCACHED,
+               "the statuses are the same");
 
 rw_pipeline *rw_pipeline_new(rw_context *context) {
     Entry entry;
@@ -32,6 +34,51 @@ bool rw_pipeline_add_rules(rw_context *context, rw_pipeline *pipeline, rw_stage 
                   "the rules are not compiled");
     pipeline_add_rules((Pipeline *)pipeline, (Stage)stage, (RuleSet *)rules);
     return entry_close(&entry);
+}
+
+bool rw_pipeline_add_builtin(rw_context *context, rw_pipeline *pipeline, rw_stage stage,
+                             const char *name) {
+    Entry entry;
+    entry_open(&entry, context, &((Pipeline *)pipeline)->pool, NULL);
+    if (setjmp(entry.trap))
+        return entry_failed(&entry);
+    entry_require(&entry, is_stage(stage), __func__, NO_STAGE);
+    const BuiltinPass *builtin = builtin_pass_named(entry.pool, name);
+    pipeline_add((Pipeline *)pipeline, (Stage)stage,
+                 (Step){.builtin = builtin, .identity = builtin->name});
+    return entry_close(&entry);
+}
+
+typedef struct Closure {
+    rw_pass_fn *pass;
+    void *user;
+} Closure;
+
+static CustomStatus call_pass(const void *argument, Graph *graph) {
+    const Closure *closure = argument;
+    rw_pass_status status =
+        closure->pass(closure->user, context_of(graph->pool.report), (rw_graph *)graph);
+    return (unsigned)status <= RW_PASS_DONE_UNCACHED ? (CustomStatus)status : CUSTOM_FAILED;
+}
+
+bool rw_pipeline_add_custom(rw_context *context, rw_pipeline *pipeline, rw_stage stage,
+                            rw_pass_fn *pass, void *user, const char *identity) {
+    Entry entry;
+    entry_open(&entry, context, &((Pipeline *)pipeline)->pool, NULL);
+    if (setjmp(entry.trap))
+        return entry_failed(&entry);
+    entry_require(&entry, is_stage(stage), __func__, NO_STAGE);
+    entry_require(&entry, pass != NULL, __func__, "the pass is NULL");
+    pipeline_add(
+        (Pipeline *)pipeline, (Stage)stage,
+        (Step){.custom = call_pass,
+               .closure = pool_copy(entry.pool, &(Closure){pass, user}, sizeof(Closure)),
+               .identity = identity && *identity ? pool_strdup(entry.pool, identity) : NULL});
+    return entry_close(&entry);
+}
+
+void rw_pipeline_set_cache(rw_pipeline *pipeline, rw_cache *cache) {
+    pipeline_set_cache((Pipeline *)pipeline, (Cache *)cache);
 }
 
 bool rw_pipeline_configure(rw_context *context, rw_pipeline *pipeline, rw_stage stage,
@@ -62,11 +109,12 @@ rw_result *rw_pipeline_run(rw_context *context, const rw_pipeline *pipeline, rw_
     entry_require(&entry, is_stage(stage), __func__, NO_STAGE);
     entry_require(&entry, graph_is_finished(entry.graph), __func__, "a graph has no output");
     entry_require(&entry, !entry.graph->visit.subject, __func__, "the graph is being rewritten");
+    entry_require(&entry, !entry.graph->in_custom_pass, __func__, "a custom pass has the graph");
     graph_set_report(entry.graph, entry.report);
     Bridge bridge;
     bridge_init(&bridge, entry.report, host, user);
-    Result *result =
-        pipeline_run((const Pipeline *)pipeline, (Stage)stage, entry.graph, &bridge.host, NULL);
+    Result *result = pipeline_run_cached((const Pipeline *)pipeline, (Stage)stage, entry.graph,
+                                         &bridge.host, bridge.callbacks.identity);
     entry_close(&entry);
     return (rw_result *)result;
 }
@@ -104,4 +152,8 @@ size_t rw_result_nodes_in(const rw_result *result) {
 
 size_t rw_result_nodes_out(const rw_result *result) {
     return ((const Result *)result)->nodes_out;
+}
+
+rw_cache_use rw_result_cache(const rw_result *result) {
+    return (rw_cache_use)((const Result *)result)->cache;
 }

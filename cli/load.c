@@ -20,6 +20,8 @@ static bool check_graph_number(const char *value) {
 // In the order of rw_stage, and of rw_mutation from RW_MUTATION_BARRIER.
 static const char *const stages[] = {"pre_grad", "joint", "post_grad", NULL};
 static const char *const mutations[] = {"barrier", "precise", "off", NULL};
+static const char *const passes[] = {"lift-params", "thread-effects", "drop-tokens",
+                                     "freeze",      "mark-constants", NULL};
 
 const Flag rules_flag = {
     .name = "--rules",
@@ -73,6 +75,12 @@ const Flag mutation_flag = {
 const Flag unchecked_flag = {
     .name = "--unchecked",
     .help = "accept replacements whose type is not known",
+};
+const Flag pass_flag = {
+    .name = "--pass",
+    .value = "NAME",
+    .help = "run a pass before the rules (may repeat)",
+    .choices = passes,
 };
 
 rw_stage chosen_stage(const CommandLine *line) {
@@ -178,7 +186,7 @@ rw_graph *load_graph(rw_context *context, const CommandLine *line) {
     free(input.data);
     bool fine = graph != NULL;
     for (const Argument *list = NULL; (list = next_argument(line, &params_flag, list));)
-        fine = fine && mark_inputs(context, graph, list->value, RW_PARAMETER | RW_STATIC);
+        fine = fine && mark_inputs(context, graph, list->value, RW_PARAMETER);
     for (const Argument *list = NULL; (list = next_argument(line, &static_flag, list));)
         fine = fine && mark_inputs(context, graph, list->value, RW_STATIC);
     if (fine)
@@ -194,8 +202,10 @@ rw_pipeline *load_pipeline(rw_context *context, const CommandLine *line, rw_rule
     unsigned options = flag_value(line, &unchecked_flag) ? RW_UNCHECKED : 0;
     rw_stage stage = chosen_stage(line);
     rw_pipeline *pipeline = rw_pipeline_new(context);
-    if (pipeline && rw_pipeline_configure(context, pipeline, stage, mutation, options) &&
-        rw_pipeline_add_rules(context, pipeline, stage, rules))
+    bool fine = pipeline && rw_pipeline_configure(context, pipeline, stage, mutation, options);
+    for (const Argument *pass = NULL; (pass = next_argument(line, &pass_flag, pass));)
+        fine = fine && rw_pipeline_add_builtin(context, pipeline, stage, pass->value);
+    if (fine && rw_pipeline_add_rules(context, pipeline, stage, rules))
         return pipeline;
     rw_pipeline_free(pipeline);
     return NULL;

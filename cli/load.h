@@ -7,7 +7,7 @@
 
 extern const Flag rules_flag, include_flag, define_flag;
 extern const Flag graph_flag, params_flag, static_flag;
-extern const Flag stage_flag, mutation_flag, unchecked_flag;
+extern const Flag stage_flag, mutation_flag, unchecked_flag, pass_flag;
 
 // Compiles the rule files that are given with `files`, or as operands for NULL.
 rw_rules *load_rules(rw_context *context, const CommandLine *line, const Flag *files);
@@ -17,6 +17,7 @@ rw_rules *read_rule_file(rw_context *context, const CommandLine *line, const cha
                          bool *fine);
 // Reads the operand, and marks its inputs.
 rw_graph *load_graph(rw_context *context, const CommandLine *line);
+// The passes in the order given, and then the rules.
 rw_pipeline *load_pipeline(rw_context *context, const CommandLine *line, rw_rules *rules);
 
 rw_stage chosen_stage(const CommandLine *line);

@@ -1,9 +1,42 @@
 // `rewright opt`: reads a graph, rewrites it, and writes it out.
+#include <stdlib.h>
 #include <time.h>
 
 #include "cli/load.h"
 #include "cli/stats.h"
 
+// The bytes that text such as "500M" stands for, or 0 if it is no size.
+static uint64_t parse_size(const char *text) {
+    static const char units[] = "KMG";
+    enum { MAX_DIGITS = 10, BITS_A_UNIT = 10 };
+    size_t digits = strspn(text, "0123456789");
+    const char *unit = text[digits] ? strchr(units, text[digits]) : NULL;
+    if (digits > MAX_DIGITS || text[digits + (unit != NULL)])
+        return 0;
+    return (uint64_t)strtoull(text, NULL, 10) << (unit ? (unit - units + 1) * BITS_A_UNIT : 0);
+}
+
+static bool check_size(const char *value) {
+    return parse_size(value) ||
+           complain("--cache-size takes a size, as in 4096, 64K, 500M or 2G, and not '%s'", value);
+}
+
+static bool check_folder(const char *value) {
+    return *value || complain("--cache takes the name of a folder");
+}
+
+static const Flag cache_flag = {
+    .name = "--cache",
+    .value = "DIR",
+    .help = "keep results in a folder, and use them again",
+    .check = check_folder,
+};
+static const Flag cache_size_flag = {
+    .name = "--cache-size",
+    .value = "SIZE",
+    .help = "the most that the cache may hold (1G)",
+    .check = check_size,
+};
 static const Flag output_flag = {
     .name = "--output",
     .letter = 'o',
@@ -40,13 +73,25 @@ static double lap(Run *run) {
            (double)(run->lap_start.tv_nsec - start.tv_nsec) * 1e-9;
 }
 
+static bool attach_cache(const Run *run) {
+    const char *folder = flag_value(run->line, &cache_flag);
+    const char *size = flag_value(run->line, &cache_size_flag);
+    if (!folder)
+        return true;
+    rw_cache *cache = rw_cache_new(run->context, folder, size ? parse_size(size) : 0);
+    bool made = cache != NULL;
+    rw_pipeline_set_cache(run->pipeline, cache);
+    rw_cache_free(cache);
+    return made;
+}
+
 static bool rewrite(Run *run) {
     rw_context *context = run->context;
     lap(run);
     run->rules = load_rules(context, run->line, &rules_flag);
     run->pipeline = run->rules ? load_pipeline(context, run->line, run->rules) : NULL;
     run->stats.seconds.compile = lap(run);
-    if (!run->pipeline)
+    if (!run->pipeline || !attach_cache(run))
         return false;
     run->stats.graph = run->graph = load_graph(context, run->line);
     run->stats.seconds.read = lap(run);
@@ -83,7 +128,7 @@ static Status save(Run *run, Output *graph, Output *stats) {
 }
 
 static Status run_opt(rw_context *context, const CommandLine *line) {
-    Run run = {.context = context, .line = line, .stats = {.cache = "off"}};
+    Run run = {.context = context, .line = line};
     Output graph = {0};
     Output stats = {0};
     Status status = rewrite(&run) ? save(&run, &graph, &stats) : STATUS_FAULT;
@@ -99,9 +144,10 @@ static Status run_opt(rw_context *context, const CommandLine *line) {
 }
 
 static const Flag *const flags[] = {
-    &rules_flag,  &stage_flag,   &mutation_flag, &unchecked_flag, &include_flag,
-    &define_flag, &graph_flag,   &params_flag,   &static_flag,    &output_flag,
-    &stats_flag,  &verbose_flag, NULL,
+    &rules_flag,   &stage_flag,  &mutation_flag, &unchecked_flag,
+    &include_flag, &define_flag, &graph_flag,    &params_flag,
+    &static_flag,  &pass_flag,   &cache_flag,    &cache_size_flag,
+    &output_flag,  &stats_flag,  &verbose_flag,  NULL,
 };
 
 const Command opt_command = {

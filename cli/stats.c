@@ -8,6 +8,9 @@
 
 enum { STATS_FORMAT = 1 };
 
+// In the order of rw_cache_use.
+static const char *const cache_uses[] = {"off", "hit", "miss", "bypass"};
+
 typedef const char *Counter(const rw_result *result, size_t index, uint64_t *count);
 
 // The library's text is UTF-8.
@@ -61,7 +64,8 @@ static void write_json(FILE *out, rw_context *context, const Stats *stats) {
     (void)fprintf(out,
                   "  \"cache\": \"%s\",\n  \"seconds\": {\"compile\": %.9f, \"read\": %.9f, "
                   "\"rewrite\": %.9f, \"write\": %.9f}\n}\n",
-                  stats->cache, seconds->compile, seconds->read, seconds->rewrite, seconds->write);
+                  cache_uses[rw_result_cache(result)], seconds->compile, seconds->read,
+                  seconds->rewrite, seconds->write);
 }
 
 bool stats_write(rw_context *context, const Stats *stats, Output *output) {
@@ -90,6 +94,8 @@ void stats_summarize(const Stats *stats) {
     if (!summarize_counts("fired", result, rw_result_fired))
         (void)fputs("no rule fired\n", stderr);
     summarize_counts("refused", result, rw_result_refused);
+    if (rw_result_cache(result) != RW_CACHE_OFF)
+        (void)fprintf(stderr, "cache %s\n", cache_uses[rw_result_cache(result)]);
     (void)fprintf(stderr, "%zu nodes in, %zu out; mutation mode %s; rewritten in %.3f ms\n",
                   rw_result_nodes_in(result), rw_result_nodes_out(result),
                   mutation_name(rw_result_mutation(result)), stats->seconds.rewrite * 1e3);

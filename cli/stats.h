@@ -11,7 +11,6 @@ typedef struct Seconds {
 typedef struct Stats {
     const rw_graph *graph; // after the run
     const rw_result *result;
-    const char *cache;
     Seconds seconds;
 } Stats;
 

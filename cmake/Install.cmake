@@ -6,7 +6,7 @@ set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/Rewright")
 
 install(TARGETS rewright EXPORT Rewright)
 install(TARGETS rewright_tool)
-install(FILES include/rewright.h TYPE INCLUDE)
+install(DIRECTORY include/ TYPE INCLUDE FILES_MATCHING PATTERN *.h)
 
 install(EXPORT Rewright NAMESPACE Rewright:: FILE RewrightConfig.cmake
         DESTINATION "${package_folder}")

@@ -71,6 +71,7 @@ static inline bool framing_was_read(const Graph *graph, NodeId node) {
 // The comment that carries what Python cannot say: `# rewright: static=a,b parameter=a`.
 #define DIRECTIVE "# rewright:"
 #define DIRECTIVE_GLOBAL "global" // its names are modules and constants, not nodes
+#define DIRECTIVE_LIFTED "lifted" // `w:layer.weight`: an input, and the attribute that it was
 // After a class header, the attribute that a nested graph has when that is no identifier.
 #define ATTRIBUTE_REMARK "  # attribute: "
 #define NO_ATTRIBUTION "# No stacktrace found for following nodes"

@@ -36,8 +36,9 @@ static bool next_entry(Reader *reader, Span directive, Entry *entry) {
     return true;
 }
 
-static bool declares_globals(const Entry *entry) {
-    return starts_with(entry->key.source->text + entry->key.start, DIRECTIVE_GLOBAL "=");
+// `key` ends in its `=`.
+static bool has_key(const Entry *entry, const char *key) {
+    return starts_with(entry->key.source->text + entry->key.start, key);
 }
 
 static void read_directive(Reader *reader, Span directive) {
@@ -45,7 +46,7 @@ static void read_directive(Reader *reader, Span directive) {
     for (Entry entry = {0}; next_entry(reader, directive, &entry);) {
         Variable *variable = variable_named(reader, directive.source->text + entry.name.start,
                                             entry.name.end - entry.name.start);
-        if (declares_globals(&entry) && variable->state == VARIABLE_UNSET)
+        if (has_key(&entry, DIRECTIVE_GLOBAL "=") && variable->state == VARIABLE_UNSET)
             variable->state = VARIABLE_GLOBAL;
     }
 }
@@ -108,16 +109,41 @@ static void add_name(Reader *reader, Table *nodes, const char *name, NodeId node
                         pool_copy(reader->pool, &(NamedNode){name, node}, sizeof(NamedNode)));
 }
 
+static NodeId node_named(Reader *reader, const Table *nodes, Span span) {
+    const char *name = span_text(reader, span);
+    const NamedNode *named = table_named(nodes, name);
+    if (!named)
+        report_fail(reader->pool->report, span, "the graph has no node '%s'", name);
+    return named->node;
+}
+
+static void apply_lifted(Reader *reader, const Table *nodes, Span entry) {
+    Graph *graph = reader->graph;
+    const char *text = span_text(reader, entry);
+    uint32_t size = (uint32_t)strcspn(text, ":");
+    NodeId node = node_named(reader, nodes, (Span){entry.source, entry.start, entry.start + size});
+    Call call = *graph_call(graph, node);
+    if (call.form != FORM_INPUT || !text[size] || !text[size + 1])
+        report_fail(reader->pool->report, entry,
+                    "expected an input and its attribute, such as 'w:layer.weight'");
+    call.target = text + size + 1;
+    NodeId made = graph_make(graph, &call);
+    graph_node(graph, node)->call = graph_node(graph, made)->call;
+    graph_discard_from(graph, made);
+}
+
+static void apply_flag(Reader *reader, const Table *nodes, const Entry *entry) {
+    NodeFlag flag = flag_of(reader, entry->key);
+    graph_node(reader->graph, node_named(reader, nodes, entry->name))->flags |=
+        flag | (flag == NODE_PARAMETER ? NODE_STATIC : 0);
+}
+
 static void apply_directive(Reader *reader, const Table *nodes, Span directive) {
     for (Entry entry = {0}; next_entry(reader, directive, &entry);) {
-        if (declares_globals(&entry))
-            continue;
-        NodeFlag flag = flag_of(reader, entry.key);
-        const char *name = span_text(reader, entry.name);
-        const NamedNode *named = table_named(nodes, name);
-        if (!named)
-            report_fail(reader->pool->report, entry.name, "the graph has no node '%s'", name);
-        graph_node(reader->graph, named->node)->flags |= flag;
+        if (has_key(&entry, DIRECTIVE_LIFTED "="))
+            apply_lifted(reader, nodes, entry.name);
+        else if (!has_key(&entry, DIRECTIVE_GLOBAL "="))
+            apply_flag(reader, nodes, &entry);
     }
 }
 

@@ -59,6 +59,15 @@ static void write_plain_parameters(Writer *writer, bool *is_first) {
     }
 }
 
+// A pass may give a bare function its first attribute.
+static bool needs_self(const Graph *graph) {
+    bool needs = framing_of(graph)->has_self || graph->children.count;
+    for (NodeId node = graph_last(graph); node && !needs; node = graph_node(graph, node)->previous)
+        needs = graph_call(graph, node)->form == FORM_ATTRIBUTE &&
+                graph_has(graph, node, NODE_CONSTANT);
+    return needs;
+}
+
 static void write_def(Writer *writer) {
     const Framing *framing = writer->framing;
     const Graph *graph = writer->graph;
@@ -66,7 +75,7 @@ static void write_def(Writer *writer) {
     start_line(writer);
     text_format(writer->out, "def %s(%s", graph->children.count ? "forward" : framing->function,
                 framing->expanded ? "\n" : "");
-    if (framing->has_self || graph->children.count)
+    if (needs_self(graph))
         write_fixed_parameter(writer, "self", &is_first);
     if (writer->style == INPUTS_PLAIN)
         write_plain_parameters(writer, &is_first);
@@ -99,6 +108,21 @@ static void add_flag(const Writer *writer, Text *directive, FlagName flag) {
     }
 }
 
+// An attribute whose path the comment cannot hold is left out.
+static void add_lifted(const Writer *writer, Text *directive) {
+    bool has_key = false;
+    for (uint32_t i = 0; i < writer->inputs.count; i++) {
+        Input input = writer->inputs.items[i];
+        const char *path = graph_call(writer->graph, input.node)->target;
+        const char *end = path;
+        while (*end > ' ' && *end <= '~' && !strchr(",=", *end))
+            end++;
+        if (*path && !*end)
+            add_entry(directive, DIRECTIVE_LIFTED,
+                      pool_format(writer->pool, "%s:%s", input.name, path), &has_key);
+    }
+}
+
 static void write_directive(const Writer *writer) {
     Text directive = {.pool = writer->pool};
     uint32_t flags = 0;
@@ -107,6 +131,7 @@ static void write_directive(const Writer *writer) {
     for (size_t i = 0; i < FLAG_NAME_COUNT; i++)
         if (flags & flag_names[i].flag)
             add_flag(writer, &directive, flag_names[i]);
+    add_lifted(writer, &directive);
     bool has_key = false;
     for (uint32_t i = 0; i < writer->undeclared.count; i++)
         add_entry(&directive, DIRECTIVE_GLOBAL, writer->undeclared.items[i], &has_key);

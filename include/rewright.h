@@ -7,8 +7,8 @@
 // Errors. A function that can fail takes a context first, and returns false, NULL or 0 after adding
 // an error to it. The library never prints, exits or aborts.
 //
-// Threads. Any object may move between threads, but is used by one at a time. Compiled rules, and a
-// pipeline that is no longer being changed, may be used by many at once.
+// Threads. Any object may move between threads, but is used by one at a time. Compiled rules, a
+// cache, and a pipeline that is no longer being changed may be used by many at once.
 #ifndef REWRIGHT_H
 #define REWRIGHT_H
 
@@ -29,6 +29,7 @@ typedef struct rw_rules rw_rules;
 typedef struct rw_graph rw_graph;
 typedef struct rw_pipeline rw_pipeline;
 typedef struct rw_result rw_result;
+typedef struct rw_cache rw_cache;
 
 // A node of one graph. 0 is no node. Nodes that a host adds to a new graph count up from 1.
 typedef uint32_t rw_node;
@@ -126,7 +127,7 @@ RW_API const char *rw_rules_describe(rw_context *context, const rw_rules *rules)
 // ---- Graphs ----
 
 typedef enum rw_form {
-    RW_INPUT,     // no target or arguments
+    RW_INPUT,     // no arguments; no target, or the attribute that "lift-params" made it from
     RW_ATTRIBUTE, // target "layer.weight", or the name of a nested graph
     RW_FUNCTION,  // target "aten::add.Tensor", "aten::add", "torch.add", "operator.getitem"
     RW_METHOD,    // target "add"; the receiver is the first argument
@@ -153,13 +154,13 @@ typedef enum rw_flag {
     RW_DISJOINT = 1 << 6, // it shares storage with no other input or attribute
     // For any node.
     RW_PINNED = 1 << 7, // never erase it
-    // What the latest run did to it.
+    // What has been done to it since the latest run began. A node may be created and then erased.
     RW_CREATED = 1 << 8,
     RW_ERASED = 1 << 9,
-    RW_CHANGED = 1 << 10, // its target or arguments
+    RW_CHANGED = 1 << 10, // its form, target or arguments
     RW_MOVED = 1 << 11,
     RW_RETYPED = 1 << 12,
-    // Only for rw_graph_add. The node is a number, not a tensor, whether or not it has a type.
+    // Only for making a node: it is a number, not a tensor, whether or not it has a type.
     RW_SCALAR = 1 << 16,
 } rw_flag;
 
@@ -186,6 +187,10 @@ typedef struct rw_host {
                         size_t count, rw_value *result);
     // Called now and then during a long run.
     bool (*keep_going)(void *user);
+    // For the cache: text that changes whenever `declare`, `infer` or `call_extern` may answer
+    // differently. Without it, a run that calls one of them is not stored. Nor is one that calls
+    // `meta`.
+    const char *identity;
 } rw_host;
 
 RW_API rw_graph *rw_graph_new(rw_context *context);
@@ -209,6 +214,15 @@ RW_API bool rw_graph_bound(rw_context *context, rw_graph *graph, const char *sym
 // The node after `node`, or the first for 0. 0 after the last.
 RW_API rw_node rw_graph_next(const rw_graph *graph, rw_node node);
 RW_API rw_node rw_graph_previous(const rw_graph *graph, rw_node node);
+// Each nested graph, with the attribute that stands for it; then NULL. `name` may be NULL.
+RW_API rw_graph *rw_graph_nested(const rw_graph *graph, size_t index, const char **name);
+
+// These three return how many there are, and write the first `room` of them.
+RW_API size_t rw_graph_inputs(const rw_graph *graph, rw_node *inputs, size_t room);
+// The positions, among the inputs as they are now, of those that are RW_STATIC.
+RW_API size_t rw_graph_static_inputs(const rw_graph *graph, size_t *positions, size_t room);
+// The nodes that read `node`, once for each time that they do, in no set order.
+RW_API size_t rw_node_users(const rw_graph *graph, rw_node node, rw_node *users, size_t room);
 
 // What these two return lasts until the same function is next called with this context.
 RW_API const rw_call *rw_node_call(rw_context *context, const rw_graph *graph, rw_node node);
@@ -218,10 +232,62 @@ RW_API const char *rw_node_type(rw_context *context, rw_graph *graph, rw_node no
 RW_API const char *rw_node_name(const rw_graph *graph, rw_node node);
 // Also for a node that has been erased.
 RW_API unsigned rw_node_flags(const rw_graph *graph, rw_node node);
-// Adds flags, of those up to RW_PINNED.
-RW_API bool rw_node_mark(rw_context *context, rw_graph *graph, rw_node node, unsigned flags);
-// For a node that a rule made: the node of the first graph that it stands in for. Else 0.
+// For a node that a rule or pass made: the node of the first graph that it stands in for, or 0.
 RW_API rw_node rw_node_origin(const rw_graph *graph, rw_node node);
+
+// ---- Editing a graph, within a custom pass or between runs ----
+//
+// An edit is made whole or not at all, and fails if a node would read one that is not before it.
+// Whether it keeps the graph's meaning is the caller's concern. A node keeps its number.
+
+// Add and remove flags, of those up to RW_PINNED. A parameter is always static.
+RW_API bool rw_node_mark(rw_context *context, rw_graph *graph, rw_node node, unsigned flags);
+RW_API bool rw_node_unmark(rw_context *context, rw_graph *graph, rw_node node, unsigned flags);
+// As rw_graph_add, but just before another node.
+RW_API rw_node rw_graph_insert(rw_context *context, rw_graph *graph, rw_node before,
+                               const rw_call *call, const char *name, const char *type,
+                               unsigned flags);
+// Gives a node another call, or another type; either may be NULL, to keep it. "?" is no type.
+RW_API bool rw_node_change(rw_context *context, rw_graph *graph, rw_node node, const rw_call *call,
+                           const char *type);
+RW_API bool rw_node_move(rw_context *context, rw_graph *graph, rw_node node, rw_node before);
+// Makes each user of `node`, other than `replacement` itself, read `replacement`.
+RW_API bool rw_node_replace(rw_context *context, rw_graph *graph, rw_node node,
+                            rw_node replacement);
+// Removes a node that has no users, and is not pinned.
+RW_API bool rw_node_erase(rw_context *context, rw_graph *graph, rw_node node);
+// Forgets all nodes, nested graphs and comments, so that rw_graph_add counts up from 1 again.
+RW_API bool rw_graph_clear(rw_context *context, rw_graph *graph);
+
+// One of the values that an input is made of: an inner tensor of a subclass, a size, a list's item.
+typedef struct rw_part {
+    const char *attribute; // the graph reads it as `input.attribute`; for NULL, as `input[index]`
+    const char *type;      // may be NULL
+    unsigned flags;        // RW_SCALAR for a size that has no type
+} rw_part;
+
+// Puts an input for each part in the place of `input`, and writes them to `inputs`, which may be
+// NULL. Tensors take on its flags; sizes do not. If the graph also reads the input whole, that node
+// becomes a call of the function `rebuild` on the parts; with NULL, a list of them stands for it.
+RW_API bool rw_graph_flatten(rw_context *context, rw_graph *graph, rw_node input,
+                             const rw_part *parts, size_t count, const char *rebuild,
+                             rw_node *inputs);
+
+// ---- The cache: results of runs, in a folder that processes may share ----
+
+typedef enum rw_cache_use {
+    RW_CACHE_OFF,
+    RW_CACHE_HIT,
+    RW_CACHE_MISS,
+    RW_CACHE_BYPASS, // something that the key does not cover had a say, so nothing was stored
+} rw_cache_use;
+
+// The folder is made when it is first written. The entries used least lately are removed to keep it
+// within `max_bytes`; 0 stands for 1 GiB. Trouble with the folder is a warning, never an error.
+RW_API rw_cache *rw_cache_new(rw_context *context, const char *folder, uint64_t max_bytes);
+RW_API void rw_cache_free(rw_cache *cache);
+// How many runs with this object ended in that way.
+RW_API uint64_t rw_cache_count(const rw_cache *cache, rw_cache_use use);
 
 // ---- Pipelines: what runs in each stage ----
 
@@ -239,14 +305,36 @@ typedef enum rw_option {
 
 RW_API rw_pipeline *rw_pipeline_new(rw_context *context);
 RW_API void rw_pipeline_free(rw_pipeline *pipeline);
-// Adds compiled rules at the end of a stage.
+
+typedef enum rw_pass_status {
+    RW_PASS_FAILED, // the run stops, with an error
+    RW_PASS_DONE,
+    RW_PASS_DONE_UNCACHED, // the graph does not hold all that it did, so the run is not stored
+} rw_pass_status;
+
+// A custom pass. It may edit the graph, but not run a pipeline on it, and must leave it an output.
+typedef rw_pass_status rw_pass_fn(void *user, rw_context *context, rw_graph *graph);
+
+// These three add a step at the end of a stage. The rules must be compiled.
 RW_API bool rw_pipeline_add_rules(rw_context *context, rw_pipeline *pipeline, rw_stage stage,
                                   rw_rules *rules);
+// "lift-params", "thread-effects", "drop-tokens", "freeze" or "mark-constants": see
+// docs/pipelines.md.
+RW_API bool rw_pipeline_add_builtin(rw_context *context, rw_pipeline *pipeline, rw_stage stage,
+                                    const char *name);
+// `identity` is text that changes whenever the pass may act differently on the same graph. With
+// NULL or "", every stage bypasses the cache. `user` stays the caller's, and must outlast the runs.
+RW_API bool rw_pipeline_add_custom(rw_context *context, rw_pipeline *pipeline, rw_stage stage,
+                                   rw_pass_fn *pass, void *user, const char *identity);
+
 RW_API bool rw_pipeline_configure(rw_context *context, rw_pipeline *pipeline, rw_stage stage,
                                   rw_mutation mutation, unsigned options);
+// NULL, as at first, is no cache.
+RW_API void rw_pipeline_set_cache(rw_pipeline *pipeline, rw_cache *cache);
 
-// Rewrites the graph in place. `host` may be NULL. After a failure the graph is still valid, and
-// holds the rewrites made so far, each of them whole.
+// Runs a stage's steps on the graph, in place. `host` may be NULL. After a failure the graph is
+// still valid, and holds the rewrites made so far, each of them whole. A cache hit runs no step,
+// but leaves the same nodes, with the same numbers and flags, and gives the same counts.
 RW_API rw_result *rw_pipeline_run(rw_context *context, const rw_pipeline *pipeline, rw_stage stage,
                                   rw_graph *graph, const rw_host *host, void *user);
 
@@ -261,6 +349,7 @@ RW_API rw_mutation rw_result_mutation(const rw_result *result);
 // The number of nodes, inputs and nested graphs included, before or after the run.
 RW_API size_t rw_result_nodes_in(const rw_result *result);
 RW_API size_t rw_result_nodes_out(const rw_result *result);
+RW_API rw_cache_use rw_result_cache(const rw_result *result);
 
 // ---- Checking rules: see docs/checker.md ----
 

@@ -1,6 +1,7 @@
 #include "passes/pipeline.h"
 
 typedef struct Job {
+    const Pipeline *pipeline;
     const StagePlan *plan;
     Stage stage;
     Graph *graph;
@@ -23,12 +24,24 @@ void pipeline_free(Pipeline *pipeline) {
     for (Stage stage = 0; stage < STAGE_COUNT; stage++)
         for (uint32_t i = 0; i < pipeline->stages[stage].steps.count; i++)
             rule_set_release(pipeline->stages[stage].steps.items[i].rules);
+    cache_release(pipeline->cache);
     pool_free(&pipeline->pool);
 }
 
+void pipeline_add(Pipeline *pipeline, Stage stage, Step step) {
+    VEC_PUSH(&pipeline->pool, pipeline->stages[stage].steps, step);
+}
+
 void pipeline_add_rules(Pipeline *pipeline, Stage stage, RuleSet *rules) {
-    VEC_PUSH(&pipeline->pool, pipeline->stages[stage].steps, (Step){.rules = rules});
+    pipeline_add(pipeline, stage, (Step){.rules = rules, .identity = rules->program.digest});
     rule_set_retain(rules);
+}
+
+void pipeline_set_cache(Pipeline *pipeline, Cache *cache) {
+    if (cache)
+        cache_retain(cache);
+    cache_release(pipeline->cache);
+    pipeline->cache = cache;
 }
 
 static size_t count_nodes(const Graph *graph) {
@@ -45,7 +58,7 @@ static void rewrite_nested(const Job *job, const Automaton *automaton, Graph *gr
     rewrite_graph(automaton, graph, &job->options, tally);
 }
 
-static void add_fired(Result *result, const char *name, uint64_t times) {
+void result_add_fired(Result *result, const char *name, uint64_t times) {
     Count *count = table_named(&result->fired_by_name, name);
     if (!count) {
         count = POOL_NEW(&result->pool, Count);
@@ -63,34 +76,82 @@ static void run_rules(const Job *job, const RuleSet *rules) {
     rewrite_nested(job, &rules->automata[job->stage], job->graph, &tally);
     for (uint32_t i = 0; i < program->rules.count; i++)
         if (tally.fired[i])
-            add_fired(result, program->rules.items[i]->name, tally.fired[i]);
+            result_add_fired(result, program->rules.items[i]->name, tally.fired[i]);
     for (Refusal refusal = 0; refusal < REFUSAL_COUNT; refusal++)
         result->refused[refusal] += tally.refused[refusal];
     if (tally.fell_back)
         result->mutation = MUTATION_BARRIER;
 }
 
+// The declarations of the last rules before a step, else of the first after it, else of any
+// stage's.
+static const OpTable *nearest_ops(const Job *job, const Step *step) {
+    const RuleSet *rules = NULL;
+    for (uint32_t i = 0; i < job->plan->steps.count; i++) {
+        const Step *other = &job->plan->steps.items[i];
+        rules = other->rules && (other < step || !rules) ? other->rules : rules;
+    }
+    for (Stage stage = 0; stage < STAGE_COUNT; stage++)
+        for (uint32_t i = 0; !rules && i < job->pipeline->stages[stage].steps.count; i++)
+            rules = job->pipeline->stages[stage].steps.items[i].rules;
+    return rules ? &rules->program.ops : NULL;
+}
+
+static void run_builtin(const Job *job, const Step *step, Graph *graph) {
+    bool enters = step->builtin->enters_nested && !job->plan->skips_nested;
+    for (uint32_t i = 0; enters && i < graph->children.count; i++)
+        run_builtin(job, step, graph->children.items[i]);
+    pass_run(step->builtin->run, graph,
+             &(PassSetup){nearest_ops(job, step), job->options.host, job->stage});
+}
+
+static void run_custom(const Job *job, const Step *step) {
+    Report *report = job->graph->pool.report;
+    job->graph->in_custom_pass = true;
+    CustomStatus status = step->custom(step->closure, job->graph);
+    job->graph->in_custom_pass = false;
+    graph_set_report(job->graph, report); // it may have added graphs through another context
+    job->result->uncacheable |= status == CUSTOM_DONE_UNCACHED;
+    if (status == CUSTOM_FAILED || !graph_is_finished(job->graph))
+        report_fail(report, NOWHERE, "the custom pass that is step %td of the %s stage %s",
+                    step - job->plan->steps.items + 1, stage_names[job->stage],
+                    status == CUSTOM_FAILED ? "failed" : "left a graph with no output");
+}
+
+void result_warn_of_mode(const Result *result, const Pipeline *pipeline, Stage stage,
+                         Report *report) {
+    if (result->mutation != pipeline->stages[stage].mutation)
+        report_add(
+            report, SEVERITY_WARNING, NOWHERE,
+            "the graph has in-place ops or unknown calls, so the %s stage ran in barrier mode",
+            stage_names[stage]);
+}
+
 static void run_steps(void *argument) {
     const Job *job = argument;
     job->result->nodes_in = count_nodes(job->graph);
     graph_forget_edits(job->graph);
-    for (uint32_t i = 0; i < job->plan->steps.count; i++)
-        run_rules(job, job->plan->steps.items[i].rules);
+    for (uint32_t i = 0; i < job->plan->steps.count; i++) {
+        const Step *step = &job->plan->steps.items[i];
+        if (step->rules)
+            run_rules(job, step->rules);
+        else if (step->builtin)
+            run_builtin(job, step, job->graph);
+        else
+            run_custom(job, step);
+    }
     job->result->nodes_out = count_nodes(job->graph);
-    if (job->result->mutation != job->plan->mutation)
-        report_add(
-            job->graph->pool.report, SEVERITY_WARNING, NOWHERE,
-            "the graph has in-place ops or unknown calls, so the %s stage ran in barrier mode",
-            stage_names[job->stage]);
+    result_warn_of_mode(job->result, job->pipeline, job->stage, job->graph->pool.report);
 }
 
 Result *pipeline_run(const Pipeline *pipeline, Stage stage, Graph *graph, const Host *host,
                      const Watcher *watcher) {
     const StagePlan *plan = &pipeline->stages[stage];
-    Pool pool = {.report = graph->pool.report};
-    Result *result = POOL_NEW(&pool, Result);
-    *result = (Result){.pool = pool, .mutation = plan->mutation};
-    Job job = {plan,
+    Report *report = graph->pool.report;
+    Result *result = result_new(report);
+    result->mutation = plan->mutation;
+    Job job = {pipeline,
+               plan,
                stage,
                graph,
                {.mutation = plan->mutation,
@@ -98,10 +159,17 @@ Result *pipeline_run(const Pipeline *pipeline, Stage stage, Graph *graph, const 
                 .host = host,
                 .watcher = watcher},
                result};
-    if (!report_guard(pool.report, run_steps, &job)) {
+    if (!report_guard(report, run_steps, &job)) {
         result_free(result);
-        report_leave(pool.report);
+        report_leave(report);
     }
+    return result;
+}
+
+Result *result_new(Report *report) {
+    Pool pool = {.report = report};
+    Result *result = POOL_NEW(&pool, Result);
+    result->pool = pool;
     return result;
 }
 

@@ -2,11 +2,20 @@
 #ifndef RW_PASSES_PIPELINE_H
 #define RW_PASSES_PIPELINE_H
 
+#include "passes/builtin.h"
+#include "passes/cache.h"
 #include "passes/rule_set.h"
 #include "rewrite/rewrite.h"
 
+typedef enum CustomStatus { CUSTOM_FAILED, CUSTOM_DONE, CUSTOM_DONE_UNCACHED } CustomStatus;
+
+// It has one of `rules`, `builtin` and `custom`.
 typedef struct Step {
     RuleSet *rules;
+    const BuiltinPass *builtin;
+    CustomStatus (*custom)(const void *closure, Graph *graph);
+    const void *closure;
+    const char *identity; // what stands for it in a cache's key, or NULL
 } Step;
 
 typedef struct StagePlan {
@@ -19,6 +28,7 @@ typedef struct StagePlan {
 typedef struct Pipeline {
     Pool pool;
     StagePlan stages[STAGE_COUNT];
+    Cache *cache; // or NULL
 } Pipeline;
 
 typedef struct Count {
@@ -33,6 +43,8 @@ typedef struct Result {
     uint64_t refused[REFUSAL_COUNT];
     Mutation mutation;
     size_t nodes_in, nodes_out;
+    bool uncacheable; // a custom pass said so
+    CacheUse cache;
 } Result;
 
 static inline Mutation default_mutation(Stage stage) {
@@ -41,11 +53,23 @@ static inline Mutation default_mutation(Stage stage) {
 
 Pipeline *pipeline_new(Report *report);
 void pipeline_free(Pipeline *pipeline);
+void pipeline_add(Pipeline *pipeline, Stage stage, Step step);
 void pipeline_add_rules(Pipeline *pipeline, Stage stage, RuleSet *rules);
+void pipeline_set_cache(Pipeline *pipeline, Cache *cache);
 
-// Failures go to the graph's report. `watcher` may be NULL.
+// Runs the steps, whether or not there is a cache. Failures go to the graph's report. `watcher` may
+// be NULL.
 Result *pipeline_run(const Pipeline *pipeline, Stage stage, Graph *graph, const Host *host,
                      const Watcher *watcher);
+// passes/cached_run.c: the same through the cache, if there is one. `host_identity` may be NULL.
+Result *pipeline_run_cached(const Pipeline *pipeline, Stage stage, Graph *graph, const Host *host,
+                            const char *host_identity);
+
+Result *result_new(Report *report);
 void result_free(Result *result);
+void result_add_fired(Result *result, const char *name, uint64_t times);
+// Warns if the run could not keep to the stage's mutation mode.
+void result_warn_of_mode(const Result *result, const Pipeline *pipeline, Stage stage,
+                         Report *report);
 
 #endif

@@ -57,7 +57,7 @@ def test_an_installed_tree_works_after_a_move(tool, tmp_path):
 
 def test_the_library_exports_its_header_and_no_more(tool):
     exported = run("nm", "-D", "--defined-only", tool.parent / "librewright.so")
-    header = (ROOT / "include" / "rewright.h").read_text()
+    header = "".join(path.read_text() for path in (ROOT / "include").glob("*.h"))
     declared = re.findall(r"^RW_API [^(]*\b(rw_\w+)\(", header, re.M)
     assert {line.split()[-1] for line in exported.splitlines()} == set(declared)
 

@@ -1,0 +1,218 @@
+// A run through the cache.
+//
+// The key is a digest of the engine, the whole pipeline, the graph, and what the host says of the
+// graph's ops and types. A host may be asked more during the run, so its callbacks are watched: a
+// result is stored only if nothing that the key leaves out has had a say in it.
+#include "dsl/shipped.h"
+#include "passes/pipeline.h"
+#include "passes/snapshot.h"
+
+typedef struct CachedRun {
+    const Pipeline *pipeline;
+    Stage stage;
+    Graph *graph;
+    const Host *host;
+    const char *host_identity;
+    Pool pool;
+    Text key;
+    bool key_is_done;
+    bool asked_of_identity; // something that the host's identity stands for
+    bool asked_for_meta;
+    Result *result;
+} CachedRun;
+
+// ---- The host, watched ----
+
+static const char *declare(void *user, const char *name) {
+    CachedRun *run = user;
+    const char *text = run->host->declare(run->host->user, name);
+    run->asked_of_identity |= run->key_is_done;
+    if (!run->key_is_done)
+        put_string(&run->key, text);
+    return text;
+}
+
+static const Type *type_of(void *user, Subject *subject, NodeId node) {
+    CachedRun *run = user;
+    run->asked_of_identity |= run->key_is_done;
+    return run->host->type_of(run->host->user, subject, node);
+}
+
+static const Type *infer(void *user, Subject *subject, NodeId node) {
+    CachedRun *run = user;
+    run->asked_of_identity = true;
+    return run->host->infer(run->host->user, subject, node);
+}
+
+static Value meta(void *user, Subject *subject, NodeId node, const char *key) {
+    CachedRun *run = user;
+    run->asked_for_meta = true;
+    return run->host->meta(run->host->user, subject, node, key);
+}
+
+static Value call_extern(void *user, Subject *subject, const char *name, Value arguments) {
+    CachedRun *run = user;
+    run->asked_of_identity = true;
+    return run->host->call_extern(run->host->user, subject, name, arguments);
+}
+
+static void poll(void *user) {
+    const CachedRun *run = user;
+    run->host->poll(run->host->user);
+}
+
+static Host watched_host(CachedRun *run) {
+    const Host *host = run->host;
+    return (Host){.user = run,
+                  .declare = host->declare ? declare : NULL,
+                  .type_of = host->type_of ? type_of : NULL,
+                  .infer = host->infer ? infer : NULL,
+                  .meta = host->meta ? meta : NULL,
+                  .call_extern = host->call_extern ? call_extern : NULL,
+                  .poll = host->poll ? poll : NULL};
+}
+
+// ---- The key ----
+
+// False if a step has no identity.
+static bool put_pipeline(Text *key, const Pipeline *pipeline) {
+    for (Stage stage = 0; stage < STAGE_COUNT; stage++) {
+        const StagePlan *plan = &pipeline->stages[stage];
+        put_number(key, plan->mutation);
+        put_number(key, plan->unchecked);
+        put_number(key, plan->skips_nested);
+        put_number(key, plan->steps.count);
+        for (uint32_t i = 0; i < plan->steps.count; i++) {
+            const Step *step = &plan->steps.items[i];
+            if (!step->identity)
+                return false;
+            put_string(key, step->rules ? "rules" : step->builtin ? "built-in" : "custom");
+            put_string(key, step->identity);
+        }
+    }
+    return true;
+}
+
+static void ask_types(Subject *subject) {
+    FOR_EACH_NODE (subject->graph, node)
+        if (subject->host->type_of && !graph_type(subject->graph, node))
+            subject_type(subject, node);
+}
+
+// Has the host say all that it would of the graph. It also puts each value's uses in the order of
+// the nodes, as they are in a graph that is restored, so that a run has no other past to go by.
+static void survey(Graph *graph, const PassSetup *setup) {
+    if (setup->host->declare || setup->host->type_of)
+        pass_run(ask_types, graph, setup);
+    FOR_EACH_NODE (graph, node)
+        for (uint32_t i = 0; i < graph_input_count(graph, node); i++)
+            graph_rewire(graph, graph_node(graph, node)->inputs + i, graph_input(graph, node, i));
+    for (uint32_t i = 0; i < graph->children.count; i++)
+        survey(graph->children.items[i], setup);
+}
+
+static bool make_key(CachedRun *run, const Host *host, char digest[DIGEST_TEXT_SIZE]) {
+    Text *key = &run->key;
+    put_string(key, shipped_engine_key);
+    put_number(key, run->stage);
+    if (!put_pipeline(key, run->pipeline))
+        return false;
+    put_string(key, run->host_identity);
+    bool callbacks[] = {host->declare, host->type_of, host->infer, host->meta, host->call_extern};
+    for (size_t i = 0; i < COUNT_OF(callbacks); i++)
+        put_number(key, callbacks[i]);
+    survey(run->graph, &(PassSetup){NULL, host, run->stage});
+    graph_forget_edits(run->graph);
+    snapshot_write(key, run->graph);
+    hash_digest(key->data, key->size, digest);
+    run->key_is_done = true;
+    return true;
+}
+
+// ---- The entry ----
+
+static void put_result(Text *out, const Result *result) {
+    put_number(out, result->mutation);
+    put_number(out, result->nodes_in);
+    put_number(out, result->nodes_out);
+    for (Refusal refusal = 0; refusal < REFUSAL_COUNT; refusal++)
+        put_number(out, result->refused[refusal]);
+    put_number(out, result->fired.count);
+    for (uint32_t i = 0; i < result->fired.count; i++) {
+        put_string(out, result->fired.items[i]->name);
+        put_number(out, result->fired.items[i]->count);
+    }
+}
+
+static void take_result(Cursor *cursor, Result *result) {
+    result->mutation = (Mutation)take_number(cursor);
+    result->nodes_in = take_number(cursor);
+    result->nodes_out = take_number(cursor);
+    for (Refusal refusal = 0; refusal < REFUSAL_COUNT; refusal++)
+        result->refused[refusal] = take_number(cursor);
+    for (uint64_t count = take_number(cursor); count; count--) {
+        const char *name = take_string(cursor);
+        result_add_fired(result, name, take_number(cursor));
+    }
+}
+
+static CacheUse restore(CachedRun *run, Bytes entry) {
+    Cursor cursor = {&run->pool, entry};
+    run->result = result_new(run->pool.report);
+    take_result(&cursor, run->result);
+    snapshot_restore(&cursor, run->graph);
+    result_warn_of_mode(run->result, run->pipeline, run->stage, run->pool.report);
+    return CACHE_HIT;
+}
+
+// Other warnings than that of the mode point into files, which a later run may have elsewhere. So a
+// run that gives one is made again each time.
+static CacheUse run_and_store(CachedRun *run, const Host *host, const char *key) {
+    const Report *report = run->pool.report;
+    uint32_t warnings = report->warnings;
+    const Result *result = run->result =
+        pipeline_run(run->pipeline, run->stage, run->graph, host, NULL);
+    warnings += result->mutation != run->pipeline->stages[run->stage].mutation;
+    if (result->uncacheable || run->asked_for_meta || report->warnings != warnings ||
+        (run->asked_of_identity && !run->host_identity))
+        return CACHE_BYPASS;
+    Text entry = {.pool = &run->pool};
+    put_result(&entry, result);
+    if (!snapshot_write(&entry, run->graph))
+        return CACHE_BYPASS;
+    cache_write(run->pipeline->cache, &run->pool, key, (Bytes){entry.data, entry.size});
+    return CACHE_MISS;
+}
+
+static void run_cached(void *argument) {
+    CachedRun *run = argument;
+    Cache *cache = run->pipeline->cache;
+    Host host = watched_host(run);
+    char key[DIGEST_TEXT_SIZE];
+    CacheUse use = CACHE_BYPASS;
+    if (make_key(run, &host, key)) {
+        Bytes entry = cache_read(cache, &run->pool, key);
+        use = entry.data ? restore(run, entry) : run_and_store(run, &host, key);
+    } else {
+        run->result = pipeline_run(run->pipeline, run->stage, run->graph, run->host, NULL);
+    }
+    run->result->cache = use;
+    atomic_fetch_add(&cache->counts[use], 1);
+}
+
+Result *pipeline_run_cached(const Pipeline *pipeline, Stage stage, Graph *graph, const Host *host,
+                            const char *host_identity) {
+    if (!pipeline->cache)
+        return pipeline_run(pipeline, stage, graph, host, NULL);
+    Report *report = graph->pool.report;
+    CachedRun run = {pipeline, stage, graph, host, .pool = {.report = report}};
+    run.host_identity = host_identity && *host_identity ? host_identity : NULL;
+    run.key.pool = &run.pool;
+    bool finished = report_guard(report, run_cached, &run);
+    pool_free(&run.pool);
+    if (!finished) {
+        result_free(run.result);
+        report_leave(report);
+    }
+    return run.result;
+}
