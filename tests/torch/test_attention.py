@@ -5,31 +5,20 @@ import math
 
 import pytest
 import torch
+import torch.nn.functional as F
 import transformers
 from functorch.compile import make_boxed_func
+from tiny_models import LAYERS, CausalAttention, batch_for, results_and_gradients, tiny_model
 from torch._inductor.compile_fx import compile_fx
 
 import rewright
 
+aten = torch.ops.aten
 LIBRARY = ["std/all.rw", "std/attention.rw"]
-LAYERS = 2
 RULES = {"pre_grad": "fuse_attention", "joint": "fuse_traced_attention"}
 HOOKS = {"pre_grad": "pre_grad_custom_pass", "joint": "joint_custom_pre_pass"}
-TOLERANCES = {torch.float32: 1e-4, torch.bfloat16: 8e-2}
-FLASH = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default
-
-# Weights this large make attention far from uniform, so that a wrong scale or mask shows.
-COMMON = {"vocab_size": 50, "initializer_range": 0.2, "attn_implementation": "eager"}
-SIZES = {"hidden_size": 32, "num_attention_heads": 4, "num_hidden_layers": LAYERS}
-CONFIGS = {
-    "llama": lambda: transformers.LlamaConfig(
-        **COMMON, **SIZES, intermediate_size=32, num_key_value_heads=2, use_cache=False
-    ),
-    "bert": lambda: transformers.BertConfig(**COMMON, **SIZES, intermediate_size=32),
-    "gpt2": lambda: transformers.GPT2Config(
-        **COMMON, **SIZES, use_cache=False, bos_token_id=0, eos_token_id=0
-    ),
-}
+TOLERANCES = {torch.float32: 1e-4, torch.float16: 1e-2, torch.bfloat16: 8e-2}
+FLASH = aten._scaled_dot_product_flash_attention_for_cpu.default
 
 
 @pytest.fixture(autouse=True)
@@ -37,18 +26,8 @@ def fresh_compiler():
     """A cache hit would run no pass."""
     torch.compiler.reset()
     torch.manual_seed(0)
-    with torch._inductor.config.patch(force_disable_caches=True):
+    with torch._inductor.config.patch(fx_graph_cache=False):
         yield
-
-
-def tiny_model(name, dtype=torch.float32):
-    return transformers.AutoModel.from_config(CONFIGS[name]()).to(dtype).eval()
-
-
-def padded_batch(rows, length):
-    mask = torch.ones(rows, length, dtype=torch.long)
-    mask[0, -2:] = 0
-    return {"input_ids": torch.randint(50, (rows, length)), "attention_mask": mask}
 
 
 def without_kernels(function, stage, **settings):
@@ -69,22 +48,176 @@ def count(graph, op):
     return len(graph.find_nodes(op="call_function", target=op))
 
 
-def assert_agree(found, wanted):
-    tolerance = TOLERANCES[wanted.dtype]
-    torch.testing.assert_close(found, wanted, atol=tolerance, rtol=tolerance)
+def assert_agree(found, wanted, dtype=torch.float32):
+    torch.testing.assert_close(found, wanted, atol=TOLERANCES[dtype], rtol=TOLERANCES[dtype])
 
 
-@pytest.mark.parametrize("stage", RULES)
-@pytest.mark.parametrize("dynamic", [False, True], ids=["static", "dynamic"])
-@pytest.mark.parametrize("dtype", TOLERANCES, ids=["f32", "bf16"])
-@pytest.mark.parametrize("name", CONFIGS)
-def test_fires_in_every_layer(name, dtype, dynamic, stage):
+def assert_fused_in_every_layer(name, stage, dtype=torch.float32, dynamic=False):
     model = tiny_model(name, dtype)
     compiled, graph_pass, graphs = without_kernels(model, stage, dynamic=dynamic)
     with torch.no_grad():
         for shape in [(3, 7), (5, 11)] if dynamic else [(3, 7)]:
-            batch = padded_batch(*shape)
-            assert_agree(compiled(**batch)[0], model(**batch)[0])
+            batch = batch_for(model, *shape)
+            assert_agree(compiled(**batch)[0], model(**batch)[0], dtype)
+    # With symbolic floats, PyTorch may trace once more and run the pass again.
     assert graph_pass.fired.get(RULES[stage], 0) >= LAYERS, graph_pass.refused
     (graph,) = graphs
-    assert (count(graph, FLASH), count(graph, torch.ops.aten.amax.default)) == (LAYERS, 0)
+    assert (count(graph, FLASH), count(graph, aten.amax.default)) == (LAYERS, 0)
+    return graph_pass.fired
+
+
+@pytest.mark.parametrize("dynamic", [False, True], ids=["static", "dynamic"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=["f32", "bf16"])
+@pytest.mark.parametrize("name", ["llama", "bert", "gpt2"])
+def test_fires_in_every_layer(name, dtype, dynamic):
+    fired = assert_fused_in_every_layer(name, "pre_grad", dtype, dynamic)
+    assert ("share_attention_heads" in fired) == (name == "llama")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "dynamic"),
+    [(torch.float32, False), (torch.bfloat16, True)],
+    ids=["f32-static", "bf16-dynamic"],
+)
+@pytest.mark.parametrize("name", ["llama", "bert", "gpt2"])
+def test_fires_in_every_layer_of_the_joint_graph(name, dtype, dynamic):
+    assert_fused_in_every_layer(name, "joint", dtype, dynamic)
+
+
+@pytest.mark.parametrize("name", ["mistral", "qwen2", "distilbert", "t5", "vit"])
+def test_fires_in_other_architectures(name):
+    assert_fused_in_every_layer(name, "pre_grad")
+
+
+@pytest.mark.parametrize("stage", RULES)
+def test_fires_in_a_layer_that_is_written_by_hand(stage):
+    layer, x = CausalAttention().eval(), torch.randn(3, 7, 32) * 3
+    compiled, graph_pass, _ = without_kernels(layer, stage)
+    with torch.no_grad():
+        assert_agree(compiled(x), layer(x))
+    assert graph_pass.fired[RULES[stage]] == 1
+
+
+def test_fires_under_autocast():
+    model = tiny_model("llama")
+    compiled, _, graphs = without_kernels(model, "joint")
+    batch = batch_for(model)
+    with torch.no_grad(), torch.autocast("cpu"):
+        assert_agree(compiled(**batch)[0], model(**batch)[0], torch.bfloat16)
+    assert count(graphs[0], FLASH) == LAYERS
+
+
+@pytest.mark.parametrize(("name", "stage"), [("llama", "pre_grad"), ("gpt2", "joint")])
+def test_keeps_the_gradients_of_a_padded_batch(name, stage):
+    model = tiny_model(name).train()
+    compiled, _, graphs = without_kernels(model, stage)
+    batch = batch_for(model)
+    found = results_and_gradients(compiled, model.parameters(), **batch)
+    assert_agree(found, results_and_gradients(model, model.parameters(), **batch))
+    # In the joint graph, the backward pass reads the weights.
+    assert count(graphs[0], FLASH) == (LAYERS if stage == "pre_grad" else 0)
+
+
+def lowest(scores):
+    return torch.finfo(scores.dtype).min
+
+
+MASKS = {
+    "added": lambda s, hidden: s + torch.where(hidden, lowest(s), 0).to(s.dtype),
+    "added-twice": lambda s, hidden: s + hidden[0, 0] + hidden.to(s.dtype) * lowest(s),
+    "filled": lambda s, hidden: s.masked_fill(hidden, lowest(s)),
+    "selected": lambda s, hidden: torch.where(~hidden, s, -1e4),
+}
+
+
+def operands(dtype=torch.float32, gradients=False):
+    """Queries, keys, values, and a mask in which one row hides everything."""
+    shapes = [(2, 3, length, 8) for length in (5, 6, 6)]
+    hidden = torch.rand(2, 1, 5, 6) < 0.4
+    hidden[1, 0, 2] = True
+    return *(torch.randn(shape, dtype=dtype, requires_grad=gradients) for shape in shapes), hidden
+
+
+@pytest.mark.parametrize("dtype", TOLERANCES, ids=["f32", "f16", "bf16"])
+@pytest.mark.parametrize("mask", MASKS)
+def test_keeps_results_and_gradients_in_rows_that_are_fully_masked(mask, dtype):
+    def attention(q, k, v, hidden):
+        scores = MASKS[mask](q @ k.mT / math.sqrt(8), hidden)
+        return F.softmax(scores.float(), -1).type_as(scores) @ v
+
+    inputs = operands(dtype, gradients=True)
+    compiled, _, graphs = without_kernels(attention, "pre_grad")
+    found = results_and_gradients(compiled, inputs[:3], *inputs)
+    assert_agree(found, results_and_gradients(attention, inputs[:3], *inputs), dtype)
+    assert count(graphs[0], FLASH) == 1
+
+
+@pytest.mark.parametrize("stage", RULES)
+def test_differs_only_in_rows_that_are_nan_as_written(stage):
+    def attention(q, k, v, hidden):
+        return (q @ k.mT).masked_fill(hidden, -math.inf).softmax(-1) @ v
+
+    inputs = operands()
+    wanted = attention(*inputs)
+    assert wanted.isnan().any()
+    assert_agree(without_kernels(attention, stage)[0](*inputs), wanted.nan_to_num(0))
+
+
+def test_gives_a_learnt_scale_its_gradient():
+    def attention(q, k, v, hidden, scale):
+        return MASKS["added"](q @ k.mT * scale, hidden).softmax(-1) @ v
+
+    inputs = (*operands(), torch.tensor(-0.5, requires_grad=True))
+    compiled, graph_pass, _ = without_kernels(attention, "pre_grad")
+    found = results_and_gradients(compiled, inputs[-1:], *inputs)
+    assert_agree(found, results_and_gradients(attention, inputs[-1:], *inputs))
+    assert graph_pass.fired["fuse_attention"] == 1
+
+
+NEAR_MISSES = {
+    "dropout": lambda s, v: F.dropout(s.softmax(-1), 0.5, training=True) @ v,
+    "returned-weights": lambda s, v: ((weights := s.softmax(-1)) @ v, weights),
+    "softmax-over-queries": lambda s, v: s.softmax(-2) @ v,
+    "capped-scores": lambda s, v: s.tanh().softmax(-1) @ v,
+}
+
+
+@pytest.mark.parametrize("stage", RULES)
+@pytest.mark.parametrize("miss", NEAR_MISSES)
+def test_leaves_alone(miss, stage):
+    def attention(q, k, v):
+        return NEAR_MISSES[miss](q @ k.mT, v)
+
+    compiled, graph_pass, graphs = without_kernels(attention, stage)
+    compiled(*operands()[:3])
+    assert RULES[stage] not in graph_pass.fired
+    assert count(graphs[0], aten.bmm.default) == 2
+
+
+def with_inductor(model, **settings):
+    options = rewright.options(LIBRARY)
+    return torch.compile(model, options=options, **settings), options[HOOKS["pre_grad"]]
+
+
+def test_inductor_runs_llama_with_dynamic_shapes():
+    model = tiny_model("llama", torch.bfloat16, num_hidden_layers=1)
+    compiled, graph_pass = with_inductor(model, dynamic=True)
+    with torch.no_grad():
+        for shape in [(3, 7), (5, 11)]:
+            batch = batch_for(model, *shape)
+            assert_agree(compiled(**batch)[0], model(**batch)[0], torch.bfloat16)
+    assert graph_pass.fired["fuse_attention"] >= 1
+
+
+def test_inductor_gives_the_logits_of_pretrained_distilgpt2():
+    name = "distilbert/distilgpt2"
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, attn_implementation="eager")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side="left")
+    tokenizer.pad_token = tokenizer.eos_token
+    texts = ["A compiler turns a program into another that does the same.", "It rained."]
+    batch = tokenizer(texts, padding=True, return_tensors="pt")
+    compiled, graph_pass = with_inductor(model)
+    with torch.no_grad():
+        found, wanted = (run(**batch, use_cache=False).logits for run in (compiled, model))
+    assert graph_pass.fired["fuse_attention"] == model.config.n_layer
+    torch.testing.assert_close(found, wanted, atol=1e-3, rtol=1e-4)
