@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 import transformers
 from functorch.compile import make_boxed_func
+from inductor_stages import staged
 from tiny_models import LAYERS, CausalAttention, batch_for, results_and_gradients, tiny_model
 from torch._inductor.compile_fx import compile_fx
 
@@ -26,7 +27,10 @@ def fresh_compiler():
     """A cache hit would run no pass."""
     torch.compiler.reset()
     torch.manual_seed(0)
-    with torch._inductor.config.patch(fx_graph_cache=False):
+    with (
+        torch._inductor.config.patch(fx_graph_cache=False),
+        torch._functorch.config.patch(enable_autograd_cache=False),
+    ):
         yield
 
 
@@ -52,17 +56,18 @@ def assert_agree(found, wanted, dtype=torch.float32):
     torch.testing.assert_close(found, wanted, atol=TOLERANCES[dtype], rtol=TOLERANCES[dtype])
 
 
-def assert_fused_in_every_layer(name, stage, dtype=torch.float32, dynamic=False):
-    model = tiny_model(name, dtype)
-    compiled, graph_pass, graphs = without_kernels(model, stage, dynamic=dynamic)
+def assert_keeps_the_numbers(compiled, model, dynamic=False):
     with torch.no_grad():
         for shape in [(3, 7), (5, 11)] if dynamic else [(3, 7)]:
             batch = batch_for(model, *shape)
-            assert_agree(compiled(**batch)[0], model(**batch)[0], dtype)
-    # With symbolic floats, PyTorch may trace once more and run the pass again.
-    assert graph_pass.fired.get(RULES[stage], 0) >= LAYERS, graph_pass.refused
-    (graph,) = graphs
-    assert (count(graph, FLASH), count(graph, aten.amax.default)) == (LAYERS, 0)
+            assert_agree(compiled(**batch)[0], model(**batch)[0], model.dtype)
+
+
+def fired_in_pre_grad(model, dynamic=False):
+    graph_pass = rewright.Pass(LIBRARY, "pre_grad")
+    compiled, modules = staged(graph_pass, "pre_grad", model, dynamic)
+    assert_keeps_the_numbers(compiled, model, dynamic)
+    assert len(modules) == 1
     return graph_pass.fired
 
 
@@ -70,8 +75,9 @@ def assert_fused_in_every_layer(name, stage, dtype=torch.float32, dynamic=False)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=["f32", "bf16"])
 @pytest.mark.parametrize("name", ["llama", "bert", "gpt2"])
 def test_fires_in_every_layer(name, dtype, dynamic):
-    fired = assert_fused_in_every_layer(name, "pre_grad", dtype, dynamic)
-    assert ("share_attention_heads" in fired) == (name == "llama")
+    fired = fired_in_pre_grad(tiny_model(name, dtype), dynamic)
+    assert fired["fuse_attention"] == LAYERS
+    assert fired.get("share_attention_heads") == (LAYERS if name == "llama" else None)
 
 
 @pytest.mark.parametrize(
@@ -81,12 +87,16 @@ def test_fires_in_every_layer(name, dtype, dynamic):
 )
 @pytest.mark.parametrize("name", ["llama", "bert", "gpt2"])
 def test_fires_in_every_layer_of_the_joint_graph(name, dtype, dynamic):
-    assert_fused_in_every_layer(name, "joint", dtype, dynamic)
+    model = tiny_model(name, dtype)
+    compiled, _, graphs = without_kernels(model, "joint", dynamic=dynamic)
+    assert_keeps_the_numbers(compiled, model, dynamic)
+    (graph,) = graphs
+    assert (count(graph, FLASH), count(graph, aten.amax.default)) == (LAYERS, 0)
 
 
 @pytest.mark.parametrize("name", ["mistral", "qwen2", "distilbert", "t5", "vit"])
 def test_fires_in_other_architectures(name):
-    assert_fused_in_every_layer(name, "pre_grad")
+    assert fired_in_pre_grad(tiny_model(name))["fuse_attention"] == LAYERS
 
 
 @pytest.mark.parametrize("stage", RULES)
@@ -202,10 +212,7 @@ def with_inductor(model, **settings):
 def test_inductor_runs_llama_with_dynamic_shapes():
     model = tiny_model("llama", torch.bfloat16, num_hidden_layers=1)
     compiled, graph_pass = with_inductor(model, dynamic=True)
-    with torch.no_grad():
-        for shape in [(3, 7), (5, 11)]:
-            batch = batch_for(model, *shape)
-            assert_agree(compiled(**batch)[0], model(**batch)[0], torch.bfloat16)
+    assert_keeps_the_numbers(compiled, model, dynamic=True)
     assert graph_pass.fired["fuse_attention"] >= 1
 
 

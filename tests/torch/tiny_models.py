@@ -10,7 +10,13 @@ LAYERS = 2
 VOCABULARY = 50
 # Weights this large make attention far from uniform, so that a wrong scale or mask shows.
 COMMON = {"attn_implementation": "eager", "initializer_range": 0.2}
-TEXT = {**COMMON, "vocab_size": VOCABULARY, "bos_token_id": 0, "eos_token_id": 0, "use_cache": False}
+TEXT = {
+    **COMMON,
+    "vocab_size": VOCABULARY,
+    "bos_token_id": 0,
+    "eos_token_id": 0,
+    "use_cache": False,
+}
 SIZES = {"hidden_size": 32, "num_attention_heads": 4, "num_hidden_layers": LAYERS}
 ENCODER = {**SIZES, "intermediate_size": 32}
 DECODER = {**TEXT, **ENCODER, "num_key_value_heads": 2}
@@ -82,3 +88,11 @@ def results_and_gradients(function, leaves, *arguments, **keywords):
     weights = torch.randn(result.shape, generator=torch.Generator().manual_seed(1))
     total = (result * weights).sum()
     return result, *torch.autograd.grad(total, list(leaves), materialize_grads=True)
+
+
+def frozen(program):
+    """The module of an exported program, with its weights marked as Inductor's freezing does."""
+    module = program.module()
+    for tensor in *module.parameters(), *module.buffers():
+        tensor._is_frozen_param = True
+    return module
