@@ -7,6 +7,9 @@
 //                                                written = call[1]
 //                                                result = slice_scatter(base, written)
 //
+// A bare call, as in a pre-grad graph, is opened too if it returns nothing and writes only tensors
+// that have no views. Their later readers then read the wrapper's results.
+//
 // Opening sets no flag on a node that stays. Closing revives the old nodes, so a call that no rule
 // touched shows no edit; otherwise it sets the flags that were held back.
 #ifndef RW_REWRITE_OPENED_CALL_H
@@ -30,13 +33,14 @@ typedef struct View {
 } View;
 
 typedef struct OpenedResult {
-    NodeId old, stand_in;
+    NodeId old, stand_in; // for a bare call, `old` is the written tensor, which stays
 } OpenedResult;
 
 // The nodes that opening made have consecutive ids: the views, the call, its lists of results, and
 // then for each old result the nodes that end in its stand-in.
 typedef struct OpenedCall {
     NodeId old;
+    bool bare;
     NodeId first, call, last_list, last;
     VEC(View) views;
     VEC(OpenedResult) results;
@@ -53,6 +57,13 @@ NodeId view_undo(Evaluator *evaluator, View *view, NodeId base, NodeId written);
 bool views_are_disjoint(Evaluator *evaluator, const View *a, const View *b);
 // Whether the view has its node still, and its placement is true of what that node now reads.
 bool view_is_intact(const Subject *subject, const View *view);
+
+// rewrite/written_bare.c
+bool has_functional_form(const Op *op);
+// Whether a call that writes the tensor in place changes only what its later readers see.
+bool is_private_until(const Subject *subject, NodeId tensor, NodeId call);
+// The same after the rules have run, when nothing may need the value from before the call.
+bool may_write_again(const Subject *subject, NodeId tensor, NodeId call, bool is_replacement);
 
 // rewrite/written_views.c
 void attach_made(Subject *subject, NodeId first, NodeId last, NodeId after);

@@ -36,6 +36,14 @@ static NodeId current_input(const Graph *graph, const OpenedCall *opened, uint32
     return heir ? graph->uses.items[heir].value : graph_input(graph, opened->old, index);
 }
 
+// What a bare call now writes in place of this tensor.
+static NodeId current_tensor(const Graph *graph, const OpenedCall *opened, NodeId tensor) {
+    uint32_t index = 0;
+    while (graph_input(graph, opened->old, index) != tensor)
+        index++;
+    return current_input(graph, opened, index);
+}
+
 static bool can_close(const Subject *subject, const OpenedCall *opened) {
     const Graph *graph = subject->graph;
     bool can = graph_has(graph, opened->call, NODE_LIVE) && hangs_together(graph, opened) &&
@@ -45,6 +53,11 @@ static bool can_close(const Subject *subject, const OpenedCall *opened) {
     for (uint32_t i = 0; can && i < graph_input_count(graph, opened->old); i++) {
         NodeId input = current_input(graph, opened, i);
         can = graph_has(graph, input, NODE_LIVE) && graph_before(graph, input, opened->call);
+    }
+    for (uint32_t i = 0; can && opened->bare && i < opened->results.count; i++) {
+        NodeId tensor = current_tensor(graph, opened, opened->results.items[i].old);
+        can =
+            may_write_again(subject, tensor, opened->call, tensor != opened->results.items[i].old);
     }
     return can;
 }
@@ -62,7 +75,20 @@ static void erase_unused(Graph *graph, NodeId first, NodeId last) {
             graph_erase(graph, node);
 }
 
+static void return_readers(Graph *graph, const OpenedCall *opened) {
+    for (uint32_t i = 0; i < opened->results.count; i++) {
+        OpenedResult result = opened->results.items[i];
+        NodeId tensor = current_tensor(graph, opened, result.old);
+        if (tensor != result.old)
+            flag_users(graph, result.stand_in);
+        if (graph_has(graph, result.stand_in, NODE_LIVE))
+            hand_over(graph, result.stand_in, tensor);
+    }
+}
+
 static void close_call(Graph *graph, const OpenedCall *opened) {
+    if (opened->bare)
+        return_readers(graph, opened);
     Node *old = graph_node(graph, opened->old);
     for (uint32_t i = 0; i < graph_input_count(graph, opened->old); i++)
         graph->uses.items[old->inputs + i].value = current_input(graph, opened, i);

@@ -38,8 +38,26 @@ static Value plan_tensor(Opener *opener, uint32_t parameter, int64_t item, const
     return value_node(view.node);
 }
 
-static Value plan_written(Opener *opener, uint32_t place) {
+// An argument that a bare call writes, or UNKNOWN.
+static Value plan_bare(Opener *opener, uint32_t parameter, int64_t item, Value given) {
+    Subject *subject = opener->subject;
+    for (uint32_t i = 0; given.kind == VALUE_LIST && item < 0 && i < given.count; i++)
+        if (plan_bare(opener, parameter, i, given.items[i]).kind == VALUE_UNKNOWN)
+            return UNKNOWN_VALUE;
+    if (given.kind == VALUE_NONE || (given.kind == VALUE_LIST && item < 0))
+        return given;
+    if (given.kind != VALUE_NODE || !is_private_until(subject, given.node, opener->opened.old) ||
+        subject_type(subject, given.node)->grad == GRAD_NEEDED)
+        return UNKNOWN_VALUE;
+    View view = {.parameter = parameter, .item = item, .base = given.node, .node = given.node};
+    VEC_PUSH(subject->pool, opener->opened.views, view);
+    return given;
+}
+
+static Value plan_written(Opener *opener, uint32_t place, Value given) {
     Pool *scratch = opener->subject->scratch;
+    if (opener->opened.bare)
+        return plan_bare(opener, place, -1, given);
     const Parameter *parameter = &opener->op->signature.parameters[place];
     if (!parameter->is_list)
         return plan_tensor(opener, place, -1, parameter->name);
@@ -62,15 +80,17 @@ static bool plan_call(Opener *opener) {
     const Value *given = subject_meaning(subject, opened->old)->readings[0].operands;
     Value *operands = POOL_ARRAY(subject->scratch, Value, signature->count);
     for (uint32_t i = 0; i < signature->count; i++) {
-        operands[i] = signature->parameters[i].written
-                          ? plan_written(opener, i)
-                          : graph_fill(subject->graph, opened->old, given[i], subject->scratch);
+        operands[i] = graph_fill(subject->graph, opened->old, given[i], subject->scratch);
+        if (signature->parameters[i].written)
+            operands[i] = plan_written(opener, i, operands[i]);
         if (operands[i].kind <= VALUE_UNKNOWN)
             return false;
     }
     Value call =
         wrapper_make(&opener->evaluator, NULL, &(Reading){.op = opener->op, .operands = operands});
     if (call.kind != VALUE_NODE || !subject_meaning(subject, call.node)->written_results)
+        return false;
+    if (subject->host->infer && subject_type(subject, call.node)->kind == TYPE_UNKNOWN)
         return false;
     opened->call = call.node;
     for (uint32_t i = 0; i < signature->count; i++)
@@ -135,6 +155,11 @@ static bool plan_results(Opener *opener) {
             return false;
         VEC_PUSH(subject->pool, opened->results, result);
     }
+    for (uint32_t i = 0; opened->bare && i < opened->views.count; i++) {
+        OpenedResult result = {opened->views.items[i].base,
+                               plan_new_value(opener, &opened->views.items[i])};
+        VEC_PUSH(subject->pool, opened->results, result);
+    }
     opened->last = graph->nodes.count - 1;
     return true;
 }
@@ -167,13 +192,19 @@ void attach_made(Subject *subject, NodeId first, NodeId last, NodeId after) {
     }
 }
 
-void hand_over(Graph *graph, NodeId from, NodeId to) {
-    for (UseId use; (use = graph_node(graph, from)->users);) {
-        Node *user = graph_node(graph, graph_user(graph, use));
-        uint32_t flags = user->flags;
-        graph_rewire(graph, use, to);
-        user->flags = flags;
+static void hand_over_after(Graph *graph, NodeId from, NodeId to, NodeId after) {
+    for (UseId use = graph_node(graph, from)->users, next; use; use = next) {
+        NodeId user = graph_user(graph, use);
+        uint32_t flags = graph_node(graph, user)->flags;
+        next = graph->uses.items[use].next;
+        if (graph_before(graph, after, user))
+            graph_rewire(graph, use, to);
+        graph_node(graph, user)->flags = flags;
     }
+}
+
+void hand_over(Graph *graph, NodeId from, NodeId to) {
+    hand_over_after(graph, from, to, 0);
     graph_erase(graph, from);
 }
 
@@ -192,8 +223,11 @@ static void commit_opening(Subject *subject, const OpenedCall *opened) {
     attach_made(subject, opened->first, last, opened->old);
     for (uint32_t i = 0; i < opened->results.count; i++) {
         OpenedResult result = opened->results.items[i];
-        attach_made(subject, last + 1, result.stand_in, result.old);
-        hand_over(subject->graph, result.old, result.stand_in);
+        attach_made(subject, last + 1, result.stand_in, opened->bare ? last : result.old);
+        if (opened->bare)
+            hand_over_after(subject->graph, result.old, result.stand_in, opened->call);
+        else
+            hand_over(subject->graph, result.old, result.stand_in);
         last = result.stand_in;
     }
     graph_erase(subject->graph, opened->old);
@@ -213,7 +247,9 @@ static NodeId open_call(Subject *subject, NodeId node, OpenedCalls *all) {
     Opener opener = {
         .subject = subject,
         .evaluator = {.subject = subject, .scratch = subject->scratch, .in_rule = true},
-        .opened = {.old = node, .first = graph->nodes.count},
+        .opened = {.old = node,
+                   .bare = !subject_meaning(subject, node)->wrapper,
+                   .first = graph->nodes.count},
         .op = subject_meaning(subject, node)->readings[0].op,
         .call = filled_call(graph, node, subject->scratch)};
     OpenedCall *opened = &opener.opened;
@@ -233,17 +269,21 @@ static NodeId open_call(Subject *subject, NodeId node, OpenedCalls *all) {
     return planned ? opened->call : node;
 }
 
+static bool wants_opening(const Meaning *meaning, const Automaton *automaton) {
+    const Op *op = meaning->kind == MEANING_OP ? meaning->readings[0].op : NULL;
+    if (!op || op->id >= automaton->op_count || !automaton->by_op[op->id].count)
+        return false;
+    return meaning->wrapper ? wrapper_hides_call(meaning) : has_functional_form(op);
+}
+
 void written_views_open(Subject *subject, const Automaton *automaton, OpenedCalls *opened) {
-    bool any_hidden = false;
+    bool any = false;
     for (uint32_t i = 1; i < subject->meanings.count; i++)
-        any_hidden |= wrapper_hides_call(subject->meanings.items[i]);
-    if (!any_hidden)
+        any |= wants_opening(subject->meanings.items[i], automaton);
+    if (!any)
         return;
-    FOR_EACH_NODE (subject->graph, node) {
-        const Meaning *meaning = subject_meaning(subject, node);
-        uint32_t op = wrapper_hides_call(meaning) ? meaning->readings[0].op->id : UINT32_MAX;
-        if (op < automaton->op_count && automaton->by_op[op].count &&
+    FOR_EACH_NODE (subject->graph, node)
+        if (wants_opening(subject_meaning(subject, node), automaton) &&
             !graph_has(subject->graph, node, NODE_PINNED))
             node = open_call(subject, node, opened);
-    }
 }

@@ -173,3 +173,67 @@ def test_a_call_whose_view_a_rule_has_changed_stays_open(engine):
     (output,) = result.outputs
     assert output.startswith("aten.reshape(aten.cos(higher_order.auto_functionalized_v2(demo.slow,")
     assert output.endswith("_all_bases=[aten.reshape(b, [12])])[1]), [2, 6])")
+
+
+def bare(engine, rules, body):
+    return engine.rewrite(rules, body, stage="pre_grad")
+
+
+def test_a_bare_call_matches_as_a_wrapped_one(engine):
+    body = "o = t.f(y); early = t.g(o); _1 = demo.slow(o, x); _2 = demo.slow(o, z); early, t.h(o)"
+    result = bare(engine, PURE, body)
+    assert result.outputs == ["t.g(t.f(y))", "t.h(aten.add(z, aten.add(x, t.f(y))))"]
+
+
+def test_a_bare_call_that_writes_a_list(engine):
+    rule = "rule r { match demo.each(xs).xs rewrite [-x for x in xs] }"
+    result = bare(engine, OPS + rule, "a = t.f(x); b = t.g(y); _1 = demo.each([a, b]); a, t.h(b)")
+    assert result.outputs == ["aten.neg(t.f(x))", "t.h(aten.neg(t.g(y)))"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "_1 = demo.slow(y, x); t.h(y)",
+        "o = y.t(); _1 = demo.slow(o, x); t.h(o)",
+        "o = t.f(y); view = o.t(); _1 = demo.slow(o, x); t.h(view)",
+        "o = t.f(y); _1 = demo.slow(o, o); t.h(o)",
+        "two = t.two(y); o = two[0]; same = two[0]; _1 = demo.slow(o, x); t.h(same)",
+    ],
+)
+def test_a_bare_call_whose_write_shows_elsewhere_stays(engine, body):
+    assert bare(engine, PURE, body).text == bare(engine, OPS, body).text
+
+
+def test_bare_calls_that_no_rule_replaces_keep_their_text(engine):
+    body = "o = t.f(y); _1 = demo.slow(o, x); mid = t.g(o); _2 = demo.pair(o, None); mid, t.h(o)"
+    result = bare(engine, NEVER, body)
+    assert result.refused == {"guard": 2}
+    assert result.text == bare(engine, OPS, body).text
+
+
+def test_a_bare_call_writes_a_replaced_tensor(engine):
+    rule = "rule r { match t.f(x) rewrite t.g(x) }"
+    result = bare(engine, NEVER + rule, "o = t.f(y); _1 = demo.slow(o, x); t.h(o)")
+    assert result.calls == ["t.g.default", "demo.slow", "t.h"]
+    assert result.outputs == ["t.h(t.g(y))"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "o = t.f(y); _1 = demo.slow(o, x); t.h(o)",
+        "o = t.g(y); copy = t.f(o); _1 = demo.slow(o, x); t.h(copy), t.h(o)",
+    ],
+)
+def test_a_bare_call_stays_wrapped_once_its_write_would_show(engine, body):
+    result = bare(engine, NEVER + "rule r { match t.f(x) rewrite x }", body)
+    assert result.fired == {"r": 1}
+    assert "higher_order.auto_functionalized_v2" in result.calls
+    assert "demo.slow" not in result.calls
+
+
+def test_an_op_of_the_host_is_never_wrapped(engine):
+    rules = "rule never { match aten._foreach_neg_(xs) where False rewrite xs }" + UNDO
+    result = bare(engine, rules, "o = -(-y); _1 = torch.ops.aten._foreach_neg_([o]); t.h(o)")
+    assert (result.fired, result.calls[0]) == ({}, "aten._foreach_neg_")
