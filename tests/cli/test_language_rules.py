@@ -154,7 +154,7 @@ def test_allow_waives_one_check(engine, what, replacement):
     for allowed in ("shape", "dtype", "strides", "effect", "unchecked", "fastmath"):
         rule = f"rule r allow {allowed} {{ match t.f(a) rewrite {replacement} }}"
         result = engine.rewrite(rule, "t.f(x)")
-        waived = allowed == what or (allowed, what) == ("shape", "strides")
+        waived = allowed == what or (what == "strides" and allowed in ("shape", "dtype"))
         assert (result.fired, result.refused) == (({"r": 1}, {}) if waived else ({}, {"type": 1}))
 
 

@@ -1,0 +1,194 @@
+"""Every graph that a run of the rules may end with.
+
+The language leaves some choices open: which nodes the further roots take, and when a node that
+was passed is tried again. So a run is a tree, and the engine must end at one of its leaves.
+"""
+
+from dataclasses import replace
+
+from .graphs import Node, Ref, canonical, inputs_of, reach, refs
+from .matching import Match, Matcher, Scope
+from .patterns import Each, Optional, Use
+
+MOST_STATES = 300
+
+
+class UnspecifiedError(Exception):
+    """The case turns on something that this model leaves out."""
+
+
+def roots_of(rule):
+    """The rule's scope, a match with its guards, and each root with its own scope."""
+    scope = Scope(meanings={name: (let, None) for name, let in rule.body.lets.items()})
+    match, roots = Match().guarded(rule.body.guards, scope), []
+    for root in rule.body.roots:
+        if isinstance(root, Use) and len(root.definition.body.roots) > 1:
+            inner = scope.for_use(root)
+            match = match.guarded(root.definition.body.guards, inner)
+            roots += [(pattern, inner) for pattern in root.definition.body.roots]
+        else:
+            roots.append((root, scope))
+    return scope, match, roots
+
+
+def values_of(graph, name):
+    """What a root may be at a node: its value, or a result, whether that is read or not."""
+    return [Ref(name, 0), Ref(name, 1)] if graph[name].op == "two" else [Ref(name)]
+
+
+def check_connected(matcher, pattern, value, match):
+    """A further root must lead to a tensor that the match already has a name for."""
+    if isinstance(pattern, Each):
+        alone = [found for found, _ in matcher.item(pattern, value, None, Match())]
+    else:
+        alone = list(matcher.matches(pattern, value, Match()))
+    if not all(
+        any(isinstance(v, Ref) and key in match.values for key, v in found.values.items())
+        for found in alone
+    ):
+        raise UnspecifiedError
+
+
+class Step:
+    """What the rules can do to one graph."""
+
+    def __init__(self, graph, ordered):
+        self.graph = graph
+        self.ordered = ordered  # no rewrite has moved nodes
+        self.live = reach(graph, [Ref("out")])
+        self.everywhere = [value for name in graph for value in values_of(graph, name)]
+
+    def users(self, value):
+        return [user for user in self.live if value in inputs_of(self.graph, user)]
+
+    def siblings(self, matcher, each, first, taken, match):
+        for found, first_target in matcher.item(each, first, first, match):
+            targets, whole = {}, found
+            for value in self.everywhere:
+                if value == first:
+                    targets[value] = first_target
+                elif value not in taken:
+                    for other, target in matcher.item(each, value, value, found):
+                        check_connected(matcher, each, value, found)
+                        targets[value] = target
+                        nodes, shared = whole.nodes | other.nodes, whole.shared | other.shared
+                        whole = replace(whole, nodes=nodes, shared=shared)
+                        break
+            if len(targets) > 1 and not self.ordered:
+                raise UnspecifiedError
+            for bound in matcher.name(each.collection, tuple(targets.values()), whole):
+                yield bound, tuple(targets)
+
+    def root_matches(self, pattern, scope, candidates, taken, match):
+        matcher = Matcher(self.graph, scope)
+        for value in candidates:
+            if value in refs(taken):
+                continue
+            if isinstance(pattern, Each):
+                matches = self.siblings(matcher, pattern, value, refs(taken), match)
+            else:
+                matches = ((found, value) for found in matcher.matches(pattern, value, match))
+            for found, root in matches:
+                if taken:
+                    check_connected(matcher, pattern, value, match)
+                yield found, (*taken, root)
+
+    def rewrites(self, rule, scope, roots, candidates, taken, match):
+        """The graph after each match of the remaining roots that nothing refuses."""
+        if not roots:
+            after = self.apply(rule, scope, taken, match)
+            return [after] if after else []
+        (pattern, inner), *others = roots
+        optional = isinstance(pattern, Optional)
+        matches = self.root_matches(
+            pattern.inner if optional else pattern, inner, candidates, taken, match
+        )
+        for found, chosen in matches if not taken else ():
+            # The first root's matches come in a promised order.
+            if graphs := self.rewrites(rule, scope, others, self.everywhere, chosen, found):
+                return graphs
+        graphs = [
+            graph
+            for found, chosen in matches
+            for graph in self.rewrites(rule, scope, others, self.everywhere, chosen, found)
+        ]
+        if optional and not graphs:
+            return self.rewrites(rule, scope, others, self.everywhere, (*taken, None), match)
+        return graphs
+
+    def at(self, rules, name):
+        for rule in sorted(rules, key=lambda rule: (-rule.priority, rule.number)):
+            scope, match, roots = roots_of(rule)
+            graphs = [
+                graph
+                for value in values_of(self.graph, name)
+                for graph in self.rewrites(rule, scope, roots, [value], (), match)
+            ]
+            if graphs:
+                return [(rule.number, *graph) for graph in graphs]
+        return []
+
+    def apply(self, rule, scope, taken, match):
+        """The new graph and whether nodes had to move, or None if the match is refused."""
+        roots = set(refs(taken))
+        inner = match.nodes - roots - reach(self.graph, match.shared, within=match.nodes)
+        if not match.passes() or any(set(self.users(node)) - match.nodes for node in inner):
+            return None
+        if not roots & self.live:
+            return None
+        if rule.forwards:
+            value = match.get(scope, rule.forwards)
+            return (self.replaced({taken[0]: value}, {}), False) if isinstance(value, Ref) else None
+
+        values = tuple(recorded(name, match.get(scope, name)) for name in rule.recorded)
+        if any(value in match.nodes and reach(self.graph, [value]) & roots for value in refs(values)):
+            raise UnspecifiedError  # an old root stays, and the rule may never settle
+        if reach(self.graph, refs(values)) & roots:
+            return None  # a cycle
+        marks, replacements = {}, {}
+        for i, root in enumerate(taken):
+            for n, value in enumerate(root) if isinstance(root, tuple) else [(-1 - i, root)]:
+                if value:
+                    replacements[value] = Ref(f"{value.name}m{value.index}")
+                    marks[replacements[value].name] = Node("mark", (rule.number, n, values))
+        return self.replaced(replacements, marks), len(roots) > 1
+
+    def replaced(self, replacements, marks):
+        def rewire(value):
+            return tuple(map(rewire, value)) if isinstance(value, tuple) else replacements.get(value, value)
+
+        graph = {name: Node(node.op, rewire(node.arguments)) for name, node in self.graph.items()}
+        graph |= marks
+        live = reach(graph, [Ref("out")])
+        return {name: node for name, node in graph.items() if Ref(name) in live}
+
+
+def recorded(name, value):
+    return value == "f" if name[0] == "o" else value
+
+
+def outcomes(rules, graph):
+    """Each allowed end: the graph's canonical text, and the numbers of the rules that fired."""
+    ends, seen = set(), set()
+    todo = [(graph, tuple(graph), True, ())]
+    while todo:
+        graph, unvisited, ordered, fired = todo.pop()
+        state = (canonical(graph), unvisited, fired)
+        if state in seen:
+            continue
+        seen.add(state)
+        if len(seen) > MOST_STATES:
+            raise UnspecifiedError
+        step = Step(graph, ordered)
+        moves = []
+        while unvisited and not moves:
+            *unvisited, name = unvisited
+            moves = step.at(rules, name) if name in graph else []
+        passed = [name for name in graph if name not in state[1]]
+        moves = [(move, tuple(unvisited)) for move in moves]
+        moves += [(move, state[1]) for name in passed for move in step.at(rules, name)]
+        if not moves:
+            ends.add((state[0], fired))
+        for (number, after, moved), rest in moves:
+            todo.append((after, () if moved else rest, ordered and not moved, tuple(sorted((*fired, number)))))
+    return ends
