@@ -104,7 +104,7 @@ Value compile_constant(Scope *scope, const Syntax *syntax);
 
 // dsl/compile_call.c
 const Expr *compile_call(Scope *scope, const Syntax *call);
-const Expr *compile_item(Scope *scope, const Syntax *item); // it may be starred
+const Expr *compile_item(Scope *scope, const Syntax *item);             // it may be starred
 const Builtin *math_function(const Scope *scope, const Syntax *callee); // or NULL
 // Whether the call's arguments fit the op by number and name. `places`, if not NULL, gets each
 // argument's parameter, or -1.
@@ -131,6 +131,7 @@ Root pattern_of_name(Name *name, const Syntax *use);
 void name_fold(Name *name);
 
 // dsl/compile_op_pattern.c
+const Pattern *compile_operand(Scope *scope, const Syntax *syntax);
 const Pattern *compile_op_pattern(Scope *scope, const Syntax *call);
 const Pattern *compile_operator_pattern(Scope *scope, const Syntax *syntax);
 

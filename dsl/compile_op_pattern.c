@@ -78,6 +78,19 @@ static void collect_ops(Scope *scope, const Syntax *callee, CallParts *parts) {
     scope->compiler->depth--;
 }
 
+// A wrapper gives a call's one result among the written arguments, and a bare call gives it as it
+// is.
+const Pattern *compile_operand(Scope *scope, const Syntax *syntax) {
+    const Pattern *pattern = compile_pattern(scope, syntax);
+    const Pattern *core = pattern_core(pattern);
+    const Op *op = core->kind == PATTERN_CALL ? core->call->variants[0].op : NULL;
+    if (!op || op->result_count != 1 || !op_needs_wrapper(op))
+        return pattern;
+    const Pattern *first = pattern_constant(scope, syntax, value_int(0));
+    return pattern_either(scope, syntax, pattern_result(scope, syntax, pattern, first, 0), pattern,
+                          NO_SLOT);
+}
+
 static void compile_arguments(Scope *scope, CallParts *parts) {
     parts->arguments =
         POOL_ARRAY(scope->compiler->pool, const Pattern *, syntax_count(parts->syntax));
@@ -88,11 +101,11 @@ static void compile_arguments(Scope *scope, CallParts *parts) {
         else if (argument->kind == SYNTAX_DOUBLE_STAR)
             parts->call->keywords_slot = variable_slot(scope, argument->first);
         else if (argument->kind == SYNTAX_KEYWORD)
-            *pattern = compile_pattern(scope, argument->first);
+            *pattern = compile_operand(scope, argument->first);
         else if (argument->kind != SYNTAX_ELLIPSIS && parts->open)
             scope_fail(scope, argument, "after `...` or a `*`, an argument must be named");
         else if (argument->kind != SYNTAX_ELLIPSIS)
-            *pattern = compile_pattern(scope, argument);
+            *pattern = compile_operand(scope, argument);
         parts->open |= !*pattern;
     }
 }

@@ -161,7 +161,8 @@ const Pattern *pattern_result(Scope *scope, const Syntax *syntax, const Pattern 
                               const Pattern *index, uint32_t arity) {
     uint32_t most = most_results(of);
     if (most < 2)
-        scope_fail(scope, syntax, "this op has one result; to index a tensor, match aten.select");
+        scope_fail(scope, syntax,
+                   "this op has one result; to index a tensor, match aten.select or aten.slice");
     if (index->kind == PATTERN_CONSTANT && index->constant.kind == VALUE_INT &&
         index->constant.integer >= most)
         scope_fail(scope, syntax, "this op has only %u results", most);
@@ -226,7 +227,7 @@ static const Pattern *compile_list(Scope *scope, const Syntax *syntax) {
         if (star && spliced)
             scope_fail(scope, item, "a list pattern takes one `*` at most");
         spliced |= star;
-        const Pattern *child = star ? compile_splice(scope, item) : compile_pattern(scope, item);
+        const Pattern *child = star ? compile_splice(scope, item) : compile_operand(scope, item);
         list->children[list->count++] = child;
     }
     if (spliced && list->count == 1 && list->children[0]->inner->kind == PATTERN_ALL_RESULTS)

@@ -83,19 +83,38 @@ static Value make_node(Evaluator *evaluator, const Op *op, const Value *operands
     return value_node(subject_make(evaluator->subject, &call));
 }
 
+Value as_operand(Evaluator *evaluator, const Expr *expr, Value value) {
+    if (value_is_sequence(value)) {
+        Value *items = list_items(evaluator, expr, value.count);
+        for (uint32_t i = 0; i < value.count; i++)
+            items[i] = as_operand(evaluator, expr, value.items[i]);
+        return value_items(value.kind, items, value.count);
+    }
+    Subject *subject = evaluator->subject;
+    const Meaning *meaning = value.kind == VALUE_NODE ? subject_meaning(subject, value.node) : NULL;
+    return meaning && meaning->wrapper && meaning->readings[0].op->result_count == 1
+               ? value_node(subject_result(subject, value.node, 0))
+               : value;
+}
+
 Value emit_reading(Evaluator *evaluator, const Expr *expr, const Reading *reading) {
     const Signature *signature = &reading->op->signature;
     uint32_t count = signature->count + signature->variadic;
     Value *operands = pool_take(evaluator->scratch, count * sizeof *operands);
     for (uint32_t i = 0; i < count; i++) {
-        operands[i] = emit_value(evaluator, expr, reading->operands[i]);
+        Value operand = reading->operands[i];
+        // A tracer passes a list of tensors item by item.
+        if (i < signature->count && signature->parameters[i].kind == PARAMETER_TENSOR &&
+            signature->parameters[i].is_list && operand.kind == VALUE_NODE)
+            operand = as_sequence(evaluator, expr, operand);
+        operands[i] = emit_value(evaluator, expr, operand);
         if (operands[i].kind == VALUE_UNKNOWN)
             return operands[i];
         if (i < signature->count && signature->parameters[i].is_list &&
             operands[i].kind == VALUE_TUPLE)
             operands[i].kind = VALUE_LIST;
     }
-    charge(evaluator, expr, count + 100); // a node costs far more than a step, and stays in memory
+    charge(evaluator, expr, count + STEPS_A_NODE);
     if (op_needs_wrapper(reading->op))
         return wrapper_make(evaluator, expr, &(Reading){.op = reading->op, .operands = operands});
     return make_node(evaluator, reading->op, operands);
@@ -103,7 +122,10 @@ Value emit_reading(Evaluator *evaluator, const Expr *expr, const Reading *readin
 
 Value emit_call(Evaluator *evaluator, const Expr *expr, const OpRef *ref, const Call *call) {
     Reading reading;
-    if (!bind_call(evaluator, ref, call, &reading))
+    Call plain = *call;
+    plain.arguments =
+        as_operand(evaluator, expr, value_items(VALUE_LIST, call->arguments, call->count)).items;
+    if (!bind_call(evaluator, ref, &plain, &reading))
         return doubt(evaluator, expr, "no overload of the op takes these arguments");
     put_tensor_first(evaluator, &reading);
     for (int i = 0; i < MAX_EMITS && follow_emits(evaluator, &reading);)

@@ -55,7 +55,7 @@ static SizeSource find_among(Evaluator *evaluator, const Value *values, uint32_t
 }
 
 static Value make_number(Evaluator *evaluator, const char *target, Value first, Value second,
-                         Value size) {
+                         const Type *type) {
     Subject *subject = evaluator->subject;
     Value arguments[] = {first, second};
     NodeId node = subject_make(subject, &(Call){.form = FORM_FUNCTION,
@@ -63,7 +63,7 @@ static Value make_number(Evaluator *evaluator, const char *target, Value first, 
                                                 .target = target,
                                                 .count = 2,
                                                 .arguments = arguments});
-    subject->nodes.items[node].type = scalar_type(&subject->graph->types, size)->id;
+    subject->nodes.items[node].type = type->id;
     return value_node(node);
 }
 
@@ -74,15 +74,16 @@ static Value read_source(Evaluator *evaluator, const Expr *expr, SizeSource sour
     if (!ref)
         return doubt(evaluator, expr, "no node gives this symbolic size");
     return make_number(evaluator, ref->op ? ref->op->name : ref->family->name,
-                       value_node(source.node), value_int(source.dimension), size);
+                       value_node(source.node), value_int(source.dimension),
+                       scalar_type(&evaluator->subject->graph->types, size));
 }
 
 static Value emit_size(Evaluator *evaluator, const Expr *expr, Value size) {
     Subject *subject = evaluator->subject;
     Types *types = &subject->graph->types;
-    uint32_t type = scalar_type(types, size)->id;
+    const Type *type = scalar_type(types, size);
     for (NodeId planned = subject->planned_from; planned < subject->graph->nodes.count; planned++)
-        if (subject->nodes.items[planned].type == type)
+        if (subject->nodes.items[planned].type == type->id)
             return value_node(planned);
 
     const SizeSource *input = input_source(subject, size);
@@ -100,11 +101,32 @@ static Value emit_size(Evaluator *evaluator, const Expr *expr, Value size) {
                              : op == SIZE_MAXIMUM ? "torch.sym_max"
                                                   : operator_callee(size_operator(op));
         if (made.kind != VALUE_UNKNOWN)
-            return make_number(evaluator, target, made.items[0], made.items[1], size);
+            return make_number(evaluator, target, made.items[0], made.items[1], type);
     }
     return read_source(
         evaluator, expr,
         find_among(evaluator, evaluator->sources, evaluator->source_count, size, true), size);
+}
+
+static bool is_real(Evaluator *evaluator, Value value) {
+    return value_has_kind(evaluator, value, KIND_REAL) == TRUTH_YES;
+}
+
+Value emit_real(Evaluator *evaluator, const Expr *expr, Operator op, Value a, Value b) {
+    bool gives_real = op == OPERATOR_DIVIDE || is_real(evaluator, a) || is_real(evaluator, b) ||
+                      (op == OPERATOR_POWER && b.kind == VALUE_INT && b.integer < 0);
+    if (!evaluator->in_rule || !gives_real || op > OPERATOR_POWER ||
+        (op >= OPERATOR_DIVIDE && op <= OPERATOR_MODULO && value_is_number(b) && real_of(b) == 0) ||
+        value_has_kind(evaluator, a, KIND_SCALAR) != TRUTH_YES ||
+        value_has_kind(evaluator, b, KIND_SCALAR) != TRUTH_YES)
+        return UNKNOWN_VALUE;
+    Value made = emit_value(evaluator, expr, value_items(VALUE_LIST, (Value[]){a, b}, 2));
+    if (made.kind == VALUE_UNKNOWN)
+        return made;
+    charge(evaluator, expr, STEPS_A_NODE);
+    Type real = {.kind = TYPE_SCALAR, .dtype = dtype_named("float64")};
+    return make_number(evaluator, operator_callee(op), made.items[0], made.items[1],
+                       type_intern(&evaluator->subject->graph->types, &real));
 }
 
 // A device that the annotations leave out is read from the match's first tensor.

@@ -167,6 +167,15 @@ static Value evaluate_binary(Evaluator *evaluator, const Expr *expr, Value *fram
                         evaluate(evaluator, expr->children[1], frame));
 }
 
+static Value evaluate_index(Evaluator *evaluator, const Expr *expr, Value *frame) {
+    Value object = evaluate(evaluator, expr->children[0], frame);
+    Value index = evaluate(evaluator, expr->children[1], frame);
+    if (evaluator->in_rule && is_reference(object) &&
+        reference_sort(evaluator, object) == SORT_TENSOR)
+        return emit_index(evaluator, expr, object, index);
+    return apply_index(evaluator, expr, object, index);
+}
+
 static Value evaluate_if(Evaluator *evaluator, const Expr *expr, Value *frame) {
     Truth truth = evaluate_truth(evaluator, expr->children[1], frame);
     if (truth != TRUTH_MAYBE)
@@ -245,6 +254,16 @@ static Value call_extern(Evaluator *evaluator, const Expr *expr, Value *frame) {
     return result;
 }
 
+static Value written_argument(Evaluator *evaluator, const Expr *expr, NodeId call) {
+    int64_t index = subject_written_result(evaluator->subject, call, expr->name);
+    if (index < 0)
+        return doubt(evaluator, expr, "this call does not write that argument");
+    const Reading *reading = subject_meaning(evaluator->subject, call)->readings;
+    Value given = reading->operands[signature_find(&reading->op->signature, expr->name)];
+    return given.kind == VALUE_NONE ? given
+                                    : value_node(subject_result(evaluator->subject, call, index));
+}
+
 // `.meta`, `.has_tag` and a written argument.
 static Value ask_node(Evaluator *evaluator, const Expr *expr, Value *frame) {
     Subject *subject = evaluator->subject;
@@ -252,11 +271,8 @@ static Value ask_node(Evaluator *evaluator, const Expr *expr, Value *frame) {
     if (values[0].kind != VALUE_NODE)
         return doubt(evaluator, expr, "this is no node");
     NodeId node = values[0].node;
-    if (expr->kind == EXPR_WRITTEN) {
-        int64_t index = subject_written_result(subject, node, expr->name);
-        return index < 0 ? doubt(evaluator, expr, "this call does not write that argument")
-                         : value_node(subject_result(subject, node, index));
-    }
+    if (expr->kind == EXPR_WRITTEN)
+        return written_argument(evaluator, expr, node);
     if (values[1].kind != VALUE_STRING)
         return doubt(evaluator, expr->children[1], "this is no string");
     if (expr->kind == EXPR_HAS_TAG)
@@ -355,10 +371,8 @@ Value evaluate(Evaluator *evaluator, const Expr *expr, Value *frame) {
     case EXPR_IS_KIND:
         return value_truth(
             value_has_kind(evaluator, evaluate(evaluator, children[0], frame), expr->kinds));
-    case EXPR_INDEX: {
-        Value object = evaluate(evaluator, children[0], frame);
-        return apply_index(evaluator, expr, object, evaluate(evaluator, children[1], frame));
-    }
+    case EXPR_INDEX:
+        return evaluate_index(evaluator, expr, frame);
     case EXPR_UNARY:
         return apply_unary(evaluator, expr, expr->op, evaluate(evaluator, children[0], frame));
     case EXPR_BINARY:

@@ -36,7 +36,11 @@ typedef struct Application {
     Call call; // only its arguments
 } Application;
 
-enum { MAX_EVAL_STEPS = 20000000, MAX_LIST_LENGTH = 1000000 };
+enum {
+    MAX_EVAL_STEPS = 20000000,
+    MAX_LIST_LENGTH = 1000000,
+    STEPS_A_NODE = 100, // a new node costs far more than a step, and stays in memory
+};
 
 #define NOT_FINITE "this has no finite real value"
 #define TENSORS_COMPARED "`==` and `!=` do not compare tensors; `is` compares nodes"
@@ -114,9 +118,15 @@ Value parameter_normalize(Pool *pool, const Parameter *parameter, Value value);
 // dsl/emit.c
 // Plans the node that PyTorch would trace for this call.
 Value emit_call(Evaluator *evaluator, const Expr *expr, const OpRef *ref, const Call *call);
+// A wrapped call of an op with one result stands for that result, in a list too.
+Value as_operand(Evaluator *evaluator, const Expr *expr, Value value);
 // Plans a node for exactly this overload.
 Value emit_reading(Evaluator *evaluator, const Expr *expr, const Reading *reading);
+// dsl/emit_index.c
+Value emit_index(Evaluator *evaluator, const Expr *expr, Value tensor, Value index);
 // dsl/emit_size.c
+// Plans `a op b` for a float that is known only when the graph runs. UNKNOWN if it is no float.
+Value emit_real(Evaluator *evaluator, const Expr *expr, Operator op, Value a, Value b);
 // Replaces the symbolic sizes in a value by nodes. UNKNOWN if it cannot be an argument.
 Value emit_value(Evaluator *evaluator, const Expr *expr, Value value);
 

@@ -17,6 +17,8 @@ static Value to_whole(Evaluator *evaluator, const Expr *expr, Value value, doubl
 static Value apply_real(Evaluator *evaluator, const Expr *expr, Value value,
                         double (*function)(double)) {
     Value number = as_number(evaluator, value);
+    if (number.kind == VALUE_SIZE && function == sqrt)
+        return apply_binary(evaluator, expr, OPERATOR_POWER, number, value_real(0.5));
     if (!value_is_number(number))
         return doubt(evaluator, expr, NO_NUMBER);
     double result = function(real_of(number));
@@ -29,9 +31,9 @@ static Value to_real(Evaluator *evaluator, const Expr *expr, Value value) {
         return value_real(NAN);
     if (value.kind == VALUE_STRING && same_text(value.text + (value.text[0] == '-'), "inf"))
         return value_real(value.text[0] == '-' ? -INFINITY : INFINITY);
-    Value number = as_number(evaluator, value);
-    return value_is_number(number) ? value_real(real_of(number))
-                                   : doubt(evaluator, expr, NO_NUMBER);
+    return is_tensor(evaluator, value)
+               ? doubt(evaluator, expr, NO_NUMBER)
+               : apply_binary(evaluator, expr, OPERATOR_MULTIPLY, value, value_real(1));
 }
 
 Value convert_number(Evaluator *evaluator, const Expr *expr, const Value *arguments,

@@ -226,6 +226,8 @@ Value apply_binary(Evaluator *evaluator, const Expr *expr, Operator op, Value a,
         return UNKNOWN_VALUE;
     if (op >= OPERATOR_EQUAL)
         return value_truth(compare(evaluator, expr, op, a, b));
+    a = a.kind == VALUE_NODE ? as_operand(evaluator, expr, a) : a;
+    b = b.kind == VALUE_NODE ? as_operand(evaluator, expr, b) : b;
     if (is_tensor(evaluator, a) || is_tensor(evaluator, b))
         return on_tensors(evaluator, expr, op, (Value[]){a, b}, 2);
     a = as_number(evaluator, a);
@@ -236,6 +238,9 @@ Value apply_binary(Evaluator *evaluator, const Expr *expr, Operator op, Value a,
         return on_numbers(evaluator, expr, op, a, b);
     if (value_is_sequence(a) || value_is_sequence(b))
         return on_lists(evaluator, expr, op, a, b);
+    Value real = emit_real(evaluator, expr, op, a, b);
+    if (real.kind != VALUE_UNKNOWN)
+        return real;
     if (a.kind == VALUE_SIZE || b.kind == VALUE_SIZE)
         return on_sizes(evaluator, expr, op, a, b);
     if (op == OPERATOR_ADD && a.kind == VALUE_STRING && b.kind == VALUE_STRING)
@@ -294,7 +299,7 @@ static Value pick_result(Evaluator *evaluator, const Expr *expr, NodeId node, in
 Value apply_index(Evaluator *evaluator, const Expr *expr, Value object, Value index) {
     index = as_number(evaluator, index);
     if (is_tensor(evaluator, object) && reference_sort(evaluator, object) == SORT_TENSOR)
-        return doubt(evaluator, expr, "a tensor is indexed with aten.select or aten.slice");
+        return doubt(evaluator, expr, "this is one tensor, not several results");
     object = as_number(evaluator, object);
     if (object.kind == VALUE_NODE && index.kind == VALUE_INT &&
         reference_sort(evaluator, object) != SORT_SCALAR)

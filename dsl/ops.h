@@ -41,6 +41,8 @@ typedef enum Tag {
     TAG_ADDS_DIM = 1 << 24,
     TAG_SLICES = 1 << 25,
     TAG_LITERAL_DIMS = 1 << 26,
+    TAG_RETURNS_ARGUMENT = 1 << 27,
+    TAG_READS_OFFSET = 1 << 28,
     TAGS_OF_EFFECTS = TAG_RANDOM | TAG_COLLECTIVE | TAG_STATEFUL,
 } Tag;
 
@@ -108,7 +110,7 @@ typedef struct Clause {
     const char **words;    // tags
     // writes, aliases and saves. One past the last stands for the result, and two past for `...`.
     uint32_t *parameters;
-    uint32_t count;        // of whichever it has
+    uint32_t count; // of whichever it has
     uint32_t tags;
     uint32_t slot_count;
 } Clause;

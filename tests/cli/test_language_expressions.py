@@ -147,6 +147,7 @@ SYMBOLIC = 'x: "f32[s0, 8]", y: "f32[s1, 2*s0]", z'
         ("y.shape[1] % 2 == 0", True),
         ("x.numel % 16 == 0", None),
         ("x.numel >= 4096", None),
+        ("x.shape[0] / 2 > 1", None),
         ("x.shape == y.shape", None),
         ("x.shape == [y.shape[0], 9]", False),
         ("x.shape[0] in [y.shape[0], x.shape[0]]", True),
@@ -213,7 +214,7 @@ def test_a_size_of_a_dynamic_batch_becomes_a_node(engine, stage):
 
 @pytest.mark.parametrize(
     "size",
-    ["a.shape[0]", "a.numel", "2 * a.shape[0] + 1", "a.shape[0] // 2", "a.shape[0] % 3", "a.shape[0] * a.shape[1] - a.shape[1]", "max(a.shape[0], 6)", "min(a.shape)"],
+    ["a.shape[0]", "a.numel", "2 * a.shape[0] + 1", "a.shape[0] // 2", "a.shape[0] % 3", "a.shape[0] * a.shape[1] - a.shape[1]", "max(a.shape[0], 6)", "min(a.shape)", "1 / a.shape[0]", "2 * a.shape[1] ** -0.5", "-float(a.numel)"],
 )
 def test_the_node_of_a_size_computes_it(engine, size):
     node = engine.bindings("t.f(a)", "t.f(x)", size, inputs='x: "f32[s0, s1]"')
@@ -245,6 +246,7 @@ def test_a_bound_size_is_a_number(engine):
         ("aten.add(*[a, a], alpha=2)", "aten.add(x, x, alpha=2)"),
         ("aten.where(a > 0, a, -a)", "aten.where(aten.gt(x, 0), x, aten.neg(x))"),
         ("aten.cat([-v for v in aten.split(a, 4)])", "aten.cat([aten.neg(aten.split(x, 4)[0])])"),
+        ("aten.cat(aten.split(a, 2))", "aten.cat([aten.split(x, 2)[0], aten.split(x, 2)[1]])"),
         ("t.two(a)[1]", "t.two(x)[1]"),
         ("(t.g if a.rank == 2 else t.h)(a)", "t.g(x)"),
     ],
@@ -275,6 +277,24 @@ def test_arithmetic_on_tensors_makes_nodes(engine, expression, expected):
 def test_a_new_node_has_the_traced_overload(engine, stage, expression, calls):
     rule = f"rule r allow shape, dtype {{ match t.f(a) rewrite {expression} }}"
     assert engine.rewrite(rule, "t.f(x)", stage=stage).calls == calls
+
+
+@pytest.mark.parametrize(
+    ("index", "expected"),
+    [
+        (":2", "aten.slice(x, 0, None, 2)"),
+        ("-1", "aten.select(x, 0, -1)"),
+        (":", "x"),
+        ("..., 1::2", "aten.slice(x, -1, 1, None, 2)"),
+        ("0, 1", "aten.select(aten.select(x, 1, 1), 0, 0)"),
+        ("None, :, 2", "aten.unsqueeze(aten.select(x, 1, 2), 0)"),
+        ("..., 3, None", "aten.unsqueeze(aten.select(x, -1, 3), -1)"),
+        ("[0, 1]", None),
+        ("a", None),
+    ],
+)
+def test_an_index_of_a_tensor_makes_views(engine, index, expected):
+    assert engine.bindings("t.f(a)", "t.f(x)", f"a[{index}]") == expected
 
 
 def test_an_unused_let_and_an_untaken_branch_make_no_node(engine):

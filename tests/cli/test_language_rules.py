@@ -1,5 +1,7 @@
 """Rules as a whole: headers, order, several roots, siblings, and ops that write."""
 
+import re
+
 import pytest
 from language import STAGES, graph
 
@@ -391,7 +393,13 @@ def test_a_new_call_that_writes_is_wrapped(engine, stage):
     assert result.calls == ["aten.empty_like.default", "higher_order.auto_functionalized_v2"]
 
 
-def test_a_call_that_really_writes_has_no_written_result(engine):
-    rule = "rule r { match demo.quant(aten.empty_like(a), a, s).result rewrite a * s }"
-    body = "e = torch.empty_like(x); q = demo.quant(e, x, y); t.f(e)"
-    assert engine.rewrite(WRITERS + rule, body, stage="pre_grad").fired == {}
+@pytest.mark.parametrize("call", [f"{NORM[0]}[0]", f"{NORM[1]}[0]"])
+def test_a_wrapped_call_stands_for_its_one_result(engine, call):
+    rule = "rule r { match t.f(demo.norm(a, b)) rewrite t.g(demo.norm(b, a)) }"
+    (output,) = engine.rewrite(WRITERS + rule, f"t.f({call})").outputs
+    assert re.fullmatch(r"t\.g\(higher_order.*(input=y, residual=x|bases=\[y, x\]).*\)\[0\]\)", output)
+
+
+def test_a_written_argument_that_is_none_stays_none(engine):
+    before = "op demo::k(Tensor(a!) a, Tensor(b!)? b) -> ()"
+    assert engine.bindings("t.f(v)", "t.f(x)", "demo.k(v, None).b", before=before) == "None"
