@@ -1,0 +1,47 @@
+"""`rewright check --run`. The tool starts this; cli/run_check.c describes how the two talk."""
+
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Iterator
+
+_CHANNEL = 3
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    os.set_inheritable(_CHANNEL, False)
+    warnings.simplefilter("ignore")
+    try:
+        import torch  # noqa: F401
+    except ImportError:
+        _send("no PyTorch")
+        return
+    _send("")
+    from .session import Session
+
+    session = Session(list(zip(sys.argv[1::2], sys.argv[2::2], strict=True)))
+    for message in _messages():
+        verb, _, text = message.partition(" ")
+        if verb == "declare":
+            _send(session.declare(text))
+            continue
+        output, is_fine = session.run(text, strict=verb == "strict")
+        sys.stdout.flush()
+        sys.stderr.flush()
+        _send(output)
+        os._exit(0 if is_fine else 1)  # unloading PyTorch takes longer than many a check
+
+
+def _send(text: str) -> None:
+    data = text.encode(errors="surrogateescape") + b"\0"
+    while data:
+        data = data[os.write(_CHANNEL, data) :]
+
+
+def _messages() -> Iterator[str]:
+    pending = b""
+    while data := os.read(_CHANNEL, 1 << 16):
+        *whole, pending = (pending + data).split(b"\0")
+        yield from (message.decode(errors="surrogateescape") for message in whole)

@@ -1,0 +1,222 @@
+"""Values for the arguments that are no tensors, from a parameter's type and name."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from random import Random
+from typing import Any, NamedTuple
+
+import torch
+
+from .description import NO_DEFAULT, Parameter, Rule
+from .example import CPU, Shape
+from .shapes import DTYPES, FLOATS, Site, Theme, vary_shape
+
+_NUMBERS = (2, 3, -1, -2, 0, 1, 0.5, -0.5, 2.5, -1.5, 0.0, 1.0, 2.0, 0.1, 1e-5, 100)
+_EXTREMES = (math.inf, -math.inf, -0.0)
+_FORMATS = (torch.contiguous_format, torch.preserve_format, torch.channels_last)
+_WORDS = {
+    "approximate": ("none", "tanh"),
+    "rounding_mode": ("floor", "trunc"),
+    "reduce|reduction|reduce_op": ("sum", "mean", "prod", "amax", "amin", "add", "multiply", "none"),
+    "mode": ("constant", "reflect", "replicate", "circular", "nearest", "bilinear"),
+    "padding": ("valid", "same"),
+    "side": ("left", "right"),
+    "equation": ("ij,jk->ik", "ij,kj->ik", "bij,bjk->bik", "...,...->...", "ij->ji", "i,i->"),
+}
+_WINDOWS = {
+    "kernel_size": (2, 1, 3),
+    "stride": (1, 2),
+    "dilation": (1, 2),
+    "padding": (0, 1),
+    "output_padding": (0, 1),
+    "output_size": (2, 1, 3, 4),
+}
+_INDEXES = (0, -1, None, Ellipsis, slice(None), slice(1, None), slice(None, None, 2), slice(None, 1))
+
+
+class Proposal(NamedTuple):
+    plain: Any
+    vary: Callable[[Random], Any]
+    is_bold: bool = False  # no value is more usual than another
+
+
+def _among(options: Sequence[Any], is_bold: bool = False) -> Proposal:
+    return Proposal(options[0], lambda random: random.choice(options), is_bold)
+
+
+class Arguments:
+    def __init__(self, rule: Rule) -> None:
+        numbers = [c for c in rule.constants if type(c) in (int, float) and math.isfinite(c)]
+        self._integers = [c for c in numbers if isinstance(c, int) and abs(c) <= 256]
+        self._numbers = [*_NUMBERS, *numbers[:8], *(() if "fastmath" in rule.allows else _EXTREMES)]
+        self._strings = [c for c in rule.constants if isinstance(c, str)]
+        self._dtypes = [*DTYPES, *(c for c in rule.constants if isinstance(c, torch.dtype))]
+
+    def number(self, kinds: Sequence[str] = ("int", "float")) -> Proposal:
+        if "float" in kinds:
+            return _among([n if "int" in kinds else float(n) for n in self._numbers], True)
+        if "int" in kinds:
+            return _among([n for n in self._numbers if isinstance(n, int)], True)
+        return _among((False, True), True)
+
+    def propose(self, site: Site, parameter: Parameter, theme: Theme, needed: bool) -> Proposal:
+        """With `needed`, never None."""
+        proposal = self._by_kind(site, parameter, theme)
+        default = parameter.default
+        if default is not NO_DEFAULT and default is not None and default != []:
+            proposal = proposal._replace(plain=default, is_bold=parameter.is_dim)
+        if needed or not (parameter.optional or default == []):
+            return proposal
+        absent: Any = None if parameter.optional else []
+        odds = 0.15 if default is NO_DEFAULT or parameter.is_dim else 0.05
+        return Proposal(
+            absent if default in (None, []) else proposal.plain,
+            lambda random: absent if random.random() < odds else proposal.vary(random),
+            parameter.is_dim,
+        )
+
+    def _by_kind(self, site: Site, parameter: Parameter, theme: Theme) -> Proposal:
+        lead = site.lead()
+        shape = theme.shape if lead is None else list(lead.shape)
+        if parameter.kind == "int" and parameter.is_list:
+            return _integers(site, parameter, shape)
+        if parameter.kind == "int":
+            return self._integer(site, parameter, shape)
+        if parameter.kind == "dtype":
+            plain = site.want.dtype or (torch.float32 if lead is not None else theme.dtype)
+            options = (plain, *FLOATS * 2, *self._dtypes, *([] if lead is None else [lead.dtype] * 4))
+            return _among(options, not parameter.optional)
+        item = self._item(parameter)
+        if not parameter.is_list:
+            return item
+        count = parameter.length or max(len(shape) - 2, 1)
+        return Proposal([item.plain] * count, lambda r: [item.vary(r) for _ in range(count)])
+
+    def _item(self, parameter: Parameter) -> Proposal:
+        name = parameter.name
+        match parameter.kind:
+            case "Scalar" | "float" if re.search("eps", name):
+                return _among((1e-5, 1e-6, 1e-3, 0.1, 0.5))
+            case "float" if name in ("p", "dropout_p", "momentum", "label_smoothing"):
+                return _among((0.5, 0.0, 0.0, 0.1, 1.0, 2.0), True)
+            case "Scalar" if name in ("correction", "ord", "p"):
+                return _among((1, 0, 2, 3))
+            case "Scalar":
+                return self.number()
+            case "float":
+                return self.number(["float"])
+            case "bool":
+                return _among((False,) if name == "pin_memory" else (False, True, True, False))
+            case "str":
+                words = (found for key, found in _WORDS.items() if re.fullmatch(key, name))
+                return _among([*next(words, ()), *self._strings] or ["name"])
+            case "memory_format":
+                return _among(_FORMATS)
+            case "device":
+                return _among([CPU])
+            case "layout":
+                return _among([torch.strided])
+            case "any":
+                return Proposal(0, _index, True)
+        return _among([None])
+
+    def _integer(self, site: Site, parameter: Parameter, shape: Shape) -> Proposal:
+        name, length = parameter.name, _length(site, shape)
+        if parameter.is_dim or re.fullmatch(r"axis\d?|\w*_dim|dimension|source|destination", name):
+            rank = max(len(shape) + site.op.adds_dim, 1)
+            ones = [dim for dim, size in enumerate(shape) if size == 1 and site.op.word == "squeeze"]
+            return _among([*range(rank), *range(-rank, 0), *ones * 2], True)
+        if name in ("start", "end", "index") and site.op.word != "arange":
+            ends = (length, length + 2, 2**63 - 1) if name == "end" else (0,)
+            return _among([*ends, *range(-length, length), length // 2], True)
+        if name in ("split_size", "chunks", "sections", "k", "length"):
+            return _among([max(length // 2, 1), *range(1, length + 2)], True)
+        if name == "groups" and (weight := site.tensors().get("weight")) is not None:
+            fitting = shape[1] // max(weight.shape[1], 1) if min(len(shape), weight.dim()) > 1 else 1
+            return _among((1 if site.argument("transposed") else max(fitting, 1), 1, 2, 3))
+        return _among([1, 2, 0, 3, -1, 4, *shape[-1:], *self._integers])
+
+
+def _index(random: Random) -> object:
+    items = tuple(random.choice(_INDEXES) for _ in range(random.randint(1, 3)))
+    return items[0] if len(items) == 1 else items
+
+
+def _length(site: Site, shape: Shape) -> int:
+    """Along the dimension that the call acts on."""
+    dim = site.argument("dim")
+    return shape[(dim if isinstance(dim, int) else 0) % len(shape)] if shape else 1
+
+
+def _integers(site: Site, parameter: Parameter, shape: Shape) -> Proposal:
+    name, word, rank = parameter.name, site.op.word, len(shape)
+    if word == "permute" or name == "permutation":
+        return Proposal(list(range(rank))[::-1], lambda r: _dims(r, rank, rank), True)
+    if parameter.is_dim or name in ("source", "destination", "axis", "dimensions"):
+        return Proposal([-1], lambda r: _dims(r, rank, r.choice((1, 1, 1, 2, 2, rank, 0))), True)
+    if name in ("size", "shape") and site.lead() is not None:
+        if re.fullmatch(r"(unsafe_)?view|reshape", word):
+            fits = site.want.shape is not None and math.prod(site.want.shape) == math.prod(shape)
+            return Proposal(site.want.shape if fits else shape, lambda r: _reshaped(r, shape), not fits)
+        if word in ("expand", "broadcast_to"):
+            return Proposal(shape, lambda random: _expanded(random, shape), True)
+    if name in ("size", "shape"):
+        plain = shape if site.want.shape is None else site.want.shape
+        return Proposal(plain, lambda random: vary_shape(random, plain, [shape]))
+    if name == "normalized_shape":
+        return _among([shape[-1:], shape[-1:], shape[-2:], shape])
+    if name.startswith("split_size"):
+        return Proposal([_length(site, shape)], lambda r: _parts(r, _length(site, shape)), True)
+    if name == "sizes":
+        return Proposal([1, -1], lambda random: _reshaped(random, [_length(site, shape)]), True)
+    if name in ("pad", "padding") and "pad" in word:
+        count = parameter.length or 2
+        return _filled((0, 0, 1, 2, -1), [count, parameter.length or 4], True)
+    if name in _WINDOWS and word != "as_strided":
+        return _filled(_WINDOWS[name], [parameter.length or max(rank - 2, 1)], False)
+    return _filled((1, 1, 2, 3, 0), [parameter.length] if parameter.length > 1 else [rank, rank, 1, rank + 1], True)
+
+
+def _filled(items: Sequence[int], counts: list[int], is_bold: bool) -> Proposal:
+    return Proposal(
+        [items[0]] * counts[0],
+        lambda random: [random.choice(items) for _ in range(random.choice(counts))],
+        is_bold,
+    )
+
+
+def _dims(random: Random, rank: int, count: int) -> list[int]:
+    odds = random.choice((0, 0, 0.5, 1))
+    return [d - rank * (random.random() < odds) for d in random.sample(range(rank), min(count, rank))]
+
+
+def _parts(random: Random, length: int) -> list[int]:
+    cuts = range(length + 1) if random.random() < 0.15 else range(1, length)
+    ends = [*sorted(random.sample(cuts, min(random.choice((1, 1, 2, 3)), len(cuts)))), length]
+    return [end - start for start, end in zip([0, *ends], ends, strict=False)]
+
+
+def _reshaped(random: Random, shape: Shape) -> Shape:
+    dim = random.randrange(max(len(shape), 1))
+    before, size, after = shape[:dim], math.prod(shape[dim : dim + 1]), shape[dim + 1 :]
+    factor = random.choice([n for n in (2, 3, 4, 5, 1) if size % n == 0])
+    options = [
+        [*before, size * math.prod(after[:1]), *after[1:]],
+        [*before, factor, size // factor, *after],
+        [math.prod(shape[:-1]), *shape[-1:]],
+        [math.prod(shape)],
+        [*before, 1, *shape[dim:]],
+        [length for length in shape if length != 1],
+        random.sample(shape, len(shape)),
+        shape,
+    ]
+    made = list(random.choice(options))
+    if made and random.random() < 0.25:
+        made[random.randrange(len(made))] = -1
+    return made
+
+
+def _expanded(random: Random, shape: Shape) -> Shape:
+    sizes = [random.choice((2, 2, 3, 1) if n == 1 else (n, n, n, -1)) for n in shape]
+    return [*random.choice(([], [], [], [1], [2])), *sizes]

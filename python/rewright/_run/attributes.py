@@ -1,0 +1,220 @@
+"""What guards can ask of a node, and how to make the next example answer otherwise."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from .choices import Choices, Term, listed
+from .example import Call, Example, Input, Node, Shape, operands
+from .shapes import DTYPES, tensor_of
+
+_KINDS: dict[str, Any] = {
+    "bool": bool,
+    "int": int,
+    "float": float,
+    "str": str,
+    "slice": slice,
+    "dtype": torch.dtype,
+    "device": torch.device,
+    "tuple": tuple,
+}
+_OF_DTYPES = {
+    "is_float": lambda dtype: dtype.is_floating_point,
+    "is_complex": lambda dtype: dtype.is_complex,
+    "is_bool": lambda dtype: dtype == torch.bool,
+    "is_integer": lambda d: not (d.is_floating_point or d.is_complex or d == torch.bool),
+    "itemsize": lambda dtype: dtype.itemsize,
+}
+_INPUT_KINDS = {
+    "is_input": ("input",),
+    "is_constant": ("constant",),
+    "is_static": ("parameter", "constant"),
+}
+
+
+def has_kind(value: object, kinds: Sequence[str]) -> bool:
+    value = value.value if isinstance(value, Node) else value
+    if isinstance(value, torch.Tensor):
+        return "Tensor" in kinds
+    if isinstance(value, list | tuple) and "list" in kinds:
+        return True
+    return any(type(value) is _KINDS.get(kind) for kind in kinds)
+
+
+class Attributes:
+    def __init__(self, example: Example, choices: Choices) -> None:
+        self._example = example
+        self._choices = choices
+        self._random = choices.random
+
+    def steer(self, term: Term, wanted: object) -> None:
+        """Changes the choices so that the term may come to have this value."""
+        if term.setter:
+            term.setter(wanted)
+        else:
+            self._choices.shake(term.keys())
+
+    def get(self, term: Term, name: str) -> Term:
+        """Raises if the value has no such attribute."""
+        value = term.value
+        if name in _OF_DTYPES:
+            return self._of_dtype(term, name)
+        if name in _INPUT_KINDS:
+            return Term(_is(value, name), [term], lambda wanted: self._set_kind(term, name, wanted))
+        if name == "type":
+            return Term(value.type, ["device"], self._set_device)
+        if name in ("start", "stop", "step"):
+            return Term(getattr(value, name), [term])
+        if name == "users":
+            return Term([Term(user, ["exit"]) for user in self._example.users(value)], ["exit", term])
+        return self._of_tensor(term, value.value, name)
+
+    def _of_dtype(self, term: Term, name: str) -> Term:
+        def choose(wanted: object) -> None:
+            fitting = [dtype for dtype in DTYPES if _OF_DTYPES[name](dtype) == wanted]
+            self.steer(term, self._random.choice(fitting or DTYPES))
+
+        return Term(_OF_DTYPES[name](term.value), [term], choose)
+
+    def _of_tensor(self, term: Term, tensor: torch.Tensor, name: str) -> Term:
+        shape = list(tensor.shape)
+        match name:
+            case "shape":
+                return listed(shape, Term(None, [term], lambda new: self.set_shape(term, new)))
+            case "rank":
+                return Term(len(shape), [term], lambda rank: self._set_rank(term, shape, rank))
+            case "numel":
+                return Term(tensor.numel(), [term], lambda n: self.set_shape(term, _sized(shape, n)))
+            case "dtype":
+                return Term(tensor.dtype, [term], lambda dtype: self.set_dtype(term, dtype))
+            case "device":
+                return Term(self._example.device, ["device"], self._set_device)
+        layout = [key for key in term.keys() if key.endswith(".layout")]  # noqa: SIM118
+        sources: list[Term | str] = [*layout, *layout, term]
+        if name == "strides":
+            return listed(tensor.stride(), Term(None, sources))
+        return Term(tensor.storage_offset() if name == "offset" else tensor.is_contiguous(), sources)
+
+    def _set_device(self, wanted: object) -> None:
+        kind = str(wanted).partition(":")[0]
+        is_known = kind in ("cpu", "cuda")
+        other = "cuda" if self._example.device.type == "cpu" else "cpu"
+        kind = kind if is_known else other
+        self._choices.pin("device", "cuda:0" if kind == "cuda" else kind)
+
+    def _set_kind(self, term: Term, name: str, wanted: bool) -> None:
+        node = term.value
+        if isinstance(node, Input):
+            others = [k for k in ("input", "computed", "constant") if k not in _INPUT_KINDS[name]]
+            self.steer(node.terms["kind"], self._random.choice(_INPUT_KINDS[name] if wanted else others))
+        elif isinstance(node, Call) and name == "is_constant":
+            for operand in _tensor_operands(node):
+                self._set_kind(operand, name, wanted)
+        else:
+            self._choices.shake(term.keys())
+
+    def _set_rank(self, term: Term, shape: Shape, rank: int) -> None:
+        if not 0 <= rank <= 6:
+            self._choices.shake(term.keys())
+        elif "theme.rank" in term.keys() and self._random.random() < _theme_odds(term, "rank"):  # noqa: SIM118
+            self._choices.pin("theme.rank", rank)
+        elif rank > len(shape):
+            size = self._random.choice((1, 2, 3)) if isinstance(term.value, Input) else 1
+            self.set_shape(term, [size] * (rank - len(shape)) + shape)
+        else:
+            self.set_shape(term, shape[len(shape) - rank :])
+
+    def set_shape(self, term: Term, shape: Shape) -> None:
+        node, tensor = term.value, tensor_of(term)
+        if not isinstance(node, Node) or tensor is None or not _is_shape(shape):
+            return self._choices.shake(term.keys())
+        for name in ("shape", "size"):
+            if name in node.terms and node.terms[name].setter:
+                return self._set_own_shape(node, node.terms[name], tensor, shape)
+        old = list(tensor.shape)
+        changed = [
+            (operand, new)
+            for operand in _tensor_operands(node)
+            if (new := _carried(_shape_of(operand), old, shape)) is not None
+        ]
+        if not changed or self._random.random() < 0.1:
+            return self._choices.shake(term.keys())
+        for operand, new in changed:
+            self.set_shape(operand, new)
+        return None
+
+    def _set_own_shape(self, node: Node, own: Term, tensor: torch.Tensor, shape: Shape) -> None:
+        """A reshape cannot change the number of elements: its operand must."""
+        source = node.terms.get("self")
+        is_reshape = source is not None and math.prod(_shape_of(source)) == tensor.numel()
+        if source and is_reshape and math.prod(shape) != tensor.numel() and self._random.random() < 0.5:
+            carried = _carried(_shape_of(source), list(tensor.shape), shape)
+            self.set_shape(source, shape if carried is None else carried)
+        self.steer(own, shape)
+
+    def set_dtype(self, term: Term, dtype: object) -> None:
+        node = term.value
+        if not isinstance(node, Node) or not isinstance(dtype, torch.dtype):
+            return self._choices.shake(term.keys())
+        if isinstance(node, Input) and self._random.random() < _theme_odds(term, "theme"):
+            return self._choices.pin("theme.dtype", dtype)
+        own = node.terms.get("dtype")
+        if own and own.setter and (own.value is not None or self._random.random() < 0.3):
+            return self.steer(own, dtype)
+        others = [t for t in _tensor_operands(node) if t.value.value.dtype not in (dtype, torch.bool)]
+        if others and self._random.random() < 0.9:
+            return self.set_dtype(self._random.choice(others), dtype)
+        return self._choices.shake(term.keys())
+
+
+def _theme_odds(term: Term, name: str) -> float:
+    """Changing the theme keeps the tensors that follow it alike, which is most often wanted."""
+    if isinstance(term.value, Input):
+        return 0.7 if name in term.value.terms else 0
+    return 0.3
+
+
+def _is(value: object, name: str) -> bool:
+    if isinstance(value, Input):
+        return value.kind in _INPUT_KINDS[name]
+    if isinstance(value, Call):
+        return name == "is_constant" and all(_is(node, name) for node in operands(value))
+    return name == "is_constant" and not isinstance(value, list)
+
+
+def _is_shape(shape: object) -> bool:
+    return isinstance(shape, list) and all(type(size) is int and size >= 0 for size in shape)
+
+
+def _shape_of(term: Term) -> Shape:
+    tensor = tensor_of(term)
+    return [] if tensor is None else list(tensor.shape)
+
+
+def _tensor_operands(node: Node) -> list[Term]:
+    terms = node.terms.values() if isinstance(node, Call) else ()
+    items = (i for term in terms for i in (term.value if isinstance(term.value, list) else [term]))
+    return [item for item in items if isinstance(item.value, Node) and tensor_of(item) is not None]
+
+
+def _carried(operand: Shape, old: Shape, new: Shape) -> Shape | None:
+    """An operand's shape after its result's has changed, or None if that tells nothing of it."""
+    if operand == old:
+        return new
+    if len(old) != len(new):
+        return None
+    made = list(operand)
+    for dim, (before, after) in enumerate(zip(old, new, strict=True), len(operand) - len(old)):
+        if before != after and before in made:
+            made[dim if dim >= 0 and made[dim] == before else made.index(before)] = after
+    return None if made == operand else made
+
+
+def _sized(shape: Shape, count: int) -> Shape:
+    """One of the same rank with at least that many elements, and few more."""
+    if count < math.prod(shape):
+        return [*[1] * (len(shape) - 1), count]
+    rest = shape[:-1] if 0 not in shape else []
+    return [*rest, -(-count // math.prod(rest))]

@@ -1,0 +1,240 @@
+"""Tests one rule: finds examples, applies the rule to each, and compares the two sides."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from random import Random
+from typing import NamedTuple
+
+import torch
+
+from .. import _native
+from .compare import Comparison, Difference, Inconclusive
+from .description import Alternative, Rule
+from .engine import Engine, NotFired, Rewritten
+from .example import Example, Unavailable, converted
+from .guards import Externs
+from .listing import listing
+from .search import Attempt, Search
+from .values import FINITE, MOODS, Values
+from .verdict import Verdict
+from .written import from_test
+
+# Limits on the search, in rounds and in Search.work.
+_FIRST_ROUNDS, _FIRST_WORK = 400, 120_000
+_ALTERNATIVE_ROUNDS, _ALTERNATIVE_WORK = 60, 15_000
+_WORK_AN_EXAMPLE = 400
+_THOROUGH_EXAMPLES = 10  # these get every kind of values; later ones, a few
+_SHRINKING_STEPS = 80
+_NARROW = (torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32)
+_HEADLINES = {
+    "value": "changes the result",
+    "special": "changes the result where NaN or infinity is involved",
+    "sign": "changes the sign of a zero",
+    "gradient": "changes a gradient",
+    "type": "changes the type of the result",
+    "raises": "breaks a program that works",
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    seed: int = 0
+    examples: int = 80
+    imports: Sequence[str] = ()
+
+
+class Finding(NamedTuple):
+    case: Rewritten
+    difference: Difference
+    excuse: str  # why it may not be the rule's fault, or ""
+
+
+class _Failed(Exception):
+    def __init__(self, finding: Finding) -> None:
+        self.finding = finding
+
+
+class Checker:
+    def __init__(self, rules: _native.Rules, rule: Rule, settings: Settings, externs: Externs) -> None:
+        self._rule = rule
+        self._settings = settings
+        self._random = Random(f"{settings.seed} {rule.name}")
+        self._engine = Engine(rules, externs)
+        self._search = Search(rule, externs, self._random)
+        self._values = Values(self._random)
+        self._moods = FINITE if "fastmath" in rule.allows else MOODS
+        self._seen: set[str] = set()
+        self._fired: list[Attempt] = []
+        self._covered: set[Alternative] = set()
+        self._compared = 0
+        self._obstacles: Counter[str] = Counter()
+        self._doubt: tuple[Finding, Attempt | None] | None = None
+
+    def verdict(self) -> Verdict:
+        try:
+            self._find_first()
+            self._cover_alternatives()
+            self._explore()
+            self._try_tests()
+        except _Failed as failure:
+            return self._report("failed", failure.finding)
+        if not self._compared:
+            return Verdict("untested", 0, f"is untested: {self._obstacle()}")
+        missed = self._missed()
+        if self._doubt:
+            return replace(self._report("doubtful", self._shrunk(*self._doubt)), missed=missed)
+        return Verdict("doubtful" if missed else "passed", self._compared, missed=missed)
+
+    def _find_first(self) -> None:
+        for _ in range(_FIRST_ROUNDS):
+            if self._fired or self._search.work > _FIRST_WORK:
+                break
+            self._round(None, steps=20 + 4 * len(self._rule.patterns) ** 0.75)
+        nearest = self._search.nearest
+        if not self._fired and nearest and nearest.misfit is None:
+            self._try(nearest.example, None)  # the engine may judge its guards otherwise
+
+    def _cover_alternatives(self) -> None:
+        for alternative in self._rule.alternatives if self._fired else ():
+            limit = self._search.work + _ALTERNATIVE_WORK
+            for _ in range(_ALTERNATIVE_ROUNDS):
+                if alternative in self._covered or self._search.work > limit:
+                    break
+                self._round(alternative, steps=30)
+
+    def _explore(self) -> None:
+        wanted = self._settings.examples
+        limit = self._search.work + wanted * _WORK_AN_EXAMPLE
+        for _ in range(6 * wanted if self._fired else 0):
+            if self._compared >= wanted or self._search.work > limit:
+                break
+            self._round(None, steps=16)
+
+    def _round(self, focus: Alternative | None, steps: float) -> None:
+        try:
+            if self._fired and self._random.random() < 0.7:
+                attempt = self._search.near(self._random.choice(self._fired), int(steps), focus)
+            else:
+                attempt = self._search.afresh(int(steps), focus)
+        except Unavailable as lack:
+            self._obstacles[str(lack)] += 1000
+            return
+        if attempt and self._try(attempt.example, attempt):
+            self._fired.append(attempt)
+            self._covered |= attempt.example.alternatives
+
+    def _try_tests(self) -> None:
+        variations = 3 if self._fired else self._settings.examples // 4
+        for nodes in self._rule.tests:
+            for turn in range(len(self._rule.stages) + variations):
+                is_varied = turn >= len(self._rule.stages)
+                stage = self._rule.stages[0 if is_varied else turn]
+                try:
+                    example = from_test(nodes, stage, self._random if is_varied else None)
+                except Unavailable as lack:
+                    self._obstacles[str(lack)] += 1000
+                    break
+                if example:
+                    self._try(example, None)
+
+    def _try(self, example: Example, attempt: Attempt | None) -> bool:
+        """True if the example is new, the rule fired on it, and the sides could be compared."""
+        signature = example.signature()
+        if signature in self._seen:
+            return False
+        self._seen.add(signature)
+        moods = list(self._moods)
+        if self._compared >= _THOROUGH_EXAMPLES:
+            moods[1:] = self._random.sample(moods[1:], 4)
+        try:
+            finding = self._examine(example, moods)
+        except NotFired as reason:
+            self._obstacles[f"the engine {reason}"] += 1000 if "stopped" in str(reason) else 1
+            return False
+        except Inconclusive as reason:
+            self._obstacles[str(reason)] += 10
+            return False
+        self._compared += 1
+        if finding and not finding.excuse:
+            raise _Failed(self._shrunk(finding, attempt))
+        if finding:
+            self._doubt = self._doubt or (finding, attempt)
+        return True
+
+    def _examine(self, example: Example, moods: Sequence[str]) -> Finding | None:
+        case = self._engine.apply(example)
+        comparison = Comparison(case, self._rule.allows, self._values)
+        failures: list[Inconclusive] = []
+        for mood in moods:
+            inputs = self._values.fill(case.inputs, mood, comparison.constants)
+            try:
+                if difference := comparison.check(inputs, mood):
+                    return Finding(case, difference, self._excuse(comparison, case, difference, mood))
+            except Inconclusive as failure:
+                failures.append(failure)
+        if len(failures) == len(moods):
+            raise failures[0]
+        return None
+
+    def _excuse(self, comparison: Comparison, case: Rewritten, found: Difference, mood: str) -> str:
+        if case.example.answers:
+            names = " and ".join(case.example.answers)
+            return f"the extern {names} may rule this out: supply it with --import"
+        narrow = {t.dtype for t in found.inputs if t.dtype in _NARROW} - set(
+            filter(lambda value: isinstance(value, torch.dtype), self._rule.constants)
+        )
+        if not narrow or found.kind not in ("value", "special", "sign"):
+            return ""
+        wider = [converted(t, torch.int64) if t.dtype in narrow else t for t in found.inputs]
+        try:
+            if comparison.check(wider, mood) is not None:
+                return ""
+        except Inconclusive:
+            return ""
+        names = " and ".join(sorted(map(str, narrow)))
+        return f"this comes of the range of {names}, and does not happen with torch.int64"
+
+    def _shrunk(self, finding: Finding, attempt: Attempt | None) -> Finding:
+        """Undoes each decision that the failure does not need."""
+        if attempt is None:
+            return finding
+        keys = [key for key in attempt.choices.used if not attempt.choices.is_plain(key)]
+        for key in (keys * 2)[:_SHRINKING_STEPS]:
+            try:
+                simpler = self._search.without(attempt, key)
+                found = simpler and self._examine(simpler.example, self._moods)
+            except (NotFired, Inconclusive, Unavailable):
+                continue
+            if simpler and found and bool(found.excuse) <= bool(finding.excuse):
+                finding, attempt = found, simpler
+        return finding
+
+    def _report(self, status: str, finding: Finding) -> Verdict:
+        case, difference, excuse = finding
+        headline = _HEADLINES[difference.kind]
+        if difference.kind == "gradient":
+            headline = f"changes the gradient of {case.before.inputs[difference.position].name}"
+        message = f"{headline}: {difference.detail}"
+        if excuse:
+            message += f"; {excuse}"
+        elif difference.kind in ("special", "sign"):
+            message += "; if that is intended, write `allow fastmath`"
+        program = listing(case, difference, self._settings.imports)
+        return Verdict(status, self._compared, message, program)
+
+    def _missed(self) -> list[list[int]]:
+        """The outermost alternatives that no example took."""
+        missed = [each for each in self._rule.alternatives if each not in self._covered]
+        reached = {alternative.pattern for alternative in self._covered}
+        return [[a.pattern.number, a.branch] for a in missed if a.pattern in reached or not reached]
+
+    def _obstacle(self) -> str:
+        nearest = self._search.nearest
+        if self._obstacles:
+            ((reason, weight),) = self._obstacles.most_common(1)
+            if weight > 1 or nearest is None:
+                return reason
+        if nearest and nearest.misfit:
+            return f"no graph was found that its pattern matches ({str(nearest.misfit).splitlines()[0][:200]})"
+        return "no example was found that satisfies its guards; a `test` block can supply one"

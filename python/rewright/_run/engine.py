@@ -1,0 +1,134 @@
+"""Applies one rule to an example, with the same engine and pass that a user's graph would meet."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, cast
+
+import torch
+from torch._subclasses import FakeTensor, FakeTensorMode
+from torch.fx import Graph, Node
+
+from .. import _native
+from .._error import Error
+from .._evaluate import map_leaves
+from .._names import Names
+from .._pass import Pass, Stage
+from .._rules import RuleSet
+from . import example as examples
+from .example import Example, Input
+from .program import Program
+
+
+@dataclass(frozen=True)
+class Source:
+    file: str
+    include: tuple[str, ...]
+    settings: tuple[tuple[str, str], ...]
+
+    def compile(self, only: str | None = None) -> _native.Rules:
+        return _native.Rules((self.file,), self.include, {}, Names(), self.settings, only)
+
+
+class Rewritten(NamedTuple):
+    example: Example
+    inputs: list[Input]
+    before: Program
+    after: Program
+    with_gradients: bool
+
+
+class NotFired(Exception):
+    """The message says why, and completes "the engine ..."."""
+
+
+class _Compiled(RuleSet):
+    def __init__(self, rules: _native.Rules, externs: dict[str, Callable[..., object]]) -> None:
+        self.compiled = rules
+        self.externs = externs
+
+
+class Engine:
+    def __init__(self, rules: _native.Rules, externs: Mapping[str, Callable[..., object]]) -> None:
+        self._rules = rules
+        self._externs = externs
+        self._fake_mode = FakeTensorMode()
+
+    def apply(self, example: Example) -> Rewritten:
+        inputs = [node for node in example.nodes if isinstance(node, Input)]
+        graph, sources = _graph_of(example)
+        before = Program(graph, sources)
+        with_gradients = self._record_values(example, inputs, before)
+        externs = {name: self._extern(name, example) for name in self._rules.externs()}
+        rewrite = Pass._of(_Compiled(self._rules, externs), cast(Stage, example.stage), None)
+        try:
+            rewrite(graph)
+        except Error as error:
+            raise NotFired(f"stopped: {str(error).splitlines()[0]}") from None
+        if not rewrite.fired:
+            reasons = " and ".join(f"'{reason}'" for reason in sorted(rewrite.refused))
+            raise NotFired(f"refused for {reasons}" if reasons else "found no match")
+        return Rewritten(example, inputs, before, Program(graph, sources), with_gradients)
+
+    def _extern(self, name: str, example: Example) -> Callable[..., object]:
+        return self._externs.get(name) or (lambda *_: example.answers.setdefault(name, True))
+
+    def _record_values(self, example: Example, inputs: list[Input], program: Program) -> bool:
+        """Gives each node its example value. True if some input needs a gradient."""
+        is_early = example.stage == "pre_grad"
+        tensors = [node.value.detach().requires_grad_(is_early and learns(node)) for node in inputs]
+        try:
+            values = program.run(tensors).values
+        except RuntimeError:  # an op has no derivative, or writes a leaf
+            tensors = [node.value for node in inputs]
+            values = program.run(tensors).values
+        for node, value in values.items():
+            if example.device.type != "cpu":
+                value = map_leaves(value, lambda item: self._moved(item, example.device))
+            node.meta["example_value" if is_early else "val"] = value
+        return any(tensor.requires_grad for tensor in tensors)
+
+    def _moved(self, value: Any, device: torch.device) -> Any:
+        if not isinstance(value, torch.Tensor):
+            return value
+        storage = torch.empty(value.untyped_storage().nbytes(), dtype=value.dtype, device="meta")
+        data = storage.as_strided(*examples.geometry(value)).detach()
+        return FakeTensor(self._fake_mode, data.requires_grad_(value.requires_grad), device)
+
+
+def learns(node: Input) -> bool:
+    dtype = node.value.dtype
+    is_trainable = dtype.is_floating_point and dtype.itemsize > 1
+    return is_trainable and node.requires_grad and node.kind != "constant"
+
+
+def _graph_of(example: Example) -> tuple[Graph, list[Node]]:
+    """The graph, and the node that takes the value of each input."""
+    module = torch.nn.Module()
+    graph = Graph(owning_module=module)  # type: ignore[arg-type]
+    inputs = [node for node in example.nodes if isinstance(node, Input)]
+    made: dict[examples.Node, Node] = {}
+    for node in sorted(inputs, key=lambda node: node.kind in ("constant", "parameter")):
+        if node.kind in ("constant", "parameter"):
+            name, tensor = f"tensor{len(made)}", node.value.detach()
+            tensor._is_frozen_param = node.kind == "constant"  # type: ignore[attr-defined]
+            setattr(module, name, tensor)
+            made[node] = graph.create_node("get_attr", name, name=node.name)
+        else:
+            made[node] = graph.create_node("placeholder", f"input{len(made)}", name=node.name)
+    sources = [made[node] for node in inputs]
+
+    def resolve(item: Any) -> Any:
+        if isinstance(item, torch.device):
+            return example.device
+        return made[item] if isinstance(item, examples.Node) else item
+
+    for each in example.nodes:
+        if isinstance(each, examples.Call):
+            form = "call_method" if isinstance(each.target, str) else "call_function"
+            args, kwargs = map_leaves((each.args, each.kwargs), resolve)
+            made[each] = graph.create_node(form, each.target, args, kwargs)
+        elif each.kind == "computed":
+            made[each] = graph.call_function(torch.ops.aten.alias.default, (made[each],))
+        made[each].meta.update(each.meta)
+    graph.output(tuple(made[node] for node in example.outputs))
+    return graph, sources

@@ -1,0 +1,75 @@
+"""Progress and findings: text on standard error, or one JSON document."""
+
+import json
+import sys
+from collections import Counter
+from typing import Any
+
+from .description import Place, Rule
+from .verdict import Verdict
+
+_STATUSES = ("passed", "doubtful", "untested", "failed")
+
+
+class Report:
+    def __init__(self, document: str) -> None:
+        """`document` holds the static findings, or is empty if no JSON is wanted."""
+        self._is_json = bool(document)
+        self._document = json.loads(document or '{"diagnostics": [], "errors": 0, "warnings": 0}')
+        self._document["rules"] = []
+
+    @property
+    def errors(self) -> int:
+        return int(self._document["errors"])
+
+    @property
+    def warnings(self) -> int:
+        return int(self._document["warnings"])
+
+    def progress(self, done: int, total: int, rule: Rule, verdict: Verdict, recalled: bool) -> None:
+        if self._is_json and not sys.stderr.isatty():
+            return
+        count = f"{verdict.examples} example{'s' * (verdict.examples != 1)}"
+        note = f"{count}, remembered" if recalled else count
+        print(f"[{done}/{total}] {rule.name}: {verdict.status} ({note})", file=sys.stderr)
+
+    def add(self, severity: str, place: Place | None, message: str, **extra: str) -> None:
+        file, line, column, text = place or (None, 0, 0, "")
+        item = {"severity": severity, "file": file, "line": line, "column": column}
+        self._document["diagnostics"].append({**item, "message": message, **extra})
+        self._document[f"{severity}s"] += 1
+        if self._is_json:
+            return
+        if place is None:
+            print(f"rewright: {severity}: {message}", file=sys.stderr)
+            return
+        indent = "".join(c if c == "\t" else " " for c in text[: column - 1])
+        print(f"{file}:{line}:{column}: {severity}: {message}\n{text}\n{indent}^", file=sys.stderr)
+        if "program" in extra:
+            print(f"# This program shows it:\n{extra['program']}", file=sys.stderr)
+
+    def add_verdict(self, rule: Rule, verdict: Verdict, recalled: bool) -> None:
+        file, line, _, _ = rule.place
+        item: dict[str, Any] = {"name": rule.name, "file": file, "line": line}
+        item |= {"status": verdict.status, "examples": verdict.examples, "cached": recalled}
+        self._document["rules"].append(item)
+        if verdict.message:
+            severity = "error" if verdict.status == "failed" else "warning"
+            extra = {"program": verdict.program} if verdict.program else {}
+            self.add(severity, rule.place, f"the rule '{rule.name}' {verdict.message}", **extra)
+        for number, branch in verdict.missed:
+            pattern = rule.patterns[number]
+            if pattern.kind == "either":
+                what, place = "this alternative", pattern.children[branch].place
+            else:
+                what, place = pattern.families[branch][0].op.family, pattern.place
+            message = f"the rule '{rule.name}' is untested for {what}: no example with it fired"
+            self.add("warning", place or rule.place, message)
+
+    def output(self) -> str:
+        if self._is_json:
+            return json.dumps(self._document) + "\n"
+        counts = Counter(rule["status"] for rule in self._document["rules"])
+        parts = [f"{counts[status]} {status}" for status in _STATUSES if counts[status]]
+        total = counts.total()
+        return f"{total} rule{'s' * (total != 1)}: {', '.join(parts)}\n" if total else ""

@@ -1,0 +1,145 @@
+"""Finds choices whose example is a graph that satisfies the guards, by repairing what is wrong."""
+
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from random import Random
+
+from .arguments import Arguments
+from .builder import Builder
+from .choices import Choices
+from .description import Alternative, Rule
+from .draft import Misfit
+from .example import Example
+from .guards import Externs, Guards
+from .logic import UNSURE, Truth
+from .shapes import tensor_of
+
+_PATIENCE = 5  # repairs that gain nothing, before going back to the best choices so far
+
+
+@dataclass
+class Attempt:
+    choices: Choices
+    example: Example
+    guards: Guards
+    verdict: Truth
+    misfit: Misfit | None
+
+    @property
+    def is_solved(self) -> bool:
+        return self.misfit is None and self._guards_hold
+
+    @property
+    def _guards_hold(self) -> bool:
+        return self.verdict.value is True or self.verdict.value is UNSURE
+
+    @property
+    def cost(self) -> float:
+        guards = 0 if self._guards_hold else self.verdict.distance
+        return guards + (1000 - 10 * len(self.example.nodes) if self.misfit else 0)
+
+    def repair(self) -> None:
+        """Changes the choices, and so spoils the attempt."""
+        random = self.choices.random
+        try:
+            if not self._guards_hold and (self.misfit is None or random.random() < 0.7):
+                self.guards.attributes.steer(self.verdict, True)
+            elif self.misfit and not (random.random() < 0.4 and self._follow_guess(self.misfit)):
+                self.choices.shake(self.misfit.blame.keys())
+        except (ArithmeticError, TypeError, ValueError):  # the equation has no solution
+            self.choices.shake(list(self.choices.used))
+
+    def _follow_guess(self, misfit: Misfit) -> bool:
+        attributes = self.guards.attributes
+        for term, want in misfit.guesses:
+            tensor = tensor_of(term)
+            if tensor is not None and want.dtype not in (None, tensor.dtype):
+                attributes.set_dtype(term, want.dtype)
+                return True
+            if tensor is not None and want.shape is not None and want.shape != list(tensor.shape):
+                attributes.set_shape(term, want.shape)
+                return True
+        return False
+
+
+class Search:
+    def __init__(self, rule: Rule, externs: Externs, random: Random) -> None:
+        self._rule = rule
+        self._externs = externs
+        self._random = random
+        self._arguments = Arguments(rule)
+        self._tried: Counter[str] = Counter()
+        self.work = 0  # in nodes made, which unlike time is the same in every run
+        self.nearest: Attempt | None = None  # of those that are not solved
+
+    def attempt(self, choices: Choices, focus: Alternative | None = None) -> Attempt:
+        builder = Builder(self._rule, self._arguments, choices, focus)
+        misfit = None
+        try:
+            builder.build()
+        except Misfit as found:
+            misfit = found
+        guards = Guards(builder, self._externs)
+        self.work += len(builder.example.nodes) + len(builder.obligations) + 2
+        return Attempt(choices, builder.example, guards, guards.verdict(), misfit)
+
+    def afresh(self, steps: int, focus: Alternative | None = None) -> Attempt | None:
+        boldness = self._random.choice((0.1, 0.4, 1, 1.5))
+        return self._solve(Choices(self._random, boldness), steps, focus)
+
+    def near(self, start: Attempt, steps: int, focus: Alternative | None = None) -> Attempt | None:
+        """An example that differs from one that fired, in what has been varied least."""
+        choices = start.choices.copy()
+        held = []
+        if focus is None and self._random.random() < 0.15:
+            self._turn(choices)
+        elif focus is None:
+            keys = list(choices.used)
+            weights = [choices.used[key] ** 2 / (choices.used[key] + self._tried[key]) for key in keys]
+            held = self._random.choices(keys, weights, k=self._random.choice((1, 1, 2, 3)))
+            self._tried.update(held)
+            for key in held:
+                choices.redraw(key)
+        return self._solve(choices, steps, focus, held[:1])
+
+    def _turn(self, choices: Choices) -> None:
+        guards = self.attempt(choices).guards
+        if points := guards.turning_points():
+            point = self._random.choice(points)
+            with suppress(ArithmeticError, TypeError, ValueError):
+                guards.attributes.steer(point, not point.value)
+
+    def _solve(
+        self, choices: Choices, steps: int, focus: Alternative | None, held: list[str] | None = None
+    ) -> Attempt | None:
+        seeds = {key: choices.seeds[key] for key in held or ()}
+        best, lowest, idle = choices.copy(), float("inf"), 0
+        for step in range(steps):
+            attempt = self.attempt(choices, focus)
+            if attempt.is_solved:
+                return attempt
+            if self.nearest is None or attempt.cost <= self.nearest.cost:
+                self.nearest = attempt
+            idle += 1
+            if attempt.cost <= lowest:
+                best, lowest, idle = choices.copy(), attempt.cost, 0
+            if idle > _PATIENCE:
+                choices.restore(best)
+                idle = 0
+                continue
+            attempt.repair()
+            for key, seed in seeds.items() if step < steps // 2 else ():
+                choices.pins.pop(key, None)
+                choices.seeds[key] = seed
+        return None
+
+    def without(self, start: Attempt, key: str) -> Attempt | None:
+        """The example with one decision fewer, if that is still a solution."""
+        if start.choices.is_plain(key):
+            return None
+        choices = start.choices.copy()
+        choices.boldness = 0
+        choices.make_plain(key)
+        attempt = self.attempt(choices)
+        return attempt if attempt.is_solved else None

@@ -1,0 +1,79 @@
+"""How far apart two tensors may be."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+_TOLERANCES = {torch.float64: 1e-6, torch.float32: 2e-5, torch.float16: 4e-3, torch.bfloat16: 3e-2}
+
+
+class Margin(NamedTuple):
+    rate: float  # times the element
+    spread: float  # times the largest element
+    floor: float | Tensor
+    counts_special: bool  # whether NaN and infinity must agree
+    counts_signs: bool  # of zeros
+
+
+def is_inexact(tensor: Tensor) -> bool:
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
+def tolerance(dtype: torch.dtype) -> float:
+    if not (dtype.is_floating_point or dtype.is_complex):
+        return 0
+    return _TOLERANCES.get(dtype.to_real(), 2 * torch.finfo(dtype).eps)
+
+
+def coarsest(dtypes: Iterable[torch.dtype]) -> torch.dtype:
+    return max(dtypes, key=tolerance, default=torch.float64)
+
+
+def is_coarser(dtype: torch.dtype, other: torch.dtype) -> bool:
+    """Whether a float dtype lacks precision or range that another has. It does beside an integer."""
+    if not dtype.is_floating_point or not tolerance(other):
+        return dtype.is_floating_point
+    a, b = torch.finfo(dtype), torch.finfo(other)
+    return bool(a.eps > b.eps or a.max < b.max / 2)
+
+
+def aligned(old: Tensor, new: Tensor) -> tuple[Tensor, Tensor] | None:
+    """The two with one shape, for a rule that allows another. None if no element has a partner."""
+    old, new = (t.to_dense().detach() for t in (old, new))
+    old, new = (t.float() if t.is_floating_point() and t.element_size() == 1 else t for t in (old, new))
+    if old.shape == new.shape:
+        return old, new
+    if old.numel() == new.numel():
+        return old, new.reshape(old.shape)
+    try:
+        old, new = torch.broadcast_tensors(old, new)
+    except RuntimeError:
+        return None
+    return old, new
+
+
+def mismatches(old: Tensor, new: Tensor, margin: Margin) -> Tensor | None:
+    """A mask of the elements that differ, or None if none does."""
+    signed = margin.counts_signs and old.is_floating_point() and new.is_floating_point()
+    if old.dtype == new.dtype and torch.equal(old, new):
+        if not signed or torch.equal(old.signbit(), new.signbit()):
+            return None
+    if not is_inexact(old) and not is_inexact(new):
+        wrong = (old != new) & ((old.long() - new.long()).double().abs() > margin.floor)
+        return wrong if wrong.any() else None
+    dtype = torch.complex128 if old.is_complex() or new.is_complex() else torch.float64
+    a, b = old.to(dtype), new.to(dtype)
+    sizes = torch.maximum(a.abs(), b.abs())
+    finite = sizes < torch.inf
+    allowed = margin.rate * sizes + margin.floor
+    if margin.spread:
+        allowed = allowed + margin.spread * sizes.nan_to_num(0, 0).max()
+    wrong = finite & ((a - b).abs() > allowed)
+    if margin.counts_special and not finite.all():
+        is_noise = torch.as_tensor(margin.floor) == torch.inf
+        wrong |= ~finite & (a != b) & ~(a.isnan() & b.isnan()) & ~is_noise
+    if signed:
+        wrong |= (sizes == 0) & (a.signbit() != b.signbit())
+    return wrong if wrong.any() else None

@@ -1,0 +1,12 @@
+"""What is found out about one rule. It holds no place, so it stays true when a file's lines move."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Verdict:
+    status: str  # "passed", "doubtful", "untested" or "failed"
+    examples: int = 0  # that fired, and were compared
+    message: str = ""  # it follows the rule's name
+    program: str = ""
+    missed: list[list[int]] = field(default_factory=list)  # a pattern's number, and its branch

@@ -1,0 +1,61 @@
+"""Runs jobs in forked processes, since a kernel may crash or hang on an odd argument."""
+
+import multiprocessing
+import os
+import signal
+from collections.abc import Callable, Iterator
+from multiprocessing.connection import Connection, wait
+from typing import Generic, TypeVar, cast
+
+T = TypeVar("T")
+_MAX_WORKERS = 8
+
+
+class Workers(Generic[T]):
+    """`work` takes the number of a job. The result is None if the process died."""
+
+    def __init__(self, work: Callable[[int], T], seconds: int) -> None:
+        self._work = work
+        self._seconds = seconds
+
+    def results(self, jobs: list[int]) -> Iterator[tuple[int, T | None]]:
+        """In the order in which they finish."""
+        waiting = jobs[::-1]
+        busy: dict[Connection, int] = {}
+        while waiting or busy:
+            while waiting and len(busy) < min(len(os.sched_getaffinity(0)), _MAX_WORKERS):
+                line = self._start(list(busy))
+                line.send(busy.setdefault(line, waiting.pop()))
+            for line in cast(list[Connection], wait(list(busy))):
+                job = busy.pop(line)
+                try:
+                    result: T | None = line.recv()
+                except (EOFError, OSError):
+                    result = None
+                if waiting and result is not None:
+                    line.send(busy.setdefault(line, waiting.pop()))
+                else:
+                    line.close()
+                yield job, result
+        for process in multiprocessing.active_children():
+            process.join()
+
+    def _start(self, others: list[Connection]) -> Connection:
+        ours, theirs = multiprocessing.Pipe()
+        context = multiprocessing.get_context("fork")
+        context.Process(target=self._serve, args=(theirs, [ours, *others])).start()
+        theirs.close()
+        return ours
+
+    def _serve(self, line: Connection, inherited: list[Connection]) -> None:
+        for other in inherited:
+            other.close()
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        try:
+            while True:
+                job = line.recv()
+                signal.alarm(self._seconds)
+                line.send(self._work(job))
+                signal.alarm(0)
+        except (EOFError, BrokenPipeError, ConnectionResetError):
+            return
