@@ -6,17 +6,32 @@ static bool is_other_rule(const Syntax *declaration, const char *name) {
     return declaration->kind == SYNTAX_RULE && !same_text(declaration->text, name);
 }
 
+static void make_once(Pool *pool, const Syntax *rule) {
+    Syntax *header = rule->first;
+    FOR_EACH_CHILD (header, clause)
+        if (same_text(clause->text, "once"))
+            return;
+    Syntax *once = POOL_NEW(pool, Syntax);
+    *once = (Syntax){.kind = SYNTAX_CLAUSE, .span = rule->span, .at = rule->at, .text = "once"};
+    once->next = header->first;
+    header->first = once;
+    header->last = header->last ? header->last : once;
+}
+
 static void keep_rule(const Entry *entry, RuleSet *set, const char *name) {
     const char *function = "rw_rules_keep_only";
     Program *program = &set->program;
     entry_require(entry, set->state == RULES_OPEN, function, "rw_rules_compile was already called");
-    bool found = false;
+    const Syntax *found = NULL;
     for (uint32_t i = 0; i < program->declarations.count; i++) {
         const Syntax *declaration = program->declarations.items[i];
-        found |= declaration->kind == SYNTAX_RULE && same_text(declaration->text, name);
+        if (declaration->kind == SYNTAX_RULE && same_text(declaration->text, name))
+            found = declaration;
     }
     if (!found)
         report_fail(entry->report, NOWHERE, "there is no rule '%s'", name);
+    set->pool.report = entry->report;
+    make_once(&set->pool, found);
     uint32_t kept = 0;
     for (uint32_t i = 0; i < program->declarations.count; i++)
         if (!is_other_rule(program->declarations.items[i], name))

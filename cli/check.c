@@ -4,39 +4,50 @@
 #include <stdio.h>
 
 #include "cli/load.h"
+#include "cli/run_check.h"
 
 const Flag json_flag = {.name = "--json", .help = "write JSON to standard output"};
 const Flag strict_flag = {.name = "--strict", .help = "fail if there is a warning"};
 
-static bool check_file(rw_context *context, const CommandLine *line, const char *path) {
+static bool check_file(rw_context *context, Runner *runner, const char *path) {
     bool fine = true;
-    rw_rules *rules = read_rule_file(context, line, path, &fine);
+    rw_rules *rules = read_rule_file(context, runner->line, path, &fine);
+    if (fine && flag_value(runner->line, &import_flag))
+        fine = rw_rules_compile(context, rules, run_check_declare, runner);
     fine &= rules && rw_rules_check(context, rules);
     rw_rules_free(rules);
     return fine;
 }
 
-static bool check_files(rw_context *context, const CommandLine *line) {
+static bool check_files(rw_context *context, Runner *runner) {
     bool fine = true;
-    for (const Argument *file = NULL; (file = next_argument(line, NULL, file));)
-        fine &= check_file(context, line, file->value);
+    for (const Argument *file = NULL; (file = next_argument(runner->line, NULL, file));)
+        fine &= check_file(context, runner, file->value);
     return fine;
 }
 
 static Status check(rw_context *context, const CommandLine *line) {
-    bool fine = check_files(context, line);
-    fine &= !(flag_value(line, &strict_flag) && rw_context_warnings(context));
-    if (flag_value(line, &json_flag)) {
-        const char *json = rw_context_json(context);
-        if (!json)
-            return STATUS_FAULT;
+    if (!run_check_usage(line))
+        return STATUS_USAGE;
+    Runner runner = {.line = line};
+    bool strict = flag_value(line, &strict_flag) != NULL;
+    bool fine = check_files(context, &runner);
+    fine &= !(strict && rw_context_warnings(context));
+    const char *json = flag_value(line, &json_flag) ? rw_context_json(context) : NULL;
+    if (!flag_value(line, &json_flag))
+        show_diagnostics(context);
+    else if (!json)
+        return STATUS_FAULT;
+    if (flag_value(line, &run_flag))
+        fine &= run_check(&runner, json, strict) == STATUS_FINE;
+    else if (json)
         (void)fputs(json, stdout);
-        rw_context_clear(context);
-    }
+    rw_context_clear(context);
     return fine ? STATUS_FINE : STATUS_FAULT;
 }
 
-static const Flag *const flags[] = {&include_flag, &define_flag, &strict_flag, &json_flag, NULL};
+static const Flag *const flags[] = {&include_flag, &define_flag,    &strict_flag,
+                                    &json_flag,    RUN_CHECK_FLAGS, NULL};
 
 const Command check_command = {
     .name = "check",

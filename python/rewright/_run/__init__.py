@@ -13,6 +13,7 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.set_inheritable(_CHANNEL, False)
     warnings.simplefilter("ignore")
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
     try:
         import torch  # noqa: F401
     except ImportError:

@@ -18,7 +18,16 @@ _FORMATS = (torch.contiguous_format, torch.preserve_format, torch.channels_last)
 _WORDS = {
     "approximate": ("none", "tanh"),
     "rounding_mode": ("floor", "trunc"),
-    "reduce|reduction|reduce_op": ("sum", "mean", "prod", "amax", "amin", "add", "multiply", "none"),
+    "reduce|reduction|reduce_op": (
+        "sum",
+        "mean",
+        "prod",
+        "amax",
+        "amin",
+        "add",
+        "multiply",
+        "none",
+    ),
     "mode": ("constant", "reflect", "replicate", "circular", "nearest", "bilinear"),
     "padding": ("valid", "same"),
     "side": ("left", "right"),
@@ -32,7 +41,16 @@ _WINDOWS = {
     "output_padding": (0, 1),
     "output_size": (2, 1, 3, 4),
 }
-_INDEXES = (0, -1, None, Ellipsis, slice(None), slice(1, None), slice(None, None, 2), slice(None, 1))
+_INDEXES = (
+    0,
+    -1,
+    None,
+    Ellipsis,
+    slice(None),
+    slice(1, None),
+    slice(None, None, 2),
+    slice(None, 1),
+)
 
 
 class Proposal(NamedTuple):
@@ -85,7 +103,12 @@ class Arguments:
             return self._integer(site, parameter, shape)
         if parameter.kind == "dtype":
             plain = site.want.dtype or (torch.float32 if lead is not None else theme.dtype)
-            options = (plain, *FLOATS * 2, *self._dtypes, *([] if lead is None else [lead.dtype] * 4))
+            options = (
+                plain,
+                *FLOATS * 2,
+                *self._dtypes,
+                *([] if lead is None else [lead.dtype] * 4),
+            )
             return _among(options, not parameter.optional)
         item = self._item(parameter)
         if not parameter.is_list:
@@ -125,7 +148,9 @@ class Arguments:
         name, length = parameter.name, _length(site, shape)
         if parameter.is_dim or re.fullmatch(r"axis\d?|\w*_dim|dimension|source|destination", name):
             rank = max(len(shape) + site.op.adds_dim, 1)
-            ones = [dim for dim, size in enumerate(shape) if size == 1 and site.op.word == "squeeze"]
+            ones = [
+                dim for dim, size in enumerate(shape) if size == 1 and site.op.word == "squeeze"
+            ]
             return _among([*range(rank), *range(-rank, 0), *ones * 2], True)
         if name in ("start", "end", "index") and site.op.word != "arange":
             ends = (length, length + 2, 2**63 - 1) if name == "end" else (0,)
@@ -133,7 +158,9 @@ class Arguments:
         if name in ("split_size", "chunks", "sections", "k", "length"):
             return _among([max(length // 2, 1), *range(1, length + 2)], True)
         if name == "groups" and (weight := site.tensors().get("weight")) is not None:
-            fitting = shape[1] // max(weight.shape[1], 1) if min(len(shape), weight.dim()) > 1 else 1
+            fitting = (
+                shape[1] // max(weight.shape[1], 1) if min(len(shape), weight.dim()) > 1 else 1
+            )
             return _among((1 if site.argument("transposed") else max(fitting, 1), 1, 2, 3))
         return _among([1, 2, 0, 3, -1, 4, *shape[-1:], *self._integers])
 
@@ -158,7 +185,9 @@ def _integers(site: Site, parameter: Parameter, shape: Shape) -> Proposal:
     if name in ("size", "shape") and site.lead() is not None:
         if re.fullmatch(r"(unsafe_)?view|reshape", word):
             fits = site.want.shape is not None and math.prod(site.want.shape) == math.prod(shape)
-            return Proposal(site.want.shape if fits else shape, lambda r: _reshaped(r, shape), not fits)
+            return Proposal(
+                site.want.shape if fits else shape, lambda r: _reshaped(r, shape), not fits
+            )
         if word in ("expand", "broadcast_to"):
             return Proposal(shape, lambda random: _expanded(random, shape), True)
     if name in ("size", "shape"):
@@ -175,7 +204,11 @@ def _integers(site: Site, parameter: Parameter, shape: Shape) -> Proposal:
         return _filled((0, 0, 1, 2, -1), [count, parameter.length or 4], True)
     if name in _WINDOWS and word != "as_strided":
         return _filled(_WINDOWS[name], [parameter.length or max(rank - 2, 1)], False)
-    return _filled((1, 1, 2, 3, 0), [parameter.length] if parameter.length > 1 else [rank, rank, 1, rank + 1], True)
+    return _filled(
+        (1, 1, 2, 3, 0),
+        [parameter.length] if parameter.length > 1 else [rank, rank, 1, rank + 1],
+        True,
+    )
 
 
 def _filled(items: Sequence[int], counts: list[int], is_bold: bool) -> Proposal:
@@ -188,7 +221,9 @@ def _filled(items: Sequence[int], counts: list[int], is_bold: bool) -> Proposal:
 
 def _dims(random: Random, rank: int, count: int) -> list[int]:
     odds = random.choice((0, 0, 0.5, 1))
-    return [d - rank * (random.random() < odds) for d in random.sample(range(rank), min(count, rank))]
+    return [
+        d - rank * (random.random() < odds) for d in random.sample(range(rank), min(count, rank))
+    ]
 
 
 def _parts(random: Random, length: int) -> list[int]:

@@ -68,7 +68,9 @@ class Attributes:
         if name in ("start", "stop", "step"):
             return Term(getattr(value, name), [term])
         if name == "users":
-            return Term([Term(user, ["exit"]) for user in self._example.users(value)], ["exit", term])
+            return Term(
+                [Term(user, ["exit"]) for user in self._example.users(value)], ["exit", term]
+            )
         return self._of_tensor(term, value.value, name)
 
     def _of_dtype(self, term: Term, name: str) -> Term:
@@ -86,7 +88,9 @@ class Attributes:
             case "rank":
                 return Term(len(shape), [term], lambda rank: self._set_rank(term, shape, rank))
             case "numel":
-                return Term(tensor.numel(), [term], lambda n: self.set_shape(term, _sized(shape, n)))
+                return Term(
+                    tensor.numel(), [term], lambda n: self.set_shape(term, _sized(shape, n))
+                )
             case "dtype":
                 return Term(tensor.dtype, [term], lambda dtype: self.set_dtype(term, dtype))
             case "device":
@@ -95,7 +99,9 @@ class Attributes:
         sources: list[Term | str] = [*layout, *layout, term]
         if name == "strides":
             return listed(tensor.stride(), Term(None, sources))
-        return Term(tensor.storage_offset() if name == "offset" else tensor.is_contiguous(), sources)
+        return Term(
+            tensor.storage_offset() if name == "offset" else tensor.is_contiguous(), sources
+        )
 
     def _set_device(self, wanted: object) -> None:
         kind = str(wanted).partition(":")[0]
@@ -108,7 +114,9 @@ class Attributes:
         node = term.value
         if isinstance(node, Input):
             others = [k for k in ("input", "computed", "constant") if k not in _INPUT_KINDS[name]]
-            self.steer(node.terms["kind"], self._random.choice(_INPUT_KINDS[name] if wanted else others))
+            self.steer(
+                node.terms["kind"], self._random.choice(_INPUT_KINDS[name] if wanted else others)
+            )
         elif isinstance(node, Call) and name == "is_constant":
             for operand in _tensor_operands(node):
                 self._set_kind(operand, name, wanted)
@@ -149,7 +157,12 @@ class Attributes:
         """A reshape cannot change the number of elements: its operand must."""
         source = node.terms.get("self")
         is_reshape = source is not None and math.prod(_shape_of(source)) == tensor.numel()
-        if source and is_reshape and math.prod(shape) != tensor.numel() and self._random.random() < 0.5:
+        if (
+            source
+            and is_reshape
+            and math.prod(shape) != tensor.numel()
+            and self._random.random() < 0.5
+        ):
             carried = _carried(_shape_of(source), list(tensor.shape), shape)
             self.set_shape(source, shape if carried is None else carried)
         self.steer(own, shape)
@@ -163,7 +176,9 @@ class Attributes:
         own = node.terms.get("dtype")
         if own and own.setter and (own.value is not None or self._random.random() < 0.3):
             return self.steer(own, dtype)
-        others = [t for t in _tensor_operands(node) if t.value.value.dtype not in (dtype, torch.bool)]
+        others = [
+            t for t in _tensor_operands(node) if t.value.value.dtype not in (dtype, torch.bool)
+        ]
         if others and self._random.random() < 0.9:
             return self.set_dtype(self._random.choice(others), dtype)
         return self._choices.shake(term.keys())

@@ -8,7 +8,17 @@ import torch
 
 from .arguments import Arguments
 from .choices import Choices, Term, constant_term, listed
-from .description import NO_DEFAULT, Alternative, Expression, Op, OpName, Parameter, Pattern, Rule, Variant
+from .description import (
+    NO_DEFAULT,
+    Alternative,
+    Expression,
+    Op,
+    OpName,
+    Parameter,
+    Pattern,
+    Rule,
+    Variant,
+)
 from .draft import Draft, Frame, Misfit, Obligation
 from .example import LAYOUTS, Call, Input, Node, Unavailable, blank, find_op
 from .attributes import has_kind
@@ -154,7 +164,9 @@ class Builder(Draft):
         made: dict[int, list[Term]] = {}
         for i, child in sorted(enumerate(pattern.children), key=lambda item: -item[1].calls):
             if child.kind == "splice":
-                made[i] = _items(self._make(child, spot._replace(key=f"{spot.key}*", kinds=["splice"])))
+                made[i] = _items(
+                    self._make(child, spot._replace(key=f"{spot.key}*", kinds=["splice"]))
+                )
             else:
                 made[i] = [self._make(child, _item_spot(spot, i))]
             spot = _like(spot, made[i])
@@ -222,11 +234,15 @@ class Builder(Draft):
     def _argument(self, spot: Spot, kinds: list[str]) -> Term:
         assert spot.site is not None
         parameter = spot.parameter
-        if parameter.kind in ("Scalar", "any") and {"int", "float", "bool"}.issuperset(kinds or [""]):
+        if parameter.kind in ("Scalar", "any") and {"int", "float", "bool"}.issuperset(
+            kinds or [""]
+        ):
             plain, vary, is_bold = self._arguments.number(kinds)
         else:
             needed = bool(spot.kinds)
-            plain, vary, is_bold = self._arguments.propose(spot.site, parameter, self._theme, needed)
+            plain, vary, is_bold = self._arguments.propose(
+                spot.site, parameter, self._theme, needed
+            )
         worth = {"bool": 2, "device": 0.1, "layout": 0.1, "object": 0.1}.get(parameter.kind, 4)
         value = self.choices.decide(spot.key, plain, vary, 1 if is_bold else 0.35, worth)
         return _argument_term(self.choices, spot.key, value)
@@ -239,7 +255,9 @@ class Builder(Draft):
             return Term(twin, [f"{key}.twin", *twin.terms.values()])
         guess = theme.shape if spot.want.shape is None else spot.want.shape
         others = [theme.shape, *(list(node.value.shape) for node in inputs)]
-        shape = choices.decide(f"{key}.shape", guess, lambda r: vary_shape(r, guess, others), 0.3, 4)
+        shape = choices.decide(
+            f"{key}.shape", guess, lambda r: vary_shape(r, guess, others), 0.3, 4
+        )
         dtype = choices.pick(f"{key}.dtype", (spot.want.dtype or theme.dtype, *DTYPES), 0.12, 2)
         layout = choices.pick(f"{key}.layout", LAYOUTS, odds=0.25)
         terms = {
@@ -288,7 +306,9 @@ class Builder(Draft):
         branch = self.choices.pick(f"{key}.op", range(len(pattern.families)), odds=1, worth=2)
         if pattern.op_slot is not None:
             names = [family[0].op.family for family in pattern.families]
-            chosen = self.frame.setdefault(pattern.op_slot, Term(OpName(names[branch]), [f"{key}.op"]))
+            chosen = self.frame.setdefault(
+                pattern.op_slot, Term(OpName(names[branch]), [f"{key}.op"])
+            )
             branch = names.index(chosen.value.name) if chosen.value.name in names else branch
         self.example.alternatives.add(Alternative(pattern, branch))
         return self.choices.pick(f"{key}.overload", pattern.families[branch], odds=0.3, worth=2)
@@ -318,7 +338,9 @@ class Builder(Draft):
 def _spell(op: Op, values: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
     """Args and kwargs, without those that have their default values."""
     given = [
-        p for p in op.parameters if p.default is NO_DEFAULT or repr(values[p.name]) != repr(p.default)
+        p
+        for p in op.parameters
+        if p.default is NO_DEFAULT or repr(values[p.name]) != repr(p.default)
     ]
     count = max((op.parameters.index(p) + 1 for p in given if not p.keyword_only), default=0)
     args = [values[parameter.name] for parameter in op.parameters[:count]]
@@ -326,7 +348,11 @@ def _spell(op: Op, values: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
 
 
 def _argument_term(choices: Choices, key: str, value: Any) -> Term:
-    return listed(value, choices.term(key, value)) if isinstance(value, list) else choices.term(key, value)
+    return (
+        listed(value, choices.term(key, value))
+        if isinstance(value, list)
+        else choices.term(key, value)
+    )
 
 
 def _items(term: Term) -> list[Term]:

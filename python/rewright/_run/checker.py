@@ -56,7 +56,9 @@ class _Failed(Exception):
 
 
 class Checker:
-    def __init__(self, rules: _native.Rules, rule: Rule, settings: Settings, externs: Externs) -> None:
+    def __init__(
+        self, rules: _native.Rules, rule: Rule, settings: Settings, externs: Externs
+    ) -> None:
         self._rule = rule
         self._settings = settings
         self._random = Random(f"{settings.seed} {rule.name}")
@@ -170,7 +172,9 @@ class Checker:
             inputs = self._values.fill(case.inputs, mood, comparison.constants)
             try:
                 if difference := comparison.check(inputs, mood):
-                    return Finding(case, difference, self._excuse(comparison, case, difference, mood))
+                    return Finding(
+                        case, difference, self._excuse(comparison, case, difference, mood)
+                    )
             except Inconclusive as failure:
                 failures.append(failure)
         if len(failures) == len(moods):

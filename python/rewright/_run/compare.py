@@ -25,7 +25,9 @@ from .tolerance import Margin, aligned, coarsest, is_coarser, is_inexact, mismat
 from .values import SMOOTH, Values
 
 # Kernels are free to give either zero for these, as they are for sums and products of matrices.
-_PICKS_A_ZERO = re.compile(r"f?(max|min)(imum)?|clamp.*|clip|relu6?|hardtanh|threshold|lerp|sgn|sign")
+_PICKS_A_ZERO = re.compile(
+    r"f?(max|min)(imum)?|clamp.*|clip|relu6?|hardtanh|threshold|lerp|sgn|sign"
+)
 _MOVES = re.compile(
     r"getitem|cat|stack|to|convert_element_type|(new_)?(full|zeros|ones)(_like)?|scalar_tensor|"
     r"\w+_copy|clone|where|masked_fill|constant_pad_nd|pad|flip|roll|repeat|\w+_scatter|add|sub|mul|"
@@ -104,7 +106,9 @@ class Comparison:
             for name in ("shape", "dtype"):
                 a, b = getattr(old, name), getattr(new, name)
                 if a != b and name not in self._allows:
-                    return Difference("type", f"the {name} {_show(a)} becomes {_show(b)}", inputs, i)
+                    return Difference(
+                        "type", f"the {name} {_show(a)} becomes {_show(b)}", inputs, i
+                    )
             pair = aligned(old, new)
             if pair is None:
                 continue
@@ -131,7 +135,9 @@ class Comparison:
             pair = None
         if pair is None:
             return self._grossly_wrong(real, i, dtype)
-        tensors = [t for run in exact for t in tensors_in(list(run.values.values())) if is_inexact(t)]
+        tensors = [
+            t for run in exact for t in tensors_in(list(run.values.values())) if is_inexact(t)
+        ]
         if not self._is_strict and _leaves_the_range(tensors, self.constants):
             return None
         margin = self._margin(dtype)
@@ -139,7 +145,10 @@ class Comparison:
         still = mismatches(*pair, margin._replace(floor=floor * bool(margin.rate)))
         if still is None or not (still := still & wrong).any():
             return self._lost_precision(inputs, real, exact[0].outputs[i], i, floor)
-        noise = sum(self._noise(side, inputs, dtype, i, ideal) for side, ideal in zip(self._sides, pair, strict=True))
+        noise = sum(
+            self._noise(side, inputs, dtype, i, ideal)
+            for side, ideal in zip(self._sides, pair, strict=True)
+        )
         still = mismatches(*pair, margin._replace(floor=floor * bool(margin.rate) + 4 * noise))
         return None if still is None or not (still := still & wrong).any() else still
 
@@ -184,7 +193,9 @@ class Comparison:
                 return disturb(value) if disturb else value
             return map_leaves(value, result) if isinstance(value, list | tuple) else value
 
-        inputs = [t if t.dtype == _double(t.dtype) else converted(t, _double(t.dtype)) for t in inputs]
+        inputs = [
+            t if t.dtype == _double(t.dtype) else converted(t, _double(t.dtype)) for t in inputs
+        ]
         with _doubles_by_default():
             return self._run(side, inputs, argument, result)
 
@@ -227,7 +238,10 @@ class Comparison:
             torch.stack([self._run(side, inputs, seed=s).outputs[i] for s in range(count)]).double()
             for side in self._sides
         ]
-        if all((sample == sample[0]).all() for sample in samples) or samples[0].shape != samples[1].shape:
+        if (
+            all((sample == sample[0]).all() for sample in samples)
+            or samples[0].shape != samples[1].shape
+        ):
             return False
         for power in (1, 2):
             (a_spread, a), (b_spread, b) = (torch.std_mean(s**power, dim=0) for s in samples)
@@ -238,7 +252,9 @@ class Comparison:
     def _compare_gradients(self, inputs: list[Tensor], before: Run) -> Difference | None:
         if not all(output.isfinite().all() for output in before.outputs):
             return None
-        weights = [self._values.weights(o) if o.is_floating_point() else None for o in before.outputs]
+        weights = [
+            self._values.weights(o) if o.is_floating_point() else None for o in before.outputs
+        ]
         try:
             old = self._gradients(self._case.before, inputs, weights)
         except Exception:  # the pattern itself has no derivative
@@ -254,47 +270,83 @@ class Comparison:
         for i in old:
             wrong = mismatches(old[i], new[i], margin)
             if wrong is not None:
-                wrong = self._confirm_gradient(inputs, weights, i, wrong & old[i].isfinite(), margin)
+                wrong = self._confirm_gradient(
+                    inputs, weights, i, wrong & old[i].isfinite(), margin
+                )
             if wrong is not None and not self._may_be_random:
                 found = _describe(old[i], new[i], wrong, inputs, i)
                 return Difference("gradient", found.detail, inputs, i, found.rate, weights)
         return None
 
     def _confirm_gradient(
-        self, inputs: list[Tensor], weights: list[Tensor | None], i: int, wrong: Tensor, margin: Margin
+        self,
+        inputs: list[Tensor],
+        weights: list[Tensor | None],
+        i: int,
+        wrong: Tensor,
+        margin: Margin,
     ) -> Tensor | None:
         try:
-            old, new = (self._gradients(side, inputs, weights, exactly=True) for side in self._sides)
-            nearby = [t * (1 + 1e-12) if t.is_floating_point() else t for t in map(_widened, inputs)]
-            shifted = [self._gradients(side, nearby, weights, exactly=True)[i] for side in self._sides]
+            old, new = (
+                self._gradients(side, inputs, weights, exactly=True) for side in self._sides
+            )
+            nearby = [
+                t * (1 + 1e-12) if t.is_floating_point() else t for t in map(_widened, inputs)
+            ]
+            shifted = [
+                self._gradients(side, nearby, weights, exactly=True)[i] for side in self._sides
+            ]
         except Exception:  # an op has no kernel for doubles
             return None
-        floor = max(_magnitude([*old.values(), *new.values()]), 1) * (1e-4 if self._has_custom_op else 1e-8)
-        noise = sum((a - b[i]).abs().nan_to_num(0) for a, b in zip(shifted, (old, new), strict=True))
+        floor = max(_magnitude([*old.values(), *new.values()]), 1) * (
+            1e-4 if self._has_custom_op else 1e-8
+        )
+        noise = sum(
+            (a - b[i]).abs().nan_to_num(0) for a, b in zip(shifted, (old, new), strict=True)
+        )
         # A step is no noise where an input itself lies on it.
-        noise = noise * ~torch.isin(inputs[i].double(), torch.tensor([c for c in self.constants if type(c) in (int, float)] or [0.0], dtype=torch.float64))
+        noise = noise * ~torch.isin(
+            inputs[i].double(),
+            torch.tensor(
+                [c for c in self.constants if type(c) in (int, float)] or [0.0], dtype=torch.float64
+            ),
+        )
         still = mismatches(old[i], new[i], margin._replace(floor=floor + 4 * noise))
         if still is None or not (still := still & wrong & old[i].isfinite()).any():
             return None
         return still
 
     def _gradients(
-        self, side: Program, inputs: list[Tensor], weights: list[Tensor | None], exactly: bool = False
+        self,
+        side: Program,
+        inputs: list[Tensor],
+        weights: list[Tensor | None],
+        exactly: bool = False,
     ) -> dict[int, Tensor]:
         """By the position of the input."""
         wanted = [i for i, node in enumerate(self._case.inputs) if learns(node)]
         inputs = [_widened(tensor) for tensor in inputs] if exactly else inputs
         leaves = [t.detach().requires_grad_() if i in wanted else t for i, t in enumerate(inputs)]
-        run = self._run_exactly(side, leaves, torch.float8_e5m2) if exactly else self._run(side, leaves)
-        pairs = [
-            (output, weight.to(output.dtype).reshape(output.shape))
-            for output, weight in zip(run.outputs, weights, strict=True)
-            if output.requires_grad and weight is not None
-        ] if "shape" not in self._allows else []
+        run = (
+            self._run_exactly(side, leaves, torch.float8_e5m2)
+            if exactly
+            else self._run(side, leaves)
+        )
+        pairs = (
+            [
+                (output, weight.to(output.dtype).reshape(output.shape))
+                for output, weight in zip(run.outputs, weights, strict=True)
+                if output.requires_grad and weight is not None
+            ]
+            if "shape" not in self._allows
+            else []
+        )
         found: Any = [None] * len(wanted)
         if pairs:
             outputs, given = zip(*pairs, strict=True)
-            found = torch.autograd.grad(outputs, [leaves[i] for i in wanted], given, allow_unused=True)
+            found = torch.autograd.grad(
+                outputs, [leaves[i] for i in wanted], given, allow_unused=True
+            )
         return {
             i: torch.zeros_like(inputs[i]) if gradient is None else gradient.to_dense()
             for i, gradient in zip(wanted, found, strict=True)
@@ -334,7 +386,9 @@ def _describe(old: Tensor, new: Tensor, wrong: Tensor, inputs: list[Tensor], i: 
     chosen = {"value": plain, "special": wrong & ~finite, "sign": wrong}[kind]
     index = tuple(chosen.nonzero()[0].tolist())
     detail = f"{_show(old[index].item())} becomes {_show(new[index].item())}"
-    return Difference(kind, detail + (f" at {list(index)}" if index else ""), inputs, i, tolerance(old.dtype) / 2)
+    return Difference(
+        kind, detail + (f" at {list(index)}" if index else ""), inputs, i, tolerance(old.dtype) / 2
+    )
 
 
 def _show(value: object) -> str:

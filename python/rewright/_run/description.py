@@ -103,7 +103,9 @@ class Pattern:
         found: dict[str, list[Variant]] = {}
         for variant in self.variants:
             parameters = variant.op.parameters
-            if not any(p.written and p.keyword_only and p.name not in variant.operands for p in parameters):
+            if not any(
+                p.written and p.keyword_only and p.name not in variant.operands for p in parameters
+            ):
                 found.setdefault(variant.op.family, []).append(variant)
         return list(found.values()) or [self.variants]
 

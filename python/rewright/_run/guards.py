@@ -103,7 +103,11 @@ class Guards:
             return condition
         self.logic.turning_points.append(condition)
         chosen = self._evaluate(children[0 if condition.value else 2], frame)
-        return chosen if chosen.setter or isinstance(chosen, Truth) else Term(chosen.value, [chosen, condition])
+        return (
+            chosen
+            if chosen.setter or isinstance(chosen, Truth)
+            else Term(chosen.value, [chosen, condition])
+        )
 
     def _spread(self, expression: Expression, frame: Frame) -> list[Term]:
         if expression.kind == "star":
@@ -125,7 +129,9 @@ class Guards:
             return
         iterable, *conditions = loops[0].children
         for item in self._items(self._evaluate(iterable, frame)):
-            frame.update(enumerate([item] if loops[0].arity == 1 else self._items(item), loops[0].slot))
+            frame.update(
+                enumerate([item] if loops[0].arity == 1 else self._items(item), loops[0].slot)
+            )
             keep = self.logic.all([self._evaluate(condition, frame) for condition in conditions])
             if not is_known(keep):
                 raise _Unknown(keep)
@@ -185,7 +191,9 @@ class Guards:
     def _extern(self, expression: Expression, terms: list[Term]) -> Term:
         name = expression.name
         if name in self._externs:
-            values = map_leaves([t.bare() for t in terms], lambda x: x.value if isinstance(x, Node) else x)
+            values = map_leaves(
+                [t.bare() for t in terms], lambda x: x.value if isinstance(x, Node) else x
+            )
             return Term(self._externs[name](*values), terms)
         options = _ANSWERS.get(expression.gives, (None,))
         answer = self._draft.example.answers[name] = self._choices.pick(f"extern.{name}", options)
@@ -202,7 +210,9 @@ class Guards:
         def splice(wanted: list[Any]) -> None:
             values = [item.bare() for item in items]
             start, stop, step = where.indices(len(values))
-            self.attributes.steer(whole, [*values[:start], *wanted, *values[stop:]] if step == 1 else values)
+            self.attributes.steer(
+                whole, [*values[:start], *wanted, *values[stop:]] if step == 1 else values
+            )
 
         return Term(items[where], [whole, index], splice if whole.setter else None)
 
@@ -249,7 +259,9 @@ class Guards:
                 rows = zip(*map(self._items, terms), strict=False)
                 return Term([Term(list(row), row) for row in rows], terms)
             case "enumerate":
-                return Term([Term([Term(i), x], [x]) for i, x in enumerate(self._items(first))], terms)
+                return Term(
+                    [Term([Term(i), x], [x]) for i, x in enumerate(self._items(first))], terms
+                )
             case "sorted":
                 return Term(sorted(self._items(first), key=Term.bare), terms)
             case "abs" | "int" | "float":

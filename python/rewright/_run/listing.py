@@ -26,7 +26,9 @@ def listing(case: Rewritten, difference: Difference, imports: Sequence[str]) -> 
     inputs = [
         f"{_literal(node)} = {_tensor(value)}"
         + (".requires_grad_()" if difference.weights and learns(source) else "")
-        for node, source, value in zip(case.before.inputs, case.inputs, difference.inputs, strict=True)
+        for node, source, value in zip(
+            case.before.inputs, case.inputs, difference.inputs, strict=True
+        )
     ]
     body = "\n\n".join([*sides, "\n".join([*inputs, *_check(case, difference, names)])])
     header = [
@@ -71,9 +73,13 @@ def _check(case: Rewritten, difference: Difference, names: str) -> list[str]:
 
 def _function(name: str, program: Program) -> str:
     lines = [f"def {name}({', '.join(map(_literal, program.inputs))}):"]
-    if any(torch.Tag.nondeterministic_seeded in getattr(s.target, "tags", ()) for s in program.steps):
+    if any(
+        torch.Tag.nondeterministic_seeded in getattr(s.target, "tags", ()) for s in program.steps
+    ):
         lines.append("    torch.manual_seed(0)")
-    lines += [f"    {_literal(node)} = {_tensor(value)}" for node, value in program.constants.items()]
+    lines += [
+        f"    {_literal(node)} = {_tensor(value)}" for node, value in program.constants.items()
+    ]
     for node, target, args, kwargs in program.steps:
         words = [*map(_literal, args), *(_keyword(key, value) for key, value in kwargs.items())]
         callee = f"{words.pop(0)}.{target}" if isinstance(target, str) else _literal(target)
@@ -113,7 +119,9 @@ def _tensor(tensor: torch.Tensor) -> str:
         return f"torch.tensor({_numbers(tensor.tolist(), tensor.dtype)}, dtype={tensor.dtype})"
     count = storage.numel()
     repeats = -(-count // PERIOD)
-    if repeats < 2 or _numbers(storage[:PERIOD].repeat(repeats)[:count].tolist(), None) != _numbers(storage.tolist(), None):
+    if repeats < 2 or _numbers(storage[:PERIOD].repeat(repeats)[:count].tolist(), None) != _numbers(
+        storage.tolist(), None
+    ):
         text = f"torch.tensor({_numbers(storage.tolist(), tensor.dtype)}, dtype={tensor.dtype})"
     else:
         text = f"{_tensor(storage[:PERIOD].clone())}.repeat({repeats})"
@@ -126,5 +134,9 @@ def _numbers(value: Any, dtype: torch.dtype | None) -> str:
     if dtype is not None and isinstance(value, float) and math.isfinite(value):
         # The shortest decimal that gives this very value.
         shorter = (float(f"{value:.{digits}g}") for digits in range(1, 18))
-        return repr(next(n for n in shorter if torch.tensor(n, dtype=torch.float64).to(dtype).item() == value))
+        return repr(
+            next(
+                n for n in shorter if torch.tensor(n, dtype=torch.float64).to(dtype).item() == value
+            )
+        )
     return repr(value)

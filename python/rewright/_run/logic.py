@@ -72,7 +72,9 @@ class Logic:
     def any(self, terms: Sequence[Term]) -> Truth:
         result = self._quantify(terms, deciding=True)
         if result.value is True:
-            self.turning_points += (t for t in map(self.truth, terms) if t.sources and t.value is False)
+            self.turning_points += (
+                t for t in map(self.truth, terms) if t.sources and t.value is False
+            )
         return result
 
     def _quantify(self, terms: Sequence[Term], deciding: bool) -> Truth:
@@ -93,7 +95,11 @@ class Logic:
                 chosen = self._random.choices(movable, weights) if movable else []
             else:
                 wrong = [p for p in parts if p.value is deciding or p.value is FAILS]
-                chosen = wrong[:1] if self._random.random() < 0.7 else self._random.sample(wrong, min(len(wrong), 2))
+                chosen = (
+                    wrong[:1]
+                    if self._random.random() < 0.7
+                    else self._random.sample(wrong, min(len(wrong), 2))
+                )
             for part in chosen:
                 self._steer(part, wanted)
 
@@ -127,7 +133,9 @@ class Logic:
         if isinstance(a, list) and isinstance(b, list):
             by_items = self.all([self.equal(x, y) for x, y in zip(a, b, strict=False)])
             value = by_items.value if len(a) == len(b) else False
-            distance = 1 + (0 if value is True else by_items.distance / 4 if len(a) == len(b) else 2)
+            distance = 1 + (
+                0 if value is True else by_items.distance / 4 if len(a) == len(b) else 2
+            )
             by_items = by_items if len(a) == len(b) else None
         else:
             value = a is b if isinstance(a, Node) else bool(left.bare() == right.bare())
@@ -165,7 +173,9 @@ class Logic:
 
     def _movable_first(self, left: Term, right: Term) -> tuple[Term, Term]:
         if bool(left.setter) != bool(right.setter):
-            is_left = bool(left.setter) == (self._random.random() < 0.9 or not (left.keys() and right.keys()))
+            is_left = bool(left.setter) == (
+                self._random.random() < 0.9 or not (left.keys() and right.keys())
+            )
         elif not left.keys() or not right.keys():
             is_left = bool(left.keys())
         else:

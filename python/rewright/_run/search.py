@@ -96,7 +96,9 @@ class Search:
             self._turn(choices)
         elif focus is None:
             keys = list(choices.used)
-            weights = [choices.used[key] ** 2 / (choices.used[key] + self._tried[key]) for key in keys]
+            weights = [
+                choices.used[key] ** 2 / (choices.used[key] + self._tried[key]) for key in keys
+            ]
             held = self._random.choices(keys, weights, k=self._random.choice((1, 1, 2, 3)))
             self._tried.update(held)
             for key in held:

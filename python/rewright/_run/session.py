@@ -101,21 +101,19 @@ class Session:
         settings = tuple((name, value) for name, _, value in definitions)
         wanted = self._values("--rule")
         jobs: dict[tuple[str, str], Job] = {}
-        has_fault = False
         for file in self._values(""):
             source = Source(file, tuple(self._values("--include")), settings)
             try:
                 rules = json.loads(source.compile().describe())["rules"]
-            except Error:  # the tool has reported it
-                has_fault = True
+            except Error:  # the tool has reported why
+                self._faults.append(f"the rules of {file} cannot be run until they compile")
                 continue
             for rule in rules:
                 identity = (_same_file(rule["place"]["file"]), rule["name"])
                 if identity not in jobs and (not wanted or rule["name"] in wanted):
                     jobs[identity] = self._job(source, rule["name"])
-        for name in sorted(set(wanted).difference(name for _, name in jobs)):
-            if not has_fault:
-                self._faults.append(f"there is no rule '{name}'")
+        unknown = sorted(set(wanted).difference(name for _, name in jobs))
+        self._faults = self._faults or [f"there is no rule '{name}'" for name in unknown]
         return list(jobs.values())
 
     def _job(self, source: Source, name: str) -> Job:

@@ -154,7 +154,9 @@ class Theme:
             elif letter not in letters:
                 site.keys.append(key)
                 is_kernel = letter.isupper()
-                letters[letter] = [self._choices.pick(key, (1, 2, 3)) if is_kernel else self.size(key)]
+                letters[letter] = [
+                    self._choices.pick(key, (1, 2, 3)) if is_kernel else self.size(key)
+                ]
         return [size for letter in form for size in letters[letter]]
 
 

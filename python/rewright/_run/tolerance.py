@@ -42,7 +42,9 @@ def is_coarser(dtype: torch.dtype, other: torch.dtype) -> bool:
 def aligned(old: Tensor, new: Tensor) -> tuple[Tensor, Tensor] | None:
     """The two with one shape, for a rule that allows another. None if no element has a partner."""
     old, new = (t.to_dense().detach() for t in (old, new))
-    old, new = (t.float() if t.is_floating_point() and t.element_size() == 1 else t for t in (old, new))
+    old, new = (
+        t.float() if t.is_floating_point() and t.element_size() == 1 else t for t in (old, new)
+    )
     if old.shape == new.shape:
         return old, new
     if old.numel() == new.numel():

@@ -24,7 +24,9 @@ class Values:
         self._random = random
         self._pools: dict[tuple[str, bool], list[float]] = {}
 
-    def fill(self, inputs: list[Input], mood: str, constants: Iterable[object]) -> list[torch.Tensor]:
+    def fill(
+        self, inputs: list[Input], mood: str, constants: Iterable[object]
+    ) -> list[torch.Tensor]:
         """`constants` are the graph's: an op's behaviour is likely to change at one of them."""
         edges = [c for c in constants if type(c) in (int, float) and abs(c) < 6e4]  # type: ignore[arg-type]
         dtypes = {node.value.dtype for node in inputs}
@@ -74,7 +76,9 @@ class Values:
 
         draws: dict[str, Callable[[], float]] = {
             "positive": lambda: between(5, choice((95, 95, 299))) / 100,
-            "ties": lambda: choice((0.0, 0.0, -0.0, 1.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5, 1.5, 2.5)),
+            "ties": lambda: choice(
+                (0.0, 0.0, -0.0, 1.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5, 1.5, 2.5)
+            ),
             "wide": lambda: choice((-1, 1)) * between(20, 450) / 10,
             "large": lambda: choice((ordinary(), choice((-1, 1)) * choice(_LARGE))),
             "small": lambda: float(f"{ordinary()}e-{choice((2, 3, 3, 4, 7))}"),
@@ -90,7 +94,9 @@ class Values:
             "positive": lambda: between(1, 7),
             "ties": lambda: between(-1, 2),
             "wide": lambda: between(-100, 100),
-            "large": lambda: choice((-1, 1)) * choice((3, 200, 70001, 2**24 + 1, 2**33 + 1, 2**62 + 1)),
+            "large": lambda: (
+                choice((-1, 1)) * choice((3, 200, 70001, 2**24 + 1, 2**33 + 1, 2**62 + 1))
+            ),
             "zeros": lambda: 0,
         }
         return draws.get(mood, lambda: between(-7, 7))

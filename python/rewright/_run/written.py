@@ -60,7 +60,9 @@ class _Reader:
 
     def _dtype(self, dtype: torch.dtype) -> torch.dtype:
         if dtype not in self._dtypes:
-            self._dtypes[dtype] = self._choice(FLOATS) if dtype in FLOATS and self._varies(0.5) else dtype
+            self._dtypes[dtype] = (
+                self._choice(FLOATS) if dtype in FLOATS and self._varies(0.5) else dtype
+            )
         return self._dtypes[dtype]
 
     def _size(self, text: str) -> int:
@@ -94,7 +96,9 @@ class _Reader:
         keywords = dict(zip(node["keywords"], arguments[count:], strict=True))
         if any(type(item) is int and MAX_ELEMENTS < item < 2**62 for item in leaves(arguments)):
             raise ValueError("a size is too large")
-        made = self.example.add_call(_target(node["form"], node["target"]), arguments[:count], keywords)
+        made = self.example.add_call(
+            _target(node["form"], node["target"]), arguments[:count], keywords
+        )
         if isinstance(made.value, int | float | torch.Size):  # sizes are constants here
             self.example.nodes.pop()
             return list(made.value) if isinstance(made.value, torch.Size) else made.value
@@ -123,7 +127,11 @@ def _target(form: str, name: str) -> Callable[..., Any] | str:
         return getattr(operator, word)  # type: ignore[no-any-return]
     if form == "method" and name in _METHODS:
         return name
-    holders = {"torch": torch, "torch.nn.functional": torch.nn.functional, "torch._C._nn": torch._C._nn}
+    holders = {
+        "torch": torch,
+        "torch.nn.functional": torch.nn.functional,
+        "torch._C._nn": torch._C._nn,
+    }
     if (form == "method" or module in holders) and hasattr(torch.ops.aten, word):
         find_op(f"aten::{word}")
         return name if form == "method" else getattr(holders[module], word)
