@@ -108,6 +108,7 @@ Value as_type_argument(Evaluator *evaluator, Value value) {
     }
     if (!value_is_sequence(value))
         return value;
+    evaluator->steps += value.count;
     Value *items = pool_take(evaluator->scratch, value.count * sizeof *items);
     for (uint32_t i = 0; i < value.count; i++)
         items[i] = as_type_argument(evaluator, value.items[i]);

@@ -105,8 +105,10 @@ Truth value_less(Evaluator *evaluator, const Expr *expr, Value a, Value b) {
         return items_less(evaluator, expr, a, b);
     if (a.kind == VALUE_SIZE || b.kind == VALUE_SIZE)
         return of_sizes(evaluator, expr, size_less, a, b);
-    if (a.kind == VALUE_STRING && b.kind == VALUE_STRING)
+    if (a.kind == VALUE_STRING && b.kind == VALUE_STRING) {
+        charge(evaluator, expr, a.count / 16);
         return truth_of(strcmp(a.text, b.text) < 0);
+    }
     return unsure(evaluator, expr, "these values have no known order");
 }
 
@@ -120,6 +122,7 @@ bool values_same(Evaluator *evaluator, Value a, Value b) {
         return ref_covers(a.pointer, b.pointer);
     a = as_number(evaluator, a);
     b = as_number(evaluator, b);
+    evaluator->steps += 1 + (value_has_text(a) ? a.count / 16 : 0);
     if (!value_has_items(a) || !value_has_items(b))
         return value_equivalent(a, b);
     bool same =

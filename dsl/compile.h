@@ -67,7 +67,12 @@ struct Scope {
     Scope *caller;
 };
 
-enum { MAX_COMPILE_DEPTH = 400, MAX_PATTERN_SIZE = 100000, MAX_SLOTS = 10000 };
+enum {
+    MAX_COMPILE_DEPTH = 400,
+    MAX_PATTERN_SIZE = 100000,
+    MAX_SLOTS = 10000,
+    MAX_PARTS = 4000000, // in all declarations; a part takes about 100 bytes
+};
 
 #define CANNOT_COMPUTE "a pattern cannot compute; bind a variable here, and test it in `where`"
 
@@ -82,6 +87,7 @@ uint32_t scope_new_slot(Scope *scope, const Syntax *at);
 Global *scope_global(const Scope *scope, const char *name);
 // Reports a name that stands for nothing.
 void scope_miss(Scope *scope, const Syntax *name);
+void scope_add_parts(const Scope *scope, const Syntax *at, uint64_t count);
 void scope_check_depth(const Scope *scope, const Syntax *at, uint32_t depth);
 // The value of `True`, `inf`, `torch.float16`, `aten.add` or a param; else UNSET.
 Value scope_constant(Scope *scope, const Syntax *syntax);

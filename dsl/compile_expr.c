@@ -3,6 +3,7 @@
 
 Expr *expr_new(Scope *scope, ExprKind kind, const Syntax *syntax, uint32_t count) {
     Pool *pool = scope->compiler->pool;
+    scope_add_parts(scope, syntax, 1 + count / 16);
     Expr *expr = pool_take(pool, sizeof *expr);
     *expr = (Expr){.kind = kind, .syntax = syntax, .count = count};
     expr->children = POOL_ARRAY(pool, const Expr *, count);
@@ -243,10 +244,17 @@ static bool is_known(Value value) {
 }
 
 Value compile_constant(Scope *scope, const Syntax *syntax) {
+    enum { STEPS_A_PART = 4 };
     Pool *pool = scope->compiler->pool;
     const Expr *expr = compile_expr(scope, syntax);
-    Evaluator evaluator = {.scratch = pool};
+    if (expr->kind == EXPR_CONSTANT && is_known(expr->constant))
+        return expr->constant;
+    Evaluator evaluator = {.scratch = pool, .steps = scope->compiler->slot_count};
+    // An evaluation that fails does not return, so it is charged in full beforehand.
+    scope->compiler->ops->parts += MAX_EVAL_STEPS / STEPS_A_PART;
     Value value = evaluate(&evaluator, expr, POOL_ARRAY(pool, Value, scope->compiler->slot_count));
+    scope->compiler->ops->parts -= MAX_EVAL_STEPS / STEPS_A_PART;
+    scope_add_parts(scope, syntax, evaluator.steps / STEPS_A_PART);
     if (is_known(value))
         return value;
     if (evaluator.doubt.expr)

@@ -24,6 +24,7 @@ static uint32_t variable_slot(Scope *scope, const Syntax *syntax) {
 static void add_refs(Scope *scope, const Syntax *at, OpRefVec *refs, OpRefVec more) {
     if (refs->count + more.count > MAX_SLOTS)
         scope_fail(scope, at, "more ops than the limit of %d", MAX_SLOTS);
+    scope_add_parts(scope, at, more.count / 8);
     for (uint32_t i = 0; i < more.count; i++)
         VEC_PUSH(scope->compiler->pool, *refs, more.items[i]);
 }
@@ -162,6 +163,7 @@ static bool kinds_fit(const CallParts *parts, const int *places, const Op *op) {
 
 static const Pattern **place_operands(Scope *scope, const CallParts *parts, const int *places,
                                       const Signature *signature) {
+    scope_add_parts(scope, parts->syntax, 1 + signature->count / 16);
     const Pattern **operands = POOL_ARRAY(scope->compiler->pool, const Pattern *, signature->count);
     for (uint32_t i = 0; i < parts->count; i++)
         if (parts->arguments[i])

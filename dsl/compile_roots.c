@@ -172,6 +172,7 @@ void inline_pattern(Scope *scope, const Syntax *call, Global *global, bool as_ro
             scope_fail(scope, call->first, "'%s' uses itself; there is no recursion", global->name);
     global_prepare(compiler, global, call->first);
     scope_check_depth(scope, call, ++compiler->depth);
+    scope_add_parts(scope, call, 1);
     const Signature *signature = &global->signature;
     const Syntax **arguments = arrange_arguments(scope, call, signature);
     Scope *body = POOL_NEW(compiler->pool, Scope);

@@ -43,9 +43,12 @@ static const Pattern *element_of(const Root *root) {
 
 static bool any_within(const Scope *scope, const Pattern *pattern,
                        bool (*visit)(const Pattern *, void *), void *context) {
-    return pattern_any(pattern,
-                       POOL_ARRAY(scope->compiler->pool, bool, scope->compiler->slot_count), visit,
-                       context);
+    Pool *pool = scope->compiler->pool;
+    PoolMark mark = pool_mark(pool);
+    bool found =
+        pattern_any(pattern, POOL_ARRAY(pool, bool, scope->compiler->slot_count), visit, context);
+    pool_release(pool, mark);
+    return found;
 }
 
 static bool is_pattern(const Pattern *pattern, void *wanted) {

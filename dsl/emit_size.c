@@ -82,6 +82,7 @@ static Value emit_size(Evaluator *evaluator, const Expr *expr, Value size) {
     Subject *subject = evaluator->subject;
     Types *types = &subject->graph->types;
     const Type *type = scalar_type(types, size);
+    charge(evaluator, expr, (subject->graph->nodes.count - subject->planned_from) / 16);
     for (NodeId planned = subject->planned_from; planned < subject->graph->nodes.count; planned++)
         if (subject->nodes.items[planned].type == type->id)
             return value_node(planned);

@@ -46,6 +46,28 @@ Value make_list(Evaluator *evaluator, const Expr *expr, const Value *items, uint
     return list;
 }
 
+static void note_result(Subject *subject, NodeId op, NodeId node, Value *items, int64_t count) {
+    if (!subject_is_result(subject, node) || graph_input(subject->graph, node, 0) != op)
+        return;
+    int64_t index = subject_result_index(subject, node);
+    if (index >= 0 && index < count && items[index].kind == VALUE_UNSET)
+        items[index] = value_node(node);
+}
+
+// As subject_result would give them, but in one pass.
+static void find_results(Subject *subject, NodeId op, Value *items, int64_t count) {
+    const Graph *graph = subject->graph;
+    memset(items, 0, (size_t)count * sizeof *items);
+    FOR_EACH_USE (graph, op, use)
+        note_result(subject, op, graph_user(graph, use), items, count);
+    for (NodeId planned = op > subject->planned_from ? op : subject->planned_from;
+         planned < graph->nodes.count; planned++)
+        note_result(subject, op, planned, items, count);
+    for (int64_t i = 0; i < count; i++)
+        if (items[i].kind == VALUE_UNSET)
+            items[i] = value_node(subject_make_result(subject, op, i));
+}
+
 Value as_sequence(Evaluator *evaluator, const Expr *expr, Value value) {
     if (value_is_sequence(value) || value.kind == VALUE_UNKNOWN)
         return value;
@@ -57,8 +79,8 @@ Value as_sequence(Evaluator *evaluator, const Expr *expr, Value value) {
     if (count < 0)
         return doubt(evaluator, expr, "this is no list of a known length");
     Value *items = list_items(evaluator, expr, (uint64_t)count);
-    for (int64_t i = 0; i < count; i++)
-        items[i] = value_node(subject_result(evaluator->subject, value.node, i));
+    charge(evaluator, expr, 10 * (uint64_t)count); // each may be a new node
+    find_results(evaluator->subject, value.node, items, count);
     return value_items(VALUE_LIST, items, (uint32_t)count);
 }
 

@@ -41,7 +41,10 @@ static void add_import(void *argument);
 
 static void read_file(Program *program, File *file) {
     Pool *pool = program->pool;
+    if (program->syntax_nodes > MAX_SYNTAX_NODES)
+        report_fail(pool->report, (Span){file->source, 0, 0}, TOO_MANY_NODES, MAX_SYNTAX_NODES);
     const Syntax *syntax = parse_rules(pool, (Span){file->source, 0, file->source->size});
+    program->syntax_nodes += syntax->integer;
     file->reading = true;
     FOR_EACH_CHILD (syntax, declaration) {
         if (declaration->kind != SYNTAX_IMPORT)

@@ -73,15 +73,16 @@ static Value on_integers(Evaluator *evaluator, const Expr *expr, Operator op, in
     case OPERATOR_BIT_XOR:
         return value_int((int64_t)((uint64_t)a ^ (uint64_t)b));
     case OPERATOR_SHIFT_LEFT:
-    case OPERATOR_SHIFT_RIGHT:
-        if (b > 62 && (op == OPERATOR_SHIFT_RIGHT || a == 0))
-            return value_int(a < 0 ? -1 : 0);
-        fits = b >= 0 && integer_power(2, b, &result);
-        if (fits)
-            return on_integers(
-                evaluator, expr,
-                op == OPERATOR_SHIFT_LEFT ? OPERATOR_MULTIPLY : OPERATOR_FLOOR_DIVIDE, a, result);
+        fits = b >= 0;
+        for (result = a; fits && result && b > 0; b--)
+            fits = !__builtin_mul_overflow(result, 2, &result);
         break;
+    case OPERATOR_SHIFT_RIGHT:
+        if (b > 62)
+            return value_int(a < 0 ? -1 : 0);
+        if (b >= 0 && integer_power(2, b, &result))
+            return divide_integers(evaluator, expr, OPERATOR_FLOOR_DIVIDE, a, result);
+        return doubt(evaluator, expr, WRONG_OPERANDS);
     default:
         return doubt(evaluator, expr, WRONG_OPERANDS);
     }
@@ -181,8 +182,10 @@ static Value join_strings(Evaluator *evaluator, const Expr *expr, Value a, Value
 }
 
 static Truth contains(Evaluator *evaluator, const Expr *expr, Value item, Value whole) {
-    if (item.kind == VALUE_STRING && whole.kind == VALUE_STRING)
+    if (item.kind == VALUE_STRING && whole.kind == VALUE_STRING) {
+        charge(evaluator, expr, whole.count);
         return truth_of(strstr(whole.text, item.text) != NULL);
+    }
     whole = as_sequence(evaluator, expr, whole);
     if (whole.kind == VALUE_UNKNOWN)
         return TRUTH_MAYBE;

@@ -154,6 +154,7 @@ typedef struct OpTable {
     Pool *pool;
     const struct OpTable *parent;
     uint32_t op_count;
+    uint64_t parts; // of all that has been compiled against this table
     Table families, spellings, defs;
     Declarer *declare;
     void *user;

@@ -46,6 +46,7 @@ static void check_size(const Scope *scope, const Syntax *at, uint32_t size) {
 
 Pattern *pattern_new(Scope *scope, PatternKind kind, const Syntax *syntax, const Pattern *inner) {
     check_size(scope, syntax, ++scope->compiler->patterns);
+    scope_add_parts(scope, syntax, 1);
     Pattern *pattern = pool_take(scope->compiler->pool, sizeof *pattern);
     *pattern = (Pattern){.kind = kind, .slot = NO_SLOT, .syntax = syntax, .inner = inner};
     return pattern;

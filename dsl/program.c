@@ -118,7 +118,8 @@ static void compile_rules(void *argument) {
 
 static void attempt(Job *job, void (*step)(void *)) {
     Report *report = job->program->pool->report;
-    if (!report_guard(report, step, job) && (report->out_of_memory || report->stopped))
+    if (!report_guard(report, step, job) &&
+        (report->out_of_memory || report->stopped || job->program->ops.parts > MAX_PARTS))
         report_leave(report);
 }
 

@@ -18,6 +18,7 @@ typedef struct Program {
     Table files;                      // by their real paths
     VEC(const Syntax *) declarations; // in order, with those of each import in its place
     VEC(Setting) settings;
+    int64_t syntax_nodes;
     bool broken; // a file had a fault
 
     // After program_compile.

@@ -30,6 +30,7 @@ Name *scope_find(const Scope *scope, const char *name) {
 }
 
 Name *scope_add(Scope *scope, const char *name, NameKind kind, const Syntax *syntax) {
+    scope_add_parts(scope, syntax, 1);
     Name *entry = pool_take(scope->compiler->pool, sizeof *entry);
     *entry = (Name){.name = name,
                     .kind = kind,
@@ -95,6 +96,14 @@ void scope_miss(Scope *scope, const Syntax *name) {
     suggestion_offer(&suggestion, "None");
     scope_fail(scope, name, "unknown name '%s'%s", name->text,
                suggestion_text(compiler->pool, &suggestion));
+}
+
+void scope_add_parts(const Scope *scope, const Syntax *at, uint64_t count) {
+    scope->compiler->ops->parts += count;
+    if (scope->compiler->ops->parts > MAX_PARTS)
+        scope_fail(scope, at,
+                   "with their names written out, the rules have more parts than the limit of %d",
+                   MAX_PARTS);
 }
 
 void scope_check_depth(const Scope *scope, const Syntax *at, uint32_t depth) {

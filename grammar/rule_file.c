@@ -11,10 +11,12 @@ static void add_declaration(Syntax *file, Syntax *declaration) {
 }
 
 // Parses the declaration that `rest` starts with, and takes it off. NULL after an error.
-static Syntax *parse_declaration(Pool *pool, Span *rest) {
+static Syntax *parse_declaration(Pool *pool, Span *rest, int64_t *nodes) {
     PoolMark mark = pool_mark(pool);
-    RuleParse parse = {.pool = pool, .start = rest->start, .scanner = {.rest = *rest}};
+    RuleParse parse = {
+        .pool = pool, .start = rest->start, .scanner = {.rest = *rest}, .nodes = (size_t)*nodes};
     rule_parse(&parse);
+    *nodes = (int64_t)parse.nodes;
     if (parse.rejected || parse.fault) {
         rest->start = rule_parse_report(&parse, *rest);
         pool_release(pool, mark);
@@ -30,13 +32,13 @@ const Syntax *parse_rules(Pool *pool, Span span) {
     *file = (Syntax){.kind = SYNTAX_FILE, .span = span, .at = span.start, .depth = 1};
     Span rest = span;
     rest.start = rule_lex(span.source->text, span.start, span.end).start;
-    for (uint32_t errors = 0; rest.start < rest.end;) {
+    for (uint32_t errors = 0; rest.start < rest.end && file->integer <= MAX_SYNTAX_NODES;) {
         if (errors == MAX_SYNTAX_ERRORS) {
             report_add(pool->report, SEVERITY_NOTE, rest,
                        "the rest is not read (the limit is %d syntax errors)", MAX_SYNTAX_ERRORS);
             break;
         }
-        Syntax *declaration = parse_declaration(pool, &rest);
+        Syntax *declaration = parse_declaration(pool, &rest, &file->integer);
         if (declaration)
             add_declaration(file, declaration);
         else

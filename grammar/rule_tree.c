@@ -41,7 +41,13 @@ void tree_too_deep(RuleParse *parse, uint32_t at) {
                            MAX_SYNTAX_DEPTH));
 }
 
+static void count_node(RuleParse *parse, uint32_t at) {
+    if (++parse->nodes > MAX_SYNTAX_NODES && !parse->fault)
+        tree_fault(parse, at, pool_format(parse->pool, TOO_MANY_NODES, MAX_SYNTAX_NODES));
+}
+
 static Syntax *make(RuleParse *parse, SyntaxKind kind, uint32_t start, uint32_t end) {
+    count_node(parse, start);
     Syntax *node = pool_take(parse->pool, sizeof *node);
     *node = (Syntax){
         .kind = kind, .span = {parse->scanner.rest.source, start, end}, .at = start, .depth = 1};
@@ -193,6 +199,7 @@ static Syntax *copy_tree(RuleParse *parse, const Syntax *original) {
     Syntax *copy = pool_copy(parse->pool, original, sizeof *original);
     copy->first = copy->last = copy->next = NULL;
     parse->copies++;
+    count_node(parse, original->at);
     FOR_EACH_CHILD (original, child)
         tree_add(parse, copy, copy_tree(parse, child));
     return copy;

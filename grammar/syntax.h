@@ -55,7 +55,7 @@ typedef enum SyntaxKind {
     SYNTAX_RULE,    // text: LIST of CLAUSEs (in, priority, once, allow), statement*
     SYNTAX_TEST,    // text: LIST of stage NAMEs, CLAUSE*. The items of each are its words, numbers
                     // and strings up to the next `graph`, `expect` or `with`
-    SYNTAX_FILE,    // declaration*
+    SYNTAX_FILE,    // integer is how many nodes it has: declaration*
 } SyntaxKind;
 
 typedef enum Operator {
@@ -107,6 +107,9 @@ typedef struct Syntax {
 
 // No tree is deeper, so that functions may recurse on one.
 enum { MAX_SYNTAX_DEPTH = 200 };
+
+enum { MAX_SYNTAX_NODES = 4000000 };
+#define TOO_MANY_NODES "the rule text has more names, literals and operators than the limit of %d"
 
 #define FOR_EACH_CHILD(parent, child)                                                              \
     for (const Syntax *child = (parent)->first; child; (child) = (child)->next)

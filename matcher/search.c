@@ -36,7 +36,8 @@ static bool backtrack(Search *search) {
 
 void clear_locals(Search *search, const EachPattern *each) {
     for (uint32_t i = 0; i < each->locals.count; i++)
-        set_slot(search, each->locals.items[i], (Value){0});
+        if (search->slots.items[each->locals.items[i]].kind != VALUE_UNSET)
+            set_slot(search, each->locals.items[i], (Value){0});
 }
 
 bool miss(Search *search, const Goal *goal, Value wanted) {

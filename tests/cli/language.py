@@ -10,9 +10,11 @@ import ast
 import json
 import math
 import re
+import resource
 import subprocess
 import textwrap
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -30,11 +32,17 @@ op t::two(Tensor x) -> (Tensor, Tensor) { returns like(x), like(x) }
 """
 
 
+def rule(body, header=""):
+    return f"rule r {header} {{\n    {body}\n}}"
+
+
 def graph(body, inputs=INPUTS):
     """Graph text. The last of the statements, which `;` or lines divide, lists the outputs."""
     *statements, outputs = (s.strip() for s in re.split(r"[;\n]", body.strip()))
     lines = [f"def forward(self, {inputs}):", *statements, f"return ({outputs},)"]
-    return re.sub(r"(?<![\w.])(t|demo|higher_order)\.", r"torch.ops.\1.", "\n    ".join(lines)) + "\n"
+    return (
+        re.sub(r"(?<![\w.])(t|demo|higher_order)\.", r"torch.ops.\1.", "\n    ".join(lines)) + "\n"
+    )
 
 
 class _Inliner(ast.NodeTransformer):
@@ -108,7 +116,9 @@ class Engine:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(textwrap.dedent(text), encoding="utf-8")
 
-    def run(self, rules, body, *options, inputs=INPUTS, stage="post_grad"):
+    def run(self, rules, body, *options, inputs=INPUTS, stage="post_grad", memory=None):
+        """`memory` caps the address space, but not under AddressSanitizer, which maps terabytes."""
+        capped = memory and b"__asan_init" not in self.tool.read_bytes()
         self.write("rules.rw", rules)
         text = body if "def forward" in body else graph(body, inputs)
         command = [self.tool, "opt", "-r", "ops.rw", "-r", "rules.rw", "-", "--stage", stage]
@@ -120,6 +130,9 @@ class Engine:
             text=True,
             timeout=120,
             check=False,
+            preexec_fn=partial(resource.setrlimit, resource.RLIMIT_AS, (memory,) * 2)
+            if capped
+            else None,
         )
 
     def rewrite(self, rules, body, *options, **where):

@@ -3,11 +3,7 @@
 import re
 
 import pytest
-
-
-def rule(body, header=""):
-    return f"rule r {header} {{\n    {body}\n}}"
-
+from language import rule
 
 # The fault is at the `^`.
 FAULTS = [
@@ -114,82 +110,7 @@ def test_a_file_that_is_cut_anywhere_is_an_error(engine):
         assert engine.fault(text[:end]).line == 1
 
 
-def test_out_of_fuel_names_the_rules_that_never_settle(engine):
-    rules = """
-        rule settles { match t.h(a) rewrite -a }
-        rule there { match t.f(a) rewrite t.g(a) }
-        rule back { match t.g(a) rewrite t.f(a) }
-    """
-    fault = engine.fault(rules, "t.h(t.f(x))")
-    assert "out of fuel" in fault.message
-    assert "still fire: there, back." in fault.message
-    assert fault.text.startswith("there")
-
-
-def test_a_rule_that_grows_the_graph_runs_out_of_fuel(engine):
-    fault = engine.fault("rule grows { match t.f(a) rewrite t.f(t.f(a)) }")
-    assert "still fire: grows." in fault.message
-
-
 def test_too_few_replacements_for_siblings(engine):
     fault = engine.fault(rule("match [a - k for k in ks] rewrite [-a]"), "x - 1, x - 2")
     assert fault.text == "[-a]"
     assert re.search("1 replacement.* 2 roots", fault.message)
-
-
-def guard(condition):
-    return rule(f"match t.f(a) where {condition} rewrite -a")
-
-
-def chain(declaration, first, count):
-    lines = (declaration.format(this=f"n{i + 1}", last=f"n{i}") for i in range(count))
-    return "\n".join([first, *lines, ""])
-
-
-LIMITS = {
-    "nesting": (guard("(" * 300 + "-" * 300 + "a.rank" + ")" * 300), 200),
-    "chain": (guard(" + ".join(["a.rank"] * 5000)), 200),
-    "inlining": (
-        chain("pattern {this}(a) = t.f({last}(a))", "pattern n0(a) = t.f(a)", 300),
-        400,
-    ),
-    "defs": (chain("def {this}(a) = {last}(a) + 1", "def n0(a) = a", 1000) + guard("n1000(a.rank)"), 400),
-    "pattern": (
-        chain("pattern {this}(a) = {last}(a) + {last}(a)", "pattern n0(a) = -a", 18),
-        100000,
-    ),
-    "roots": (rule(f"match {', '.join(['t.f(a)'] * 33)} rewrite [a] * 33"), 32),
-    "variables": (rule(f"match aten.cat([{', '.join(f'v{i}' for i in range(10001))}]) rewrite v0"), 10000),
-    "parameters": (f"op demo::k({', '.join(f'int p{i}' for i in range(257))}) -> Tensor", 256),
-    "list": (guard("range(a.rank * 1000000000000)"), 1000000),
-    "repeated list": (guard("[0] * (a.rank * 4000000000000000000)"), 1000000),
-    "steps": (guard("all(all(i >= 0 for _ in range(9999)) for i in range(a.rank * 9999))"), 20000000),
-    "calls": (
-        chain("def {this}(a) = {last}(a) + {last}(a)", "def n0(a) = a", 40) + guard("n40(a.rank)"),
-        20000000,
-    ),
-    "nested lists": (chain("def {this}(a) = [{last}(a)]", "def n0(a) = a", 40) + guard("n40(a)"), 32),
-}
-
-
-@pytest.mark.parametrize("name", LIMITS)
-def test_a_limit_is_named_when_it_is_hit(engine, name):
-    rules, limit = LIMITS[name]
-    done = engine.run(rules, "t.f(x)")
-    assert done.returncode == 1
-    assert re.match(rf"rules\.rw:\d+:\d+: error: .*limit (of|is) {limit}\b", done.stderr)
-
-
-def test_the_limit_on_imports(engine):
-    for i in range(70):
-        engine.write(f"{i}.rw", f'import "{i + 1}.rw"')
-    assert "limit of 64" in engine.fault('import "0.rw"').message
-
-
-def test_a_search_that_explodes_is_refused_for_its_budget(engine):
-    operands = range(24)
-    pattern = ", ".join(f"a{i} * b{i}" for i in operands)
-    rules = rule(f"match aten.cat([{pattern}]) where a0 is b23 rewrite a0")
-    body = f"torch.cat([{', '.join('t.f(x) * t.g(x)' for _ in operands)}])"
-    result = engine.rewrite(rules, body)
-    assert (result.fired, result.refused) == ({}, {"budget": 1})

@@ -35,7 +35,9 @@ math.floor(-2.5) | math.ceil(7 / 2) | math.exp(1) | math.log(math.e) | math.log2
 
 @pytest.mark.parametrize("expression", re.split(r" \| |\n", PYTHON.strip()))
 def test_python_gives_the_same_value(engine, expression):
-    assert repr(engine.value(expression)) == repr(eval(expression, {"prod": math.prod, "math": math}))
+    assert repr(engine.value(expression)) == repr(
+        eval(expression, {"prod": math.prod, "math": math})
+    )
 
 
 @pytest.mark.parametrize(
@@ -214,7 +216,19 @@ def test_a_size_of_a_dynamic_batch_becomes_a_node(engine, stage):
 
 @pytest.mark.parametrize(
     "size",
-    ["a.shape[0]", "a.numel", "2 * a.shape[0] + 1", "a.shape[0] // 2", "a.shape[0] % 3", "a.shape[0] * a.shape[1] - a.shape[1]", "max(a.shape[0], 6)", "min(a.shape)", "1 / a.shape[0]", "2 * a.shape[1] ** -0.5", "-float(a.numel)"],
+    [
+        "a.shape[0]",
+        "a.numel",
+        "2 * a.shape[0] + 1",
+        "a.shape[0] // 2",
+        "a.shape[0] % 3",
+        "a.shape[0] * a.shape[1] - a.shape[1]",
+        "max(a.shape[0], 6)",
+        "min(a.shape)",
+        "1 / a.shape[0]",
+        "2 * a.shape[1] ** -0.5",
+        "-float(a.numel)",
+    ],
 )
 def test_the_node_of_a_size_computes_it(engine, size):
     node = engine.bindings("t.f(a)", "t.f(x)", size, inputs='x: "f32[s0, s1]"')

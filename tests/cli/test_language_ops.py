@@ -151,7 +151,9 @@ def test_an_undeclared_write_is_a_barrier(engine, clause, flag, fires):
     ],
 )
 def test_an_output_does_not_become_an_alias(engine, op, expected):
-    rules = "rule a { match t.f(v) rewrite demo.k(v) } rule b { match t.g(v) rewrite demo.k(v, True) }"
+    rules = (
+        "rule a { match t.f(v) rewrite demo.k(v) } rule b { match t.g(v) rewrite demo.k(v, True) }"
+    )
     assert engine.rewrite(op + rules, "t.f(x), t.g(y)").outputs == expected
 
 

@@ -417,5 +417,7 @@ def test_a_spelling_has_its_own_signature(engine):
     inputs = 'x: "f32[2, 4]", mean: "f32[4]", var: "f32[4]", w: "f32[4]", b: "f32[4]"'
     pattern = "aten.batch_norm(a, weight, bias, m, v, False, _, eps, _)"
     call = "F.batch_norm(x, mean, var, w, b, False, 0.1, 0.001)"
-    found = engine.bindings(pattern, call, "weight, bias, m, v, eps", inputs=inputs, stage="pre_grad")
+    found = engine.bindings(
+        pattern, call, "weight, bias, m, v, eps", inputs=inputs, stage="pre_grad"
+    )
     assert found == "w, b, mean, var, 0.001"

@@ -82,13 +82,20 @@ def test_a_keyword_is_a_name_after_a_dot_and_as_an_argument(engine):
 @pytest.mark.parametrize("listed", [[], ["joint"], ["post_grad", "pre_grad"]])
 def test_stages(engine, stage, listed):
     header = f"in {', '.join(listed)}" if listed else ""
-    result = engine.rewrite(f"rule r {header} {{ match t.f(a) rewrite t.g(a) }}", "t.f(x)", stage=stage)
+    result = engine.rewrite(
+        f"rule r {header} {{ match t.f(a) rewrite t.g(a) }}", "t.f(x)", stage=stage
+    )
     assert bool(result.fired) == (stage in listed or not listed)
 
 
 @pytest.mark.parametrize(
     ("first", "second", "winner"),
-    [("", "", "a"), ("", "priority 1", "b"), ("priority -1", "", "b"), ("priority 2", "priority 2", "a")],
+    [
+        ("", "", "a"),
+        ("", "priority 1", "b"),
+        ("priority -1", "", "b"),
+        ("priority 2", "priority 2", "a"),
+    ],
 )
 def test_priority_then_the_order_in_the_files(engine, first, second, winner):
     engine.write("first.rw", f"rule a {first} {{ match t.f(v) rewrite t.g(v) }}")
@@ -182,7 +189,9 @@ def test_shared_covers_all_beneath_it_and_keeps_only_what_is_used(engine):
 PAIR = "rule r { match t.f(a), t.g(a) let both = t.two(a) rewrite both[0], both[1] }"
 
 
-@pytest.mark.parametrize("body", ["p = t.f(x); u = -p; q = t.g(x)", "q = t.g(x); p = t.f(x); u = -p"])
+@pytest.mark.parametrize(
+    "body", ["p = t.f(x); u = -p; q = t.g(x)", "q = t.g(x); p = t.f(x); u = -p"]
+)
 def test_roots_that_share_a_variable(engine, body):
     result = engine.rewrite(PAIR, f"{body}; u, q, t.f(y), t.g(z)")
     assert result.outputs == ["-t.two(x)[0]", "t.two(x)[1]", "t.f(y)", "t.g(z)"]
@@ -397,7 +406,9 @@ def test_a_new_call_that_writes_is_wrapped(engine, stage):
 def test_a_wrapped_call_stands_for_its_one_result(engine, call):
     rule = "rule r { match t.f(demo.norm(a, b)) rewrite t.g(demo.norm(b, a)) }"
     (output,) = engine.rewrite(WRITERS + rule, f"t.f({call})").outputs
-    assert re.fullmatch(r"t\.g\(higher_order.*(input=y, residual=x|bases=\[y, x\]).*\)\[0\]\)", output)
+    assert re.fullmatch(
+        r"t\.g\(higher_order.*(input=y, residual=x|bases=\[y, x\]).*\)\[0\]\)", output
+    )
 
 
 def test_a_written_argument_that_is_none_stays_none(engine):

@@ -99,13 +99,21 @@ class Writer:
         if not isinstance(value, Ref) and self.chance(0.5):
             return Constant(value if self.chance(0.7) else self.rng.choice(NUMBERS))
         kind = self.rng.choice(["Tensor", "Tensor", "Scalar"]) if self.chance(0.1) else None
-        return Name(self.variable("a", value), kind and ("Tensor" if isinstance(value, Ref) else kind))
+        return Name(
+            self.variable("a", value), kind and ("Tensor" if isinstance(value, Ref) else kind)
+        )
 
     def is_op(self, value):
         return isinstance(value, Ref) and value.name in self.graph
 
     def any_op(self):
-        return self.rng.choice([ref for ref in refs(tuple(n.arguments for n in self.graph.values())) if self.is_op(ref)])
+        return self.rng.choice(
+            [
+                ref
+                for ref in refs(tuple(n.arguments for n in self.graph.values()))
+                if self.is_op(ref)
+            ]
+        )
 
     def pattern(self, value, depth):
         if ("let", value) in self.names and self.chance(0.8):
@@ -134,7 +142,10 @@ class Writer:
         if value.index is None:
             return call
         index = self.rng.choice([value.index, value.index, value.index - 2, 1 - value.index])
-        return Pick(call, Name(self.variable("i", index)) if depth < 2 and self.chance(0.3) else Constant(index))
+        return Pick(
+            call,
+            Name(self.variable("i", index)) if depth < 2 and self.chance(0.3) else Constant(index),
+        )
 
     def call(self, node, depth):
         op, given = node.op, dict(zip(PARAMETERS[node.op], node.arguments, strict=True))
@@ -166,7 +177,11 @@ class Writer:
         if parameter not in CHOICES:
             return self.pattern(value, depth)
         if self.chance(0.5):
-            return Name(self.variable("d", value % 2) if parameter == "dim" else self.variable("k", parameter))
+            return Name(
+                self.variable("d", value % 2)
+                if parameter == "dim"
+                else self.variable("k", parameter)
+            )
         return Constant(value if self.chance(0.6) else self.rng.choice(CHOICES[parameter]))
 
     def items(self, values, depth):
@@ -201,7 +216,11 @@ class Writer:
         inner = Writer(self.rng, self.graph, self.definitions)
         roots = [inner.root(value, max(depth - 1, 1)) for value in values]
         body = Body(inner.lets, roots, inner.guards(list(TESTS)[:3]))
-        given = {name: value for (letter, value), name in inner.names.items() if letter == "a" and self.chance(0.8)}
+        given = {
+            name: value
+            for (letter, value), name in inner.names.items()
+            if letter == "a" and self.chance(0.8)
+        }
         if len(values) > 1:  # a constant would not connect the roots
             given = {name: value for name, value in given.items() if isinstance(value, Ref)}
         definition = Definition(f"pattern{len(self.definitions)}", list(given), body)
@@ -218,7 +237,11 @@ class Writer:
     def neighbour(self, value):
         """Another value that shares an operand with this one, or that it reads."""
         near = set(refs(self.graph[value.name].arguments))
-        others = [Ref(name, self.rng.randint(0, 1) if node.op == "two" else None) for name, node in self.graph.items() if name != "out" and (near & set(refs(node.arguments)) or Ref(name) in near)]
+        others = [
+            Ref(name, self.rng.randint(0, 1) if node.op == "two" else None)
+            for name, node in self.graph.items()
+            if name != "out" and (near & set(refs(node.arguments)) or Ref(name) in near)
+        ]
         return self.rng.choice([other for other in others if other != value] or [value])
 
     def rule(self, number):
@@ -235,7 +258,9 @@ class Writer:
                 other = self.neighbour(value)
                 if self.chance(0.15) and len(roots) == 1 and form == "several":
                     roots.append(self.each(other, 1, self.op))
-                elif ("let", other) in self.names and isinstance(self.lets[self.names["let", other]], Call):
+                elif ("let", other) in self.names and isinstance(
+                    self.lets[self.names["let", other]], Call
+                ):
                     roots.append(Name(self.names["let", other]))
                 else:
                     roots.append(self.root(other, self.rng.randint(1, 2)))
@@ -243,10 +268,14 @@ class Writer:
             roots[-1] = Optional(roots[-1])
         shapes = [root.collection if isinstance(root, Each) else None for root in roots]
         tensors = [name for name in self.variables if name[0] == "a"]
-        forwards = self.rng.choice(tensors) if form == "one" and tensors and self.chance(0.3) else None
+        forwards = (
+            self.rng.choice(tensors) if form == "one" and tensors and self.chance(0.3) else None
+        )
         body = Body(self.lets, roots, self.guards(list(TESTS)))
         priority = self.rng.choice([0, 0, 1, -1])
-        return Rule(number, priority, body, self.variables, forwards, shapes + [None] * (form == "named"))
+        return Rule(
+            number, priority, body, self.variables, forwards, shapes + [None] * (form == "named")
+        )
 
 
 def names_in(pattern, lets):

@@ -141,7 +141,9 @@ class Step:
             return (self.replaced({taken[0]: value}, {}), False) if isinstance(value, Ref) else None
 
         values = tuple(recorded(name, match.get(scope, name)) for name in rule.recorded)
-        if any(value in match.nodes and reach(self.graph, [value]) & roots for value in refs(values)):
+        if any(
+            value in match.nodes and reach(self.graph, [value]) & roots for value in refs(values)
+        ):
             raise UnspecifiedError  # an old root stays, and the rule may never settle
         if reach(self.graph, refs(values)) & roots:
             return None  # a cycle
@@ -151,11 +153,19 @@ class Step:
                 if value:
                     replacements[value] = Ref(f"{value.name}m{value.index}")
                     marks[replacements[value].name] = Node("mark", (rule.number, n, values))
-        return self.replaced(replacements, marks), len(roots) > 1
+        after = self.replaced(replacements, marks)
+        unread = [root for root in roots if replacements[root].name not in after]
+        if any(set(self.users(root)) - match.nodes for root in unread):
+            raise UnspecifiedError  # a new node whose readers the rewrite left dead may stay
+        return after, len(roots) > 1
 
     def replaced(self, replacements, marks):
         def rewire(value):
-            return tuple(map(rewire, value)) if isinstance(value, tuple) else replacements.get(value, value)
+            return (
+                tuple(map(rewire, value))
+                if isinstance(value, tuple)
+                else replacements.get(value, value)
+            )
 
         graph = {name: Node(node.op, rewire(node.arguments)) for name, node in self.graph.items()}
         graph |= marks
@@ -190,5 +200,12 @@ def outcomes(rules, graph):
         if not moves:
             ends.add((state[0], fired))
         for (number, after, moved), rest in moves:
-            todo.append((after, () if moved else rest, ordered and not moved, tuple(sorted((*fired, number)))))
+            todo.append(
+                (
+                    after,
+                    () if moved else rest,
+                    ordered and not moved,
+                    tuple(sorted((*fired, number))),
+                )
+            )
     return ends
