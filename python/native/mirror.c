@@ -4,37 +4,48 @@
 enum { EDITS = RW_CREATED | RW_ERASED | RW_CHANGED | RW_MOVED | RW_RETYPED };
 
 static Reading read_afresh(Mirror *self, Call *call, PyObject *graph, PyObject *order) {
-    rw_graph_free(self->graph);
     Py_XDECREF(self->nodes);
-    self->graph = rw_graph_new(call->context);
     self->nodes = Py_BuildValue("[O]", Py_None);
-    return self->graph && self->nodes ? read_fx(self, call, graph, order) : READING_FAILED;
+    return self->nodes && rw_graph_clear(call->context, self->graph)
+               ? read_fx(self, call, graph, order)
+               : READING_FAILED;
 }
 
-static bool fill(Mirror *self, Call *call, PyObject *graph, PyObject *order) {
-    Reading reading = read_afresh(self, call, graph, Py_None);
-    if (reading == READING_UNSORTED) {
+static PyObject *mirror_read(PyObject *object, PyObject *arguments) {
+    Mirror *self = (Mirror *)object;
+    PyObject *graph = NULL;
+    PyObject *inputs = NULL;
+    PyObject *order = NULL;
+    Call call;
+    if (!PyArg_ParseTuple(arguments, "OOO", &graph, &inputs, &order) || !call_begin(&call, inputs))
+        return NULL;
+    Reading reading = read_afresh(self, &call, graph, Py_None);
+    self->reordered = reading == READING_UNSORTED;
+    if (self->reordered) {
         PyErr_Clear();
-        self->reordered = true;
-        reading = read_afresh(self, call, graph, order);
+        reading = read_afresh(self, &call, graph, order);
     }
-    return reading == READING_DONE;
+    if (reading != READING_DONE)
+        call_raise(&call);
+    call_end(&call);
+    return reading == READING_DONE ? Py_NewRef(self->nodes) : NULL;
 }
 
 static PyObject *mirror_new(PyTypeObject *type, PyObject *arguments,
                             PyObject *Py_UNUSED(keywords)) {
-    PyObject *graph = NULL;
     PyObject *names = NULL;
-    PyObject *inputs = NULL;
-    PyObject *order = NULL;
+    int with_names = 0;
     Call call;
-    if (!PyArg_ParseTuple(arguments, "OOOO", &graph, &names, &inputs, &order) ||
-        !call_begin(&call, inputs))
+    if (!PyArg_ParseTuple(arguments, "Op", &names, &with_names) || !call_begin(&call, NULL))
         return NULL;
     Mirror *self = (Mirror *)PyType_GenericAlloc(type, 0);
-    if (self)
+    if (self) {
         self->names = Py_NewRef(names);
-    if (!self || !fill(self, &call, graph, order)) {
+        self->with_names = with_names;
+        self->nodes = PyList_New(0);
+        self->graph = rw_graph_new(call.context);
+    }
+    if (!self || !self->nodes || !self->graph) {
         call_raise(&call);
         Py_CLEAR(self);
     }
@@ -48,10 +59,6 @@ static void mirror_dealloc(PyObject *object) {
     Py_XDECREF(self->nodes);
     Py_XDECREF(self->names);
     instance_free(object);
-}
-
-static PyObject *mirror_nodes(PyObject *self, PyObject *Py_UNUSED(arguments)) {
-    return Py_NewRef(((Mirror *)self)->nodes);
 }
 
 static PyObject *mirror_reordered(PyObject *self, PyObject *Py_UNUSED(arguments)) {
@@ -135,6 +142,20 @@ static PyObject *mirror_origin(PyObject *self, PyObject *arguments) {
     return PyLong_FromUnsignedLong(rw_node_origin(((Mirror *)self)->graph, node));
 }
 
+static PyObject *mirror_name(PyObject *self, PyObject *arguments) {
+    rw_node node = 0;
+    if (!PyArg_ParseTuple(arguments, "I", &node))
+        return NULL;
+    return Py_BuildValue("z", rw_node_name(((Mirror *)self)->graph, node));
+}
+
+static PyObject *mirror_flags(PyObject *self, PyObject *arguments) {
+    rw_node node = 0;
+    if (!PyArg_ParseTuple(arguments, "I", &node))
+        return NULL;
+    return PyLong_FromUnsignedLong(rw_node_flags(((Mirror *)self)->graph, node));
+}
+
 // Steals `item`. On failure it clears `*list`.
 static void append(PyObject **list, PyObject *item) {
     if (!item || PyList_Append(*list, item) < 0)
@@ -171,7 +192,10 @@ static PyObject *mirror_edits(PyObject *object, PyObject *Py_UNUSED(arguments)) 
 }
 
 static PyMethodDef methods[] = {
-    {"nodes", mirror_nodes, METH_NOARGS, NULL},
+    {"read", mirror_read, METH_VARARGS, NULL},
+    {"name", mirror_name, METH_VARARGS, NULL},
+    {"flags", mirror_flags, METH_VARARGS, NULL},
+    {"flatten", mirror_flatten, METH_VARARGS, NULL},
     {"reordered", mirror_reordered, METH_NOARGS, NULL},
     {"call", mirror_call, METH_VARARGS, NULL},
     {"type", mirror_type, METH_VARARGS, NULL},

@@ -98,6 +98,7 @@ typedef struct Mirror {
     PyObject *names;
     bool reordered; // the graph, or one within it, was not sorted
     bool has_named_tuples;
+    bool with_names; // the engine is told the name of each node
 } Mirror;
 
 extern PyType_Spec mirror_spec;
@@ -109,6 +110,25 @@ typedef enum Reading { READING_DONE, READING_FAILED, READING_UNSORTED } Reading;
 // Fills an empty mirror. `order` lists the nodes of a graph, or is None to take them as they stand.
 // A failure leaves an exception, or an error in the call's context.
 Reading read_fx(Mirror *mirror, Call *call, PyObject *graph, PyObject *order);
+
+// ---- flatten.c ----
+
+PyObject *mirror_flatten(PyObject *self, PyObject *arguments);
+
+// ---- plan.c: what to run ----
+
+typedef struct Plan {
+    rw_pipeline *pipeline;
+    rw_stage stage;
+    rw_cache *cache;
+    const char *identity; // the host's, for the cache
+    struct CustomPass *customs;
+} Plan;
+
+// The plan borrows from `source`, and must be cleared even after a failure. That leaves an
+// exception, or an error in the call's context.
+bool run_plan_init(Plan *plan, Call *call, PyObject *source, PyTypeObject *rules_type);
+void run_plan_clear(Plan *plan);
 
 // ---- run.c ----
 

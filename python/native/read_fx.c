@@ -17,6 +17,7 @@ typedef enum Word {
     WORD_EXAMPLE_VALUE,
     WORD_UNBACKED_BINDINGS,
     WORD_INPUT_FLAGS,
+    WORD_NAME,
     WORD_COUNT,
 } Word;
 
@@ -31,6 +32,7 @@ static const char *const word_texts[WORD_COUNT] = {
     "example_value",
     "unbacked_bindings",
     "input_flags",
+    "name",
 };
 
 static const char *const form_names[] = {
@@ -44,6 +46,7 @@ typedef struct Reader {
     Call *call;
     Encoder encoder;
     PyObject *order;
+    bool with_names;
     PyObject *scalar_types;
     PyObject *words[WORD_COUNT];
     IdentityMap forms;   // by a node's `op`
@@ -198,6 +201,13 @@ static bool read_call(Reader *reader, const Parts *parts, rw_call *call, unsigne
     return call->form <= RW_ATTRIBUTE || read_arguments(&reader->encoder, parts, call);
 }
 
+static bool read_name(Reader *reader, PyObject *node, const char **text) {
+    PyObject *name = PyObject_GetAttr(node, reader->words[WORD_NAME]);
+    *text = name && keep(reader, name) ? PyUnicode_AsUTF8AndSize(name, NULL) : NULL;
+    Py_XDECREF(name);
+    return *text != NULL;
+}
+
 static bool add_node(Reader *reader, Copy *copy, PyObject *node, const Parts *parts) {
     rw_call call = {0};
     unsigned flags = 0;
@@ -208,7 +218,10 @@ static bool add_node(Reader *reader, Copy *copy, PyObject *node, const Parts *pa
         return false;
     if (call.form == RW_ATTRIBUTE && !read_nested(reader, copy, node, parts->target))
         return false;
-    rw_node number = rw_graph_add(reader->call->context, copy->graph, &call, NULL, NULL, flags);
+    const char *name = NULL;
+    if (reader->with_names && !read_name(reader, node, &name))
+        return false;
+    rw_node number = rw_graph_add(reader->call->context, copy->graph, &call, name, NULL, flags);
     return number && PyList_Append(copy->nodes, node) == 0 &&
            identity_map_add(&copy->numbers, (Identity){.object = node, .number = number});
 }
@@ -296,7 +309,7 @@ static bool prepare(Reader *reader, PyObject *names) {
 }
 
 Reading read_fx(Mirror *mirror, Call *call, PyObject *graph, PyObject *order) {
-    Reader reader = {.call = call, .order = order};
+    Reader reader = {.call = call, .order = order, .with_names = mirror->with_names};
     Reading reading = READING_DONE;
     if (!prepare(&reader, mirror->names) ||
         !read_graph(&reader, graph, mirror->graph, mirror->nodes))

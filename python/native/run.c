@@ -5,6 +5,8 @@ typedef struct Run {
     Call call; // first, for call_declare
     Mirror *mirror;
     Encoder encoder;
+    Plan plan;
+    rw_host host;
 } Run;
 
 typedef const char *Tally(const rw_result *result, size_t index, uint64_t *count);
@@ -55,7 +57,7 @@ static bool keep_going(void *run) {
     return PyErr_CheckSignals() == 0 || call_answer(run, NULL);
 }
 
-static const rw_host host = {
+static const rw_host callbacks = {
     .size = sizeof(rw_host),
     .declare = call_declare,
     .type_of = type_of,
@@ -84,39 +86,44 @@ static PyObject *describe(Call *call, const rw_result *result) {
     PyObject *fired = tally(result, rw_result_fired);
     PyObject *refused = fired ? tally(result, rw_result_refused) : NULL;
     PyObject *messages = refused ? call_messages(call) : NULL;
-    return Py_BuildValue("NNiN", fired, refused, rw_result_mutation(result), messages);
+    return Py_BuildValue("NNiiN", fired, refused, rw_result_mutation(result),
+                         rw_result_cache(result), messages);
 }
 
-static rw_result *run_stage(Run *run, rw_rules *rules, rw_stage stage, rw_mutation mutation) {
-    rw_context *context = run->call.context;
-    rw_pipeline *pipeline = rw_pipeline_new(context);
-    rw_result *result = NULL;
-    if (pipeline && rw_pipeline_add_rules(context, pipeline, stage, rules) &&
-        rw_pipeline_configure(context, pipeline, stage, mutation, RW_SKIP_NESTED))
-        result = rw_pipeline_run(context, pipeline, stage, run->mirror->graph, &host, run);
-    rw_pipeline_free(pipeline);
-    return result;
+static bool run_begin(Run *run, PyObject *mirror, PyObject *plan) {
+    const ModuleState *state = PyType_GetModuleState(Py_TYPE(mirror));
+    run->mirror = (Mirror *)mirror;
+    if (!encoder_init(&run->encoder, run->mirror->names) ||
+        !run_plan_init(&run->plan, &run->call, plan, state->rules_type))
+        return false;
+    run->host = callbacks;
+    run->host.identity = run->plan.identity;
+    return true;
+}
+
+// Passes on `answer`, or raises what left it NULL.
+static PyObject *run_end(Run *run, PyObject *answer) {
+    if (run->call.exception)
+        Py_CLEAR(answer);
+    if (!answer)
+        call_raise(&run->call);
+    run_plan_clear(&run->plan);
+    encoder_clear(&run->encoder);
+    call_end(&run->call);
+    return answer;
 }
 
 PyObject *mirror_run(PyObject *self, PyObject *arguments) {
-    const ModuleState *state = PyType_GetModuleState(Py_TYPE(self));
-    Run run = {.mirror = (Mirror *)self};
-    Rules *rules = NULL;
-    int stage = 0;
-    int mutation = 0;
-    PyObject *callbacks = NULL;
-    if (!PyArg_ParseTuple(arguments, "O!iiO", state->rules_type, &rules, &stage, &mutation,
-                          &callbacks) ||
-        !call_begin(&run.call, callbacks))
+    Run run = {0};
+    PyObject *plan = NULL;
+    PyObject *host = NULL;
+    if (!PyArg_ParseTuple(arguments, "OO", &plan, &host) || !call_begin(&run.call, host))
         return NULL;
     rw_result *result = NULL;
-    if (encoder_init(&run.encoder, run.mirror->names))
-        result = run_stage(&run, rules->rules, (rw_stage)stage, (rw_mutation)mutation);
-    PyObject *description = result && !run.call.exception ? describe(&run.call, result) : NULL;
-    if (!description)
-        call_raise(&run.call);
+    if (run_begin(&run, self, plan))
+        result = rw_pipeline_run(run.call.context, run.plan.pipeline, run.plan.stage,
+                                 run.mirror->graph, &run.host, &run);
+    PyObject *description = result ? describe(&run.call, result) : NULL;
     rw_result_free(result);
-    encoder_clear(&run.encoder);
-    call_end(&run.call);
-    return description;
+    return run_end(&run, description);
 }

@@ -11,14 +11,37 @@ from ._extern import Extern
 from ._native import VERSION
 
 __version__: str = VERSION
-__all__ = ["Error", "Extern", "Pass", "__version__", "options"]
+__all__ = [
+    "CustomPass",
+    "Error",
+    "Extern",
+    "Flatten",
+    "Pass",
+    "Pipeline",
+    "Result",
+    "StaticAudit",
+    "__version__",
+    "options",
+]
 
 # These import PyTorch, so they are loaded when first used.
-_LAZY = {"Pass": "._pass", "options": "._options"}
+_LAZY = {
+    "CustomPass": "._steps",
+    "Flatten": "._steps",
+    "Pass": "._pass",
+    "Pipeline": "._pipeline",
+    "Result": "._stage",
+    "StaticAudit": "._audit",
+    "options": "._options",
+}
 
 if TYPE_CHECKING:
+    from ._audit import StaticAudit
     from ._options import options
     from ._pass import Pass
+    from ._pipeline import Pipeline
+    from ._stage import Result
+    from ._steps import CustomPass, Flatten
 else:
 
     def __getattr__(name: str) -> object:

@@ -4,21 +4,18 @@ One walk over the final order puts each new or moved node after the one before i
 every node after its inputs have their final values. Dead nodes are erased last.
 """
 
-import operator
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
-from torch.fx import GraphModule, Node
-from torch.fx.node import map_arg
+from torch.fx import Node
 
-from ._error import Error
 from ._host import Host
-from ._inputs import attribute
+from ._maker import Maker, picks_from_nodes
 from ._meta import MISSING, any_writes, has_mutation_regions
-from ._names import Function
 from ._native import CHANGED, CREATED, ERASED, FUNCTION, MOVED, RETYPED
 from ._transaction import Transaction
-from ._values import Evaluation, Values, inputs_of
+from ._values import inputs_of
 
 
 def apply_edits(host: Host, transaction: Transaction) -> None:
@@ -30,16 +27,15 @@ class _Editor:
     def __init__(self, host: Host, transaction: Transaction) -> None:
         self._host = host
         self._transaction = transaction
-        self._values = Values(host, transaction)
+        self._maker = Maker(host, host.graph, transaction)
+        self._values = self._maker.values
         self._edits = dict(host.mirror.edits())
         # What stands for a number that is no longer, or never was, its own FX node. A composite
         # op with several results leaves a tuple of nodes.
         self._made: dict[int, Any] = {}
-        self._created: list[Node] = []
         self._dead = [number for number, flags in self._edits.items() if flags & ERASED]
         self._replaced: list[tuple[Node, Node, Node]] = []
         self._order_changed = host.mirror.reordered()
-        self._last: Node = host.graph._root
         self._hooks = getattr(host.graph.owning_module, "_replace_hooks", ())
 
     def apply(self) -> None:
@@ -49,7 +45,7 @@ class _Editor:
         for number in self._host.mirror.order():
             if number in edits or nodes[number] in affected:
                 if previous:
-                    self._last, previous = nodes[previous], 0
+                    self._maker.last, previous = nodes[previous], 0
                 self._edit(number, edits.get(number, 0))
             else:
                 previous = number
@@ -61,7 +57,7 @@ class _Editor:
         host = self._host
         self._transaction.begin(list(host.graph.nodes) if self._order_changed else host.nodes[1:])
         if self._order_changed:
-            for previous, node in zip([self._last, *host.nodes[1:]], host.nodes[1:], strict=False):
+            for previous, node in pairwise([host.graph._root, *host.nodes[1:]]):
                 self._transaction.move(node, previous)
 
     def _resolve(self, number: int) -> Any:
@@ -72,13 +68,13 @@ class _Editor:
             _, name, args, kwargs = self._host.mirror.call(number, self._resolve)
             target = self._host.names.lookup(name)
             origin = self._host.origin(number)
-            self._made[number] = self._create(origin, target, args, kwargs, expand=True)
+            self._made[number] = self._maker.create(origin, target, args, kwargs)
             return
         node = self._host.nodes[number]
         if flags & MOVED:
             self._order_changed = True
-            self._transaction.move(node, self._last)
-        self._last = node
+            self._transaction.move(node, self._maker.last)
+        self._maker.last = node
         target = node.target
         earlier_inputs = inputs = inputs_of(node)
         if flags & CHANGED:
@@ -87,49 +83,12 @@ class _Editor:
         if number not in self._made and (flags != MOVED or node in self._values.affected):
             self._values.refresh(node, earlier_inputs, inputs, is_new_call=is_new_call)
 
-    def _create(self, origin: Node, target: Function, args: Any, kwargs: Any, expand: bool) -> Any:
-        if target is operator.getitem and isinstance(args[0], tuple | list):
-            return args[0][args[1]]
-        modes = self._host.modes_at(origin)
-        call = Evaluation(self._host, modes, target, args, kwargs, expand=expand)
-        if call.outcome and call.outcome.trace:
-            return self._inline(origin, call.outcome.trace, call.operands)
-        return self._add(
-            self._transaction.create(self._last, target, args, kwargs), origin, call.value()
-        )
-
-    def _add(self, node: Node, origin: Node, value: object) -> Node:
-        self._values.describe(node, origin, value)
-        self._created.append(node)
-        self._last = node
-        return node
-
-    def _inline(self, origin: Node, trace: GraphModule, operands: list[Node]) -> Any:
-        copies: dict[Node, Any] = dict(
-            zip(trace.graph.find_nodes(op="placeholder"), operands, strict=True)
-        )
-        for node in trace.graph.nodes:
-            args, kwargs = map_arg((node.args, node.kwargs), copies.__getitem__)
-            if node.op == "call_function":
-                copies[node] = self._create(origin, node.target, args, kwargs, expand=False)
-            elif node.op == "get_attr":
-                copies[node] = self._add_constant(origin, attribute(node))
-        return args[0]
-
-    def _add_constant(self, origin: Node, constant: object) -> Node:
-        if self._host.graph.owning_module is None or isinstance(constant, GraphModule):
-            raise Error(
-                f"the op that replaces {origin} holds a constant that the graph cannot take"
-            )
-        node = self._transaction.create_constant(self._last, constant)
-        return self._add(node, origin, self._host.fakes.make(self._values.type(constant)))
-
     def _change(self, number: int, node: Node, earlier_inputs: list[Node]) -> list[Node]:
         """Gives the node's new inputs."""
         mirror = self._host.mirror
         form, name, args, kwargs = mirror.call(number, self._resolve)
         target = self._host.names.lookup(name) if form == FUNCTION else name or node.target
-        if target is operator.getitem and isinstance(args[0], tuple | list):
+        if picks_from_nodes(target, args):
             self._replace(number, args[0][args[1]])
             return earlier_inputs
         if mirror.has_named_tuples():
@@ -157,7 +116,7 @@ class _Editor:
         graph = self._host.graph
         dead = map(self._host.nodes.__getitem__, self._dead)
         if has_mutation_regions(graph) and (
-            self._order_changed or any_writes(self._created) or any_writes(dead)
+            self._order_changed or any_writes(self._maker.created) or any_writes(dead)
         ):
             for node in graph.nodes:
                 self._transaction.meta(node).pop("mutation_region_id", None)
@@ -168,7 +127,7 @@ class _Editor:
 
     def _tell_owner(self) -> None:
         """An exported program knows its outputs by name, so a new output takes the old name."""
-        unnamed = set(self._created)
+        unnamed = set(self._maker.created)
         for old, new, user in self._replaced:
             if user.op == "output" and old._erased and new in unnamed:
                 unnamed.remove(new)

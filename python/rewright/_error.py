@@ -1,5 +1,8 @@
 """The package's one exception."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class Error(Exception):
     """A fault in rules, in a graph or in a callback. Its message is the diagnostic."""
@@ -16,3 +19,14 @@ def failure(diagnostic: str, cause: BaseException | None) -> BaseException:
     error = Error(f"{diagnostic}\n{type(cause).__name__}: {cause}".lstrip())
     error.__cause__ = cause
     return error
+
+
+@contextmanager
+def reported(what: str) -> Iterator[None]:
+    """Turns any other Exception into an Error."""
+    try:
+        yield
+    except Error:
+        raise
+    except Exception as cause:
+        raise failure(f"error: {what}", cause) from cause

@@ -21,7 +21,6 @@ from ._rules import log
 from ._tracing import Tracer
 from ._types import Example, TensorType, TupleType, Type, Types
 
-
 _OWN_KEYS = frozenset({int, TensorType, Example, TupleType})
 _SEQUENCES = (list, tuple)
 

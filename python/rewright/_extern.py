@@ -7,6 +7,11 @@ from typing import Any
 from ._error import Error
 
 
+def check_identity(identity: object) -> None:
+    if not isinstance(identity, str) or not identity:
+        raise Error(f"an identity must be a string that is not empty: {identity!r}")
+
+
 @dataclass(frozen=True)
 class Extern:
     """A function for an `extern`, with an identity that changes whenever its answers may."""
@@ -19,8 +24,7 @@ class Extern:
     def __post_init__(self) -> None:
         if not callable(self.function):
             raise Error(f"an extern must be callable, but it is {self.function!r}")
-        if not isinstance(self.identity, str) or not self.identity:
-            raise Error(f"an identity must be a string that is not empty: {self.identity!r}")
+        check_identity(self.identity)
 
     def __call__(self, *arguments: Any) -> object:
         return self.function(*arguments)

@@ -1,6 +1,7 @@
 """One run of the engine over an FX graph, and the answers to what it asks meanwhile."""
 
 import re
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from typing import Any
@@ -19,6 +20,7 @@ from ._meta import INHERITED, MISSING, has_stale_value
 from ._modes import TRACED, Modes, Timeline
 from ._names import SYMBOLIC, UNKNOWN, Names
 from ._order import sorted_nodes
+from ._plan import CACHE_USES, MUTATIONS, Plan, Report
 from ._rules import RuleSet
 from ._sizes import Sizes
 from ._tracing import Tracer
@@ -35,18 +37,26 @@ class _Untyped(Exception):
 class Host:
     declare = staticmethod(_schemas.declarations)
 
-    def __init__(self, graph: Graph, rules: RuleSet, stage: str) -> None:
-        self.graph = graph
+    def __init__(
+        self, graph: Graph, rules: Sequence[RuleSet], stage: str, *, with_names: bool = False
+    ) -> None:
         self.stage = stage
         self.names = Names()
-        self.mirror = _native.Mirror(graph, self.names, Inputs(graph, stage), sorted_nodes)
-        self.nodes = self.mirror.nodes()
+        self.mirror = _native.Mirror(self.names, with_names)
         self._rules = rules
-        self._given: dict[int, Type] = {}
+        self.read(graph)
 
-    def run(self, stage: int, mutation: int) -> tuple[dict[str, int], dict[str, int], int, str]:
+    def read(self, graph: Graph) -> None:
+        """Makes the engine's graph a copy of this one."""
+        self.graph = graph
+        self.nodes = self.mirror.read(graph, Inputs(graph, self.stage), sorted_nodes)
+        self._given: dict[int, Type] = {}
+        vars(self).pop("timeline", None)
+
+    def run(self, plan: Plan) -> Report:
         with self.outside_dispatch_modes():
-            return self.mirror.run(self._rules.compiled, stage, mutation, self)
+            fired, refused, mutation, cache, warnings = self.mirror.run(plan, self)
+        return Report(fired, refused, MUTATIONS[mutation], CACHE_USES[cache], warnings)
 
     @staticmethod
     def outside_dispatch_modes() -> ExitStack:
@@ -77,7 +87,8 @@ class Host:
 
     @cached_property
     def evaluator(self) -> Evaluator:
-        return Evaluator(self.types, self.fakes, Tracer(self._rules.compiled, self.stage))
+        compiled = [rules.compiled for rules in self._rules]
+        return Evaluator(self.types, self.fakes, Tracer(compiled, self.stage))
 
     @cached_property
     def timeline(self) -> Timeline | None:
@@ -145,9 +156,10 @@ class Host:
         values = map_leaves(arguments, value_for)
         if unknown:
             return UNKNOWN
+        extern = next(rules.externs[name] for rules in self._rules if name in rules.externs)
         try:
             with without_guards(self.types.sizes.environment):
-                return _for_engine(self._rules.externs[name](*values))
+                return _for_engine(extern(*values))
         except GuardNeeded:
             return UNKNOWN
 

@@ -8,7 +8,11 @@ from torch._functorch._aot_autograd import descriptors
 from torch._guards import TracingContext
 from torch.fx import Graph, GraphModule, Node
 
-from ._native import CONSTANT, PARAMETER, STATIC, TANGENT, TOKEN
+from ._native import CONSTANT, DISJOINT, PARAMETER, STATIC, TANGENT, TOKEN
+
+# The key of node.meta under which a pipeline keeps these flags of an input or attribute.
+FLAGS = "rewright_flags"
+ROLES = STATIC | PARAMETER | TOKEN | TANGENT | CONSTANT | DISJOINT
 
 _DESCRIBED = {
     descriptors.ParamAOTInput: PARAMETER | STATIC,
@@ -23,40 +27,58 @@ class Inputs:
 
     def __init__(self, graph: Graph, stage: str) -> None:
         self._is_joint = stage == "joint"
-        self._captured = _captured_inputs()
+        self._captured = captured_inputs()
         with_effects = graph.find_nodes(op="call_function", target=_with_effects())
         self._tokens = {node.args[0] for node in with_effects}
 
     def input_flags(self, node: Node) -> int:
+        meta = node.meta
+        if FLAGS in meta:
+            return int(meta[FLAGS])
         if node.op == "get_attr":
             return _attribute_flags(node)
         if self._tokens and node in self._tokens:
             return TOKEN
         # The partitioner, too, knows a tangent by its name.
         flags = TANGENT if self._is_joint and "tangents" in str(node.target) else 0
-        description = node.meta.get("desc")
+        description = meta.get("desc")
         if description is None:
             return flags | _captured_flags(node)
-        return flags | self._described_flags(description)
+        return flags | described_flags(description, self._captured)
 
     @staticmethod
     def nested_graph(node: Node) -> Graph | None:
         value = attribute(node)
         return value.graph if isinstance(value, GraphModule) else None
 
-    def _described_flags(self, description: Any) -> int:
-        while isinstance(description, descriptors.SubclassGetAttrAOTInput):
-            description = description.base
-        if isinstance(description, descriptors.PlainAOTInput):
-            known = description.idx < len(self._captured)
-            return _captured_flags(self._captured[description.idx]) if known else 0
-        return _DESCRIBED.get(type(description), 0)
+
+def captured_source(description: Any, captured: list[Node]) -> Node | None:
+    """The input of Dynamo's graph that an input of a later graph is, or is an inner tensor of."""
+    description = _outermost(description)
+    is_known = isinstance(description, descriptors.PlainAOTInput) and description.idx < len(
+        captured
+    )
+    return captured[description.idx] if is_known else None
+
+
+def described_flags(description: Any, captured: list[Node]) -> int:
+    source = captured_source(description, captured) if captured else None
+    return _captured_flags(source) if source else _DESCRIBED.get(type(_outermost(description)), 0)
+
+
+def _outermost(description: Any) -> Any:
+    while type(description) is descriptors.SubclassGetAttrAOTInput:
+        description = description.base
+    return description
 
 
 def attribute(node: Node) -> object:
     """What a get_attr node stands for, or None if its graph has no module."""
-    value: object = node.graph.owning_module
-    for part in str(node.target).split("."):
+    return attribute_at(node.graph.owning_module, str(node.target))
+
+
+def attribute_at(value: object, path: str) -> object:
+    for part in path.split("."):
         value = getattr(value, part, None)
     return value
 
@@ -85,7 +107,7 @@ def _captured_flags(node: Node) -> int:
     return STATIC | PARAMETER if is_parameter else STATIC
 
 
-def _captured_inputs() -> list[Node]:
+def captured_inputs() -> list[Node]:
     """The inputs of the graph that Dynamo is now compiling, which PlainAOTInput counts.
 
     PyTorch's own list of static positions is absent in some hooks, and shifted in others.

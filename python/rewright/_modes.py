@@ -33,7 +33,7 @@ class Modes(NamedTuple):
                 stack.enter_context(torch.inference_mode(False))
             stack.enter_context(torch.set_grad_enabled(self.grad))
             wanted = dict(self.autocast)
-            for device in {*wanted, *dict(_ambient().autocast)}:
+            for device in {*wanted, *dict(ambient_modes().autocast)}:
                 stack.enter_context(
                     torch.autocast(
                         device, wanted.get(device), device in wanted, cache_enabled=False
@@ -65,7 +65,7 @@ class Timeline:
     def at(self, node: Node) -> Modes:
         modes = self._states[bisect.bisect_left(self._markers, node)]
         # The graph may have been captured with gradients on, and the pass called with them off.
-        if not modes.grad and getattr(node.meta.get("example_value"), "grad_fn", None):
+        if not modes.grad and _was_recorded(node.meta.get("example_value")):
             return modes._replace(grad=True)
         return modes
 
@@ -90,7 +90,14 @@ class Timeline:
         return modes.with_autocast(device, None if enabled is False else given or dtype)
 
 
-def _ambient() -> Modes:
+def _was_recorded(value: object) -> bool:
+    """Whether autograd saw the value being made. A later write would change its grad_fn."""
+    if not isinstance(value, torch.Tensor) or value.is_inference() or value._version:
+        return False
+    return value.grad_fn is not None
+
+
+def ambient_modes() -> Modes:
     devices = torch._C._autocast_supported_devices() if torch._C._is_any_autocast_enabled() else []
     enabled = [device for device in devices if torch.is_autocast_enabled(device)]
     return Modes(torch.is_grad_enabled(), tuple((d, torch.get_autocast_dtype(d)) for d in enabled))
@@ -98,7 +105,7 @@ def _ambient() -> Modes:
 
 def _initial(graph: Graph, markers: list[Node]) -> Modes:
     """A subgraph lacks its caller's markers, but its products show whether autocast is on."""
-    modes = _ambient()
+    modes = ambient_modes()
     for (op, target), nodes in graph._find_nodes_lookup_table.table.items():
         if op == "call_method" or _PRODUCTS.fullmatch(getattr(target, "__name__", "")):
             for node in nodes:

@@ -63,6 +63,10 @@ class Names:
             self._objects[name] = found
         return self._objects[name]
 
+    def has_labels(self) -> bool:
+        """Whether the engine knows some object by a label, which means nothing to another run."""
+        return bool(self._labels)
+
     def _label(self, unnamed: object) -> str:
         label = self._labels.setdefault(id(unnamed), f"_object{len(self._labels)}")
         self._objects[label] = unnamed

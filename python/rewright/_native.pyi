@@ -6,6 +6,7 @@ from torch.fx import Graph, Node
 from ._host import Host
 from ._inputs import Inputs
 from ._names import Names
+from ._plan import Plan
 
 VERSION: str
 ENGINE_KEY: str
@@ -16,6 +17,8 @@ DEVICE: int
 NAME: int
 OPAQUE: int
 UNKNOWN: int
+INPUT: int
+ATTRIBUTE: int
 FUNCTION: int
 METHOD: int
 STATIC: int
@@ -23,6 +26,7 @@ PARAMETER: int
 TOKEN: int
 TANGENT: int
 CONSTANT: int
+DISJOINT: int
 CREATED: int
 ERASED: int
 CHANGED: int
@@ -54,13 +58,14 @@ class Rules:
 class Mirror:
     """The engine's copy of an FX graph. Its nodes are numbers, from 1."""
 
-    def __new__(
-        cls, graph: Graph, names: Names, inputs: Inputs, order: Callable[[Graph], list[Node]], /
-    ) -> Mirror:
-        """`order` is used only if the graph is not sorted."""
+    def __new__(cls, names: Names, with_names: bool, /) -> Mirror: ...
+    def read(
+        self, graph: Graph, inputs: Inputs, order: Callable[[Graph], list[Node]], /
+    ) -> list[Node]:
+        """Replaces the copy, and gives the FX node for each number. The first item is unused.
 
-    def nodes(self) -> list[Node]:
-        """The FX node for each number that was read. The first item is unused."""
+        `order` is used only if the graph is not sorted.
+        """
 
     def reordered(self) -> bool: ...
     def has_named_tuples(self) -> bool: ...
@@ -72,10 +77,17 @@ class Mirror:
     def type(self, node: int, /) -> str: ...
     def bound(self, symbol: str, low: int, high: int, /) -> None: ...
     def origin(self, node: int, /) -> int: ...
+    def name(self, node: int, /) -> str | None: ...
+    def flags(self, node: int, /) -> int: ...
+    def flatten(
+        self, node: int, parts: tuple[tuple[str | None, str], ...], rebuild: str | None, /
+    ) -> None:
+        """Each part has an attribute, if it is no item, and a type."""
+
     def run(
-        self, rules: Rules, stage: int, mutation: int, host: Host, /
-    ) -> tuple[dict[str, int], dict[str, int], int, str]:
-        """What fired, what was refused, the mutation mode that was used, and any warnings."""
+        self, plan: Plan, host: Host, /
+    ) -> tuple[dict[str, int], dict[str, int], int, int, str]:
+        """What fired and what was refused, the mutation mode, the cache's use, and any warnings."""
 
     def order(self) -> list[int]: ...
     def edits(self) -> list[tuple[int, int]]:

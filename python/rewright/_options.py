@@ -8,7 +8,8 @@ from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch.fx import Graph
 
 from ._error import Error
-from ._pass import STAGES, Mutation, Pass
+from ._pass import Pass
+from ._plan import STAGES, Mutation
 from ._rules import Externs, Paths, RuleSet
 
 _HOOKS = {

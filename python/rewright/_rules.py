@@ -11,12 +11,20 @@ from . import _native
 from ._error import Error
 from ._extern import Extern
 from ._names import UNKNOWN, Names
+from ._plan import Report
 
 Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]
 Externs = Mapping[str, Callable[..., object]]
 
 log = logging.getLogger("rewright")
+
+
+def log_run(stage: str, report: Report) -> None:
+    if report.warnings:
+        log.warning("%s: %s", stage, report.warnings)
+    if log.isEnabledFor(logging.INFO):
+        log.info("%s %s", stage, report.summary())
 
 
 class RuleSet:
@@ -40,7 +48,7 @@ class RuleSet:
         if nameless := self.externs.keys() - identities.keys():
             warnings.warn(
                 f"rewright: no identity is given for the extern {', '.join(sorted(nameless))}, so "
-                "PyTorch's caches are bypassed; use rewright.Extern(function, identity)",
+                "caches are bypassed; use rewright.Extern(function, identity)",
                 stacklevel=3,
             )
             return None

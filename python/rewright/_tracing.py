@@ -21,7 +21,7 @@ aten = torch.ops.aten
 
 
 class Tracer:
-    def __init__(self, rules: _native.Rules, stage: str) -> None:
+    def __init__(self, rules: Sequence[_native.Rules], stage: str) -> None:
         self._rules = rules
         self._stage = stage
         self._under_inductor = _under_inductor()
@@ -35,7 +35,7 @@ class Tracer:
         if has_kernel(op, DispatchKey.CompositeImplicitAutograd) or self._lacks_lowering(op):
             return op
         name = f"{op._schema.name}.{op._overloadname}"
-        if op.namespace != "aten" and self._rules.op_has_tag(name, "composite"):
+        if op.namespace != "aten" and any(r.op_has_tag(name, "composite") for r in self._rules):
             return _implementation(op)
         return None
 

@@ -12,7 +12,6 @@ from torch.fx import Graph, Node
 
 from ._names import Function
 
-
 # A node's name, op, target, args and kwargs.
 _Record = tuple[str, str, Any, tuple[Any, ...], dict[str, Any]]
 

@@ -5,7 +5,7 @@ storage just as the real one will, and a view of a value that was replaced follo
 """
 
 import operator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch._C import _fx_map_arg as map_arg
@@ -20,7 +20,6 @@ from ._meta import MISSING, inherit
 from ._modes import Modes
 from ._transaction import Transaction
 from ._types import TensorType
-
 
 _VALUE_KEYS = ("val", "example_value")
 
@@ -54,6 +53,19 @@ class Evaluation:
         return self._host.evaluator.value(self._call, self._modes, self.outcome, self._values)
 
 
+class CallState(NamedTuple):
+    """All that the value of a call depends on."""
+
+    spelling: tuple[object, ...]
+    operands: list[object]
+
+    @classmethod
+    def of(cls, host: Host, node: Node) -> "CallState":
+        inputs = inputs_of(node)
+        constants = repr(map_arg((node.args, node.kwargs), lambda _: Node))
+        return cls((node.op, node.target, constants), [host.value(source) for source in inputs])
+
+
 class Values:
     def __init__(self, host: Host, transaction: Transaction) -> None:
         self.host = host
@@ -70,8 +82,8 @@ class Values:
         meta = node.meta
         inherit(meta, origin, node.target)
         if value is not MISSING:
-            self._store(meta, value, like=origin.meta)
-        if self.host.stage != "pre_grad" and self._keeps_eager_strides(node):
+            self.store(meta, value, like=origin.meta)
+        if self._keeps_eager_strides(node):
             self._store_eager_inputs(node, meta)
 
     def refresh(
@@ -101,6 +113,23 @@ class Values:
                     meta[key] = new
             self._affect_views(node, old)
 
+    def renew(self, node: Node, earlier: CallState | None, place: Node) -> None:
+        """Updates a call that may have changed in any way. It runs under the modes of `place`."""
+        now = CallState.of(self.host, node)
+        is_same_call = earlier is not None and now.spelling == earlier.spelling
+        if earlier and is_same_call:
+            is_unchanged = all(map(operator.is_, now.operands, earlier.operands))
+            if is_unchanged or not tensors_in(self.of(node)):
+                return
+        value = self._evaluate(node, place)
+        if value is not MISSING:
+            self.store(node.meta, value, like=node.meta)
+            if "eager_input_vals" in node.meta or self._keeps_eager_strides(node):
+                self._store_eager_inputs(node, node.meta)
+        elif earlier and not is_same_call:
+            for key in (*_VALUE_KEYS, "tensor_meta"):
+                node.meta.pop(key, None)
+
     def _replace_value(self, node: Node, old: object) -> dict[str, Any]:
         self._earlier[node] = old
         return self._transaction.meta(node)
@@ -122,20 +151,20 @@ class Values:
             return
         if "eager_input_vals" in node.meta and _shapes(before) != _shapes(after):
             self._store_eager_inputs(node, self._transaction.meta(node))
-        new = self._evaluate(node)
+        new = self._evaluate(node, node)
         if new is not MISSING and new is not old:
             meta = self._replace_value(node, old)
-            self._store(meta, new, like=meta)
+            self.store(meta, new, like=meta)
             self.affected.update(node.users)
 
-    def _evaluate(self, node: Node) -> object:
+    def _evaluate(self, node: Node, place: Node) -> object:
         if node.target is operator.getitem and isinstance(node.args[0], Node):
             results = self.of(node.args[0])
             if isinstance(results, tuple | list) and isinstance(node.args[1], int):
                 return results[node.args[1]]
         if not self.host.can_call(node):
             return MISSING
-        modes = self.host.modes_at(node)
+        modes = self.host.modes_at(place)
         return Evaluation(
             self.host, modes, node.target, node.args, node.kwargs, expand=False
         ).value()
@@ -163,7 +192,7 @@ class Values:
         self.host.types.remember(view, wanted)
         return view
 
-    def _store(self, meta: dict[str, Any], value: Any, like: dict[str, Any]) -> None:
+    def store(self, meta: dict[str, Any], value: Any, like: dict[str, Any]) -> None:
         for key in _VALUE_KEYS:
             if key in like or key == self.host.value_key:
                 meta[key] = value
@@ -178,6 +207,8 @@ class Values:
         meta["eager_input_vals"] = map_arg((node.args, node.kwargs), self.of)
 
     def _keeps_eager_strides(self, node: Node) -> bool:
+        if self.host.stage == "pre_grad":
+            return False
         keeps = self._keeps_strides.get(node.target)
         if keeps is None:
             keeps = _should_save_eager_input_vals(node.target, (node.args, node.kwargs))

@@ -4,6 +4,8 @@ import itertools
 import textwrap
 
 import pytest
+import torch
+from torch._inductor import config
 
 
 @pytest.fixture
@@ -18,3 +20,15 @@ def rules(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def fresh_compiler():
+    """Turns PyTorch's caches off, since a hit would call no pass."""
+    torch.manual_seed(0)
+    torch.compiler.reset()
+    with (
+        config.patch(fx_graph_cache=False),
+        torch._functorch.config.patch(enable_autograd_cache=False),
+    ):
+        yield

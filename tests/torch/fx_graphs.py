@@ -5,6 +5,8 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import tree_leaves
 
 aten = torch.ops.aten
+# What each call of `record` saw.
+RECORDED = []
 
 NEGATED_SUM = "rule negated_sum { match -x + y rewrite y - x }\n"
 TIMES_ONE = "rule times_one { match x * 1 rewrite x }\n"
@@ -33,6 +35,16 @@ def _(x):
 @torch.library.custom_op("fx_test::negate_into", mutates_args=["result"])
 def negate_into(result: torch.Tensor, x: torch.Tensor) -> None:
     result.copy_(-x)
+
+
+@torch.library.custom_op("fx_test::record", mutates_args=())
+def record(x: torch.Tensor) -> torch.Tensor:
+    RECORDED.append(x.sum().item())
+    return x + 1
+
+
+record.register_fake(lambda x: torch.empty_like(x))
+record.register_effect(torch._library.effects.EffectType.ORDERED)
 
 
 def traced(function, *inputs, mode="fake"):

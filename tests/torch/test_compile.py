@@ -28,16 +28,7 @@ SIZES = {
 }
 
 
-@pytest.fixture(autouse=True)
-def fresh_compiler():
-    """A cache hit would call no pass."""
-    torch.manual_seed(0)
-    torch.compiler.reset()
-    with (
-        config.patch(fx_graph_cache=False),
-        torch._functorch.config.patch(enable_autograd_cache=False),
-    ):
-        yield
+pytestmark = pytest.mark.usefixtures("fresh_compiler")
 
 
 def fired(options):

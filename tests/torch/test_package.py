@@ -21,7 +21,10 @@ assert "torch" in sys.modules
 
 
 def test_public_names():
-    assert dir(rewright) == ["Error", "Extern", "Pass", "__version__", "options"]
+    assert dir(rewright) == [
+        *("CustomPass", "Error", "Extern", "Flatten", "Pass", "Pipeline", "Result", "StaticAudit"),
+        *("__version__", "options"),
+    ]
     assert all(hasattr(rewright, name) for name in dir(rewright))
 
 

@@ -1,0 +1,63 @@
+"""What the engine is asked to run."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple, get_args
+
+from . import _native
+from ._error import Error
+
+Stage = Literal["pre_grad", "joint", "post_grad"]
+Mutation = Literal["barrier", "precise", "off"]
+CacheUse = Literal["off", "hit", "miss", "bypass"]
+# In the order of rw_stage, rw_mutation and rw_cache_use.
+STAGES: tuple[Stage, ...] = get_args(Stage)
+MUTATIONS: tuple[Mutation | None, ...] = (None, *get_args(Mutation))
+CACHE_USES: tuple[CacheUse, ...] = get_args(CacheUse)
+
+
+class Step(NamedTuple):
+    stage: int
+    # Rules, a built-in pass's name, or a function that says whether the run may be stored.
+    action: _native.Rules | str | Callable[[], bool]
+    identity: str | None = None
+
+
+class CacheSettings(NamedTuple):
+    folder: bytes
+    max_bytes: int
+    host_identity: str | None
+
+
+class Plan(NamedTuple):
+    stage: int
+    mutation: int
+    steps: tuple[Step, ...]
+    cache: CacheSettings | None = None
+
+
+class Report(NamedTuple):
+    """What a run did."""
+
+    fired: dict[str, int]
+    refused: dict[str, int]
+    mutation: Mutation | None
+    cache: CacheUse
+    warnings: str
+
+    def summary(self) -> str:
+        fired, refused = _listing(self.fired), _listing(self.refused)
+        return f"(mutation {self.mutation}): fired {fired}; refused {refused}"
+
+
+def stage_number(stage: Stage) -> int:
+    if stage not in STAGES:
+        raise Error(f"{stage!r} is not a stage: use one of {', '.join(STAGES)}")
+    return STAGES.index(stage)
+
+
+def default_mutation(stage: Stage) -> Mutation:
+    return "barrier" if stage == "pre_grad" else "off"
+
+
+def _listing(counts: dict[str, int]) -> str:
+    return ", ".join(f"{name} {count}" for name, count in counts.items()) or "nothing"
