@@ -55,7 +55,7 @@ bool rw_rules_check(rw_context *context, rw_rules *rules) {
         return entry_failed(&entry);
     if (set->state == RULES_OPEN)
         compile_what_was_read(entry.report, set);
-    lint_program(entry.report, &set->program);
+    lint_rules(entry.report, set);
     entry_require(&entry, set->state == RULES_COMPILED || entry.report->errors, __func__,
                   "the rules had faults");
     return entry_close(&entry) && set->state == RULES_COMPILED && entry.report->errors == errors;

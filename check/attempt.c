@@ -11,3 +11,8 @@ bool attempt_quietly(Report *report, void (*body)(void *), void *argument) {
         report->last->next = NULL;
     return false;
 }
+
+Value extern_unknown(void *user, Subject *subject, const char *name, Value arguments) {
+    (void)user, (void)subject, (void)name, (void)arguments;
+    return UNKNOWN_VALUE;
+}

@@ -2,7 +2,7 @@
 #ifndef RW_CHECK_ATTEMPT_H
 #define RW_CHECK_ATTEMPT_H
 
-#include "base/report.h"
+#include "dsl/subject.h"
 
 // After a guard has caught a failure and cleaned up: leaves too, if no one should carry on.
 static inline void leave_if_fatal(Report *report) {
@@ -12,5 +12,8 @@ static inline void leave_if_fatal(Report *report) {
 
 // Runs `body`. If it fails, and the failure is not fatal, its diagnostics are dropped.
 bool attempt_quietly(Report *report, void (*body)(void *), void *argument);
+
+// A Host's `call_extern`, for matches that no run has made.
+Value extern_unknown(void *user, Subject *subject, const char *name, Value arguments);
 
 #endif

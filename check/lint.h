@@ -1,11 +1,39 @@
-// Faults that show in the rules themselves, with no graph and no PyTorch.
+// Faults that show in the rules themselves, with no PyTorch and no graph of the user's.
 #ifndef RW_CHECK_LINT_H
 #define RW_CHECK_LINT_H
 
-#include "dsl/program.h"
+#include "passes/rule_set.h"
 
-// Adds errors and warnings to the report. The program has been through program_compile, which may
+// Adds errors and warnings to the report. The set has been through rule_set_compile, which may
 // have failed: the rules that it did compile are checked.
-void lint_program(Report *report, const Program *program);
+void lint_rules(Report *report, const RuleSet *set);
+
+// The rest is for the files that lint_rules calls. Warnings go to the pool's report.
+
+// check/lint_unused.c
+void lint_unused_in_rule(Pool *pool, const Rule *rule);
+void lint_unused_in_pattern(Pool *pool, const Program *program, const Syntax *declaration);
+
+// Whether a constant is written out, so that no param can change it.
+bool is_literal(const Syntax *syntax);
+
+enum { KIND_NONE = 1 << 20, ALL_KINDS = (1 << 21) - 1 };
+
+// What holds in every match of a rule.
+typedef struct Certainties {
+    uint32_t *kinds; // by slot: those that it may have
+    Value *values;   // by slot: a constant, or UNSET
+    ExprVec guards;  // with those of named patterns
+} Certainties;
+
+// check/lint_pattern.c
+// False if it has warned that the pattern can never match.
+bool lint_pattern(Pool *pool, const Rule *rule, Certainties *certainties);
+// check/lint_guards.c
+void lint_guards(Pool *pool, const Rule *rule, const Certainties *certainties);
+// check/lint_shadows.c
+void lint_shadows(Pool *pool, const Program *program);
+// check/lint_loops.c
+void lint_loops(Pool *pool, const RuleSet *set);
 
 #endif

@@ -69,15 +69,10 @@ uint32_t count_matched(Survey *survey) {
     return count;
 }
 
-static Value no_answer(void *user, Subject *subject, const char *name, Value arguments) {
-    (void)user, (void)subject, (void)name, (void)arguments;
-    return UNKNOWN_VALUE;
-}
-
 // An extern is asked only what a run could ask it.
 static Host without_externs(const Host *host) {
     Host muted = *host;
-    muted.call_extern = no_answer;
+    muted.call_extern = extern_unknown;
     return muted;
 }
 

@@ -1,0 +1,230 @@
+// Rules that undo or feed each other for ever.
+//
+// The engine itself runs all the rules on a small example of each rule's pattern. If they still
+// fire after many more rewrites than the example has nodes, and keep coming back to one rule, that
+// is a loop. So a guard, a priority, `once` or a refusal that ends a loop in a run ends it here
+// too.
+#include "check/attempt.h"
+#include "check/instance.h"
+#include "check/lint.h"
+#include "check/quote.h"
+#include "dsl/eval.h"
+#include "rewrite/plan.h"
+
+enum {
+    MAX_INSTANCES = 16,
+    MAX_FIRINGS = 256,
+    STEPS_SHOWN = 8,
+    LONGEST_TERM = 120,
+};
+
+typedef struct Step {
+    const Rule *rule;
+    const char *before, *after; // only for the first few
+} Step;
+
+// One run over one example. Its report is its own, as nothing that it says is for the user.
+typedef struct Trial {
+    Report report;
+    Pool pool;
+    const RuleSet *set;
+    Instances *instance;
+    uint32_t type;
+    Stage stage;
+    bool quotes;
+    Graph *graph;
+    Step steps[MAX_FIRINGS];
+    uint32_t count;
+    bool out_of_memory;
+} Trial;
+
+static void write_term(Text *out, Subject *subject, Value value);
+
+static void write_call(Text *out, Subject *subject, NodeId node) {
+    const Reading *reading = subject_meaning(subject, node)->readings;
+    const Signature *signature = &reading->op->signature;
+    text_format(out, "%s(", op_dotted(out->pool, reading->op->ref.family->name));
+    for (uint32_t i = 0, written = 0; i < signature->count; i++) {
+        const Parameter *parameter = &signature->parameters[i];
+        if (value_identical(parameter->fallback, reading->operands[i]))
+            continue;
+        text_put(out, written ? ", " : "");
+        if (written++ != i || i >= signature->positional)
+            text_format(out, "%s=", parameter->name);
+        write_term(out, subject, graph_fill(subject->graph, node, reading->operands[i], out->pool));
+    }
+    text_char(out, ')');
+}
+
+// A value as one nested expression.
+static void write_term(Text *out, Subject *subject, Value value) {
+    if (out->size > LONGEST_TERM)
+        return;
+    const Meaning *meaning = value.kind == VALUE_NODE ? subject_meaning(subject, value.node) : NULL;
+    if (value_is_sequence(value)) {
+        text_char(out, '[');
+        for (uint32_t i = 0; i < value.count; i++) {
+            text_put(out, i ? ", " : "");
+            write_term(out, subject, value.items[i]);
+        }
+        text_char(out, ']');
+    } else if (meaning && meaning->kind == MEANING_RESULT) {
+        write_term(out, subject, value_node(graph_input(subject->graph, value.node, 0)));
+        text_format(out, "[%lld]", (long long)meaning->index);
+    } else if (meaning && meaning->reading_count) {
+        write_call(out, subject, value.node);
+    } else {
+        describe_value(out, subject, value);
+    }
+}
+
+static const char *quote_term(Pool *pool, Subject *subject, NodeId node) {
+    Text text = {.pool = pool};
+    write_term(&text, subject, value_node(node));
+    return quote_short(pool, text_string(&text), LONGEST_TERM);
+}
+
+static void on_firing(void *context, Plan *plan) {
+    Trial *trial = context;
+    if (trial->count == MAX_FIRINGS)
+        report_leave(&trial->report);
+    Step *step = &trial->steps[trial->count++];
+    step->rule = plan->rule;
+    if (trial->quotes) {
+        step->before = quote_term(&trial->pool, plan->subject, plan->pairs.items[0].old);
+        step->after = quote_term(&trial->pool, plan->subject, plan->pairs.items[0].new);
+    }
+}
+
+static void run_example(void *argument) {
+    Trial *trial = argument;
+    trial->graph = graph_new(&trial->report);
+    instance_graph(trial->instance, trial->type, trial->graph);
+    // The example returns its roots, which a larger graph need not.
+    RewriteOptions options = {.mutation = MUTATION_BARRIER,
+                              .unchecked = true,
+                              .waived = 1U << REFUSAL_ALIAS,
+                              .host = &(Host){.call_extern = extern_unknown},
+                              .watcher = &(Watcher){.context = trial, .firing = on_firing}};
+    Tally tally = {.fired = POOL_ARRAY(&trial->pool, uint64_t, trial->set->program.rules.count)};
+    rewrite_graph(&trial->set->automata[trial->stage], trial->graph, &options, &tally);
+}
+
+// The steps' texts last until the next run.
+static void run_trial(Trial *trial) {
+    pool_free(&trial->pool);
+    trial->pool = (Pool){.report = &trial->report};
+    trial->count = 0;
+    trial->graph = NULL;
+    report_guard(&trial->report, run_example, trial);
+    graph_free(trial->graph);
+    trial->out_of_memory |= trial->report.out_of_memory;
+    report_clear(&trial->report);
+}
+
+// The first step of a rule that still fires at the end, with `*end` its next; or NULL.
+static const Step *find_loop(const Trial *trial, const Step **end) {
+    const Step *steps = trial->steps;
+    for (uint32_t first = 0; trial->count == MAX_FIRINGS && first < MAX_FIRINGS / 2; first++) {
+        uint32_t late = 0;
+        *end = NULL;
+        for (uint32_t i = first + 1; i < MAX_FIRINGS; i++) {
+            *end = !*end && steps[i].rule == steps[first].rule ? &steps[i] : *end;
+            late += i >= MAX_FIRINGS * 3 / 4 && steps[i].rule == steps[first].rule;
+        }
+        if (late > 1)
+            return &steps[first];
+    }
+    return NULL;
+}
+
+static void warn_of_loop(Pool *pool, const Trial *trial, const Step *first, const Step *end) {
+    Text chain = {.pool = pool};
+    for (const Step *at = first; at < end && at < first + STEPS_SHOWN; at++)
+        text_format(&chain, "%s -> ", at->rule->name);
+    report_add(pool->report, SEVERITY_WARNING, syntax_place(first->rule->syntax),
+               "a loop that never ends, in %s: %s%s%s; end it with a guard, or with `once`",
+               stage_names[trial->stage], text_string(&chain),
+               end - first > STEPS_SHOWN ? "... -> " : "", first->rule->name);
+    for (const Step *at = first; at <= end && at <= first + STEPS_SHOWN; at++)
+        report_add(pool->report, SEVERITY_NOTE, syntax_place(at->rule->syntax),
+                   "%s%s turns %s into %s%s", at == first ? "" : "then ", at->rule->name,
+                   at->before, at->after, at == end ? ", and so on" : "");
+}
+
+typedef struct Hunt {
+    Pool *pool;
+    Trial trial;
+    bool *looping; // by rule: it is in a loop that has been told
+} Hunt;
+
+// False if the rule did not fire on the example.
+static bool try_example(Hunt *hunt) {
+    Trial *trial = &hunt->trial;
+    const Step *end = NULL;
+    trial->quotes = false;
+    run_trial(trial);
+    const Step *first = find_loop(trial, &end);
+    bool is_new = false;
+    for (const Step *at = first; first && at < end; at++) {
+        is_new |= !hunt->looping[at->rule->index];
+        hunt->looping[at->rule->index] = true;
+    }
+    if (is_new) {
+        trial->quotes = true;
+        run_trial(trial);
+    }
+    if (trial->out_of_memory)
+        report_out_of_memory(hunt->pool->report);
+    if (is_new)
+        warn_of_loop(hunt->pool, trial, first, end);
+    return trial->count != 0;
+}
+
+// Traced graphs come first. A stage with the same rules as a later one would show nothing new.
+static uint32_t distinct_stages(const Program *program) {
+    uint32_t stages = 1U << STAGE_POST_GRAD;
+    for (uint32_t i = 0; i < program->rules.count; i++)
+        if (program->rules.items[i]->stages != (1U << STAGE_COUNT) - 1)
+            stages |= program->rules.items[i]->stages;
+    return stages;
+}
+
+static void hunt_from(Hunt *hunt, const Rule *rule, uint32_t stages) {
+    Trial *trial = &hunt->trial;
+    Instances instance = {.pool = hunt->pool, .rule = rule};
+    trial->instance = &instance;
+    for (uint32_t count = 0; count < MAX_INSTANCES && instances_next(&instance); count++) {
+        for (uint32_t stage = STAGE_COUNT; stage-- > 0;) {
+            if (!(stages & 1U << stage) || !instance.faithful || hunt->looping[rule->index])
+                continue;
+            trial->stage = (Stage)stage;
+            uint32_t types = rule->guards.count && !count ? WITNESS_TYPES : 1;
+            for (trial->type = 0; trial->type < types && !try_example(hunt);)
+                trial->type++;
+        }
+    }
+    trial->instance = NULL;
+}
+
+static void hunt_all(void *argument) {
+    Hunt *hunt = argument;
+    const Program *program = &hunt->trial.set->program;
+    uint32_t stages = distinct_stages(program);
+    hunt->looping = POOL_ARRAY(hunt->pool, bool, program->rules.count);
+    for (uint32_t i = 0; i < program->rules.count; i++) {
+        PoolMark mark = pool_mark(hunt->pool);
+        hunt_from(hunt, program->rules.items[i], program->rules.items[i]->stages & stages);
+        pool_release(hunt->pool, mark);
+    }
+}
+
+void lint_loops(Pool *pool, const RuleSet *set) {
+    Hunt *hunt = POOL_NEW(pool, Hunt);
+    hunt->pool = pool;
+    hunt->trial.set = set;
+    bool finished = report_guard(pool->report, hunt_all, hunt);
+    pool_free(&hunt->trial.pool);
+    if (!finished)
+        report_leave(pool->report);
+}
