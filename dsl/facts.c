@@ -130,6 +130,11 @@ static void find_storage_facts(Evaluator *evaluator, const Meaning *meaning, Fac
     if (!add_clauses(evaluator, CLAUSE_ALIASES, aliases, NULL))
         add_schema_aliases(aliases, false);
     add_schema_aliases(aliases, true);
+    for (uint32_t i = 0; i < reading->op->result_count; i++)
+        if (reading->op->results[i].written) {
+            facts->tags |= TAG_RETURNS_ARGUMENT;
+            facts->certain_tags |= TAG_RETURNS_ARGUMENT;
+        }
     facts->aliases = keep_set(evaluator, aliases);
     facts->aliases_surely =
         facts->aliases.count == 1 && aliases.truths[facts->aliases.items[0]] == TRUTH_YES;
@@ -168,9 +173,10 @@ Facts facts_of(Evaluator *evaluator, const Meaning *meaning) {
     }
     facts.saves = keep_set(evaluator, saves);
     if (facts.tags & TAG_OPAQUE) {
-        facts.tags |= TAGS_OF_EFFECTS | TAG_READS_STRIDES | TAG_READS_STORAGE;
+        facts.tags |= TAGS_OF_EFFECTS | TAG_READS_STRIDES | TAG_READS_STORAGE | TAG_RETURNS_ARGUMENT;
         facts.writes = facts.aliases = facts.saves;
     } else if (facts.tags & TAG_HIGHER_ORDER) {
+        facts.tags |= TAG_RETURNS_ARGUMENT;
         facts.aliases = facts.saves;
     } else if (!meaning->wrapper) {
         find_storage_facts(evaluator, meaning, &facts);

@@ -71,6 +71,9 @@ static inline bool subject_is_result(const Subject *subject, NodeId node) {
 
 // dsl/typing.c
 const Type *scalar_type(Types *types, Value value);
+bool same_shape(Types *types, const Type *a, const Type *b);
+// The type that an op's `returns` clauses give, whatever its annotation says.
+const Type *subject_declared_type(Subject *subject, NodeId node);
 const Type *subject_type_slowly(Subject *subject, NodeId node);
 
 // Never NULL, but it may be of kind TYPE_UNKNOWN.

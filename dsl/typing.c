@@ -48,6 +48,9 @@ static Typed *typed_entry(Subject *subject, NodeId node) {
 }
 
 const Facts *subject_typed_facts(Subject *subject, NodeId node) {
+    // A pre-grad graph records a tensor as it is after the last change to its shape.
+    if (subject->stage == STAGE_PRE_GRAD && (subject->seen_tags & TAG_RESHAPES))
+        return &subject_meaning(subject, node)->facts;
     Typed *typed = typed_entry(subject, node);
     if (!typed->facts) {
         PoolMark mark = pool_mark(subject->scratch);
@@ -66,6 +69,13 @@ const Type *scalar_type(Types *types, Value value) {
                                                    : "int64";
     return type_intern(types,
                        &(Type){.kind = TYPE_SCALAR, .dtype = dtype_named(dtype), .value = value});
+}
+
+bool same_shape(Types *types, const Type *a, const Type *b) {
+    bool same = a->count == b->count;
+    for (uint32_t i = 0; same && i < a->count; i++)
+        same = size_equal(&types->sizes, a->shape[i], b->shape[i]) == TRUTH_YES;
+    return same;
 }
 
 static const Type *type_from_value(Evaluator *evaluator, Value value, bool has_device) {
@@ -150,6 +160,16 @@ static const Type *type_by_clauses(Subject *subject, NodeId node) {
     return type_from_value(&evaluator, all, !first || first->device);
 }
 
+const Type *subject_declared_type(Subject *subject, NodeId node) {
+    Typed *typed = typed_entry(subject, node);
+    if (!typed->type) {
+        PoolMark mark = pool_mark(subject->scratch);
+        typed->type = type_by_clauses(subject, node);
+        pool_release(subject->scratch, mark);
+    }
+    return typed->type;
+}
+
 static bool is_planned(const Subject *subject, NodeId node) {
     return !graph_has(subject->graph, node, NODE_LIVE | NODE_ERASED);
 }
@@ -173,13 +193,7 @@ static const Type *infer(Subject *subject, NodeId node) {
         planned ? subject->modes.autocast != TRUTH_NO : (subject->seen_tags & TAG_AUTOCAST_ON) != 0;
     if (meaning->kind != MEANING_OP || (may_autocast && (meaning->facts.tags & TAG_AUTOCASTS)))
         return unknown;
-    Typed *typed = typed_entry(subject, node);
-    if (!typed->type) {
-        PoolMark mark = pool_mark(subject->scratch);
-        typed->type = type_by_clauses(subject, node);
-        pool_release(subject->scratch, mark);
-    }
-    return typed->type;
+    return subject_declared_type(subject, node);
 }
 
 static const Type *assume_strides(Subject *subject, NodeId node, const Type *stated) {

@@ -45,10 +45,8 @@ static void join(Regions *regions, NodeId node, uint32_t id) {
     Storage *merged = &regions->storages.items[held < id ? id : held];
     merged->parent = kept->parent;
     kept->write_count += merged->write_count;
-    kept->reshaped |= merged->reshaped;
-    kept->last_write = later(regions, kept->last_write, merged->last_write);
-    kept->last_declared_write =
-        later(regions, kept->last_declared_write, merged->last_declared_write);
+    for (WriteKind kind = 0; kind < WRITE_KIND_COUNT; kind++)
+        kept->last_write[kind] = later(regions, kept->last_write[kind], merged->last_write[kind]);
 }
 
 // A list that is passed whole stands for all the results in it.
@@ -83,6 +81,36 @@ static void add_result(Regions *regions, NodeId node) {
                   pool_copy(subject->pool, &node, sizeof node));
 }
 
+// An `out=` argument takes the shape of the result.
+static bool resizes_output(Subject *subject, NodeId write) {
+    const Meaning *meaning = subject_meaning(subject, write);
+    const Signature *signature = meaning->kind == MEANING_OP ? &meaning->readings[0].op->signature : NULL;
+    if (!signature || signature->positional == signature->count ||
+        !signature->parameters[signature->count - 1].written)
+        return false;
+    const Type *results = subject_type(subject, write);
+    Inputs writes = subject_facts(subject, write)->writes;
+    for (uint32_t i = 0; i < writes.count; i++) {
+        const Type *before = subject_type(subject, graph_input(subject->graph, write, writes.items[i]));
+        const Type *after = results->kind == TYPE_TUPLE && i < results->count ? results->items[i] : results;
+        if (before->kind == TYPE_TENSOR && after->kind == TYPE_TENSOR &&
+            !same_shape(&subject->graph->types, before, after))
+            return true;
+    }
+    return false;
+}
+
+bool regions_reshapes(Regions *regions, NodeId write) {
+    return (subject_meaning(regions->subject, write)->facts.tags & TAG_RESHAPES) ||
+           resizes_output(regions->subject, write);
+}
+
+static bool is_of_kind(Regions *regions, NodeId write, WriteKind kind) {
+    if (kind == WRITES_RESHAPING)
+        return regions_reshapes(regions, write);
+    return kind == WRITES_ALL || !(subject_meaning(regions->subject, write)->facts.tags & TAG_OPAQUE);
+}
+
 static void add_write(Regions *regions, NodeId node, const Facts *facts, LinkId link) {
     const Subject *subject = regions->subject;
     bool opaque = (facts->tags & TAG_OPAQUE) != 0;
@@ -92,10 +120,10 @@ static void add_write(Regions *regions, NodeId node, const Facts *facts, LinkId 
         uint32_t id = opaque ? EXTERNAL : input_storage(regions, node, facts->writes.items[i]);
         Storage *storage = &regions->storages.items[id];
         storage->write_count++;
-        storage->reshaped |= (facts->tags & TAG_RESHAPES) != 0;
-        storage->last_write = later(regions, storage->last_write, link);
-        if (!opaque)
-            storage->last_declared_write = later(regions, storage->last_declared_write, link);
+        for (WriteKind kind = 0; kind < WRITE_KIND_COUNT; kind++)
+            if (is_of_kind(regions, node, kind))
+                storage->last_write[kind] = later(regions, storage->last_write[kind], link);
+        regions->has_reshapes |= storage->last_write[WRITES_RESHAPING] != 0;
         regions->has_inner_writes |=
             opaque || !(facts->tags & TAG_UPDATES_INPUT) ||
             subject_meaning(subject, graph_input(subject->graph, node, facts->writes.items[i]))
@@ -142,7 +170,7 @@ static void track_storage(Regions *regions) {
 
 Modes regions_modes(Regions *regions, NodeId node) {
     LinkId link = chain_at(&regions->modes, regions->subject->graph, node);
-    return link ? regions->modes_after.items[link] : (Modes){TRUTH_NO, TRUTH_NO};
+    return link ? regions->modes_after.items[link] : regions->first_modes;
 }
 
 static Truth switched(Truth before, const Facts *facts, uint32_t on, uint32_t off) {
@@ -153,7 +181,7 @@ static Truth switched(Truth before, const Facts *facts, uint32_t on, uint32_t of
 
 static void add_mode(Regions *regions, NodeId node, const Facts *facts, LinkId after) {
     const Graph *graph = regions->subject->graph;
-    Modes modes = after ? regions->modes_after.items[after] : (Modes){TRUTH_NO, TRUTH_NO};
+    Modes modes = after ? regions->modes_after.items[after] : regions->first_modes;
     if ((facts->tags & TAG_RESTORES) && graph_input_count(graph, node)) {
         NodeId entry = graph_input(graph, node, 0);
         uint32_t changed = subject_meaning(regions->subject, entry)->facts.tags;
@@ -201,8 +229,19 @@ static bool has_tangents(const Graph *graph) {
     return false;
 }
 
+// Grad mode is taken to be on at the start, unless the first change to it turns it on.
+static Modes find_first_modes(const Subject *subject) {
+    for (NodeId node = subject->seen_tags & TAG_GRAD_ON ? graph_node(subject->graph, 0)->next : 0; node;
+         node = graph_node(subject->graph, node)->next) {
+        uint32_t tags = subject_meaning(subject, node)->facts.tags & (TAG_GRAD_ON | TAG_GRAD_OFF);
+        if (tags)
+            return (Modes){tags == TAG_GRAD_ON ? TRUTH_MAYBE : TRUTH_NO, TRUTH_NO};
+    }
+    return (Modes){TRUTH_NO, TRUTH_NO};
+}
+
 void regions_init(Regions *regions, Subject *subject) {
-    *regions = (Regions){.subject = subject};
+    *regions = (Regions){.subject = subject, .first_modes = find_first_modes(subject)};
     if (subject->seen_writes)
         track_storage(regions);
     if (subject->seen_tags & (TAGS_OF_EFFECTS | TAG_MODE))
@@ -252,10 +291,10 @@ void regions_remove(Regions *regions, NodeId node, bool moving) {
     chain_remove(&regions->writes, node);
 }
 
-static bool writes_storage(Regions *regions, NodeId write, uint32_t id, bool only_declared) {
+static bool writes_storage(Regions *regions, NodeId write, uint32_t id) {
     const Facts *facts = subject_facts(regions->subject, write);
     if (facts->tags & TAG_OPAQUE)
-        return id == EXTERNAL && !only_declared;
+        return id == EXTERNAL;
     for (uint32_t i = 0; i < facts->writes.count; i++)
         if (regions_storage(
                 regions, graph_input(regions->subject->graph, write, facts->writes.items[i])) == id)
@@ -263,32 +302,22 @@ static bool writes_storage(Regions *regions, NodeId write, uint32_t id, bool onl
     return false;
 }
 
-static NodeId find_write(Regions *regions, NodeId node, NodeId after, NodeId last, uint32_t ignored,
-                         bool only_declared) {
+NodeId regions_query_write(Regions *regions, NodeId node, WriteQuery query) {
     const Graph *graph = regions->subject->graph;
     Chain *writes = &regions->writes;
     uint32_t id = regions_storage(regions, node);
     const Storage *storage = id ? &regions->storages.items[id] : NULL;
     if (!storage || !storage->write_count)
         return 0;
-    LinkId link =
-        chain_live(writes, only_declared ? storage->last_declared_write : storage->last_write);
-    if (last && graph_before(graph, last, chain_node(writes, link)))
-        link = chain_at(writes, graph, last);
-    for (; graph_before(graph, after, chain_node(writes, link));
+    LinkId link = chain_live(writes, storage->last_write[query.kind]);
+    if (query.last && graph_before(graph, query.last, chain_node(writes, link)))
+        link = chain_at(writes, graph, query.last);
+    for (; graph_before(graph, query.after, chain_node(writes, link));
          link = chain_previous(writes, link)) {
         NodeId write = chain_node(writes, link);
-        if (!graph_has(graph, write, ignored) && writes_storage(regions, write, id, only_declared))
+        if (!graph_has(graph, write, query.ignored) && writes_storage(regions, write, id) &&
+            is_of_kind(regions, write, query.kind))
             return write;
     }
     return 0;
-}
-
-NodeId regions_write_to(Regions *regions, NodeId node, NodeId after, NodeId last,
-                        uint32_t ignored) {
-    return find_write(regions, node, after, last, ignored, false);
-}
-
-NodeId regions_declared_write_to(Regions *regions, NodeId node, NodeId after, uint32_t ignored) {
-    return find_write(regions, node, after, 0, ignored, true);
 }

@@ -12,20 +12,33 @@
 
 typedef enum Mutation { MUTATION_BARRIER, MUTATION_PRECISE, MUTATION_OFF } Mutation;
 
+typedef enum WriteKind {
+    WRITES_ALL,
+    WRITES_DECLARED,  // not those of opaque calls
+    WRITES_RESHAPING, // those that change a tensor itself, and not only its elements
+    WRITE_KIND_COUNT,
+} WriteKind;
+
+typedef struct WriteQuery {
+    WriteKind kind;
+    NodeId after, last; // it is after the one, and not after the other; a `last` of 0 is no end
+    uint32_t ignored;   // nodes with any of these flags do not count
+} WriteQuery;
+
 typedef struct Storage {
     uint32_t parent; // itself, for the one that stands for its class
     uint32_t write_count;
-    LinkId last_write;          // no write to it is later
-    LinkId last_declared_write; // the same, but for opaque calls
-    bool reshaped;              // some op changes the shape or strides of a tensor in it
+    LinkId last_write[WRITE_KIND_COUNT]; // no such write to it is later
 } Storage;
 
 typedef struct Regions {
     Subject *subject;
     Chain writes, effects, modes;
+    Modes first_modes;
     VEC(Modes) modes_after; // by link of `modes`
     bool tracks_storage;    // from the first write on
     bool has_inner_writes;  // some write is not a functional graph's update of an input
+    bool has_reshapes; // some write changes a tensor itself
     IdVec storage_of;       // by node; 0 for one that no other node shares or writes
     VEC(Storage) storages;
     Table results;      // the first node that picks each result
@@ -46,15 +59,14 @@ void regions_share(Regions *regions, NodeId a, NodeId b);
 Modes regions_modes(Regions *regions, NodeId node);
 // The class of a live node's storage, or 0.
 uint32_t regions_storage(Regions *regions, NodeId node);
-// A write after `after`, and not after `last`, that may reach the node's storage; or 0. With
-// `last` 0 there is no end. Nodes with any of the `ignored` flags do not count.
-NodeId regions_write_to(Regions *regions, NodeId node, NodeId after, NodeId last, uint32_t ignored);
-// The same with no end, for writes that are declared.
-NodeId regions_declared_write_to(Regions *regions, NodeId node, NodeId after, uint32_t ignored);
+// The last such write that may reach the node's storage, or 0.
+NodeId regions_query_write(Regions *regions, NodeId node, WriteQuery query);
+// Whether a write may change the shape, strides or storage of a tensor.
+bool regions_reshapes(Regions *regions, NodeId write);
 
-static inline bool regions_reshaped(Regions *regions, NodeId node) {
-    uint32_t storage = regions_storage(regions, node);
-    return storage && regions->storages.items[storage].reshaped;
+static inline NodeId regions_find_write(Regions *regions, NodeId node, NodeId after,
+                                        WriteKind kind) {
+    return regions_query_write(regions, node, (WriteQuery){.kind = kind, .after = after});
 }
 
 static inline bool regions_backward(const Regions *regions, NodeId node) {

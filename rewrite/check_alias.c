@@ -4,27 +4,37 @@
 // origins. If those are not plainly alike, the root's outside users (one side) start or stop
 // sharing with the origin's other views (the other side). That shows if one side is written while
 // the other is still to be read, returned or kept for the backward pass, or if the caller holds
-// both.
-#include "rewrite/plan.h"
+// both. Identity goes the same way, with the ops that return their argument in the place of views,
+// and changes of shape in the place of writes.
+#include "rewrite/reach.h"
 
-static bool keeps_origin(Plan *plan, const Pair *pair) {
-    const Origin *old = &pair->old_origin;
-    const Origin *new = &pair->new_origin;
-    if (old->fresh || new->fresh)
-        return old->fresh && new->fresh;
-    return old->sure && new->sure &&subject_same_node(plan->subject, old->node, new->node);
+typedef enum Sign { SIGN_ORIGIN_WRITTEN, SIGN_ROOT_WRITTEN, SIGN_RETURNED, SIGN_COUNT } Sign;
+
+static Verdict shows(Bond bond, Sign sign, NodeId blame) {
+    static const char reasons[BOND_COUNT][SIGN_COUNT][96] = {
+        {"the value would start or stop sharing storage that is then written by",
+         "the value would start or stop sharing storage, and is written by",
+         "the value would start or stop sharing storage that the caller has, and leaves through"},
+        {"the value would start or stop being a tensor that is then changed in place by",
+         "the value would start or stop being another tensor, and is changed in place by",
+         "the value would start or stop being a tensor that the caller has, and leaves through"}};
+    return refuse(REFUSAL_ALIAS, reasons[bond][sign], blame);
 }
 
 // A write to the other side that the root's users would, or would no longer, see.
-static NodeId write_under_root(Plan *plan, const Pair *pair, const Reach *root, NodeId other) {
+static NodeId write_under_root(Plan *plan, const Pair *pair, const Reach *root, NodeId other,
+                               Bond bond) {
     if (!root->last_read)
         return 0;
-    NodeId until = root->escape || root->saver || root->external ? 0 : root->last_read;
-    NodeId from = plan_op_of(plan, pair->old);
-    return regions_write_to(plan->regions, other, from, until, MARK_ERASING);
+    WriteQuery query = {.kind = bond == BOND_STORAGE ? WRITES_ALL : WRITES_RESHAPING,
+                        .after = plan_op_of(plan, pair->old),
+                        .last = root->escape || root->saver || root->external ? 0 : root->last_read,
+                        .ignored = MARK_ERASING};
+    return regions_query_write(plan->regions, other, query);
 }
 
-static Verdict check_side(Plan *plan, const Pair *pair, const Reach *root, Origin origin) {
+static Verdict check_side(Plan *plan, const Pair *pair, const Reach *root, Origin origin,
+                          Bond bond) {
     if (origin.fresh)
         return ACCEPTED;
     // An origin within the rewrite that may be a view of several values.
@@ -33,53 +43,43 @@ static Verdict check_side(Plan *plan, const Pair *pair, const Reach *root, Origi
                    ? refuse(REFUSAL_ALIAS, "there is no telling what shares storage with",
                             origin.node)
                    : ACCEPTED;
-    NodeId write = write_under_root(plan, pair, root, origin.node);
+    NodeId write = write_under_root(plan, pair, root, origin.node, bond);
     if (write)
-        return refuse(REFUSAL_ALIAS,
-                      "the value would start or stop sharing storage that is then written by",
-                      write);
+        return shows(bond, SIGN_ORIGIN_WRITTEN, write);
     if (!root->escape && !root->first_write)
         return ACCEPTED;
-    Reach other = reach_around(plan, origin.node);
+    Reach other = reach_around(plan, pair, origin.node, bond);
     bool is_held = other.external || other.escape;
     if (root->first_write &&
         (is_held || other.saver || !graph_before(plan->graph, other.last_read, root->first_write)))
-        return refuse(REFUSAL_ALIAS,
-                      "the value would start or stop sharing storage, and is written by",
-                      root->first_write);
-    if (root->escape && is_held)
-        return refuse(
-            REFUSAL_ALIAS,
-            "the value would start or stop sharing storage that the caller has, and leaves through",
-            root->escape);
-    return ACCEPTED;
+        return shows(bond, SIGN_ROOT_WRITTEN, root->first_write);
+    if (root->tracked_write && other.unwritable && bond == BOND_STORAGE)
+        return refuse(REFUSAL_ALIAS, "the value would be one that autograd forbids to write by",
+                      root->tracked_write);
+    return root->escape && is_held ? shows(bond, SIGN_RETURNED, root->escape) : ACCEPTED;
 }
 
-// Whether the node itself, and not a view of it, may be returned: many ops may give back their
-// argument as it is.
-static bool is_returned(Plan *plan, NodeId node, uint32_t depth) {
-    enum { DEEPEST = 8 };
-    FOR_EACH_USE (plan->graph, node, use) {
-        NodeId user = graph_user(plan->graph, use);
-        const Meaning *meaning = subject_meaning(plan->subject, user);
-        bool may_pass = meaning->facts.aliases.count &&
-                        (!meaning->facts.aliases_surely || meaning->facts.writes.count);
-        if (meaning->kind == MEANING_OUTPUT ||
-            (may_pass && depth < DEEPEST && !plan_erases(plan, user) &&
-             is_returned(plan, user, depth + 1)))
-            return true;
-    }
-    return false;
-}
-
-static Verdict check_identity(Plan *plan, const Pair *pair) {
-    if (!graph_has(plan->graph, pair->new, NODE_LIVE) || !is_returned(plan, pair->old, 0))
+static Verdict check_root(Plan *plan, const Pair *pair, Bond bond) {
+    if (plan_keeps_origin(plan, pair, bond))
         return ACCEPTED;
-    MeaningKind kind = subject_meaning(plan->subject, pair->new)->kind;
-    if (kind == MEANING_INPUT || kind == MEANING_ATTRIBUTE || is_returned(plan, pair->new, 0))
-        return refuse(REFUSAL_ALIAS, "the caller would get back the very tensor", pair->new);
-    return ACCEPTED;
+    Reach root = reach_from(plan, pair->old, bond);
+    Verdict verdict = check_side(plan, pair, &root, pair->origins[bond].new, bond);
+    return verdict.refusal ? verdict : check_side(plan, pair, &root, pair->origins[bond].old, bond);
 }
+
+// The roots that have one origin, before the rewrite or after it.
+typedef struct Group {
+    const Pair *first;
+    const Pair *returned; // the first so far that is
+    bool divided;         // at the other time, they may not all have one origin
+} Group;
+
+typedef struct Grouping {
+    Plan *plan;
+    Bond bond;
+    bool by_new;
+    Table groups;
+} Grouping;
 
 static uint64_t origin_key(Plan *plan, Origin origin) {
     if (!subject_is_result(plan->subject, origin.node))
@@ -88,71 +88,99 @@ static uint64_t origin_key(Plan *plan, Origin origin) {
                     (uint32_t)subject_result_index(plan->subject, origin.node) + 1);
 }
 
-// The first pair with this key; it becomes that if there is none.
-static const Pair *first_with(Plan *plan, Table *table, uint64_t key, const Pair *pair) {
-    const Pair *first = table_get(table, key);
-    if (!first)
-        table_add(plan->subject->scratch, table, key, pair);
-    return first ? first : pair;
+static Group *group_of(Grouping *grouping, const Pair *pair) {
+    const Origins *origins = &pair->origins[grouping->bond];
+    uint64_t key = origin_key(grouping->plan, grouping->by_new ? origins->new : origins->old);
+    Group *group = table_get(&grouping->groups, key);
+    if (!group) {
+        group = POOL_NEW(grouping->plan->subject->scratch, Group);
+        group->first = pair;
+        table_add(grouping->plan->subject->scratch, &grouping->groups, key, group);
+    }
+    return group;
 }
 
-static Verdict check_two_roots(Plan *plan, const Pair *a, const Pair *b) {
-    if (a == b || subject_same_node(plan->subject, a->old, b->old))
-        return ACCEPTED;
-    Reach first = reach_of_root(plan, a->old);
-    Reach second = reach_of_root(plan, b->old);
-    if (first.first_write || second.first_write)
-        return refuse(REFUSAL_ALIAS,
-                      "two roots would start or stop sharing storage, which is written by",
-                      first.first_write ? first.first_write : second.first_write);
-    // The first root of a group stands for all the others, so it counts as returned if they are.
-    if (second.escape && (first.escape || graph_has(plan->graph, a->old, MARK_RETURNED)))
-        return refuse(REFUSAL_ALIAS,
-                      "two roots would start or stop sharing storage, and leave through",
-                      second.escape);
-    if (second.escape)
-        plan_mark(plan, a->old, MARK_RETURNED);
+// Whether two roots of a group may be tied at one time and not at the other.
+static bool may_part(const Grouping *grouping, const Pair *a, const Pair *b) {
+    Plan *plan = grouping->plan;
+    const Origins *first = &a->origins[grouping->bond];
+    const Origins *second = &b->origins[grouping->bond];
+    if (subject_same_node(plan->subject, a->old, b->old))
+        return false;
+    return !(first->old.sure && first->new.sure && second->old.sure && second->new.sure) ||
+           origin_key(plan, first->old) != origin_key(plan, second->old) ||
+           origin_key(plan, first->new) != origin_key(plan, second->new);
+}
+
+static Verdict check_groups(Grouping grouping) {
+    Plan *plan = grouping.plan;
+    for (uint32_t i = 0; i < plan->pairs.count; i++) {
+        Group *group = group_of(&grouping, &plan->pairs.items[i]);
+        group->divided |= may_part(&grouping, group->first, &plan->pairs.items[i]);
+    }
+    for (uint32_t i = 0; i < plan->pairs.count; i++) {
+        const Pair *pair = &plan->pairs.items[i];
+        Group *group = group_of(&grouping, pair);
+        if (!group->divided || subject_meaning(plan->subject, pair->old)->sort == SORT_SCALAR)
+            continue;
+        Reach reach = reach_from(plan, pair->old, grouping.bond);
+        if (reach.first_write)
+            return shows(grouping.bond, SIGN_ROOT_WRITTEN, reach.first_write);
+        if (reach.escape && group->returned && may_part(&grouping, group->returned, pair))
+            return shows(grouping.bond, SIGN_RETURNED, reach.escape);
+        if (reach.escape && !group->returned)
+            group->returned = pair;
+    }
     return ACCEPTED;
 }
 
-static Verdict check_among_roots(Plan *plan) {
-    Table by_old = {0};
-    Table by_new = {0};
-    Table by_value = {0};
+static Verdict check_bond(Plan *plan, Bond bond) {
     Verdict verdict = ACCEPTED;
-    for (uint32_t i = 0; i < plan->pairs.count && !verdict.refusal; i++) {
+    for (uint32_t i = 0; i < plan->pairs.count && !verdict.refusal; i++)
+        if (subject_meaning(plan->subject, plan->pairs.items[i].old)->sort != SORT_SCALAR)
+            verdict = check_root(plan, &plan->pairs.items[i], bond);
+    if (verdict.refusal || plan->pairs.count == 1)
+        return verdict;
+    verdict = check_groups((Grouping){.plan = plan, .bond = bond});
+    return verdict.refusal ? verdict
+                           : check_groups((Grouping){.plan = plan, .bond = bond, .by_new = true});
+}
+
+// Whether the caller gets the roots' storage by more than one way.
+static bool is_held_twice(Plan *plan) {
+    uint32_t ways = 0;
+    for (uint32_t i = 0; i < plan->pairs.count && ways < 2; i++) {
         const Pair *pair = &plan->pairs.items[i];
-        const Pair *old = first_with(plan, &by_old, origin_key(plan, pair->old_origin), pair);
-        const Pair *new = first_with(plan, &by_new, origin_key(plan, pair->new_origin), pair);
-        const Pair *twin = first_with(plan, &by_value, pair->new, pair);
-        bool sure = pair->old_origin.sure && pair->new_origin.sure && old->old_origin.sure &&
-                    new->new_origin.sure;
-        if (old != new || !sure)
-            verdict = check_two_roots(plan, old, pair);
-        if (old != new && !verdict.refusal)
-            verdict = check_two_roots(plan, new, pair);
-        if (!verdict.refusal)
-            verdict = check_two_roots(plan, twin, pair);
+        const Origins *origins = &pair->origins[BOND_STORAGE];
+        Reach root = reach_from(plan, pair->old, BOND_STORAGE);
+        ways += root.escapes_twice ? 2 : root.escape != 0;
+        for (int side = 0; side < 2; side++) {
+            Origin origin = side ? origins->new : origins->old;
+            Reach other =
+                origin.fresh ? (Reach){0} : reach_around(plan, pair, origin.node, BOND_STORAGE);
+            ways += other.external || other.escape;
+        }
     }
-    return verdict;
+    return ways > 1;
+}
+
+// With other strides, a user that made a copy may make a view, or the reverse.
+static Verdict check_retyped_users(Plan *plan) {
+    for (uint32_t i = 0; i < plan->retypes.count; i++) {
+        const Retype *retype = &plan->retypes.items[i];
+        if (retype->reshares && reach_from(plan, retype->node, BOND_STORAGE).escape)
+            return is_held_twice(plan)
+                       ? refuse(REFUSAL_ALIAS,
+                                "the caller could tell a copy from a view in the result of",
+                                retype->node)
+                       : ACCEPTED;
+    }
+    return ACCEPTED;
 }
 
 Verdict check_aliases(Plan *plan) {
-    for (uint32_t i = 0; i < plan->pairs.count; i++) {
-        const Pair *pair = &plan->pairs.items[i];
-        if (subject_meaning(plan->subject, pair->old)->sort == SORT_SCALAR)
-            continue;
-        Verdict verdict = ACCEPTED;
-        if (!keeps_origin(plan, pair)) {
-            Reach root = reach_of_root(plan, pair->old);
-            verdict = check_side(plan, pair, &root, pair->new_origin);
-            if (!verdict.refusal)
-                verdict = check_side(plan, pair, &root, pair->old_origin);
-        }
-        if (!verdict.refusal)
-            verdict = check_identity(plan, pair);
-        if (verdict.refusal)
-            return verdict;
-    }
-    return plan->pairs.count > 1 ? check_among_roots(plan) : ACCEPTED;
+    Verdict verdict = check_bond(plan, BOND_STORAGE);
+    if (!verdict.refusal)
+        verdict = check_bond(plan, BOND_IDENTITY);
+    return verdict.refusal ? verdict : check_retyped_users(plan);
 }

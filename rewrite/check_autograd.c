@@ -1,81 +1,123 @@
 // The `autograd` refusal: the backward pass must still find what it needs.
-#include "rewrite/plan.h"
+#include "rewrite/reach.h"
 
-// A call that nothing declares counts as a write only where a gradient is known to be needed.
-static NodeId later_write(Plan *plan, NodeId node, NodeId after, NodeId saver) {
-    if (subject_type(plan->subject, saver)->grad == GRAD_NEEDED)
-        return regions_write_to(plan->regions, node, after, 0, MARK_ERASING);
-    return regions_declared_write_to(plan->regions, node, after, MARK_ERASING);
-}
+enum { MOST_WRITES = 16 };
 
-// A write, after the new node `saver`, to a tensor that it keeps; or 0.
-static NodeId write_to_saved(Plan *plan, NodeId saver, NodeId saved) {
-    Origin origin = origin_of(plan, saved);
-    NodeId write = origin.fresh ? 0 : later_write(plan, origin.node, plan->place, saver);
-    // The users of a root go on to write its replacement.
-    bool is_written = graph_has(plan->graph, origin.node, MARK_WRITTEN_LATER);
-    for (uint32_t i = 0; is_written && !write && i < plan->pairs.count; i++)
-        if (plan->pairs.items[i].new_origin.node == origin.node)
-            write = later_write(plan, plan->pairs.items[i].old,
-                                plan_op_of(plan, plan->pairs.items[i].old), saver);
-    for (uint32_t i = plan->made.count;
-         is_written && !write && i-- > 0 && plan->made.items[i] > saver;) {
-        Inputs writes = subject_facts(plan->subject, plan->made.items[i])->writes;
-        for (uint32_t j = 0; j < writes.count; j++)
-            if (origin_of(plan, graph_input(plan->graph, plan->made.items[i], writes.items[j]))
-                    .node == origin.node)
-                write = plan->made.items[i];
+// Autograd needs a value to stay as it is once `keeper` has run.
+typedef struct Need {
+    NodeId keeper;
+    bool only_tracked; // a write that autograd does not record does no harm
+} Need;
+
+static NodeId later_write(Plan *plan, Need need, NodeId node, NodeId after) {
+    // A call that nothing declares counts as a write only where a gradient is known to be needed.
+    bool is_known = subject_type(plan->subject, need.keeper)->grad == GRAD_NEEDED;
+    WriteQuery query = {.kind = is_known ? WRITES_ALL : WRITES_DECLARED, .after = after, .ignored = MARK_MATCHED};
+    NodeId write = regions_query_write(plan->regions, node, query);
+    for (int count = 0; need.only_tracked && write && count < MOST_WRITES && !is_tracked(plan, write); count++) {
+        query.last = graph_node(plan->graph, write)->previous;
+        write = regions_query_write(plan->regions, node, query);
     }
     return write;
 }
 
-static NodeId write_to_result(Plan *plan, uint32_t place) {
-    NodeId node = plan->made.items[place];
-    NodeId write = write_to_saved(plan, node, node);
-    bool has_results = meaning_has_several_results(subject_meaning(plan->subject, node));
-    for (uint32_t i = place + 1; has_results && !write && i < plan->made.count; i++)
-        if (plan_op_of(plan, plan->made.items[i]) == node)
-            write = write_to_saved(plan, node, plan->made.items[i]);
+static NodeId storage_origin(Plan *plan, NodeId node) {
+    return origin_of(plan, node, BOND_STORAGE).node;
+}
+
+// Whether two origins may share storage.
+static bool may_share(Plan *plan, NodeId a, NodeId b) {
+    uint32_t storage = regions_storage(plan->regions, a);
+    return a == b || (storage && storage == regions_storage(plan->regions, b));
+}
+
+// A new op, after the keeper, that writes the storage; or 0.
+static NodeId new_write(Plan *plan, Need need, NodeId origin) {
+    for (uint32_t i = plan->made.count; i-- > 0 && plan->made.items[i] > need.keeper;) {
+        NodeId node = plan->made.items[i];
+        Inputs writes = subject_facts(plan->subject, node)->writes;
+        for (uint32_t j = 0; j < writes.count; j++)
+            if (storage_origin(plan, graph_input(plan->graph, node, writes.items[j])) == origin &&
+                (!need.only_tracked || is_tracked(plan, node)))
+                return node;
+    }
+    return 0;
+}
+
+// A write that would spoil the value, or 0.
+static NodeId spoiler(Plan *plan, Need need, NodeId value) {
+    Origin origin = origin_of(plan, value, BOND_STORAGE);
+    if (origin.fresh && !graph_has(plan->graph, origin.node, MARK_WRITTEN_LATER))
+        return 0;
+    NodeId write = origin.fresh ? new_write(plan, need, origin.node) : 0;
+    if (!origin.fresh && graph_has(plan->graph, need.keeper, MARK_NEW))
+        write = later_write(plan, need, origin.node, plan->place);
+    // The users of a root go on to write its replacement.
+    for (uint32_t i = 0; !write && i < plan->pairs.count; i++) {
+        const Pair *pair = &plan->pairs.items[i];
+        NodeId shared = pair->origins[BOND_STORAGE].new.node;
+        if (graph_has(plan->graph, shared, MARK_WRITTEN_LATER) && may_share(plan, shared, origin.node))
+            write = later_write(plan, need, pair->old, plan_op_of(plan, pair->old));
+    }
+    return write;
+}
+
+static NodeId spoiler_of_results(Plan *plan, Need need) {
+    NodeId write = spoiler(plan, need, need.keeper);
+    if (!meaning_has_several_results(subject_meaning(plan->subject, need.keeper)))
+        return write;
+    const IdVec *lists[] = {&plan->made, &plan->matched};
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        for (uint32_t j = 0; j < lists[i]->count && !write; j++)
+            if (plan_op_of(plan, lists[i]->items[j]) == need.keeper)
+                write = spoiler(plan, need, lists[i]->items[j]);
     return write;
 }
 
 static void mark_written(Plan *plan) {
     for (uint32_t i = 0; i < plan->pairs.count; i++) {
         const Pair *pair = &plan->pairs.items[i];
-        if (regions_write_to(plan->regions, pair->old, plan_op_of(plan, pair->old), 0,
-                             MARK_ERASING))
-            plan_mark(plan, pair->new_origin.node, MARK_WRITTEN_LATER);
+        WriteQuery query = {.after = plan_op_of(plan, pair->old), .ignored = MARK_MATCHED};
+        if (regions_query_write(plan->regions, pair->old, query))
+            plan_mark(plan, pair->origins[BOND_STORAGE].new.node, MARK_WRITTEN_LATER);
     }
     for (uint32_t i = 0; i < plan->made.count; i++) {
-        Inputs writes = subject_facts(plan->subject, plan->made.items[i])->writes;
+        NodeId node = plan->made.items[i];
+        Inputs writes = subject_facts(plan->subject, node)->writes;
         for (uint32_t j = 0; j < writes.count; j++)
-            plan_mark(
-                plan,
-                origin_of(plan, graph_input(plan->graph, plan->made.items[i], writes.items[j]))
-                    .node,
-                MARK_WRITTEN_LATER);
+            plan_mark(plan, storage_origin(plan, graph_input(plan->graph, node, writes.items[j])),
+                      MARK_WRITTEN_LATER);
     }
+}
+
+// For a node of the replacement, whether new or taken from the match.
+static Verdict check_keeper(Plan *plan, NodeId node) {
+    const Facts *facts = subject_facts(plan->subject, node);
+    bool is_recorded = is_tracked(plan, node);
+    Need need = {.keeper = node};
+    NodeId write = is_recorded && facts->saves_result ? spoiler_of_results(plan, need) : 0;
+    for (uint32_t i = 0; is_recorded && i < facts->saves.count && !write; i++)
+        write = spoiler(plan, need, graph_input(plan->graph, node, facts->saves.items[i]));
+    if (write)
+        return refuse(REFUSAL_AUTOGRAD,
+                      "the replacement may save a tensor for backward that is then written by", write);
+    need.only_tracked = !is_recorded;
+    write = makes_unwritable_view(plan, node) ? spoiler_of_results(plan, need) : 0;
+    return write ? refuse(REFUSAL_AUTOGRAD, "the replacement makes a view that autograd forbids to write by", write)
+                 : ACCEPTED;
 }
 
 static Verdict check_saved(Plan *plan) {
     mark_written(plan);
-    for (uint32_t i = 0; i < plan->made.count; i++) {
-        NodeId node = plan->made.items[i];
-        if (!may_need_grad(plan, node))
-            continue;
-        const Facts *facts = subject_facts(plan->subject, node);
-        // Autograd also forbids a write to one of several views that an op returns together.
-        bool gives_views = facts->aliases.count &&
-                           meaning_has_several_results(subject_meaning(plan->subject, node));
-        NodeId write = facts->saves_result || gives_views ? write_to_result(plan, i) : 0;
-        for (uint32_t j = 0; j < facts->saves.count && !write; j++)
-            write =
-                write_to_saved(plan, node, graph_input(plan->graph, node, facts->saves.items[j]));
-        if (write)
-            return refuse(REFUSAL_AUTOGRAD,
-                          "a new op may save a tensor for backward that is then written by", write);
+    Verdict verdict = ACCEPTED;
+    for (uint32_t i = 0; i < plan->made.count && !verdict.refusal; i++)
+        verdict = check_keeper(plan, plan->made.items[i]);
+    for (uint32_t i = 0; i < plan->matched.count && !verdict.refusal; i++) {
+        NodeId node = plan->matched.items[i];
+        if (plan_owns(plan, node) && graph_has(plan->graph, node, MARK_STAYS))
+            verdict = check_keeper(plan, node);
     }
-    return ACCEPTED;
+    return verdict;
 }
 
 // The input that a value is a view of, if the graph writes that input; else 0.
@@ -136,7 +178,7 @@ static Verdict check_joint(Plan *plan) {
                           pair->old);
         NodeId input = plan->regions->tracks_storage ? written_input_under(plan, pair->new) : 0;
         if (input && written_input_under(plan, pair->old) != input &&
-            reach_of_root(plan, pair->old).backward_reader)
+            reach_from(plan, pair->old, BOND_STORAGE).backward_reader)
             return refuse(REFUSAL_AUTOGRAD, gains, input);
     }
     return ACCEPTED;
@@ -145,7 +187,5 @@ static Verdict check_joint(Plan *plan) {
 Verdict check_autograd(Plan *plan) {
     if (plan->regions->backward.count)
         return check_joint(plan);
-    bool may_save =
-        plan->subject->stage == STAGE_PRE_GRAD && plan->subject->modes.grad_off != TRUTH_YES;
-    return may_save && plan->subject->seen_writes ? check_saved(plan) : ACCEPTED;
+    return plan->subject->stage == STAGE_PRE_GRAD && plan->subject->seen_writes ? check_saved(plan) : ACCEPTED;
 }

@@ -1,5 +1,5 @@
 // The `mutation` and `effect` refusals: reads, writes and effects keep their order.
-#include "rewrite/plan.h"
+#include "rewrite/reach.h"
 
 // The last node of the chain after `after` and not after `last` that has none of the marks, or 0.
 static NodeId last_between(Plan *plan, Chain *chain, NodeId after, NodeId last, uint32_t marks) {
@@ -25,12 +25,26 @@ static bool is_seen_after(Plan *plan, NodeId node, NodeId reader, NodeId write) 
     return false;
 }
 
+// How often new nodes read a node, or it is a replacement itself.
+static uint32_t reads_by_replacement(const Plan *plan, NodeId node) {
+    uint32_t count = 0;
+    if (!graph_has(plan->graph, node, MARK_STAYS))
+        return 0;
+    for (uint32_t i = 0; i < plan->made.count; i++)
+        for (uint32_t j = 0; j < graph_input_count(plan->graph, plan->made.items[i]); j++)
+            count += graph_input(plan->graph, plan->made.items[i], j) == node;
+    for (uint32_t i = 0; i < plan->pairs.count; i++)
+        count += plan->pairs.items[i].new == node;
+    return count;
+}
+
 // The storage that a matched op writes must be allocated within the match, and be read after the
 // write only through that op.
 static bool writes_own_storage(Plan *plan, NodeId write, NodeId target) {
     for (NodeId reader = write;;) {
-        if (!plan_erases(plan, target) || graph_has(plan->graph, target, MARK_ROOT) ||
-            is_seen_after(plan, target, reader, write))
+        if (!plan_owns(plan, target) || graph_has(plan->graph, target, MARK_ROOT) ||
+            is_seen_after(plan, target, reader, write) ||
+            (!plan_erases(plan, write) && reads_by_replacement(plan, target)))
             return false;
         const Facts *facts = subject_facts(plan->subject, target);
         bool is_result = subject_is_result(plan->subject, target);
@@ -44,13 +58,24 @@ static bool writes_own_storage(Plan *plan, NodeId write, NodeId target) {
     }
 }
 
+// A new op may write what the replacement allocates, or a matched value that it alone reads.
+static bool may_write(Plan *plan, NodeId target) {
+    Origin origin = origin_of(plan, target, BOND_STORAGE);
+    if (!origin.fresh || graph_has(plan->graph, origin.node, MARK_NEW))
+        return origin.fresh;
+    FOR_EACH_USE (plan->graph, origin.node, use)
+        if (graph_has(plan->graph, graph_user(plan->graph, use), MARK_STAYS))
+            return false;
+    return reads_by_replacement(plan, origin.node) == 1;
+}
+
 static Verdict check_own_writes(Plan *plan) {
     const Graph *graph = plan->graph;
     for (uint32_t i = 0; i < plan->matched.count; i++) {
         NodeId node = plan->matched.items[i];
         const Facts *facts = subject_facts(plan->subject, node);
         bool safe = !(facts->tags & TAG_OPAQUE);
-        for (uint32_t j = 0; safe && plan_erases(plan, node) && j < facts->writes.count; j++)
+        for (uint32_t j = 0; safe && j < facts->writes.count; j++)
             safe = writes_own_storage(plan, node, graph_input(graph, node, facts->writes.items[j]));
         if (!safe)
             return refuse(REFUSAL_MUTATION, "storage that is seen outside the match is written by",
@@ -62,24 +87,27 @@ static Verdict check_own_writes(Plan *plan) {
         bool moves = graph_has(graph, node, MARK_MOVING);
         bool safe = !(facts->tags & TAG_OPAQUE) && !(moves && facts->writes.count);
         for (uint32_t j = 0; safe && j < facts->writes.count; j++)
-            safe = origin_of(plan, graph_input(graph, node, facts->writes.items[j])).fresh;
+            safe = may_write(plan, graph_input(graph, node, facts->writes.items[j]));
         if (!safe)
             return refuse(REFUSAL_MUTATION,
                           moves ? "it would have to move the write"
-                                : "storage from outside the replacement would be written by",
+                                : "storage that is seen elsewhere would be written by",
                           node);
     }
     return ACCEPTED;
 }
 
-// A write within the span that may reach what the nodes read, or 0.
-static NodeId write_to_inputs(Plan *plan, const IdVec *nodes, uint32_t ignored) {
-    const Graph *graph = plan->graph;
+// A write within the span, and outside the match, that may reach the value; or 0.
+static NodeId write_within(Plan *plan, NodeId value) {
+    WriteQuery query = {.after = plan->first, .last = plan->last, .ignored = MARK_MATCHED};
+    return regions_query_write(plan->regions, value, query);
+}
+
+static NodeId write_to_inputs(Plan *plan, const IdVec *nodes) {
     NodeId write = 0;
     for (uint32_t i = 0; i < nodes->count && !write; i++)
-        for (uint32_t j = 0; j < graph_input_count(graph, nodes->items[i]) && !write; j++)
-            write = regions_write_to(plan->regions, graph_input(graph, nodes->items[i], j),
-                                     graph_node(graph, plan->first)->previous, plan->last, ignored);
+        for (uint32_t j = 0; j < graph_input_count(plan->graph, nodes->items[i]) && !write; j++)
+            write = write_within(plan, graph_input(plan->graph, nodes->items[i], j));
     return write;
 }
 
@@ -100,13 +128,14 @@ Verdict check_mutation(Plan *plan) {
     Verdict verdict = check_own_writes(plan);
     if (verdict.refusal)
         return verdict;
-    // A matched write that stays is as much a barrier as any other.
     NodeId write =
-        last_between(plan, &plan->regions->writes, plan->first, plan->last, MARK_ERASING);
+        last_between(plan, &plan->regions->writes, plan->first, plan->last, MARK_MATCHED);
     if (write && plan->mutation != MUTATION_BARRIER) {
         write = opaque_call_within(plan);
-        write = write ? write : write_to_inputs(plan, &plan->matched, MARK_ERASING);
-        write = write ? write : write_to_inputs(plan, &plan->placed, MARK_ERASING);
+        write = write ? write : write_to_inputs(plan, &plan->matched);
+        write = write ? write : write_to_inputs(plan, &plan->placed);
+        for (uint32_t i = 0; i < plan->pairs.count && !write; i++)
+            write = write_within(plan, plan->pairs.items[i].new);
     }
     if (!write)
         return ACCEPTED;

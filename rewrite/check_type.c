@@ -1,16 +1,9 @@
 // The `type` refusal: a replacement must look like the value that it replaces.
-#include "rewrite/plan.h"
+#include "rewrite/reach.h"
 
 static Verdict differs(const char *why, NodeId blame, const Type *old, const Type *new) {
     return (Verdict){
         .refusal = REFUSAL_TYPE, .why = why, .blame = blame, .old_type = old, .new_type = new};
-}
-
-bool same_shape(Types *types, const Type *a, const Type *b) {
-    bool same = a->count == b->count;
-    for (uint32_t i = 0; same && i < a->count; i++)
-        same = size_equal(&types->sizes, a->shape[i], b->shape[i]) == TRUTH_YES;
-    return same;
 }
 
 static const char *tensor_difference(Plan *plan, const Type *old, const Type *new) {
@@ -46,29 +39,36 @@ static const char *difference(Plan *plan, const Type *old, const Type *new) {
     return why;
 }
 
+// Whether the node's own type or op rules a gradient out.
+static bool is_without_grad(Subject *subject, NodeId node) {
+    const Type *type = subject_type(subject, node);
+    const Meaning *meaning = subject_meaning(subject, node);
+    if (type->grad != GRAD_UNKNOWN)
+        return type->grad == GRAD_NOT_NEEDED;
+    return meaning->sort == SORT_SCALAR || (meaning->facts.certain_tags & TAG_DETACHES) ||
+           (type->kind == TYPE_TENSOR && type->dtype->class != DTYPE_FLOAT &&
+            type->dtype->class != DTYPE_COMPLEX);
+}
+
 static bool work_out_grad(Plan *plan, NodeId node) {
     const Graph *graph = plan->graph;
-    const Type *type = subject_type(plan->subject, node);
     const Meaning *meaning = subject_meaning(plan->subject, node);
-    if (type->grad != GRAD_UNKNOWN)
-        return type->grad == GRAD_NEEDED;
-    if (meaning->sort == SORT_SCALAR || (meaning->facts.certain_tags & TAG_DETACHES) ||
-        (type->kind == TYPE_TENSOR && type->dtype->class != DTYPE_FLOAT &&
-         type->dtype->class != DTYPE_COMPLEX))
+    if (is_without_grad(plan->subject, node))
         return false;
+    if (subject_type(plan->subject, node)->grad == GRAD_NEEDED)
+        return true;
     if (meaning->kind > MEANING_ARITHMETIC)
         return true;
-    bool is_planned = !graph_has(graph, node, NODE_LIVE);
-    Modes modes = is_planned ? plan->subject->modes : regions_modes(plan->regions, node);
     bool is_view =
         meaning->kind == MEANING_RESULT || subject_facts(plan->subject, node)->aliases.count;
-    if (modes.grad_off == TRUTH_YES && !is_view)
+    if (plan_modes(plan, node).grad_off == TRUTH_YES && !is_view)
         return false;
-    if (!is_planned && !graph_has(graph, node, MARK_MATCHED))
-        return meaning->input_count > 0;
-    for (uint32_t i = 0; i < meaning->input_count; i++)
-        if (may_need_grad(plan, graph_input(graph, node, i)))
+    bool is_near = !graph_has(graph, node, NODE_LIVE) || graph_has(graph, node, MARK_MATCHED);
+    for (uint32_t i = 0; i < meaning->input_count; i++) {
+        NodeId input = graph_input(graph, node, i);
+        if (is_near ? may_need_grad(plan, input) : !is_without_grad(plan->subject, input))
             return true;
+    }
     return false;
 }
 
@@ -86,94 +86,102 @@ static Verdict check_grad(Plan *plan, const Pair *pair, const Type *old, const T
     bool has = may_need_grad(plan, pair->new);
     if (had != has && (has || old->grad == GRAD_NEEDED))
         return differs("the replacement differs in requires_grad", 0, old, new);
+    if (plan->subject->modes.grad_off == TRUTH_NO ||
+        (plan_keeps_origin(plan, pair, BOND_STORAGE) && plan_keeps_origin(plan, pair, BOND_IDENTITY)))
+        return ACCEPTED;
     // Without grad mode a view says that it needs a gradient, but passes none on.
-    const Origin *origins[] = {&pair->old_origin, &pair->new_origin};
-    for (size_t i = 0; plan->subject->modes.grad_off != TRUTH_NO && i < COUNT_OF(origins); i++)
-        if (!origins[i]->fresh && may_need_grad(plan, origins[i]->node))
-            return differs("grad mode is off, and a gradient may be needed for", origins[i]->node,
+    const Origin origins[] = {pair->origins[BOND_STORAGE].old, pair->origins[BOND_STORAGE].new};
+    for (size_t i = 0; i < COUNT_OF(origins); i++)
+        if (!origins[i].fresh && may_need_grad(plan, origins[i].node))
+            return differs("grad mode is off, and a gradient may be needed for", origins[i].node,
                            NULL, NULL);
     return ACCEPTED;
 }
 
-static Value offset_of(Plan *plan, NodeId node, Origin origin) {
-    if (origin.node == node && origin.fresh)
-        return value_int(0);
-    return subject_type(plan->subject, node)->offset;
-}
-
-static Verdict check_offset(Plan *plan, const Pair *pair) {
-    const Origin *old = &pair->old_origin;
-    const Origin *new = &pair->new_origin;
-    if (old->fresh && new->fresh && old->node == pair->old &&new->node == pair->new)
-        return ACCEPTED;
-    Value before = offset_of(plan, pair->old, *old);
-    Value after = offset_of(plan, pair->new, *new);
-    bool known = before.kind != VALUE_UNSET && after.kind != VALUE_UNSET;
-    bool same = known && value_identical(before, after);
-    bool shows = known && !same && !(plan->allowances & (ALLOW_STRIDES | ALLOW_SHAPE));
-    if (!shows && !(plan->subject->seen_tags & TAG_READS_STORAGE))
-        return ACCEPTED;
-    Reach reach = reach_of_root(plan, pair->old);
-    if (reach.storage_reader && !(same && old->node == new->node && old->sure &&new->sure))
-        return refuse(REFUSAL_TYPE,
-                      "the replacement lies elsewhere in its storage, which is read by",
-                      reach.storage_reader);
-    // A value that comes to share an input's storage is the alias check's to report.
-    if (shows && reach.escape && (new->fresh || old->node == new->node))
-        return refuse(REFUSAL_TYPE,
-                      "the replacement has another storage offset, and leaves through",
-                      reach.escape);
-    return ACCEPTED;
-}
-
-// A pre-grad graph records each tensor as it is after the last change to its shape.
-static bool has_stale_type(Plan *plan, NodeId node) {
-    return plan->subject->stage == STAGE_PRE_GRAD && (plan->subject->seen_tags & TAG_RESHAPES) &&
-           regions_reshaped(plan->regions, node);
+// A pre-grad graph has one type for a tensor, even if its shape changes. This gives an op that
+// changes it, or 0.
+static NodeId outdates_type(Plan *plan, NodeId node) {
+    return plan->subject->stage == STAGE_PRE_GRAD && plan->regions->has_reshapes
+               ? later_reshape(plan, node)
+               : 0;
 }
 
 static Verdict check_pair(Plan *plan, const Pair *pair) {
-    if (has_stale_type(plan, pair->old))
-        return refuse(graph_has(plan->graph, pair->new, NODE_LIVE) ? REFUSAL_ALIAS : REFUSAL_TYPE,
-                      "the value's shape may be changed in place, by",
-                      regions_write_to(plan->regions, pair->old, 0, 0, 0));
+    NodeId reshape = outdates_type(plan, pair->old);
+    if (reshape) {
+        Verdict verdict = check_aliases(plan);
+        return verdict.refusal
+                   ? verdict
+                   : refuse(REFUSAL_TYPE, "the value's type is not known, as it is changed in place by", reshape);
+    }
     const Type *old = subject_type(plan->subject, pair->old);
     const Type *new = subject_type(plan->subject, pair->new);
     const char *why = difference(plan, old, new);
     if (why)
         return differs(why, 0, old, new);
-    Verdict verdict =
-        plan->subject->stage == STAGE_PRE_GRAD ? check_grad(plan, pair, old, new) : ACCEPTED;
-    return verdict.refusal ? verdict : check_offset(plan, pair);
+    return plan->subject->stage == STAGE_PRE_GRAD ? check_grad(plan, pair, old, new) : ACCEPTED;
+}
+
+static bool has_mixed_floats(Plan *plan, NodeId node) {
+    const Dtype *own = subject_type(plan->subject, node)->dtype;
+    for (uint32_t i = 0; i < graph_input_count(plan->graph, node); i++) {
+        const Type *type = subject_type(plan->subject, graph_input(plan->graph, node, i));
+        if (type->kind == TYPE_TENSOR && type->dtype->class == DTYPE_FLOAT && type->dtype != own)
+            return true;
+    }
+    return false;
+}
+
+// A graph that was captured under autocast has no marker for it. This gives a matched op whose
+// dtype shows it, or 0.
+static NodeId find_autocast(Plan *plan) {
+    for (uint32_t i = 0; i < plan->matched.count; i++) {
+        NodeId node = plan->matched.items[i];
+        const Type *stated = subject_type(plan->subject, node);
+        if (!(subject_meaning(plan->subject, node)->facts.tags & TAG_AUTOCASTS) ||
+            stated->kind != TYPE_TENSOR)
+            continue;
+        const Type *declared = subject_declared_type(plan->subject, node);
+        if (declared->kind == TYPE_TENSOR ? declared->dtype != stated->dtype : has_mixed_floats(plan, node))
+            return node;
+    }
+    return 0;
+}
+
+static Verdict check_new_node(Plan *plan, NodeId node) {
+    Subject *subject = plan->subject;
+    bool is_typed = subject_type(subject, node)->kind != TYPE_UNKNOWN;
+    if (subject->stage == STAGE_PRE_GRAD)
+        may_need_grad(plan, node);
+    if (plan->allowances & ALLOW_UNCHECKED)
+        return ACCEPTED;
+    if (subject->host->infer)
+        return is_typed ? ACCEPTED : refuse(REFUSAL_TYPE, "the host cannot type the new node", node);
+    bool may_cast = subject->stage == STAGE_PRE_GRAD &&
+                    (subject_meaning(subject, node)->facts.tags & TAG_AUTOCASTS);
+    NodeId cast = may_cast ? find_autocast(plan) : 0;
+    return cast ? refuse(REFUSAL_TYPE, "a new op's type is not known under the autocast that shows in", cast)
+                : ACCEPTED;
 }
 
 Verdict check_types(Plan *plan) {
-    Subject *subject = plan->subject;
-    for (uint32_t i = 0; i < plan->made.count; i++) {
-        NodeId node = plan->made.items[i];
-        if (subject_type(subject, node)->kind == TYPE_UNKNOWN && subject->host->infer &&
-            !(plan->allowances & ALLOW_UNCHECKED))
-            return refuse(REFUSAL_TYPE, "the host cannot type the new node", node);
-        if (subject->stage == STAGE_PRE_GRAD)
-            may_need_grad(plan, node);
-    }
-    for (uint32_t i = 0; i < plan->pairs.count; i++) {
-        Verdict verdict = check_pair(plan, &plan->pairs.items[i]);
-        if (verdict.refusal)
-            return verdict;
-    }
-    return plan_retypes(plan);
+    Verdict verdict = ACCEPTED;
+    for (uint32_t i = 0; i < plan->made.count && !verdict.refusal; i++)
+        verdict = check_new_node(plan, plan->made.items[i]);
+    for (uint32_t i = 0; i < plan->pairs.count && !verdict.refusal; i++)
+        verdict = check_pair(plan, &plan->pairs.items[i]);
+    return verdict.refusal ? verdict : plan_retypes(plan);
 }
 
 Verdict check_reshaped_inputs(Plan *plan) {
-    for (uint32_t i = 0; (plan->subject->seen_tags & TAG_RESHAPES) && i < plan->matched.count;
-         i++) {
+    for (uint32_t i = 0; plan->regions->has_reshapes && i < plan->matched.count; i++) {
         NodeId node = plan->matched.items[i];
-        for (uint32_t j = 0; j < graph_input_count(plan->graph, node); j++)
-            if (has_stale_type(plan, graph_input(plan->graph, node, j)))
-                return refuse(
-                    REFUSAL_TYPE, "the shape of an input of the match may be changed in place, by",
-                    regions_write_to(plan->regions, graph_input(plan->graph, node, j), 0, 0, 0));
+        for (uint32_t j = 0; j < graph_input_count(plan->graph, node); j++) {
+            NodeId reshape = outdates_type(plan, graph_input(plan->graph, node, j));
+            if (reshape)
+                return refuse(REFUSAL_TYPE,
+                              "an operand's type is not known, as it is changed in place by", reshape);
+        }
     }
     return ACCEPTED;
 }

@@ -1,5 +1,5 @@
 // The order of the checks.
-#include "rewrite/plan.h"
+#include "rewrite/reach.h"
 
 const char refusal_names[REFUSAL_COUNT][WORD_SIZE] = {
     "", "guard", "users", "type", "cycle", "mutation", "alias", "effect", "autograd", "budget"};
@@ -8,6 +8,19 @@ NodeId plan_op_of(const Plan *plan, NodeId node) {
     while (subject_is_result(plan->subject, node))
         node = graph_input(plan->graph, node, 0);
     return node;
+}
+
+Modes plan_modes(Plan *plan, NodeId node) {
+    return graph_has(plan->graph, node, NODE_LIVE) ? regions_modes(plan->regions, node)
+                                                   : plan->subject->modes;
+}
+
+bool plan_keeps_origin(Plan *plan, const Pair *pair, Bond bond) {
+    const Origin *old = &pair->origins[bond].old;
+    const Origin *new = &pair->origins[bond].new;
+    if (old->fresh || new->fresh)
+        return old->fresh && new->fresh;
+    return old->sure && new->sure && subject_same_node(plan->subject, old->node, new->node);
 }
 
 static Verdict check_guards(Plan *plan) {
@@ -24,8 +37,9 @@ static Verdict find_origins(Plan *plan) {
             plan_mark(plan, plan->matched.items[i], MARK_ERASING);
     for (uint32_t i = 0; i < plan->pairs.count; i++) {
         Pair *pair = &plan->pairs.items[i];
-        pair->old_origin = origin_of(plan, pair->old);
-        pair->new_origin = origin_of(plan, pair->new);
+        for (Bond bond = 0; bond < BOND_COUNT; bond++)
+            pair->origins[bond] =
+                (Origins){origin_of(plan, pair->old, bond), origin_of(plan, pair->new, bond)};
     }
     return ACCEPTED;
 }
@@ -35,9 +49,9 @@ static Verdict unless_waived(const Plan *plan, Verdict verdict) {
 }
 
 static Verdict run_checks(Plan *plan) {
-    Verdict (*const checks[])(Plan *) = {find_origins,   check_types,          plan_place,
-                                         check_mutation, check_aliases,        check_effects,
-                                         check_autograd, check_reshaped_inputs};
+    Verdict (*const checks[])(Plan *) = {
+        find_origins, check_types, check_offsets, plan_place, check_mutation,
+        check_aliases, check_effects, check_autograd, check_reshaped_inputs};
     for (size_t i = 0; i < COUNT_OF(checks); i++) {
         Verdict verdict = unless_waived(plan, checks[i](plan));
         if (verdict.refusal)

@@ -8,7 +8,7 @@
 
 // Kept in Node.flags, above NodeFlag's bits, while a plan lasts.
 typedef enum Mark {
-    MARK_RETURNED = 1 << 15, // another root that it shares storage with is returned
+    MARK_MEASURES = 1 << 15, // a size of an inner node that only the match reads
     MARK_MATCHED = 1 << 16,
     MARK_SHARED = 1 << 17,
     MARK_ROOT = 1 << 18,
@@ -42,16 +42,23 @@ static inline Verdict refuse(Refusal refusal, const char *why, NodeId blame) {
     return (Verdict){.refusal = refusal, .why = why, .blame = blame};
 }
 
-// The storage that a value has, as far as the match and its replacement show.
+// What two values may have in common: their storage, or being one and the same tensor.
+typedef enum Bond { BOND_STORAGE, BOND_IDENTITY, BOND_COUNT } Bond;
+
+// What a value is tied to, as far as the match and its replacement show.
 typedef struct Origin {
-    NodeId node; // where following views stops
-    bool fresh;  // that node is allocated within the rewrite, and nothing outside it can share it
-    bool sure;   // the value does share its storage, and no other
+    NodeId node; // where following the bond stops
+    bool fresh;  // that node is made within the rewrite, and nothing outside it is tied to it
+    bool sure;   // the value is tied to it, and to no other
 } Origin;
+
+typedef struct Origins {
+    Origin old, new;
+} Origins;
 
 typedef struct Pair {
     NodeId old, new;
-    Origin old_origin, new_origin;
+    Origins origins[BOND_COUNT];
 } Pair;
 
 typedef struct Rewire {
@@ -62,7 +69,8 @@ typedef struct Rewire {
 // A user whose type changes. `copy` is a detached node with its new type, and perhaps a new call.
 typedef struct Retype {
     NodeId node, copy;
-    bool shows; // its annotation changes
+    bool shows;    // its annotation changes
+    bool reshares; // it may start or stop being a view
 } Retype;
 
 struct Plan {
@@ -115,8 +123,18 @@ static inline bool plan_rewires(const Plan *plan, NodeId user) {
     return !graph_has(plan->graph, user, MARK_MATCHED) || graph_has(plan->graph, user, MARK_KEPT);
 }
 
+// Whether, after the rewrite, nothing outside it will read the node but as a replacement.
+static inline bool plan_owns(const Plan *plan, NodeId node) {
+    return graph_has(plan->graph, node, MARK_MATCHED | MARK_NEW) &&
+           !graph_has(plan->graph, node, MARK_KEPT);
+}
+
 // The op that a result belongs to, through any nesting; any other node itself.
 NodeId plan_op_of(const Plan *plan, NodeId node);
+// The modes where a node is, or would go.
+Modes plan_modes(Plan *plan, NodeId node);
+// Whether the new value is plainly tied to just what the old one was.
+bool plan_keeps_origin(Plan *plan, const Pair *pair, Bond bond);
 
 // rewrite/roots.c
 Verdict check_users(Plan *plan);
@@ -127,9 +145,10 @@ Verdict plan_place(Plan *plan);
 Verdict check_types(Plan *plan);
 Verdict check_reshaped_inputs(Plan *plan);
 bool may_need_grad(Plan *plan, NodeId node);
-bool same_shape(Types *types, const Type *a, const Type *b);
 // rewrite/retype.c
 Verdict plan_retypes(Plan *plan);
+// rewrite/check_offset.c
+Verdict check_offsets(Plan *plan);
 // rewrite/check_order.c
 Verdict check_mutation(Plan *plan);
 Verdict check_effects(Plan *plan);
@@ -137,22 +156,5 @@ Verdict check_effects(Plan *plan);
 Verdict check_aliases(Plan *plan);
 // rewrite/check_autograd.c
 Verdict check_autograd(Plan *plan);
-
-// rewrite/reach.c
-// What happens to a storage, through all its views. Each member is a node that does so, or 0.
-typedef struct Reach {
-    NodeId first_write, last_read;
-    NodeId escape;   // returns it
-    NodeId external; // is an input or an attribute
-    NodeId saver;    // may keep it for the backward pass
-    NodeId storage_reader;
-    NodeId backward_reader;
-} Reach;
-
-Origin origin_of(Plan *plan, NodeId node);
-// Through the outside users of a replaced root.
-Reach reach_of_root(Plan *plan, NodeId root);
-// Through everything else that may share a node's storage.
-Reach reach_around(Plan *plan, NodeId node);
 
 #endif

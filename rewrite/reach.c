@@ -1,36 +1,70 @@
-// Following storage through views, near one rewrite. Walks are bounded: one that runs out assumes
-// the worst.
-#include "rewrite/plan.h"
+// Walks are bounded: one that runs out assumes the worst.
+#include "rewrite/reach.h"
 
 enum { MOST_VIEWS = 1024 };
 
-static bool is_local(const Plan *plan, NodeId node) {
-    return graph_has(plan->graph, node, MARK_MATCHED | MARK_NEW);
+typedef enum Extent {
+    EXTENT_FROM,   // users only
+    EXTENT_AROUND, // inputs too, but not the users of the pair's root
+    EXTENT_WHOLE,  // the graph as it is, whatever the plan
+} Extent;
+
+typedef struct Walk {
+    Plan *plan;
+    const Pair *pair;
+    Bond bond;
+    Extent extent;
+    Reach reach;
+} Walk;
+
+// The inputs that the results may be tied to.
+static Inputs tied_inputs(const Facts *facts, Bond bond) {
+    return bond == BOND_STORAGE || (facts->tags & TAG_RETURNS_ARGUMENT) ? facts->aliases
+                                                                        : (Inputs){0};
 }
 
-static bool is_private(const Plan *plan, NodeId node) {
-    return graph_has(plan->graph, node, MARK_NEW) || plan_erases(plan, node);
+// Whether the node picks a result that is tied to no other.
+static bool is_lone_result(Plan *plan, NodeId node, Bond bond) {
+    NodeId op = plan_op_of(plan, node);
+    return meaning_has_several_results(subject_meaning(plan->subject, op)) &&
+           !tied_inputs(subject_facts(plan->subject, op), bond).count;
 }
 
-Origin origin_of(Plan *plan, NodeId node) {
+Origin origin_of(Plan *plan, NodeId node, Bond bond) {
     Subject *subject = plan->subject;
+    const Graph *graph = plan->graph;
     bool sure = true;
-    while (is_local(plan, node)) {
+    bool unseen = true;
+    while (graph_has(graph, node, MARK_MATCHED | MARK_NEW)) {
+        unseen &= !graph_has(graph, node, MARK_KEPT);
         if (subject_is_result(subject, node)) {
-            NodeId producer = graph_input(plan->graph, node, 0);
-            if (has_fresh_results(subject, producer))
-                return (Origin){node, is_private(plan, producer), sure};
-            node = producer;
+            if (is_lone_result(plan, node, bond))
+                return (Origin){node, unseen && plan_owns(plan, plan_op_of(plan, node)), sure};
+            node = graph_input(graph, node, 0);
             continue;
         }
         const Facts *facts = subject_facts(subject, node);
-        if (facts->aliases.count != 1)
-            return (Origin){node, !facts->aliases.count && is_private(plan, node),
-                            sure && !facts->aliases.count};
-        sure &= facts->aliases_surely;
-        node = graph_input(plan->graph, node, facts->aliases.items[0]);
+        Inputs tied = tied_inputs(facts, bond);
+        if (tied.count != 1)
+            return (Origin){node, unseen && !tied.count, sure && !tied.count};
+        sure &= facts->aliases_surely &&
+                (bond == BOND_STORAGE || (facts->certain_tags & TAG_RETURNS_ARGUMENT));
+        node = graph_input(graph, node, tied.items[0]);
     }
     return (Origin){node, false, sure};
+}
+
+bool is_tracked(Plan *plan, NodeId node) {
+    return plan->subject->stage == STAGE_PRE_GRAD && plan_modes(plan, node).grad_off != TRUTH_YES &&
+           may_need_grad(plan, node);
+}
+
+bool makes_unwritable_view(Plan *plan, NodeId node) {
+    const Facts *facts = subject_facts(plan->subject, node);
+    if (!facts->aliases.count || (facts->certain_tags & (TAG_RETURNS_ARGUMENT | TAG_DETACHES)))
+        return false;
+    return meaning_has_several_results(subject_meaning(plan->subject, node)) ||
+           plan_modes(plan, node).grad_off != TRUTH_NO;
 }
 
 static void visit(Plan *plan, NodeId node) {
@@ -46,88 +80,160 @@ static const Facts *facts_after(Plan *plan, NodeId node) {
                                : subject_facts(plan->subject, node);
 }
 
-static bool may_save(Plan *plan, NodeId node) {
-    return plan->subject->stage == STAGE_PRE_GRAD && plan->regions->tracks_storage &&
-           may_need_grad(plan, node);
+static bool may_save(const Walk *walk, NodeId node) {
+    Plan *plan = walk->plan;
+    return walk->bond == BOND_STORAGE && plan->regions->tracks_storage && is_tracked(plan, node);
 }
 
-static void follow_use(Plan *plan, Reach *reach, UseId use) {
+static void note_write(Walk *walk, NodeId write) {
+    Plan *plan = walk->plan;
+    Reach *reach = &walk->reach;
+    bool reshapes = regions_reshapes(plan->regions, write);
+    if (walk->bond == BOND_IDENTITY && !reshapes)
+        return;
+    if (!reach->first_write || graph_before(plan->graph, write, reach->first_write))
+        reach->first_write = write;
+    if (graph_before(plan->graph, reach->last_write, write))
+        reach->last_write = write;
+    if (!reach->tracked_write && is_tracked(plan, write))
+        reach->tracked_write = write;
+    // It may have made the tensor a leaf that needs a gradient.
+    if (reshapes)
+        reach->unwritable = write;
+}
+
+static void follow_use(Walk *walk, UseId use) {
+    Plan *plan = walk->plan;
+    Reach *reach = &walk->reach;
     const Graph *graph = plan->graph;
     NodeId user = graph_user(graph, use);
     uint32_t index = use - graph_node(graph, user)->inputs;
     MeaningKind kind = subject_meaning(plan->subject, user)->kind;
     const Facts *facts = facts_after(plan, user);
-    if (kind == MEANING_RESULT || inputs_have(facts->aliases, index))
+    if (kind == MEANING_RESULT || inputs_have(tied_inputs(facts, walk->bond), index))
         visit(plan, user);
-    if (kind == MEANING_OUTPUT)
+    if (kind == MEANING_OUTPUT) {
+        reach->escapes_twice |= reach->escape != 0;
         reach->escape = user;
+    }
     if (facts->tags & TAG_OPAQUE)
         reach->external = user;
-    if (inputs_have(facts->writes, index) &&
-        (!reach->first_write || graph_before(graph, user, reach->first_write)))
-        reach->first_write = user;
+    if (inputs_have(facts->writes, index))
+        note_write(walk, user);
     if (facts->certain_tags & TAG_READS_STORAGE)
         reach->storage_reader = user;
-    if (facts->tags & TAG_READS_TYPE_ONLY)
+    if (facts->tags & TAG_READS_OFFSET)
+        reach->offset_reader = user;
+    if ((facts->tags & TAG_READS_TYPE_ONLY) && walk->bond == BOND_STORAGE)
         return;
     if (graph_before(graph, reach->last_read, user))
         reach->last_read = user;
     if (kind != MEANING_OUTPUT && regions_backward(plan->regions, user))
         reach->backward_reader = user;
-    if (!reach->saver && inputs_have(facts->saves, index) && may_save(plan, user))
+    if (!reach->saver && inputs_have(facts->saves, index) && may_save(walk, user))
         reach->saver = user;
 }
 
-// Adds what the node may be a view of.
-static void follow_inputs(Plan *plan, Reach *reach, NodeId node) {
+static void follow_users(Walk *walk, NodeId node) {
+    Plan *plan = walk->plan;
+    bool is_other_side = walk->extent == EXTENT_AROUND &&
+                         subject_same_node(plan->subject, node, walk->pair->old);
+    FOR_EACH_USE (plan->graph, node, use) {
+        NodeId user = graph_user(plan->graph, use);
+        if (walk->extent == EXTENT_WHOLE ||
+            !(plan_erases(plan, user) || (is_other_side && plan_rewires(plan, user))))
+            follow_use(walk, use);
+    }
+}
+
+static void follow_inputs(Walk *walk, NodeId node) {
+    Plan *plan = walk->plan;
     const Meaning *meaning = subject_meaning(plan->subject, node);
     const Facts *facts = subject_facts(plan->subject, node);
     if (meaning->kind == MEANING_INPUT || meaning->kind == MEANING_ATTRIBUTE ||
         (facts->tags & TAG_OPAQUE))
-        reach->external = node;
-    if (meaning->kind == MEANING_RESULT)
+        walk->reach.external = node;
+    if (meaning->kind == MEANING_RESULT &&
+        (walk->bond == BOND_STORAGE || !is_lone_result(plan, node, walk->bond)))
         visit(plan, graph_input(plan->graph, node, 0));
-    for (uint32_t i = 0; i < facts->aliases.count; i++)
-        visit(plan, graph_input(plan->graph, node, facts->aliases.items[i]));
-    if (facts->saves_result && !plan_erases(plan, node) && may_save(plan, node))
-        reach->saver = node;
+    Inputs tied = tied_inputs(facts, walk->bond);
+    for (uint32_t i = 0; i < tied.count; i++)
+        visit(plan, graph_input(plan->graph, node, tied.items[i]));
+    if (plan_erases(plan, node))
+        return;
+    if (facts->saves_result && may_save(walk, node))
+        walk->reach.saver = node;
+    if (walk->bond == BOND_STORAGE && makes_unwritable_view(plan, node))
+        walk->reach.unwritable = node;
 }
 
-static Reach walk(Plan *plan, NodeId start, bool around) {
-    const Graph *graph = plan->graph;
-    Reach reach = {0};
+// The users of another root are tied to the node if that root was, or will be.
+static void follow_other_roots(Walk *walk, NodeId node) {
+    Plan *plan = walk->plan;
+    for (uint32_t i = 0; i < plan->pairs.count; i++) {
+        const Pair *other = &plan->pairs.items[i];
+        const Origins *origins = &other->origins[walk->bond];
+        if (other != walk->pair && (origins->old.node == node || origins->new.node == node))
+            visit(plan, other->old);
+    }
+}
+
+static Reach worst_reach(const Walk *walk, NodeId node) {
+    const Plan *plan = walk->plan;
+    uint32_t tags = plan->subject->seen_tags;
+    NodeId end = graph_last(plan->graph);
+    NodeId write = regions_find_write(plan->regions, node, 0,
+                                      walk->bond == BOND_STORAGE ? WRITES_ALL : WRITES_RESHAPING);
+    return (Reach){.first_write = write,
+                   .last_write = write,
+                   .last_read = end,
+                   .tracked_write = write,
+                   .escape = end,
+                   .escapes_twice = true,
+                   .external = node,
+                   .saver = node,
+                   .storage_reader = tags & TAG_READS_STORAGE ? node : 0,
+                   .offset_reader = tags & TAG_READS_OFFSET ? node : 0,
+                   .backward_reader = plan->regions->backward.count ? node : 0};
+}
+
+static Reach run_walk(Walk walk, NodeId start) {
+    Plan *plan = walk.plan;
     plan->walked.count = 0;
     visit(plan, start);
-    for (uint32_t i = 0; i < plan->walked.count && !(around && reach.external); i++) {
+    for (uint32_t i = 0; i < plan->walked.count; i++) {
         NodeId node = plan->walked.items[i];
         if (i == MOST_VIEWS) {
-            NodeId end = graph_last(graph);
-            NodeId write = plan->regions->tracks_storage ? node : 0;
-            NodeId reader = plan->subject->seen_tags & TAG_READS_STORAGE ? node : 0;
-            reach = (Reach){
-                write, end, end, node, node, reader, plan->regions->backward.count ? node : 0};
+            walk.reach = worst_reach(&walk, node);
             break;
         }
-        if (around)
-            follow_inputs(plan, &reach, node);
-        // The outside users of a replaced root are on the other side of the question.
-        bool is_other_side = around && graph_has(graph, node, MARK_REPLACED);
-        for (UseId use = around && reach.external ? 0 : graph_node(graph, node)->users; use;
-             use = graph->uses.items[use].next) {
-            NodeId user = graph_user(graph, use);
-            if (!plan_erases(plan, user) && !(is_other_side && plan_rewires(plan, user)))
-                follow_use(plan, &reach, use);
-        }
+        if (walk.extent != EXTENT_FROM)
+            follow_inputs(&walk, node);
+        // The caller may do anything with what it holds, so the rest cannot make it worse.
+        if (walk.extent == EXTENT_AROUND && walk.reach.external)
+            break;
+        follow_users(&walk, node);
+        if (walk.extent == EXTENT_AROUND)
+            follow_other_roots(&walk, node);
     }
     for (uint32_t i = 0; i < plan->walked.count; i++)
         graph_node(plan->graph, plan->walked.items[i])->flags &= ~(uint32_t)MARK_SEEN;
-    return reach;
+    return walk.reach;
 }
 
-Reach reach_of_root(Plan *plan, NodeId root) {
-    return walk(plan, root, false);
+Reach reach_from(Plan *plan, NodeId node, Bond bond) {
+    return run_walk((Walk){.plan = plan, .bond = bond, .extent = EXTENT_FROM}, node);
 }
 
-Reach reach_around(Plan *plan, NodeId node) {
-    return walk(plan, node, true);
+Reach reach_around(Plan *plan, const Pair *pair, NodeId origin, Bond bond) {
+    return run_walk((Walk){.plan = plan, .pair = pair, .bond = bond, .extent = EXTENT_AROUND},
+                    origin);
+}
+
+NodeId later_reshape(Plan *plan, NodeId node) {
+    if (!regions_find_write(plan->regions, node, node, WRITES_RESHAPING))
+        return 0;
+    Walk walk = {.plan = plan, .bond = BOND_IDENTITY, .extent = EXTENT_WHOLE};
+    NodeId last = run_walk(walk, node).last_write;
+    return graph_before(plan->graph, node, last) ? last : 0;
 }

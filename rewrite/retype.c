@@ -4,7 +4,7 @@
 // their types stop changing. The rewrite is refused if the difference reaches a node or a caller
 // that could tell, unless the rule allows it.
 #include "rewrite/heap.h"
-#include "rewrite/plan.h"
+#include "rewrite/reach.h"
 
 enum { MOST_RETYPES = 10000 };
 
@@ -81,23 +81,59 @@ static NodeId relax(Plan *plan, NodeId copy) {
     return 0;
 }
 
-// Whether the user's effect, and not only its result's type, may depend on strides.
+// Whether what the user computes, and not only its result's type, may depend on strides.
 static bool can_tell(Retyper *retyper, NodeId user) {
     Plan *plan = retyper->plan;
     const Facts *facts = &subject_meaning(plan->subject, user)->facts;
-    bool may_copy = facts->aliases.count && (!facts->aliases_surely || retyper->allowed);
-    for (uint32_t i = 0; may_copy && i < facts->aliases.count; i++)
-        if (regions_write_to(plan->regions, graph_input(plan->graph, user, facts->aliases.items[i]),
-                             user, 0, 0) ||
-            regions_write_to(plan->regions, user, user, 0, 0))
-            return true;
     if (retyper->allowed)
         return (facts->certain_tags & TAG_READS_STORAGE) != 0;
-    for (uint32_t i = 0; i < facts->writes.count; i++)
-        if (table_get(&retyper->stand_ins, graph_input(plan->graph, user, facts->writes.items[i])))
-            return true;
     return (facts->tags & TAG_READS_STORAGE) ||
            ((facts->tags & TAG_READS_STRIDES) && !facts->aliases_surely);
+}
+
+// Whether the user may make a copy where it made a view, or the reverse.
+static bool may_reshare(Subject *subject, NodeId user, NodeId copy) {
+    const Facts *before = subject_facts(subject, user);
+    const Facts *after = subject_facts(subject, copy);
+    return (before->aliases.count || after->aliases.count) &&
+           !(before->aliases_surely && after->aliases_surely);
+}
+
+// A later write to the user's result, or to what that may be a view of; or 0.
+static NodeId write_around(Plan *plan, NodeId user) {
+    Inputs aliases = subject_meaning(plan->subject, user)->facts.aliases;
+    NodeId write = regions_find_write(plan->regions, user, user, WRITES_ALL);
+    for (uint32_t i = 0; i < aliases.count && !write; i++)
+        write = regions_find_write(plan->regions, graph_input(plan->graph, user, aliases.items[i]),
+                                   user, WRITES_ALL);
+    return write;
+}
+
+// Whether two elements may lie in one place.
+static bool may_overlap(Types *types, const Type *type) {
+    if (type->kind != TYPE_TENSOR || type_is_contiguous(types, type) == TRUTH_YES)
+        return false;
+    for (uint32_t i = 0; i < type->count; i++)
+        if (!type->strides || type->shape[i].kind != VALUE_INT || type->strides[i].kind != VALUE_INT)
+            return true;
+    // Each dimension must step over all that the finer ones reach.
+    for (uint32_t i = 0; i < type->count; i++) {
+        double reached = 0;
+        for (uint32_t j = 0; j < type->count; j++)
+            if (j != i && type->strides[j].integer <= type->strides[i].integer)
+                reached += ((double)type->shape[j].integer - 1) * (double)type->strides[j].integer;
+        if (type->shape[i].integer > 1 && (double)type->strides[i].integer <= reached)
+            return true;
+    }
+    return false;
+}
+
+static Verdict check_overlap(Plan *plan, NodeId root, const Type *old, const Type *new) {
+    Types *types = &plan->graph->types;
+    NodeId write = plan->regions->tracks_storage && (may_overlap(types, old) || may_overlap(types, new))
+                       ? reach_from(plan, root, BOND_STORAGE).first_write : 0;
+    return write ? refuse(REFUSAL_TYPE, "the value's elements may start or stop overlapping, and are written by", write)
+                 : ACCEPTED;
 }
 
 static NodeId typed_copy(Retyper *retyper, NodeId user) {
@@ -132,6 +168,12 @@ static Verdict retype_user(Retyper *retyper, NodeId user) {
     NodeId copy = typed_copy(retyper, user);
     const Type *old = subject_type(subject, user);
     const Type *new = subject_type(subject, copy);
+    bool reshares = may_reshare(subject, user, copy);
+    NodeId write = reshares ? write_around(plan, user) : 0;
+    if (write)
+        return refuse(REFUSAL_TYPE,
+                      "the replacement's type may turn a copy into a view, or the reverse, before",
+                      write);
     if (new->kind == TYPE_UNKNOWN) {
         bool harmless = (plan->allowances & ALLOW_UNCHECKED) ||
                         (meaning->kind == MEANING_OPAQUE && retyper->allowed) ||
@@ -143,7 +185,7 @@ static Verdict retype_user(Retyper *retyper, NodeId user) {
     }
     bool same = looks_same(&plan->graph->types, old, new);
     bool shows = !same && (!retyper->guessing || (plan->allowances & (ALLOW_SHAPE | ALLOW_DTYPE)));
-    VEC_PUSH(subject->pool, plan->retypes, (Retype){user, copy, shows});
+    VEC_PUSH(subject->pool, plan->retypes, (Retype){user, copy, shows, reshares});
     if (!same)
         add_users(retyper, user, copy);
     return ACCEPTED;
@@ -155,6 +197,7 @@ Verdict plan_retypes(Plan *plan) {
                        .guessing = true,
                        .allowed =
                            (plan->allowances & (ALLOW_STRIDES | ALLOW_SHAPE | ALLOW_DTYPE)) != 0};
+    Verdict verdict = ACCEPTED;
     const Type *first_old = NULL;
     const Type *first_new = NULL;
     for (uint32_t i = 0; i < plan->pairs.count; i++) {
@@ -168,19 +211,16 @@ Verdict plan_retypes(Plan *plan) {
         first_new = first_old ? first_new : new;
         first_old = first_old ? first_old : old;
         add_users(&retyper, pair->old, pair->new);
+        verdict = verdict.refusal ? verdict : check_overlap(plan, pair->old, old, new);
     }
-    for (uint32_t count = 0; retyper.waiting.nodes.count; count++) {
+    for (uint32_t count = 0; retyper.waiting.nodes.count && !verdict.refusal; count++) {
         NodeId user = heap_pop(&retyper.waiting, plan->graph);
-        Verdict verdict =
-            count < MOST_RETYPES
+        verdict = count < MOST_RETYPES
                 ? retype_user(&retyper, user)
                 : refuse(REFUSAL_TYPE, "the replacement's type changes too many others, as far as",
                          user);
-        if (verdict.refusal) {
-            verdict.old_type = first_old;
-            verdict.new_type = first_new;
-            return verdict;
-        }
     }
-    return ACCEPTED;
+    verdict.old_type = first_old;
+    verdict.new_type = first_new;
+    return verdict.refusal ? verdict : ACCEPTED;
 }

@@ -1,6 +1,8 @@
 // What a rewrite replaces, what it makes, and what stays of the match.
 #include "rewrite/plan.h"
 
+enum { MOST_MEASURES = 64 };
+
 static void add_matched(Plan *plan, NodeId node, uint32_t marks) {
     if (!graph_has(plan->graph, node, MARK_MATCHED))
         VEC_PUSH(plan->subject->pool, plan->matched, node);
@@ -30,6 +32,31 @@ static bool goes_with_input(const Plan *plan, NodeId user) {
            (meaning->kind == MEANING_RESULT || (meaning->facts.tags & TAG_ASSERTION));
 }
 
+// Whether a node only works out a size, which nothing but the match reads in the end.
+static bool measures_for_match(Plan *plan, NodeId node, uint32_t *steps) {
+    const Meaning *meaning = subject_meaning(plan->subject, node);
+    bool measures = meaning->kind == MEANING_ARITHMETIC || meaning->kind == MEANING_RESULT ||
+                    (meaning->facts.certain_tags & TAG_READS_TYPE_ONLY);
+    if (!measures || (meaning->sort != SORT_SCALAR && meaning->sort != SORT_SCALARS) ||
+        graph_has(plan->graph, node, NODE_PINNED))
+        return false;
+    FOR_EACH_USE (plan->graph, node, use) {
+        NodeId user = graph_user(plan->graph, use);
+        if (++*steps > MOST_MEASURES ||
+            !(graph_has(plan->graph, user, MARK_MATCHED) || measures_for_match(plan, user, steps)))
+            return false;
+    }
+    return true;
+}
+
+static void add_measure(Plan *plan, NodeId node) {
+    if (graph_has(plan->graph, node, MARK_MATCHED))
+        return;
+    add_matched(plan, node, MARK_MEASURES);
+    FOR_EACH_USE (plan->graph, node, use)
+        add_measure(plan, graph_user(plan->graph, use));
+}
+
 // A user that the match does not account for, or 0.
 static NodeId outside_user(Plan *plan, NodeId node) {
     FOR_EACH_USE (plan->graph, node, use) {
@@ -40,11 +67,38 @@ static NodeId outside_user(Plan *plan, NodeId node) {
     return 0;
 }
 
+// The same for an inner node, whose sizes may go with the match.
+static NodeId user_in_the_way(Plan *plan, NodeId node) {
+    NodeId user = outside_user(plan, node);
+    for (; user && measures_for_match(plan, user, &(uint32_t){0}); user = outside_user(plan, node))
+        add_measure(plan, user);
+    return user;
+}
+
+// A `let` is matched at its first use, and may be shared only at a later one.
+static void share_beneath(Plan *plan) {
+    const Graph *graph = plan->graph;
+    for (uint32_t i = 0; i < plan->matched.count; i++)
+        if (graph_has(graph, plan->matched.items[i], MARK_SHARED))
+            VEC_PUSH(plan->subject->pool, plan->stack, plan->matched.items[i]);
+    while (plan->stack.count) {
+        NodeId node = plan->stack.items[--plan->stack.count];
+        for (uint32_t i = 0; i < graph_input_count(graph, node); i++) {
+            NodeId input = graph_input(graph, node, i);
+            if (graph_has(graph, input, MARK_MATCHED) && !graph_has(graph, input, MARK_SHARED)) {
+                plan_mark(plan, input, MARK_SHARED);
+                VEC_PUSH(plan->subject->pool, plan->stack, input);
+            }
+        }
+    }
+}
+
 Verdict check_users(Plan *plan) {
     const Search *search = plan->search;
     for (uint32_t i = 0; i < search->matched.count; i++)
         add_matched(plan, search->matched.items[i].node,
                     search->matched.items[i].shared ? MARK_SHARED : 0);
+    share_beneath(plan);
     for (uint32_t i = 0; i < plan->rule->root_count; i++) {
         Value root = search_root(search, i);
         if (root.kind == VALUE_NODE)
@@ -55,7 +109,7 @@ Verdict check_users(Plan *plan) {
     for (uint32_t i = 0; i < plan->matched.count; i++) {
         NodeId node = plan->matched.items[i];
         NodeId user =
-            graph_has(plan->graph, node, MARK_ROOT | MARK_SHARED) ? 0 : outside_user(plan, node);
+            graph_has(plan->graph, node, MARK_ROOT | MARK_SHARED) ? 0 : user_in_the_way(plan, node);
         if (user)
             return refuse(REFUSAL_USERS, "an inner node is also used by", user);
     }
@@ -220,6 +274,10 @@ Verdict plan_replacements(Plan *plan) {
     for (uint32_t i = 0; i < plan->pairs.count; i++)
         VEC_PUSH(plan->subject->pool, plan->stack, plan->pairs.items[i].new);
     spread(plan, MARK_STAYS, 0);
+    for (uint32_t i = 0; i < plan->matched.count; i++)
+        if (graph_has(plan->graph, plan->matched.items[i], MARK_MEASURES) &&
+            graph_has(plan->graph, plan->matched.items[i], MARK_STAYS))
+            return refuse(REFUSAL_USERS, "an inner node would stay for the size", plan->matched.items[i]);
     for (NodeId node = plan->subject->planned_from; node < plan->graph->nodes.count; node++)
         if (graph_has(plan->graph, node, MARK_NEW))
             VEC_PUSH(plan->subject->pool, plan->made, node);

@@ -37,6 +37,7 @@ static const struct {
     {TAG_READS_STRIDES, "reads_strides"},
     {TAG_READS_STORAGE, "reads_storage"},
     {TAG_READS_TYPE_ONLY, "reads_type_only"},
+    {TAG_RETURNS_ARGUMENT, "returns_argument"},
     {TAG_DETACHES, "detaches"},
     {TAG_UNINITIALIZED, "uninitialized"},
     {TAG_AUTOCASTS, "autocasts"},

@@ -53,8 +53,7 @@ WRITES = """
     X[0] = 3 | X[:, 1] = Y[0] | X[Y > 0] = 2 | X.view(-1).mul_(3) | X.t().add_(1) | X[1].fill_(5)
     F.relu(X, inplace=True) | F.hardtanh(X, -1.0, 1.0, True) | torch.mul(Y, 3, out=X)
     X.masked_fill_(Y > 0, 4) | X.detach().add_(1) | torch._foreach_add_([X, Y], 1) | X.clamp_(-1, 1)
-    accumulate(X, Y) | torch.ops.differential.accumulate(X, Y) | X.random_(5)
-    X.new_ones(4, 4); $0.add_(Y) | X.flip(0); $0 *= 2 | X.new_zeros(4); $0[1] = 2
+    accumulate(X, Y) | torch.ops.differential.accumulate(X, Y) | X.bernoulli_(0.5)
 """
 RESHAPES = "X.unsqueeze_(0) | X.t_() | X.squeeze_() | X.transpose_(0, -1) | X.unsqueeze_(1)"
 OTHERS = """
@@ -62,7 +61,11 @@ OTHERS = """
     X.long() | X > 0 | X.bfloat16() | X.t().contiguous() | torch.where(X > 0, X, Y)
     F.dropout(X, 0.5) | (torch.rand(4, 4) * 4).floor() | torch.randint_like(X, 3)
 """
-KINDS = {PATTERNS: 10, VIEWS: 4, WRITES: 6, RESHAPES: 0.4, OTHERS: 3}
+UNRELATED_WRITES = """
+    X.new_ones(4, 4); $0.add_(Y) | X.flip(0); $0 *= 2 | X.new_zeros(4); $0[1] = 2
+    X.tril(); $0.t().mul_(2) | X.triu(); accumulate($0, Y) | X.flip(0); F.relu($0, inplace=True)
+"""
+KINDS = {PATTERNS: 11, VIEWS: 4, WRITES: 5, UNRELATED_WRITES: 2, RESHAPES: 0.4, OTHERS: 2.5}
 TEMPLATES = [[item.strip() for item in re.split(r"[|\n]", kind.strip())] for kind in KINDS]
 
 MODES = {
@@ -72,6 +75,7 @@ MODES = {
 }
 SCOPE = {"torch": torch, "F": F, "accumulate": accumulate}
 _ASSIGNS = re.compile(r" [*+]?= |^[\w.]*(accumulate|_foreach_add_)\(")
+_NOT_FOR_DYNAMO = re.compile(r"[abc]\.(\w*squeeze|t|transpose)_\(")
 _LARGEST = 100
 
 
@@ -119,6 +123,7 @@ class _Writer:
         self.blank = Program(seed, tuple(inputs), "")
         self.values = self.blank.arguments()
         self.names = list(self.values)
+        self.recent = []  # what the last statement read and made
         self.unread = set()
         self.inner = set()  # values that a template will still read
         self.lines = []
@@ -128,7 +133,7 @@ class _Writer:
         """Recent values come up most, so that statements bear on one another."""
         names = [n for n in self.names if n not in self.inner or self.random.random() < 0.15]
         weights = [
-            (1 + 4 * (name in names[-2:]) + (name in self.unread))
+            (1 + 4 * (name in self.recent) + (name in self.unread))
             * (3 if self.values[name].shape == (4, 4) else 1)
             for name in names
         ]
@@ -149,6 +154,8 @@ class _Writer:
                 yield True
 
     def add(self, text, name):
+        if _NOT_FOR_DYNAMO.match(text):
+            return False
         line = f"{name} = {text}" if name else text
         try:
             with MODES[self.mode]():
@@ -156,7 +163,8 @@ class _Writer:
         except (RuntimeError, IndexError, TypeError, ValueError):
             return False
         self.lines.append((self.mode, line))
-        self.unread -= set(re.findall(r"v\d+", text))
+        self.recent = re.findall(r"\b(?:v\d+|[abc])\b", line)
+        self.unread -= set(self.recent)
         value = self.values.get(name)
         if isinstance(value, torch.Tensor) and value.numel() and _is_small(value):
             self.names.append(name)

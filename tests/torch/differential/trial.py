@@ -3,6 +3,7 @@
 import json
 import subprocess
 import tempfile
+import warnings
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
@@ -93,6 +94,11 @@ class Trials:
         }
 
     def run(self, seed):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # PyTorch frowns on some of these programs
+            self.try_program(seed)
+
+    def try_program(self, seed):
         program = generate(seed)
         captured = capture.dynamo_graph(program)
         self.report.counts["programs"] += 1
@@ -120,7 +126,10 @@ class Trials:
         graph_pass = self.passes[mode]
         fired, refused = Counter(graph_pass.fired), Counter(graph_pass.refused)
         graph = capture.copy_of(original.module)
-        graph_pass(graph)
+        try:
+            graph_pass(graph)
+        except rewright.Error as error:
+            return f"raise RuntimeError({str(error)!r})", {}, {}
         fired, refused = Counter(graph_pass.fired) - fired, Counter(graph_pass.refused) - refused
         return graph.python_code("self").src if fired else original.text, fired, refused
 

@@ -29,6 +29,17 @@ def aliases(case, belief):
         yield f"does not alias {belief.aliases}"
 
 
+def identity(case, belief):
+    arguments = case.seen.arguments.values()
+    results = watch.tensors_in(case.seen.result)
+    returned = any(result is each for result in results for each in arguments)
+    if returned and "returns_argument" not in belief.tags:
+        yield "returns its argument"
+    is_sure = belief.aliases_surely and "returns_argument" in belief.certain_tags
+    if is_sure and results and not returned:
+        yield "does not return its argument"
+
+
 def draws(case, belief):
     if case.seen.draws and "random" not in belief.tags:
         yield "draws random numbers"
@@ -98,7 +109,7 @@ def commutativity(case, belief):
             yield f"is not {text}"
 
 
-CHECKS = (writes, aliases, draws, saves, autocasts, reads, equalities, commutativity)
+CHECKS = (writes, aliases, identity, draws, saves, autocasts, reads, equalities, commutativity)
 
 
 class Case:

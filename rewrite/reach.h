@@ -1,0 +1,35 @@
+// Following storage through views, and a tensor through the ops that return it, near one rewrite.
+#ifndef RW_REWRITE_REACH_H
+#define RW_REWRITE_REACH_H
+
+#include "rewrite/plan.h"
+
+// What happens to the values that a bond ties together. Each node is one that does so, or 0. For
+// identity, only a change of shape counts as a write.
+typedef struct Reach {
+    NodeId first_write, last_write, last_read;
+    NodeId tracked_write; // a write that autograd may record
+    NodeId escape;        // returns one
+    bool escapes_twice;
+    NodeId external;   // is an input or an attribute
+    NodeId saver;      // may keep one for the backward pass
+    NodeId unwritable; // makes one that autograd lets no op write
+    NodeId storage_reader, offset_reader, backward_reader;
+} Reach;
+
+Origin origin_of(Plan *plan, NodeId node, Bond bond);
+
+// From a node on, through the users that stay.
+Reach reach_from(Plan *plan, NodeId node, Bond bond);
+// Everything else that is tied to one of the pair's origins: all but the users of its root.
+Reach reach_around(Plan *plan, const Pair *pair, NodeId origin, Bond bond);
+// An op after the node that may change the shape of that very tensor, or 0.
+NodeId later_reshape(Plan *plan, NodeId node);
+
+// Whether autograd may record the op.
+bool is_tracked(Plan *plan, NodeId node);
+// Whether the node makes a view that autograd lets no op write: one of several, or one made
+// without grad mode.
+bool makes_unwritable_view(Plan *plan, NodeId node);
+
+#endif
