@@ -11,20 +11,19 @@ static NodeId copy_of(Plan *plan, NodeId node, uint32_t index, NodeId input) {
     return subject_make_from(plan->subject, graph_node(plan->graph, node)->call, inputs);
 }
 
-// Graph text states no offsets. This gives a node like the one given whose type has its offset, if
-// that follows from the views that lead to it and a start of 0.
+// Graph text states no offsets, and a graph traced on real tensors states 0 for all. This gives a
+// node like the one given, whose type has the offset that follows from the views that lead to it.
 static NodeId with_offset(Plan *plan, NodeId node, uint32_t depth) {
     Subject *subject = plan->subject;
     Type fields = *subject_type(subject, node);
-    if (fields.offset.kind != VALUE_UNSET || depth == MOST_VIEWS)
-        return node;
     Inputs aliases = subject_facts(subject, plan_op_of(plan, node))->aliases;
-    if (aliases.count == 1) {
+    if (aliases.count == 1 && depth < MOST_VIEWS) {
         uint32_t index = subject_is_result(subject, node) ? 0 : aliases.items[0];
-        return copy_of(plan, node, index,
-                       with_offset(plan, graph_input(plan->graph, node, index), depth + 1));
+        NodeId base = with_offset(plan, graph_input(plan->graph, node, index), depth + 1);
+        NodeId copy = copy_of(plan, node, index, base);
+        return subject_type(subject, copy)->kind == fields.kind ? copy : node;
     }
-    if (aliases.count || fields.kind != TYPE_TENSOR)
+    if (aliases.count || fields.kind != TYPE_TENSOR || fields.offset.kind != VALUE_UNSET)
         return node;
     fields.offset = value_int(0);
     NodeId copy = copy_of(plan, node, 0, 0);

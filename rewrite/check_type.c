@@ -148,6 +148,12 @@ static NodeId find_autocast(Plan *plan) {
     return 0;
 }
 
+// A host may type a call that its kernel would reject.
+static bool would_fail(Plan *plan, NodeId node) {
+    return plan->subject->modes.autocast == TRUTH_NO &&
+           facts_has_tag(plan->subject, node, "fails") == TRUTH_YES && !find_autocast(plan);
+}
+
 static Verdict check_new_node(Plan *plan, NodeId node) {
     Subject *subject = plan->subject;
     bool is_typed = subject_type(subject, node)->kind != TYPE_UNKNOWN;
@@ -155,8 +161,10 @@ static Verdict check_new_node(Plan *plan, NodeId node) {
         may_need_grad(plan, node);
     if (plan->allowances & ALLOW_UNCHECKED)
         return ACCEPTED;
+    if (subject->host->infer && !is_typed)
+        return refuse(REFUSAL_TYPE, "the host cannot type the new node", node);
     if (subject->host->infer)
-        return is_typed ? ACCEPTED : refuse(REFUSAL_TYPE, "the host cannot type the new node", node);
+        return would_fail(plan, node) ? refuse(REFUSAL_TYPE, "the operands' types do not suit the new node", node) : ACCEPTED;
     bool may_cast = subject->stage == STAGE_PRE_GRAD &&
                     (subject_meaning(subject, node)->facts.tags & TAG_AUTOCASTS);
     NodeId cast = may_cast ? find_autocast(plan) : 0;

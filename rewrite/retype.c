@@ -86,7 +86,8 @@ static bool can_tell(Retyper *retyper, NodeId user) {
     Plan *plan = retyper->plan;
     const Facts *facts = &subject_meaning(plan->subject, user)->facts;
     if (retyper->allowed)
-        return (facts->certain_tags & TAG_READS_STORAGE) != 0;
+        return (facts->certain_tags & TAG_READS_STORAGE) ||
+               ((facts->certain_tags & TAG_RANDOM) && (facts->tags & TAG_READS_STRIDES));
     return (facts->tags & TAG_READS_STORAGE) ||
            ((facts->tags & TAG_READS_STRIDES) && !facts->aliases_surely);
 }

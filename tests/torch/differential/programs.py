@@ -20,15 +20,18 @@ def accumulate(total: torch.Tensor, x: torch.Tensor) -> None:
 
 # In a template, `;` divides statements, and others may come between them. A statement without `=`
 # gets a new name, which later ones know as $0, $1 and so on. X, Y and Z are earlier values.
+SINGLE_OPS = """
+    X * 1 | 1 * X | X * 1.0 | X + 0 | X.clone() | X[2:].clone() | X.view(4, 4) | X.contiguous()
+    X.to(torch.float32) | X[0:4] | X[0:3] | F.dropout(X, 0.5, False) | F.threshold(X, 0, 0)
+    X.flatten(0, 0) | X.expand_as(X) | +X | X / 1 | X * 4 | X - 1 | X - 2 | X[1].repeat(4, 1)
+    X * 5 | X + 9
+"""
 PATTERNS = """
     -X; $0 + Y                            | -X; Y + $0                  | X.neg(); torch.add($0, Y)
     -X; torch.add($0, Y, alpha=2)         | X * 2; $0 + X               | -X; $0 * Y
-    X @ Y; $0 + Z                         | F.threshold(X, 0, 0)        | X.abs(); Y.abs(); $0 * $1
-    X * 1 | 1 * X | X * 1.0 | X + 0 | X.clone() | X[2:].clone() | X.detach(); $0.detach()
-    X.view(4, 4) | X.t(); $0.t() | X.contiguous() | X.to(torch.float32) | X[0:4] | X[0:3]
-    F.dropout(X, 0.5, False)              | X.split(2); torch.cat([$0[0], $0[1]])
-    X.split(2); torch.cat([$0[1], $0[0]]) | X.abs(); $0.relu()
-    X.flatten(0, 0) | X.expand_as(X) | +X | X / 1 | X * 4 | X - 1 | X - 2 | X[1].repeat(4, 1)
+    X @ Y; $0 + Z                         | X.abs(); Y.abs(); $0 * $1   | X.abs(); $0.relu()
+    X.detach(); $0.detach()               | X.t(); $0.t()
+    X.split(2); torch.cat([$0[0], $0[1]]) | X.split(2); torch.cat([$0[1], $0[0]])
     X.sign(); X.sign()                    | X @ Y; X @ Z                | X ** 1; X.t(); $1 ** 1
     X.add(Y, alpha=2); $0.add(Z, alpha=3) | X * 6; $0.permute(0, 1)
     X.add(Y, alpha=2); $0.relu(); $0.add($1, alpha=3)
@@ -36,9 +39,10 @@ PATTERNS = """
     X + Y; $0.relu_()                     | X + Y; F.relu($0, inplace=True)
     -X; $0 += Y; $0.relu_()               | -X; $0.add_(Y); torch.relu_($1)
     X.view(-1); $0.relu_(); $1.sum()      | X.add_(2); $0 * 3
-    X * 5 | X.relu(); $0 + 7 | X.abs(); $0 + 7 | X + 9
+    X.relu(); $0 + 7                      | X.abs(); $0 + 7
     torch.randint(3, (4, 4)); $0 + 1      | torch.randint(4, (4, 4)); $0 * 0
-    torch.randint(5, (4, 4)); -$0         | torch.randint(6, (4, 4)); torch.randint(7, (4, 4)); $0 - $1
+    torch.randint(5, (4, 4)); -$0
+    torch.randint(6, (4, 4)); torch.randint(7, (4, 4)); $0 - $1
 """
 VIEWS = """
     X.t() | X.T | X.view(-1) | X.reshape(2, 8) | X.reshape(4, 4) | X.flatten() | X[1] | X[:, 1]
@@ -62,10 +66,19 @@ OTHERS = """
     F.dropout(X, 0.5) | (torch.rand(4, 4) * 4).floor() | torch.randint_like(X, 3)
 """
 UNRELATED_WRITES = """
-    X.new_ones(4, 4); $0.add_(Y) | X.flip(0); $0 *= 2 | X.new_zeros(4); $0[1] = 2
-    X.tril(); $0.t().mul_(2) | X.triu(); accumulate($0, Y) | X.flip(0); F.relu($0, inplace=True)
+    X.new_ones(4, 4).add_(Y) | X.flip(0).mul_(2) | X.tril().t().neg_() | accumulate(X.triu(), Y)
+    F.relu(X.flip(0), inplace=True) | X.new_zeros(4); $0[1] = 2
 """
-KINDS = {PATTERNS: 11, VIEWS: 4, WRITES: 5, UNRELATED_WRITES: 2, RESHAPES: 0.4, OTHERS: 2.5}
+# How often each kind begins: where no template is under way, and within one.
+KINDS = {
+    SINGLE_OPS: (5, 1),
+    PATTERNS: (10, 1),
+    VIEWS: (3, 1),
+    WRITES: (5, 3),
+    UNRELATED_WRITES: (0, 5),
+    RESHAPES: (0.6, 0.2),
+    OTHERS: (2, 1),
+}
 TEMPLATES = [[item.strip() for item in re.split(r"[|\n]", kind.strip())] for kind in KINDS]
 
 MODES = {
@@ -178,7 +191,8 @@ class _Writer:
             if self.random.random() < (0.35 if self.mode else 0.06):
                 self.mode = None if self.mode else self.random.choice(list(MODES)[1:])
             if len(self.lines) < length and (not begun or self.random.random() < 0.5):
-                (kind,) = self.random.choices(TEMPLATES, KINDS.values())
+                weights = [weight[bool(begun)] for weight in KINDS.values()]
+                (kind,) = self.random.choices(TEMPLATES, weights)
                 begun.append(self.statements(self.random.choice(kind)))
                 steps = begun[-1]
             else:
