@@ -173,7 +173,8 @@ Facts facts_of(Evaluator *evaluator, const Meaning *meaning) {
     }
     facts.saves = keep_set(evaluator, saves);
     if (facts.tags & TAG_OPAQUE) {
-        facts.tags |= TAGS_OF_EFFECTS | TAG_READS_STRIDES | TAG_READS_STORAGE | TAG_RETURNS_ARGUMENT;
+        facts.tags |=
+            TAGS_OF_EFFECTS | TAG_READS_STRIDES | TAG_READS_STORAGE | TAG_RETURNS_ARGUMENT;
         facts.writes = facts.aliases = facts.saves;
     } else if (facts.tags & TAG_HIGHER_ORDER) {
         facts.tags |= TAG_RETURNS_ARGUMENT;

@@ -84,15 +84,18 @@ static void add_result(Regions *regions, NodeId node) {
 // An `out=` argument takes the shape of the result.
 static bool resizes_output(Subject *subject, NodeId write) {
     const Meaning *meaning = subject_meaning(subject, write);
-    const Signature *signature = meaning->kind == MEANING_OP ? &meaning->readings[0].op->signature : NULL;
+    const Signature *signature =
+        meaning->kind == MEANING_OP ? &meaning->readings[0].op->signature : NULL;
     if (!signature || signature->positional == signature->count ||
         !signature->parameters[signature->count - 1].written)
         return false;
     const Type *results = subject_type(subject, write);
     Inputs writes = subject_facts(subject, write)->writes;
     for (uint32_t i = 0; i < writes.count; i++) {
-        const Type *before = subject_type(subject, graph_input(subject->graph, write, writes.items[i]));
-        const Type *after = results->kind == TYPE_TUPLE && i < results->count ? results->items[i] : results;
+        const Type *before =
+            subject_type(subject, graph_input(subject->graph, write, writes.items[i]));
+        const Type *after =
+            results->kind == TYPE_TUPLE && i < results->count ? results->items[i] : results;
         if (before->kind == TYPE_TENSOR && after->kind == TYPE_TENSOR &&
             !same_shape(&subject->graph->types, before, after))
             return true;
@@ -108,7 +111,8 @@ bool regions_reshapes(Regions *regions, NodeId write) {
 static bool is_of_kind(Regions *regions, NodeId write, WriteKind kind) {
     if (kind == WRITES_RESHAPING)
         return regions_reshapes(regions, write);
-    return kind == WRITES_ALL || !(subject_meaning(regions->subject, write)->facts.tags & TAG_OPAQUE);
+    return kind == WRITES_ALL ||
+           !(subject_meaning(regions->subject, write)->facts.tags & TAG_OPAQUE);
 }
 
 static void add_write(Regions *regions, NodeId node, const Facts *facts, LinkId link) {
@@ -231,8 +235,8 @@ static bool has_tangents(const Graph *graph) {
 
 // Grad mode is taken to be on at the start, unless the first change to it turns it on.
 static Modes find_first_modes(const Subject *subject) {
-    for (NodeId node = subject->seen_tags & TAG_GRAD_ON ? graph_node(subject->graph, 0)->next : 0; node;
-         node = graph_node(subject->graph, node)->next) {
+    for (NodeId node = subject->seen_tags & TAG_GRAD_ON ? graph_node(subject->graph, 0)->next : 0;
+         node; node = graph_node(subject->graph, node)->next) {
         uint32_t tags = subject_meaning(subject, node)->facts.tags & (TAG_GRAD_ON | TAG_GRAD_OFF);
         if (tags)
             return (Modes){tags == TAG_GRAD_ON ? TRUTH_MAYBE : TRUTH_NO, TRUTH_NO};

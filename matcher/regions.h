@@ -38,7 +38,7 @@ typedef struct Regions {
     VEC(Modes) modes_after; // by link of `modes`
     bool tracks_storage;    // from the first write on
     bool has_inner_writes;  // some write is not a functional graph's update of an input
-    bool has_reshapes; // some write changes a tensor itself
+    bool has_reshapes;      // some write changes a tensor itself
     IdVec storage_of;       // by node; 0 for one that no other node shares or writes
     VEC(Storage) storages;
     Table results;      // the first node that picks each result

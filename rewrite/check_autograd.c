@@ -12,9 +12,11 @@ typedef struct Need {
 static NodeId later_write(Plan *plan, Need need, NodeId node, NodeId after) {
     // A call that nothing declares counts as a write only where a gradient is known to be needed.
     bool is_known = subject_type(plan->subject, need.keeper)->grad == GRAD_NEEDED;
-    WriteQuery query = {.kind = is_known ? WRITES_ALL : WRITES_DECLARED, .after = after, .ignored = MARK_MATCHED};
+    WriteQuery query = {
+        .kind = is_known ? WRITES_ALL : WRITES_DECLARED, .after = after, .ignored = MARK_MATCHED};
     NodeId write = regions_query_write(plan->regions, node, query);
-    for (int count = 0; need.only_tracked && write && count < MOST_WRITES && !is_tracked(plan, write); count++) {
+    for (int count = 0;
+         need.only_tracked && write && count < MOST_WRITES && !is_tracked(plan, write); count++) {
         query.last = graph_node(plan->graph, write)->previous;
         write = regions_query_write(plan->regions, node, query);
     }
@@ -56,7 +58,8 @@ static NodeId spoiler(Plan *plan, Need need, NodeId value) {
     for (uint32_t i = 0; !write && i < plan->pairs.count; i++) {
         const Pair *pair = &plan->pairs.items[i];
         NodeId shared = pair->origins[BOND_STORAGE].new.node;
-        if (graph_has(plan->graph, shared, MARK_WRITTEN_LATER) && may_share(plan, shared, origin.node))
+        if (graph_has(plan->graph, shared, MARK_WRITTEN_LATER) &&
+            may_share(plan, shared, origin.node))
             write = later_write(plan, need, pair->old, plan_op_of(plan, pair->old));
     }
     return write;
@@ -100,10 +103,12 @@ static Verdict check_keeper(Plan *plan, NodeId node) {
         write = spoiler(plan, need, graph_input(plan->graph, node, facts->saves.items[i]));
     if (write)
         return refuse(REFUSAL_AUTOGRAD,
-                      "the replacement may save a tensor for backward that is then written by", write);
+                      "the replacement may save a tensor for backward that is then written by",
+                      write);
     need.only_tracked = !is_recorded;
     write = makes_unwritable_view(plan, node) ? spoiler_of_results(plan, need) : 0;
-    return write ? refuse(REFUSAL_AUTOGRAD, "the replacement makes a view that autograd forbids to write by", write)
+    return write ? refuse(REFUSAL_AUTOGRAD,
+                          "the replacement makes a view that autograd forbids to write by", write)
                  : ACCEPTED;
 }
 
@@ -187,5 +192,6 @@ static Verdict check_joint(Plan *plan) {
 Verdict check_autograd(Plan *plan) {
     if (plan->regions->backward.count)
         return check_joint(plan);
-    return plan->subject->stage == STAGE_PRE_GRAD && plan->subject->seen_writes ? check_saved(plan) : ACCEPTED;
+    return plan->subject->stage == STAGE_PRE_GRAD && plan->subject->seen_writes ? check_saved(plan)
+                                                                                : ACCEPTED;
 }

@@ -49,8 +49,8 @@ static Verdict check_offset(Plan *plan, const Pair *pair) {
     if (!escape && !reach.storage_reader && !reach.offset_reader)
         return ACCEPTED;
     Truth same = same_offset(plan, pair);
-    bool same_storage = origins->old.node == origins->new.node && origins->old.sure &&
-                        origins->new.sure;
+    bool same_storage =
+        origins->old.node == origins->new.node && origins->old.sure && origins->new.sure;
     if (reach.storage_reader && !(same == TRUTH_YES && same_storage))
         return refuse(REFUSAL_TYPE,
                       "the replacement may lie elsewhere in its storage, which is read by",

@@ -86,8 +86,8 @@ static Verdict check_grad(Plan *plan, const Pair *pair, const Type *old, const T
     bool has = may_need_grad(plan, pair->new);
     if (had != has && (has || old->grad == GRAD_NEEDED))
         return differs("the replacement differs in requires_grad", 0, old, new);
-    if (plan->subject->modes.grad_off == TRUTH_NO ||
-        (plan_keeps_origin(plan, pair, BOND_STORAGE) && plan_keeps_origin(plan, pair, BOND_IDENTITY)))
+    if (plan->subject->modes.grad_off == TRUTH_NO || (plan_keeps_origin(plan, pair, BOND_STORAGE) &&
+                                                      plan_keeps_origin(plan, pair, BOND_IDENTITY)))
         return ACCEPTED;
     // Without grad mode a view says that it needs a gradient, but passes none on.
     const Origin origins[] = {pair->origins[BOND_STORAGE].old, pair->origins[BOND_STORAGE].new};
@@ -112,7 +112,8 @@ static Verdict check_pair(Plan *plan, const Pair *pair) {
         Verdict verdict = check_aliases(plan);
         return verdict.refusal
                    ? verdict
-                   : refuse(REFUSAL_TYPE, "the value's type is not known, as it is changed in place by", reshape);
+                   : refuse(REFUSAL_TYPE,
+                            "the value's type is not known, as it is changed in place by", reshape);
     }
     const Type *old = subject_type(plan->subject, pair->old);
     const Type *new = subject_type(plan->subject, pair->new);
@@ -142,7 +143,8 @@ static NodeId find_autocast(Plan *plan) {
             stated->kind != TYPE_TENSOR)
             continue;
         const Type *declared = subject_declared_type(plan->subject, node);
-        if (declared->kind == TYPE_TENSOR ? declared->dtype != stated->dtype : has_mixed_floats(plan, node))
+        if (declared->kind == TYPE_TENSOR ? declared->dtype != stated->dtype
+                                          : has_mixed_floats(plan, node))
             return node;
     }
     return 0;
@@ -164,11 +166,14 @@ static Verdict check_new_node(Plan *plan, NodeId node) {
     if (subject->host->infer && !is_typed)
         return refuse(REFUSAL_TYPE, "the host cannot type the new node", node);
     if (subject->host->infer)
-        return would_fail(plan, node) ? refuse(REFUSAL_TYPE, "the operands' types do not suit the new node", node) : ACCEPTED;
+        return would_fail(plan, node)
+                   ? refuse(REFUSAL_TYPE, "the operands' types do not suit the new node", node)
+                   : ACCEPTED;
     bool may_cast = subject->stage == STAGE_PRE_GRAD &&
                     (subject_meaning(subject, node)->facts.tags & TAG_AUTOCASTS);
     NodeId cast = may_cast ? find_autocast(plan) : 0;
-    return cast ? refuse(REFUSAL_TYPE, "a new op's type is not known under the autocast that shows in", cast)
+    return cast ? refuse(REFUSAL_TYPE,
+                         "a new op's type is not known under the autocast that shows in", cast)
                 : ACCEPTED;
 }
 
@@ -188,7 +193,8 @@ Verdict check_reshaped_inputs(Plan *plan) {
             NodeId reshape = outdates_type(plan, graph_input(plan->graph, node, j));
             if (reshape)
                 return refuse(REFUSAL_TYPE,
-                              "an operand's type is not known, as it is changed in place by", reshape);
+                              "an operand's type is not known, as it is changed in place by",
+                              reshape);
         }
     }
     return ACCEPTED;

@@ -20,7 +20,7 @@ bool plan_keeps_origin(Plan *plan, const Pair *pair, Bond bond) {
     const Origin *new = &pair->origins[bond].new;
     if (old->fresh || new->fresh)
         return old->fresh && new->fresh;
-    return old->sure && new->sure && subject_same_node(plan->subject, old->node, new->node);
+    return old->sure && new->sure &&subject_same_node(plan->subject, old->node, new->node);
 }
 
 static Verdict check_guards(Plan *plan) {
@@ -49,9 +49,9 @@ static Verdict unless_waived(const Plan *plan, Verdict verdict) {
 }
 
 static Verdict run_checks(Plan *plan) {
-    Verdict (*const checks[])(Plan *) = {
-        find_origins, check_types, check_offsets, plan_place, check_mutation,
-        check_aliases, check_effects, check_autograd, check_reshaped_inputs};
+    Verdict (*const checks[])(Plan *) = {find_origins,  check_types,    check_offsets,
+                                         plan_place,    check_mutation, check_aliases,
+                                         check_effects, check_autograd, check_reshaped_inputs};
     for (size_t i = 0; i < COUNT_OF(checks); i++) {
         Verdict verdict = unless_waived(plan, checks[i](plan));
         if (verdict.refusal)

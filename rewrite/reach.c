@@ -136,8 +136,8 @@ static void follow_use(Walk *walk, UseId use) {
 
 static void follow_users(Walk *walk, NodeId node) {
     Plan *plan = walk->plan;
-    bool is_other_side = walk->extent == EXTENT_AROUND &&
-                         subject_same_node(plan->subject, node, walk->pair->old);
+    bool is_other_side =
+        walk->extent == EXTENT_AROUND && subject_same_node(plan->subject, node, walk->pair->old);
     FOR_EACH_USE (plan->graph, node, use) {
         NodeId user = graph_user(plan->graph, use);
         if (walk->extent == EXTENT_WHOLE ||

@@ -115,7 +115,8 @@ static bool may_overlap(Types *types, const Type *type) {
     if (type->kind != TYPE_TENSOR || type_is_contiguous(types, type) == TRUTH_YES)
         return false;
     for (uint32_t i = 0; i < type->count; i++)
-        if (!type->strides || type->shape[i].kind != VALUE_INT || type->strides[i].kind != VALUE_INT)
+        if (!type->strides || type->shape[i].kind != VALUE_INT ||
+            type->strides[i].kind != VALUE_INT)
             return true;
     // Each dimension must step over all that the finer ones reach.
     for (uint32_t i = 0; i < type->count; i++) {
@@ -131,9 +132,13 @@ static bool may_overlap(Types *types, const Type *type) {
 
 static Verdict check_overlap(Plan *plan, NodeId root, const Type *old, const Type *new) {
     Types *types = &plan->graph->types;
-    NodeId write = plan->regions->tracks_storage && (may_overlap(types, old) || may_overlap(types, new))
-                       ? reach_from(plan, root, BOND_STORAGE).first_write : 0;
-    return write ? refuse(REFUSAL_TYPE, "the value's elements may start or stop overlapping, and are written by", write)
+    NodeId write =
+        plan->regions->tracks_storage && (may_overlap(types, old) || may_overlap(types, new))
+            ? reach_from(plan, root, BOND_STORAGE).first_write
+            : 0;
+    return write ? refuse(REFUSAL_TYPE,
+                          "the value's elements may start or stop overlapping, and are written by",
+                          write)
                  : ACCEPTED;
 }
 
@@ -217,9 +222,9 @@ Verdict plan_retypes(Plan *plan) {
     for (uint32_t count = 0; retyper.waiting.nodes.count && !verdict.refusal; count++) {
         NodeId user = heap_pop(&retyper.waiting, plan->graph);
         verdict = count < MOST_RETYPES
-                ? retype_user(&retyper, user)
-                : refuse(REFUSAL_TYPE, "the replacement's type changes too many others, as far as",
-                         user);
+                      ? retype_user(&retyper, user)
+                      : refuse(REFUSAL_TYPE,
+                               "the replacement's type changes too many others, as far as", user);
     }
     verdict.old_type = first_old;
     verdict.new_type = first_new;

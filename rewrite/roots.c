@@ -277,7 +277,8 @@ Verdict plan_replacements(Plan *plan) {
     for (uint32_t i = 0; i < plan->matched.count; i++)
         if (graph_has(plan->graph, plan->matched.items[i], MARK_MEASURES) &&
             graph_has(plan->graph, plan->matched.items[i], MARK_STAYS))
-            return refuse(REFUSAL_USERS, "an inner node would stay for the size", plan->matched.items[i]);
+            return refuse(REFUSAL_USERS, "an inner node would stay for the size",
+                          plan->matched.items[i]);
     for (NodeId node = plan->subject->planned_from; node < plan->graph->nodes.count; node++)
         if (graph_has(plan->graph, node, MARK_NEW))
             VEC_PUSH(plan->subject->pool, plan->made, node);

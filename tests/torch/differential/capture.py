@@ -1,5 +1,8 @@
 """A program's graphs: Dynamo's, and that one functionalized."""
 
+import sys
+from unittest import mock
+
 import torch
 from torch._subclasses.functional_tensor import FunctionalTensorMode, dispatch_functionalize
 from torch.fx import Graph
@@ -15,8 +18,11 @@ def _backend(module, inputs):
 
 
 _compile = torch.compile(backend=_backend, fullgraph=True, dynamic=False)
+# PyTorch notes a stack trace for much that it makes, which takes a fifth of the time.
+_without_stacks = mock.patch.object(sys, "tracebacklimit", 0, create=True)
 
 
+@_without_stacks
 def dynamo_graph(program):
     """The module and the names of its inputs, or None if Dynamo makes no single graph."""
     arguments = program.arguments()
@@ -31,6 +37,7 @@ def dynamo_graph(program):
     return None
 
 
+@_without_stacks
 def functional_graph(function, arguments):
     """Aten ops that write only the inputs, as AOTAutograd traces them; None if there are none."""
     functional = dispatch_functionalize(
