@@ -172,9 +172,40 @@ static bool prefers_bases(const Subject *subject) {
     return true;
 }
 
+// Whether a step along one dimension provably goes nowhere, or stays within the extent of another.
+static bool overlaps_itself(Sizes *sizes, const Type *type) {
+    for (uint32_t i = 0; i < type->count; i++) {
+        if (size_less(sizes, value_int(1), type->shape[i]) == TRUTH_NO)
+            continue;
+        if (value_is_int(type->strides[i], 0))
+            return true;
+        for (uint32_t j = 0; j < type->count; j++) {
+            Value steps = size_apply(sizes, SIZE_SUBTRACT, type->shape[j], value_int(1));
+            Value extent = size_apply(sizes, SIZE_MULTIPLY, steps, type->strides[j]);
+            if (j != i && size_less(sizes, type->strides[i], type->strides[j]) == TRUTH_NO &&
+                size_less(sizes, extent, type->strides[i]) == TRUTH_NO)
+                return true;
+        }
+    }
+    return false;
+}
+
+// The wrapper's copy keeps a tensor's strides, and so any sharing among its elements.
+static bool can_be_written(Evaluator *evaluator, Value value) {
+    for (uint32_t i = 0; value_is_sequence(value) && i < value.count; i++)
+        if (!can_be_written(evaluator, value.items[i]))
+            return false;
+    const Type *type = value.kind == VALUE_NODE ? value_type(evaluator, value) : NULL;
+    return !type || type->kind != TYPE_TENSOR || !type->strides ||
+           !overlaps_itself(&evaluator->subject->graph->types.sizes, type);
+}
+
 Value wrapper_make(Evaluator *evaluator, const Expr *expr, const Reading *reading) {
     Pool *pool = evaluator->scratch;
     const Signature *signature = &reading->op->signature;
+    for (uint32_t i = 0; i < signature->count; i++)
+        if (signature->parameters[i].written && !can_be_written(evaluator, reading->operands[i]))
+            return doubt(evaluator, expr, "the op would write a tensor whose elements overlap");
     // Only version 1 has a written list as one result.
     if (writes_list(reading->op) || !prefers_bases(evaluator->subject)) {
         Arguments arguments = start_arguments(pool, reading->op);

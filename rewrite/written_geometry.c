@@ -128,13 +128,6 @@ static bool reshapes(Evaluator *evaluator, const Type *base, const Type *layout)
            same_size(evaluator, type_numel(types, base), type_numel(types, layout));
 }
 
-static bool repeats_elements(const Type *layout) {
-    for (uint32_t i = 0; i < layout->count; i++)
-        if (value_is_int(layout->strides[i], 0) && !value_is_int(layout->shape[i], 1))
-            return true;
-    return false;
-}
-
 bool view_plan(Evaluator *evaluator, View *view) {
     const Type *base = view->base_type = subject_type(evaluator->subject, view->base);
     view->node = view->base;
@@ -143,7 +136,7 @@ bool view_plan(Evaluator *evaluator, View *view) {
     if (!placement_is_view(&view->placement))
         return true;
     Type layout;
-    if (!find_layout(evaluator, view, &layout) || repeats_elements(&layout))
+    if (!find_layout(evaluator, view, &layout))
         return false;
     Value *order = POOL_ARRAY(evaluator->scratch, Value, base->count);
     Value *inverse = POOL_ARRAY(evaluator->scratch, Value, base->count);

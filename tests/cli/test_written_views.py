@@ -237,3 +237,20 @@ def test_an_op_of_the_host_is_never_wrapped(engine):
     rules = "rule never { match aten._foreach_neg_(xs) where False rewrite xs }" + UNDO
     result = bare(engine, rules, "o = -(-y); _1 = torch.ops.aten._foreach_neg_([o]); t.h(o)")
     assert (result.fired, result.calls[0]) == ({}, "aten._foreach_neg_")
+
+
+@pytest.mark.parametrize(
+    ("layout", "refused"),
+    [
+        ("[4, 6][0, 1]", True),
+        ("[s0, 6][0, 1]", True),
+        ("[4, 3][2, 1]", True),
+        ("[1, 6][0, 1]", False),
+        ("[4, 3][5, 2]", False),
+        ("[s0, s1][1, s0]", False),
+    ],
+)
+def test_a_new_call_writes_no_tensor_whose_elements_overlap(engine, layout, refused):
+    rule = "rule r allow strides { match t.f(x) rewrite demo.fast(x, x).out }"
+    result = engine.rewrite(OPS + rule, "t.g(t.f(x))", inputs=f'x: "f32{layout}cpu"')
+    assert (result.fired, result.refused) == (({}, {"type": 1}) if refused else ({"r": 1}, {}))
