@@ -89,6 +89,17 @@ def test_attention_quant_in_the_layers_that_the_host_names(version):
     assert scaled == ["layers.0"]
 
 
+@both_wrappers
+def test_attention_that_writes_a_view_of_a_flat_buffer(version):
+    def layer(q, k, v, scale):
+        output = torch.empty(q.shape[0], q.shape[1] * q.shape[2])
+        ops.unified_attention_with_output(q, k, v, output.view(q.shape), "layers.0")
+        return quant(output, scale)
+
+    outcome = apply_attention(layer, dynamic=[0, 1, 2], version=version)
+    assert outcome.fired == {"fuse_attention_quant": 1}
+
+
 def test_scale_defined_after_the_attention():
     def layer(q, k, v, scale):
         output = attend(q, k, v, "layers.0")
