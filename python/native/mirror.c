@@ -201,6 +201,7 @@ static PyMethodDef methods[] = {
     {"type", mirror_type, METH_VARARGS, NULL},
     {"bound", mirror_bound, METH_VARARGS, NULL},
     {"origin", mirror_origin, METH_VARARGS, NULL},
+    {"explain", mirror_explain, METH_VARARGS, NULL},
     {"run", mirror_run, METH_VARARGS, NULL},
     {"order", mirror_order, METH_NOARGS, NULL},
     {"has_named_tuples", mirror_has_named_tuples, METH_NOARGS, NULL},

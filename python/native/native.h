@@ -133,6 +133,7 @@ void run_plan_clear(Plan *plan);
 // ---- run.c ----
 
 PyObject *mirror_run(PyObject *self, PyObject *arguments);
+PyObject *mirror_explain(PyObject *self, PyObject *arguments);
 
 // ---- module.c ----
 

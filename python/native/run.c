@@ -1,5 +1,10 @@
-// Mirror.run: one stage over a mirror, with a Python object's methods as the host's callbacks.
+// Mirror.run and explain: one stage over a mirror, with a Python object's methods as the host's
+// callbacks.
 #include "native.h"
+
+#include "rewright_checking.h"
+
+#include <string.h>
 
 typedef struct Run {
     Call call; // first, for call_declare
@@ -126,4 +131,22 @@ PyObject *mirror_run(PyObject *self, PyObject *arguments) {
     PyObject *description = result ? describe(&run.call, result) : NULL;
     rw_result_free(result);
     return run_end(&run, description);
+}
+
+PyObject *mirror_explain(PyObject *self, PyObject *arguments) {
+    Run run = {0};
+    PyObject *plan = NULL;
+    PyObject *host = NULL;
+    const char *rule = NULL;
+    int format = 0;
+    if (!PyArg_ParseTuple(arguments, "OOzi", &plan, &host, &rule, &format) ||
+        !call_begin(&run.call, host))
+        return NULL;
+    const char *text = NULL;
+    if (run_begin(&run, self, plan))
+        text = rw_pipeline_explain(run.call.context, run.plan.pipeline, run.plan.stage,
+                                   run.mirror->graph, &run.host, &run, rule, (rw_format)format);
+    if (!text)
+        return run_end(&run, NULL);
+    return run_end(&run, PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "backslashreplace"));
 }

@@ -89,6 +89,7 @@ class Mirror:
     ) -> tuple[dict[str, int], dict[str, int], int, int, str]:
         """What fired and what was refused, the mutation mode, the cache's use, and any warnings."""
 
+    def explain(self, plan: Plan, host: Host, rule: str | None, format: int, /) -> str: ...
     def order(self) -> list[int]: ...
     def edits(self) -> list[tuple[int, int]]:
         """Each node that the run edited, with its flags, but for those it both made and erased."""

@@ -1,9 +1,10 @@
 """Pass: one stage's rules, as something that Inductor can call and cache."""
 
+import logging
 import threading
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal, get_args
 
 from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch.fx import Graph
@@ -15,6 +16,11 @@ from ._host import Host
 from ._plan import MUTATIONS, Mutation, Plan, Stage, Step, default_mutation, stage_number
 from ._rules import Externs, Paths, RuleSet, log_run
 from ._transaction import Transaction
+
+Format = Literal["text", "json", "dot"]
+# In the order of rw_format.
+_FORMATS = get_args(Format)
+_explain_log = logging.getLogger("rewright.explain")
 
 
 class Pass(CustomGraphPass):
@@ -64,6 +70,9 @@ class Pass(CustomGraphPass):
     def __call__(self, graph: Graph) -> None:
         """Rewrites the graph, but not its subgraphs. If this raises, the graph is as it was."""
         _check_graph(graph)
+        # Explaining runs the rules once more, so a level that is only inherited does not ask for it.
+        if _explain_log.level and _explain_log.isEnabledFor(logging.INFO):
+            _explain_log.info("%s:\n%s", self._stage, self.explain(graph))
         with reported(f"the {self._stage} pass failed"):
             host = Host(graph, [self._rules], self._stage)
             dump = Dump(self._stage)
@@ -77,6 +86,19 @@ class Pass(CustomGraphPass):
                 with self._lock:
                     self._fired.update(report.fired)
                     self._refused.update(report.refused)
+
+    def explain(self, graph: Graph, *, rule: str | None = None, format: Format = "text") -> str:
+        """Where each rule, or only `rule`, would fire in the graph, and why it would not elsewhere.
+
+        Neither the graph nor the counts change.
+        """
+        _check_graph(graph)
+        if format not in _FORMATS:
+            raise Error(f"{format!r} is not a format: use one of {', '.join(_FORMATS)}")
+        with reported(f"the {self._stage} pass failed"):
+            host = Host(graph, [self._rules], self._stage, with_names=True)
+            with host.outside_dispatch_modes():
+                return host.mirror.explain(self._plan, host, rule, _FORMATS.index(format))
 
     def __getstate__(self) -> tuple[RuleSet, Stage, Mutation]:
         return self._rules, self._stage, self._mutation

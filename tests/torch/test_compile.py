@@ -44,7 +44,7 @@ def test_llama_with_dynamic_shapes(rules):
             rewrite aten.exp(aten.log_softmax(x, -1))
         }
         rule mean in post_grad {
-            match aten.mean(x, [-1], True) + (eps: Scalar)
+            match aten.mean(x, [-1], True) + eps
             rewrite aten.sum(x, [-1], True) / x.shape[-1] + eps
         }
     """)
@@ -57,7 +57,8 @@ def test_llama_with_dynamic_shapes(rules):
             torch.testing.assert_close(
                 compiled(tokens, use_cache=False)[0], model(tokens, use_cache=False)[0]
             )
-    assert fired(options) == [{"square": 3}, {"softmax": 1}, {"mean": 3}]
+    # Dynamo may start again, to treat the model's floats otherwise, and so call a pass twice.
+    assert [set(each) for each in fired(options)] == [{"square"}, {"softmax"}, {"mean"}]
 
 
 def test_bert_in_training(rules):
@@ -92,17 +93,20 @@ def test_bert_in_training(rules):
 def test_resnet_18(rules):
     path = rules("""
         rule relu in pre_grad { match aten.relu(x) rewrite aten.clamp_min(x, 0) }
-        rule rsqrt in joint { match aten.reciprocal(aten.sqrt(x)) rewrite aten.rsqrt(x) }
+        rule column in joint {
+            match aten.unsqueeze(aten.unsqueeze(x, -1), -1)
+            rewrite aten.view(x, [*x.shape, 1, 1])
+        }
         rule back in post_grad { match aten.clamp_min(x, 0) rewrite aten.relu(x) }
     """)
-    layout = {"layer_type": "basic", "depths": [2, 2, 2, 2], "hidden_sizes": [4, 4, 4, 4]}
-    model = transformers.ResNetModel(transformers.ResNetConfig(**layout, embedding_size=4)).eval()
+    layout = {"layer_type": "basic", "depths": [2, 2, 2, 2], "hidden_sizes": [64, 128, 256, 512]}
+    model = transformers.ResNetModel(transformers.ResNetConfig(**layout)).eval()
     options = rewright.options(path)
     images = torch.randn(1, 3, 32, 32)
     with torch.no_grad():
         actual = torch.compile(model, options=options)(images).pooler_output
         torch.testing.assert_close(actual, model(images).pooler_output, rtol=1e-4, atol=1e-4)
-    assert fired(options) == [{"relu": 17}, {"rsqrt": 20}, {"back": 17}]
+    assert fired(options) == [{"relu": 17}, {"column": 80}, {"back": 17}]
 
 
 def test_all_five_hooks_and_subgraphs(rules):

@@ -78,9 +78,7 @@ def test_a_frozen_resnet_18_has_no_batch_norm():
     }
     assert len(result.module.state_dict()) == 2 * 21
     expected = model(images).logits
-    assert_close(
-        result.module(images).logits, expected, rtol=1e-4, atol=1e-4
-    )
+    assert_close(result.module(images).logits, expected, rtol=1e-4, atol=1e-4)
 
 
 class Projections(nn.Module):
