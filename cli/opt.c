@@ -21,15 +21,10 @@ static bool check_size(const char *value) {
            complain("--cache-size takes a size, as in 4096, 64K, 500M or 2G, and not '%s'", value);
 }
 
-static bool check_folder(const char *value) {
-    return *value || complain("--cache takes the name of a folder");
-}
-
 static const Flag cache_flag = {
     .name = "--cache",
     .value = "DIR",
     .help = "keep results in a folder, and use them again",
-    .check = check_folder,
 };
 static const Flag cache_size_flag = {
     .name = "--cache-size",

@@ -134,22 +134,31 @@ static bool is_parameter(Subject *subject, NodeId node) {
                                              : is_parameter_attribute(subject, node);
 }
 
-// Several nodes may read one attribute, and a module that is called may write its own.
+// Several nodes may read one attribute, and a module that is called may write its own. Text cannot
+// tell a call of the module `a.f` from a method of the tensor `a`.
 static IdVec find_freezable(Subject *subject) {
     const Graph *graph = subject->graph;
+    Pool *pool = subject->pool;
     const bool *exposed = find_exposed(subject);
     Table unsafe = {0};
+    Table receivers = {0};
     FOR_EACH_NODE (graph, node) {
         const Call *call = graph_call(graph, node);
+        const char *dot = call->form == FORM_MODULE ? strrchr(call->target, '.') : NULL;
         if (call->form == FORM_MODULE ||
             (exposed[node] && call->form <= FORM_ATTRIBUTE && *call->target))
-            find_or_add_path(subject->pool, &unsafe, call->target, node);
+            find_or_add_path(pool, &unsafe, call->target, node);
+        if (dot)
+            find_or_add_path(pool, &receivers,
+                             pool_string(pool, call->target, (size_t)(dot - call->target)), node);
     }
     IdVec freezable = {0};
-    FOR_EACH_NODE (graph, node)
-        if (!exposed[node] && is_parameter(subject, node) &&
-            !is_within(subject->pool, &unsafe, graph_call(graph, node)->target))
-            VEC_PUSH(subject->pool, freezable, node);
+    FOR_EACH_NODE (graph, node) {
+        const char *path = graph_call(graph, node)->target;
+        if (!exposed[node] && is_parameter(subject, node) && !is_within(pool, &unsafe, path) &&
+            !table_named(&receivers, path))
+            VEC_PUSH(pool, freezable, node);
+    }
     return freezable;
 }
 

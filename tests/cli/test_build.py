@@ -3,24 +3,24 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from building import sanitizer_flags
 
 ROOT = Path(__file__).resolve().parents[2]
-HOST = """\
-#include <rewright.h>
-#include <stdio.h>
-int main(void) { return printf("rewright %s\\n", rw_version()) < 0; }
-"""
-HOST_PROJECT = """\
-cmake_minimum_required(VERSION 3.18)
-project(Host C)
-find_package(Rewright REQUIRED)
-add_executable(host host.c)
-target_link_libraries(host PRIVATE Rewright::rewright)
+TOY_OUTPUT = """\
+before: 12 24 24 32
+fired cancel_negations 1
+fired fuse_multiply_add 1
+input weight (static)
+input bias (static)
+input x
+call toy::fma.default (new)
+{}after: 12 24 24 32
 """
 
 
@@ -30,29 +30,27 @@ def run(*words, status=0, **options):
     return done.stdout + done.stderr
 
 
-def test_an_installed_tree_works_after_a_move(tool, tmp_path):
+def test_the_example_host_builds_against_an_installed_tree_that_has_moved(tool, tmp_path):
     run("cmake", "--install", tool.parent, "--prefix", tmp_path / "first")
     prefix = (tmp_path / "first").rename(tmp_path / "moved")
     version = run(tool, "--version")
     assert run(prefix / "bin" / "rewright", "--version") == version
 
-    cache = (tool.parent / "CMakeCache.txt").read_text()
-    flags = [
-        f"-fsanitize={name}" for name in re.findall(r"^REWRIGHT_SANITIZE:.*=(.+)", cache, re.M)
-    ]
-    (tmp_path / "host.c").write_text(HOST)
-    (tmp_path / "CMakeLists.txt").write_text(HOST_PROJECT)
+    host = shutil.copytree(ROOT / "examples" / "host", tmp_path / "host")
+    flags = ["-std=c11", "-Wall", "-Wextra", "-pedantic", "-Werror", *sanitizer_flags(tool)]
     options = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DCMAKE_C_FLAGS={' '.join(flags)}"]
-    run("cmake", "-G", "Ninja", "-S", tmp_path, "-B", tmp_path / "build", *options)
-    run("cmake", "--build", tmp_path / "build")
-    assert run(tmp_path / "build" / "host") == version
-    assert "mimalloc" not in run("readelf", "-d", tmp_path / "build" / "host")
+    run("cmake", "-G", "Ninja", "-S", host, "-B", host / "build", *options)
+    run("cmake", "--build", host / "build")
+    assert run("build/toy", "toy.rw", cwd=host) == TOY_OUTPUT.format("")
+    assert run("build/toy", "toy.rw", "cache", cwd=host) == TOY_OUTPUT.format("cache hits 0\n")
+    assert "mimalloc" not in run("readelf", "-d", host / "build" / "toy")
 
     package = next(prefix.rglob("rewright.pc"))
     flags += shlex.split(run("pkg-config", "--cflags", "--libs", package))
-    run("cc", "host.c", "-o", "host", *flags, cwd=tmp_path)
+    run("cc", "toy.c", "-o", "toy", *flags, cwd=host)
     environment = {**os.environ, "LD_LIBRARY_PATH": str(package.parents[1])}
-    assert run(tmp_path / "host", env=environment) == version
+    output = run("./toy", "toy.rw", "cache", cwd=host, env=environment)
+    assert output == TOY_OUTPUT.format("cache hits 1\n")
 
 
 def test_the_library_exports_its_header_and_no_more(tool):

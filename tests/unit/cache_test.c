@@ -143,7 +143,8 @@ static void a_custom_pass_may_keep_a_run_out(void) {
 }
 
 static bool add_everything(rw_context *context, rw_graph *graph) {
-    static const rw_value three[] = {{.kind = RW_NONE}, {RW_INT, .as.integer = INT64_MIN}, {.kind = RW_ELLIPSIS}};
+    static const rw_value three[] = {
+        {.kind = RW_NONE}, {RW_INT, .as.integer = INT64_MIN}, {.kind = RW_ELLIPSIS}};
     static const char *const keywords[] = {"from"};
     const rw_value arguments[] = {
         node_value(1),
