@@ -114,9 +114,13 @@ static void add_listing(Pool *pool, Listings *all, Lines lines, uint32_t def) {
     VEC_PUSH(pool, *all, listing);
 }
 
-// FX's comments quote the model's code, which may be a `def`.
+// FX's comments quote the model's code, which may be a `def`. A `#` alone may be in a log's prefix.
 static bool is_in_comment(const Lines *lines) {
-    return find_between(lines->source, lines->prefix_start, lines->prefix_end + 1, "# ") != NULL;
+    static const char *const marks[] = {"# ", "  #", "#!"};
+    for (size_t i = 0; i < COUNT_OF(marks); i++)
+        if (find_between(lines->source, lines->prefix_start, lines->prefix_end + 1, marks[i]))
+            return true;
+    return false;
 }
 
 // With `any_name`, it finds functions that have no prefix, whatever they are called.

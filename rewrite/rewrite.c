@@ -11,6 +11,7 @@
 enum {
     FUEL_A_NODE = 8,
     LEAST_FUEL = 1000,
+    NODES_A_REWRITE = 32,   // so many new nodes burn the fuel of one more rewrite
     LEAST_BUDGET = 1000000, // search steps for one rule at one node
     BUDGET_A_NODE = 32,
     SPENT_BUDGET = 256, // once a rule has wasted WASTE_FACTOR budgets in all
@@ -167,13 +168,14 @@ static _Noreturn void fail_out_of_fuel(Run *run) {
 static void fire(Run *run) {
     const Watcher *watcher = run->options->watcher;
     uint32_t index = run->plan.rule->index;
-    if (run->rewrites == run->fuel)
+    if (run->rewrites >= run->fuel)
         fail_out_of_fuel(run);
     if (watcher && watcher->firing)
         watcher->firing(watcher->context, &run->plan);
     plan_commit(&run->plan);
     run->tally->fired[index]++;
-    run->rules[index].last_fired = ++run->rewrites;
+    run->rewrites += 1 + run->plan.made.count / NODES_A_REWRITE;
+    run->rules[index].last_fired = run->rewrites;
     if (run->automaton->has_once)
         lineage_record(&run->lineage, &run->plan);
     revisit_around(run);
