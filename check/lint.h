@@ -33,6 +33,9 @@ bool lint_pattern(Pool *pool, const Rule *rule, Certainties *certainties);
 void lint_guards(Pool *pool, const Rule *rule, const Certainties *certainties);
 // check/lint_shadows.c
 void lint_shadows(Pool *pool, const Program *program);
+// check/feeds.c
+// By rule: false if it cannot be part of a loop.
+bool *find_fed_rules(Pool *pool, const Program *program);
 // check/lint_loops.c
 void lint_loops(Pool *pool, const RuleSet *set);
 

@@ -13,7 +13,9 @@
 
 enum {
     MAX_INSTANCES = 16,
-    MAX_FIRINGS = 256,
+    FEW_FIRINGS = 48,  // enough to suspect a loop
+    MAX_FIRINGS = 256, // enough to report it
+    MAX_LOOPS = 100,
     STEPS_SHOWN = 8,
     LONGEST_TERM = 120,
 };
@@ -31,8 +33,9 @@ typedef struct Trial {
     Instances *instance;
     uint32_t type;
     Stage stage;
-    bool quotes;
+    uint32_t limit; // of firings
     Graph *graph;
+    uint64_t key; // of the example, in its stage
     Step steps[MAX_FIRINGS];
     uint32_t count;
     bool out_of_memory;
@@ -86,20 +89,31 @@ static const char *quote_term(Pool *pool, Subject *subject, NodeId node) {
 
 static void on_firing(void *context, Plan *plan) {
     Trial *trial = context;
-    if (trial->count == MAX_FIRINGS)
+    if (trial->count == trial->limit)
         report_leave(&trial->report);
     Step *step = &trial->steps[trial->count++];
     step->rule = plan->rule;
-    if (trial->quotes) {
+    if (trial->limit == MAX_FIRINGS && trial->count <= FEW_FIRINGS + STEPS_SHOWN) {
         step->before = quote_term(&trial->pool, plan->subject, plan->pairs.items[0].old);
         step->after = quote_term(&trial->pool, plan->subject, plan->pairs.items[0].new);
     }
 }
 
-static void run_example(void *argument) {
+static void make_example(void *argument) {
     Trial *trial = argument;
     trial->graph = graph_new(&trial->report);
     instance_graph(trial->instance, trial->type, trial->graph);
+    trial->key = hash_mix(UINT64_MAX, pair_key(trial->stage, trial->type));
+    FOR_EACH_NODE (trial->graph, node) {
+        const Call *call = graph_call(trial->graph, node);
+        Value arguments = value_items(VALUE_LIST, call->arguments, call->count);
+        trial->key = value_hash(hash_mix(trial->key, hash_string(call->target ? call->target : "")),
+                                graph_fill(trial->graph, node, arguments, &trial->pool));
+    }
+}
+
+static void run_example(void *argument) {
+    Trial *trial = argument;
     // The example returns its roots, which a larger graph need not.
     RewriteOptions options = {.mutation = MUTATION_BARRIER,
                               .unchecked = true,
@@ -110,13 +124,15 @@ static void run_example(void *argument) {
     rewrite_graph(&trial->set->automata[trial->stage], trial->graph, &options, &tally);
 }
 
-// The steps' texts last until the next run.
-static void run_trial(Trial *trial) {
+// The steps' texts last until the next run. An example that is in `tried` is not run.
+static void run_trial(Trial *trial, uint32_t limit, const Table *tried) {
     pool_free(&trial->pool);
     trial->pool = (Pool){.report = &trial->report};
     trial->count = 0;
+    trial->limit = limit;
     trial->graph = NULL;
-    report_guard(&trial->report, run_example, trial);
+    if (report_guard(&trial->report, make_example, trial) && !table_get(tried, trial->key))
+        report_guard(&trial->report, run_example, trial);
     graph_free(trial->graph);
     trial->out_of_memory |= trial->report.out_of_memory;
     report_clear(&trial->report);
@@ -125,12 +141,12 @@ static void run_trial(Trial *trial) {
 // The first step of a rule that still fires at the end, with `*end` its next; or NULL.
 static const Step *find_loop(const Trial *trial, const Step **end) {
     const Step *steps = trial->steps;
-    for (uint32_t first = 0; trial->count == MAX_FIRINGS && first < MAX_FIRINGS / 2; first++) {
+    for (uint32_t first = 0; trial->count == trial->limit && first < FEW_FIRINGS; first++) {
         uint32_t late = 0;
         *end = NULL;
-        for (uint32_t i = first + 1; i < MAX_FIRINGS; i++) {
+        for (uint32_t i = first + 1; i < trial->limit; i++) {
             *end = !*end && steps[i].rule == steps[first].rule ? &steps[i] : *end;
-            late += i >= MAX_FIRINGS * 3 / 4 && steps[i].rule == steps[first].rule;
+            late += i >= trial->limit / 2 && steps[i].rule == steps[first].rule;
         }
         if (late > 1)
             return &steps[first];
@@ -155,30 +171,39 @@ static void warn_of_loop(Pool *pool, const Trial *trial, const Step *first, cons
 typedef struct Hunt {
     Pool *pool;
     Trial trial;
+    Table tried; // by the key of an example
+    uint32_t loops;
     bool *looping; // by rule: it is in a loop that has been told
 } Hunt;
 
-// False if the rule did not fire on the example.
-static bool try_example(Hunt *hunt) {
+// Whether the trial ended in a loop that has not been told.
+static bool is_news(const Hunt *hunt, const Step **first, const Step **end) {
+    *first = find_loop(&hunt->trial, end);
+    for (const Step *at = *first; at && at < *end; at++)
+        if (!hunt->looping[at->rule->index])
+            return true;
+    return false;
+}
+
+// True if the rule has been seen to fire on the example.
+static bool try_example(Hunt *hunt, const Rule *rule) {
     Trial *trial = &hunt->trial;
+    const Step *first = NULL;
     const Step *end = NULL;
-    trial->quotes = false;
-    run_trial(trial);
-    const Step *first = find_loop(trial, &end);
-    bool is_new = false;
-    for (const Step *at = first; first && at < end; at++) {
-        is_new |= !hunt->looping[at->rule->index];
-        hunt->looping[at->rule->index] = true;
-    }
-    if (is_new) {
-        trial->quotes = true;
-        run_trial(trial);
-    }
+    run_trial(trial, FEW_FIRINGS, &hunt->tried);
+    if (!table_get(&hunt->tried, trial->key))
+        table_add(hunt->pool, &hunt->tried, trial->key, rule);
+    if (is_news(hunt, &first, &end))
+        run_trial(trial, MAX_FIRINGS, &(Table){0});
     if (trial->out_of_memory)
         report_out_of_memory(hunt->pool->report);
-    if (is_new)
+    if (is_news(hunt, &first, &end)) {
         warn_of_loop(hunt->pool, trial, first, end);
-    return trial->count != 0;
+        hunt->loops++;
+        for (const Step *at = first; at < end; at++)
+            hunt->looping[at->rule->index] = true;
+    }
+    return trial->count && trial->steps[0].rule == rule;
 }
 
 // Traced graphs come first. A stage with the same rules as a later one would show nothing new.
@@ -200,7 +225,7 @@ static void hunt_from(Hunt *hunt, const Rule *rule, uint32_t stages) {
                 continue;
             trial->stage = (Stage)stage;
             uint32_t types = rule->guards.count && !count ? WITNESS_TYPES : 1;
-            for (trial->type = 0; trial->type < types && !try_example(hunt);)
+            for (trial->type = 0; trial->type < types && !try_example(hunt, rule);)
                 trial->type++;
         }
     }
@@ -212,11 +237,10 @@ static void hunt_all(void *argument) {
     const Program *program = &hunt->trial.set->program;
     uint32_t stages = distinct_stages(program);
     hunt->looping = POOL_ARRAY(hunt->pool, bool, program->rules.count);
-    for (uint32_t i = 0; i < program->rules.count; i++) {
-        PoolMark mark = pool_mark(hunt->pool);
-        hunt_from(hunt, program->rules.items[i], program->rules.items[i]->stages & stages);
-        pool_release(hunt->pool, mark);
-    }
+    const bool *fed = find_fed_rules(hunt->pool, program);
+    for (uint32_t i = 0; i < program->rules.count; i++)
+        if (fed[i] && hunt->loops < MAX_LOOPS)
+            hunt_from(hunt, program->rules.items[i], program->rules.items[i]->stages & stages);
 }
 
 void lint_loops(Pool *pool, const RuleSet *set) {

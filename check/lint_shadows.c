@@ -6,11 +6,31 @@
 
 enum { MAX_INSTANCES = 4096, MAX_NAMED = 4, DEEPEST_DEMAND = 4 };
 
-static uint64_t bit_of(const Family *family, uint32_t depth) {
-    return 1ULL << (hash_mix(depth + 1, family->overloads.items[0]->id) % 64);
+static uint64_t bit_of(uint64_t hash, uint32_t depth) {
+    return 1ULL << (hash_mix(hash_mix(UINT64_MAX, depth), hash) % 64);
 }
 
-// A bit for each op, at its depth, that every match has. It rules most pairs of rules out at once.
+static uint64_t bit_of_op(const OpRef *ref, uint32_t depth) {
+    return bit_of(ref->family->overloads.items[0]->id, depth);
+}
+
+static uint64_t bit_of_constant(Value constant, uint32_t depth) {
+    bool is_one = value_is_sequence(constant) && constant.count == 1;
+    return bit_of(value_equivalence_hash(is_one ? constant.items[0] : constant), depth);
+}
+
+// The other rule may leave such an argument out.
+static bool is_some_default(const CallPattern *call, const Pattern *argument) {
+    for (const Variant *at = call->variants; at < call->variants + call->count; at++)
+        for (uint32_t i = 0; i < at->op->signature.count; i++)
+            if (at->operands[i] == argument &&
+                at->op->signature.parameters[i].fallback.kind != VALUE_UNSET)
+                return true;
+    return false;
+}
+
+// A bit for each op and constant, at its depth, that every match has. It rules most pairs of rules
+// out at once.
 static uint64_t demands_of(const Pattern *pattern, uint32_t depth) {
     if (pattern->inner)
         return pattern->kind < PATTERN_ALL_RESULTS ? demands_of(pattern->inner, depth) : 0;
@@ -18,18 +38,23 @@ static uint64_t demands_of(const Pattern *pattern, uint32_t depth) {
         return 0;
     const Variant *first = pattern->call->variants;
     bool is_one_op = first->named == first[pattern->call->count - 1].named;
-    uint64_t bits = is_one_op ? bit_of(first->named->family, depth) : 0;
+    uint64_t bits = is_one_op ? bit_of_op(first->named, depth) : 0;
     for (uint32_t i = 0; i < pattern->count; i++)
-        bits |= demands_of(pattern->children[i], depth + 1);
+        if (pattern->children[i]->kind != PATTERN_CONSTANT)
+            bits |= demands_of(pattern->children[i], depth + 1);
+        else if (!is_some_default(pattern->call, pattern->children[i]))
+            bits |= bit_of_constant(pattern->children[i]->constant, depth + 1);
     return bits;
 }
 
 // Those that the part has.
 static uint64_t offers_of(const Part *part, uint32_t depth) {
     bool is_call = part->kind == PART_CALL;
+    if (part->kind == PART_CONSTANT)
+        return bit_of_constant(part->constant, depth);
     if (depth > DEEPEST_DEMAND || (!is_call && part->kind != PART_RESULT))
         return 0;
-    uint64_t bits = is_call ? bit_of(part->named->family, depth) : 0;
+    uint64_t bits = is_call ? bit_of_op(part->named, depth) : 0;
     for (uint32_t i = 0; i < part->children.count; i++)
         bits |= offers_of(part->children.items[i], depth + is_call);
     return bits;
