@@ -218,6 +218,9 @@ static const char *missing_keyword(const Slip *slip) {
 static const char *advise(const Slip *slip) {
     const char *text = found_text(slip);
     unsigned declaration = slip->scanner.declaration;
+    const char *file = slip->span.source->text;
+    if (strstr(file, "def forward(self") && !strstr(file, "\"\"\"") && !strstr(file, "'''"))
+        return "this file seems to be a graph, not rules";
     for (size_t i = 0; i < COUNT_OF(habits); i++)
         if (same_text(text, habits[i].mark))
             return habits[i].advice;

@@ -1,4 +1,4 @@
-"""Runs rules on small graphs through the tool, and gives the result in a form that is easy to check.
+"""Runs rules on small graphs through the tool, and gives a result that is easy to check.
 
 A graph is written as its signature and a body, and comes back as one nested expression for each
 output, without `torch.ops.` and without overloads:
@@ -21,7 +21,7 @@ ROOT = Path(__file__).resolve().parents[2]
 STAGES = ("pre_grad", "joint", "post_grad")
 INPUTS = 'x: "f32[4, 4][4, 1]cpu", y: "f32[4, 4][4, 1]cpu", z: "f32[4, 4][4, 1]cpu"'
 
-# Every run has these. `saw` records what a rule bound, and `use` keeps a value from being an output.
+# Every run has these. `saw` records what a rule bound; `use` keeps a value from being an output.
 OPS = """
 op t::saw(Any what) -> Tensor
 op t::use(Any what) -> Tensor
@@ -180,7 +180,8 @@ class Engine:
         *setup, operands = operands.split(";")
         names = ", ".join("xyz"[: len(ast.parse(f"[{operands}]", mode="eval").body.elts)])
         rules = [
-            f"rule {name} allow unchecked {{ match t.use([{names}]) where {guard} rewrite t.saw(0) }}"
+            f"rule {name} allow unchecked {{ match t.use([{names}]) where {guard}"
+            " rewrite t.saw(0) }"
             for name, guard in (("yes", condition), ("no", f"not ({condition})"))
         ]
         body = ";".join([*setup, f"t.use([{operands}])"])

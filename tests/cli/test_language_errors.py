@@ -62,6 +62,7 @@ FAULTS = [
     ("rule ^r { match t.f(a) }", "no `rewrite`"),
     ("rule r { match t.f(a) rewrite a }\nrule ^r { match t.g(a) rewrite a }", "'r'"),
     ("def f(a) = 1\npattern ^f(a) = t.f(a)", "'f'"),
+    ('def forward(self, x: ^"f32[4]"):\n    return (x,)', "a graph, not rules"),
     ('import ^"absent.rw"', "absent.rw"),
     ('import ^"std/identites.rw"', "did you mean 'std/identities.rw'"),
     ('param p: str = ^"open', "string"),

@@ -22,14 +22,15 @@ not 1 == 2 | not [] | not 0.0 | 0 or 5 | 2 and 3 | None or [1] | [] and 1 | 1 or
 [i + j for i in [10, 20] for j in range(2)] | [a * b for a, b in zip([1, 2], [3, 4, 5])]
 [[j for j in range(i)] for i in range(3)] | [i * v for i, v in enumerate([5, 6])]
 len([1, 2]) | len([]) | [*range(2, 9, 3)] | [*range(3, 0, -1)] | list(range(3)) | len("abc")
-all([]) | any([]) | all(i > 0 for i in [1, 2]) | any(i > 1 for i in [0, 1]) | sum([]) | sum([1, 2.5])
+all([]) | any([]) | all(i > 0 for i in [1, 2]) | any(i > 1 for i in [0, 1]) | sum([])
 sum(i for i in range(5)) | sum([[1], [2]], []) | prod([2, 3, 4]) | prod([]) | min(3, 1, 2)
 max([1, 5, 2]) | max(1, 2.5) | abs(-3) | abs(-2.5) | sorted([2, 0, 1]) | int(-2.7) | float(3)
 list(reversed([1, 2])) | bool(2) | math.sqrt(16) | math.pi | math.inf | float("-inf")
 9223372036854775807 - 1 | -9223372036854775807 - 1 | 9007199254740993 > 9007199254740992.0
 9007199254740993 == 9007199254740992.0 | 9223372036854775807 < 2.0 ** 63 | 1 // 0.1 | 1 % 0.1
 -5 >> 99 | 0 << 99 | [1, 2] <= [1, 2] | [2] > [1, 5] | [1] < [1, 0] | round(2.5) | round(-3.6)
-math.floor(-2.5) | math.ceil(7 / 2) | math.exp(1) | math.log(math.e) | math.log2(8) | math.prod([2, 3])
+math.floor(-2.5) | math.ceil(7 / 2) | math.exp(1) | math.log(math.e) | math.log2(8)
+sum([1, 2.5]) | math.prod([2, 3])
 """
 
 

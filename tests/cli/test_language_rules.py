@@ -294,7 +294,7 @@ SIBLINGS = """
     rule join allow strides {
         match [aten.mm(x, w) for w in ws if w.is_constant]
         where len(ws) > 1
-        rewrite aten.split_with_sizes(aten.mm(x, aten.cat(ws, 1)), [w.shape[1] for w in ws], 1)
+        rewrite aten.split(aten.mm(x, aten.cat(ws, 1)), [w.shape[1] for w in ws], 1)
     }
 """
 

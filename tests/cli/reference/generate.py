@@ -1,4 +1,4 @@
-"""Random graphs, and rules that are drawn from their nodes with slips, so that many nearly match."""
+"""Random graphs, and rules drawn from their nodes with slips, so that many nearly match."""
 
 import contextlib
 import re
