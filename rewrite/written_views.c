@@ -148,7 +148,7 @@ static bool plan_results(Opener *opener) {
     const Graph *graph = subject->graph;
     FOR_EACH_USE (graph, opened->old, use) {
         NodeId old = graph_user(graph, use);
-        if (!subject_is_result(subject, old) || graph_has(graph, old, NODE_PINNED))
+        if (opened->bare || !subject_is_result(subject, old) || graph_has(graph, old, NODE_PINNED))
             return false;
         OpenedResult result = {old, plan_stand_in(opener, old)};
         if (!result.stand_in)

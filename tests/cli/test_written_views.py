@@ -198,6 +198,7 @@ def test_a_bare_call_that_writes_a_list(engine):
         "o = y.t(); _1 = demo.slow(o, x); t.h(o)",
         "o = t.f(y); view = o.t(); _1 = demo.slow(o, x); t.h(view)",
         "o = t.f(y); _1 = demo.slow(o, o); t.h(o)",
+        "o = t.f(y); nothing = demo.slow(o, x); item = nothing[1]; t.h(item)",
         "two = t.two(y); o = two[0]; same = two[0]; _1 = demo.slow(o, x); t.h(same)",
     ],
 )
