@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "rewright.h"
+#include "rewright_checking.h"
 
 static const char *check_failure(rw_context *context) {
     return strstr(rw_context_messages(context), "error: ") ? NULL : "a failure gave no error";
@@ -33,7 +34,12 @@ const char *fuzz_rules(const char *data, size_t size) {
         return NULL;
     rw_context *context = rw_context_new();
     rw_rules *rules = compile(context, data, size);
-    const char *fault = rules ? NULL : check_failure(context);
+    size_t passed = 0;
+    size_t failed = 0;
+    bool fine = rules && rw_rules_check(context, rules) && rw_rules_describe(context, rules) &&
+                rw_rules_draw(context, rules) &&
+                rw_rules_test(context, rules, "rules", NULL, NULL, &passed, &failed);
+    const char *fault = fine ? NULL : check_failure(context);
     rw_rules_free(rules);
     rw_context_free(context);
     return fault;
@@ -66,18 +72,32 @@ const char *fuzz_graph(const char *data, size_t size) {
     return fault;
 }
 
+// The size of the input picks up to two, so that the fuzzer varies them.
+static void add_builtins(rw_context *context, rw_pipeline *pipeline, rw_stage stage,
+                         size_t choice) {
+    static const char *const names[8] = {"lift-params", "thread-effects", "drop-tokens", "freeze"};
+    for (int i = 0; i < 2; i++, choice /= 8)
+        if (names[choice % 8])
+            rw_pipeline_add_builtin(context, pipeline, stage, names[choice % 8]);
+}
+
 static const char *run_stage(rw_context *context, rw_rules *rules, rw_stage stage, const char *data,
                              size_t size) {
     rw_graph *graph = rw_graph_read(context, "graph", data, size, 1);
     if (!graph)
         return check_failure(context);
     rw_pipeline *pipeline = rw_pipeline_new(context);
+    add_builtins(context, pipeline, stage, size + stage);
     rw_pipeline_add_rules(context, pipeline, stage, rules);
     rw_pipeline_configure(context, pipeline, stage,
                           size % 2 ? RW_MUTATION_PRECISE : RW_MUTATION_DEFAULT,
                           size % 3 ? 0 : RW_UNCHECKED);
-    rw_result *result = rw_pipeline_run(context, pipeline, stage, graph, NULL, NULL);
-    const char *fault = result ? NULL : check_failure(context);
+    bool explains = size % 5 == stage;
+    rw_result *result =
+        explains ? NULL : rw_pipeline_run(context, pipeline, stage, graph, NULL, NULL);
+    bool fine = result || (explains && rw_pipeline_explain(context, pipeline, stage, graph, NULL,
+                                                           NULL, NULL, (rw_format)(size / 5 % 3)));
+    const char *fault = fine ? NULL : check_failure(context);
     if (!fault)
         fault = check_graph(context, graph);
     rw_result_free(result);

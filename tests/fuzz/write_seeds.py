@@ -9,6 +9,12 @@ ROOT = Path(__file__).parents[2]
 TEST_BLOCK = re.compile(r'^test .*?"""(.*?)""".*?^}\n', re.DOTALL | re.MULTILINE)
 
 
+BUSY_GRAPH = (
+    "def forward"
+    + (ROOT / "tests/fuzz/inputs/moves-and-writes.txt").read_text().split("def forward")[1]
+)
+
+
 def rules_of(path, seen):
     """The file's rules, with each import written out in its place."""
     if path in seen:
@@ -31,6 +37,14 @@ def main(folder):
         for graph in TEST_BLOCK.findall(path.read_text()):
             seeds["graph"].append(textwrap.dedent(graph))
             seeds["opt"].append(rules + textwrap.dedent(graph))
+    # Small inputs run many times faster, and a change to one is likelier to matter.
+    for path in sorted(ROOT.glob("tests/cli/test_*.py")):
+        text = path.read_text()
+        rules = re.findall(
+            r"^ *rule \w+[^{}\n]*{[^{}]*}|(?<=\")rule \w+[^{}\n]*{[^{}\n]*}", text, re.M
+        )
+        seeds["rules"] += rules
+        seeds["opt"] += [f"{rule}\n{BUSY_GRAPH}" for rule in rules]
     seeds["rules"] += [path.read_text()[:4000] for path in sorted(ROOT.glob("rules/torch/*.rw"))]
     seeds["graph"].append((ROOT / "tests/graphs/fx_graph_readable.py").read_text())
     for target, texts in seeds.items():
