@@ -49,6 +49,18 @@ static const char *draw_demand(Sketch *sketch, const Pattern *pattern, const cha
                                          : text_string(&text);
 }
 
+// "alpha=", for an argument that does not stand in its own place.
+static const char *keyword_of(Pool *pool, const Pattern *call, uint32_t index) {
+    const Variant *variant = call->call->variants;
+    const Signature *signature = &variant->op->signature;
+    bool is_in_place =
+        index < signature->positional && variant->operands[index] == call->children[index];
+    for (uint32_t i = 0; !is_in_place && i < signature->count; i++)
+        if (variant->operands[i] == call->children[index])
+            return pool_format(pool, "%s=", signature->parameters[i].name);
+    return "";
+}
+
 static void draw_item(Sketch *sketch, const Pattern *call) {
     uint32_t item = call->call->item;
     if (sketch->drawn[item])
@@ -59,7 +71,7 @@ static void draw_item(Sketch *sketch, const Pattern *call) {
     Text label = {.pool = pool};
     text_format(&label, "%s(", quote_ops(pool, call));
     for (uint32_t i = 0; i < call->count; i++)
-        text_format(&label, "%s%s", i ? ", " : "",
+        text_format(&label, "%s%s%s", i ? ", " : "", keyword_of(pool, call, i),
                     draw_demand(sketch, call->children[i], name, pool_format(pool, "#%u", i + 1)));
     text_put(&label, !call->call->open ? ")" : call->count ? ", ...)" : "...)");
     text_format(sketch->out, "  %s [" DOT_BLUE ", label=", name);

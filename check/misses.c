@@ -227,10 +227,12 @@ static uint64_t run_scan(Scan scan) {
     const Host *host = plan->subject->host;
     Host muted = without_externs(host);
     PoolMark mark = pool_mark(plan->subject->scratch);
+    Mutation mode = plan->mutation;
     plan->subject->host = scan.tolerance ? &muted : host;
     scan.survey->near.over_budget = false;
     attempt_quietly(plan->subject->pool->report, visit_matches, &scan);
     plan->subject->host = host;
+    plan->mutation = mode;
     plan_clear(plan);
     near_finish(&scan.survey->near);
     pool_release(plan->subject->scratch, mark);
@@ -314,6 +316,17 @@ static bool claim_nodes(Survey *survey, const Rule *rule, IdVec nodes, bool exac
     return true;
 }
 
+static bool fires_if_precise(Plan *plan) {
+    Mutation mode = plan->mutation;
+    NodeId planned = plan->graph->nodes.count;
+    plan->mutation = MUTATION_PRECISE;
+    bool fires = mode == MUTATION_BARRIER && !plan_consider(plan).refusal;
+    plan->mutation = mode;
+    plan_clear(plan);
+    graph_discard_from(plan->graph, planned);
+    return fires;
+}
+
 static bool record_best(Scan *scan, uint32_t ordinal) {
     const Nearest *nearest = scan->nearest;
     if (ordinal != nearest->ordinal)
@@ -326,7 +339,9 @@ static bool record_best(Scan *scan, uint32_t ordinal) {
     if (!finding) {
         Finding worded = nearest->finding;
         uint32_t false_guards = 0;
+        bool needs_precise = worded.exact && fires_if_precise(survey->plan);
         Obstacles obstacles = find_obstacles(survey, &false_guards);
+        obstacles.needs_precise = needs_precise;
         add_reasons(survey, &worded, &obstacles);
         worded.picture = survey->explanation->draws ? draw_match(survey, &nodes, &obstacles) : NULL;
         finding = add_miss(survey, scan->account, &worded);

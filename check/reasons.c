@@ -175,7 +175,7 @@ static const char *type_hint(const Verdict *verdict) {
     return "make the replacement of the same type as the value that it replaces";
 }
 
-static const char *refusal_hint(const Plan *plan, const Verdict *verdict) {
+static const char *refusal_hint(const Verdict *verdict) {
     switch (verdict->refusal) {
     case REFUSAL_USERS:
         return "write `shared(...)` around it to keep it, or make it another root of the rule";
@@ -186,10 +186,7 @@ static const char *refusal_hint(const Plan *plan, const Verdict *verdict) {
     case REFUSAL_MUTATION:
         if (strstr(verdict->why, "unknown call"))
             return "declare the call with `op`, so that its writes are known";
-        return plan->mutation == MUTATION_BARRIER
-                   ? "the mutation mode `precise` allows a write that cannot reach the match; or "
-                     "move the write out of it"
-                   : "move the write out of the match, or run the rule in a later stage";
+        return "move the write out of the match, or run the rule in a later stage";
     case REFUSAL_ALIAS:
         return "replace a view by a view, and a new tensor by a new one (aten.clone makes one)";
     case REFUSAL_EFFECT:
@@ -197,14 +194,15 @@ static const char *refusal_hint(const Plan *plan, const Verdict *verdict) {
     case REFUSAL_AUTOGRAD:
         return "run the rule in post_grad, where the backward pass is already made";
     default:
-        return "see the refusal in the manual";
+        return "see docs/safety.md";
     }
 }
 
-static Reason word_refusal(Survey *survey, const Verdict *verdict) {
+static Reason word_refusal(Survey *survey, const Verdict *verdict, bool needs_precise) {
     const Plan *plan = survey->plan;
     Reason reason = {.kind = refusal_names[verdict->refusal],
-                     .hint = refusal_hint(plan, verdict),
+                     .hint = needs_precise ? "it fires in the mutation mode `precise`"
+                                           : refusal_hint(verdict),
                      .syntax = plan->rule->syntax->last,
                      .node = spot_of(survey, plan->search->anchor),
                      .blame = spot_of(survey, verdict->blame)};
@@ -275,7 +273,7 @@ void add_reasons(Survey *survey, Finding *finding, const Obstacles *obstacles) {
         VEC_PUSH(pool, finding->reasons,
                  word_guard(survey, &evaluator, verdict->expr, obstacles->frame));
     else if (verdict->refusal)
-        VEC_PUSH(pool, finding->reasons, word_refusal(survey, verdict));
+        VEC_PUSH(pool, finding->reasons, word_refusal(survey, verdict, obstacles->needs_precise));
     else if (!obstacles->differences)
         VEC_PUSH(pool, finding->reasons, word_idleness(survey, obstacles->changes));
 }

@@ -38,7 +38,8 @@ typedef struct Obstacles {
     Verdict verdict; // for a match with differences, only a guard that is false
     Evaluator evaluator;
     Value *frame;
-    bool changes; // the rewrite would change the graph
+    bool changes;       // the rewrite would change the graph
+    bool needs_precise; // it would fire in the mutation mode `precise`
 } Obstacles;
 
 static inline History *survey_history(Survey *survey, NodeId node) {

@@ -5,9 +5,11 @@
 
 #include "cli/load.h"
 #include "cli/run_check.h"
+#include "rewright_checking.h"
 
 const Flag json_flag = {.name = "--json", .help = "write JSON to standard output"};
-const Flag strict_flag = {.name = "--strict", .help = "fail if there is a warning"};
+static const Flag dot_flag = {.name = "--dot", .help = "draw the rules' automaton, for Graphviz"};
+static const Flag strict_flag = {.name = "--strict", .help = "fail if there is a warning"};
 
 static bool check_file(rw_context *context, Runner *runner, const char *path) {
     bool fine = true;
@@ -26,9 +28,26 @@ static bool check_files(rw_context *context, Runner *runner) {
     return fine;
 }
 
+// The files are compiled together, as they would be for a run.
+static Status draw(rw_context *context, const CommandLine *line) {
+    if (flag_value(line, &json_flag) || flag_value(line, &run_flag) ||
+        flag_value(line, &strict_flag)) {
+        complain("--dot does not go with --json, --run or --strict");
+        return STATUS_USAGE;
+    }
+    rw_rules *rules = load_rules(context, line, NULL);
+    const char *picture = rules ? rw_rules_draw(context, rules) : NULL;
+    if (picture)
+        (void)fputs(picture, stdout);
+    rw_rules_free(rules);
+    return picture ? STATUS_FINE : STATUS_FAULT;
+}
+
 static Status check(rw_context *context, const CommandLine *line) {
     if (!run_check_usage(line))
         return STATUS_USAGE;
+    if (flag_value(line, &dot_flag))
+        return draw(context, line);
     Runner runner = {.line = line};
     bool strict = flag_value(line, &strict_flag) != NULL;
     bool fine = check_files(context, &runner);
@@ -46,8 +65,8 @@ static Status check(rw_context *context, const CommandLine *line) {
     return fine ? STATUS_FINE : STATUS_FAULT;
 }
 
-static const Flag *const flags[] = {&include_flag, &define_flag,    &strict_flag,
-                                    &json_flag,    RUN_CHECK_FLAGS, NULL};
+static const Flag *const flags[] = {&include_flag, &define_flag,    &strict_flag, &json_flag,
+                                    &dot_flag,     RUN_CHECK_FLAGS, NULL};
 
 const Command check_command = {
     .name = "check",

@@ -1,9 +1,9 @@
-// The flags of `rewright check` that other commands share.
+// The flag of `rewright check` that other commands share.
 #ifndef RW_CLI_CHECK_H
 #define RW_CLI_CHECK_H
 
 #include "cli/command.h"
 
-extern const Flag json_flag, strict_flag;
+extern const Flag json_flag;
 
 #endif
