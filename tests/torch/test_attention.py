@@ -135,6 +135,7 @@ def lowest(scores):
 MASKS = {
     "added": lambda s, hidden: s + torch.where(hidden, lowest(s), 0).to(s.dtype),
     "added-twice": lambda s, hidden: s + hidden[0, 0] + hidden.to(s.dtype) * lowest(s),
+    "added-and-filled": lambda s, hidden: torch.where(torch.arange(6) > 0, s + hidden, -math.inf),
     "filled": lambda s, hidden: s.masked_fill(hidden, lowest(s)),
     "selected": lambda s, hidden: torch.where(~hidden, s, -1e4),
 }
