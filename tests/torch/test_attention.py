@@ -34,9 +34,9 @@ def fresh_compiler():
         yield
 
 
-def without_kernels(function, stage, **settings):
+def without_kernels(function, stage, params=None, **settings):
     """Compiles as Inductor does up to its kernels, and runs the graphs that it would lower."""
-    graph_pass, graphs = rewright.Pass(LIBRARY, stage), []
+    graph_pass, graphs = rewright.Pass(LIBRARY, stage, params=params), []
 
     def keep(module, _inputs, **_):
         graphs.append(module.graph)
@@ -157,7 +157,7 @@ def test_keeps_results_and_gradients_in_rows_that_are_fully_masked(mask, dtype):
         return F.softmax(scores.float(), -1).type_as(scores) @ v
 
     inputs = operands(dtype, gradients=True)
-    compiled, _, graphs = without_kernels(attention, "pre_grad")
+    compiled, _, graphs = without_kernels(attention, "pre_grad", {"std_max_mask_fill": -1e4})
     found = results_and_gradients(compiled, inputs[:3], *inputs)
     assert_agree(found, results_and_gradients(attention, inputs[:3], *inputs), dtype)
     assert count(graphs[0], FLASH) == 1
@@ -189,6 +189,7 @@ NEAR_MISSES = {
     "dropout": lambda s, v: F.dropout(s.softmax(-1), 0.5, training=True) @ v,
     "returned-weights": lambda s, v: ((weights := s.softmax(-1)) @ v, weights),
     "softmax-over-queries": lambda s, v: s.softmax(-2) @ v,
+    "mild-fill": lambda s, v: s.masked_fill(s > 0, -5.0).softmax(-1) @ v,
     "capped-scores": lambda s, v: s.tanh().softmax(-1) @ v,
 }
 
