@@ -180,11 +180,13 @@ static void time_rewriting(rw_context *context, char **words) {
     rw_pipeline_free(pipeline);
 }
 
-static void time_compiling(rw_context *context, const char *path, long repeats) {
+static void time_compiling(rw_context *context, const char *path, long repeats, bool checks) {
     for (long repeat = 0; repeat < repeats; repeat++) {
         double start = start_timing();
         rw_rules *rules = compile_rules(context, path);
+        require(context, !checks || rw_rules_check(context, rules));
         stop_timing(start);
+        rw_context_clear(context);
         rw_rules_free(rules);
     }
 }
@@ -234,14 +236,15 @@ int main(int count, char **words) {
     if (!context)
         die("harness", "out of memory");
     const char *mode = count > 1 ? words[1] : "";
+    bool checks = strcmp(mode, "check") == 0;
     if (strcmp(mode, "rewrite") == 0 && (count == 7 || count == 8))
         time_rewriting(context, words + 2);
-    else if (strcmp(mode, "compile") == 0 && count == 4)
-        time_compiling(context, words[2], strtol(words[3], NULL, 10));
+    else if ((checks || strcmp(mode, "compile") == 0) && count == 4)
+        time_compiling(context, words[2], strtol(words[3], NULL, 10), checks);
     else if (strcmp(mode, "memory") == 0 && count == 4)
         measure_memory(context, words[2], words[3]);
     else
-        die("usage", "rewright_harness rewrite|compile|memory ARGUMENT...");
+        die("usage", "rewright_harness rewrite|compile|check|memory ARGUMENT...");
     rw_context_free(context);
     return 0;
 }

@@ -136,6 +136,15 @@ def compiling(bench: Bench, report: Report) -> None:
     report.rows.append(Row("parsing and compiling 1,000 rules", "ms", ours, "PDL", pdl, 10))
 
 
+def checking(bench: Bench, report: Report) -> None:
+    work = bench.workloads["fuse-1000"]
+    check = [bench.programs / "rewright_harness", "check", bench.files.path(work.rules), 3]
+    outputs = bench.interleave({"check": check, "compile": bench.compile(work, 3)})
+    checked, compiled = (output.median() * 1e3 for output in outputs.values())
+    row = Row("`check` on 1,000 rules", "ms", checked, "compiling them", compiled, times_cost=20)
+    report.rows.append(row)
+
+
 def memory(bench: Bench, report: Report) -> None:
     work, files = bench.workloads["miss-10"], bench.files
     inputs = files.path(work.rules), files.path(work.graph)
@@ -203,16 +212,20 @@ def samples(bench: Bench, report: Report) -> None:
         report.rows.append(Row(work, PER_NODE, per_node(output)))
 
 
-def live(bench: Bench, report: Report) -> None:
+def run_in_torch(bench: Bench, script: str, *arguments: object) -> Output:
     try:
         execute([bench.torch_python, "-c", "import rewright, torch, transformers"])
     except BenchError as error:
         raise BenchError(f"--python needs rewright, torch and transformers: {error}") from None
-    script, directory = ROOT / "bench" / "live.py", bench.files.directory
     settings = ["OMP_NUM_THREADS=1", "TORCHINDUCTOR_COMPILE_THREADS=1"]
+    command = [bench.torch_python, ROOT / "bench" / script, *map(str, arguments)]
     output = Output()
-    arguments = directory, bench.seed, bench.rounds * 3
-    output.read(execute(["env", *settings, bench.torch_python, script, *arguments]))
+    output.read(execute(["env", *settings, *command]))
+    return output
+
+
+def live(bench: Bench, report: Report) -> None:
+    output = run_in_torch(bench, "live.py", bench.files.directory, bench.seed, bench.rounds * 3)
     nodes, fusions = output.median("nodes"), output.median("fusions")
     work, ours = f"live FX, {nodes:,.0f} nodes, {fusions:.0f} fusions", output.median("pass") * 1e3
     for peer, key, target in (
@@ -226,10 +239,23 @@ def live(bench: Bench, report: Report) -> None:
     report.rows.append(Row("making a `Pass` of those 100 rules", "ms", output.median("new") * 1e3))
 
 
+def models(bench: Bench, report: Report) -> None:
+    output = run_in_torch(bench, "models.py", bench.seed, bench.rounds)
+    for key, name in (("llama", "Llama"), ("bert", "BERT"), ("gpt2", "GPT-2")):
+        tokens, fused = output.median(f"{key}-length"), output.median(f"{key}-fused-by-inductor")
+        work = (
+            f"{name}, {output.median('layers'):.0f} layers, {tokens:,.0f} tokens, with the library"
+        )
+        peer = f"`torch.compile` alone ({fused:.0f} layers fused)"
+        ours, theirs = (output.median(f"{key}-{side}") * 1e3 for side in ("with", "without"))
+        report.rows.append(Row(work, "ms", ours, peer, theirs))
+
+
 SECTIONS: dict[str, Callable[[Bench, Report], None]] = {
     "no-match": no_match,
     "rewrite": rewriting,
     "compile": compiling,
+    "check": checking,
     "memory": memory,
     "scale": scale,
     "startup": startup,
@@ -237,5 +263,6 @@ SECTIONS: dict[str, Callable[[Bench, Report], None]] = {
     "blow-up": blow_up,
     "live": live,
     "samples": samples,
+    "models": models,
 }
 NEED_MLIR = {"no-match", "rewrite", "compile", "memory"}
