@@ -70,7 +70,7 @@ class Pass(CustomGraphPass):
     def __call__(self, graph: Graph) -> None:
         """Rewrites the graph, but not its subgraphs. If this raises, the graph is as it was."""
         _check_graph(graph)
-        # Explaining runs the rules once more, so a level that is only inherited does not ask for it.
+        # This runs the rules once more, so a level that is only inherited does not ask for it.
         if _explain_log.level and _explain_log.isEnabledFor(logging.INFO):
             _explain_log.info("%s:\n%s", self._stage, self.explain(graph))
         with reported(f"the {self._stage} pass failed"):
