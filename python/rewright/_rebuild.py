@@ -114,7 +114,7 @@ class Rebuilder:
     def _describe(self, number: int, node: Node, source: Node | None) -> None:
         host, values = self._host, self._maker.values
         if node.op.startswith("call_"):
-            values.renew(node, source and CallState.of(host, source), self._place)
+            values.renew(node, CallState.of(host, source) if source else None, self._place)
         elif node.op != "output":
             node.meta[FLAGS] = host.mirror.flags(number) & ROLES
         if node.op != "output" and host.value(node) is MISSING:

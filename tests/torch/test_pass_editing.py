@@ -96,6 +96,30 @@ def test_values_stay_true(rules, stage, graph_of, text, program):
     torch.testing.assert_close(result if graph_of is traced else result[0], program(X, Y))
 
 
+def test_a_new_value_is_like_one_that_pytorch_makes(rules):
+    module = traced(lambda x, y: -x + y, X, Y)
+    theirs = only(module, aten.add.Tensor).meta["val"]
+    rewritten(module, rewright.Pass(rules(NEGATED_SUM), "post_grad"))
+    ours = only(module, aten.sub.Tensor).meta["val"]
+    made = FakeTensor(theirs.fake_mode, torch.empty(4, 4, device="meta"), theirs.device)
+    assert vars(ours) == vars(made)
+    assert torch._C._dispatch_keys(ours) == torch._C._dispatch_keys(made)
+    assert (ours + theirs).device == theirs.device
+
+
+def test_views_with_symbolic_sizes_follow_a_new_value(rules):
+    module = traced(lambda x, y: (-x + y)[1:].t().sin(), X, Y, mode="symbolic")
+    guards = list(shape_env(module).guards)
+    before = only(module, aten.t.default).meta["val"]
+    rewritten(module, rewright.Pass(rules(NEGATED_SUM), "post_grad"))
+    view, base = (only(module, op).meta["val"] for op in (aten.t.default, aten.sub.Tensor))
+    assert torch._C._is_alias_of(view, base)
+    assert str((view.shape, view.stride(), view.storage_offset())) == str(
+        (before.shape, before.stride(), before.storage_offset())
+    )
+    assert shape_env(module).guards == guards
+
+
 def test_nodes_are_moved_where_needed(rules):
     def program(x, y):
         total = x + y

@@ -197,6 +197,8 @@ def test_the_tool_reads_what_is_dumped(rules, tool, tmp_path, monkeypatch, stage
     after, before = sorted((tmp_path / "dump").iterdir())
     assert before.name.endswith(f".{stage}.before.py")
     assert "aten.sub" not in before.read_text()
+    command = [tool, "explain", "-r", path, before, "--stage", stage]
+    assert "fired 1 time" in subprocess.check_output(command, text=True)
     for dump in (before, after):
         command = [tool, "opt", "-r", path, dump, "--stage", stage]
         assert (
