@@ -319,6 +319,9 @@ static void write_rule(Describer *self, const Rule *rule) {
     text_char(out, '{');
     write_text(out, "name", rule->name);
     write_place(out, syntax_place(rule->syntax));
+    Span end = rule->syntax->span;
+    end.start = end.end;
+    write_slot(out, "last_line", span_position(end).line);
     write_bits(out, "stages", rule->stages, stage_names, STAGE_COUNT);
     write_bits(out, "allow", rule->allowances, allowance_words, COUNT_OF(allowance_words));
     write_expressions(self, "guards", rule->guards.items, rule->guards.count);

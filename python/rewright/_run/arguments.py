@@ -15,6 +15,7 @@ from .shapes import DTYPES, FLOATS, Site, Theme, vary_shape
 _NUMBERS = (2, 3, -1, -2, 0, 1, 0.5, -0.5, 2.5, -1.5, 0.0, 1.0, 2.0, 0.1, 1e-5, 100)
 _EXTREMES = (math.inf, -math.inf, -0.0)
 _FORMATS = (torch.contiguous_format, torch.preserve_format, torch.channels_last)
+_RESHAPES = re.compile(r"(unsafe_)?view|reshape")
 _WORDS = {
     "approximate": ("none", "tanh"),
     "rounding_mode": ("floor", "trunc"),
@@ -53,14 +54,17 @@ _INDEXES = (
 )
 
 
+_SELDOM, _OFTEN, _ALWAYS = 0.35, 0.7, 1
+
+
 class Proposal(NamedTuple):
     plain: Any
     vary: Callable[[Random], Any]
-    is_bold: bool = False  # no value is more usual than another
+    odds: float = _SELDOM  # that it is not plain
 
 
-def _among(options: Sequence[Any], is_bold: bool = False) -> Proposal:
-    return Proposal(options[0], lambda random: random.choice(options), is_bold)
+def _among(options: Sequence[Any], odds: float = _SELDOM) -> Proposal:
+    return Proposal(options[0], lambda random: random.choice(options), odds)
 
 
 class Arguments:
@@ -73,17 +77,19 @@ class Arguments:
 
     def number(self, kinds: Sequence[str] = ("int", "float")) -> Proposal:
         if "float" in kinds:
-            return _among([n if "int" in kinds else float(n) for n in self._numbers], True)
+            return _among([n if "int" in kinds else float(n) for n in self._numbers], _ALWAYS)
         if "int" in kinds:
-            return _among([n for n in self._numbers if isinstance(n, int)], True)
-        return _among((False, True), True)
+            return _among([n for n in self._numbers if isinstance(n, int)], _ALWAYS)
+        return _among((False, True), _ALWAYS)
 
     def propose(self, site: Site, parameter: Parameter, theme: Theme, needed: bool) -> Proposal:
         """With `needed`, never None."""
         proposal = self._by_kind(site, parameter, theme)
         default = parameter.default
         if default is not NO_DEFAULT and default is not None and default != []:
-            proposal = proposal._replace(plain=default, is_bold=parameter.is_dim)
+            proposal = proposal._replace(
+                plain=default, odds=_ALWAYS if parameter.is_dim else _SELDOM
+            )
         if needed or not (parameter.optional or default == []):
             return proposal
         absent: Any = None if parameter.optional else []
@@ -91,7 +97,7 @@ class Arguments:
         return Proposal(
             absent if default in (None, []) else proposal.plain,
             lambda random: absent if random.random() < odds else proposal.vary(random),
-            parameter.is_dim,
+            _ALWAYS if parameter.is_dim else _SELDOM,
         )
 
     def _by_kind(self, site: Site, parameter: Parameter, theme: Theme) -> Proposal:
@@ -109,7 +115,7 @@ class Arguments:
                 *self._dtypes,
                 *([] if lead is None else [lead.dtype] * 4),
             )
-            return _among(options, not parameter.optional)
+            return _among(options, _SELDOM if parameter.optional else _OFTEN)
         item = self._item(parameter)
         if not parameter.is_list:
             return item
@@ -122,7 +128,7 @@ class Arguments:
             case "Scalar" | "float" if re.search("eps", name):
                 return _among((1e-5, 1e-6, 1e-3, 0.1, 0.5))
             case "float" if name in ("p", "dropout_p", "momentum", "label_smoothing"):
-                return _among((0.5, 0.0, 0.0, 0.1, 1.0, 2.0), True)
+                return _among((0.5, 0.0, 0.0, 0.1, 1.0, 2.0), _ALWAYS)
             case "Scalar" if name in ("correction", "ord", "p"):
                 return _among((1, 0, 2, 3))
             case "Scalar":
@@ -141,7 +147,7 @@ class Arguments:
             case "layout":
                 return _among([torch.strided])
             case "any":
-                return Proposal(0, _index, True)
+                return Proposal(0, _index, _ALWAYS)
         return _among([None])
 
     def _integer(self, site: Site, parameter: Parameter, shape: Shape) -> Proposal:
@@ -151,18 +157,26 @@ class Arguments:
             ones = [
                 dim for dim, size in enumerate(shape) if size == 1 and site.op.word == "squeeze"
             ]
-            return _among([*range(rank), *range(-rank, 0), *ones * 2], True)
+            return _among([*range(rank), *range(-rank, 0), *ones * 2], _ALWAYS)
         if name in ("start", "end", "index") and site.op.word != "arange":
             ends = (length, length + 2, 2**63 - 1) if name == "end" else (0,)
-            return _among([*ends, *range(-length, length), length // 2], True)
+            return _among([*ends, *range(-length, length), length // 2], _ALWAYS)
         if name in ("split_size", "chunks", "sections", "k", "length"):
-            return _among([max(length // 2, 1), *range(1, length + 2)], True)
+            return _among([max(length // 2, 1), *range(1, length + 2)], _ALWAYS)
         if name == "groups" and (weight := site.tensors().get("weight")) is not None:
             fitting = (
                 shape[1] // max(weight.shape[1], 1) if min(len(shape), weight.dim()) > 1 else 1
             )
             return _among((1 if site.argument("transposed") else max(fitting, 1), 1, 2, 3))
         return _among([1, 2, 0, 3, -1, 4, *shape[-1:], *self._integers])
+
+
+def is_outgrown(site: Site, sizes: object) -> bool:
+    """Whether the sizes that were pinned for a reshape no longer fit its operand."""
+    if not isinstance(sizes, list) or not _RESHAPES.fullmatch(site.op.word) or -1 in sizes:
+        return False
+    lead = site.lead()
+    return lead is not None and math.prod(sizes) != lead.numel()
 
 
 def _index(random: Random) -> object:
@@ -179,43 +193,45 @@ def _length(site: Site, shape: Shape) -> int:
 def _integers(site: Site, parameter: Parameter, shape: Shape) -> Proposal:
     name, word, rank = parameter.name, site.op.word, len(shape)
     if word == "permute" or name == "permutation":
-        return Proposal(list(range(rank))[::-1], lambda r: _dims(r, rank, rank), True)
+        return Proposal(list(range(rank))[::-1], lambda r: _dims(r, rank, rank), _ALWAYS)
     if parameter.is_dim or name in ("source", "destination", "axis", "dimensions"):
-        return Proposal([-1], lambda r: _dims(r, rank, r.choice((1, 1, 1, 2, 2, rank, 0))), True)
+        return Proposal([-1], lambda r: _dims(r, rank, r.choice((1, 1, 1, 2, 2, rank, 0))), _ALWAYS)
     if name in ("size", "shape") and site.lead() is not None:
-        if re.fullmatch(r"(unsafe_)?view|reshape", word):
+        if _RESHAPES.fullmatch(word):
             fits = site.want.shape is not None and math.prod(site.want.shape) == math.prod(shape)
             return Proposal(
-                site.want.shape if fits else shape, lambda r: _reshaped(r, shape), not fits
+                site.want.shape if fits else shape,
+                lambda r: _reshaped(r, shape),
+                _SELDOM if fits else _OFTEN,
             )
         if word in ("expand", "broadcast_to"):
-            return Proposal(shape, lambda random: _expanded(random, shape), True)
+            return Proposal(shape, lambda random: _expanded(random, shape), _OFTEN)
     if name in ("size", "shape"):
         plain = shape if site.want.shape is None else site.want.shape
         return Proposal(plain, lambda random: vary_shape(random, plain, [shape]))
     if name == "normalized_shape":
         return _among([shape[-1:], shape[-1:], shape[-2:], shape])
     if name.startswith("split_size"):
-        return Proposal([_length(site, shape)], lambda r: _parts(r, _length(site, shape)), True)
+        return Proposal([_length(site, shape)], lambda r: _parts(r, _length(site, shape)), _ALWAYS)
     if name == "sizes":
-        return Proposal([1, -1], lambda random: _reshaped(random, [_length(site, shape)]), True)
+        return Proposal([1, -1], lambda random: _reshaped(random, [_length(site, shape)]), _ALWAYS)
     if name in ("pad", "padding") and "pad" in word:
         count = parameter.length or 2
-        return _filled((0, 0, 1, 2, -1), [count, parameter.length or 4], True)
+        return _filled((0, 0, 1, 2, -1), [count, parameter.length or 4], _ALWAYS)
     if name in _WINDOWS and word != "as_strided":
-        return _filled(_WINDOWS[name], [parameter.length or max(rank - 2, 1)], False)
+        return _filled(_WINDOWS[name], [parameter.length or max(rank - 2, 1)], _SELDOM)
     return _filled(
         (1, 1, 2, 3, 0),
         [parameter.length] if parameter.length > 1 else [rank, rank, 1, rank + 1],
-        True,
+        _ALWAYS,
     )
 
 
-def _filled(items: Sequence[int], counts: list[int], is_bold: bool) -> Proposal:
+def _filled(items: Sequence[int], counts: list[int], odds: float) -> Proposal:
     return Proposal(
         [items[0]] * counts[0],
         lambda random: [random.choice(items) for _ in range(random.choice(counts))],
-        is_bold,
+        odds,
     )
 
 

@@ -124,10 +124,13 @@ class Attributes:
             self._choices.shake(term.keys())
 
     def _set_rank(self, term: Term, shape: Shape, rank: int) -> None:
+        alike = [t for t in _tensor_operands(term.value) if len(_shape_of(t)) == len(shape)]
         if not 0 <= rank <= 6:
             self._choices.shake(term.keys())
-        elif "theme.rank" in term.keys() and self._random.random() < _theme_odds(term, "rank"):  # noqa: SIM118
+        elif self._follows_theme(term.value, "rank"):
             self._choices.pin("theme.rank", rank)
+        elif alike and "shape" not in term.value.terms and "size" not in term.value.terms:
+            self._set_rank(alike[0], _shape_of(alike[0]), rank)
         elif rank > len(shape):
             size = self._random.choice((1, 2, 3)) if isinstance(term.value, Input) else 1
             self.set_shape(term, [size] * (rank - len(shape)) + shape)
@@ -157,12 +160,7 @@ class Attributes:
         """A reshape cannot change the number of elements: its operand must."""
         source = node.terms.get("self")
         is_reshape = source is not None and math.prod(_shape_of(source)) == tensor.numel()
-        if (
-            source
-            and is_reshape
-            and math.prod(shape) != tensor.numel()
-            and self._random.random() < 0.5
-        ):
+        if source and is_reshape and math.prod(shape) != tensor.numel():
             carried = _carried(_shape_of(source), list(tensor.shape), shape)
             self.set_shape(source, shape if carried is None else carried)
         self.steer(own, shape)
@@ -171,7 +169,7 @@ class Attributes:
         node = term.value
         if not isinstance(node, Node) or not isinstance(dtype, torch.dtype):
             return self._choices.shake(term.keys())
-        if isinstance(node, Input) and self._random.random() < _theme_odds(term, "theme"):
+        if self._follows_theme(node, "theme"):
             return self._choices.pin("theme.dtype", dtype)
         own = node.terms.get("dtype")
         if own and own.setter and (own.value is not None or self._random.random() < 0.3):
@@ -183,12 +181,9 @@ class Attributes:
             return self.set_dtype(self._random.choice(others), dtype)
         return self._choices.shake(term.keys())
 
-
-def _theme_odds(term: Term, name: str) -> float:
-    """Changing the theme keeps the tensors that follow it alike, which is most often wanted."""
-    if isinstance(term.value, Input):
-        return 0.7 if name in term.value.terms else 0
-    return 0.3
+    def _follows_theme(self, node: Node, name: str) -> bool:
+        """Changing the theme keeps the tensors that follow it alike, which is most often wanted."""
+        return isinstance(node, Input) and name in node.terms and self._random.random() < 0.75
 
 
 def _is(value: object, name: str) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from .arguments import Arguments
+from .arguments import Arguments, is_outgrown
 from .choices import Choices, Term, constant_term, listed
 from .description import (
     NO_DEFAULT,
@@ -64,7 +64,7 @@ class Builder(Draft):
             if pattern.kind == "each":
                 spot = spot._replace(parameter=replace(_TENSOR, is_list=True))
             roots.append(self._make(pattern, spot))
-        self.obligations += [Obligation(guard, []) for guard in self.rule.guards]
+        self.is_whole = True
         self.expose(roots)
 
     def _leads_to_focus(self, pattern: Pattern) -> bool:
@@ -134,11 +134,16 @@ class Builder(Draft):
             self.choices.pin(key, self._focus.branch)
         elif len(leading) == 1:
             self.choices.pin(key, leading[0])
-        smaller_first = sorted((0, 1), key=lambda i: pattern.children[i].calls)
-        branch = self.choices.pick(key, smaller_first, odds=1, worth=2)
+        smaller_first = sorted((0, 1), key=lambda i: pattern.children[i].fewest_calls)
+        branch = self.choices.pick(key, smaller_first, odds=0.4, worth=2)
         self.example.alternatives.add(Alternative(pattern, branch))
-        term = self._make(pattern.children[branch], spot)
         self.branches.append(key)
+        try:
+            term = self._make(pattern.children[branch], spot)
+        except Misfit as misfit:
+            if misfit.call not in pattern.unavoidable:
+                misfit.blame = Term(None, [misfit.blame, key])
+            raise
         return Term(term.value, [term, key], term.setter)
 
     def _result(self, pattern: Pattern, spot: Spot) -> Term:
@@ -237,14 +242,14 @@ class Builder(Draft):
         if parameter.kind in ("Scalar", "any") and {"int", "float", "bool"}.issuperset(
             kinds or [""]
         ):
-            plain, vary, is_bold = self._arguments.number(kinds)
+            plain, vary, odds = self._arguments.number(kinds)
         else:
             needed = bool(spot.kinds)
-            plain, vary, is_bold = self._arguments.propose(
-                spot.site, parameter, self._theme, needed
-            )
+            plain, vary, odds = self._arguments.propose(spot.site, parameter, self._theme, needed)
         worth = {"bool": 2, "device": 0.1, "layout": 0.1, "object": 0.1}.get(parameter.kind, 4)
-        value = self.choices.decide(spot.key, plain, vary, 1 if is_bold else 0.35, worth)
+        if is_outgrown(spot.site, self.choices.pins.get(spot.key)):
+            self.choices.make_plain(spot.key)
+        value = self.choices.decide(spot.key, plain, vary, odds, worth)
         return _argument_term(self.choices, spot.key, value)
 
     def _tensor(self, spot: Spot) -> Term:
@@ -296,8 +301,16 @@ class Builder(Draft):
             raise
         except Exception as cause:
             guesses = [(site.given[name], want) for name, want in wants.items()]
-            raise Misfit(f"{variant.op.family}: {cause}", term, guesses) from None
+            own = [
+                key
+                for key in self.choices.pins
+                if key.startswith(f"{site.key}.")
+                and key.count(".") == 1
+                and key.partition(".")[2] in site.given
+            ]
+            raise Misfit(f"{variant.op.family}: {cause}", term, pattern, guesses, own) from None
         term.value.terms = site.given
+        self.calls.add(pattern)
         return term
 
     def _variant(self, pattern: Pattern, key: str) -> Variant:

@@ -83,10 +83,13 @@ class Checker:
             return self._report("failed", failure.finding)
         if not self._compared:
             return Verdict("untested", 0, f"is untested: {self._obstacle()}")
-        missed = self._missed()
+        unreached = self._unreached()
+        missed = [[each.pattern.number, each.branch] for each in unreached]
         if self._doubt:
             return replace(self._report("doubtful", self._shrunk(*self._doubt)), missed=missed)
-        return Verdict("doubtful" if missed else "passed", self._compared, missed=missed)
+        # A named pattern serves several rules, whose guards often rule out some of its alternatives.
+        is_partial = any(self._rule.contains(each.place) for each in unreached)
+        return Verdict("doubtful" if is_partial else "passed", self._compared, missed=missed)
 
     def _find_first(self) -> None:
         for _ in range(_FIRST_ROUNDS):
@@ -227,11 +230,13 @@ class Checker:
         program = listing(case, difference, self._settings.imports)
         return Verdict(status, self._compared, message, program)
 
-    def _missed(self) -> list[list[int]]:
-        """The outermost alternatives that no example took."""
-        missed = [each for each in self._rule.alternatives if each not in self._covered]
+    def _unreached(self) -> list[Alternative]:
+        """The outermost alternatives that no example took, in any use of their pattern."""
         reached = {alternative.pattern for alternative in self._covered}
-        return [[a.pattern.number, a.branch] for a in missed if a.pattern in reached or not reached]
+        taken = {(each.place, each.branch) for each in self._covered}
+        outermost = (a for a in self._rule.alternatives if a.pattern in reached or not reached)
+        by_place = {(each.place, each.branch): each for each in outermost}
+        return [each for key, each in by_place.items() if key not in taken]
 
     def _obstacle(self) -> str:
         nearest = self._search.nearest

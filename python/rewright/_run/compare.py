@@ -75,7 +75,31 @@ class Comparison:
             found = self._compare_gradients(inputs, before)
         if found is None and mood == "ordinary" and not self._tells_anything(before, after):
             raise Inconclusive("its results were empty or NaN")
+        if found and not self._is_defined(found):
+            raise Inconclusive("its pattern reads memory outside its inputs")
         return found
+
+    def _is_defined(self, found: Difference) -> bool:
+        """Some kernels do not check the shape or strides of an argument, and read what lies beyond."""
+        if any("as_strided" in str(target) for target in self._targets):
+            return True
+        results = []
+        for inputs in (found.inputs, [*map(_fenced, found.inputs)]):
+            try:
+                if found.weights:
+                    results.append(
+                        [*self._gradients(self._case.before, inputs, found.weights).values()]
+                    )
+                else:
+                    results.append(self._run(self._case.before, inputs).outputs)
+            except Exception:  # it needs these very strides
+                return True
+        pairs = [aligned(*pair) for pair in zip(*results, strict=True)]
+        dtype = coarsest(t.dtype for t in found.inputs)
+        margin = Margin(0, 8 * tolerance(dtype), 8 * tolerance(dtype), False, False)
+        return self._may_be_random or not any(
+            p and mismatches(*p, margin) is not None for p in pairs
+        )
 
     def _attempt(self, side: Program, inputs: list[Tensor]) -> Run:
         try:
@@ -409,6 +433,12 @@ def _double(dtype: torch.dtype) -> torch.dtype:
 
 def _widened(tensor: Tensor) -> Tensor:
     return converted(tensor, _double(tensor.dtype))
+
+
+def _fenced(tensor: Tensor) -> Tensor:
+    """A contiguous copy, with numbers after it that would show in a result."""
+    storage = torch.full([tensor.numel() + 256], 99, dtype=tensor.dtype)
+    return storage[: tensor.numel()].view(tensor.shape).copy_(tensor)
 
 
 def _magnitude(tensors: list[Tensor]) -> float:

@@ -94,6 +94,21 @@ class Pattern:
         return frozenset([self]).union(*(p.beneath for p in (*self.children, *self.collections)))
 
     @cached_property
+    def unavoidable(self) -> frozenset["Pattern"]:
+        """The calls that it has whichever alternatives are taken."""
+        parts = [child.unavoidable for child in self.children]
+        if self.kind == "either":
+            return parts[0] & parts[1]
+        return frozenset([self] if self.kind == "call" else []).union(*parts)
+
+    @cached_property
+    def fewest_calls(self) -> int:
+        counts = [child.fewest_calls for child in self.children]
+        return (
+            min(counts) if self.kind == "either" else min(sum(counts), 1000) + (self.kind == "call")
+        )
+
+    @cached_property
     def calls(self) -> int:
         return sum(part.kind == "call" for part in self.beneath)
 
@@ -131,6 +146,13 @@ class Alternative(NamedTuple):
     pattern: Pattern
     branch: int
 
+    @property
+    def place(self) -> Place:
+        part = self.pattern.children[self.branch] if self.pattern.kind == "either" else self.pattern
+        place = part.place or self.pattern.place
+        assert place is not None
+        return place
+
 
 class Rule:
     """The description of rules of which only one was kept."""
@@ -140,6 +162,7 @@ class Rule:
         (rule,) = whole["rules"]
         self.name: str = rule["name"]
         self.place = Place(**rule["place"])
+        self._last_line: int = rule["last_line"]
         self.stages: list[str] = rule["stages"]
         self.allows: list[str] = rule["allow"]
         self.variables: dict[str, int] = rule["variables"]
@@ -158,6 +181,10 @@ class Rule:
             for test in whole["tests"]
             if test["graphs"] and test["graphs"][0] and self._may_concern(test)
         ]
+
+    def contains(self, place: Place) -> bool:
+        """False for a place in a named pattern."""
+        return place.file == self.place.file and self.place.line <= place.line <= self._last_line
 
     def _may_concern(self, test: dict[str, Any]) -> bool:
         names_no_rule = not {"fires", "refused"}.intersection(test["words"])

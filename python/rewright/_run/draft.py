@@ -1,5 +1,6 @@
 """An example under construction: what surrounds the match, and what remains to be satisfied."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import torch
 from torch._higher_order_ops.auto_functionalize import auto_functionalized
 
 from .choices import Choices, Term
-from .description import Expression, Op, Rule
+from .description import Expression, Op, Pattern, Rule
 from .example import Call, Example, Input, Node
 from .shapes import Want
 
@@ -17,13 +18,38 @@ aten = torch.ops.aten
 _INPUT_KINDS = ("input", "constant", "parameter", "computed")
 
 
+_OF_DTYPES = re.compile(
+    r"dtype|scalar type|implemented for|\b(bool(ean)?|float(ing)?|complex)\b", re.I
+)
+_NO_SIZES = ("dtype", ".layout")
+
+
 class Misfit(Exception):
     """The choices make no graph. `guesses` pairs operands with the types that would have fitted."""
 
-    def __init__(self, why: str, blame: Term, guesses: Sequence[tuple[Term, Want]] = ()) -> None:
+    def __init__(
+        self,
+        why: str,
+        blame: Term,
+        call: Pattern | None = None,
+        guesses: Sequence[tuple[Term, Want]] = (),
+        pins: Sequence[str] = (),
+    ) -> None:
         super().__init__(why)
         self.blame = blame
+        self.call = call
         self.guesses = guesses
+        self.pins = pins  # of the call's own arguments, which its operands may have outgrown
+
+    def suspects(self) -> list[str]:
+        """PyTorch's message mostly tells whether the fault is one of dtypes or of sizes."""
+        keys, message = self.blame.keys(), str(self)
+        likely = [key for key in keys if not key.endswith(_NO_SIZES)]
+        if _OF_DTYPES.search(message):
+            likely = [
+                key for key in keys if key.endswith(("dtype", ".branch", ".sort", ".overload"))
+            ]
+        return likely or keys
 
 
 class Obligation(NamedTuple):
@@ -46,9 +72,15 @@ class Draft:
             self.example.device = torch.device(choices.pins.get("device", "cpu"))
             choices.used["device"] = 0.1
         self.frame: Frame = {}
-        self.obligations: list[Obligation] = []
+        self.obligations = [Obligation(guard, []) for guard in rule.guards]
+        self.calls: set[Pattern] = set()  # that have been made
+        self.is_whole = False
         self.branches: list[str] = []  # the keys that chose between patterns
         self._written: dict[Node, dict[str, int]] = {}
+
+    def unmade(self) -> int:
+        """How many calls it has yet to make, at the least."""
+        return sum(len(root.unavoidable - self.calls) for root, _ in self.rule.roots)
 
     def add_input(self, key: str, name: str, value: torch.Tensor, **members: Any) -> Input:
         node = self.example.add_input(name, value, **members)

@@ -75,7 +75,11 @@ class Engine:
     def _record_values(self, example: Example, inputs: list[Input], program: Program) -> bool:
         """Gives each node its example value. True if some input needs a gradient."""
         is_early = example.stage == "pre_grad"
-        tensors = [node.value.detach().requires_grad_(is_early and learns(node)) for node in inputs]
+        # Autograd needs a real device, even for fake tensors.
+        may_learn = is_early and example.device.type == "cpu"
+        tensors = [
+            node.value.detach().requires_grad_(may_learn and learns(node)) for node in inputs
+        ]
         try:
             values = program.run(tensors).values
         except RuntimeError:  # an op has no derivative, or writes a leaf
@@ -92,7 +96,7 @@ class Engine:
             return value
         storage = torch.empty(value.untyped_storage().nbytes(), dtype=value.dtype, device="meta")
         data = storage.as_strided(*examples.geometry(value)).detach()
-        return FakeTensor(self._fake_mode, data.requires_grad_(value.requires_grad), device)
+        return FakeTensor(self._fake_mode, data, device)
 
 
 def learns(node: Input) -> bool:

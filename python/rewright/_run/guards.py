@@ -51,7 +51,10 @@ class Guards:
 
     def verdict(self) -> Truth:
         """Whether all of the guards hold that the draft has come to."""
-        return self.logic.all(list(map(self._holds, self._draft.obligations)))
+        obligations, count = self._draft.obligations, len(self._draft.rule.guards)
+        return self.logic.all(
+            [self._holds(each) for each in obligations[count:] + obligations[:count]]
+        )
 
     def turning_points(self) -> list[Truth]:
         """The conditions, of guards and of the replacement, at which the rule takes one of two ways."""
@@ -72,7 +75,8 @@ class Guards:
                 return constant_term(expression.value)
             case "slot":
                 # A name that is unset belongs to an alternative that was not taken.
-                return frame.get(expression.slot) or Term(None, self._draft.branches)
+                unset = None if self._draft.is_whole else UNSURE
+                return frame.get(expression.slot) or Term(unset, self._draft.branches)
             case "lazy":
                 if expression.slot not in frame:
                     frame[expression.slot] = self._evaluate(children[0], frame)

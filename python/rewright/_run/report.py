@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from typing import Any
 
-from .description import Place, Rule
+from .description import Alternative, Place, Rule
 from .verdict import Verdict
 
 _STATUSES = ("passed", "doubtful", "untested", "failed")
@@ -37,7 +37,8 @@ class Report:
         file, line, column, text = place or (None, 0, 0, "")
         item = {"severity": severity, "file": file, "line": line, "column": column}
         self._document["diagnostics"].append({**item, "message": message, **extra})
-        self._document[f"{severity}s"] += 1
+        if severity != "note":
+            self._document[f"{severity}s"] += 1
         if self._is_json:
             return
         if place is None:
@@ -58,13 +59,14 @@ class Report:
             extra = {"program": verdict.program} if verdict.program else {}
             self.add(severity, rule.place, f"the rule '{rule.name}' {verdict.message}", **extra)
         for number, branch in verdict.missed:
-            pattern = rule.patterns[number]
-            if pattern.kind == "either":
-                what, place = "this alternative", pattern.children[branch].place
+            pattern, place = rule.patterns[number], Alternative(rule.patterns[number], branch).place
+            is_call = pattern.kind == "call"
+            what = pattern.families[branch][0].op.family if is_call else "this alternative"
+            message = f"no example with {what} made the rule '{rule.name}' fire"
+            if rule.contains(place):
+                self.add("warning", place, f"{message}, so that part is untested")
             else:
-                what, place = pattern.families[branch][0].op.family, pattern.place
-            message = f"the rule '{rule.name}' is untested for {what}: no example with it fired"
-            self.add("warning", place or rule.place, message)
+                self.add("note", place, message)
 
     def output(self) -> str:
         if self._is_json:

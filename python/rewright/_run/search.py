@@ -25,6 +25,7 @@ class Attempt:
     guards: Guards
     verdict: Truth
     misfit: Misfit | None
+    unmade: int
 
     @property
     def is_solved(self) -> bool:
@@ -37,16 +38,19 @@ class Attempt:
     @property
     def cost(self) -> float:
         guards = 0 if self._guards_hold else self.verdict.distance
-        return guards + (1000 - 10 * len(self.example.nodes) if self.misfit else 0)
+        return guards + (100 * (1 + self.unmade) if self.misfit else 0)
 
     def repair(self) -> None:
         """Changes the choices, and so spoils the attempt."""
         random = self.choices.random
         try:
-            if not self._guards_hold and (self.misfit is None or random.random() < 0.7):
+            if self.misfit and self.misfit.pins and random.random() < 0.7:
+                self.choices.make_plain(random.choice(self.misfit.pins))
+            elif not self._guards_hold and (self.misfit is None or random.random() < 0.85):
                 self.guards.attributes.steer(self.verdict, True)
             elif self.misfit and not (random.random() < 0.4 and self._follow_guess(self.misfit)):
-                self.choices.shake(self.misfit.blame.keys())
+                is_usual = random.random() < 0.8
+                self.choices.shake(self.misfit.suspects() if is_usual else self.misfit.blame.keys())
         except (ArithmeticError, TypeError, ValueError):  # the equation has no solution
             self.choices.shake(list(self.choices.used))
 
@@ -70,6 +74,7 @@ class Search:
         self._random = random
         self._arguments = Arguments(rule)
         self._tried: Counter[str] = Counter()
+        self._is_easy = len(rule.patterns) < 60
         self.work = 0  # in nodes made, which unlike time is the same in every run
         self.nearest: Attempt | None = None  # of those that are not solved
 
@@ -82,11 +87,16 @@ class Search:
             misfit = found
         guards = Guards(builder, self._externs)
         self.work += len(builder.example.nodes) + len(builder.obligations) + 2
-        return Attempt(choices, builder.example, guards, guards.verdict(), misfit)
+        return Attempt(choices, builder.example, guards, guards.verdict(), misfit, builder.unmade())
 
     def afresh(self, steps: int, focus: Alternative | None = None) -> Attempt | None:
-        boldness = self._random.choice((0.1, 0.4, 1, 1.5))
-        return self._solve(Choices(self._random, boldness), steps, focus)
+        boldness = self._random.choice((0, 0.1, 0.4, 1, 1.5) if self._is_easy else (0, 0.1, 0.2))
+        choices = Choices(self._random, boldness)
+        if self.nearest and self._random.random() < 0.3:
+            choices.pins = {
+                k: v for k, v in self.nearest.choices.pins.items() if k.startswith("theme")
+            }
+        return self._solve(choices, steps, focus)
 
     def near(self, start: Attempt, steps: int, focus: Alternative | None = None) -> Attempt | None:
         """An example that differs from one that fired, in what has been varied least."""

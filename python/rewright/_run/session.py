@@ -1,5 +1,6 @@
 """One run of the command: its files and rules, the cache, and the workers."""
 
+import gc
 import importlib
 import json
 import logging
@@ -147,3 +148,6 @@ def prepare_torch() -> None:
     # This fills uninitialized memory with NaN, and so makes a verdict the same in every run.
     torch._C._set_deterministic_algorithms(True, warn_only=True)
     logging.getLogger("rewright").setLevel(logging.ERROR)
+    # The search makes many small objects, and each collection would walk all of PyTorch's.
+    gc.freeze()
+    gc.set_threshold(50_000)

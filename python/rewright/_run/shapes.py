@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 
 from .choices import Choices, Term
-from .description import Op, Parameter
+from .description import Op, Parameter, leaves
 from .example import Node, Shape
 
 FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
@@ -127,7 +127,11 @@ class Theme:
         for tensor in site.tensors().values():
             is_per_feature = not site.op.is_builtin and re.search("weight|bias|gamma|beta", name)
             return list(tensor.shape[-1:] if is_per_feature else tensor.shape)
-        return _before(site)
+        shape, least = _before(site), _least_rank(site)
+        known = self.shape if shape is None else shape
+        if len(known) < least or (site.op.word == "permute" and 0 < least < len(known)):
+            return [*[self.size(f"{site.key}.size")] * least, *known][-least:]
+        return shape
 
     def _structure(self, site: Site) -> dict[str, str]:
         if found := _CONVOLUTION.fullmatch(site.op.word):
@@ -195,6 +199,13 @@ def _before(site: Site) -> Shape | None:
     if order is None or len(order) != rank:
         return shape
     return [size for _, size in sorted(zip((dim % rank for dim in order), shape, strict=True))]
+
+
+def _least_rank(site: Site) -> int:
+    """That the constant dimensions among the arguments need."""
+    dims = leaves([site.argument(p.name) for p in site.op.parameters if p.is_dim])
+    ranks = [max(dim + 1, -dim) - site.op.adds_dim for dim in dims if type(dim) is int]
+    return min(max(ranks, default=0), 8)
 
 
 def is_index(op: Op, parameter: Parameter) -> bool:

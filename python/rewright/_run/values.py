@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from functools import cache
 from random import Random
 from typing import Any
 
@@ -16,13 +17,12 @@ MOODS = (*FINITE, "special", "rarely special")
 
 PERIOD = 1021  # a prime, so that a tensor that repeats it has no equal rows
 _SPECIAL = (math.nan, math.inf, math.inf, -math.inf, -math.inf, 0.0, -0.0)
-_LARGE = (100, 300, 1e4, 6e4, 1e5, 1e10)
+_LARGE = (100, 300, 1e4, 6e4, 1e5)
 
 
 class Values:
     def __init__(self, random: Random) -> None:
         self._random = random
-        self._pools: dict[tuple[str, bool], list[float]] = {}
 
     def fill(
         self, inputs: list[Input], mood: str, constants: Iterable[object]
@@ -62,44 +62,45 @@ class Values:
         return _repeated(numbers, size, dtype).as_strided(shape, strides, offset)
 
     def _take(self, mood: str, is_real: bool, count: int) -> list[float]:
-        if (mood, is_real) not in self._pools:
-            draw = self._real(mood) if is_real else self._whole(mood)
-            self._pools[mood, is_real] = [draw() for _ in range(PERIOD)] * 2
         start = self._random.randrange(PERIOD)
-        return self._pools[mood, is_real][start : start + count]
+        return _pool(mood, is_real)[start : start + count]
 
-    def _real(self, mood: str) -> Callable[[], float]:
-        choice, between = self._random.choice, self._random.randint
 
-        def ordinary() -> float:
-            return choice((-1, 1)) * between(11, 299) / 100
+@cache
+def _pool(mood: str, is_real: bool) -> list[float]:
+    draw = (_real if is_real else _whole)(Random(mood), mood)
+    return [draw() for _ in range(PERIOD)] * 2
 
-        draws: dict[str, Callable[[], float]] = {
-            "positive": lambda: between(5, choice((95, 95, 299))) / 100,
-            "ties": lambda: choice(
-                (0.0, 0.0, -0.0, 1.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5, 1.5, 2.5)
-            ),
-            "wide": lambda: choice((-1, 1)) * between(20, 450) / 10,
-            "large": lambda: choice((ordinary(), choice((-1, 1)) * choice(_LARGE))),
-            "small": lambda: float(f"{ordinary()}e-{choice((2, 3, 3, 4, 7))}"),
-            "zeros": lambda: choice((0.0, -0.0)),
-            "special": lambda: choice((ordinary(), choice(_SPECIAL))),
-            "rarely special": lambda: choice(_SPECIAL) if between(0, 9) == 0 else ordinary(),
-        }
-        return draws.get(mood, ordinary)
 
-    def _whole(self, mood: str) -> Callable[[], float]:
-        choice, between = self._random.choice, self._random.randint
-        draws: dict[str, Callable[[], float]] = {
-            "positive": lambda: between(1, 7),
-            "ties": lambda: between(-1, 2),
-            "wide": lambda: between(-100, 100),
-            "large": lambda: (
-                choice((-1, 1)) * choice((3, 200, 70001, 2**24 + 1, 2**33 + 1, 2**62 + 1))
-            ),
-            "zeros": lambda: 0,
-        }
-        return draws.get(mood, lambda: between(-7, 7))
+def _real(random: Random, mood: str) -> Callable[[], float]:
+    choice, between = random.choice, random.randint
+
+    def ordinary() -> float:
+        return choice((-1, 1)) * between(11, 299) / 100
+
+    draws: dict[str, Callable[[], float]] = {
+        "positive": lambda: between(5, choice((95, 95, 299))) / 100,
+        "ties": lambda: choice((0.0, 0.0, -0.0, 1.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5, 1.5, 2.5)),
+        "wide": lambda: choice((-1, 1)) * between(20, 450) / 10,
+        "large": lambda: choice((ordinary(), choice((-1, 1)) * choice(_LARGE))),
+        "small": lambda: float(f"{ordinary()}e-{choice((2, 3, 3, 4, 7))}"),
+        "zeros": lambda: choice((0.0, -0.0)),
+        "special": lambda: choice((ordinary(), choice(_SPECIAL))),
+        "rarely special": lambda: choice(_SPECIAL) if between(0, 9) == 0 else ordinary(),
+    }
+    return draws.get(mood, ordinary)
+
+
+def _whole(random: Random, mood: str) -> Callable[[], float]:
+    choice, between = random.choice, random.randint
+    draws: dict[str, Callable[[], float]] = {
+        "positive": lambda: between(1, 7),
+        "ties": lambda: between(-1, 2),
+        "wide": lambda: between(-100, 100),
+        "large": lambda: choice((-1, 1)) * choice((3, 200, 70001, 2**24 + 1, 2**33 + 1, 2**62 + 1)),
+        "zeros": lambda: 0,
+    }
+    return draws.get(mood, lambda: between(-7, 7))
 
 
 def _within(numbers: list[float], dtype: torch.dtype, mood: str, is_alone: bool) -> list[float]:
