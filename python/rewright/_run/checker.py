@@ -21,9 +21,9 @@ from .verdict import Verdict
 from .written import from_test
 
 # Limits on the search, in rounds and in Search.work.
-_FIRST_ROUNDS, _FIRST_WORK = 400, 120_000
-_ALTERNATIVE_ROUNDS, _ALTERNATIVE_WORK = 60, 15_000
-_WORK_AN_EXAMPLE = 400
+_FIRST_ROUNDS, _FIRST_WORK = 300, 50_000
+_ALTERNATIVE_ROUNDS, _ALTERNATIVE_WORK = 40, 6_000
+_WORK_AN_EXAMPLE = 200
 _THOROUGH_EXAMPLES = 10  # these get every kind of values; later ones, a few
 _SHRINKING_STEPS = 80
 _NARROW = (torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32)
@@ -95,7 +95,7 @@ class Checker:
         for _ in range(_FIRST_ROUNDS):
             if self._fired or self._search.work > _FIRST_WORK:
                 break
-            self._round(None, steps=20 + 4 * len(self._rule.patterns) ** 0.75)
+            self._round(None, steps=20 + len(self._rule.patterns) // 5)
         nearest = self._search.nearest
         if not self._fired and nearest and nearest.misfit is None:
             self._try(nearest.example, None)  # the engine may judge its guards otherwise
@@ -116,12 +116,12 @@ class Checker:
                 break
             self._round(None, steps=16)
 
-    def _round(self, focus: Alternative | None, steps: float) -> None:
+    def _round(self, focus: Alternative | None, steps: int) -> None:
         try:
             if self._fired and self._random.random() < 0.7:
-                attempt = self._search.near(self._random.choice(self._fired), int(steps), focus)
+                attempt = self._search.near(self._random.choice(self._fired), steps, focus)
             else:
-                attempt = self._search.afresh(int(steps), focus)
+                attempt = self._search.afresh(steps, focus)
         except Unavailable as lack:
             self._obstacles[str(lack)] += 1000
             return
@@ -171,18 +171,21 @@ class Checker:
         case = self._engine.apply(example)
         comparison = Comparison(case, self._rule.allows, self._values)
         failures: list[Inconclusive] = []
+        found = None
         for mood in moods:
             inputs = self._values.fill(case.inputs, mood, comparison.constants)
             try:
                 if difference := comparison.check(inputs, mood):
-                    return Finding(
+                    found = Finding(
                         case, difference, self._excuse(comparison, case, difference, mood)
                     )
+                    if difference.kind != "sign":  # other values may show something graver
+                        break
             except Inconclusive as failure:
                 failures.append(failure)
         if len(failures) == len(moods):
             raise failures[0]
-        return None
+        return found
 
     def _excuse(self, comparison: Comparison, case: Rewritten, found: Difference, mood: str) -> str:
         if case.example.answers:

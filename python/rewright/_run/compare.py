@@ -408,7 +408,8 @@ def _describe(old: Tensor, new: Tensor, wrong: Tensor, inputs: list[Tensor], i: 
     plain = finite & (old != new)
     kind = "value" if plain.any() else "special" if (wrong & ~finite).any() else "sign"
     chosen = {"value": plain, "special": wrong & ~finite, "sign": wrong}[kind]
-    index = tuple(chosen.nonzero()[0].tolist())
+    gaps = (_widened_flat(old) - _widened_flat(new)).abs().nan_to_num(0)
+    index = tuple(chosen.nonzero()[gaps[chosen].argmax()].tolist())
     detail = f"{_show(old[index].item())} becomes {_show(new[index].item())}"
     return Difference(
         kind, detail + (f" at {list(index)}" if index else ""), inputs, i, tolerance(old.dtype) / 2

@@ -1,0 +1,166 @@
+"""Measures `rewright check --run` on small changes to the rules of rules/std.
+
+Each mutant is one rule with one change, and without its `test` blocks. A mutant that passes counts
+as missed, unless harmless_mutants.txt says why it still means what its pattern does.
+"""
+
+import argparse
+import hashlib
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).resolve().parent.parent
+LIBRARY = ROOT / "rules" / "std"
+LABELS = Path(__file__).with_name("harmless_mutants.txt")
+GOAL = 0.95
+
+OTHER_OPS = {
+    **{"add": "sub", "sub": "add", "mul": "div", "div": "mul", "amax": "amin", "amin": "amax"},
+    **{"max": "min", "min": "max", "mean": "sum", "sum": "mean", "rsqrt": "sqrt", "sqrt": "rsqrt"},
+    **{"relu": "abs", "sigmoid": "tanh", "tanh": "sigmoid", "silu": "gelu", "gelu": "silu"},
+    **{"exp": "expm1", "log": "log1p", "erf": "erfc", "reciprocal": "neg", "ge": "le"},
+    **{"softmax": "log_softmax", "log_softmax": "softmax", "all": "any", "any": "all"},
+    **{"zeros_like": "ones_like", "new_zeros": "new_ones", "logical_not": "clone"},
+    **{"rms_norm": "layer_norm", "layer_norm": "rms_norm", "var": "std", "cat": "stack"},
+}
+OTHER_OPERATORS = {"+": "-", "-": "+", "*": "/", "/": "*"}
+OPERAND = r"(?<![\w.])(?:[a-z]\w*|\(\w+: \w+\))(?![\w.(\[=:])"
+
+
+class Declaration(NamedTuple):
+    word: str
+    name: str
+    text: str
+
+
+class Mutant(NamedTuple):
+    name: str  # the rule, the place of the change, and the change
+    text: str
+
+
+def declarations(path: Path) -> list[Declaration]:
+    text = re.sub(r'(?s)""".*?"""', "", path.read_text())
+    parts = re.split(r"(?m)^(?=[a-z])", re.sub(r"(?m)^ *#.*\n", "", text))
+    found = [Declaration(*re.split(r"\W+", part)[:2], part) for part in parts if part.strip()]  # type: ignore[call-arg]
+    return [declaration for declaration in found if declaration.word != "test"]
+
+
+def changes(text: str) -> Iterator[tuple[int, int, str]]:
+    """Each is a span of the text, and what takes its place."""
+    for found in re.finditer(rf"(?=({OPERAND})( [-/@] |, )({OPERAND}))", text):
+        if found[1] != found[3]:
+            yield found.start(), found.end(3), found[3] + found[2] + found[1]
+    for found in re.finditer(r"(?<=aten\.)\w+", text):
+        if found[0] in OTHER_OPS:
+            yield *found.span(), OTHER_OPS[found[0]]
+    for found in re.finditer(r"(?<= )[-+*/](?= )", text):
+        yield *found.span(), OTHER_OPERATORS[found[0]]
+    for found in re.finditer(r"(?<![\w.-])-?\d+(\.\d+)?(?![\w.])", text):
+        yield *found.span(), str(float(found[0]) * 2 + 0.5 if found[1] else int(found[0]) + 1)
+    for found in re.finditer(r"\b(True|False)\b", text):
+        yield *found.span(), str(found[0] == "False")
+    for found in re.finditer(r"(?m)^    where (.*(?:\n {8}.*)*)", text):
+        for start, end in conjuncts(found[1]):
+            yield found.start(1) + start, found.start(1) + end, "True"
+
+
+def conjuncts(guard: str) -> Iterator[tuple[int, int]]:
+    depth = start = 0
+    for found in re.finditer(r"[][()]|\s+and\s+", guard):
+        depth += (found[0] in "([") - (found[0] in ")]")
+        if not depth and "and" in found[0]:
+            yield start, found.start()
+            start = found.end()
+    yield start, len(guard)
+
+
+def used_by(rule: Declaration, others: list[Declaration]) -> list[Declaration]:
+    found = [rule]
+    for user in found:
+        words = set(re.findall(r"\w+", user.text))
+        found += [other for other in others if other.name in words and other not in found]
+    return found
+
+
+def mutants(path: Path) -> Iterator[Mutant]:
+    """A change to a def or pattern is made for the first rule that uses it."""
+    whole = declarations(path)
+    helpers = [declaration for declaration in whole if declaration.word != "rule"]
+    unchanged = {
+        declaration for declaration in whole if declaration.word in ("rule", "def", "pattern")
+    }
+    for rule in (declaration for declaration in whole if declaration.word == "rule"):
+        for part in filter(unchanged.__contains__, used_by(rule, helpers)):
+            unchanged.remove(part)
+            body = re.search(r"\{\n|=\s", part.text)
+            for start, end, new in changes(part.text):
+                if body and start >= body.end():
+                    changed = part.text[:start] + new + part.text[end:]
+                    texts = [changed if each is part else each.text for each in (*helpers, rule)]
+                    before = part.text[max(start - 14, part.text.rfind("\n", 0, start)) : start]
+                    change = " ".join(f"{before}«{part.text[start:end]} → {new}»".split())
+                    place = rule.name if part is rule else f"{rule.name}/{part.name}"
+                    yield Mutant(f"{place}: {change}", "".join(texts))
+
+
+def check(tool: str, *words: object) -> subprocess.CompletedProcess[str]:
+    command = [tool, "check", "--json", "-I", str(LIBRARY), *map(str, words)]
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+
+
+def choose(tool: str, count: int, only: str, folder: Path) -> dict[Path, str]:
+    """Mutants that compile. The choice is by hash, so most stay chosen when the library changes."""
+    every = {each.name: each for path in sorted(LIBRARY.glob("*.rw")) for each in mutants(path)}
+    chosen: dict[Path, str] = {}
+    for name in sorted(every, key=lambda name: hashlib.sha256(name.encode()).digest()):
+        path = folder / f"{len(chosen)}.rw"
+        path.write_text(every[name].text)
+        if check(tool, path).returncode == 0:
+            chosen[path] = name
+        if len(chosen) == count:
+            break
+    return {path: name for path, name in chosen.items() if re.search(only, name)}
+
+
+def harmless() -> set[str]:
+    """In the file, a reason is followed by its mutants, which are indented."""
+    return {line.strip() for line in LABELS.read_text().splitlines() if line.startswith(" ")}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tool", default=os.environ.get("REWRIGHT_TOOL", "rewright"))
+    parser.add_argument("--count", type=int, default=240, help="how many mutants to make")
+    parser.add_argument("--only", default="", help="a regular expression for the names to run")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        chosen = choose(options.tool, options.count, options.only, Path(folder))
+        document = json.loads(check(options.tool, "--run", "--no-cache", *chosen).stdout)
+    labels = harmless()
+    groups: dict[str, list[str]] = {"caught": [], "warned": [], "harmless": [], "missed": []}
+    for rule in document.get("rules", ()):
+        if name := chosen.get(Path(rule["file"])):
+            passed = "harmless" if name in labels else "missed"
+            groups[{"failed": "caught", "passed": passed}.get(rule["status"], "warned")].append(
+                name
+            )
+    for group in ("warned", "missed"):
+        print("".join(f"{group}: {name}\n" for name in sorted(groups[group])), end="")
+    for name in labels.intersection(groups["caught"]):
+        print(f"caught, but labelled harmless: {name}")
+    caught, missed = len(groups["caught"]), len(groups["missed"])
+    print(", ".join(f"{len(names)} {group}" for group, names in groups.items()), "of", len(chosen))
+    share = caught / max(caught + missed, 1)
+    print(f"caught {share:.1%} of those that change the meaning")
+    return 0 if share >= GOAL else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
