@@ -187,6 +187,32 @@ static void a_custom_pass_that_goes_wrong_is_named(void) {
     expect_failure(only_clear, "left a graph with no output");
 }
 
+static bool fail_at_third_node(void *user, rw_graph *graph, rw_node node, const char **type) {
+    (void)user, (void)graph;
+    *type = NULL;
+    return node != 3;
+}
+
+static void a_built_in_pass_that_is_stopped_halfway_is_undone(void) {
+    rw_context *context = rw_context_new();
+    rw_graph *graph = read_graph(context, "def forward(self, x):\n"
+                                          "    a = torch.ops.aten._print.default('a')\n"
+                                          "    b = torch.ops.aten._print.default('b')\n"
+                                          "    return (x,)\n");
+    char *before = graph_text(context, graph);
+    rw_pipeline *pipeline = post_grad_pipeline(context, NULL);
+    const rw_host host = {sizeof host, .type_of = fail_at_third_node};
+    CU_ASSERT(rw_pipeline_add_builtin(context, pipeline, RW_POST_GRAD, "thread-effects"));
+    ASSERT_REFUSED(context, rw_pipeline_run(context, pipeline, RW_POST_GRAD, graph, &host, NULL),
+                   "type_of callback stopped");
+    CU_ASSERT(rw_graph_verify(context, graph) && !rw_node_flags(graph, 2));
+    ASSERT_TEXT(rw_graph_write(context, graph, NULL), before);
+    free(before);
+    rw_pipeline_free(pipeline);
+    rw_graph_free(graph);
+    rw_context_free(context);
+}
+
 void add_edit_tests(void) {
     CU_pSuite suite = CU_add_suite("edit", NULL, NULL);
     CU_ADD_TEST(suite, each_edit_shows_in_the_text_and_the_flags);
@@ -196,4 +222,5 @@ void add_edit_tests(void) {
     CU_ADD_TEST(suite, a_list_flattens_into_its_items);
     CU_ADD_TEST(suite, steps_run_in_order_and_only_in_their_stage);
     CU_ADD_TEST(suite, a_custom_pass_that_goes_wrong_is_named);
+    CU_ADD_TEST(suite, a_built_in_pass_that_is_stopped_halfway_is_undone);
 }
