@@ -158,7 +158,7 @@ static void flatten(const Entry *entry, Pool *scratch, rw_node input, const rw_p
                   "the count does not fit the parts");
     entry_require(entry, !rebuild || *rebuild, function, "the function to rebuild with is empty");
     Part *parts = POOL_ARRAY(scratch, Part, count);
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; given && i < count; i++) {
         const Type *type = type_from_host(entry, function, given[i].type);
         parts[i] = (Part){given[i].attribute, type, .hint = hint_from_host(type, given[i].flags)};
     }

@@ -7,6 +7,9 @@ set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/Rewright")
 install(TARGETS rewright EXPORT Rewright)
 install(TARGETS rewright_tool)
 install(DIRECTORY include/ TYPE INCLUDE FILES_MATCHING PATTERN *.h)
+install(FILES docs/rewright.1 DESTINATION "${CMAKE_INSTALL_MANDIR}/man1")
+install(FILES cli/rewright.bash RENAME rewright
+        DESTINATION "${CMAKE_INSTALL_DATADIR}/bash-completion/completions")
 
 install(EXPORT Rewright NAMESPACE Rewright:: FILE RewrightConfig.cmake
         DESTINATION "${package_folder}")

@@ -35,6 +35,8 @@ def test_the_example_host_builds_against_an_installed_tree_that_has_moved(tool, 
     prefix = (tmp_path / "first").rename(tmp_path / "moved")
     version = run(tool, "--version")
     assert run(prefix / "bin" / "rewright", "--version") == version
+    assert (prefix / "share" / "man" / "man1" / "rewright.1").is_file()
+    assert (prefix / "share" / "bash-completion" / "completions" / "rewright").is_file()
 
     host = shutil.copytree(ROOT / "examples" / "host", tmp_path / "host")
     flags = ["-std=c11", "-Wall", "-Wextra", "-pedantic", "-Werror", *sanitizer_flags(tool)]

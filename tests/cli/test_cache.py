@@ -75,6 +75,8 @@ def test_whatever_may_change_the_result_changes_the_key(opt):
         (("--pass", "freeze", "--pass", "lift-params"), {}),
         (("--pass", "lift-params", "--pass", "freeze"), {}),
         ((), {"rules": RULES.replace("==", "!=")}),
+        ((), {"rules": RULES.replace("== k", "== 1.0")}),
+        ((), {"rules": RULES.replace("== k", "== 1.0000000000000002")}),
         ((), {"more": "rule s { match x + y rewrite y - x * -1 }"}),
         ((), {"graph": GRAPH.replace("x, 1", "x, 1.0")}),
         ((), {"graph": GRAPH.replace("(mul, w)", "(w, mul)")}),

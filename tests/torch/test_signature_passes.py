@@ -120,7 +120,9 @@ def test_tokens_agree(opt, inputs, capfd):
     module = pre_grad(Model(prints=True), *inputs)
     threaded = opt(text_of(module), "lift-params thread-effects", "--static=fixed")
     theirs, their_text, static = lower(module, inputs, static=["fixed"])
-    assert threaded.static == static == [1, 2, 3, 4, 6]
+    assert threaded.static == [1, 2, 3, 4, 6]
+    if torch.__version__ >= "2.14":  # 2.10 does not move the positions past the token
+        assert static == threaded.static
     assert effects(threaded.text) == effects(their_text) != []
 
     flat = [torch.tensor([]), *module.state_dict().values(), *inputs]
@@ -132,7 +134,7 @@ def test_tokens_agree(opt, inputs, capfd):
     # PyTorch's own graph loses its token as when PyTorch takes it away. The positions that PyTorch
     # then reports are not compared: 2.14.1 does not move them back.
     names = input_names(theirs)
-    dropped = opt(their_text, "drop-tokens", "--static", ",".join(names[i] for i in static))
+    dropped = opt(their_text, "drop-tokens", "--static", ",".join(names[1:5] + names[6:]))
     with torch._functorch.config.patch(unlift_effect_tokens=True):
         unlifted, unlifted_text, _ = lower(module, inputs, static=["fixed"])
     assert (dropped.inputs, dropped.static) == (input_names(unlifted), [0, 1, 2, 3, 5])
@@ -166,7 +168,7 @@ def test_the_ops_that_get_a_token_are_those_that_pytorch_gives_one(opt):
         lines.append(f"    torch.ops.{op}({arguments})\n")
     text = opt(f"def forward(self, x):\n{''.join(lines)}    return x", "thread-effects").text
     wrapped = set(re.findall(r"with_effects\(\w+, torch\.ops\.([\w.]+)", text))
-    # Before 2.14, PyTorch did not keep the checks of linear algebra in order.
+    # PyTorch 2.10 does not keep the checks of linear algebra in order.
     expected = {str(op) for op in ops if has_effects(op)} | {"aten._linalg_check_errors.default"}
     assert len(ops) > 20
     assert wrapped == expected

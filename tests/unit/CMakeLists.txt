@@ -15,3 +15,7 @@ target_include_directories(unit_tests SYSTEM PRIVATE "${CUNIT_INCLUDE_DIR}")
 target_compile_definitions(unit_tests PRIVATE SOURCE_ROOT="${PROJECT_SOURCE_DIR}")
 find_package(Threads REQUIRED)
 target_link_libraries(unit_tests PRIVATE rewright_core "${CUNIT_LIBRARY}" Threads::Threads)
+
+# tests/cli builds these hosts itself. This target gives clang-tidy their compile commands.
+add_library(hosts OBJECT EXCLUDE_FROM_ALL ../cli/cache_host.c ../../examples/host/toy.c)
+target_link_libraries(hosts PRIVATE rewright_options)
