@@ -3,6 +3,7 @@
 #include "graph/framing.h"
 #include "passes/builtin.h"
 #include "passes/edit.h"
+#include "passes/exposure.h"
 
 typedef struct Path {
     const char *name;
@@ -90,30 +91,6 @@ void lift_params(Subject *subject) {
         graph_move(graph, node, last);
         last = node;
     }
-}
-
-static void expose(const Graph *graph, bool *exposed, NodeId node, Inputs inputs) {
-    for (uint32_t i = 0; i < inputs.count; i++)
-        exposed[graph_input(graph, node, inputs.items[i])] = true;
-}
-
-// By node: whether its storage may be written, or reach the caller. Inputs count as apart.
-static bool *find_exposed(Subject *subject) {
-    const Graph *graph = subject->graph;
-    bool *exposed = POOL_ARRAY(subject->pool, bool, graph->nodes.count);
-    for (NodeId node = graph_last(graph); node; node = graph_node(graph, node)->previous) {
-        MeaningKind kind = subject_meaning(subject, node)->kind;
-        const Facts *facts = subject_facts(subject, node);
-        // An op that reshapes what it writes may give it the storage of any other argument.
-        bool exposes_all = kind == MEANING_OUTPUT || (kind == MEANING_RESULT && exposed[node]) ||
-                           (facts->tags & TAG_RESHAPES);
-        for (uint32_t i = 0; exposes_all && i < graph_input_count(graph, node); i++)
-            exposed[graph_input(graph, node, i)] = true;
-        expose(graph, exposed, node, facts->writes);
-        if (exposed[node])
-            expose(graph, exposed, node, facts->aliases);
-    }
-    return exposed;
 }
 
 // Whether the path, or one that leads to it, is among `paths`.

@@ -115,6 +115,28 @@ def test_freezing_spares_an_attribute_that_another_node_or_its_module_may_write(
     assert "# rewright: constant=c\n" in opt(graph, "freeze").text
 
 
+@pytest.mark.parametrize(
+    ("other", "result", "stays"),
+    [
+        ("self.body", "a.sin()", False),
+        ("self.body", "a.sin().relu_()", False),
+        ("self.body", "a.t()", True),
+        ("self.body", "a.zero_() + 1", True),
+        ("self.left_out", "a.sin()", True),
+    ],
+)
+def test_freezing_looks_into_nested_graphs(opt, other, result, stays):
+    graph = f"""
+        class G(torch.nn.Module):
+            def forward(self, p, w):
+                return (torch.ops.higher_order.cond(p, self.body, {other}, (w,))[0],)
+            class body(torch.nn.Module):
+                def forward(self, a):
+                    return ({result},)
+        """
+    assert opt(graph, "freeze", "--params=w").static == ["w"] * stays
+
+
 def test_a_frozen_input_takes_an_attribute_that_is_free(opt):
     graph = "def f(x, w, forward):\n    return x * w * forward"
     frozen = opt(graph, "freeze", "--params=w,forward")
