@@ -174,7 +174,9 @@ static bool match_result(Search *search, const Goal *goal) {
     Subject *subject = search->subject;
     const Pattern *pattern = goal->pattern;
     NodeId producer = producer_of(search, goal->value);
-    if (!producer)
+    // Only a fixed index finds a result that the graph never reads.
+    if (!producer || (pattern->index && pattern->index->kind != PATTERN_CONSTANT &&
+                      !graph_has(subject->graph, goal->value.node, NODE_LIVE)))
         return miss(search, goal, NOTHING);
     int64_t index = subject_result_index(subject, goal->value.node);
     bool from_end = pattern->index && pattern->index->kind == PATTERN_CONSTANT &&

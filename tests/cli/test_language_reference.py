@@ -9,7 +9,8 @@ import random
 import pytest
 from reference import graphs
 from reference.generate import random_case
-from reference.rewriting import UnspecifiedError, outcomes
+from reference.matching import UnspecifiedError
+from reference.rewriting import outcomes
 
 CASES = int(os.environ.get("REWRIGHT_CASES", "100"))
 
@@ -38,5 +39,5 @@ def check(engine, seed):
 @pytest.mark.parametrize("batch", range(8))
 def test_the_engine_agrees_with_the_reference(engine, batch):
     counts = [check(engine, f"{batch}.{case}") for case in range(CASES)]
-    assert counts.count(None) < CASES / 4
+    assert counts.count(None) < CASES / 10
     assert sum(map(bool, counts)) > CASES / 2

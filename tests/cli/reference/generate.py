@@ -4,7 +4,7 @@ import contextlib
 import re
 
 from .graphs import DEFAULTS, INPUTS, PARAMETERS, Node, Ref, reach, refs, same
-from .matching import TESTS
+from .matching import TESTS, UnspecifiedError
 from .patterns import (
     AllResults,
     Body,
@@ -23,7 +23,7 @@ from .patterns import (
     Shared,
     Use,
 )
-from .rewriting import UnspecifiedError, outcomes
+from .rewriting import outcomes
 
 NUMBERS = (1, 1.0, 2, True)
 CHOICES = {"alpha": (1, 1, 1, 2), "dim": (0, 1, -1, -2), "keep": (False, False, True)}

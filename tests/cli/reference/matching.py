@@ -1,6 +1,7 @@
 """Every match of a pattern, in the order that the language promises, by plain recursion."""
 
 from dataclasses import dataclass, field, replace
+from itertools import count
 
 from .graphs import DEFAULTS, INPUTS, PARAMETERS, RANK, Ref, refs, same
 from .patterns import (
@@ -17,12 +18,17 @@ from .patterns import (
     Use,
 )
 
+MOST_STEPS = 20000
 TESTS = {
     "{0}.is_input": lambda a, *_: isinstance(a, Ref) and a.name in INPUTS,
     "not {0}.is_input": lambda a, *_: not (isinstance(a, Ref) and a.name in INPUTS),
     "isinstance({0}, Tensor)": lambda a, *_: isinstance(a, Ref),
     "{0} is not {1}": lambda a, b: not same(a, b),
 }
+
+
+class UnspecifiedError(Exception):
+    """The case turns on something that this model leaves out, or would take it too long."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +99,7 @@ def readings(node):
 @dataclass(frozen=True)
 class Matcher:
     graph: dict
+    steps: count
     scope: Scope
     sharing: bool = False
 
@@ -112,6 +119,8 @@ class Matcher:
             yield from self.all(pairs[1:], partial)
 
     def matches(self, pattern, value, match):
+        if next(self.steps) > MOST_STEPS:
+            raise UnspecifiedError
         is_result = isinstance(value, Ref) and value.index is not None
         match pattern:
             case Constant(constant) if same(constant, value):

@@ -5,16 +5,11 @@ was passed is tried again. So a run is a tree, and the engine must end at one of
 """
 
 from dataclasses import replace
+from itertools import count
 
 from .graphs import Node, Ref, canonical, inputs_of, reach, refs
-from .matching import Match, Matcher, Scope
+from .matching import Match, Matcher, Scope, UnspecifiedError
 from .patterns import Each, Optional, Use
-
-MOST_STATES = 300
-
-
-class UnspecifiedError(Exception):
-    """The case turns on something that this model leaves out."""
 
 
 def roots_of(rule):
@@ -52,7 +47,8 @@ def check_connected(matcher, pattern, value, match):
 class Step:
     """What the rules can do to one graph."""
 
-    def __init__(self, graph, ordered):
+    def __init__(self, graph, ordered, steps):
+        self.steps = steps
         self.graph = graph
         self.ordered = ordered  # no rewrite has moved nodes
         self.live = reach(graph, [Ref("out")])
@@ -80,7 +76,7 @@ class Step:
                 yield bound, tuple(targets)
 
     def root_matches(self, pattern, scope, candidates, taken, match):
-        matcher = Matcher(self.graph, scope)
+        matcher = Matcher(self.graph, self.steps, scope)
         for value in candidates:
             if value in refs(taken):
                 continue
@@ -179,7 +175,7 @@ def recorded(name, value):
 
 def outcomes(rules, graph):
     """Each allowed end: the graph's canonical text, and the numbers of the rules that fired."""
-    ends, seen = set(), set()
+    ends, seen, steps = set(), set(), count()
     todo = [(graph, tuple(graph), True, ())]
     while todo:
         graph, unvisited, ordered, fired = todo.pop()
@@ -187,9 +183,7 @@ def outcomes(rules, graph):
         if state in seen:
             continue
         seen.add(state)
-        if len(seen) > MOST_STATES:
-            raise UnspecifiedError
-        step = Step(graph, ordered)
+        step = Step(graph, ordered, steps)
         moves = []
         while unvisited and not moves:
             *unvisited, name = unvisited
