@@ -1,7 +1,7 @@
 // Times Rewright on a workload, through its public API. Each line of output is a key and a value.
 //
 //   rewright_harness rewrite RULES GRAPH STAGE MUTATION REPEATS [LISTING]
-//   rewright_harness compile RULES REPEATS
+//   rewright_harness compile|check RULES REPEATS
 //   rewright_harness memory RULES GRAPH
 //
 // If PERF_CONTROL and PERF_ACK name the FIFOs of `perf record --control`, perf samples only what

@@ -1,4 +1,4 @@
-// What a Size is made of. Only the files that implement graph/size.h include this.
+// What a Size is made of. It is for the files that implement graph/size.h, and for cache entries.
 //
 // An atom is a symbol, or an operation that has no simpler form. A term is a coefficient times a
 // product of atoms, and a polynomial is a sum of terms. Atoms are ordered by how they are written,

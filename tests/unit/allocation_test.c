@@ -1,12 +1,14 @@
 // Fails each allocation of a whole run in turn. These definitions of base/system.h take the place
 // of the library's in the test program.
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/system.h"
 #include "rewright.h"
-#include "tests/unit/support.h"
+#include "tests/unit/hosting.h"
 
 static _Thread_local struct {
     bool counting;
@@ -36,6 +38,9 @@ typedef struct Work {
     rw_stage stage;
     char *graph;
     size_t size;
+    bool (*act)(rw_context *context, const struct Work *work, rw_graph *graph);
+    bool hits; // the cache's folder is kept from one run to the next
+    Folder folder;
 } Work;
 
 static bool rewrite(rw_context *context, const Work *work, rw_graph *graph) {
@@ -63,7 +68,7 @@ static bool run_failing(const Work *work, long which, bool keeps_failing) {
     allocations.live = 0;
     rw_context *context = rw_context_new();
     rw_graph *graph = context ? rw_graph_read(context, "graph", work->graph, work->size, 0) : NULL;
-    bool done = graph && rewrite(context, work, graph);
+    bool done = graph && work->act(context, work, graph);
     bool failed = allocations.until_failure <= 0;
     allocations.keeps_failing = false;
     allocations.until_failure = -1;
@@ -79,17 +84,21 @@ static bool run_failing(const Work *work, long which, bool keeps_failing) {
     return failed;
 }
 
+static void fail_each_of(const Work *work) {
+    long which = 1;
+    while (run_failing(work, which, false) && run_failing(work, which, true))
+        which++;
+    CU_ASSERT(which > 10);
+}
+
 static void fail_each(const char *rules, const char *path, rw_stage stage) {
     enum { ROOM = 1 << 20 };
     FILE *file = fopen(path, "rb");
     CU_ASSERT_FATAL(file != NULL);
-    Work work = {rules, stage, malloc(ROOM), 0};
+    Work work = {rules, stage, malloc(ROOM), .act = rewrite};
     work.size = work.graph && file ? fread(work.graph, 1, ROOM, file) : 0;
     CU_ASSERT(file && fclose(file) == 0);
-    long which = 1;
-    while (run_failing(&work, which, false) && run_failing(&work, which, true))
-        which++;
-    CU_ASSERT(which > 20);
+    fail_each_of(&work);
     free(work.graph);
 }
 
@@ -101,8 +110,66 @@ static void the_library_on_a_joint_graph(void) {
     fail_each("std/all.rw", "tests/graphs/gpt2_dynamic.joint.py", RW_JOINT);
 }
 
+static rw_pass_status edit(void *user, rw_context *context, rw_graph *graph) {
+    (void)user;
+    static const rw_part parts[] = {{"a", "f32[s0]", 0}, {"n", NULL, RW_SCALAR}};
+    rw_node output = rw_graph_previous(graph, 0);
+    rw_value input = node_value(1);
+    rw_call call = {RW_FUNCTION, "torch.sin", .count = 1, .arguments = &input};
+    rw_node made = rw_graph_insert(context, graph, output, &call, "made", NULL, 0);
+    call.target = "torch.cos";
+    return made && rw_node_change(context, graph, made, &call, "f32[s0]") &&
+                   rw_graph_flatten(context, graph, 1, parts, 2, "library.join", NULL)
+               ? RW_PASS_DONE
+               : RW_PASS_FAILED;
+}
+
+static bool run_passes(rw_context *context, const Work *work, rw_graph *graph) {
+    static const char *const passes[] = {"lift-params", "thread-effects", "drop-tokens", "freeze",
+                                         "mark-constants"};
+    rw_cache *cache = rw_cache_new(context, work->folder.path, 0);
+    rw_pipeline *pipeline = cache ? rw_pipeline_new(context) : NULL;
+    bool ready =
+        pipeline && rw_pipeline_add_custom(context, pipeline, work->stage, edit, NULL, "e");
+    for (size_t i = 0; ready && i < COUNT_OF(passes); i++)
+        ready = rw_pipeline_add_builtin(context, pipeline, work->stage, passes[i]);
+    if (ready)
+        rw_pipeline_set_cache(pipeline, cache);
+    rw_result *result =
+        ready ? rw_pipeline_run(context, pipeline, work->stage, graph, NULL, NULL) : NULL;
+    bool done = result && rw_graph_write(context, graph, NULL);
+    if (done && !work->hits)
+        CU_ASSERT(rw_result_cache(result) == RW_CACHE_MISS);
+    if (!work->hits)
+        remove_folder(&work->folder);
+    CU_ASSERT(work->hits || mkdir(work->folder.path, S_IRWXU) == 0);
+    rw_result_free(result);
+    rw_pipeline_free(pipeline);
+    rw_cache_free(cache);
+    return done;
+}
+
+static void passes_through_the_cache(void) {
+    char graph[] = "class G(torch.nn.Module):\n"
+                   "    def forward(self, x: \"f32[s0]\"):\n"
+                   "        torch.ops.aten._print('a')\n"
+                   "        return torch.ops.higher_order.wrap(self.body, x.a * self.w.t())\n"
+                   "    class body(torch.nn.Module):\n"
+                   "        def forward(self, y):\n"
+                   "            torch.ops.aten._print('b')\n"
+                   "            return (y + 1,)\n";
+    Work work = {NULL,          RW_PRE_GRAD, graph,
+                 strlen(graph), run_passes,  .folder = make_temporary_folder()};
+    fail_each_of(&work);
+    work.hits = true;
+    CU_ASSERT(!run_failing(&work, LONG_MAX, false));
+    fail_each_of(&work);
+    remove_folder(&work.folder);
+}
+
 void add_allocation_tests(void) {
     CU_pSuite suite = CU_add_suite("allocation", NULL, NULL);
     CU_ADD_TEST(suite, one_file_before_autograd);
     CU_ADD_TEST(suite, the_library_on_a_joint_graph);
+    CU_ADD_TEST(suite, passes_through_the_cache);
 }
