@@ -130,14 +130,16 @@ static void find_storage_facts(Evaluator *evaluator, const Meaning *meaning, Fac
     if (!add_clauses(evaluator, CLAUSE_ALIASES, aliases, NULL))
         add_schema_aliases(aliases, false);
     add_schema_aliases(aliases, true);
-    for (uint32_t i = 0; i < reading->op->result_count; i++)
-        if (reading->op->results[i].written) {
-            facts->tags |= TAG_RETURNS_ARGUMENT;
-            facts->certain_tags |= TAG_RETURNS_ARGUMENT;
-        }
     facts->aliases = keep_set(evaluator, aliases);
     facts->aliases_surely =
         facts->aliases.count == 1 && aliases.truths[facts->aliases.items[0]] == TRUTH_YES;
+
+    // An op gives back the very tensor that it writes.
+    for (uint32_t i = 0; i < facts->aliases.count; i++)
+        if (inputs_have(facts->writes, facts->aliases.items[i])) {
+            facts->tags |= TAG_RETURNS_ARGUMENT;
+            facts->certain_tags |= facts->aliases_surely ? TAG_RETURNS_ARGUMENT : 0;
+        }
 }
 
 // The tags that a higher-order op takes from the graphs that it runs.

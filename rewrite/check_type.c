@@ -39,46 +39,6 @@ static const char *difference(Plan *plan, const Type *old, const Type *new) {
     return why;
 }
 
-// Whether the node's own type or op rules a gradient out.
-static bool is_without_grad(Subject *subject, NodeId node) {
-    const Type *type = subject_type(subject, node);
-    const Meaning *meaning = subject_meaning(subject, node);
-    if (type->grad != GRAD_UNKNOWN)
-        return type->grad == GRAD_NOT_NEEDED;
-    return meaning->sort == SORT_SCALAR || (meaning->facts.certain_tags & TAG_DETACHES) ||
-           (type->kind == TYPE_TENSOR && type->dtype->class != DTYPE_FLOAT &&
-            type->dtype->class != DTYPE_COMPLEX);
-}
-
-static bool work_out_grad(Plan *plan, NodeId node) {
-    const Graph *graph = plan->graph;
-    const Meaning *meaning = subject_meaning(plan->subject, node);
-    if (is_without_grad(plan->subject, node))
-        return false;
-    if (subject_type(plan->subject, node)->grad == GRAD_NEEDED)
-        return true;
-    if (meaning->kind > MEANING_ARITHMETIC)
-        return true;
-    bool is_view =
-        meaning->kind == MEANING_RESULT || subject_facts(plan->subject, node)->aliases.count;
-    if (plan_modes(plan, node).grad_off == TRUTH_YES && !is_view)
-        return false;
-    bool is_near = !graph_has(graph, node, NODE_LIVE) || graph_has(graph, node, MARK_MATCHED);
-    for (uint32_t i = 0; i < meaning->input_count; i++) {
-        NodeId input = graph_input(graph, node, i);
-        if (is_near ? may_need_grad(plan, input) : !is_without_grad(plan->subject, input))
-            return true;
-    }
-    return false;
-}
-
-// It looks no further than the match and its replacement, whose nodes are asked inputs first.
-bool may_need_grad(Plan *plan, NodeId node) {
-    if (!graph_has(plan->graph, node, MARK_GRAD_KNOWN))
-        plan_mark(plan, node, MARK_GRAD_KNOWN | (work_out_grad(plan, node) ? MARK_GRAD : 0));
-    return graph_has(plan->graph, node, MARK_GRAD);
-}
-
 // Graph text does not say which inputs need a gradient. Any may, so a value must not gain one; but
 // it may lose one that it only might have had.
 static Verdict check_grad(Plan *plan, const Pair *pair, const Type *old, const Type *new) {

@@ -144,6 +144,7 @@ Verdict plan_place(Plan *plan);
 // rewrite/check_type.c
 Verdict check_types(Plan *plan);
 Verdict check_reshaped_inputs(Plan *plan);
+// rewrite/gradients.c
 bool may_need_grad(Plan *plan, NodeId node);
 // rewrite/retype.c
 Verdict plan_retypes(Plan *plan);

@@ -146,6 +146,18 @@ static void follow_users(Walk *walk, NodeId node) {
     }
 }
 
+// Other nodes may pick the same result, or take all the results at once.
+static void follow_twins(Walk *walk, NodeId result) {
+    Plan *plan = walk->plan;
+    FOR_EACH_USE (plan->graph, graph_input(plan->graph, result, 0), use) {
+        NodeId user = graph_user(plan->graph, use);
+        if (subject_same_node(plan->subject, user, result))
+            visit(plan, user);
+        else if (!subject_is_result(plan->subject, user) && !plan_erases(plan, user))
+            follow_use(walk, use);
+    }
+}
+
 static void follow_inputs(Walk *walk, NodeId node) {
     Plan *plan = walk->plan;
     const Meaning *meaning = subject_meaning(plan->subject, node);
@@ -153,16 +165,18 @@ static void follow_inputs(Walk *walk, NodeId node) {
     if (meaning->kind == MEANING_INPUT || meaning->kind == MEANING_ATTRIBUTE ||
         (facts->tags & TAG_OPAQUE))
         walk->reach.external = node;
-    if (meaning->kind == MEANING_RESULT &&
-        (walk->bond == BOND_STORAGE || !is_lone_result(plan, node, walk->bond)))
+    if (meaning->kind == MEANING_RESULT && is_lone_result(plan, node, walk->bond))
+        follow_twins(walk, node);
+    else if (meaning->kind == MEANING_RESULT)
         visit(plan, graph_input(plan->graph, node, 0));
     Inputs tied = tied_inputs(facts, walk->bond);
     for (uint32_t i = 0; i < tied.count; i++)
         visit(plan, graph_input(plan->graph, node, tied.items[i]));
     if (plan_erases(plan, node))
         return;
-    if (facts->saves_result && may_save(walk, node))
-        walk->reach.saver = node;
+    NodeId op = plan_op_of(plan, node);
+    if (subject_facts(plan->subject, op)->saves_result && may_save(walk, op))
+        walk->reach.saver = op;
     if (walk->bond == BOND_STORAGE && makes_unwritable_view(plan, node))
         walk->reach.unwritable = node;
 }

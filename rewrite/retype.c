@@ -100,6 +100,17 @@ static bool may_reshare(Subject *subject, NodeId user, NodeId copy) {
            !(before->aliases_surely && after->aliases_surely);
 }
 
+// Whether a view of the value may begin elsewhere in its storage.
+static bool may_shift(Plan *plan, NodeId user, NodeId copy) {
+    Subject *subject = plan->subject;
+    Value before = subject_type(subject, user)->offset;
+    Value after = subject_type(subject, copy)->offset;
+    if (before.kind != VALUE_UNSET && after.kind != VALUE_UNSET)
+        return !value_identical(before, after);
+    return subject_facts(subject, plan_op_of(plan, user))->aliases_surely &&
+           subject_facts(subject, plan_op_of(plan, copy))->aliases_surely;
+}
+
 // A later write to the user's result, or to what that may be a view of; or 0.
 static NodeId write_around(Plan *plan, NodeId user) {
     Inputs aliases = subject_meaning(plan->subject, user)->facts.aliases;
@@ -167,8 +178,7 @@ static Verdict retype_user(Retyper *retyper, NodeId user) {
     if (meaning->kind == MEANING_OUTPUT)
         return retyper->allowed || retyper->guessing
                    ? ACCEPTED
-                   : refuse(REFUSAL_TYPE, "the replacement has other strides, which leave through",
-                            user);
+                   : refuse(REFUSAL_TYPE, "the replacement has other strides, which show in", user);
     if (can_tell(retyper, user))
         return refuse(REFUSAL_TYPE, "the replacement has other strides, which matter to", user);
     NodeId copy = typed_copy(retyper, user);
@@ -192,7 +202,7 @@ static Verdict retype_user(Retyper *retyper, NodeId user) {
     bool same = looks_same(&plan->graph->types, old, new);
     bool shows = !same && (!retyper->guessing || (plan->allowances & (ALLOW_SHAPE | ALLOW_DTYPE)));
     VEC_PUSH(subject->pool, plan->retypes, (Retype){user, copy, shows, reshares});
-    if (!same)
+    if (!same || (!retyper->guessing && may_shift(plan, user, copy)))
         add_users(retyper, user, copy);
     return ACCEPTED;
 }

@@ -71,11 +71,11 @@ UNRELATED_WRITES = """
 """
 # How often each kind begins: where no template is under way, and within one.
 KINDS = {
-    SINGLE_OPS: (5, 1),
+    SINGLE_OPS: (4, 0.5),
     PATTERNS: (10, 1),
     VIEWS: (3, 1),
     WRITES: (5, 3),
-    UNRELATED_WRITES: (0, 5),
+    UNRELATED_WRITES: (0, 7),
     RESHAPES: (0.6, 0.2),
     OTHERS: (2, 1),
 }

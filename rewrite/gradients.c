@@ -1,0 +1,78 @@
+// Which values may need a gradient, where their types do not say.
+#include "rewrite/plan.h"
+
+enum { MOST_VIEWS = 16 };
+
+// What the node's type says, or MAYBE.
+static Truth stated_need(Subject *subject, NodeId node) {
+    const Type *type = subject_type(subject, node);
+    if (type->grad != GRAD_UNKNOWN)
+        return truth_of(type->grad == GRAD_NEEDED);
+    bool is_exact = type->kind == TYPE_TENSOR && type->dtype->class != DTYPE_FLOAT &&
+                    type->dtype->class != DTYPE_COMPLEX;
+    return is_exact || subject_meaning(subject, node)->sort == SORT_SCALAR ? TRUTH_NO : TRUTH_MAYBE;
+}
+
+// Whether the node's op gives a result without a gradient, whatever its inputs need.
+static bool cuts_gradient(Plan *plan, NodeId node) {
+    const Meaning *meaning = subject_meaning(plan->subject, node);
+    if (meaning->kind != MEANING_OP)
+        return false;
+    return (meaning->facts.certain_tags & TAG_DETACHES) || !meaning->input_count ||
+           (plan_modes(plan, node).grad_off == TRUTH_YES &&
+            !subject_facts(plan->subject, node)->aliases.count);
+}
+
+// Whether a write in grad mode may give the node's storage a gradient.
+static bool may_gain_gradient(Plan *plan, NodeId node) {
+    Regions *regions = plan->regions;
+    NodeId write = regions_find_write(regions, node, node, WRITES_DECLARED);
+    return write && (regions_modes(regions, write).grad_off != TRUTH_YES ||
+                     chain_at(&regions->modes, plan->graph, write) !=
+                         chain_at(&regions->modes, plan->graph, node));
+}
+
+// For a node outside the match: it follows views to their base, and looks one step further.
+static bool far_node_may_need(Plan *plan, NodeId node) {
+    Subject *subject = plan->subject;
+    for (int depth = 0; depth < MOST_VIEWS; depth++) {
+        const Meaning *meaning = subject_meaning(subject, node);
+        const Facts *facts = subject_facts(subject, node);
+        Truth stated = stated_need(subject, node);
+        if (stated != TRUTH_MAYBE)
+            return stated == TRUTH_YES;
+        if (meaning->kind > MEANING_ARITHMETIC || may_gain_gradient(plan, node))
+            return true;
+        if (cuts_gradient(plan, node))
+            return false;
+        bool is_view = facts->aliases.count == 1 &&
+                       (meaning->input_count == 1 || plan_modes(plan, node).grad_off == TRUTH_YES);
+        if (meaning->kind != MEANING_RESULT && !is_view)
+            break;
+        node = graph_input(plan->graph, node, is_view ? facts->aliases.items[0] : 0);
+    }
+    for (uint32_t i = 0; i < graph_input_count(plan->graph, node); i++)
+        if (stated_need(subject, graph_input(plan->graph, node, i)) != TRUTH_NO)
+            return true;
+    return !graph_input_count(plan->graph, node);
+}
+
+static bool work_out_need(Plan *plan, NodeId node) {
+    const Graph *graph = plan->graph;
+    if (graph_has(graph, node, NODE_LIVE) && !graph_has(graph, node, MARK_MATCHED))
+        return far_node_may_need(plan, node);
+    Truth stated = stated_need(plan->subject, node);
+    if (stated != TRUTH_MAYBE || cuts_gradient(plan, node))
+        return stated == TRUTH_YES;
+    for (uint32_t i = 0; i < graph_input_count(graph, node); i++)
+        if (may_need_grad(plan, graph_input(graph, node, i)))
+            return true;
+    return subject_meaning(plan->subject, node)->kind > MEANING_ARITHMETIC;
+}
+
+// New nodes are asked inputs first, which keeps the recursion shallow.
+bool may_need_grad(Plan *plan, NodeId node) {
+    if (!graph_has(plan->graph, node, MARK_GRAD_KNOWN))
+        plan_mark(plan, node, MARK_GRAD_KNOWN | (work_out_need(plan, node) ? MARK_GRAD : 0));
+    return graph_has(plan->graph, node, MARK_GRAD);
+}

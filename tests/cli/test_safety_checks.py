@@ -1,0 +1,295 @@
+"""Each refusal is made where a change could be seen, and only there."""
+
+import pytest
+
+TIMES_ONE = "match x * 1 rewrite x"
+NO_CLONE = "match aten.clone(x) rewrite x"
+SAME_VIEW = "match aten.view(x, size) where size == x.shape rewrite x"
+NO_CONTIGUOUS = "match aten.contiguous(x) rewrite x"
+NEGATED_SUM = "match -x + y rewrite y - x"
+COMMON = "let a = t.f(x)  match a, t.f(x)  rewrite a, a"
+TURNED = "match t.f(x) rewrite aten.t(t.g(aten.contiguous(aten.t(x))))"
+OFF = "off = torch._C._set_grad_enabled(False)"
+ON = "on = torch._C._set_grad_enabled(True)"
+FIRES = "fires"
+
+
+def outcome(engine, rule, body, mode="precise", stage="pre_grad", header="", **where):
+    rules = f"op t::sink(Tensor x) -> Tensor {{ returns tensor([], x.dtype) saves nothing }}\n"
+    rules += f"rule r {header} {{ {rule} }}"
+    result = engine.rewrite(rules, body, "--mutation", mode, stage=stage, **where)
+    return FIRES if result.fired else " ".join(result.refused)
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("w = x.add_(1); m = x * 1; s = -m; s", FIRES),
+        ("u = -y; m = x * 1; w = u.add_(1); s = m + w; s", FIRES),
+        ("m = x * 1; s = -m; w = x.add_(1); s", FIRES),
+        ("m = x * 1; w = x.add_(1); s = -m; s", "alias"),
+        ("m = x * 1; w = y.add_(1); s = -m; s", "alias"),  # y may be x
+        ("m = x * 1; s = m.sin(); w = x.add_(1); s", "alias"),  # sin saves m
+        ("m = x * 1; w = x.add_(1); s = torch.zeros_like(m); s", FIRES),
+        ("u = -x; m = u * 1; m", FIRES),
+        ("u = -x; m = u * 1; m, u", "alias"),
+        ("p = t.two(x); a = p[0]; b = p[1]; m = a * 1; m, b", FIRES),
+        ("p = t.two(x); a = p[0]; b = p[0]; m = a * 1; m, b", "alias"),
+        ("u = -x; v = u[0]; m = u * 1; m, v", "alias"),
+        ("u = -x; s = -u; m = u * 1; w = m.add_(1); w, s", FIRES),
+        ("u = -x; m = u * 1; w = m.add_(1); s = -u; w, s", "alias"),
+        ("u = x.exp(); m = u * 1; w = m.add_(1); w", "alias"),  # exp saves u
+        ("u = -x; p = u.split(4); a = p[0]; m = a * 1; w = m.add_(1); w", "alias"),
+        (f"{OFF}; u = -x; {ON}; w = u.add_(y); {OFF}; m = u * 1; {ON}; s = m + z; s", "type"),
+        (f"{OFF}; u = -x; p = u.split(4); a = p[0]; m = a * 1; w = m.add_(1); w", FIRES),
+        ('m = x * 1; k: "f32[4]" = mystery(m); k', "alias"),
+    ],
+)
+def test_a_copy_goes_unless_sharing_would_show(engine, body, expected):
+    assert outcome(engine, TIMES_ONE, body) == expected
+
+
+@pytest.mark.parametrize(
+    ("rule", "body", "expected"),
+    [
+        (NO_CONTIGUOUS, "c = x.contiguous(); c", FIRES),
+        (NO_CONTIGUOUS, "c = x.contiguous(); w = c.add_(1); s = -x; s", FIRES),
+        ("match aten.dropout(x, _, False) rewrite x", "d = torch.dropout(x, 0.5, False); d", FIRES),
+        ("match aten.contiguous(x) rewrite aten.alias(x)", "c = x.contiguous(); c", "alias"),
+        ("match aten.alias(x) rewrite aten.contiguous(x)", "v = x[...]; v", "alias"),
+        (SAME_VIEW, "v = x.view(4, 4); v", "alias"),
+        (SAME_VIEW, "v = x.view(4, 4); c = v.float(); c", "alias"),
+        (SAME_VIEW, "v = x.view(4, 4); u = v.t(); u", FIRES),
+        (SAME_VIEW, "v = x.view(4, 4); w = v.add_(1); s = -x; s", FIRES),
+        (SAME_VIEW, "u = -x; c = u.float(); v = c.view(4, 4); v, u", "alias"),
+        (SAME_VIEW, "u = -x; v = u.view(4, 4); w = u.t_(); s = -v; s", "alias"),
+        (SAME_VIEW, "u = -x; o = u.t(); w = o.t_(); v = u.view(4, 4); s = -v; s, w", FIRES),
+        (SAME_VIEW, 'v = x.view(4, 4); w: "f32[4]" = torch.sum(y, 0, out = v); s = -x; s', "alias"),
+        (NEGATED_SUM, "u = -z; e = -u; s = e + y; w = u.t_(); s", "type"),
+        (NEGATED_SUM, "e = -x; s = e + y; w = s.t_(); w", "type"),
+    ],
+)
+def test_identity_changes_only_unseen(engine, rule, body, expected):
+    assert outcome(engine, rule, body) == expected
+
+
+def test_a_view_outlives_the_rebinding_of_its_input(engine):
+    body = "v = aten.view.default(x, [4, 4]); w = aten.set_.source_Tensor(x, y); s = -v; s"
+    assert outcome(engine, SAME_VIEW, body, "off", "post_grad") == "alias"
+
+
+@pytest.mark.parametrize(
+    ("rule", "body", "expected"),
+    [
+        (COMMON, "a = t.f(x); b = t.f(x); s = a + b; s, a", FIRES),
+        (COMMON, "a = t.f(x); b = t.f(x); a, b", "alias"),
+        (COMMON, "a = t.f(x); b = t.f(x); w = b.add_(1); s = a + w; s", "alias"),
+        (COMMON, "a = t.f(x); w = a.add_(1); b = t.f(x); s = a + b; s", "mutation"),
+        (
+            "match t.two(x) rewrite [t.f(x), t.g(x)]",
+            "p = t.two(x); a = p[0]; b = p[1]; a, b",
+            FIRES,
+        ),
+        (
+            "let f = t.f(x)  match f, aten.t(f)  let g = t.g(x)  rewrite g, aten.t(g)",
+            "a = t.f(x); b = a.t(); a, b",
+            FIRES,
+        ),
+        (
+            "let f = t.f(x)  match f, aten.t(f)  rewrite t.g(x), aten.t(t.h(x))",
+            "a = t.f(x); b = a.t(); a, b",
+            "alias",
+        ),
+        (
+            "let f = t.f(x)  match f, aten.alias(f)  let g = t.g(x)  rewrite g, g",
+            "a = t.f(x); b = a[...]; a, b",
+            "alias",
+        ),
+        (
+            "match (x + y) * 1, aten.sub(x, y) * 1 rewrite x, y",
+            "u = -x; v = u[...]; s = u + v; d = u - v; a = s * 1; b = d * 1; a, b",
+            "alias",
+        ),
+    ],
+)
+def test_roots_share_storage_as_they_did(engine, rule, body, expected):
+    assert outcome(engine, rule, body) == expected
+
+
+@pytest.mark.parametrize(
+    ("rule", "body", "expected"),
+    [
+        (NO_CLONE, "u = -x; v = u[2:]; c = v.clone(); c", "type"),
+        (NO_CLONE, "u = -x; v = u[:2]; c = v.clone(); c", FIRES),
+        (NO_CLONE, "u = -x; p = u.split(2); v = p[1]; c = v.clone(); c", "type"),
+        (NO_CLONE, "u = -x; v = u[2:]; c = v.clone(); s = -c; s", FIRES),
+        (NO_CLONE, "v = x[2:]; c = v.clone(); c", "alias"),
+        (NO_CLONE, "v = x[0, 1:3]; c = v.clone(); k = torch.view_as_complex(c); s = -k; s", "type"),
+        (TURNED, "f = t.f(x); f", "type"),
+        (TURNED, "f = t.f(x); s = -f; s", "type"),
+        (TURNED, "f = t.f(x); v = f[0]; e = v[1]; e", "type"),
+        (TURNED, "f = t.f(x); s = t.sink(f); s", FIRES),
+        (TURNED, f"{OFF}; f = t.f(x); w = f.add_(1); s = t.sink(w); s", FIRES),
+        (TURNED, "f = t.f(x); v = f.view(16); s = t.sink(v); s", "type"),
+        (TURNED, "f = t.f(x); r = torch.rand_like(f); s = t.sink(r); s", "type"),
+        (TURNED, "f = t.f(x); c = f.contiguous(); c", FIRES),
+        (TURNED, "f = t.f(x); c = f.contiguous(); d = f.contiguous(); c, d", "alias"),
+        (TURNED, "f = t.f(x); c = f.contiguous(); w = c.add_(1); s = t.sink(f); s", "type"),
+        (
+            "match aten.repeat(x, [4, 1]) rewrite aten.expand(-x, [4, 4])",
+            "v = x[0]; r = v.repeat(4, 1); o = r[0]; w = o.add_(1); s = t.sink(r); s",
+            "type",
+        ),
+    ],
+)
+def test_layout_changes_only_unseen(engine, rule, body, expected):
+    assert outcome(engine, rule, body) == expected
+
+
+RESIDUAL = "match aten.relu_(aten.add_(t.f(x), y)) rewrite aten.relu(t.g(x) + y)"
+PURE_RELU = "match aten.relu_(f := t.f(x)) rewrite aten.relu(f)"
+REUSE = "match aten.relu(n := aten.neg(x) | aten.exp(x)) rewrite aten.relu_(n)"
+
+
+@pytest.mark.parametrize(
+    ("rule", "body", "expected"),
+    [
+        (RESIDUAL, "f = t.f(x); f += y; a = f; r = a.relu_(); r", FIRES),
+        (RESIDUAL, "f = t.f(x); a = f.add_(y); r = a.relu_(); r, f", "users"),
+        (RESIDUAL, "u = -z; f = t.f(x); a = f.add_(y); w = u.neg_(); r = a.relu_(); r", "mutation"),
+        (PURE_RELU, "f = t.f(x); r = torch.nn.functional.relu(f, inplace = True); r", FIRES),
+        ("match aten.relu(x) rewrite t.f(x)", "u = -x; r = u.relu_(); r", ""),
+        ("match aten.relu_(x) rewrite aten.relu(x)", "u = -x; r = u.relu_(); r", "mutation"),
+        (
+            "match shared(aten.add_(x, 1)) * 2 rewrite x * 2 + 2",
+            "w = x.add_(1); m = w * 2; m, w",
+            "mutation",
+        ),
+        ("match (r := aten.relu_(-x)) * 1 rewrite r", "n = -x; r = n.relu_(); m = r * 1; m", FIRES),
+        (
+            "match (r := aten.relu_(n := -x)) * 1 rewrite r + n",
+            "n = -x; r = n.relu_(); m = r * 1; m",
+            "mutation",
+        ),
+        ("match aten.relu(x) rewrite aten.relu_(x)", "r = x.relu(); r", "mutation"),
+        ("match t.f(x) rewrite aten.relu_(-x)", "f = t.f(x); f", FIRES),
+        ("match t.f(x) rewrite aten.neg_(aten.exp(x))", "f = t.f(x); f", "autograd"),
+        (REUSE, "n = -x; r = n.relu(); r", FIRES),
+        (REUSE, "n = x.exp(); r = n.relu(); r", "autograd"),
+        (
+            "match aten.relu(n := -x) + n rewrite aten.relu_(n) + n",
+            "n = -x; r = n.relu(); s = r + n; s",
+            "mutation",
+        ),
+        (
+            "match -x rewrite aten.unbind(aten.stack([x]))[0]",
+            "n = -x; w = n.add_(1); w",
+            "autograd",
+        ),
+        (
+            "match -x rewrite aten.alias(x * -1)",
+            f"{OFF}; n = -x; {ON}; w = n.add_(y); w",
+            "autograd",
+        ),
+        ("match -x rewrite aten.alias(x * -1)", f"{OFF}; n = -x; w = n.add_(y); w", FIRES),
+    ],
+)
+def test_rules_that_name_writes(engine, rule, body, expected):
+    assert outcome(engine, rule, body, "barrier") == expected
+
+
+def test_a_write_that_goes_is_no_barrier_any_more(engine):
+    rules = f"rule pure {{ {PURE_RELU} }} rule sum {{ {NEGATED_SUM} }}"
+    body = "e = -x; f = t.f(z); r = f.relu_(); s = e + y; s, r"
+    assert engine.rewrite(rules, body, stage="pre_grad").fired == {"pure": 1, "sum": 1}
+
+
+@pytest.mark.parametrize("start", ["u = z.sin()", "u = z.sin(); w = u.neg_()"])
+def test_a_write_that_comes_is_a_barrier(engine, start):
+    rules = """
+        rule reuse { match t.f(x * y) rewrite aten.relu_(x + 1) }
+        rule sum { match -x + y where y.users == 1 rewrite y - x }
+    """
+    body = f"{start}; e = -x; m = z * y; f = t.f(m); s = e + y; s, f, u"
+    barrier = engine.rewrite(rules, body, stage="pre_grad")
+    assert barrier.fired == {"reuse": 1}
+    precise = engine.rewrite(rules, body, "--mutation", "precise", stage="pre_grad")
+    assert precise.fired == {"reuse": 1, "sum": 1}
+
+
+def test_sharing_that_one_rewrite_starts_is_known_to_the_next(engine):
+    body = "u = -x; a = u * 1; b = a * 1; w = b.add_(1); s = -u; s, w"
+    result = engine.rewrite(f"rule r {{ {TIMES_ONE} }}", body, stage="pre_grad")
+    assert (result.fired, result.refused) == ({"r": 1}, {"alias": 1})
+
+
+DRAW = "match aten.rand(s) + 1 rewrite aten.rand(s) - -1"
+
+
+@pytest.mark.parametrize(
+    ("rule", "body", "expected"),
+    [
+        (DRAW, "r = torch.rand(4); s = r + 1; s", FIRES),
+        (DRAW, "r = torch.rand(4); o = torch.rand(4); s = r + 1; s, o", "effect"),
+        (NEGATED_SUM, "e = -x; r = torch.rand(4, 4); s = e + r; s", FIRES),
+        (NEGATED_SUM, 'e = -x; k: "f32[4]" = mystery(); s = e + y; s, k', "mutation"),
+        (
+            "match aten.rand(s) * 0 rewrite aten.zeros(s)",
+            "r = torch.rand(4); m = r * 0; m",
+            "effect",
+        ),
+        (
+            "match -shared(aten.rand(s)) rewrite aten.rand(s) * -1",
+            "r = torch.rand(4); n = -r; n, r",
+            "effect",
+        ),
+        ("match t.f(x) rewrite aten.rand_like(x)", "f = t.f(x); f", "effect"),
+    ],
+)
+def test_effects_keep_their_number_and_order(engine, rule, body, expected):
+    assert outcome(engine, rule, body) == expected
+
+
+@pytest.mark.parametrize(
+    ("between", "expected"),
+    [
+        ("u = t.sink(s)", FIRES),
+        ("u = torch.rand_like(s)", FIRES),
+        ("u = torch.rand_like(s); o = torch.rand(4)", "effect"),
+        ("u = -s; w = u.add_(1)", "mutation"),
+        ("v = -z; u = s * v; w = v.add_(1)", "mutation"),
+    ],
+)
+def test_a_node_moves_only_past_what_it_cannot_notice(engine, between, expected):
+    rule = "let s = t.f(a)  match s, s + c  let g = t.g(a) - c  rewrite g + 0, g * 1"
+    body = f"s = t.f(x); {between}; c = t.h(z); r = s + c; u, r"
+    assert outcome(engine, rule, f"{OFF}; {body}") == expected
+
+
+def test_a_forward_value_does_not_come_to_need_a_tangent(engine):
+    rule = "match t.f(x), x * g  let p = x + g  rewrite t.g(p), t.h(p)"
+    inputs = 'x: "f32[4]", tangents_1: "f32[4]"'
+    body = "f = t.f(x); m = x * tangents_1; f, m"
+    assert outcome(engine, rule, body, "off", "joint", inputs=inputs) == "autograd"
+
+
+@pytest.mark.parametrize(
+    ("replacement", "outputs", "expected"),
+    [
+        ("aten.flatten(t.g(x))", "v", FIRES),
+        ("aten.flatten(t.g(x))", "v, m", "users"),
+        ("aten.view(t.g(x), s)", "v", "users"),
+    ],
+)
+def test_a_size_that_only_the_match_reads_goes_with_it(engine, replacement, outputs, expected):
+    rule = f"match aten.view(t.f(x), s) rewrite {replacement}"
+    body = f"""
+        f = t.f(x); n: "Sym(s0)" = aten.sym_size.int(f, 0); m: "Sym(4*s0)" = n * 4
+        v: "f32[4*s0]" = aten.view.default(f, [m]); {outputs}
+    """
+    assert outcome(engine, rule, body, stage="post_grad", inputs='x: "f32[s0, 4]"') == expected
+
+
+def test_a_long_chain_of_views_is_taken_to_escape(engine):
+    views = "; ".join(f"v{i + 1} = v{i}.t()" for i in range(1100))
+    assert outcome(engine, TIMES_ONE, f"v0 = x * 1; {views}; v1100") == "alias"
