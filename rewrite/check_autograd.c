@@ -9,8 +9,18 @@ typedef struct Need {
     bool only_tracked; // a write that autograd does not record does no harm
 } Need;
 
+// An unknown call, after `after`, that is given the node or a view of it; or 0.
+static NodeId unknown_user(Plan *plan, NodeId node, NodeId after) {
+    if (!(plan->subject->seen_tags & TAG_OPAQUE) ||
+        !regions_find_write(plan->regions, node, after, WRITES_ALL))
+        return 0;
+    NodeId last = reach_from(plan, node, BOND_STORAGE).last_write;
+    return graph_before(plan->graph, after, last) ? last : 0;
+}
+
 static NodeId later_write(Plan *plan, Need need, NodeId node, NodeId after) {
-    // A call that nothing declares counts as a write only where a gradient is known to be needed.
+    // Unless a gradient is known to be needed, an unknown call is taken to write only its
+    // arguments.
     bool is_known = subject_type(plan->subject, need.keeper)->grad == GRAD_NEEDED;
     WriteQuery query = {
         .kind = is_known ? WRITES_ALL : WRITES_DECLARED, .after = after, .ignored = MARK_MATCHED};
@@ -20,7 +30,7 @@ static NodeId later_write(Plan *plan, Need need, NodeId node, NodeId after) {
         query.last = graph_node(plan->graph, write)->previous;
         write = regions_query_write(plan->regions, node, query);
     }
-    return write;
+    return write || is_known || need.only_tracked ? write : unknown_user(plan, node, after);
 }
 
 static NodeId storage_origin(Plan *plan, NodeId node) {

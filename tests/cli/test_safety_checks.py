@@ -14,9 +14,9 @@ ON = "on = torch._C._set_grad_enabled(True)"
 FIRES = "fires"
 
 
-def outcome(engine, rule, body, mode="precise", stage="pre_grad", header="", **where):
-    rules = f"op t::sink(Tensor x) -> Tensor {{ returns tensor([], x.dtype) saves nothing }}\n"
-    rules += f"rule r {header} {{ {rule} }}"
+def outcome(engine, rule, body, mode="precise", stage="pre_grad", **where):
+    rules = "op t::sink(Tensor x) -> Tensor { returns tensor([], x.dtype) saves nothing }\n"
+    rules += f"rule r {{ {rule} }}"
     result = engine.rewrite(rules, body, "--mutation", mode, stage=stage, **where)
     return FIRES if result.fired else " ".join(result.refused)
 
@@ -174,6 +174,8 @@ REUSE = "match aten.relu(n := aten.neg(x) | aten.exp(x)) rewrite aten.relu_(n)"
         ("match aten.relu(x) rewrite aten.relu_(x)", "r = x.relu(); r", "mutation"),
         ("match t.f(x) rewrite aten.relu_(-x)", "f = t.f(x); f", FIRES),
         ("match t.f(x) rewrite aten.neg_(aten.exp(x))", "f = t.f(x); f", "autograd"),
+        ("match t.f(x) rewrite aten.exp(x)", 'f = t.f(x); k: "f32[4]" = mystery(f); k', "autograd"),
+        ("match t.f(x) rewrite aten.sin(x)", 'f = t.f(x); k: "f32[4]" = mystery(f); k', FIRES),
         (REUSE, "n = -x; r = n.relu(); r", FIRES),
         (REUSE, "n = x.exp(); r = n.relu(); r", "autograd"),
         (
@@ -208,7 +210,7 @@ def test_a_write_that_goes_is_no_barrier_any_more(engine):
 def test_a_write_that_comes_is_a_barrier(engine, start):
     rules = """
         rule reuse { match t.f(x * y) rewrite aten.relu_(x + 1) }
-        rule sum { match -x + y where y.users == 1 rewrite y - x }
+        rule sum { match -x + y where len(y.users) == 1 rewrite y - x }
     """
     body = f"{start}; e = -x; m = z * y; f = t.f(m); s = e + y; s, f, u"
     barrier = engine.rewrite(rules, body, stage="pre_grad")

@@ -7,10 +7,12 @@ each probe into a view, and the annotation that it writes for the view shows the
 import ast
 import collections
 import dataclasses
+import itertools
 import pathlib
 import re
 import subprocess
 
+import numpy
 import pytest
 import torch
 import torch._inductor.inductor_prims
@@ -199,6 +201,32 @@ def test_random_calls(tool, tmp_path, topic, symbolic):
     assert faults == []
     assert typed.total() >= (0.7 if symbolic else 0.85) * valid.total()
     assert [op for op in ops if not typed[op]] == []
+
+
+def test_indexing(tool, tmp_path):
+    choices = "0 | -1 | 3 | None | ... | : | 1: | :-1:2 | 5: | rows"
+    indices = [
+        ", ".join(items)
+        for n in (2, 3)
+        for items in itertools.product(choices.split(" | "), repeat=n)
+    ]
+    scope = {"x": torch.empty(2, 3, 4), "rows": torch.tensor([[1, 0]])}
+    graph = Probed()
+    names = {name: graph.argument(value) for name, value in scope.items()}
+    cases = [i for i in indices if i.count("...") < 2]
+    for index in cases:
+        written = repr(eval(f"numpy.s_[{index}]", {"numpy": numpy, "rows": "rows"}))
+        written = written.replace("'rows'", names["rows"])
+        graph.probe(graph.add_node(f"{names['x']}[({written})]"))
+    for index, ours in zip(cases, graph.run(tool, tmp_path), strict=True):
+        try:
+            theirs = layout_of(eval(f"x[{index}]", scope))
+        except IndexError:
+            assert ours is None, index
+            continue
+        is_mixed = "rows" in index and not set(index.split(", ")) <= {"rows", ":"}
+        assert ours or is_mixed, index
+        assert not (ours and ours.contradicts(theirs)), index
 
 
 def add_statements(graph, function):

@@ -1,7 +1,7 @@
 """python -m differential TOOL FIRST END [REPORT]
 
-Tries the seeds from FIRST up to END. With REPORT, a JSON file, it keeps its figures there as it goes,
-and a run that was stopped goes on from where it was.
+Tries the seeds from FIRST up to END. With REPORT, a JSON file, it keeps its figures there as it
+goes, and a run that was stopped goes on from where it was.
 """
 
 import json

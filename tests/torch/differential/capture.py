@@ -1,5 +1,6 @@
 """A program's graphs: Dynamo's, and that one functionalized."""
 
+import re
 import sys
 from unittest import mock
 
@@ -58,3 +59,16 @@ def copy_of(module):
 
 def text_of(graph):
     return graph.python_code("self", verbose=True, include_stride=True, include_device=True).src
+
+
+def with_gradients(text, graph):
+    """The text of Dynamo's graph, with annotations that say which tensors need a gradient."""
+    values = {
+        node.target if node.op == "placeholder" else node.name: node.meta.get("example_value")
+        for node in graph.nodes
+    }
+
+    def annotate(found):
+        return f"{found[0]} {'grad' if values[found[1]].requires_grad else 'nograd'}"
+
+    return re.sub(r'(\w+): "[^"]*cpu(?=")', annotate, text)

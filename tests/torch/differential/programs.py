@@ -24,7 +24,7 @@ SINGLE_OPS = """
     X * 1 | 1 * X | X * 1.0 | X + 0 | X.clone() | X[2:].clone() | X.view(4, 4) | X.contiguous()
     X.to(torch.float32) | X[0:4] | X[0:3] | F.dropout(X, 0.5, False) | F.threshold(X, 0, 0)
     X.flatten(0, 0) | X.expand_as(X) | +X | X / 1 | X * 4 | X - 1 | X - 2 | X[1].repeat(4, 1)
-    X * 5 | X + 9
+    X * 5 | X + 9 | X.roll(4, 0) | X.roll(1, 0) | X.roll(3, 0)
 """
 PATTERNS = """
     -X; $0 + Y                            | -X; Y + $0                  | X.neg(); torch.add($0, Y)

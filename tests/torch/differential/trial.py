@@ -19,6 +19,9 @@ from .programs import generate
 RULES = Path(__file__).with_name("rules.rw")
 REFUSALS = ("guard", "users", "type", "cycle", "mutation", "alias", "effect", "autograd")
 MODES = {"pre_grad": ("barrier", "precise"), "post_grad": ("off",)}
+# These make one root depend on another's operands, which is right only if all or none need a
+# gradient. PyTorch's text does not say, so the tool is told.
+JOINING_RULES = {"two_sums", "two_matmuls"}
 SHARINGS = ("ab", "ac", "bc", "abc", "abc")
 
 
@@ -117,7 +120,10 @@ class Trials:
         counts["graphs with gradients"] += isinstance(gradients, list) and gradients != []
         for mode in MODES[stage]:
             self.judge(original, f"Pass, {mode}", *self.by_pass(original, mode))
-            text, fired, refused = self.by_tool(original, stage, mode)
+            text, fired, refused = self.by_tool(original.text, stage, mode)
+            if stage == "pre_grad" and JOINING_RULES & fired.keys():
+                stated = capture.with_gradients(original.text, original.module.graph)
+                text, fired, refused = self.by_tool(stated, stage, mode)
             self.judge(original, f"tool, {mode}", text, fired, refused)
             if mode == "precise":
                 self.try_without(original, refused.keys() - self.report.needed.keys())
@@ -133,14 +139,14 @@ class Trials:
         fired, refused = Counter(graph_pass.fired) - fired, Counter(graph_pass.refused) - refused
         return graph.python_code("self").src if fired else original.text, fired, refused
 
-    def by_tool(self, original, stage, mode):
+    def by_tool(self, text, stage, mode):
         options = ["--stage", stage, "--mutation", mode, "--stats", "-"]
         command = [self.tool, "opt", "-r", RULES, "-", *options]
-        done = subprocess.run(command, input=original.text, capture_output=True, text=True)
-        assert done.returncode == 0, f"seed {original.program.seed}: {done.stderr}"
+        done = subprocess.run(command, input=text, capture_output=True, text=True)
+        assert done.returncode == 0, f"{done.stderr}{text}"
         start = done.stdout.rindex("\n{\n")
         stats = json.loads(done.stdout[start:])
-        text = done.stdout[:start] if stats["fired"] else original.text
+        text = done.stdout[:start] if stats["fired"] else text
         return text, stats["fired"], stats["refused"]
 
     def judge(self, original, way, text, fired, refused):
