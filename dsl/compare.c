@@ -55,7 +55,7 @@ static Truth nodes_equal(Evaluator *evaluator, const Expr *expr, Value a, Value 
     Value other = is_reference(a) ? b : a;
     if (other.kind == VALUE_NONE || other.kind == VALUE_ELLIPSIS || other.kind == VALUE_SLICE)
         return TRUTH_NO;
-    return unsure(evaluator, expr, "a node's value is not known");
+    return unsure(evaluator, expr, "a node's value is not known; aten.eq compares elements");
 }
 
 // A device that the annotations leave out is "", and equals only itself.

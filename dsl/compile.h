@@ -87,6 +87,8 @@ uint32_t scope_new_slot(Scope *scope, const Syntax *at);
 Global *scope_global(const Scope *scope, const char *name);
 // Reports a name that stands for nothing.
 void scope_miss(Scope *scope, const Syntax *name);
+// Fails if the attribute is the name of a method that PyTorch has as an op.
+void scope_check_method(const Scope *scope, const Syntax *attribute);
 void scope_add_parts(const Scope *scope, const Syntax *at, uint64_t count);
 void scope_check_depth(const Scope *scope, const Syntax *at, uint32_t depth);
 // The value of `True`, `inf`, `torch.float16`, `aten.add` or a param; else UNSET.
@@ -128,6 +130,8 @@ const Pattern *pattern_either(Scope *scope, const Syntax *syntax, const Pattern 
 const Pattern *pattern_guarded(Scope *scope, const Pattern *inner, const ExprVec *guards);
 
 // dsl/compile_pattern.c
+// Whether it can be computed now: `-1`, `[0, 1]`, `1 / 8`, `2 * width`.
+bool syntax_is_constant(Scope *scope, const Syntax *syntax);
 const Pattern *compile_pattern(Scope *scope, const Syntax *syntax);
 const Pattern *pattern_result(Scope *scope, const Syntax *syntax, const Pattern *of,
                               const Pattern *index, uint32_t arity);

@@ -89,6 +89,42 @@ static const Expr *compile_name(Scope *scope, const Syntax *syntax) {
     return expr_constant(scope, syntax, UNKNOWN_VALUE);
 }
 
+// Where a call of the op has a result of that name, or -1.
+static int named_result(const Expr *call, const char *name) {
+    call = call->kind == EXPR_LAZY ? call->children[0] : call;
+    if (call->kind != EXPR_APPLY || call->children[0]->kind != EXPR_CONSTANT ||
+        call->children[0]->constant.kind != VALUE_OP)
+        return -1;
+    const OpRef *ref = call->children[0]->constant.pointer;
+    int place = -1;
+    for (uint32_t i = 0; place < 0 && i < ref->family->overloads.count; i++) {
+        const Op *op = ref->family->overloads.items[i];
+        if (ref_covers(ref, &op->ref) && call_fits(call->syntax, op, NULL))
+            place = op_find_result(op, name);
+    }
+    return place;
+}
+
+static _Noreturn void fail_attribute(const Scope *scope, const Syntax *syntax) {
+    static const char habits[][2][18] = {{"ndim", "rank"},
+                                         {"dim", "rank"},
+                                         {"size", "shape"},
+                                         {"stride", "strides"},
+                                         {"is_floating_point", "is_float"},
+                                         {"storage_offset", "offset"}};
+    Pool *pool = scope->compiler->pool;
+    for (size_t i = 0; i < COUNT_OF(habits); i++)
+        if (same_text(habits[i][0], syntax->text))
+            scope_fail(scope, syntax, "unknown attribute '%s'; did you mean '%s'?", syntax->text,
+                       habits[i][1]);
+    scope_check_method(scope, syntax);
+    Suggestion suggestion = {.wrong = syntax->text};
+    for (size_t i = 0; i < ATTRIBUTE_COUNT; i++)
+        suggestion_offer(&suggestion, attribute_names[i]);
+    scope_fail(scope, syntax, "unknown attribute '%s'%s", syntax->text,
+               suggestion_text(pool, &suggestion));
+}
+
 static const Expr *compile_attribute(Scope *scope, const Syntax *syntax) {
     Value constant = scope_constant(scope, syntax);
     if (constant.kind != VALUE_UNSET)
@@ -98,18 +134,19 @@ static const Expr *compile_attribute(Scope *scope, const Syntax *syntax) {
     for (expr->attribute = 0; expr->attribute < ATTRIBUTE_COUNT; expr->attribute++)
         if (same_text(attribute_names[expr->attribute], syntax->text))
             return expr_finish(scope, expr);
+    int result = named_result(expr->children[0], syntax->text);
+    if (result >= 0) {
+        Expr *index = expr_new(scope, EXPR_INDEX, syntax, 2);
+        index->children[0] = expr->children[0];
+        index->children[1] = expr_constant(scope, syntax, value_int(result));
+        return expr_finish(scope, index);
+    }
     if (ops_write_parameter(scope->compiler->ops, syntax->text)) {
         expr->kind = EXPR_WRITTEN;
         expr->name = syntax->text;
         return expr_finish(scope, expr);
     }
-    Suggestion suggestion = {.wrong = syntax->text};
-    for (size_t i = 0; i < ATTRIBUTE_COUNT; i++)
-        suggestion_offer(&suggestion, attribute_names[i]);
-    if (same_text(syntax->text, "ndim") || same_text(syntax->text, "dim"))
-        suggestion.best = "rank";
-    scope_fail(scope, syntax, "unknown attribute '%s'%s", syntax->text,
-               suggestion_text(scope->compiler->pool, &suggestion));
+    fail_attribute(scope, syntax);
 }
 
 static const Expr *compile_for(Scope *scope, const Syntax *syntax) {

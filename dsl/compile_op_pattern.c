@@ -241,7 +241,13 @@ const Pattern *compile_op_pattern(Scope *scope, const Syntax *call) {
 
 const Pattern *compile_operator_pattern(Scope *scope, const Syntax *syntax) {
     Pool *pool = scope->compiler->pool;
-    const OpRef *ref = ops_operator(scope->compiler->ops, syntax->op);
+    if (syntax->op == OPERATOR_EQUAL || syntax->op == OPERATOR_NOT_EQUAL)
+        scope_fail(scope, syntax, "match aten.eq or aten.ne; a condition belongs in `where`");
+    // Python evaluates `0 < x` as `x > 0`.
+    bool mirrored = syntax->op >= OPERATOR_LESS && syntax->op <= OPERATOR_GREATER_EQUAL &&
+                    syntax_is_constant(scope, syntax->first);
+    const OpRef *ref =
+        ops_operator(scope->compiler->ops, mirrored ? mirrored_order(syntax->op) : syntax->op);
     if (!ref)
         scope_fail(scope, syntax, "this operator matches no op; a condition belongs in `where`");
     // The call that it stands for.
@@ -249,6 +255,11 @@ const Pattern *compile_operator_pattern(Scope *scope, const Syntax *syntax) {
     call->kind = SYNTAX_CALL;
     call->first = POOL_NEW(pool, Syntax);
     call->first->next = syntax->first;
+    if (mirrored) {
+        call->first->next = pool_copy(pool, syntax->last, sizeof *syntax);
+        call->last = call->first->next->next = pool_copy(pool, syntax->first, sizeof *syntax);
+        call->last->next = NULL;
+    }
     CallParts parts = start_call(scope, call);
     VEC_PUSH(pool, parts.refs, ref);
     return finish_call(scope, &parts, syntax);

@@ -23,20 +23,18 @@ static bool calls_function(Scope *scope, const Syntax *call) {
     return !same_text(callee->text, "shared") && !same_text(callee->text, "optional");
 }
 
-// Whether it can be computed now: `-1`, `[0, 1]`, `1 / 8`, `2 * width`.
-static bool is_constant(Scope *scope, const Syntax *syntax) {
+bool syntax_is_constant(Scope *scope, const Syntax *syntax) {
     switch (syntax->kind) {
     case SYNTAX_INT:
     case SYNTAX_REAL:
     case SYNTAX_STRING:
     case SYNTAX_EMPTY:
-    case SYNTAX_ELLIPSIS:
         return true;
     case SYNTAX_NAME:
         return name_is_constant(scope, syntax);
     case SYNTAX_ATTRIBUTE:
         return scope_constant(scope, syntax).kind != VALUE_UNSET ||
-               is_constant(scope, syntax->first);
+               syntax_is_constant(scope, syntax->first);
     case SYNTAX_CALL:
         return calls_function(scope, syntax) && all_constant(scope, syntax->first->next);
     case SYNTAX_BINARY:
@@ -56,13 +54,13 @@ static bool is_constant(Scope *scope, const Syntax *syntax) {
 
 static bool all_constant(Scope *scope, const Syntax *first) {
     for (; first; first = first->next)
-        if (!is_constant(scope, first))
+        if (!syntax_is_constant(scope, first))
             return false;
     return true;
 }
 
 void name_fold(Name *name) {
-    if (is_constant(name->scope, name->syntax)) {
+    if (syntax_is_constant(name->scope, name->syntax)) {
         Value value = compile_constant(name->scope, name->syntax);
         name->expr = expr_constant(name->scope, name->syntax, value);
         name->root.pattern = pattern_constant(name->scope, name->syntax, value);
@@ -190,9 +188,16 @@ static const Pattern *compile_index(Scope *scope, const Syntax *syntax) {
 static const Pattern *compile_written(Scope *scope, const Syntax *syntax) {
     Pool *pool = scope->compiler->pool;
     const Pattern *inner = compile_pattern(scope, syntax->first);
+    const Op *op = op_beneath(inner);
+    const Pattern *core = pattern_core(inner);
+    int result = -1;
+    for (uint32_t i = 0; result < 0 && core->kind == PATTERN_CALL && i < core->call->count; i++)
+        result = op_find_result(core->call->variants[i].op, syntax->text);
+    if (result >= 0)
+        return pattern_result(scope, syntax, inner,
+                              pattern_constant(scope, syntax, value_int(result)), 0);
     Pattern *pattern = pattern_new(scope, PATTERN_RESULT, syntax, inner);
     pattern->written = syntax->text;
-    const Op *op = op_beneath(inner);
     if (!op && ops_write_parameter(scope->compiler->ops, syntax->text))
         return pattern_finish(scope, pattern);
     if (!op)
@@ -210,7 +215,8 @@ static const Pattern *compile_written(Scope *scope, const Syntax *syntax) {
 }
 
 static const Pattern *compile_splice(Scope *scope, const Syntax *star) {
-    const Pattern *inner = compile_pattern(scope, star->first);
+    const Pattern *inner = star->first ? compile_pattern(scope, star->first)
+                                       : pattern_wrap(scope, PATTERN_ANY, star, NULL, NO_SLOT);
     if (most_results(inner) < 2)
         scope_fail(scope, star, "this op has one result");
     if (op_beneath(inner) || pattern_core(inner)->kind == PATTERN_RESULT)
@@ -223,7 +229,7 @@ static const Pattern *compile_list(Scope *scope, const Syntax *syntax) {
     list->children = POOL_ARRAY(scope->compiler->pool, const Pattern *, syntax_count(syntax));
     bool spliced = false;
     FOR_EACH_CHILD (syntax, item) {
-        bool star = item->kind == SYNTAX_STAR;
+        bool star = item->kind == SYNTAX_STAR || item->kind == SYNTAX_ELLIPSIS;
         if (star && spliced)
             scope_fail(scope, item, "a list pattern takes one `*` at most");
         spliced |= star;
@@ -297,9 +303,11 @@ static const Pattern *compile_call_pattern(Scope *scope, const Syntax *call) {
 static const Pattern *compile_by_kind(Scope *scope, const Syntax *syntax) {
     if (syntax->kind == SYNTAX_NAME)
         return compile_variable(scope, syntax);
-    if (is_constant(scope, syntax))
+    if (syntax_is_constant(scope, syntax))
         return pattern_constant(scope, syntax, compile_constant(scope, syntax));
     switch (syntax->kind) {
+    case SYNTAX_ELLIPSIS:
+        return pattern_constant(scope, syntax, compile_constant(scope, syntax));
     case SYNTAX_KINDED:
         return compile_kinded(scope, syntax);
     case SYNTAX_NAMED:

@@ -72,6 +72,10 @@ static inline Operator size_operator(SizeOp op) {
                                          OPERATOR_FLOOR_DIVIDE, OPERATOR_MODULO};
     return operators[op];
 }
+// `>` for `<`, and so on.
+static inline Operator mirrored_order(Operator op) {
+    return op < OPERATOR_GREATER ? op + 2 : op - 2;
+}
 Value apply_unary(Evaluator *evaluator, const Expr *expr, Operator op, Value operand);
 Value apply_binary(Evaluator *evaluator, const Expr *expr, Operator op, Value a, Value b);
 Value apply_index(Evaluator *evaluator, const Expr *expr, Value object, Value index);

@@ -13,8 +13,8 @@ static Value on_tensors(Evaluator *evaluator, const Expr *expr, Operator op, con
     if (!evaluator->in_rule || op >= OPERATOR_PLUS)
         return doubt(evaluator, expr, WRONG_OPERANDS);
     if (op >= OPERATOR_LESS && op <= OPERATOR_GREATER_EQUAL && !is_tensor(evaluator, operands[0]))
-        return on_tensors(evaluator, expr, op < OPERATOR_GREATER ? op + 2 : op - 2,
-                          (Value[]){operands[1], operands[0]}, 2); // `0 < x` is `x > 0`
+        return on_tensors(evaluator, expr, mirrored_order(op), (Value[]){operands[1], operands[0]},
+                          2); // `0 < x` is `x > 0`
     if (!subject->operators[op])
         subject->operators[op] = ops_operator(subject->ops, op);
     if (!subject->operators[op])

@@ -188,6 +188,8 @@ int signature_find(const Signature *signature, const char *name); // or -1
 // "aten.add.Tensor(Tensor self, Tensor other, *, Scalar alpha=1)"
 void op_write(Text *out, const Op *op);
 // "aten.add", from "aten::add".
+// The place of a named result of an op with several, or -1.
+int op_find_result(const Op *op, const char *name);
 const char *op_dotted(Pool *pool, const char *name);
 // Whether it writes arguments that it does not return, and so is traced through a wrapper.
 bool op_needs_wrapper(const Op *op);

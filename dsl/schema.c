@@ -150,6 +150,13 @@ int signature_find(const Signature *signature, const char *name) {
     return -1;
 }
 
+int op_find_result(const Op *op, const char *name) {
+    for (uint32_t i = 0; op->result_count > 1 && i < op->result_count; i++)
+        if (same_text(op->results[i].name, name))
+            return (int)i;
+    return -1;
+}
+
 const char *op_dotted(Pool *pool, const char *name) {
     const char *colons = strstr(name, "::");
     return colons ? pool_format(pool, "%.*s.%s", (int)(colons - name), name, colons + 2) : name;

@@ -176,6 +176,12 @@ static bool names_attribute(const char *name) {
     return false;
 }
 
+void scope_check_method(const Scope *scope, const Syntax *attribute) {
+    const char *name = attribute->text;
+    if (ops_family(scope->compiler->ops, pool_format(scope->compiler->pool, "aten::%s", name)))
+        scope_fail(scope, attribute, "an op is named by its namespace, as in aten.%s(x)", name);
+}
+
 static Value op_constant(Scope *scope, const Syntax **parts, uint32_t count) {
     Compiler *compiler = scope->compiler;
     Text name = {.pool = compiler->pool};
@@ -186,6 +192,8 @@ static Value op_constant(Scope *scope, const Syntax **parts, uint32_t count) {
     // `y.shape` with no `y` is a missing variable, not a missing op.
     if (!family && names_attribute(parts[1]->text))
         return (Value){0};
+    if (!family && strlen(parts[0]->text) == 1) // `x.relu()` or `F.relu(x)`
+        scope_check_method(scope, parts[1]);
     if (!family)
         ops_fail_unknown(compiler->ops, parts[1]->span, text_string(&name), NULL);
     const OpRef *ref = &family->ref;

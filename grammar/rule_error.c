@@ -226,6 +226,8 @@ static const char *advise(const Slip *slip) {
             return habits[i].advice;
     if (slip->found.kind == TOKEN_ASSIGN && (slip->situation & AFTER_EXPRESSION))
         return "to compare, write '=='";
+    if (slip->found.kind == TOKEN_LBRACE && (slip->situation & BEFORE_EXPRESSION))
+        return "write a set as a list";
     if (slip->found.kind == TOKEN_COLON && slip->scanner.previous == TOKEN_COLON)
         return "in an expression an op is written with a dot, as in 'aten.relu'";
     if (slip->found.kind == TOKEN_COLON && admits(slip, TOKEN_LBRACE, TOKEN_END))

@@ -268,8 +268,9 @@ static void keep_sibling(Search *search, const Goal *goal, NodeId node, bool fir
     Sibling sibling = {graph_node(graph, placed)->order, value_node(node),
                        POOL_ARRAY(search->kept, Value, each->count), NULL,
                        first ? 0 : search->matched.count - goal->mark};
-    sibling.matched = pool_copy(search->kept, search->matched.items + goal->mark,
-                                sibling.matched_count * sizeof(Matched));
+    if (sibling.matched_count)
+        sibling.matched = pool_copy(search->kept, search->matched.items + goal->mark,
+                                    sibling.matched_count * sizeof(Matched));
     for (uint32_t i = 0; i < each->count; i++) {
         Value value = search->slots.items[each->targets[i]];
         sibling.targets[i] =

@@ -140,7 +140,8 @@ static bool match_call(Search *search, const Goal *goal) {
         return miss(search, goal, NOTHING);
     NodeId node = goal->value.node;
     const Meaning *meaning = subject_meaning(search->subject, node);
-    if (wrapper_hides_call(meaning) || (!search->miss && !labels_have(search->labels, node, call->item)))
+    if (wrapper_hides_call(meaning) ||
+        (!search->miss && !labels_have(search->labels, node, call->item)))
         return miss(search, goal, NOTHING);
     Way way;
     uint32_t number = find_way(search, goal, goal->index, &way);

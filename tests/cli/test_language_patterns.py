@@ -169,6 +169,8 @@ def test_a_number_may_stand_left_of_an_operator(engine):
         assert engine.bindings("1 - a", call, "a") == "x"
     assert engine.bindings("1 / a", "1 / x", "a") == "x"
     assert not engine.matches("1 - a", "x - 1")
+    assert engine.bindings("0 < a", "x > 0", "a") == "x"
+    assert not engine.matches("0 < a", "x < 0")
 
 
 def test_operators_never_match_arithmetic_on_sizes(engine):
@@ -267,6 +269,23 @@ def test_ops_may_be_chosen_without_a_name(engine):
     assert engine.bindings("(aten.sin | aten.cos)(a)", "x.cos()", "a") == "x"
 
 
+def test_a_result_may_be_picked_by_its_name(engine):
+    rule = "rule r { match aten.max(-a, 1).indices rewrite aten.min(a, 1).indices }"
+    assert engine.rewrite(rule, "(-x).max(1)[1]").outputs == ["aten.min(x, 1)[1]"]
+    assert engine.rewrite(rule, "(-x).max(1)[0]").fired == {}
+
+
+def test_an_optional_argument(engine):
+    assert engine.bindings("t.use(optional(t.f(a)))", "t.use(None)", "a") == "None"
+    assert engine.bindings("t.use(optional(t.f(a)))", "t.use(t.f(x))", "a") == "x"
+    assert not engine.matches("t.use(optional(t.f(a)))", "t.use(x)")
+
+
+def test_zero_is_not_negative_zero(engine):
+    assert engine.matches("a + -0.0", "x + -0.0")
+    assert not engine.matches("a + 0", "x + -0.0")
+
+
 def test_results(engine):
     assert engine.bindings("t.f(t.two(a)[1])", "t.f(t.two(x)[1])", "a") == "x"
     assert not engine.matches("t.f(t.two(a)[0])", "t.f(t.two(x)[1])")
@@ -286,6 +305,7 @@ def test_results(engine):
         ("[*rest, t.f(a)]", "a, rest", "x, y, t.f(z)", "z, [x, y]"),
         ("[a, *_, b]", "a, b", "x, y, y, z", "x, z"),
         ("[a, *_, b]", "a", "x", None),
+        ("[a, ...]", "a", "x, y, z", "x"),
         ("[t.f(a) for a in xs]", "xs", "t.f(x), t.f(y), t.f(x)", "[x, y, x]"),
         ("[t.f(a) for a in xs]", "xs", "t.f(x), y", None),
         ("[t.f(a) | a for a in xs]", "xs", "t.f(x), y", "[x, y]"),

@@ -186,6 +186,11 @@ def test_shared_covers_all_beneath_it_and_keeps_only_what_is_used(engine):
     assert engine.rewrite(rule, "t.f(t.g(t.h(x)))").calls == ["aten.neg.default"]
 
 
+def test_a_let_may_be_shared_at_a_later_use(engine):
+    rule = "rule r { let n = t.g(t.h(a)) match t.f(n) - shared(n) rewrite -a }"
+    assert engine.rewrite(rule, "v = t.h(x); n = t.g(v); t.f(n) - n, v").fired == {"r": 1}
+
+
 PAIR = "rule r { match t.f(a), t.g(a) let both = t.two(a) rewrite both[0], both[1] }"
 
 
