@@ -30,13 +30,13 @@ static Part *build(Instances *all, const Pattern *pattern, bool shared);
 static Part *build_call(Instances *all, const Pattern *pattern, bool shared) {
     const CallPattern *call = pattern->call;
     Part *part = new_part(all->pool, PART_CALL);
-    VEC(const OpRef *) refs = {0};
+    const OpRef **refs = POOL_ARRAY(all->pool, const OpRef *, call->count);
+    uint32_t count = 0;
     for (uint32_t i = 0; i < call->count; i++)
         if (!i || call->variants[i].named != call->variants[i - 1].named)
-            VEC_PUSH(all->pool, refs, call->variants[i].named);
+            refs[count++] = call->variants[i].named;
     Part **op = call->op_slot == NO_SLOT ? &(Part *){NULL} : &all->slots[call->op_slot];
-    part->named = *op && (*op)->named ? (*op)->named
-                                      : refs.items[refs.count > 1 ? choose(all, refs.count) : 0];
+    part->named = *op && (*op)->named ? (*op)->named : refs[count > 1 ? choose(all, count) : 0];
     *op = part;
     part->pattern = pattern;
     part->shared = shared;

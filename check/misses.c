@@ -1,29 +1,19 @@
 // Finding a rule's nearest misses.
 //
-// Each node is tried as the rule's anchor, first with no differences, then with one, and so on. A
-// match earns points for each op, and loses some for each difference and each guard that is false.
+// Each node is tried as the rule's anchor, first with no differences, then with one, and so on.
 // A node keeps its best match; nodes whose matches fail alike are one finding. Only the best
 // findings are put into words, by running their searches again.
 #include <stdlib.h>
 
 #include "check/attempt.h"
-#include "check/guard_values.h"
 #include "check/survey.h"
 
 enum {
-    OP_POINTS = 4,
-    GUARD_COST = 5,
-    UNBOUND_COST = 2,      // there is no telling whether the guards would hold
-    OVERLOAD_COST = 2,     // the op is right, but for its overload
-    REFUSED_POINTS = 1000, // the pattern and the guards hold
     MAX_TOLERANCE = 3,
     EXACT_BUDGET = 1000000, // search steps at one node
     NEAR_BUDGET = 100000,
     ROUND_BUDGET = 4000000, // for one rule and one tolerance
 };
-
-// By DifferenceKind.
-static const int difference_costs[] = {6, 5, 6, 6, 7, 6, 5};
 
 // The best match at one node.
 typedef struct Nearest {
@@ -34,7 +24,10 @@ typedef struct Nearest {
     Finding finding;             // without words
 } Nearest;
 
-typedef VEC(Nearest) NearestVec;
+typedef struct Anchors {
+    Nearest *items;
+    uint32_t count;
+} Anchors;
 
 // One search at one node.
 typedef struct Scan {
@@ -55,113 +48,6 @@ static IdVec matched_nodes(const Survey *survey, Pool *pool) {
     return nodes;
 }
 
-uint32_t count_matched(Survey *survey) {
-    const Search *search = survey->plan->search;
-    uint32_t count = 0;
-    survey->stamp++;
-    for (uint32_t i = 0; i < search->matched.count; i++) {
-        NodeId node = search->matched.items[i].node;
-        if (subject_is_result(search->subject, node))
-            continue;
-        count += survey_history(survey, node)->stamp != survey->stamp;
-        survey_history(survey, node)->stamp = survey->stamp;
-    }
-    return count;
-}
-
-// An extern is asked only what a run could ask it.
-static Host without_externs(const Host *host) {
-    Host muted = *host;
-    muted.call_extern = extern_unknown;
-    return muted;
-}
-
-static uint32_t count_in(Obstacles *obstacles, const ExprVec *guards) {
-    uint32_t count = 0;
-    for (uint32_t i = 0; i < guards->count; i++) {
-        count += count_falsehoods(&obstacles->evaluator, guards->items[i], obstacles->frame);
-        if (count && !obstacles->verdict.refusal)
-            obstacles->verdict = (Verdict){.refusal = REFUSAL_GUARD, .expr = guards->items[i]};
-    }
-    return count;
-}
-
-// The first guard that is false becomes the verdict, if there is none.
-static uint32_t count_false_guards(Survey *survey, Obstacles *obstacles) {
-    const Search *search = survey->plan->search;
-    const Host *host = search->subject->host;
-    Host muted = without_externs(host);
-    search->subject->host = &muted;
-    uint32_t count = 0;
-    for (const Pending *at = search->pending; at; at = at->earlier)
-        count += count_in(obstacles, at->guards);
-    count += count_in(obstacles, &search->rule->guards);
-    search->subject->host = host;
-    return count;
-}
-
-static Obstacles find_obstacles(Survey *survey, uint32_t *false_guards) {
-    Obstacles obstacles = {.differences = survey->near.differences};
-    obstacles.frame = search_frame(survey->plan->search, &obstacles.evaluator);
-    if (!obstacles.differences) {
-        obstacles.verdict = plan_consider(survey->plan);
-        obstacles.changes = survey->plan->pairs.count != 0;
-    }
-    bool counts = obstacles.differences ? !obstacles.differences->unbinds
-                                        : obstacles.verdict.refusal == REFUSAL_GUARD;
-    *false_guards = counts ? count_false_guards(survey, &obstacles) : 0;
-    return obstacles;
-}
-
-static const Op *op_at(const Subject *subject, Value value) {
-    const Meaning *meaning = value.kind == VALUE_NODE ? subject_meaning(subject, value.node) : NULL;
-    return meaning && meaning->reading_count ? meaning->readings[0].op : NULL;
-}
-
-static bool is_other_overload(const Subject *subject, const Difference *difference) {
-    const Op *op = difference->kind == DIFFERENCE_OP ? op_at(subject, difference->found) : NULL;
-    for (uint32_t i = 0; op && i < difference->pattern->call->count; i++)
-        if (difference->pattern->call->variants[i].op->ref.family == op->ref.family)
-            return true;
-    return false;
-}
-
-static uint64_t mix_pointer(uint64_t hash, const void *pointer) {
-    return hash_mix(hash + 1, (uintptr_t)pointer);
-}
-
-// Nodes count as the same if their ops are, and only where the op is the point.
-static uint64_t mix_difference(uint64_t hash, const Subject *subject, const Difference *at) {
-    hash = mix_pointer(hash + at->kind, at->pattern ? (const void *)at->pattern : at->guard);
-    if (at->found.kind != VALUE_NODE)
-        return at->wanted.kind == VALUE_NODE || value_has_items(at->found)
-                   ? hash
-                   : value_hash(hash, at->found);
-    const Op *op = at->kind == DIFFERENCE_VALUE ? NULL : op_at(subject, at->found);
-    return op ? hash_mix(hash, op->id) : hash;
-}
-
-static Finding score_pattern(Survey *survey) {
-    const Subject *subject = survey->plan->subject;
-    const Difference *differences = survey->near.differences;
-    Finding finding = {.matched = count_matched(survey), .exact = !differences};
-    finding.score = OP_POINTS * (int)finding.matched;
-    uint32_t reshaping = 0;
-    for (const Difference *at = differences; at; at = at->earlier) {
-        bool is_overload = is_other_overload(subject, at);
-        bool swaps_kinds = at->kind == DIFFERENCE_VALUE && at->wanted.kind != VALUE_UNSET &&
-                           (at->wanted.kind == VALUE_NODE) != (at->found.kind == VALUE_NODE);
-        finding.matched += is_overload;
-        finding.score -= is_overload ? OVERLOAD_COST : difference_costs[at->kind] + swaps_kinds;
-        finding.key = mix_difference(finding.key, subject, at);
-        reshaping += swaps_kinds || (at->kind >= DIFFERENCE_OP && !is_overload);
-    }
-    finding.score -= differences && differences->unbinds ? UNBOUND_COST : 0;
-    finding.weak = reshaping >= finding.matched;
-    finding.matched = reshaping > finding.matched ? 0 : finding.matched;
-    return finding;
-}
-
 static bool keep_best(Scan *scan, uint32_t ordinal) {
     Survey *survey = scan->survey;
     Nearest *nearest = scan->nearest;
@@ -169,24 +55,15 @@ static bool keep_best(Scan *scan, uint32_t ordinal) {
     if (!finding.matched ||
         (nearest->ordinal && !finding.exact && finding.score <= nearest->finding.score))
         return true;
-    uint32_t false_guards = 0;
-    Obstacles obstacles = find_obstacles(survey, &false_guards);
-    Verdict verdict = obstacles.verdict;
-    if (verdict.refusal == REFUSAL_GUARD)
-        finding.score -= GUARD_COST + (false_guards > 1) + (false_guards > 2);
-    else if (finding.exact)
-        finding.score += REFUSED_POINTS + (int)(verdict.refusal ? verdict.refusal : REFUSAL_COUNT);
+    Obstacles obstacles = find_obstacles(survey);
+    score_obstacles(&finding, &obstacles);
     if (nearest->ordinal && finding.score <= nearest->finding.score)
         return true;
-    if (verdict.refusal == REFUSAL_GUARD)
-        verdict.expr = find_culprit(&obstacles.evaluator, verdict.expr, obstacles.frame).expr;
-    finding.key =
-        mix_pointer(mix_pointer(finding.key + verdict.refusal, verdict.why), verdict.expr);
     nearest->finding = finding;
     nearest->tolerance = scan->tolerance;
     nearest->ordinal = ordinal;
-    nearest->is_final =
-        verdict.refusal != REFUSAL_GUARD && (finding.exact || !obstacles.differences->unbinds);
+    nearest->is_final = obstacles.verdict.refusal != REFUSAL_GUARD &&
+                        (finding.exact || !obstacles.differences->unbinds);
     return true;
 }
 
@@ -249,7 +126,7 @@ static bool has_op_of(const Subject *subject, NodeId node, const Pattern *patter
     const Meaning *meaning = subject_meaning(subject, node);
     for (uint32_t i = 0; pattern->kind == PATTERN_CALL && i < pattern->call->count; i++)
         for (uint32_t j = 0; j < meaning->reading_count; j++)
-            if (pattern->call->variants[i].op == meaning->readings[j].op)
+            if (ref_covers(pattern->call->variants[i].named, &meaning->readings[j].op->ref))
                 return true;
     return false;
 }
@@ -338,9 +215,8 @@ static bool record_best(Scan *scan, uint32_t ordinal) {
     Finding *finding = find_miss(scan->account, nearest->finding.key);
     if (!finding) {
         Finding worded = nearest->finding;
-        uint32_t false_guards = 0;
         bool needs_precise = worded.exact && fires_if_precise(survey->plan);
-        Obstacles obstacles = find_obstacles(survey, &false_guards);
+        Obstacles obstacles = find_obstacles(survey);
         obstacles.needs_precise = needs_precise;
         add_reasons(survey, &worded, &obstacles);
         worded.picture = survey->explanation->draws ? draw_match(survey, &nodes, &obstacles) : NULL;
@@ -362,7 +238,7 @@ static void record_over_budget(Survey *survey, Account *account, NodeId anchor) 
 }
 
 // The nodes that got furthest go first, in case the budget runs out.
-static void run_round(Survey *survey, Account *account, NearestVec all, uint32_t tolerance) {
+static void run_round(Survey *survey, Account *account, Anchors all, uint32_t tolerance) {
     qsort(all.items, all.count, sizeof(Nearest), by_progress);
     uint64_t steps = 0;
     for (Nearest *at = all.items; at < all.items + all.count && steps < ROUND_BUDGET; at++) {
@@ -377,7 +253,7 @@ static void run_round(Survey *survey, Account *account, NearestVec all, uint32_t
     }
 }
 
-static void record_misses(Survey *survey, Account *account, NearestVec all) {
+static void record_misses(Survey *survey, Account *account, Anchors all) {
     qsort(all.items, all.count, sizeof(Nearest), by_score);
     // Twice the limit, as some will turn out not to be near.
     uint32_t most = account->misses.count + 2 * survey->explanation->limit;
@@ -389,8 +265,7 @@ static void record_misses(Survey *survey, Account *account, NearestVec all) {
 void survey_misses(Survey *survey, Account *account) {
     Subject *subject = survey->plan->subject;
     PoolMark mark = pool_mark(subject->scratch);
-    NearestVec all = {0};
-    VEC_RESERVE(subject->scratch, all, subject->graph->live_count);
+    Anchors all = {POOL_ARRAY(subject->scratch, Nearest, subject->graph->live_count), 0};
     FOR_EACH_NODE (subject->graph, node) {
         MeaningKind kind = subject_meaning(subject, node)->kind;
         bool anchors = may_anchor(survey, account->rule, node);

@@ -145,9 +145,27 @@ static bool forgive_op(Search *search, const Goal *goal, Difference *difference)
     return make_edit(search, goal, goal->mark % WAYS, difference);
 }
 
+// Whether the search is on its way up to a root, where it will meet the same difference again.
+static bool is_climbing(const Search *search) {
+    GoalKind next = search->goals ? search->goals->kind : GOAL_MATCH;
+    return next == GOAL_USERS || next == GOAL_RESULTS || next == GOAL_TAKE_ROOT;
+}
+
+// The op whose result a pattern may have meant, or 0.
+static NodeId meant_op(const Search *search, const Goal *goal) {
+    if (goal->pattern->kind != PATTERN_RESULT || goal->value.kind != VALUE_NODE)
+        return 0;
+    NodeId node = goal->value.node;
+    if (subject_is_result(search->subject, node))
+        return graph_input(search->subject->graph, node, 0);
+    return is_at_root(search, goal) ? node : 0;
+}
+
 static bool forgive_value(Search *search, const Goal *goal, Value wanted) {
     if (!has_room(search))
         return false;
+    if (is_climbing(search))
+        return true;
     const Pattern *pattern = goal->pattern;
     Difference difference = {.pattern = pattern,
                              .found = goal->value,
@@ -158,6 +176,8 @@ static bool forgive_value(Search *search, const Goal *goal, Value wanted) {
     } else if (wanted.kind == VALUE_UNSET && pattern->kind == PATTERN_CALL) {
         if (!forgive_op(search, goal, &difference))
             return false;
+    } else if (wanted.kind == VALUE_UNSET && meant_op(search, goal)) {
+        push_match(search, goal, pattern->inner, value_node(meant_op(search, goal)), NULL);
     } else if (wanted.kind == VALUE_UNSET) {
         difference.kind = DIFFERENCE_PART;
         difference.unbinds = true;
@@ -220,4 +240,22 @@ bool near_next(Near *near) {
 void near_finish(Near *near) {
     near->plan->search->miss = NULL;
     graph_discard_from(near->plan->graph, near->plan->subject->planned_from);
+}
+
+const Op *op_at(const Subject *subject, Value value) {
+    const Meaning *meaning = value.kind == VALUE_NODE ? subject_meaning(subject, value.node) : NULL;
+    return meaning && meaning->reading_count ? meaning->readings[0].op : NULL;
+}
+
+Kinship difference_kinship(const Subject *subject, const Difference *difference) {
+    const Op *op = difference->kind == DIFFERENCE_OP ? op_at(subject, difference->found) : NULL;
+    for (uint32_t i = 0; op && i < difference->pattern->call->count; i++) {
+        const Family *family = difference->pattern->call->variants[i].op->ref.family;
+        const char *name = op->ref.family->name;
+        if (family == op->ref.family)
+            return KINSHIP_OVERLOAD;
+        if (starts_with(name, family->name) && same_text(name + strlen(family->name), "_"))
+            return KINSHIP_IN_PLACE;
+    }
+    return KINSHIP_NONE;
 }

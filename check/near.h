@@ -10,7 +10,7 @@
 #include "rewrite/plan.h"
 
 typedef enum DifferenceKind {
-    DIFFERENCE_VALUE,   // a constant, a kind, or what a repeated variable holds
+    DIFFERENCE_VALUE,   // a constant, a kind, a result, or what a repeated variable holds
     DIFFERENCE_GUARD,   // of one item of a list
     DIFFERENCE_OP,      // another op, on the same inputs
     DIFFERENCE_EXTRA,   // the graph has a node that the pattern lacks
@@ -37,6 +37,12 @@ static inline NodeId difference_node(const Difference *difference) {
     return difference->found.kind == VALUE_NODE && !is_argument ? difference->found.node
                                                                 : difference->site.node;
 }
+
+// For another op in place of the pattern's: whether it is an overload or the in-place form of it.
+typedef enum Kinship { KINSHIP_NONE, KINSHIP_OVERLOAD, KINSHIP_IN_PLACE } Kinship;
+Kinship difference_kinship(const Subject *subject, const Difference *difference);
+// The op of a value that is a call, or NULL.
+const Op *op_at(const Subject *subject, Value value);
 
 // Start with `(Near){.plan = plan}`.
 typedef struct Near {

@@ -1,6 +1,7 @@
 #include "check/quote.h"
 
 #include "dsl/eval.h"
+#include "graph/write.h"
 
 enum { LONGEST_QUOTE = 160 };
 
@@ -40,7 +41,10 @@ const char *quote_line(Pool *pool, Span span) {
 
 const char *quote_value(Pool *pool, const Subject *subject, Value value) {
     Text text = {.pool = pool};
-    describe_value(&text, subject, value);
+    if (subject && value.kind == VALUE_NODE && !graph_label(subject->graph, value.node).name)
+        graph_describe(&text, subject->graph, value.node);
+    else
+        describe_value(&text, subject, value);
     return quote_short(pool, text_string(&text), LONGEST_QUOTE);
 }
 

@@ -36,6 +36,7 @@ typedef struct Survey {
 typedef struct Obstacles {
     const Difference *differences;
     Verdict verdict; // for a match with differences, only a guard that is false
+    uint32_t false_guards;
     Evaluator evaluator;
     Value *frame;
     bool changes;       // the rewrite would change the graph
@@ -45,6 +46,12 @@ typedef struct Obstacles {
 static inline History *survey_history(Survey *survey, NodeId node) {
     VEC_EXTEND(survey->plan->subject->pool, survey->history, node + 1);
     return &survey->history.items[node];
+}
+
+#define SAY(survey, ...) pool_format((survey)->explanation->pool, __VA_ARGS__)
+
+static inline Pool *scratch_of(const Survey *survey) {
+    return survey->plan->subject->scratch;
 }
 
 static inline bool runs_in(const Rule *rule, Stage stage) {
@@ -57,8 +64,17 @@ void survey_chances(Survey *survey, Account *account);
 // After everything has.
 void survey_misses(Survey *survey, Account *account);
 void survey_lost_chances(Survey *survey);
-// How many ops the search's current match has.
-uint32_t count_matched(Survey *survey);
+
+// check/score.c
+enum { REFUSED_POINTS = 1000 }; // for a match whose pattern and guards hold
+
+// These four are for the search's current match.
+uint32_t count_matched(Survey *survey); // its ops
+Finding score_pattern(Survey *survey);
+Obstacles find_obstacles(Survey *survey);
+void score_obstacles(Finding *finding, Obstacles *obstacles);
+uint64_t mix_pointer(uint64_t hash, const void *pointer);
+Host without_externs(const Host *host);
 
 // check/spot.c
 Spot spot_of(Survey *survey, NodeId node);
@@ -66,6 +82,10 @@ Spot spot_of(Survey *survey, NodeId node);
 // check/reasons.c
 // Words the obstacles of the search's current match.
 void add_reasons(Survey *survey, Finding *finding, const Obstacles *obstacles);
+
+// check/refusals.c
+Reason reason_of_refusal(Survey *survey, const Verdict *verdict, bool needs_precise);
+Reason reason_of_idleness(Survey *survey, bool changes);
 Reason reason_of_budget(Survey *survey, const Rule *rule, NodeId anchor);
 Reason reason_of_taking(Survey *survey, const Rule *rule, NodeId anchor, NodeId taken);
 

@@ -84,7 +84,8 @@ def test_folders_and_params(run, tmp_path):
 def test_the_automaton_shares_items(run):
     rules = """
         rule a { match aten.relu(aten.exp(-x)) rewrite x }
-        rule b in joint { match aten.add(aten.exp(-y), 1 | 2, alpha=3), aten.cat([y, _]) rewrite y, y }
+        rule b in joint { match aten.add(aten.exp(-y), 1 | 2, alpha=3), aten.cat([y, _])
+                          rewrite y, y }
     """
     picture = run("check", "--dot", a=rules).stdout
     nodes = {

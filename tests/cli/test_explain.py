@@ -142,8 +142,8 @@ def test_precise_is_advised_only_where_it_helps(explain):
             "aten.mul.Scalar(x, _) rewrite x",
             "x * y",
             "pattern",
-            "found aten.mul.Tensor",
-            "aten.mul.Tensor",
+            "another overload, aten.mul.Tensor",
+            "Tensor other",
         ),
         (
             "aten.relu(-x) rewrite x",
@@ -158,6 +158,27 @@ def test_precise_is_advised_only_where_it_helps(explain):
             "pattern",
             "the unknown call odd",
             "declare",
+        ),
+        (
+            "x / y rewrite x",
+            "x.div(y, rounding_mode='floor')",
+            "pattern",
+            "overload",
+            "rounding_mode",
+        ),
+        (
+            "aten.relu(x) rewrite x",
+            "(-x).relu_()",
+            "pattern",
+            "in-place form, aten.relu_",
+            "post_grad",
+        ),
+        (
+            "t.fill(o, x).out rewrite t.f(x)",
+            "t.fill(y, x); y",
+            "pattern",
+            "writes `out` in place",
+            "joint",
         ),
         (
             "aten.cat([x, y]) rewrite x",
@@ -226,6 +247,7 @@ def test_reasons(explain, rule, body, kind, message, hint):
     rules = (
         f"rule r {{ match {rule} }}\nparam n: int = 64\ndef wide(t) = t.rank and t.shape[-1] >= n\n"
     )
+    rules += "op t::fill(Tensor(a!) out, Tensor x) -> ()\n"
     reason = first_reason(explain(rules, graph(body), "--json")["r"])
     assert reason["kind"] == kind
     assert message in reason["message"]
@@ -254,7 +276,8 @@ def test_one_rule_gets_more_misses(explain):
 
 
 def test_rules_that_are_not_tried(explain):
-    rules = "rule late in joint, post_grad { match -x rewrite t.f(x) } rule absent { match aten.tan(x) rewrite x }"
+    rules = "rule late in joint, post_grad { match -x rewrite t.f(x) }"
+    rules += "rule absent { match aten.tan(x) rewrite x }"
     accounts = explain(rules, graph("-x"), "--json")
     assert accounts["late"]["note"] == "it runs in joint and post_grad, and this stage is pre_grad"
     assert first_reason(accounts["late"])["kind"] == "stage"
