@@ -4,8 +4,8 @@ import functools
 
 import pytest
 import torch
-from fx_graphs import calls, rewritten
 from functorch.compile import make_boxed_func
+from fx_graphs import calls, rewritten
 from tiny_models import LAYERS, batch_for, frozen, results_and_gradients, tiny_model
 from torch._inductor.compile_fx import compile_fx
 from torch._inductor.fx_passes.post_grad import view_to_reshape

@@ -1,4 +1,4 @@
-"""The library's rules on graphs that PyTorch traced: each keeps the numbers, and skips a near miss."""
+"""The library's rules on traced graphs: each keeps the numbers, and skips a near miss."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ LIBRARY = ["std/all.rw", "std/softmax.rw", "std/frozen.rw"]
 
 @dataclass
 class Case:
-    """Two functions of the same inputs, given by their shapes: the rule fires on the first alone."""
+    """Two functions of inputs with these shapes. The rule fires on the first alone."""
 
     rule: str
     stage: str
@@ -165,7 +165,8 @@ FROZEN_CASES = [
     Case("fold_shift_into_mm", "post_grad", [[2, 4, 3], [3, 4], [4]],
          lambda x, w, c: x @ w - c, lambda x, w, c: x @ w - c[:, None]),
     Case("fold_scale_into_mm", "post_grad", [[2, 4, 3], [4, 3], [4], [4]],
-         lambda x, w, b, c: F.linear(x, w, b) * c, lambda x, w, b, c: F.linear(x, w, b) * c.double()),
+         lambda x, w, b, c: F.linear(x, w, b) * c,
+         lambda x, w, b, c: F.linear(x, w, b) * c.double()),
 ]
 # fmt: on
 
