@@ -54,7 +54,8 @@ class Inputs:
 
 def captured_source(description: Any, captured: list[Node]) -> Node | None:
     """The input of Dynamo's graph that an input of a later graph is, or is an inner tensor of."""
-    description = _outermost(description)
+    while type(description) is descriptors.SubclassGetAttrAOTInput:
+        description = description.base
     is_known = isinstance(description, descriptors.PlainAOTInput) and description.idx < len(
         captured
     )
@@ -62,14 +63,13 @@ def captured_source(description: Any, captured: list[Node]) -> Node | None:
 
 
 def described_flags(description: Any, captured: list[Node]) -> int:
+    flags = _DESCRIBED.get(type(description))
+    if flags is not None:
+        return flags
+    if type(description) is descriptors.SubclassGetAttrAOTInput:
+        return described_flags(description.base, captured)
     source = captured_source(description, captured) if captured else None
-    return _captured_flags(source) if source else _DESCRIBED.get(type(_outermost(description)), 0)
-
-
-def _outermost(description: Any) -> Any:
-    while type(description) is descriptors.SubclassGetAttrAOTInput:
-        description = description.base
-    return description
+    return _captured_flags(source) if source else 0
 
 
 def attribute(node: Node) -> object:
