@@ -1,4 +1,5 @@
-// Compiled rules as JSON, for tools that build graphs from them. docs/check-run.md has the format.
+// Compiled rules as JSON, for tools that build graphs from them.
+// python/rewright/_run/description.py reads it.
 #ifndef RW_CHECK_DESCRIBE_RULES_H
 #define RW_CHECK_DESCRIBE_RULES_H
 

@@ -140,6 +140,7 @@ def main() -> int:
     parser.add_argument("--count", type=int, default=240, help="how many mutants to make")
     parser.add_argument("--only", default="", help="a regular expression for the names to run")
     options = parser.parse_args()
+    subprocess.run([options.tool, "--version"], check=True)
     with tempfile.TemporaryDirectory() as folder:
         chosen = choose(options.tool, options.count, options.only, Path(folder))
         document = json.loads(check(options.tool, "--run", "--no-cache", *chosen).stdout)

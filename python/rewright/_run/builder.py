@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import torch
 
 from .arguments import Arguments, is_outgrown
+from .attributes import has_kind
 from .choices import Choices, Term, constant_term, listed
 from .description import (
     NO_DEFAULT,
@@ -21,7 +22,6 @@ from .description import (
 )
 from .draft import Draft, Frame, Misfit, Obligation
 from .example import LAYOUTS, Call, Input, Node, Unavailable, blank, find_op
-from .attributes import has_kind
 from .shapes import DTYPES, Site, Theme, Want, is_index, tensor_of, vary_shape
 
 _CAST = "prims::convert_element_type.default"

@@ -10,9 +10,9 @@ import torch
 
 from .. import _native
 from .compare import Comparison, Difference, Inconclusive
-from .description import Alternative, Rule
+from .description import Alternative, OpName, Rule
 from .engine import Engine, NotFired, Rewritten
-from .example import Example, Unavailable, converted
+from .example import Example, Unavailable, converted, find_op
 from .guards import Externs
 from .listing import listing
 from .search import Attempt, Search
@@ -49,6 +49,10 @@ class Finding(NamedTuple):
     difference: Difference
     excuse: str  # why it may not be the rule's fault, or ""
 
+    @property
+    def gravity(self) -> tuple[bool, bool]:
+        return not self.excuse, self.difference.kind != "sign"
+
 
 class _Failed(Exception):
     def __init__(self, finding: Finding) -> None:
@@ -80,14 +84,14 @@ class Checker:
             self._explore()
             self._try_tests()
         except _Failed as failure:
-            return self._report("failed", failure.finding)
+            return self._report(failure.finding)
         if not self._compared:
             return Verdict("untested", 0, f"is untested: {self._obstacle()}")
         unreached = self._unreached()
         missed = [[each.pattern.number, each.branch] for each in unreached]
         if self._doubt:
-            return replace(self._report("doubtful", self._shrunk(*self._doubt)), missed=missed)
-        # A named pattern serves several rules, whose guards often rule out some of its alternatives.
+            return replace(self._report(self._shrunk(*self._doubt)), missed=missed)
+        # A rule's guards often exclude some alternatives of a pattern that several rules share.
         is_partial = any(self._rule.contains(each.place) for each in unreached)
         return Verdict("doubtful" if is_partial else "passed", self._compared, missed=missed)
 
@@ -194,7 +198,7 @@ class Checker:
         narrow = {t.dtype for t in found.inputs if t.dtype in _NARROW} - set(
             filter(lambda value: isinstance(value, torch.dtype), self._rule.constants)
         )
-        if not narrow or found.kind not in ("value", "special", "sign"):
+        if not narrow:
             return ""
         wider = [converted(t, torch.int64) if t.dtype in narrow else t for t in found.inputs]
         try:
@@ -203,7 +207,7 @@ class Checker:
         except Inconclusive:
             return ""
         names = " and ".join(sorted(map(str, narrow)))
-        return f"this comes of the range of {names}, and does not happen with torch.int64"
+        return f"this happens with {names}, but not with torch.int64"
 
     def _shrunk(self, finding: Finding, attempt: Attempt | None) -> Finding:
         """Undoes each decision that the failure does not need."""
@@ -216,11 +220,11 @@ class Checker:
                 found = simpler and self._examine(simpler.example, self._moods)
             except (NotFired, Inconclusive, Unavailable):
                 continue
-            if simpler and found and bool(found.excuse) <= bool(finding.excuse):
+            if simpler and found and found.gravity >= finding.gravity:
                 finding, attempt = found, simpler
         return finding
 
-    def _report(self, status: str, finding: Finding) -> Verdict:
+    def _report(self, finding: Finding) -> Verdict:
         case, difference, excuse = finding
         headline = _HEADLINES[difference.kind]
         if difference.kind == "gradient":
@@ -231,7 +235,7 @@ class Checker:
         elif difference.kind in ("special", "sign"):
             message += "; if that is intended, write `allow fastmath`"
         program = listing(case, difference, self._settings.imports)
-        return Verdict(status, self._compared, message, program)
+        return Verdict("doubtful" if excuse else "failed", self._compared, message, program)
 
     def _unreached(self) -> list[Alternative]:
         """The outermost alternatives that no example took, in any use of their pattern."""
@@ -242,11 +246,15 @@ class Checker:
         return [each for key, each in by_place.items() if key not in taken]
 
     def _obstacle(self) -> str:
+        for op in (value for value in self._rule.constants if isinstance(value, OpName)):
+            try:
+                find_op(op.name)
+            except Unavailable as lack:
+                return str(lack)
         nearest = self._search.nearest
         if self._obstacles:
-            ((reason, weight),) = self._obstacles.most_common(1)
-            if weight > 1 or nearest is None:
-                return reason
+            return self._obstacles.most_common(1)[0][0]
         if nearest and nearest.misfit:
-            return f"no graph was found that its pattern matches ({str(nearest.misfit).splitlines()[0][:200]})"
+            fault = str(nearest.misfit).splitlines()[0][:200]
+            return f"no graph was found that its pattern matches ({fault})"
         return "no example was found that satisfies its guards; a `test` block can supply one"

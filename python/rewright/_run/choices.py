@@ -15,7 +15,7 @@ PLAIN = 0
 
 
 class Term:
-    """A value, the keys and terms that it came from, and a way to make the next example have another."""
+    """A value, the keys and terms that it came from, and a way to change it next time."""
 
     __slots__ = ("setter", "sources", "value")
 

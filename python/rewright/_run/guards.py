@@ -57,7 +57,7 @@ class Guards:
         )
 
     def turning_points(self) -> list[Truth]:
-        """The conditions, of guards and of the replacement, at which the rule takes one of two ways."""
+        """The conditions, in guards and in the replacement, that choose one of two ways."""
         for replacement in self._draft.rule.replacements:
             self._evaluate(replacement, self._draft.frame)
         return self.logic.turning_points

@@ -36,8 +36,8 @@ class Report:
     def add(self, severity: str, place: Place | None, message: str, **extra: str) -> None:
         file, line, column, text = place or (None, 0, 0, "")
         item = {"severity": severity, "file": file, "line": line, "column": column}
-        self._document["diagnostics"].append({**item, "message": message, **extra})
         if severity != "note":
+            self._document["diagnostics"].append({**item, "message": message, **extra})
             self._document[f"{severity}s"] += 1
         if self._is_json:
             return
@@ -54,12 +54,16 @@ class Report:
         item: dict[str, Any] = {"name": rule.name, "file": file, "line": line}
         item |= {"status": verdict.status, "examples": verdict.examples, "cached": recalled}
         self._document["rules"].append(item)
+        item["unreached"] = []
         if verdict.message:
             severity = "error" if verdict.status == "failed" else "warning"
             extra = {"program": verdict.program} if verdict.program else {}
             self.add(severity, rule.place, f"the rule '{rule.name}' {verdict.message}", **extra)
         for number, branch in verdict.missed:
             pattern, place = rule.patterns[number], Alternative(rule.patterns[number], branch).place
+            item["unreached"].append(
+                {"file": place.file, "line": place.line, "column": place.column}
+            )
             is_call = pattern.kind == "call"
             what = pattern.families[branch][0].op.family if is_call else "this alternative"
             message = f"no example with {what} made the rule '{rule.name}' fire"

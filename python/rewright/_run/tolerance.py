@@ -32,7 +32,7 @@ def coarsest(dtypes: Iterable[torch.dtype]) -> torch.dtype:
 
 
 def is_coarser(dtype: torch.dtype, other: torch.dtype) -> bool:
-    """Whether a float dtype lacks precision or range that another has. It does beside an integer."""
+    """Whether a float dtype lacks precision or range that another has, or that is exact."""
     if not dtype.is_floating_point or not tolerance(other):
         return dtype.is_floating_point
     a, b = torch.finfo(dtype), torch.finfo(other)
@@ -59,9 +59,9 @@ def aligned(old: Tensor, new: Tensor) -> tuple[Tensor, Tensor] | None:
 def mismatches(old: Tensor, new: Tensor, margin: Margin) -> Tensor | None:
     """A mask of the elements that differ, or None if none does."""
     signed = margin.counts_signs and old.is_floating_point() and new.is_floating_point()
-    if old.dtype == new.dtype and torch.equal(old, new):
-        if not signed or torch.equal(old.signbit(), new.signbit()):
-            return None
+    is_equal = old.dtype == new.dtype and torch.equal(old, new)
+    if is_equal and (not signed or torch.equal(old.signbit(), new.signbit())):
+        return None
     if not is_inexact(old) and not is_inexact(new):
         wrong = (old != new) & ((old.long() - new.long()).double().abs() > margin.floor)
         return wrong if wrong.any() else None
@@ -79,3 +79,23 @@ def mismatches(old: Tensor, new: Tensor, margin: Margin) -> Tensor | None:
     if signed:
         wrong |= (sizes == 0) & (a.signbit() != b.signbit())
     return wrong if wrong.any() else None
+
+
+def both(first: Tensor | None, second: Tensor | None) -> Tensor | None:
+    """The elements that are in two masks, or None if there are none."""
+    if first is None or second is None:
+        return None
+    mask = first & second
+    return mask if mask.any() else None
+
+
+def double(dtype: torch.dtype) -> torch.dtype:
+    if dtype.is_complex:
+        return torch.complex128
+    return torch.float64 if dtype.is_floating_point else dtype
+
+
+def magnitude(tensors: Iterable[Tensor]) -> float:
+    """The largest finite size among their elements."""
+    sizes = (t.detach().abs() if t.is_complex() else t.detach().double().abs() for t in tensors)
+    return max((float(t.nan_to_num(0, 0).max()) for t in sizes if t.numel()), default=0.0)

@@ -56,6 +56,8 @@ class Values:
             numbers = list(map(complex, *parts))
         else:
             numbers = self._take(mood, dtype.is_floating_point, count)
+            if mood == "special" and dtype.is_floating_point and count:
+                numbers[random.randrange(count)] = random.choice(_SPECIAL[:5])
             if mood == "ties" and edges:
                 numbers = [random.choice(edges) if random.random() < 0.25 else n for n in numbers]
             numbers = _within(numbers, dtype, mood, is_alone)

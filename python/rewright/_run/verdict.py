@@ -1,4 +1,4 @@
-"""What is found out about one rule. It holds no place, so it stays true when a file's lines move."""
+"""What is found out about one rule. It holds no place, so it stays true when lines move."""
 
 from dataclasses import dataclass, field
 

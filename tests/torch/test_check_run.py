@@ -1,0 +1,198 @@
+"""`rewright check --run`, through the tool. Each run loads PyTorch, so tests share them."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+LIBRARY = HERE.parent.parent / "rules" / "std"
+
+CUSTOM = """
+pattern cast(x) = prims.convert_element_type(x, _) | x
+pattern norm(x, w, eps) {
+    let wide = cast(x)
+    let normed = cast(wide * aten.rsqrt(aten.mean(aten.pow(wide, 2), [-1], True) + (eps: Scalar)))
+    match w * normed
+    where wide.dtype == torch.float32 and w.dtype == x.dtype == normed.dtype and eps > 0
+    where x.dtype.is_float and x.rank > 0 and w.shape == x.shape[-1:]
+}
+extern is_even(n: int) -> bool
+extern is_unknown(n: int) -> bool
+op absent::twice(Tensor x) -> Tensor
+
+rule right_norm in post_grad { match norm(x, w, eps)  rewrite meaning.rms_norm(x, w, eps) }
+rule wrong_norm in post_grad { match norm(x, w, eps)  rewrite meaning.rms_norm(x, w, 1e-6) }
+rule no_backward in pre_grad { match norm(x, w, eps)  rewrite meaning.rms_norm(x, w, eps) }
+rule right_write in post_grad {
+    match meaning.double(result=r, x=x).result
+    where r.dtype == x.dtype == torch.float32
+    rewrite x + x
+}
+rule wrong_write in post_grad { match meaning.double(result=_, x=x).result  rewrite x * x }
+rule supplied {
+    match aten.pow(-x, n: int)
+    where is_even(n) and x.dtype.is_float
+    rewrite aten.pow(x, n)
+}
+rule assumed { match aten.pow(-x, n: int)  where is_unknown(n)  rewrite aten.pow(x, n) }
+rule unregistered in post_grad { match x * 2  rewrite absent.twice(x) }
+rule crashing { match meaning.crash(x)  rewrite x }
+"""
+
+UNSURE = '''
+rule refused { match aten.sum(x, [0], True)  where x.rank == 2 and x.shape[0] > 1  rewrite x }
+rule partly { match aten.abs(y := -x | aten.isnan(x))  where y.dtype.is_float  rewrite aten.abs(x) }
+rule wraps { match -x + y  rewrite y - x }
+rule by_test {
+    match aten.relu(x)
+    where x.rank == 1 and x.numel ** 3 == 77 ** 3
+    rewrite aten.abs(x)
+}
+test "fires" in post_grad {
+    graph """
+    def forward(self, x: "f32[77]"):
+        relu: "f32[77]" = x.relu()
+        return (relu,)
+    """
+    expect by_test fires 1
+}
+'''
+
+
+@pytest.fixture(scope="module")
+def check(tool, tmp_path_factory):
+    home = tmp_path_factory.mktemp("home")
+    environment = {**os.environ, "REWRIGHT_PYTHON": sys.executable, "XDG_CACHE_HOME": str(home)}
+
+    def run(*words):
+        command = [tool, "check", "--run", *map(str, words)]
+        return subprocess.run(command, env=environment, capture_output=True, text=True, cwd=HERE)
+
+    return run
+
+
+def findings(result):
+    """Each rule's entry, with the diagnostics that name it."""
+    document = json.loads(result.stdout)
+    errors = [d for d in document["diagnostics"] if d["severity"] == "error"]
+    assert (document["errors"], result.returncode) == (len(errors), bool(errors))
+    return {
+        rule["name"]: rule
+        | {"said": [d for d in document["diagnostics"] if f"rule '{rule['name']}'" in d["message"]]}
+        for rule in document["rules"]
+    }
+
+
+def statuses(rules):
+    return {name: rule["status"] for name, rule in rules.items()}
+
+
+def error_of(rule):
+    (error,) = (said for said in rule["said"] if said["severity"] == "error")
+    return error
+
+
+@pytest.fixture(scope="module")
+def wrong(check):
+    return findings(check("--json", "meanings/wrong.rw"))
+
+
+def test_the_library_passes(check):
+    files = sorted(LIBRARY.glob("*.rw"))
+    result = check("--json", "--examples", 30, *files)
+    rules = findings(result)
+    assert len(rules) == sum(file.read_text().count("\nrule ") for file in files)
+    assert {name: rule["said"] for name, rule in rules.items() if rule["status"] != "passed"} == {}
+
+
+def test_rounding_is_no_fault(check):
+    result = check("--examples", 50, "meanings/right.rw")
+    count = (HERE / "meanings/right.rw").read_text().count("\nrule ")
+    assert (result.returncode, result.stdout) == (0, f"{count} rules: {count} passed\n"), (
+        result.stderr
+    )
+    assert f"[{count}/{count}] " in result.stderr
+
+
+def test_every_wrong_rule_is_an_error_at_the_rule(wrong):
+    lines = (HERE / "meanings/wrong.rw").read_text().splitlines()
+    assert len(wrong) == sum(line.startswith("rule ") for line in lines)
+    assert set(statuses(wrong).values()) == {"failed"}, statuses(wrong)
+    for name, rule in wrong.items():
+        error = error_of(rule)
+        assert lines[error["line"] - 1][error["column"] - 1 :].startswith(name)
+
+
+def test_a_finding_says_what_differs(wrong):
+    assert "NaN or infinity" in error_of(wrong["bad_mul_zero"])["message"]
+    assert "sign of a zero" in error_of(wrong["bad_add_zero"])["message"]
+    assert "allow fastmath" in error_of(wrong["bad_add_zero"])["message"]
+    assert "gradient of x" in error_of(wrong["bad_gradient"])["message"]
+    assert any(word in error_of(wrong["bad_open_addmm"])["program"] for word in ("alpha=", "beta="))
+
+
+def test_every_counterexample_is_a_program_that_fails(wrong):
+    for name, rule in wrong.items():
+        program = error_of(rule)["program"]
+        assert len(program.splitlines()) < 40, name
+        with pytest.raises(AssertionError):
+            exec(program, {})
+
+
+def test_what_was_not_shown_right_has_not_passed(check, rules):
+    result = check("--json", rules(UNSURE))
+    found = findings(result)
+    assert statuses(found) == {
+        "refused": "untested",
+        "partly": "doubtful",
+        "wraps": "doubtful",
+        "by_test": "failed",
+    }
+    assert "refused for 'type'" in found["refused"]["said"][-1]["message"]
+    assert [(place["line"], place["column"]) for place in found["partly"]["unreached"]] == [(3, 40)]
+    assert "not with torch.int64" in found["wraps"]["said"][-1]["message"]
+
+
+def test_imported_ops_and_externs(check, rules, tmp_path):
+    cache = tmp_path / "cache"
+    words = ("--json", "--examples", 25, "--import", "meaning_ops", "--cache", cache)
+    found = findings(check(*words, rules(CUSTOM)))
+    assert statuses(found) == {
+        **dict.fromkeys(("right_norm", "right_write", "supplied"), "passed"),
+        **dict.fromkeys(("wrong_norm", "no_backward", "wrong_write"), "failed"),
+        **dict.fromkeys(("unregistered", "crashing"), "untested"),
+        "assumed": "doubtful",
+    }
+    assert "--import" in found["unregistered"]["said"][-1]["message"]
+    assert "backward pass raises" in error_of(found["no_backward"])["message"]
+    assert "import meaning_ops\n" in error_of(found["wrong_write"])["program"]
+    assert not cache.exists()
+
+
+def test_verdicts_are_remembered_by_meaning(check, rules, tmp_path):
+    text = "rule same { match x + 0  rewrite x }\nrule edited { match x * 2  rewrite x + x }\n"
+    text += "rule damaged { match aten.abs(aten.abs(x))  rewrite -x }\n"
+    words = ("--json", "--examples", 10, "--cache", tmp_path / "cache")
+    first = findings(check(*words, rules(text)))
+    (entry,) = (p for p in (tmp_path / "cache/verdicts").iterdir() if "aten.abs" in p.read_text())
+    entry.write_text(entry.read_text().replace("failed", "passed"))
+    second = findings(check(*words, rules("# Moved.\n" + text.replace("x + x", "x * x"))))
+    assert [rule["cached"] for rule in second.values()] == [True, False, False]
+    assert (first["edited"]["status"], second["edited"]["status"]) == ("passed", "failed")
+    assert error_of(second["same"])["line"] == 2
+    assert error_of(second["damaged"])["program"] == error_of(first["damaged"])["program"]
+
+
+def test_static_and_run_findings_share_a_document(check, rules):
+    broken, fine = (
+        rules("rule a { match aten.rleu(x)  rewrite x }"),
+        rules("rule b { match x + 0  rewrite x }"),
+    )
+    document = json.loads(check("--json", broken, fine).stdout)
+    messages = [said["message"] for said in document["diagnostics"]]
+    assert "rleu" in messages[0] and "until they compile" in messages[-2]
+    assert "the rule 'b' changes" in messages[-1]
