@@ -142,6 +142,18 @@ static void find_storage_facts(Evaluator *evaluator, const Meaning *meaning, Fac
         }
 }
 
+// A wrapper runs its op on copies of the written arguments.
+static Inputs find_copies(Evaluator *evaluator, const Meaning *meaning) {
+    const Reading *reading = &meaning->readings[0];
+    InputSet copies = new_set(evaluator, meaning, truth_of(wrapper_hides_call(meaning)));
+    for (uint32_t i = 0; meaning->written_results && i < reading->op->signature.count; i++)
+        if (meaning->written_results[i] >= 0)
+            add_holes(copies, reading->operands[i], TRUTH_YES);
+    if (reading->op->signature.count && op_may_have_tag(reading->op, "copies_storage"))
+        add_holes(copies, reading->operands[0], TRUTH_YES);
+    return keep_set(evaluator, copies);
+}
+
 // The tags that a higher-order op takes from the graphs that it runs.
 static uint32_t tags_of_bodies(const Meaning *meaning) {
     Sort worst = SORT_TENSOR;
@@ -157,9 +169,11 @@ Facts facts_of(Evaluator *evaluator, const Meaning *meaning) {
     Facts facts = {.tags = meaning->kind == MEANING_OPAQUE ? TAG_OPAQUE : 0};
     if (meaning->kind != MEANING_OP && meaning->kind != MEANING_OPAQUE)
         return facts;
-    if (meaning->kind == MEANING_OP)
+    if (meaning->kind == MEANING_OP) {
         facts.tags = facts_tags(evaluator, meaning->readings[0].op, meaning->readings[0].operands,
                                 &facts.certain_tags);
+        facts.copies = find_copies(evaluator, meaning);
+    }
     // It finds the views that it writes by their strides and offsets.
     if (wrapper_hides_call(meaning)) {
         facts.tags |= TAG_READS_STRIDES | TAG_READS_STORAGE;

@@ -19,6 +19,7 @@ typedef struct Facts {
     Inputs writes;
     Inputs aliases;      // its results may share storage with these
     bool aliases_surely; // and do, with the one of them
+    Inputs copies;       // a result may lie in a copy of their whole storage, where they lay
     bool saves_result;   // for the backward pass, as `saves`
     Inputs saves;
 } Facts;

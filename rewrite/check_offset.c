@@ -44,7 +44,7 @@ static Verdict check_offset(Plan *plan, const Pair *pair) {
     bool is_fresh = origins->old.fresh && origins->new.fresh;
     if (is_fresh && origins->old.node == pair->old && origins->new.node == pair->new)
         return ACCEPTED;
-    Reach reach = reach_from(plan, pair->old, BOND_STORAGE);
+    Reach reach = reach_with_copies(plan, pair->old);
     NodeId escape = plan->allowances & (ALLOW_STRIDES | ALLOW_SHAPE) ? 0 : reach.escape;
     if (!escape && !reach.storage_reader && !reach.offset_reader)
         return ACCEPTED;

@@ -58,16 +58,8 @@ static Verdict check_grad(Plan *plan, const Pair *pair, const Type *old, const T
     return ACCEPTED;
 }
 
-// A pre-grad graph has one type for a tensor, even if its shape changes. This gives an op that
-// changes it, or 0.
-static NodeId outdates_type(Plan *plan, NodeId node) {
-    return plan->subject->stage == STAGE_PRE_GRAD && plan->regions->has_reshapes
-               ? later_reshape(plan, node)
-               : 0;
-}
-
 static Verdict check_pair(Plan *plan, const Pair *pair) {
-    NodeId reshape = outdates_type(plan, pair->old);
+    NodeId reshape = outdating_reshape(plan, pair->old);
     if (reshape) {
         Verdict verdict = check_aliases(plan);
         return verdict.refusal
@@ -150,7 +142,7 @@ Verdict check_reshaped_inputs(Plan *plan) {
     for (uint32_t i = 0; plan->regions->has_reshapes && i < plan->matched.count; i++) {
         NodeId node = plan->matched.items[i];
         for (uint32_t j = 0; j < graph_input_count(plan->graph, node); j++) {
-            NodeId reshape = outdates_type(plan, graph_input(plan->graph, node, j));
+            NodeId reshape = outdating_reshape(plan, graph_input(plan->graph, node, j));
             if (reshape)
                 return refuse(REFUSAL_TYPE,
                               "an operand's type is not known, as it is changed in place by",

@@ -5,6 +5,7 @@ enum { MOST_VIEWS = 1024 };
 
 typedef enum Extent {
     EXTENT_FROM,   // users only
+    EXTENT_COPIES, // users, and those of copies of the whole storage
     EXTENT_AROUND, // inputs too, but not the users of the pair's root
     EXTENT_WHOLE,  // the graph as it is, whatever the plan
 } Extent;
@@ -110,7 +111,8 @@ static void follow_use(Walk *walk, UseId use) {
     uint32_t index = use - graph_node(graph, user)->inputs;
     MeaningKind kind = subject_meaning(plan->subject, user)->kind;
     const Facts *facts = facts_after(plan, user);
-    if (kind == MEANING_RESULT || inputs_have(tied_inputs(facts, walk->bond), index))
+    if (kind == MEANING_RESULT || inputs_have(tied_inputs(facts, walk->bond), index) ||
+        (walk->extent == EXTENT_COPIES && inputs_have(facts->copies, index)))
         visit(plan, user);
     if (kind == MEANING_OUTPUT) {
         reach->escapes_twice |= reach->escape != 0;
@@ -221,7 +223,7 @@ static Reach run_walk(Walk walk, NodeId start) {
             walk.reach = worst_reach(&walk, node);
             break;
         }
-        if (walk.extent != EXTENT_FROM)
+        if (walk.extent == EXTENT_AROUND || walk.extent == EXTENT_WHOLE)
             follow_inputs(&walk, node);
         // The caller may do anything with what it holds, so the rest cannot make it worse.
         if (walk.extent == EXTENT_AROUND && walk.reach.external)
@@ -239,13 +241,18 @@ Reach reach_from(Plan *plan, NodeId node, Bond bond) {
     return run_walk((Walk){.plan = plan, .bond = bond, .extent = EXTENT_FROM}, node);
 }
 
+Reach reach_with_copies(Plan *plan, NodeId node) {
+    return run_walk((Walk){.plan = plan, .bond = BOND_STORAGE, .extent = EXTENT_COPIES}, node);
+}
+
 Reach reach_around(Plan *plan, const Pair *pair, NodeId origin, Bond bond) {
     return run_walk((Walk){.plan = plan, .pair = pair, .bond = bond, .extent = EXTENT_AROUND},
                     origin);
 }
 
-NodeId later_reshape(Plan *plan, NodeId node) {
-    if (!regions_find_write(plan->regions, node, node, WRITES_RESHAPING))
+NodeId outdating_reshape(Plan *plan, NodeId node) {
+    if (plan->subject->stage != STAGE_PRE_GRAD || !plan->regions->has_reshapes ||
+        !regions_find_write(plan->regions, node, node, WRITES_RESHAPING))
         return 0;
     Walk walk = {.plan = plan, .bond = BOND_IDENTITY, .extent = EXTENT_WHOLE};
     NodeId last = run_walk(walk, node).last_write;

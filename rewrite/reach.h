@@ -21,10 +21,13 @@ Origin origin_of(Plan *plan, NodeId node, Bond bond);
 
 // From a node on, through the users that stay.
 Reach reach_from(Plan *plan, NodeId node, Bond bond);
+// The same for storage, and on through the ops that copy the whole of it.
+Reach reach_with_copies(Plan *plan, NodeId node);
 // Everything else that is tied to one of the pair's origins: all but the users of its root.
 Reach reach_around(Plan *plan, const Pair *pair, NodeId origin, Bond bond);
-// An op after the node that may change the shape of that very tensor, or 0.
-NodeId later_reshape(Plan *plan, NodeId node);
+// A pre-grad graph has one type for a tensor, even if its shape changes. This gives an op after the
+// node that may change it, or 0.
+NodeId outdating_reshape(Plan *plan, NodeId node);
 
 // Whether autograd may record the op.
 bool is_tracked(Plan *plan, NodeId node);

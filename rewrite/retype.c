@@ -181,6 +181,13 @@ static Verdict retype_user(Retyper *retyper, NodeId user) {
                    : refuse(REFUSAL_TYPE, "the replacement has other strides, which show in", user);
     if (can_tell(retyper, user))
         return refuse(REFUSAL_TYPE, "the replacement has other strides, which matter to", user);
+    NodeId reshape = outdating_reshape(plan, user);
+    for (uint32_t i = 0; i < meaning->input_count && !reshape; i++)
+        reshape = outdating_reshape(plan, graph_input(plan->graph, user, i));
+    if (reshape)
+        return refuse(REFUSAL_TYPE,
+                      "the replacement's type reaches a tensor that is changed in place by",
+                      reshape);
     NodeId copy = typed_copy(retyper, user);
     const Type *old = subject_type(subject, user);
     const Type *new = subject_type(subject, copy);

@@ -1,6 +1,7 @@
 """Each refusal is made where a change could be seen, and only there."""
 
 import pytest
+from language import ROOT
 
 TIMES_ONE = "match x * 1 rewrite x"
 NO_CLONE = "match aten.clone(x) rewrite x"
@@ -126,6 +127,9 @@ def test_roots_share_storage_as_they_did(engine, rule, body, expected):
         (NO_CLONE, "v = x[2:]; c = v.clone(); c", "alias"),
         (NO_CLONE, "v = x[0, 1:3]; c = v.clone(); k = torch.view_as_complex(c); s = -k; s", "type"),
         (TURNED, "f = t.f(x); f", "type"),
+        (NO_CLONE, "v = x[2:]; c = v.clone(); s = c.slice_scatter(v); s", "type"),
+        (NO_CLONE, "v = x[2:]; c = v.clone(); s = v.slice_scatter(c); s", FIRES),
+        (TURNED, 'f = t.f(x); n: "f32[4, 4][1, 4]cpu" = -f; w = n.t_(); w', "type"),
         (TURNED, "f = t.f(x); s = -f; s", "type"),
         (TURNED, "f = t.f(x); v = f[0]; e = v[1]; e", "type"),
         (TURNED, "f = t.f(x); s = t.sink(f); s", FIRES),
@@ -295,3 +299,14 @@ def test_a_size_that_only_the_match_reads_goes_with_it(engine, replacement, outp
 def test_a_long_chain_of_views_is_taken_to_escape(engine):
     views = "; ".join(f"v{i + 1} = v{i}.t()" for i in range(1100))
     assert outcome(engine, TIMES_ONE, f"v0 = x * 1; {views}; v1100") == "alias"
+
+
+@pytest.mark.parametrize("stage", ["pre_grad", "joint", "post_grad"])
+def test_every_run_gives_the_same_bytes(engine, stage):
+    text = (ROOT / "tests" / "graphs" / f"llama_bf16.{stage}.py").read_text()
+    first, *others = (
+        engine.rewrite('import "std/all.rw"', text, "--mutation", "precise", stage=stage)
+        for _ in range(3)
+    )
+    assert first.fired
+    assert all((run.text, run.refused) == (first.text, first.refused) for run in others)

@@ -203,6 +203,42 @@ def test_random_calls(tool, tmp_path, topic, symbolic):
     assert [op for op in ops if not typed[op]] == []
 
 
+def test_a_call_that_is_said_to_fail_does(tool, tmp_path):
+    graph, calls = Probed(), []
+    for op in dict.fromkeys(typed_ops(ROOT / "rules" / "torch" / "failures.rw")):
+        kinds = {each.name: str(each.type) for each in op._schema.arguments}
+        tensors = [name for name, kind in kinds.items() if kind == "Tensor"]
+        defaults = {each.name: each.default_value for each in op._schema.arguments}
+        for dtypes in itertools.product(
+            [torch.bool, torch.int64, torch.float32], repeat=len(tensors)
+        ):
+            for rank in (2, 3):
+                arguments = {
+                    name: 1 if kinds[name] in ("number", "int") else value
+                    for name, value in defaults.items()
+                }
+                arguments |= {
+                    name: torch.ones([2] * rank, dtype=d)
+                    for name, d in zip(tensors, dtypes, strict=True)
+                }
+                graph.add_node(
+                    f"torch.ops.probe.ask({graph.add_call(op, arguments)}, {len(calls)})"
+                )
+                calls.append((op, arguments))
+    rules = tmp_path / "ask.rw"
+    rules.write_text("""
+        op probe::ask(Tensor x, int n) -> Tensor
+        op probe::fails(int n) -> Tensor
+        rule ask allow unchecked { match probe.ask(x, n) where x.has_tag("fails") rewrite probe.fails(n) }
+    """)
+    text = f"def forward(self, {', '.join(graph.inputs)}):\n{''.join(graph.lines)}    return ()\n"
+    command = [tool, "opt", "-r", rules, "-", "--stage", "pre_grad"]
+    done = subprocess.run(command, input=text, capture_output=True, text=True, check=True)
+    failing = [calls[int(n)] for n in re.findall(r"probe\.fails\.default\((\d+)", done.stdout)]
+    assert len(failing) > 200
+    assert [describe(*call) for call in failing if outcome(*call)] == []
+
+
 def test_indexing(tool, tmp_path):
     choices = "0 | -1 | 3 | None | ... | : | 1: | :-1:2 | 5: | rows"
     indices = [
