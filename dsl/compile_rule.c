@@ -84,12 +84,12 @@ static bool is_within_another(const Scope *scope, const Rule *rule, uint32_t ind
     return false;
 }
 
-static uint32_t choose_anchor(const Scope *scope, const Rule *rule) {
+static uint32_t choose_anchor(const Scope *scope, const Syntax *match, const Rule *rule) {
     for (uint32_t i = 0; i < rule->root_count; i++)
         if (!rule->roots[i].optional && ends_in_op(element_of(&rule->roots[i])) &&
             !is_within_another(scope, rule, i))
             return i;
-    scope_fail(scope, rule->roots[0].pattern->syntax, "at least one root must not be optional");
+    scope_fail(scope, match, "at least one root must not be optional");
 }
 
 typedef struct SlotSet {
@@ -145,7 +145,7 @@ static void read_roots(Scope *scope, const Syntax *match, Rule *rule) {
         has_siblings |= pattern->kind == PATTERN_EACH;
         rule->depth = pattern->depth > rule->depth ? pattern->depth : rule->depth;
     }
-    rule->anchor = choose_anchor(scope, rule);
+    rule->anchor = choose_anchor(scope, match, rule);
     if (roots.count > 1)
         check_connected(scope, rule);
 }

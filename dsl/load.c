@@ -98,8 +98,8 @@ static void add_import(void *argument) {
     Pool *pool = program->pool;
     const char *path = import->syntax->text;
     Span span = syntax_place(import->syntax);
-    uint32_t depth = 0;
-    for (const File *outer = import->importer; outer; outer = outer->importer)
+    uint32_t depth = 1;
+    for (const File *outer = import->importer->importer; outer; outer = outer->importer)
         if (++depth > MAX_IMPORT_DEPTH)
             report_fail(pool->report, span, "imports nest deeper than the limit of %d",
                         MAX_IMPORT_DEPTH);

@@ -39,7 +39,7 @@ static Value to_real(Evaluator *evaluator, const Expr *expr, Value value) {
 Value convert_number(Evaluator *evaluator, const Expr *expr, const Value *arguments,
                      uint32_t count) {
     static const struct {
-        char name[12];
+        const char *name;
         double (*function)(double);
         bool gives_integer;
     } functions[] = {

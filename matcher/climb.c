@@ -37,7 +37,7 @@ static uint32_t cost_within(const Search *search, const Pattern *pattern, const 
     NodeId known = known_node(search, pattern);
     if (known)
         return count_users(search->subject->graph, known);
-    if (pattern->kind == PATTERN_LET) {
+    if (pattern->inner && pattern->kind == PATTERN_LET) {
         if (!costs[pattern->slot])
             costs[pattern->slot] = (uint64_t)cost_within(search, pattern->inner, NULL, costs) + 1;
         return (uint32_t)(costs[pattern->slot] - 1);

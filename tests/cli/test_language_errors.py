@@ -46,7 +46,7 @@ FAULTS = [
     (rule("match ^a rewrite a"), "root must be an op"),
     (rule("match t.f(a) ^| a rewrite a"), "root must be an op"),
     (rule("match t.f(a), ^t.g(b) rewrite a, b"), "shares no node or variable"),
-    (rule("match optional(^t.f(a)) rewrite a"), "optional"),
+    (rule("^match optional(t.f(a)) rewrite a"), "optional"),
     (rule("match t.f(a), t.g(a) ^rewrite a"), "2 roots"),
     (rule("match t.f(a) ^rewrite a, a"), "1 root"),
     (rule("match t.f(^t.g(a)[0]) rewrite a"), "one result"),
