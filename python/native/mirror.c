@@ -34,14 +34,14 @@ static PyObject *mirror_read(PyObject *object, PyObject *arguments) {
 static PyObject *mirror_new(PyTypeObject *type, PyObject *arguments,
                             PyObject *Py_UNUSED(keywords)) {
     PyObject *names = NULL;
-    int with_names = 0;
+    int in_full = 0;
     Call call;
-    if (!PyArg_ParseTuple(arguments, "Op", &names, &with_names) || !call_begin(&call, NULL))
+    if (!PyArg_ParseTuple(arguments, "Op", &names, &in_full) || !call_begin(&call, NULL))
         return NULL;
     Mirror *self = (Mirror *)PyType_GenericAlloc(type, 0);
     if (self) {
         self->names = Py_NewRef(names);
-        self->with_names = with_names;
+        self->in_full = in_full;
         self->nodes = PyList_New(0);
         self->graph = rw_graph_new(call.context);
     }

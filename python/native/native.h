@@ -98,7 +98,7 @@ typedef struct Mirror {
     PyObject *names;
     bool reordered; // the graph, or one within it, was not sorted
     bool has_named_tuples;
-    bool with_names; // the engine is told the name of each node
+    bool in_full; // with each node's name, and pins on ops that bind symbols
 } Mirror;
 
 extern PyType_Spec mirror_spec;

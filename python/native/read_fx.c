@@ -46,7 +46,7 @@ typedef struct Reader {
     Call *call;
     Encoder encoder;
     PyObject *order;
-    bool with_names;
+    bool in_full;
     PyObject *scalar_types;
     PyObject *words[WORD_COUNT];
     IdentityMap forms;   // by a node's `op`
@@ -63,7 +63,7 @@ typedef struct Copy {
 
 // The attributes of a node, in the order of their words.
 typedef struct Parts {
-    PyObject *op, *target, *args, *kwargs, *meta;
+    PyObject *op, *target, *args, *kwargs;
 } Parts;
 
 static bool read_graph(Reader *reader, PyObject *source, rw_graph *graph, PyObject *nodes);
@@ -149,6 +149,18 @@ static bool binds_symbols(const Reader *reader, PyObject *meta) {
     return bindings && PyDict_Check(bindings) && PyDict_Size(bindings) > 0;
 }
 
+static bool read_meta(const Reader *reader, PyObject *node, bool may_be_number, unsigned *flags) {
+    PyObject *meta = PyObject_GetAttr(node, reader->words[WORD_META]);
+    if (!meta)
+        return false;
+    if (may_be_number && holds_number(reader, meta))
+        *flags |= RW_SCALAR;
+    if (binds_symbols(reader, meta))
+        *flags |= RW_PINNED;
+    Py_DECREF(meta);
+    return true;
+}
+
 static bool read_input_flags(Reader *reader, PyObject *node, unsigned *flags) {
     PyObject *answer =
         PyObject_CallMethodObjArgs(reader->call->host, reader->words[WORD_INPUT_FLAGS], node, NULL);
@@ -179,7 +191,8 @@ static bool read_nested(Reader *reader, Copy *copy, PyObject *node, PyObject *na
     return ok;
 }
 
-static bool read_call(Reader *reader, const Parts *parts, rw_call *call, unsigned *flags) {
+static bool read_call(Reader *reader, PyObject *node, const Parts *parts, rw_call *call,
+                      unsigned *flags) {
     bool has_schema = false;
     if (!read_form(reader, parts->op, &call->form))
         return false;
@@ -194,10 +207,9 @@ static bool read_call(Reader *reader, const Parts *parts, rw_call *call, unsigne
         if (!call->target)
             return false;
     }
-    if (!has_schema && call->form != RW_OUTPUT && holds_number(reader, parts->meta))
-        *flags |= RW_SCALAR;
-    if (binds_symbols(reader, parts->meta))
-        *flags |= RW_PINNED;
+    if ((!has_schema || reader->in_full) &&
+        !read_meta(reader, node, !has_schema && call->form != RW_OUTPUT, flags))
+        return false;
     return call->form <= RW_ATTRIBUTE || read_arguments(&reader->encoder, parts, call);
 }
 
@@ -212,14 +224,14 @@ static bool add_node(Reader *reader, Copy *copy, PyObject *node, const Parts *pa
     rw_call call = {0};
     unsigned flags = 0;
     reader->encoder.nodes = &copy->numbers;
-    if (!read_call(reader, parts, &call, &flags))
+    if (!read_call(reader, node, parts, &call, &flags))
         return false;
     if (call.form <= RW_ATTRIBUTE && !read_input_flags(reader, node, &flags))
         return false;
     if (call.form == RW_ATTRIBUTE && !read_nested(reader, copy, node, parts->target))
         return false;
     const char *name = NULL;
-    if (reader->with_names && !read_name(reader, node, &name))
+    if (reader->in_full && !read_name(reader, node, &name))
         return false;
     rw_node number = rw_graph_add(reader->call->context, copy->graph, &call, name, NULL, flags);
     return number && PyList_Append(copy->nodes, node) == 0 &&
@@ -228,7 +240,7 @@ static bool add_node(Reader *reader, Copy *copy, PyObject *node, const Parts *pa
 
 static bool read_node(Reader *reader, Copy *copy, PyObject *node) {
     Parts parts = {0};
-    PyObject **members[] = {&parts.op, &parts.target, &parts.args, &parts.kwargs, &parts.meta};
+    PyObject **members[] = {&parts.op, &parts.target, &parts.args, &parts.kwargs};
     size_t count = sizeof members / sizeof *members;
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++) {
@@ -309,7 +321,7 @@ static bool prepare(Reader *reader, PyObject *names) {
 }
 
 Reading read_fx(Mirror *mirror, Call *call, PyObject *graph, PyObject *order) {
-    Reader reader = {.call = call, .order = order, .with_names = mirror->with_names};
+    Reader reader = {.call = call, .order = order, .in_full = mirror->in_full};
     Reading reading = READING_DONE;
     if (!prepare(&reader, mirror->names) ||
         !read_graph(&reader, graph, mirror->graph, mirror->nodes))

@@ -29,7 +29,7 @@ class _Editor:
         self._transaction = transaction
         self._maker = Maker(host, host.graph, transaction)
         self._values = self._maker.values
-        self._edits = dict(host.mirror.edits())
+        self._edits = host.edits
         # What stands for a number that is no longer, or never was, its own FX node. A composite
         # op with several results leaves a tuple of nodes.
         self._made: dict[int, Any] = {}

@@ -38,11 +38,11 @@ class Host:
     declare = staticmethod(_schemas.declarations)
 
     def __init__(
-        self, graph: Graph, rules: Sequence[RuleSet], stage: str, *, with_names: bool = False
+        self, graph: Graph, rules: Sequence[RuleSet], stage: str, *, in_full: bool = False
     ) -> None:
         self.stage = stage
         self.names = Names()
-        self.mirror = _native.Mirror(self.names, with_names)
+        self.mirror = _native.Mirror(self.names, in_full)
         self._rules = rules
         self.read(graph)
 
@@ -57,6 +57,16 @@ class Host:
         with self.outside_dispatch_modes():
             fired, refused, mutation, cache, warnings = self.mirror.run(plan, self)
         return Report(fired, refused, MUTATIONS[mutation], CACHE_USES[cache], warnings)
+
+    @cached_property
+    def edits(self) -> dict[int, int]:
+        """After a run: the flags of each node that it edited."""
+        return dict(self.mirror.edits())
+
+    def has_edited_a_binder(self) -> bool:
+        """Whether the run touched a node that binds a symbol."""
+        nodes, count = self.nodes, len(self.nodes)
+        return any(nodes[n].meta.get("unbacked_bindings") for n in self.edits if n < count)
 
     @staticmethod
     def outside_dispatch_modes() -> ExitStack:

@@ -58,7 +58,9 @@ class Rules:
 class Mirror:
     """The engine's copy of an FX graph. Its nodes are numbers, from 1."""
 
-    def __new__(cls, names: Names, with_names: bool, /) -> Mirror: ...
+    def __new__(cls, names: Names, in_full: bool, /) -> Mirror:
+        """Unless `in_full`, it has no names, and an op that binds a symbol is not pinned."""
+
     def read(
         self, graph: Graph, inputs: Inputs, order: Callable[[Graph], list[Node]], /
     ) -> list[Node]:

@@ -13,7 +13,7 @@ from ._apply import apply_edits
 from ._dump import Dump
 from ._error import Error, reported
 from ._host import Host
-from ._plan import MUTATIONS, Mutation, Plan, Stage, Step, default_mutation, stage_number
+from ._plan import MUTATIONS, Mutation, Plan, Report, Stage, Step, default_mutation, stage_number
 from ._rules import Externs, Paths, RuleSet, log_run
 from ._transaction import Transaction
 
@@ -74,11 +74,10 @@ class Pass(CustomGraphPass):
         if _explain_log.level and _explain_log.isEnabledFor(logging.INFO):
             _explain_log.info("%s:\n%s", self._stage, self.explain(graph))
         with reported(f"the {self._stage} pass failed"):
-            host = Host(graph, [self._rules], self._stage)
             dump = Dump(self._stage)
             dump.write(graph, "before")
             with Transaction(graph) as transaction:
-                report = host.run(self._plan)
+                host, report = self._run(graph)
                 if report.fired:
                     apply_edits(host, transaction)
                 dump.write(graph, "after")
@@ -86,6 +85,15 @@ class Pass(CustomGraphPass):
                 with self._lock:
                     self._fired.update(report.fired)
                     self._refused.update(report.refused)
+
+    def _run(self, graph: Graph) -> tuple[Host, Report]:
+        """Few nodes bind a symbol, and it is slow to read the meta of all to find them."""
+        host = Host(graph, [self._rules], self._stage)
+        report = host.run(self._plan)
+        if report.fired and host.has_edited_a_binder():
+            host = Host(graph, [self._rules], self._stage, in_full=True)
+            report = host.run(self._plan)
+        return host, report
 
     def explain(self, graph: Graph, *, rule: str | None = None, format: Format = "text") -> str:
         """Where each rule, or only `rule`, would fire in the graph, and why it would not elsewhere.
@@ -96,7 +104,7 @@ class Pass(CustomGraphPass):
         if format not in _FORMATS:
             raise Error(f"{format!r} is not a format: use one of {', '.join(_FORMATS)}")
         with reported(f"the {self._stage} pass failed"):
-            host = Host(graph, [self._rules], self._stage, with_names=True)
+            host = Host(graph, [self._rules], self._stage, in_full=True)
             with host.outside_dispatch_modes():
                 return host.mirror.explain(self._plan, host, rule, _FORMATS.index(format))
 

@@ -62,7 +62,7 @@ class StageRun:
         graph = self._copy_graph()
         self._collect_objects(graph)
         self._mark(graph, params, static, stage)
-        self.host = Host(graph, rules, stage, with_names=True)
+        self.host = Host(graph, rules, stage, in_full=True)
 
     def _copy_graph(self) -> Graph:
         graph = Graph(self._original)
