@@ -109,7 +109,7 @@ def llama_workloads(seed: int) -> dict[str, Workload]:
     rules = llama_rules(100, True, seed)
     for nodes in (NODES, MANY_NODES):
         found[f"scale-{nodes}"] = Workload(rules, llama_graph(nodes), fusions_in(nodes))
-        for mode, op in (("off", "relu"), ("barrier", "relu_"), ("precise", "relu_")):
+        for mode, op in (("off", "hardtanh"), ("barrier", "hardtanh_"), ("precise", "hardtanh_")):
             graph, fired = llama_graph(nodes, op), fusions_in(nodes, op)
             found[f"{mode}-{nodes}"] = Workload(rules, graph, fired, "pre_grad", mode)
     rules = Text("fusions.rw", partial(rw_lines, FUSIONS))

@@ -94,7 +94,7 @@ static void erase_orphans(Plan *plan) {
         NodeId node = plan->loosened.items[i];
         const Meaning *meaning = subject_meaning(plan->subject, node);
         if (graph_has(graph, node, NODE_LIVE) && !graph_node(graph, node)->users &&
-            !graph_has(graph, node, NODE_PINNED | MARK_STAYS) && meaning->kind != MEANING_INPUT &&
+            !graph_has(graph, node, NODE_PINNED | MARK_NEW) && meaning->kind != MEANING_INPUT &&
             !facts_act(&meaning->facts))
             erase(plan, node);
     }
