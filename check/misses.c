@@ -12,7 +12,9 @@ enum {
     MAX_TOLERANCE = 3,
     EXACT_BUDGET = 1000000, // search steps at one node
     NEAR_BUDGET = 100000,
-    ROUND_BUDGET = 4000000, // for one rule and one tolerance
+    ROUND_BUDGET = 4000000,   // for one rule and one tolerance
+    SHARED_BUDGET = 20000000, // for all rules and one tolerance
+    SCAN_STEPS = 32,          // so that a budget is also a number of nodes
 };
 
 // The best match at one node.
@@ -116,14 +118,11 @@ static uint64_t run_scan(Scan scan) {
     return plan->search->steps;
 }
 
-// Whether the node has an op that the pattern can end in.
-static bool has_op_of(const Subject *subject, NodeId node, const Pattern *pattern) {
+static bool has_op_of(const Meaning *meaning, const Pattern *pattern) {
     while (pattern->inner)
         pattern = pattern->inner;
     if (pattern->kind == PATTERN_EITHER)
-        return has_op_of(subject, node, pattern->children[0]) ||
-               has_op_of(subject, node, pattern->children[1]);
-    const Meaning *meaning = subject_meaning(subject, node);
+        return has_op_of(meaning, pattern->children[0]) || has_op_of(meaning, pattern->children[1]);
     for (uint32_t i = 0; pattern->kind == PATTERN_CALL && i < pattern->call->count; i++)
         for (uint32_t j = 0; j < meaning->reading_count; j++)
             if (ref_covers(pattern->call->variants[i].named, &meaning->readings[j].op->ref))
@@ -131,20 +130,42 @@ static bool has_op_of(const Subject *subject, NodeId node, const Pattern *patter
     return false;
 }
 
-static bool may_anchor(const Survey *survey, const Rule *rule, NodeId node) {
-    return has_op_of(survey->plan->subject, node, rule->roots[rule->anchor].pattern);
+// By meaning: whether a node has an op that the rule's anchor can end in.
+static const bool *find_anchors(Subject *subject, const Rule *rule) {
+    bool *anchors = POOL_ARRAY(subject->scratch, bool, subject->meanings.count);
+    for (uint32_t i = 1; i < subject->meanings.count; i++)
+        anchors[i] = has_op_of(subject->meanings.items[i], rule->roots[rule->anchor].pattern);
+    return anchors;
+}
+
+// Whether a run would search for the rule at the node.
+static bool is_labelled(const Survey *survey, const Rule *rule, NodeId node) {
+    const State *state = labels_state(survey->plan->search->labels, node);
+    for (uint32_t i = 0; i < state->rule_count; i++)
+        if (state->rules[i] == rule)
+            return true;
+    return false;
+}
+
+static uint64_t round_budget(const Survey *survey) {
+    uint64_t share = SHARED_BUDGET / survey->explanation->accounts.count;
+    return share < ROUND_BUDGET ? share : ROUND_BUDGET;
 }
 
 void survey_chances(Survey *survey, Account *account) {
+    Subject *subject = survey->plan->subject;
+    PoolMark mark = pool_mark(subject->scratch);
+    const bool *anchors = find_anchors(subject, account->rule);
     uint64_t steps = 0;
-    FOR_EACH_NODE (survey->plan->graph, node) {
-        if (steps > ROUND_BUDGET || !may_anchor(survey, account->rule, node))
+    FOR_EACH_NODE (subject->graph, node) {
+        if (!anchors[subject->nodes.items[node].meaning])
             continue;
         account->root_occurs = true;
-        if (runs_in(account->rule, survey->explanation->stage))
+        if (steps < ROUND_BUDGET && is_labelled(survey, account->rule, node))
             steps +=
                 run_scan((Scan){survey, account, &(Nearest){.anchor = node}, .visit = keep_chance});
     }
+    pool_release(subject->scratch, mark);
 }
 
 static int by_progress(const void *a, const void *b) {
@@ -241,7 +262,8 @@ static void record_over_budget(Survey *survey, Account *account, NodeId anchor) 
 static void run_round(Survey *survey, Account *account, Anchors all, uint32_t tolerance) {
     qsort(all.items, all.count, sizeof(Nearest), by_progress);
     uint64_t steps = 0;
-    for (Nearest *at = all.items; at < all.items + all.count && steps < ROUND_BUDGET; at++) {
+    uint64_t budget = tolerance ? round_budget(survey) : ROUND_BUDGET;
+    for (Nearest *at = all.items; at < all.items + all.count && steps < budget; at++) {
         if (at->is_final || (tolerance != 1 && !at->progress))
             continue;
         steps += run_scan((Scan){survey, account, at, tolerance, .visit = keep_best});
@@ -262,17 +284,30 @@ static void record_misses(Survey *survey, Account *account, Anchors all) {
             run_scan((Scan){survey, account, at, at->tolerance, record_best});
 }
 
+// Every node where the rule may match, and as many others as the budget allows: with its root op,
+// and without.
+static Anchors list_anchors(Survey *survey, Account *account) {
+    Subject *subject = survey->plan->subject;
+    const bool *anchors = find_anchors(subject, account->rule);
+    Anchors all = {pool_take(subject->scratch, subject->graph->live_count * sizeof(Nearest)), 0};
+    uint64_t rooms[] = {round_budget(survey) / SCAN_STEPS, round_budget(survey) / SCAN_STEPS};
+    FOR_EACH_NODE (subject->graph, node) {
+        MeaningKind kind = subject_meaning(subject, node)->kind;
+        bool has_op = anchors[subject->nodes.items[node].meaning];
+        account->root_occurs |= has_op;
+        if ((kind != MEANING_OP && kind != MEANING_OPAQUE) ||
+            !(rooms[has_op] || (has_op && is_labelled(survey, account->rule, node))))
+            continue;
+        rooms[has_op] -= rooms[has_op] != 0;
+        all.items[all.count++] = (Nearest){.anchor = node, .progress = has_op};
+    }
+    return all;
+}
+
 void survey_misses(Survey *survey, Account *account) {
     Subject *subject = survey->plan->subject;
     PoolMark mark = pool_mark(subject->scratch);
-    Anchors all = {POOL_ARRAY(subject->scratch, Nearest, subject->graph->live_count), 0};
-    FOR_EACH_NODE (subject->graph, node) {
-        MeaningKind kind = subject_meaning(subject, node)->kind;
-        bool anchors = may_anchor(survey, account->rule, node);
-        account->root_occurs |= anchors;
-        if (kind == MEANING_OP || kind == MEANING_OPAQUE)
-            all.items[all.count++] = (Nearest){.anchor = node, .progress = anchors};
-    }
+    Anchors all = list_anchors(survey, account);
     uint32_t most = runs_in(account->rule, subject->stage) ? MAX_TOLERANCE : 0;
     for (uint32_t tolerance = 0; tolerance <= most; tolerance++)
         run_round(survey, account, all, tolerance);
