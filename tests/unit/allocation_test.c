@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/system.h"
-#include "rewright.h"
+#include "rewright_checking.h"
 #include "tests/unit/hosting.h"
 
 static _Thread_local struct {
@@ -167,9 +167,34 @@ static void passes_through_the_cache(void) {
     remove_folder(&work.folder);
 }
 
+static bool check_and_explain(rw_context *context, const Work *work, rw_graph *graph) {
+    rw_rules *rules = rw_rules_new(context);
+    rw_pipeline *pipeline = rules ? rw_pipeline_new(context) : NULL;
+    bool done =
+        pipeline && rw_rules_add_text(context, rules, "rules", work->rules, strlen(work->rules)) &&
+        rw_rules_check(context, rules) && rw_rules_draw(context, rules) &&
+        rw_pipeline_add_rules(context, pipeline, work->stage, rules) &&
+        rw_pipeline_explain(context, pipeline, work->stage, graph, NULL, NULL, NULL, RW_DOT);
+    CU_ASSERT(!done || rw_context_warnings(context) == 3);
+    rw_pipeline_free(pipeline);
+    rw_rules_free(rules);
+    return done;
+}
+
+static void checking_and_explaining(void) {
+    char graph[] = "def forward(self, x: \"f32[4]\"):\n"
+                   "    return ((-x).relu() * 3, x.sin())\n";
+    const char *rules = "rule near { match aten.relu(-x) * 2 where x.rank > 0 rewrite x }"
+                        "rule fires { match aten.sin(x) rewrite aten.cos(x) }"
+                        "rule never { match aten.sin(x) where x.rank < 0 rewrite x }"
+                        "rule loops { match aten.tan(x) rewrite aten.tan(x) }";
+    fail_each_of(&(Work){rules, RW_PRE_GRAD, graph, strlen(graph), .act = check_and_explain});
+}
+
 void add_allocation_tests(void) {
     CU_pSuite suite = CU_add_suite("allocation", NULL, NULL);
     CU_ADD_TEST(suite, one_file_before_autograd);
     CU_ADD_TEST(suite, the_library_on_a_joint_graph);
     CU_ADD_TEST(suite, passes_through_the_cache);
+    CU_ADD_TEST(suite, checking_and_explaining);
 }
