@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -38,7 +39,8 @@ MODELS: dict[str, tuple[int, dict[str, int]]] = {
 
 def build(name: str, sizes: dict[str, int]) -> Any:
     config = AutoConfig.for_model(name, num_hidden_layers=LAYERS, use_cache=False, **sizes)
-    return AutoModel.from_config(config, attn_implementation="eager").train(False)
+    from_config: Callable[..., Any] = AutoModel.from_config
+    return from_config(config, attn_implementation="eager").train(False)
 
 
 def padded_sequence(length: int) -> dict[str, torch.Tensor]:
