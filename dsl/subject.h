@@ -74,7 +74,7 @@ const Type *scalar_type(Types *types, Value value);
 bool same_shape(Types *types, const Type *a, const Type *b);
 // The type that an op's `returns` clauses give, whatever its annotation says.
 const Type *subject_declared_type(Subject *subject, NodeId node);
-const Type *subject_type_slowly(Subject *subject, NodeId node);
+const Type *subject_type_slowly(Subject *subject, NodeId wanted);
 
 // Never NULL, but it may be of kind TYPE_UNKNOWN.
 static inline const Type *subject_type(Subject *subject, NodeId node) {
