@@ -29,8 +29,9 @@ void pass_run(void (*pass)(Subject *subject), Graph *graph, const PassSetup *set
 void lift_params(Subject *subject);
 void freeze_params(Subject *subject);
 void mark_constants(Subject *subject);
-// passes/tokens.c
+// passes/thread_effects.c
 void thread_effects(Subject *subject);
+// passes/drop_tokens.c
 void drop_tokens(Subject *subject);
 
 #endif

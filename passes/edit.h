@@ -35,15 +35,4 @@ void edit_forget_text(Graph *graph);
 // Runs several edits as one: if `body` fails, the graph's own nodes are put back as they were.
 void edit_as_one(Graph *graph, void (*body)(void *), void *argument);
 
-// Names that are taken. `(Names){.pool = pool}` is empty.
-typedef struct Names {
-    Pool *pool;
-    Table taken;
-} Names;
-
-Names names_of_nodes(const Graph *graph, Pool *pool);
-void names_add(Names *names, const char *name, size_t size);
-// Takes the first free one of `stem`, `stem_1`, ..., made into a Python name.
-const char *names_take(Names *names, const char *stem);
-
 #endif

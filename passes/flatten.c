@@ -1,6 +1,7 @@
 #include "passes/flatten.h"
 
 #include "passes/edit.h"
+#include "passes/names.h"
 
 typedef struct Flattening {
     Graph *graph;

@@ -4,6 +4,7 @@
 #include "passes/builtin.h"
 #include "passes/edit.h"
 #include "passes/exposure.h"
+#include "passes/names.h"
 
 typedef struct Path {
     const char *name;

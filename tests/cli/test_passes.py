@@ -255,3 +255,14 @@ def test_faults(opt):
     assert "--cache-size takes a size" in opt(graph % "x:a", "", "--cache-size=1.5G", status=2)
     for entry in ("x", "x:", "y:a"):
         assert ":2:24: error: expected an input and its attribute" in opt(graph % entry, status=1)
+
+
+def test_an_unwrapped_call_is_not_named_after_its_wrapper(opt):
+    graph = """
+        def forward(self, arg0_1, x):
+            with_effects_1 = torch.ops.higher_order.with_effects(arg0_1, torch.ops.aten._print.default, 'a')
+            getitem = with_effects_1[0]
+            return (getitem, x)
+    """  # noqa: E501
+    lines = statements(opt(graph, "drop-tokens").text)
+    assert lines == ["_print = aten._print.default('a')", "return (x,)"]
