@@ -1,5 +1,7 @@
 // What the entry points share. Each of them has this shape, and does its work in other functions:
 //
+//     if (!GIVEN(context, graph))
+//         return false;
 //     Entry entry;
 //     entry_open(&entry, context, pool, graph);
 //     if (setjmp(entry.trap))
@@ -36,11 +38,34 @@ typedef struct Entry {
     Pool *pool;
     Report *pool_report;
     Graph *graph;
-    Report *graph_report;
+    Report *graph_report; // NULL, unless this call is within another that has the graph
+    Graph *family;        // the outermost graph, after entry_take_family
 } Entry;
+
+// Whether none of these parameters, of which `context` is the first, is NULL. If one is, there is
+// an error that names it.
+#define GIVEN(...)                                                                                 \
+    all_given(context, __func__, #__VA_ARGS__, (const void *[]){__VA_ARGS__},                      \
+              COUNT_OF(((const void *[]){__VA_ARGS__})))
+
+// Adds the error for one of `names`, which are written "a, b, c".
+void refuse_null(rw_context *context, const char *function, const char *names, size_t index);
+
+static inline bool all_given(rw_context *context, const char *function, const char *names,
+                             const void *const *pointers, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        if (!pointers[i]) {
+            refuse_null(context, function, names, i);
+            return false;
+        }
+    }
+    return true;
+}
 
 // Sends failures in the pool and in the graph, either of which may be NULL, to the context.
 void entry_open(Entry *entry, rw_context *context, Pool *pool, const rw_graph *graph);
+// The same for every graph that the entry's is nested in or with, and for those that are added.
+void entry_take_family(Entry *entry);
 bool entry_close(Entry *entry);  // true
 bool entry_failed(Entry *entry); // false
 void *entry_failed_null(Entry *entry);
@@ -94,5 +119,10 @@ typedef struct Bridge {
 
 // `callbacks` may be NULL. The bridge must not move afterwards.
 void bridge_init(Bridge *bridge, Report *report, const rw_host *callbacks, void *user);
+
+// api/pipeline.c
+// Fails unless the stage can run on the entry's graph, and sets up the bridge.
+void prepare_run(Entry *entry, const char *function, rw_stage stage, Bridge *bridge,
+                 const rw_host *host, void *user);
 
 #endif

@@ -4,7 +4,10 @@
 #include "graph/read.h"
 
 void require_editable(const Entry *entry, const char *function) {
-    entry_require(entry, !entry->graph->visit.subject, function, "the graph is being rewritten");
+    bool editable = !entry->graph_report;
+    for (const Graph *graph = entry->graph; graph && !editable; graph = graph->parent)
+        editable = graph->in_custom_pass;
+    entry_require(entry, editable, function, "the graph is being rewritten");
 }
 
 const Type *type_from_host(const Entry *entry, const char *function, const char *text) {
@@ -33,6 +36,9 @@ static void check_call(const Entry *entry, const char *function, const rw_call *
                   call->keyword_count <= call->count && (call->arguments || !call->count) &&
                       (call->keywords || !call->keyword_count),
                   function, "the call's counts do not fit its arrays");
+    for (uint32_t i = 0; i < call->keyword_count; i++)
+        entry_require(entry, call->keywords[i] && *call->keywords[i], function,
+                      "a keyword has no name");
     uint32_t positional = call->count - call->keyword_count;
     entry_require(entry, call->form != RW_METHOD || positional, function,
                   "a method needs a receiver");

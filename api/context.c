@@ -29,7 +29,8 @@ void rw_context_free(rw_context *context) {
 }
 
 void rw_context_clear(rw_context *context) {
-    report_clear(&context->report);
+    if (context)
+        report_clear(&context->report);
 }
 
 Pool *context_outbox(rw_context *context, Outbox outbox) {
@@ -55,6 +56,8 @@ static const char *join_messages(rw_context *context) {
 }
 
 const char *rw_context_messages(rw_context *context) {
+    if (!context)
+        return "error: the context is NULL\n";
     if (!context->report.first)
         return context->report.out_of_memory ? OUT_OF_MEMORY : "";
     Entry entry;
@@ -68,6 +71,26 @@ const char *rw_context_messages(rw_context *context) {
     return messages;
 }
 
+static const char *nth_name(const char *names, size_t index) {
+    for (; index; index--)
+        names = strchr(names, ' ') + 1;
+    return names;
+}
+
+void refuse_null(rw_context *context, const char *function, const char *names, size_t index) {
+    if (!context)
+        return;
+    Entry entry;
+    entry_open(&entry, context, NULL, NULL);
+    if (setjmp(entry.trap)) {
+        entry_failed(&entry);
+        return;
+    }
+    const char *name = nth_name(names, index);
+    report_fail(entry.report, NOWHERE, "%s: '%.*s' is NULL", function, (int)strcspn(name, ","),
+                name);
+}
+
 void entry_open(Entry *entry, rw_context *context, Pool *pool, const rw_graph *graph) {
     Report *report = entry->report = &context->report;
     entry->outer_trap = report->trap;
@@ -75,6 +98,7 @@ void entry_open(Entry *entry, rw_context *context, Pool *pool, const rw_graph *g
     report->stopped = false;
     entry->pool = pool;
     entry->graph = graph_of(graph);
+    entry->family = NULL;
     if (pool) {
         entry->pool_report = pool->report;
         pool->report = report;
@@ -85,11 +109,19 @@ void entry_open(Entry *entry, rw_context *context, Pool *pool, const rw_graph *g
     }
 }
 
+void entry_take_family(Entry *entry) {
+    for (Graph *graph = entry->graph; graph; graph = graph->parent)
+        entry->family = graph;
+    graph_set_report(entry->family, entry->report);
+}
+
 bool entry_close(Entry *entry) {
     entry->report->trap = entry->outer_trap;
     if (entry->pool)
         entry->pool->report = entry->pool_report;
-    if (entry->graph)
+    if (entry->family)
+        graph_set_report(entry->family, entry->graph_report);
+    else if (entry->graph)
         entry->graph->pool.report = entry->graph->scratch.report = entry->graph_report;
     return true;
 }

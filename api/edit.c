@@ -20,7 +20,7 @@ static bool change_flags(rw_context *context, rw_graph *graph, const char *funct
     entry_open(&entry, context, NULL, graph);
     if (setjmp(entry.trap))
         return entry_failed(&entry);
-    entry_require(&entry, graph_holds(entry.graph, node), function, "the graph has no such node");
+    require_live(&entry, function, node);
     entry_require(&entry, !((added | removed) & ~(unsigned)HOST_FLAGS), function,
                   "only the engine sets those flags");
     Node *marked = graph_node(entry.graph, node);
@@ -30,15 +30,21 @@ static bool change_flags(rw_context *context, rw_graph *graph, const char *funct
 }
 
 bool rw_node_mark(rw_context *context, rw_graph *graph, rw_node node, unsigned flags) {
+    if (!GIVEN(context, graph))
+        return false;
     return change_flags(context, graph, __func__, node, flags, 0);
 }
 
 bool rw_node_unmark(rw_context *context, rw_graph *graph, rw_node node, unsigned flags) {
+    if (!GIVEN(context, graph))
+        return false;
     return change_flags(context, graph, __func__, node, 0, flags);
 }
 
 rw_node rw_graph_insert(rw_context *context, rw_graph *graph, rw_node before, const rw_call *call,
                         const char *name, const char *type, unsigned flags) {
+    if (!GIVEN(context, graph, call))
+        return 0;
     Entry entry;
     entry_open(&entry, context, NULL, graph);
     if (setjmp(entry.trap))
@@ -71,6 +77,8 @@ static void change(const Entry *entry, rw_node node, const rw_call *given, const
 
 bool rw_node_change(rw_context *context, rw_graph *graph, rw_node node, const rw_call *call,
                     const char *type) {
+    if (!GIVEN(context, graph))
+        return false;
     Entry entry;
     entry_open(&entry, context, NULL, graph);
     if (setjmp(entry.trap))
@@ -95,6 +103,8 @@ static bool may_precede(const Graph *graph, NodeId node, NodeId place) {
 }
 
 bool rw_node_move(rw_context *context, rw_graph *graph, rw_node node, rw_node before) {
+    if (!GIVEN(context, graph))
+        return false;
     Entry entry;
     entry_open(&entry, context, NULL, graph);
     if (setjmp(entry.trap))
@@ -108,6 +118,8 @@ bool rw_node_move(rw_context *context, rw_graph *graph, rw_node node, rw_node be
 }
 
 bool rw_node_replace(rw_context *context, rw_graph *graph, rw_node node, rw_node replacement) {
+    if (!GIVEN(context, graph))
+        return false;
     Entry entry;
     entry_open(&entry, context, NULL, graph);
     if (setjmp(entry.trap))
@@ -122,6 +134,8 @@ bool rw_node_replace(rw_context *context, rw_graph *graph, rw_node node, rw_node
 }
 
 bool rw_node_erase(rw_context *context, rw_graph *graph, rw_node node) {
+    if (!GIVEN(context, graph))
+        return false;
     Entry entry;
     entry_open(&entry, context, NULL, graph);
     if (setjmp(entry.trap))
@@ -136,6 +150,8 @@ bool rw_node_erase(rw_context *context, rw_graph *graph, rw_node node) {
 }
 
 bool rw_graph_clear(rw_context *context, rw_graph *graph) {
+    if (!GIVEN(context, graph))
+        return false;
     Entry entry;
     entry_open(&entry, context, NULL, graph);
     if (setjmp(entry.trap))
@@ -169,6 +185,8 @@ static void flatten(const Entry *entry, Pool *scratch, rw_node input, const rw_p
 
 bool rw_graph_flatten(rw_context *context, rw_graph *graph, rw_node input, const rw_part *parts,
                       size_t count, const char *rebuild, rw_node *inputs) {
+    if (!GIVEN(context, graph))
+        return false;
     Entry entry;
     entry_open(&entry, context, NULL, graph);
     if (setjmp(entry.trap))

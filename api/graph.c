@@ -9,11 +9,14 @@ _Static_assert((int)RW_STATIC == (int)NODE_STATIC && (int)RW_RETYPED == (int)NOD
 _Static_assert((int)RW_OUTPUT == (int)FORM_OUTPUT, "the forms are the same");
 
 rw_graph *rw_graph_new(rw_context *context) {
+    if (!GIVEN(context))
+        return NULL;
     Entry entry;
     entry_open(&entry, context, NULL, NULL);
     if (setjmp(entry.trap))
         return entry_failed_null(&entry);
     Graph *graph = graph_new(entry.report);
+    graph_set_report(graph, NULL);
     entry_close(&entry);
     return (rw_graph *)graph;
 }
@@ -24,12 +27,15 @@ static bool fill(rw_context *context, rw_graph *graph, const char *name, const v
     entry_open(&entry, context, NULL, graph);
     if (setjmp(entry.trap))
         return entry_failed(&entry);
+    entry_take_family(&entry);
     graph_read(entry.graph, name, data, size, choice < UINT32_MAX ? (uint32_t)choice : UINT32_MAX);
     return entry_close(&entry);
 }
 
 rw_graph *rw_graph_read(rw_context *context, const char *name, const void *data, size_t size,
                         size_t choice) {
+    if (!GIVEN(context, name, data))
+        return NULL;
     rw_graph *graph = rw_graph_new(context);
     if (graph && fill(context, graph, name, data, size, choice))
         return graph;
@@ -44,7 +50,6 @@ void rw_graph_free(rw_graph *graph) {
 
 static const char *write_text(rw_context *context, Graph *graph, size_t *size) {
     Text text = {.pool = context_outbox(context, OUTBOX_TEXT)};
-    graph_set_report(graph, &context->report);
     graph_write(&text, graph);
     if (size)
         *size = text.size;
@@ -52,28 +57,35 @@ static const char *write_text(rw_context *context, Graph *graph, size_t *size) {
 }
 
 const char *rw_graph_write(rw_context *context, const rw_graph *graph, size_t *size) {
+    if (!GIVEN(context, graph))
+        return NULL;
     Entry entry;
     entry_open(&entry, context, NULL, graph);
     if (setjmp(entry.trap))
         return entry_failed_null(&entry);
     entry_require(&entry, graph_is_finished(entry.graph), __func__, "a graph has no output");
+    entry_take_family(&entry);
     const char *text = write_text(context, entry.graph, size);
     entry_close(&entry);
     return text;
 }
 
 bool rw_graph_verify(rw_context *context, const rw_graph *graph) {
+    if (!GIVEN(context, graph))
+        return false;
     Entry entry;
     entry_open(&entry, context, NULL, graph);
     if (setjmp(entry.trap))
         return entry_failed(&entry);
-    graph_set_report(entry.graph, entry.report);
+    entry_take_family(&entry);
     graph_verify(entry.graph);
     return entry_close(&entry);
 }
 
 rw_node rw_graph_add(rw_context *context, rw_graph *graph, const rw_call *call, const char *name,
                      const char *type, unsigned flags) {
+    if (!GIVEN(context, graph, call))
+        return 0;
     Entry entry;
     entry_open(&entry, context, NULL, graph);
     if (setjmp(entry.trap))
@@ -88,20 +100,26 @@ rw_node rw_graph_add(rw_context *context, rw_graph *graph, const rw_call *call, 
 }
 
 rw_graph *rw_graph_add_nested(rw_context *context, rw_graph *graph, const char *name) {
+    if (!GIVEN(context, graph, name))
+        return NULL;
     Entry entry;
     entry_open(&entry, context, NULL, graph);
     if (setjmp(entry.trap))
         return entry_failed_null(&entry);
     require_editable(&entry, __func__);
+    entry_require(&entry, *name, __func__, "the name is empty");
     entry_require(&entry, !graph_child(entry.graph, name), __func__,
                   "a nested graph already has that name");
     Graph *child = graph_add_child(entry.graph, name);
+    graph_set_report(child, entry.graph_report);
     entry_close(&entry);
     return (rw_graph *)child;
 }
 
 bool rw_graph_bound(rw_context *context, rw_graph *graph, const char *symbol, int64_t low,
                     int64_t high) {
+    if (!GIVEN(context, graph, symbol))
+        return false;
     Entry entry;
     entry_open(&entry, context, NULL, graph);
     if (setjmp(entry.trap))
@@ -112,7 +130,7 @@ bool rw_graph_bound(rw_context *context, rw_graph *graph, const char *symbol, in
 }
 
 rw_graph *rw_graph_nested(const rw_graph *graph, size_t index, const char **name) {
-    if (index >= graph_of(graph)->children.count)
+    if (!graph || index >= graph_of(graph)->children.count)
         return NULL;
     Graph *child = graph_of(graph)->children.items[index];
     if (name)

@@ -3,6 +3,9 @@
 
 #include "graph/read.h"
 
+// The size of rw_host in the first version of the header.
+#define FIRST_HOST_SIZE (offsetof(rw_host, identity) + sizeof(const char *))
+
 static void require_success(const Bridge *bridge, bool succeeded, const char *callback,
                             const char *about) {
     if (succeeded)
@@ -75,6 +78,9 @@ static void poll(void *user) {
 
 void bridge_init(Bridge *bridge, Report *report, const rw_host *callbacks, void *user) {
     *bridge = (Bridge){.user = user, .report = report};
+    if (callbacks && callbacks->size < FIRST_HOST_SIZE)
+        report_fail(report, NOWHERE, "the host's size is %zu: set it to sizeof(rw_host)",
+                    callbacks->size);
     // A host that was built against an earlier header has fewer members.
     if (callbacks)
         memcpy(&bridge->callbacks, callbacks,

@@ -1,16 +1,20 @@
 // Looking at a graph's nodes.
 #include "api/api.h"
 
-static bool is_place(const Graph *graph, rw_node node) {
-    return !node || (graph_holds(graph, node) && graph_has(graph, node, NODE_LIVE));
+static bool holds(const rw_graph *graph, rw_node node) {
+    return graph && graph_holds(graph_of(graph), node);
+}
+
+static bool is_place(const rw_graph *graph, rw_node node) {
+    return node ? holds(graph, node) && graph_has(graph_of(graph), node, NODE_LIVE) : graph != NULL;
 }
 
 rw_node rw_graph_next(const rw_graph *graph, rw_node node) {
-    return is_place(graph_of(graph), node) ? graph_node(graph_of(graph), node)->next : 0;
+    return is_place(graph, node) ? graph_node(graph_of(graph), node)->next : 0;
 }
 
 rw_node rw_graph_previous(const rw_graph *graph, rw_node node) {
-    return is_place(graph_of(graph), node) ? graph_node(graph_of(graph), node)->previous : 0;
+    return is_place(graph, node) ? graph_node(graph_of(graph), node)->previous : 0;
 }
 
 static const rw_call *call_for_host(Pool *pool, const Graph *graph, NodeId node) {
@@ -29,12 +33,13 @@ static const rw_call *call_for_host(Pool *pool, const Graph *graph, NodeId node)
 }
 
 const rw_call *rw_node_call(rw_context *context, const rw_graph *graph, rw_node node) {
+    if (!GIVEN(context, graph))
+        return NULL;
     Entry entry;
     entry_open(&entry, context, NULL, NULL);
     if (setjmp(entry.trap))
         return entry_failed_null(&entry);
-    entry_require(&entry, graph_holds(graph_of(graph), node), __func__,
-                  "the graph has no such node");
+    entry_require(&entry, holds(graph, node), __func__, "the graph has no such node");
     const rw_call *call =
         call_for_host(context_outbox(context, OUTBOX_CALL), graph_of(graph), node);
     entry_close(&entry);
@@ -65,56 +70,60 @@ static const char *type_text(rw_context *context, const Graph *graph, NodeId nod
 }
 
 const char *rw_node_type(rw_context *context, rw_graph *graph, rw_node node) {
+    if (!GIVEN(context, graph))
+        return NULL;
     Entry entry;
     entry_open(&entry, context, NULL, NULL);
     if (setjmp(entry.trap))
         return entry_failed_null(&entry);
-    entry_require(&entry, graph_holds(graph_of(graph), node), __func__,
-                  "the graph has no such node");
+    entry_require(&entry, holds(graph, node), __func__, "the graph has no such node");
     const char *text = type_text(context, graph_of(graph), node);
     entry_close(&entry);
     return text;
 }
 
 const char *rw_node_name(const rw_graph *graph, rw_node node) {
-    return graph_label(graph_of(graph), node).name;
+    return holds(graph, node) ? graph_label(graph_of(graph), node).name : NULL;
 }
 
 unsigned rw_node_flags(const rw_graph *graph, rw_node node) {
     unsigned shown = (2 * RW_RETYPED - 1) & ~(unsigned)NODE_LIVE;
-    return graph_holds(graph_of(graph), node) ? graph_node(graph_of(graph), node)->flags & shown
-                                              : 0;
+    return holds(graph, node) ? graph_node(graph_of(graph), node)->flags & shown : 0;
 }
 
 rw_node rw_node_origin(const rw_graph *graph, rw_node node) {
-    return graph_holds(graph_of(graph), node) ? graph_node(graph_of(graph), node)->origin : 0;
+    return holds(graph, node) ? graph_node(graph_of(graph), node)->origin : 0;
 }
 
 size_t rw_node_users(const rw_graph *graph, rw_node node, rw_node *users, size_t room) {
     size_t count = 0;
-    if (!graph_holds(graph_of(graph), node))
+    if (!holds(graph, node))
         return 0;
     FOR_EACH_USE (graph_of(graph), node, use)
-        if (count++ < room)
+        if (count++ < room && users)
             users[count - 1] = graph_user(graph_of(graph), use);
     return count;
 }
 
 size_t rw_graph_inputs(const rw_graph *graph, rw_node *inputs, size_t room) {
+    if (!graph)
+        return 0;
     size_t count = 0;
     FOR_EACH_NODE (graph_of(graph), node)
-        if (graph_call(graph_of(graph), node)->form == FORM_INPUT && count++ < room)
+        if (graph_call(graph_of(graph), node)->form == FORM_INPUT && count++ < room && inputs)
             inputs[count - 1] = node;
     return count;
 }
 
 size_t rw_graph_static_inputs(const rw_graph *graph, size_t *positions, size_t room) {
+    if (!graph)
+        return 0;
     size_t count = 0;
     size_t position = 0;
     FOR_EACH_NODE (graph_of(graph), node) {
         if (graph_call(graph_of(graph), node)->form != FORM_INPUT)
             continue;
-        if (graph_has(graph_of(graph), node, NODE_STATIC) && count++ < room)
+        if (graph_has(graph_of(graph), node, NODE_STATIC) && count++ < room && positions)
             positions[count - 1] = position;
         position++;
     }

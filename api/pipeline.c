@@ -1,4 +1,4 @@
-// Pipelines and their results.
+// Pipelines.
 #include "api/api.h"
 
 #define NO_STAGE "the stage is no rw_stage"
@@ -10,6 +10,8 @@ _Static_assert((int)RW_PASS_DONE_UNCACHED == (int)CUSTOM_DONE_UNCACHED,
                "the statuses are the same");
 
 rw_pipeline *rw_pipeline_new(rw_context *context) {
+    if (!GIVEN(context))
+        return NULL;
     Entry entry;
     entry_open(&entry, context, NULL, NULL);
     if (setjmp(entry.trap))
@@ -25,6 +27,8 @@ void rw_pipeline_free(rw_pipeline *pipeline) {
 
 bool rw_pipeline_add_rules(rw_context *context, rw_pipeline *pipeline, rw_stage stage,
                            rw_rules *rules) {
+    if (!GIVEN(context, pipeline, rules))
+        return false;
     Entry entry;
     entry_open(&entry, context, &((Pipeline *)pipeline)->pool, NULL);
     if (setjmp(entry.trap))
@@ -38,6 +42,8 @@ bool rw_pipeline_add_rules(rw_context *context, rw_pipeline *pipeline, rw_stage 
 
 bool rw_pipeline_add_builtin(rw_context *context, rw_pipeline *pipeline, rw_stage stage,
                              const char *name) {
+    if (!GIVEN(context, pipeline, name))
+        return false;
     Entry entry;
     entry_open(&entry, context, &((Pipeline *)pipeline)->pool, NULL);
     if (setjmp(entry.trap))
@@ -63,6 +69,8 @@ static CustomStatus call_pass(const void *argument, Graph *graph) {
 
 bool rw_pipeline_add_custom(rw_context *context, rw_pipeline *pipeline, rw_stage stage,
                             rw_pass_fn *pass, void *user, const char *identity) {
+    if (!GIVEN(context, pipeline))
+        return false;
     Entry entry;
     entry_open(&entry, context, &((Pipeline *)pipeline)->pool, NULL);
     if (setjmp(entry.trap))
@@ -78,11 +86,14 @@ bool rw_pipeline_add_custom(rw_context *context, rw_pipeline *pipeline, rw_stage
 }
 
 void rw_pipeline_set_cache(rw_pipeline *pipeline, rw_cache *cache) {
-    pipeline_set_cache((Pipeline *)pipeline, (Cache *)cache);
+    if (pipeline)
+        pipeline_set_cache((Pipeline *)pipeline, (Cache *)cache);
 }
 
 bool rw_pipeline_configure(rw_context *context, rw_pipeline *pipeline, rw_stage stage,
                            rw_mutation mutation, unsigned options) {
+    if (!GIVEN(context, pipeline))
+        return false;
     Entry entry;
     entry_open(&entry, context, NULL, NULL);
     if (setjmp(entry.trap))
@@ -100,60 +111,28 @@ bool rw_pipeline_configure(rw_context *context, rw_pipeline *pipeline, rw_stage 
     return entry_close(&entry);
 }
 
+void prepare_run(Entry *entry, const char *function, rw_stage stage, Bridge *bridge,
+                 const rw_host *host, void *user) {
+    entry_require(entry, is_stage(stage), function, NO_STAGE);
+    entry_require(entry, graph_is_finished(entry->graph), function, "a graph has no output");
+    require_editable(entry, function);
+    entry_require(entry, !entry->graph_report, function, "a custom pass has the graph");
+    entry_take_family(entry);
+    bridge_init(bridge, entry->report, host, user);
+}
+
 rw_result *rw_pipeline_run(rw_context *context, const rw_pipeline *pipeline, rw_stage stage,
                            rw_graph *graph, const rw_host *host, void *user) {
+    if (!GIVEN(context, pipeline, graph))
+        return NULL;
     Entry entry;
     entry_open(&entry, context, NULL, graph);
     if (setjmp(entry.trap))
         return entry_failed_null(&entry);
-    entry_require(&entry, is_stage(stage), __func__, NO_STAGE);
-    entry_require(&entry, graph_is_finished(entry.graph), __func__, "a graph has no output");
-    entry_require(&entry, !entry.graph->visit.subject, __func__, "the graph is being rewritten");
-    entry_require(&entry, !entry.graph->in_custom_pass, __func__, "a custom pass has the graph");
-    graph_set_report(entry.graph, entry.report);
     Bridge bridge;
-    bridge_init(&bridge, entry.report, host, user);
+    prepare_run(&entry, __func__, stage, &bridge, host, user);
     Result *result = pipeline_run_cached((const Pipeline *)pipeline, (Stage)stage, entry.graph,
                                          &bridge.host, bridge.callbacks.identity);
     entry_close(&entry);
     return (rw_result *)result;
-}
-
-void rw_result_free(rw_result *result) {
-    result_free((Result *)result);
-}
-
-const char *rw_result_fired(const rw_result *result, size_t index, uint64_t *count) {
-    const Result *own = (const Result *)result;
-    if (index >= own->fired.count)
-        return NULL;
-    *count = own->fired.items[index]->count;
-    return own->fired.items[index]->name;
-}
-
-const char *rw_result_refused(const rw_result *result, size_t index, uint64_t *count) {
-    const uint64_t *refused = ((const Result *)result)->refused;
-    for (Refusal refusal = REFUSAL_GUARD; refusal < REFUSAL_COUNT; refusal++) {
-        if (refused[refusal] && index-- == 0) {
-            *count = refused[refusal];
-            return refusal_names[refusal];
-        }
-    }
-    return NULL;
-}
-
-rw_mutation rw_result_mutation(const rw_result *result) {
-    return (rw_mutation)(RW_MUTATION_BARRIER + ((const Result *)result)->mutation);
-}
-
-size_t rw_result_nodes_in(const rw_result *result) {
-    return ((const Result *)result)->nodes_in;
-}
-
-size_t rw_result_nodes_out(const rw_result *result) {
-    return ((const Result *)result)->nodes_out;
-}
-
-rw_cache_use rw_result_cache(const rw_result *result) {
-    return (rw_cache_use)((const Result *)result)->cache;
 }

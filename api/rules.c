@@ -1,10 +1,11 @@
+// Reading and compiling rules.
 #include "api/api.h"
 
 #include "base/source.h"
 
 static const RuleSet *compiled(const rw_rules *rules) {
     const RuleSet *set = (const RuleSet *)rules;
-    return set->state == RULES_COMPILED ? set : NULL;
+    return set && set->state == RULES_COMPILED ? set : NULL;
 }
 
 // The program of rules that may still change.
@@ -16,6 +17,8 @@ static Program *open_program(const Entry *entry, rw_rules *rules, const char *fu
 }
 
 rw_rules *rw_rules_new(rw_context *context) {
+    if (!GIVEN(context))
+        return NULL;
     Entry entry;
     entry_open(&entry, context, NULL, NULL);
     if (setjmp(entry.trap))
@@ -35,6 +38,8 @@ static void add_directory(Program *program, const char *path) {
 }
 
 bool rw_rules_add_directory(rw_context *context, rw_rules *rules, const char *path) {
+    if (!GIVEN(context, rules, path))
+        return false;
     Entry entry;
     entry_open(&entry, context, NULL, NULL);
     if (setjmp(entry.trap))
@@ -44,6 +49,8 @@ bool rw_rules_add_directory(rw_context *context, rw_rules *rules, const char *pa
 }
 
 bool rw_rules_add_file(rw_context *context, rw_rules *rules, const char *path) {
+    if (!GIVEN(context, rules, path))
+        return false;
     Entry entry;
     entry_open(&entry, context, NULL, NULL);
     if (setjmp(entry.trap))
@@ -54,6 +61,8 @@ bool rw_rules_add_file(rw_context *context, rw_rules *rules, const char *path) {
 
 bool rw_rules_add_text(rw_context *context, rw_rules *rules, const char *name, const char *text,
                        size_t size) {
+    if (!GIVEN(context, rules, name, text))
+        return false;
     Entry entry;
     entry_open(&entry, context, NULL, NULL);
     if (setjmp(entry.trap))
@@ -75,6 +84,8 @@ static void add_setting(Program *program, const char *name, const rw_value *valu
 
 bool rw_rules_set_param(rw_context *context, rw_rules *rules, const char *name,
                         const rw_value *value) {
+    if (!GIVEN(context, rules, name, value))
+        return false;
     Entry entry;
     entry_open(&entry, context, NULL, NULL);
     if (setjmp(entry.trap))
@@ -85,6 +96,8 @@ bool rw_rules_set_param(rw_context *context, rw_rules *rules, const char *name,
 
 bool rw_rules_set_param_text(rw_context *context, rw_rules *rules, const char *name,
                              const char *text) {
+    if (!GIVEN(context, rules, name, text))
+        return false;
     Entry entry;
     entry_open(&entry, context, NULL, NULL);
     if (setjmp(entry.trap))
@@ -94,6 +107,8 @@ bool rw_rules_set_param_text(rw_context *context, rw_rules *rules, const char *n
 }
 
 bool rw_rules_compile(rw_context *context, rw_rules *rules, rw_declare_fn *declare, void *user) {
+    if (!GIVEN(context, rules))
+        return false;
     Entry entry;
     entry_open(&entry, context, NULL, NULL);
     if (setjmp(entry.trap))
@@ -123,6 +138,8 @@ const char *rw_rules_extern(const rw_rules *rules, size_t index) {
 }
 
 bool rw_rules_op_has_tag(const rw_rules *rules, const char *target, const char *tag) {
+    if (!target || !tag)
+        return false;
     const RuleSet *set = compiled(rules);
     const Table *families = set ? &set->program.ops.families : &(Table){0};
     size_t size = strcspn(target, ".");

@@ -1,11 +1,14 @@
 // Rewright: a pattern-matching rewrite engine for compiler graphs.
 //
-// Ownership. Each rw_x_new has an rw_x_free, which accepts NULL. Objects may be freed in any order.
-// Every function copies what it is given. A pointer that it returns belongs to the object that it
-// came from, and says below how long it lasts.
+// Ownership. Each rw_x_new has an rw_x_free, which accepts NULL. Objects may be freed in any order,
+// though not by a callback of a call that is using them. Every function copies what it is given. A
+// pointer that it returns belongs to the object that it came from, and says below how long it
+// lasts.
 //
 // Errors. A function that can fail takes a context first, and returns false, NULL or 0 after adding
-// an error to it. The library never prints, exits or aborts.
+// an error to it. A NULL for an object or a string is such an error, unless it says otherwise
+// below, so the result of a failed call may be passed on. Functions without a context answer 0,
+// false or NULL for it. The library never prints, exits or aborts.
 //
 // Threads. Any object may move between threads, but is used by one at a time. Compiled rules, a
 // cache, and a pipeline that is no longer being changed may be used by many at once.
@@ -54,7 +57,7 @@ typedef enum rw_kind {
     RW_BOOL,   // integer
     RW_INT,    // integer
     RW_REAL,   // real
-    RW_STRING, // text, of `count` bytes
+    RW_STRING, // text, of `count` bytes; with 0, up to its NUL
     RW_DTYPE,  // text: "float32"
     RW_DEVICE, // text: "cuda:0"
     RW_NAME,   // text: a named constant, "torch.strided", or an op, "aten::add.Tensor"
@@ -194,7 +197,8 @@ typedef struct rw_host {
 } rw_host;
 
 RW_API rw_graph *rw_graph_new(rw_context *context);
-// Reads what FX prints. `choice` picks one of several graphs, from 1; with 0 there must be one.
+// Reads what FX prints. Messages call it `name`. `choice` picks one of several graphs, from 1; with
+// 0 there must be one.
 RW_API rw_graph *rw_graph_read(rw_context *context, const char *name, const void *data, size_t size,
                                size_t choice);
 RW_API void rw_graph_free(rw_graph *graph);
@@ -256,7 +260,8 @@ RW_API bool rw_node_replace(rw_context *context, rw_graph *graph, rw_node node,
                             rw_node replacement);
 // Removes a node that has no users, and is not pinned.
 RW_API bool rw_node_erase(rw_context *context, rw_graph *graph, rw_node node);
-// Forgets all nodes, nested graphs and comments, so that rw_graph_add counts up from 1 again.
+// Forgets all nodes and comments, and frees the nested graphs, so that rw_graph_add counts up from
+// 1 again.
 RW_API bool rw_graph_clear(rw_context *context, rw_graph *graph);
 
 // One of the values that an input is made of: an inner tensor of a subclass, a size, a list's item.
@@ -342,6 +347,7 @@ RW_API rw_result *rw_pipeline_run(rw_context *context, const rw_pipeline *pipeli
 
 RW_API void rw_result_free(rw_result *result);
 // The name of each rule that fired, or each reason for a refusal, with its count; then NULL.
+// `count` may be NULL.
 RW_API const char *rw_result_fired(const rw_result *result, size_t index, uint64_t *count);
 RW_API const char *rw_result_refused(const rw_result *result, size_t index, uint64_t *count);
 // The mode that was used: a graph with in-place ops cannot run in RW_MUTATION_OFF.

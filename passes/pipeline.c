@@ -110,7 +110,6 @@ static void run_custom(const Job *job, const Step *step) {
     job->graph->in_custom_pass = true;
     CustomStatus status = step->custom(step->closure, job->graph);
     job->graph->in_custom_pass = false;
-    graph_set_report(job->graph, report); // it may have added graphs through another context
     job->result->uncacheable |= status == CUSTOM_DONE_UNCACHED;
     if (status == CUSTOM_FAILED || !graph_is_finished(job->graph))
         report_fail(report, NOWHERE, "the custom pass that is step %td of the %s stage %s",

@@ -47,8 +47,6 @@ static rw_node add_op(const Toy *toy, rw_form form, const char *target, rw_node 
 // bias + -(-x) * weight, with a square that nothing reads.
 static bool build(Toy *toy) {
     toy->graph = rw_graph_new(toy->context);
-    if (!toy->graph)
-        return false;
     rw_node x = add_leaf(toy, RW_INPUT, "x", (Vector){{1, 2, 3, 4}});
     rw_node weight = add_leaf(toy, RW_ATTRIBUTE, "weight", (Vector){{2, 2, -2, -2}});
     rw_node bias = add_leaf(toy, RW_ATTRIBUTE, "bias", (Vector){{10, 20, 30, 40}});
@@ -101,8 +99,7 @@ static bool optimize(Toy *toy, const char *rule_file, const char *cache_folder) 
     toy->rules = rw_rules_new(context);
     toy->pipeline = rw_pipeline_new(context);
     toy->cache = cache_folder ? rw_cache_new(context, cache_folder, 0) : NULL;
-    if (!toy->rules || !toy->pipeline || (cache_folder && !toy->cache) ||
-        !rw_rules_add_file(context, toy->rules, rule_file) ||
+    if ((cache_folder && !toy->cache) || !rw_rules_add_file(context, toy->rules, rule_file) ||
         !rw_rules_compile(context, toy->rules, NULL, NULL) ||
         !rw_pipeline_add_builtin(context, toy->pipeline, RW_POST_GRAD, "lift-params") ||
         !rw_pipeline_add_custom(context, toy->pipeline, RW_POST_GRAD, remove_dead_code, NULL,
