@@ -14,6 +14,8 @@ static const RuleSet *require_compiled(const Entry *entry, const rw_rules *rules
 }
 
 const char *rw_context_json(rw_context *context) {
+    if (!GIVEN(context))
+        return NULL;
     Entry entry;
     entry_open(&entry, context, NULL, NULL);
     if (setjmp(entry.trap))
@@ -26,7 +28,7 @@ const char *rw_context_json(rw_context *context) {
 }
 
 size_t rw_context_warnings(const rw_context *context) {
-    return context->report.warnings;
+    return context ? context->report.warnings : 0;
 }
 
 static void compile(void *set) {
@@ -47,6 +49,8 @@ static void compile_what_was_read(Report *report, RuleSet *set) {
 }
 
 bool rw_rules_check(rw_context *context, rw_rules *rules) {
+    if (!GIVEN(context, rules))
+        return false;
     RuleSet *set = (RuleSet *)rules;
     uint32_t errors = context->report.errors;
     Entry entry;
@@ -63,6 +67,8 @@ bool rw_rules_check(rw_context *context, rw_rules *rules) {
 
 bool rw_rules_test(rw_context *context, const rw_rules *rules, const char *file,
                    const rw_host *host, void *user, size_t *passed, size_t *failed) {
+    if (!GIVEN(context, rules, passed, failed))
+        return false;
     Entry entry;
     *passed = *failed = 0;
     entry_open(&entry, context, NULL, NULL);

@@ -40,6 +40,8 @@ static void keep_rule(const Entry *entry, RuleSet *set, const char *name) {
 }
 
 bool rw_rules_keep_only(rw_context *context, rw_rules *rules, const char *name) {
+    if (!GIVEN(context, rules, name))
+        return false;
     Entry entry;
     entry_open(&entry, context, NULL, NULL);
     if (setjmp(entry.trap))
@@ -55,6 +57,8 @@ static const char *write_description(rw_context *context, const RuleSet *set) {
 }
 
 const char *rw_rules_describe(rw_context *context, const rw_rules *rules) {
+    if (!GIVEN(context, rules))
+        return NULL;
     const RuleSet *set = (const RuleSet *)rules;
     Entry entry;
     entry_open(&entry, context, NULL, NULL);

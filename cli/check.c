@@ -5,7 +5,6 @@
 
 #include "cli/load.h"
 #include "cli/run_check.h"
-#include "rewright_checking.h"
 
 const Flag json_flag = {.name = "--json", .help = "write JSON to standard output"};
 static const Flag dot_flag = {.name = "--dot", .help = "draw the rules' automaton, for Graphviz"};

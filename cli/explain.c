@@ -3,7 +3,6 @@
 
 #include "cli/check.h"
 #include "cli/load.h"
-#include "rewright_checking.h"
 
 static const Flag rule_flag = {.name = "--rule", .value = "NAME", .help = "explain only this rule"};
 static const Flag dot_flag = {.name = "--dot", .help = "draw the matches and misses, for Graphviz"};

@@ -48,6 +48,10 @@ RW_API void rw_context_free(rw_context *context);
 // Every error and warning so far, as `file:line:column: error: ...` with the line and a caret.
 // It lasts until the context is next used.
 RW_API const char *rw_context_messages(rw_context *context);
+// The same as JSON. It lasts until the context is next used.
+RW_API const char *rw_context_json(rw_context *context);
+// How many warnings there have been.
+RW_API size_t rw_context_warnings(const rw_context *context);
 RW_API void rw_context_clear(rw_context *context);
 
 // ---- Values: the arguments of calls, parameters and externs ----
@@ -118,14 +122,6 @@ RW_API const char *rw_rules_digest(const rw_rules *rules);
 RW_API const char *rw_rules_extern(const rw_rules *rules, size_t index);
 // Whether an op that the rules name or declare ("demo::fused.default") may have the tag.
 RW_API bool rw_rules_op_has_tag(const rw_rules *rules, const char *target, const char *tag);
-
-// ---- Rules, for tools that test them one by one ----
-
-// Before compiling: forgets every rule that was added but this one. Other declarations stay.
-RW_API bool rw_rules_keep_only(rw_context *context, rw_rules *rules, const char *name);
-// Compiled rules as JSON: their patterns, their guards and the graphs of their tests. It lasts
-// until the context is next used. The format may change with the version.
-RW_API const char *rw_rules_describe(rw_context *context, const rw_rules *rules);
 
 // ---- Graphs ----
 
@@ -357,7 +353,7 @@ RW_API size_t rw_result_nodes_in(const rw_result *result);
 RW_API size_t rw_result_nodes_out(const rw_result *result);
 RW_API rw_cache_use rw_result_cache(const rw_result *result);
 
-// ---- Checking rules: see docs/checker.md ----
+// ---- Checking and explaining rules: see docs/checker.md ----
 
 // Adds every error and warning that the rules show by themselves. Rules that are not yet compiled
 // are compiled first, with no `declare`, even if adding a file failed. False if there is an error.
@@ -367,9 +363,26 @@ RW_API bool rw_rules_check(rw_context *context, rw_rules *rules);
 RW_API bool rw_rules_test(rw_context *context, const rw_rules *rules, const char *file,
                           const rw_host *host, void *user, size_t *passed, size_t *failed);
 
-// What rw_context_messages gives, as JSON. It lasts until the context is next used.
-RW_API const char *rw_context_json(rw_context *context);
-RW_API size_t rw_context_warnings(const rw_context *context);
+typedef enum rw_format { RW_TEXT, RW_JSON, RW_DOT } rw_format;
+
+// Rewrites the graph as rw_pipeline_run does, and says where each rule fired and where it nearly
+// did; or only the rule of that name, unless `rule` is NULL. A node that was not read from text has
+// its place in the model from the host's meta "stack_trace". The answer lasts until the context is
+// next used.
+RW_API const char *rw_pipeline_explain(rw_context *context, const rw_pipeline *pipeline,
+                                       rw_stage stage, rw_graph *graph, const rw_host *host,
+                                       void *user, const char *rule, rw_format format);
+// The automaton of compiled rules, as DOT. It lasts until the context is next used.
+RW_API const char *rw_rules_draw(rw_context *context, const rw_rules *rules);
+
+// ---- For tools that test rules one by one ----
+
+// Before compiling: forgets every rule that was added but this one, which becomes `once`. Other
+// declarations stay.
+RW_API bool rw_rules_keep_only(rw_context *context, rw_rules *rules, const char *name);
+// Compiled rules as JSON: their patterns, their guards and the graphs of their tests. It lasts
+// until the context is next used. The format may change with the version.
+RW_API const char *rw_rules_describe(rw_context *context, const rw_rules *rules);
 
 #ifdef __cplusplus
 }

@@ -2,8 +2,6 @@
 // callbacks.
 #include "native.h"
 
-#include "rewright_checking.h"
-
 #include <string.h>
 
 typedef struct Run {

@@ -57,7 +57,7 @@ def test_the_example_host_builds_against_an_installed_tree_that_has_moved(tool, 
 
 def test_the_library_exports_its_header_and_no_more(tool):
     exported = run("nm", "-D", "--defined-only", tool.parent / "librewright.so")
-    header = "".join(path.read_text() for path in (ROOT / "include").glob("*.h"))
+    header = (ROOT / "include" / "rewright.h").read_text()
     declared = re.findall(r"^RW_API [^(]*\b(rw_\w+)\(", header, re.M)
     assert {line.split()[-1] for line in exported.splitlines()} == set(declared)
 

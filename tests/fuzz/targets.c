@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "rewright.h"
-#include "rewright_checking.h"
 
 static const char *check_failure(rw_context *context) {
     return strstr(rw_context_messages(context), "error: ") ? NULL : "a failure gave no error";

@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 
 #include "base/system.h"
-#include "rewright_checking.h"
 #include "tests/unit/hosting.h"
 
 static _Thread_local struct {

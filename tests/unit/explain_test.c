@@ -1,7 +1,6 @@
 // Explanations of a graph that a host has built, and that has no text.
 #include <string.h>
 
-#include "rewright_checking.h"
 #include "tests/unit/hosting.h"
 
 static const char rules_text[] =

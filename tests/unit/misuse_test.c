@@ -34,6 +34,7 @@ static void a_null_object_is_an_error_that_names_it(void) {
                      rw_node_move(context, NULL, 1, 2),
                      rw_node_replace(context, NULL, 1, 2),
                      rw_node_erase(context, NULL, 1),
+                     rw_pipeline_explain(context, pipeline, stage, NULL, NULL, NULL, NULL, RW_TEXT),
                      rw_pipeline_run(context, pipeline, stage, NULL, NULL, NULL)};
     const char *messages = rw_context_messages(context);
     for (size_t i = 0; messages && i < COUNT_OF(graphs); i++) {
@@ -42,6 +43,11 @@ static void a_null_object_is_an_error_that_names_it(void) {
     }
     CU_ASSERT_PTR_NOT_NULL(messages);
     ASSERT_REFUSED(context, rw_rules_add_file(context, NULL, "a"), "rw_rules_add_file: 'rules' is");
+    ASSERT_REFUSED(context, rw_rules_check(context, NULL), "'rules' is NULL");
+    ASSERT_REFUSED(context, rw_rules_test(context, NULL, NULL, NULL, NULL, NULL, NULL), "'rules'");
+    ASSERT_REFUSED(context, rw_rules_draw(context, NULL), "'rules' is NULL");
+    ASSERT_REFUSED(context, rw_rules_describe(context, NULL), "'rules' is NULL");
+    ASSERT_REFUSED(context, rw_rules_keep_only(context, NULL, "a"), "'rules' is NULL");
     ASSERT_REFUSED(context, rw_rules_compile(context, NULL, NULL, NULL), "'rules' is NULL");
     ASSERT_REFUSED(context, rw_pipeline_add_rules(context, pipeline, stage, NULL), "'rules' is");
     ASSERT_REFUSED(context, rw_pipeline_add_builtin(context, NULL, stage, "freeze"), "'pipeline'");
@@ -83,6 +89,7 @@ static void without_a_context_null_has_an_empty_answer(void) {
     CU_ASSERT(!rw_rules_new(NULL) && !rw_graph_new(NULL) && !rw_pipeline_new(NULL) &&
               !rw_cache_new(NULL, "a", 0));
     rw_context_clear(NULL);
+    CU_ASSERT(!rw_context_json(NULL) && !rw_context_warnings(NULL));
     ASSERT_TEXT(rw_context_messages(NULL), "error: the context is NULL\n");
     CU_ASSERT(!rw_rules_have_stage(NULL, RW_JOINT) && !rw_rules_digest(NULL) &&
               !rw_rules_extern(NULL, 0) && !rw_rules_op_has_tag(NULL, NULL, NULL));
