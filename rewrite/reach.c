@@ -122,6 +122,8 @@ static void follow_use(Walk *walk, UseId use) {
         reach->external = user;
     if (inputs_have(facts->writes, index))
         note_write(walk, user);
+    if (inputs_have(facts->copies, index) && subject_meaning(plan->subject, user)->wrapper)
+        reach->wrapped_write = user;
     if (facts->certain_tags & TAG_READS_STORAGE)
         reach->storage_reader = user;
     if (facts->tags & TAG_READS_OFFSET)

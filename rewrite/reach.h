@@ -9,6 +9,7 @@
 typedef struct Reach {
     NodeId first_write, last_write, last_read;
     NodeId tracked_write; // a write that autograd may record
+    NodeId wrapped_write; // writes a copy of one that has the same strides
     NodeId escape;        // returns one
     bool escapes_twice;
     NodeId external;   // is an input or an attribute

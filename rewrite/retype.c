@@ -143,10 +143,10 @@ static bool may_overlap(Types *types, const Type *type) {
 
 static Verdict check_overlap(Plan *plan, NodeId root, const Type *old, const Type *new) {
     Types *types = &plan->graph->types;
-    NodeId write =
-        plan->regions->tracks_storage && (may_overlap(types, old) || may_overlap(types, new))
-            ? reach_from(plan, root, BOND_STORAGE).first_write
-            : 0;
+    if (!may_overlap(types, old) && !may_overlap(types, new))
+        return ACCEPTED;
+    Reach reach = reach_from(plan, root, BOND_STORAGE);
+    NodeId write = reach.first_write ? reach.first_write : reach.wrapped_write;
     return write ? refuse(REFUSAL_TYPE,
                           "the value's elements may start or stop overlapping, and are written by",
                           write)

@@ -150,6 +150,18 @@ def test_layout_changes_only_unseen(engine, rule, body, expected):
     assert outcome(engine, rule, body) == expected
 
 
+def test_a_wrapped_call_does_not_come_to_write_overlapping_elements(engine):
+    rules = """
+        op t::bump(Tensor(a!) x) -> ()
+        rule r allow strides { match aten.repeat(x, [4, 1]) rewrite aten.expand(-x, [4, 4]) }
+    """
+    body = """
+        r = aten.repeat.default(x, [4, 1])
+        w = higher_order.auto_functionalized(t.bump.default, x = r); g = w[1]; g
+    """
+    assert engine.rewrite(rules, body, inputs='x: "f32[4][1]"').refused == {"type": 1}
+
+
 RESIDUAL = "match aten.relu_(aten.add_(t.f(x), y)) rewrite aten.relu(t.g(x) + y)"
 PURE_RELU = "match aten.relu_(f := t.f(x)) rewrite aten.relu(f)"
 REUSE = "match aten.relu(n := aten.neg(x) | aten.exp(x)) rewrite aten.relu_(n)"
