@@ -100,13 +100,14 @@ static bool may_reshare(Subject *subject, NodeId user, NodeId copy) {
            !(before->aliases_surely && after->aliases_surely);
 }
 
-// Whether a view of the value may begin elsewhere in its storage.
+// Whether the user's result may begin elsewhere in its storage. The offset that a graph states for
+// a view may be missing or wrong.
 static bool may_shift(Plan *plan, NodeId user, NodeId copy) {
     Subject *subject = plan->subject;
     Value before = subject_type(subject, user)->offset;
     Value after = subject_type(subject, copy)->offset;
-    if (before.kind != VALUE_UNSET && after.kind != VALUE_UNSET)
-        return !value_identical(before, after);
+    if (before.kind != VALUE_UNSET && after.kind != VALUE_UNSET && !value_identical(before, after))
+        return true;
     return subject_facts(subject, plan_op_of(plan, user))->aliases_surely &&
            subject_facts(subject, plan_op_of(plan, copy))->aliases_surely;
 }
