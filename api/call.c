@@ -36,7 +36,7 @@ static void check_call(const Entry *entry, const char *function, const rw_call *
                   call->keyword_count <= call->count && (call->arguments || !call->count) &&
                       (call->keywords || !call->keyword_count),
                   function, "the call's counts do not fit its arrays");
-    for (uint32_t i = 0; i < call->keyword_count; i++)
+    for (uint32_t i = 0; call->keywords && i < call->keyword_count; i++)
         entry_require(entry, call->keywords[i] && *call->keywords[i], function,
                       "a keyword has no name");
     uint32_t positional = call->count - call->keyword_count;

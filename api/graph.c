@@ -1,6 +1,7 @@
 // Making, reading and writing whole graphs.
 #include "api/api.h"
 
+#include "graph/python.h"
 #include "graph/read.h"
 #include "graph/write.h"
 
@@ -77,6 +78,7 @@ bool rw_graph_verify(rw_context *context, const rw_graph *graph) {
     entry_open(&entry, context, NULL, graph);
     if (setjmp(entry.trap))
         return entry_failed(&entry);
+    entry_require(&entry, graph_is_finished(entry.graph), __func__, "a graph has no output");
     entry_take_family(&entry);
     graph_verify(entry.graph);
     return entry_close(&entry);
@@ -124,6 +126,8 @@ bool rw_graph_bound(rw_context *context, rw_graph *graph, const char *symbol, in
     entry_open(&entry, context, NULL, graph);
     if (setjmp(entry.trap))
         return entry_failed(&entry);
+    entry_require(&entry, is_identifier(symbol, strlen(symbol)), __func__,
+                  "the symbol is no name, such as s0");
     entry_require(&entry, low <= high, __func__, "the low bound is above the high one");
     size_bound(size_symbol(&entry.graph->types.sizes, symbol, strlen(symbol)), low, high);
     return entry_close(&entry);

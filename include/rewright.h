@@ -207,7 +207,8 @@ RW_API rw_node rw_graph_add(rw_context *context, rw_graph *graph, const rw_call 
                             const char *name, const char *type, unsigned flags);
 // Adds an empty graph that the attribute `name` stands for. It is freed with `graph`.
 RW_API rw_graph *rw_graph_add_nested(rw_context *context, rw_graph *graph, const char *name);
-// Says that low <= symbol <= high. INT64_MIN and INT64_MAX are no bound.
+// Says that low <= symbol <= high. INT64_MIN and INT64_MAX are no bound. Bounds only narrow: those
+// that contradict what is known are ignored.
 RW_API bool rw_graph_bound(rw_context *context, rw_graph *graph, const char *symbol, int64_t low,
                            int64_t high);
 

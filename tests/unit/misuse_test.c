@@ -74,9 +74,11 @@ static void a_null_argument_is_an_error_that_names_it(void) {
     ASSERT_REFUSED(context, rw_graph_add_nested(context, graph, NULL), "'name' is NULL");
     ASSERT_REFUSED(context, rw_graph_add_nested(context, graph, ""), "the name is empty");
     ASSERT_REFUSED(context, rw_graph_bound(context, graph, NULL, 1, 2), "'symbol' is NULL");
+    ASSERT_REFUSED(context, rw_graph_bound(context, graph, "2*s0", 1, 2), "the symbol is no name");
+    ASSERT_REFUSED(context, rw_graph_verify(context, graph), "a graph has no output");
     ASSERT_REFUSED(context, rw_cache_new(context, NULL, 0), "'folder' is NULL");
     ASSERT_REFUSED(context, rw_pipeline_add_builtin(context, pipeline, RW_JOINT, NULL), "'name'");
-    rw_call call = {RW_FUNCTION, "f", 1, 1, &(rw_value){RW_NONE}, (const char *[]){NULL}};
+    rw_call call = {RW_FUNCTION, "f", 1, 1, &(rw_value){0}, (const char *[]){NULL}};
     ASSERT_REFUSED(context, rw_graph_add(context, graph, &call, NULL, NULL, 0), "keyword has no");
     CU_ASSERT(rw_rules_compile(context, rules, NULL, NULL));
     rw_pipeline_free(pipeline);
@@ -114,6 +116,17 @@ static void a_host_without_its_size_is_not_ignored(void) {
         rw_pipeline_run(context, pipeline, RW_JOINT, graph, &(rw_host){.identity = "a"}, NULL),
         "set it to sizeof(rw_host)");
     rw_pipeline_free(pipeline);
+    rw_graph_free(graph);
+    rw_context_free(context);
+}
+
+static void an_input_that_becomes_a_call_is_no_parameter(void) {
+    rw_context *context = rw_context_new();
+    rw_graph *graph = rw_graph_new(context);
+    rw_node node = rw_graph_add(context, graph, &input_call, "w", NULL, RW_PARAMETER | RW_PINNED);
+    CU_ASSERT(
+        rw_node_change(context, graph, node, &(rw_call){.form = RW_FUNCTION, .target = "f"}, NULL));
+    CU_ASSERT_EQUAL(rw_node_flags(graph, node), RW_PINNED | RW_CHANGED);
     rw_graph_free(graph);
     rw_context_free(context);
 }
@@ -168,5 +181,6 @@ void add_misuse_tests(void) {
     CU_ADD_TEST(suite, a_null_argument_is_an_error_that_names_it);
     CU_ADD_TEST(suite, without_a_context_null_has_an_empty_answer);
     CU_ADD_TEST(suite, a_host_without_its_size_is_not_ignored);
+    CU_ADD_TEST(suite, an_input_that_becomes_a_call_is_no_parameter);
     CU_ADD_TEST(suite, a_callback_cannot_edit_any_graph_of_the_run);
 }
