@@ -78,13 +78,14 @@ bool same_shape(Types *types, const Type *a, const Type *b) {
     return same;
 }
 
-static const Type *type_from_value(Evaluator *evaluator, Value value, bool has_device) {
+static const Type *type_from_value(Evaluator *evaluator, Value value, bool has_device,
+                                   GradNeed grad) {
     Types *types = &evaluator->subject->graph->types;
     value = as_type_argument(evaluator, value);
     if (value.kind == VALUE_TYPE) {
         Type fields = *value.type;
         fields.device = has_device && fields.device && fields.device[0] ? fields.device : NULL;
-        fields.grad = GRAD_UNKNOWN;
+        fields.grad = grad;
         fields.strides_assumed |= evaluator->saw_assumed;
         return type_intern(types, &fields);
     }
@@ -95,7 +96,7 @@ static const Type *type_from_value(Evaluator *evaluator, Value value, bool has_d
                                         : types->unknown;
     const Type **items = POOL_ARRAY(evaluator->scratch, const Type *, value.count);
     for (uint32_t i = 0; i < value.count; i++)
-        items[i] = type_from_value(evaluator, value.items[i], has_device);
+        items[i] = type_from_value(evaluator, value.items[i], has_device, grad);
     return type_intern(types, &(Type){.kind = TYPE_TUPLE, .count = value.count, .items = items});
 }
 
@@ -142,9 +143,11 @@ static const Type *type_by_clauses(Subject *subject, NodeId node) {
     const Reading *reading = &meaning->readings[0];
     Evaluator evaluator = clause_evaluator(subject, meaning, node);
     const Type *first = NULL;
-    for (uint32_t i = 0; i < meaning->input_count && !first; i++) {
+    bool is_without_grad = true;
+    for (uint32_t i = 0; i < meaning->input_count; i++) {
         const Type *type = subject_type(subject, graph_input(subject->graph, node, i));
-        first = type->kind == TYPE_TENSOR ? type : NULL;
+        first = !first && type->kind == TYPE_TENSOR ? type : first;
+        is_without_grad &= type->kind == TYPE_SCALAR || type->grad == GRAD_NOT_NEEDED;
     }
     evaluator.device = first ? first->device : NULL;
 
@@ -157,7 +160,8 @@ static const Type *type_by_clauses(Subject *subject, NodeId node) {
             results[meaning->written_results[i]] = reading->operands[i];
     Value all =
         count > 1 || meaning->wrapper ? value_items(VALUE_LIST, results, count) : results[0];
-    return type_from_value(&evaluator, all, !first || first->device);
+    return type_from_value(&evaluator, all, !first || first->device,
+                           first && is_without_grad ? GRAD_NOT_NEEDED : GRAD_UNKNOWN);
 }
 
 const Type *subject_declared_type(Subject *subject, NodeId node) {

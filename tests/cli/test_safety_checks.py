@@ -308,6 +308,18 @@ def test_a_size_that_only_the_match_reads_goes_with_it(engine, replacement, outp
     assert outcome(engine, rule, body, stage="post_grad", inputs='x: "f32[s0, 4]"') == expected
 
 
+def test_a_new_node_is_known_to_need_no_gradient(engine):
+    rules = """
+        rule first { match t.f(x) rewrite t.g(t.g(t.g(x))) }
+        rule second { match t.h(g), g + y where g.has_tag("made") rewrite g * y, y - g }
+        op t::g { tags made }
+    """
+    inputs = 'x: "f32[4] nograd", y: "f32[4] grad"'
+    body = "f = t.f(x); h = t.h(f); s = f + y; h, s"
+    result = engine.rewrite(rules, body, inputs=inputs, stage="pre_grad")
+    assert result.fired == {"first": 1}
+
+
 def test_a_long_chain_of_views_is_taken_to_escape(engine):
     views = "; ".join(f"v{i + 1} = v{i}.t()" for i in range(1100))
     assert outcome(engine, TIMES_ONE, f"v0 = x * 1; {views}; v1100") == "alias"
