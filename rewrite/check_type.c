@@ -102,10 +102,13 @@ static NodeId find_autocast(Plan *plan) {
     return 0;
 }
 
-// A host may type a call that its kernel would reject.
+// A host may type a call that its kernel would reject. Autocast mends the dtypes of some ops.
 static bool would_fail(Plan *plan, NodeId node) {
-    return plan->subject->modes.autocast == TRUTH_NO &&
-           facts_has_tag(plan->subject, node, "fails") == TRUTH_YES && !find_autocast(plan);
+    Subject *subject = plan->subject;
+    if (facts_has_tag(subject, node, "fails") != TRUTH_YES)
+        return false;
+    return !(subject_meaning(subject, node)->facts.tags & TAG_AUTOCASTS) ||
+           (subject->modes.autocast == TRUTH_NO && !find_autocast(plan));
 }
 
 static Verdict check_new_node(Plan *plan, NodeId node) {

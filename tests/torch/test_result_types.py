@@ -229,7 +229,9 @@ def test_a_call_that_is_said_to_fail_does(tool, tmp_path):
     rules.write_text("""
         op probe::ask(Tensor x, int n) -> Tensor
         op probe::fails(int n) -> Tensor
-        rule ask allow unchecked { match probe.ask(x, n) where x.has_tag("fails") rewrite probe.fails(n) }
+        rule ask allow unchecked {
+            match probe.ask(x, n) where x.has_tag("fails") rewrite probe.fails(n)
+        }
     """)
     text = f"def forward(self, {', '.join(graph.inputs)}):\n{''.join(graph.lines)}    return ()\n"
     command = [tool, "opt", "-r", rules, "-", "--stage", "pre_grad"]
