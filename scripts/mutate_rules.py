@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -116,10 +117,14 @@ def check(tool: str, *words: object) -> subprocess.CompletedProcess[str]:
 
 
 def choose(tool: str, count: int, only: str, folder: Path) -> dict[Path, str]:
-    """Mutants that compile. The choice is by hash, so most stay chosen when the library changes."""
+    """Mutants that compile, from each rule in turn. Hashes order a rule's own, so that most stay
+    chosen when the library changes."""
     every = {each.name: each for path in sorted(LIBRARY.glob("*.rw")) for each in mutants(path)}
-    chosen: dict[Path, str] = {}
+    by_rule: dict[str, list[str]] = {}
     for name in sorted(every, key=lambda name: hashlib.sha256(name.encode()).digest()):
+        by_rule.setdefault(re.split("[/:]", name)[0], []).append(name)
+    chosen: dict[Path, str] = {}
+    for name in filter(None, chain.from_iterable(zip_longest(*by_rule.values()))):
         path = folder / f"{len(chosen)}.rw"
         path.write_text(every[name].text)
         if check(tool, path).returncode == 0:
@@ -137,13 +142,16 @@ def harmless() -> set[str]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tool", default=os.environ.get("REWRIGHT_TOOL", "rewright"))
-    parser.add_argument("--count", type=int, default=240, help="how many mutants to make")
+    parser.add_argument("--count", type=int, default=200, help="how many mutants to make")
+    parser.add_argument("--examples", type=int, default=80, help="for each mutant")
     parser.add_argument("--only", default="", help="a regular expression for the names to run")
     options = parser.parse_args()
     subprocess.run([options.tool, "--version"], check=True)
     with tempfile.TemporaryDirectory() as folder:
         chosen = choose(options.tool, options.count, options.only, Path(folder))
-        document = json.loads(check(options.tool, "--run", "--no-cache", *chosen).stdout)
+        document = json.loads(
+            check(options.tool, "--run", "--examples", options.examples, *chosen).stdout
+        )
     labels = harmless()
     groups: dict[str, list[str]] = {"caught": [], "warned": [], "harmless": [], "missed": []}
     for rule in document.get("rules", ()):

@@ -21,7 +21,7 @@ from .verdict import Verdict
 from .written import from_test
 
 # Limits on the search, in rounds and in Search.work.
-_FIRST_ROUNDS, _FIRST_WORK = 300, 50_000
+_FIRST_ROUNDS, _FIRST_WORK, _FIRST_WORK_A_PATTERN = 200, 6_000, 100
 _ALTERNATIVE_ROUNDS, _ALTERNATIVE_WORK = 40, 6_000
 _WORK_AN_EXAMPLE = 200
 _THOROUGH_EXAMPLES = 10  # these get every kind of values; later ones, a few
@@ -96,8 +96,9 @@ class Checker:
         return Verdict("doubtful" if is_partial else "passed", self._compared, missed=missed)
 
     def _find_first(self) -> None:
+        limit = _FIRST_WORK + _FIRST_WORK_A_PATTERN * len(self._rule.patterns)
         for _ in range(_FIRST_ROUNDS):
-            if self._fired or self._search.work > _FIRST_WORK:
+            if self._fired or self._search.work > limit:
                 break
             self._round(None, steps=20 + len(self._rule.patterns) // 5)
         nearest = self._search.nearest
