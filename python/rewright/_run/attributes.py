@@ -1,7 +1,7 @@
 """What guards can ask of a node, and how to make the next example answer otherwise."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -20,7 +20,7 @@ _KINDS: dict[str, Any] = {
     "device": torch.device,
     "tuple": tuple,
 }
-_OF_DTYPES = {
+_OF_DTYPES: dict[str, Callable[[torch.dtype], object]] = {
     "is_float": lambda dtype: dtype.is_floating_point,
     "is_complex": lambda dtype: dtype.is_complex,
     "is_bool": lambda dtype: dtype == torch.bool,

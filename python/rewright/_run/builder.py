@@ -255,7 +255,8 @@ class Builder(Draft):
     def _tensor(self, spot: Spot) -> Term:
         key, choices, theme = spot.key, self.choices, self._theme
         inputs = [node for node in self.example.nodes if isinstance(node, Input)]
-        if inputs and choices.pick(f"{key}.twin", (False, True), odds=0.04, worth=0.4):
+        is_twin = choices.pick(f"{key}.twin", (False, bool(inputs)), odds=0.04, worth=0.4)
+        if is_twin:
             twin = inputs[-1]
             return Term(twin, [f"{key}.twin", *twin.terms.values()])
         guess = theme.shape if spot.want.shape is None else spot.want.shape
@@ -263,7 +264,7 @@ class Builder(Draft):
         shape = choices.decide(
             f"{key}.shape", guess, lambda r: vary_shape(r, guess, others), 0.3, 4
         )
-        dtype = choices.pick(f"{key}.dtype", (spot.want.dtype or theme.dtype, *DTYPES), 0.12, 2)
+        dtype = choices.pick(f"{key}.dtype", (spot.want.dtype or theme.dtype, *DTYPES), 0.2, 3)
         layout = choices.pick(f"{key}.layout", LAYOUTS, odds=0.25)
         terms = {
             "shape": choices.term(f"{key}.shape", shape),

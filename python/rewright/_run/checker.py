@@ -74,6 +74,7 @@ class Checker:
         self._fired: list[Attempt] = []
         self._covered: set[Alternative] = set()
         self._compared = 0
+        self._was_mistyped = False  # the engine refused the latest example for its type
         self._obstacles: Counter[str] = Counter()
         self._doubt: tuple[Finding, Attempt | None] | None = None
 
@@ -130,9 +131,17 @@ class Checker:
         except Unavailable as lack:
             self._obstacles[str(lack)] += 1000
             return
-        if attempt and self._try(attempt.example, attempt):
+        if attempt and not self._keep(attempt) and self._was_mistyped:
+            square = self._search.squared(attempt)
+            if square:
+                self._keep(square)
+
+    def _keep(self, attempt: Attempt) -> bool:
+        fired = self._try(attempt.example, attempt)
+        if fired:
             self._fired.append(attempt)
             self._covered |= attempt.example.alternatives
+        return fired
 
     def _try_tests(self) -> None:
         variations = 3 if self._fired else self._settings.examples // 4
@@ -150,6 +159,7 @@ class Checker:
 
     def _try(self, example: Example, attempt: Attempt | None) -> bool:
         """True if the example is new, the rule fired on it, and the sides could be compared."""
+        self._was_mistyped = False
         signature = example.signature()
         if signature in self._seen:
             return False
@@ -160,6 +170,7 @@ class Checker:
         try:
             finding = self._examine(example, moods)
         except NotFired as reason:
+            self._was_mistyped = "'type'" in str(reason)
             self._obstacles[f"the engine {reason}"] += 1000 if "stopped" in str(reason) else 1
             return False
         except Inconclusive as reason:

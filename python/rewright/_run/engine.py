@@ -12,7 +12,8 @@ from .. import _native
 from .._error import Error
 from .._evaluate import map_leaves
 from .._names import Names
-from .._pass import Pass, Stage
+from .._pass import Pass
+from .._plan import Stage
 from .._rules import RuleSet
 from . import example as examples
 from .example import Example, Input

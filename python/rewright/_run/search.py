@@ -146,6 +146,17 @@ class Search:
                 choices.seeds[key] = seed
         return None
 
+    def squared(self, start: Attempt) -> Attempt | None:
+        """The same example with all sizes equal, where a wrong result still has the right shape."""
+        choices = start.choices.copy()
+        choices.pin("theme.side", self._random.choice((2, 3)))
+        for key in start.choices.used:
+            if key.startswith("theme.size") or (
+                key.endswith(".shape") and self._random.random() < 0.7
+            ):
+                choices.make_plain(key)
+        return self._solve(choices, 6, None)
+
     def without(self, start: Attempt, key: str) -> Attempt | None:
         """The example with one decision fewer, if that is still a solution."""
         if start.choices.is_plain(key):

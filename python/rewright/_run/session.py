@@ -94,7 +94,8 @@ class Session:
         # Imported code may change anything, and nothing tells when it has itself changed.
         if self._settings.imports or self._values("--no-cache"):
             return None
-        return Cache(Path([default_folder(), *self._values("--cache")][-1]))
+        folders = self._values("--cache")
+        return Cache(Path(folders[-1]) if folders else default_folder())
 
     def _jobs(self) -> list[Job]:
         """A rule that several of the files import is tested once."""
@@ -144,7 +145,7 @@ def _same_file(path: str) -> str:
 
 def prepare_torch() -> None:
     torch.set_num_threads(1)
-    torch.backends.mkldnn.enabled = False  # it compiles a kernel for each new shape
+    torch._C._set_mkldnn_enabled(False)  # it compiles a kernel for each new shape
     # This fills uninitialized memory with NaN, and so makes a verdict the same in every run.
     torch._C._set_deterministic_algorithms(True, warn_only=True)
     logging.getLogger("rewright").setLevel(logging.ERROR)
