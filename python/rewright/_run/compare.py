@@ -66,8 +66,8 @@ class Comparison:
         found = self._compare_values(inputs, before, after)
         if found is None and mood in SMOOTH and self._has_gradients(before, after):
             found = self._compare_gradients(inputs, before)
-        if found is None and mood == "ordinary" and not _tells_anything(before, after):
-            raise Inconclusive("its results were empty or NaN")
+        if found is None and not _tells_anything(before, after):
+            raise Inconclusive("its results had no finite element")
         if found and not self._is_defined(found):
             raise Inconclusive("its pattern reads memory outside its inputs")
         return found
@@ -200,7 +200,7 @@ def _tensors_of(*runs: Run) -> list[Tensor]:
 
 def _tells_anything(before: Run, after: Run) -> bool:
     pairs = map(aligned, before.outputs, after.outputs)
-    return any(pair is not None and not pair[0].isnan().all() for pair in pairs)
+    return any(pair is not None and bool(pair[0].isfinite().any()) for pair in pairs)
 
 
 def _grossly_wrong(real: tuple[Run, Run], i: int, dtype: torch.dtype) -> Tensor | None:
