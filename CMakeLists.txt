@@ -59,6 +59,8 @@ target_include_directories(rewright INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE
                                               $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_options(rewright PRIVATE
     "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map" "LINKER:-Bsymbolic-functions")
+# mimalloc 2.0 leaves a destructor with each thread, so dlclose must not unload it.
+target_link_options(rewright PRIVATE "LINKER:-z,nodelete")
 if(NOT REWRIGHT_SANITIZE) # Clang leaves a sanitizer's runtime to the program
     target_link_options(rewright PRIVATE "LINKER:--no-undefined")
 endif()

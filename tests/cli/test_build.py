@@ -62,6 +62,32 @@ def test_the_library_exports_its_header_and_no_more(tool):
     assert {line.split()[-1] for line in exported.splitlines()} == set(declared)
 
 
+UNLOADING_HOST = """
+#include <dlfcn.h>
+#include <pthread.h>
+
+static void *use_and_unload(void *path) {
+    void *library = dlopen(path, RTLD_NOW);
+    void *(*make)(void) = dlsym(library, "rw_context_new");
+    void (*discard)(void *) = dlsym(library, "rw_context_free");
+    discard(make());
+    dlclose(library);
+    return 0;
+}
+
+int main(int count, char **words) {
+    pthread_t thread;
+    return pthread_create(&thread, 0, use_and_unload, words[1]) || pthread_join(thread, 0);
+}
+"""
+
+
+def test_a_thread_may_end_after_it_has_closed_the_library(tool, tmp_path):
+    (tmp_path / "host.c").write_text(UNLOADING_HOST)
+    run("cc", "host.c", "-o", "host", "-pthread", "-ldl", *sanitizer_flags(tool), cwd=tmp_path)
+    run(tmp_path / "host", tool.parent / "librewright.so")
+
+
 def test_a_missing_library_names_its_package(tmp_path):
     hidden = [f"-DCMAKE_FIND_ROOT_PATH={tmp_path}", "-DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY"]
     output = run("cmake", "-G", "Ninja", "-S", ROOT, "-B", tmp_path, *hidden, status=1)
