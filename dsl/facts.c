@@ -181,9 +181,12 @@ Facts facts_of(Evaluator *evaluator, const Meaning *meaning) {
     }
     if (facts.tags & TAG_HIGHER_ORDER)
         facts.tags |= tags_of_bodies(meaning);
+    if (meaning->is_bare)
+        facts.writes = facts.copies;
+    // Autograd records nothing of a call within a wrapper.
     InputSet saves = new_set(evaluator, meaning, TRUTH_NO);
     if ((facts.tags & (TAG_OPAQUE | TAG_HIGHER_ORDER)) ||
-        !add_clauses(evaluator, CLAUSE_SAVES, saves, &facts.saves_result)) {
+        !(meaning->wrapper || add_clauses(evaluator, CLAUSE_SAVES, saves, &facts.saves_result))) {
         saves = new_set(evaluator, meaning, TRUTH_MAYBE);
         facts.saves_result = true;
     }

@@ -51,6 +51,7 @@ typedef struct Meaning {
     // result holds the argument after the call, or -1. NULL if patterns cannot see the call.
     uint32_t wrapper;
     const int32_t *written_results;
+    bool is_bare;          // the wrapper stands for a plain call, and has that call's writes
     uint32_t result_count; // with the written arguments
     Facts facts;           // true whatever the types
     bool facts_need_types; // they may be more exact for a node

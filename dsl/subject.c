@@ -3,7 +3,8 @@
 static bool same_meaning(const void *entry, const void *key) {
     const Meaning *a = entry;
     const Meaning *b = key;
-    return a->call == b->call && memcmp(a->input_sorts, b->input_sorts, a->input_count) == 0;
+    return a->call == b->call && a->is_bare == b->is_bare &&
+           memcmp(a->input_sorts, b->input_sorts, a->input_count) == 0;
 }
 
 static const Meaning *add_meaning(Subject *subject, const Meaning *key, uint64_t hash) {
@@ -63,6 +64,17 @@ void subject_resolve(Subject *subject, NodeId node) {
     resolve(subject, node);
     if (node < subject->constness.count)
         subject->constness.items[node] = 0;
+}
+
+void subject_take_as_bare(Subject *subject, NodeId node) {
+    const Meaning *wrapped = subject_meaning(subject, node);
+    Meaning key = {.call = wrapped->call,
+                   .input_count = wrapped->input_count,
+                   .input_sorts = wrapped->input_sorts,
+                   .is_bare = true};
+    uint64_t hash = hash_mix(wrapped->call, wrapped->id);
+    const Meaning *meaning = table_find(&subject->meaning_table, hash, same_meaning, &key);
+    subject->nodes.items[node].meaning = (meaning ? meaning : add_meaning(subject, &key, hash))->id;
 }
 
 void subject_init(Subject *subject, Graph *graph, OpTable *ops, const Host *host, Stage stage,

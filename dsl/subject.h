@@ -60,6 +60,8 @@ void subject_init(Subject *subject, Graph *graph, OpTable *ops, const Host *host
                   Pool *scratch);
 // Finds the meaning of a node that is new, or has a new call. Its inputs have theirs.
 void subject_resolve(Subject *subject, NodeId node);
+// Has a call of a functionalizing wrapper stand for the plain call of its op.
+void subject_take_as_bare(Subject *subject, NodeId node);
 
 static inline const Meaning *subject_meaning(const Subject *subject, NodeId node) {
     return subject->meanings.items[subject->nodes.items[node].meaning];

@@ -75,7 +75,9 @@ static Verdict check_own_writes(Plan *plan) {
         NodeId node = plan->matched.items[i];
         const Facts *facts = subject_facts(plan->subject, node);
         bool safe = !(facts->tags & TAG_OPAQUE);
-        for (uint32_t j = 0; safe && j < facts->writes.count; j++)
+        // What an opened call writes is read afterwards only through its results.
+        bool is_opened = subject_meaning(plan->subject, node)->is_bare;
+        for (uint32_t j = 0; safe && !is_opened && j < facts->writes.count; j++)
             safe = writes_own_storage(plan, node, graph_input(graph, node, facts->writes.items[j]));
         if (!safe)
             return refuse(REFUSAL_MUTATION, "storage that is seen outside the match is written by",

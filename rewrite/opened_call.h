@@ -8,7 +8,8 @@
 //                                                result = slice_scatter(base, written)
 //
 // A bare call, as in a pre-grad graph, is opened too if it returns nothing and writes only tensors
-// that have no views. Their later readers then read the wrapper's results.
+// that have no views. Their later readers then read the wrapper's results. To the checks it is
+// still a write, so a match that does not take it in is judged as if it had not been opened.
 //
 // Opening sets no flag on a node that stays. Closing revives the old nodes, so a call that no rule
 // touched shows no edit; otherwise it sets the flags that were held back.

@@ -28,7 +28,8 @@ static bool has_own_storage(const Subject *subject, NodeId tensor) {
             (other->index == meaning->index && graph_user(graph, use) != tensor))
             return false;
     }
-    return subject_meaning(subject, producer)->stands_alone;
+    const Meaning *whole = subject_meaning(subject, producer);
+    return whole->stands_alone || whole->is_bare;
 }
 
 static uint32_t input_number(const Graph *graph, UseId use) {

@@ -258,6 +258,8 @@ static NodeId open_call(Subject *subject, NodeId node, OpenedCalls *all) {
     if (planned) {
         for (NodeId made = opened->first; made <= opened->last_list; made++)
             subject_type(subject, made);
+        if (opened->bare)
+            subject_take_as_bare(subject, opened->call);
         note_inputs(subject, opened);
         VEC_PUSH(subject->pool, *all, pool_copy(subject->pool, opened, sizeof *opened));
         commit_opening(subject, opened);

@@ -214,24 +214,32 @@ def test_bare_calls_that_no_rule_replaces_keep_their_text(engine):
 
 
 def test_a_bare_call_writes_a_replaced_tensor(engine):
-    rule = "rule r { match t.f(x) rewrite t.g(x) }"
-    result = bare(engine, NEVER + rule, "o = t.f(y); _1 = demo.slow(o, x); t.h(o)")
-    assert result.calls == ["t.g.default", "demo.slow", "t.h"]
-    assert result.outputs == ["t.h(t.g(y))"]
+    result = bare(engine, NEVER + UNDO, "o = -(-(y + 1)); _1 = demo.slow(o, x); t.h(o)")
+    assert (result.fired, result.calls) == ({"undo": 1}, ["demo.slow", "t.h"])
+    assert result.outputs == ["t.h(y + 1)"]
 
 
 @pytest.mark.parametrize(
-    "body",
+    ("rule", "body", "reason"),
     [
-        "o = t.f(y); _1 = demo.slow(o, x); t.h(o)",
-        "o = t.g(y); copy = t.f(o); _1 = demo.slow(o, x); t.h(copy), t.h(o)",
+        ("-x + y rewrite y - x", "e = -x; o = z + 1; _1 = demo.slow(o, z); e + y, o", "mutation"),
+        ("-x + y rewrite y - x", "o = z + 1; e = -o; _1 = demo.slow(o, z); e + y, o", "mutation"),
+        ("x * 1 rewrite x", "o = y * 1; _1 = demo.slow(o, x); t.h(o)", "alias"),
+        ("x * 1 rewrite x", "o = -y; c = o * 1; _1 = demo.slow(o, x); t.h(c), t.h(o)", "alias"),
+        ("x * 1 rewrite x", "o = y.exp() * 1; _1 = demo.slow(o, x); t.h(o)", "alias"),
+        ("t.f(x) rewrite t.g(x)", "o = t.f(y); _1 = demo.slow(o, x); t.h(o)", "autograd"),
     ],
 )
-def test_a_bare_call_stays_wrapped_once_its_write_would_show(engine, body):
-    result = bare(engine, NEVER + "rule r { match t.f(x) rewrite x }", body)
+def test_a_bare_call_is_still_a_write_to_other_rules(engine, rule, body, reason):
+    rule = f"rule r {{ match {rule} }}"
+    named, unnamed = bare(engine, NEVER + rule, body), bare(engine, OPS + rule, body)
+    assert (unnamed.fired, unnamed.refused) == ({}, {reason: 1})
+    assert (named.text, named.refused) == (unnamed.text, {reason: 1, "guard": 1})
+
+
+def test_a_bare_call_gives_way_though_its_tensor_is_written_again(engine):
+    result = bare(engine, SWAP, "o = y + 1; _1 = demo.slow(o, x); _2 = o.add_(1); t.h(o)")
     assert result.fired == {"r": 1}
-    assert "higher_order.auto_functionalized_v2" in result.calls
-    assert "demo.slow" not in result.calls
 
 
 def test_an_op_of_the_host_is_never_wrapped(engine):
