@@ -153,11 +153,28 @@ static NodeId written_input_under(Plan *plan, NodeId node) {
     return 0;
 }
 
-static bool backward_read_before(Plan *plan, NodeId input) {
+// Whether only the backward pass needs the roots. It may then be the one to compute all that leads
+// to them, with a tangent or without.
+static bool serves_backward(Plan *plan) {
+    for (uint32_t i = 0; i < plan->pairs.count; i++) {
+        NodeId root = plan->pairs.items[i].old;
+        if (regions_backward(plan->regions, root))
+            continue;
+        FOR_EACH_USE (plan->graph, root, use) {
+            NodeId user = graph_user(plan->graph, use);
+            if (user == graph_last(plan->graph) || !regions_backward(plan->regions, user))
+                return false;
+        }
+    }
+    return true;
+}
+
+// With `loosely`, a matched node that needs no tangent counts too, if it leads only to the roots.
+static bool backward_read_before(Plan *plan, NodeId input, bool loosely) {
     for (uint32_t i = 0; i < plan->matched.count; i++) {
         NodeId node = plan->matched.items[i];
-        for (uint32_t j = 0;
-             regions_backward(plan->regions, node) && j < graph_input_count(plan->graph, node); j++)
+        bool counts = regions_backward(plan->regions, node) || (loosely && plan_owns(plan, node));
+        for (uint32_t j = 0; counts && j < graph_input_count(plan->graph, node); j++)
             if (written_input_under(plan, graph_input(plan->graph, node, j)) == input)
                 return true;
     }
@@ -173,16 +190,16 @@ static bool is_backward(const Plan *plan, NodeId node) {
 static Verdict check_joint(Plan *plan) {
     const Graph *graph = plan->graph;
     const char *gains = "the backward pass would read an input that the forward pass writes:";
+    bool for_backward = plan->regions->tracks_storage && serves_backward(plan);
     for (uint32_t i = 0; i < plan->made.count; i++) {
         NodeId node = plan->made.items[i];
         for (uint32_t j = 0; j < graph_input_count(graph, node); j++)
             if (is_backward(plan, graph_input(graph, node, j)))
                 plan_mark(plan, node, MARK_GRAD);
-        for (uint32_t j = 0; plan->regions->tracks_storage && is_backward(plan, node) &&
-                             j < graph_input_count(graph, node);
-             j++) {
+        bool counts = for_backward || (plan->regions->tracks_storage && is_backward(plan, node));
+        for (uint32_t j = 0; counts && j < graph_input_count(graph, node); j++) {
             NodeId input = written_input_under(plan, graph_input(graph, node, j));
-            if (input && !backward_read_before(plan, input))
+            if (input && !backward_read_before(plan, input, !is_backward(plan, node)))
                 return refuse(REFUSAL_AUTOGRAD, gains, input);
         }
     }
