@@ -138,6 +138,11 @@ static void follow_use(Walk *walk, UseId use) {
         reach->saver = user;
 }
 
+// The caller may do anything with what it holds, so the rest of a walk cannot make that worse.
+static bool is_settled(const Walk *walk) {
+    return walk->extent == EXTENT_AROUND && (walk->reach.external || walk->reach.escape);
+}
+
 static void follow_users(Walk *walk, NodeId node) {
     Plan *plan = walk->plan;
     bool is_other_side =
@@ -147,6 +152,8 @@ static void follow_users(Walk *walk, NodeId node) {
         if (walk->extent == EXTENT_WHOLE ||
             !(plan_erases(plan, user) || (is_other_side && plan_rewires(plan, user))))
             follow_use(walk, use);
+        if (is_settled(walk))
+            return;
     }
 }
 
@@ -227,8 +234,7 @@ static Reach run_walk(Walk walk, NodeId start) {
         }
         if (walk.extent == EXTENT_AROUND || walk.extent == EXTENT_WHOLE)
             follow_inputs(&walk, node);
-        // The caller may do anything with what it holds, so the rest cannot make it worse.
-        if (walk.extent == EXTENT_AROUND && walk.reach.external)
+        if (is_settled(&walk))
             break;
         follow_users(&walk, node);
         if (walk.extent == EXTENT_AROUND)
