@@ -47,6 +47,8 @@ static bool bind_written(Evaluator *evaluator, const Call *call, Reading *readin
                             reading);
     if (call->form != FORM_FUNCTION)
         return false;
+    if (starts_with(call->target, "torch.Tensor."))
+        return bind_spelled(evaluator, strchr(call->target, '.') + 1, call, reading);
     if (strstr(call->target, "::")) {
         const OpRef *ref = ops_find(evaluator->subject->ops, call->target);
         return ref && bind_call(evaluator, ref, call, reading);

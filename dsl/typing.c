@@ -55,8 +55,12 @@ const Facts *subject_typed_facts(Subject *subject, NodeId node) {
     if (!typed->facts) {
         PoolMark mark = pool_mark(subject->scratch);
         Evaluator evaluator = clause_evaluator(subject, subject_meaning(subject, node), node);
+        Facts assumed = facts_of(&evaluator, subject_meaning(subject, node));
         evaluator.proves = true;
         Facts facts = facts_of(&evaluator, subject_meaning(subject, node));
+        // Where nothing writes, only the caller could tell that assumed strides were wrong.
+        facts.aliases_surely |=
+            !subject->seen_writes && assumed.aliases_surely && facts.aliases.count == 1;
         typed->facts = pool_copy(subject->pool, &facts, sizeof facts);
         pool_release(subject->scratch, mark);
     }

@@ -116,6 +116,9 @@ RuleToken rule_lex(const char *text, uint32_t start, uint32_t end) {
         "=="  { return token(TOKEN_EQUAL, start, cursor); }
         "!="  { return token(TOKEN_NOT_EQUAL, start, cursor); }
 
+        // PyTorch prints `Tensor!` as `Tensor($0! -> )`.
+        "$" digits "!" " "* "->" { return token(TOKEN_BANG, start, cursor); }
+
         "&&" | "||" | "/*" | "=>" | [\xC0-\xFF] [\x80-\xBF]{1,3} {
             return token(TOKEN_BAD_MARK, start, cursor);
         }

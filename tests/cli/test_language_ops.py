@@ -78,6 +78,17 @@ def test_a_written_result_has_the_type_of_its_argument(engine):
     assert engine.truth("x.shape == [4]", "demo.k(x, t.f(y[0]))", before=before) is True
 
 
+def test_a_schema_may_be_given_as_pytorch_prints_it(engine):
+    rules = """
+        op demo::k(Tensor($0! -> ) out, Tensor($1! -> )? other, Tensor x) -> ()
+        rule r { match -x + y rewrite y - x }
+    """
+    body = "u = t.f(x); e = -u; w = demo.k({}); e + y"
+    for arguments, refused in (("u, None, z", {"mutation": 1}), ("t.g(z), None, u", {})):
+        result = engine.rewrite(rules, body.format(arguments), "--mutation", "precise")
+        assert result.refused == refused
+
+
 def test_the_first_overload_that_accepts_is_taken(engine):
     rules = """
         op demo::k.number(Tensor x, Scalar other) -> Tensor

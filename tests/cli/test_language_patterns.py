@@ -19,6 +19,7 @@ def test_one_rule_removes_every_spelling_of_times_one(engine, stage):
         "torch.mul(1, x)",
         "torch.mul(input=x, other=1)",
         "torch.multiply(x, 1)",
+        "torch.Tensor.mul(x, 1)",
         "operator.mul(x, 1)",
         "aten.mul.Tensor(x, 1)",
         "torch.ops.aten.mul(x, 1)",
@@ -329,6 +330,12 @@ def test_lists(engine, pattern, shown, items, expected):
 def test_all_results_in_order(engine, items, expected):
     body = f"s = x.split(2, 1); torch.cat(({items}), -1)"
     assert engine.bindings("aten.cat([*aten.split(a, n, d)], d)", body, "a, n") == expected
+
+
+@pytest.mark.parametrize(("sizes", "expected"), [("[2, 2]", True), ("[2, 2, 1]", False)])
+def test_a_list_of_sizes_counts_the_results_of_an_untyped_split(engine, sizes, expected):
+    body = f"s = x.split({sizes}); torch.cat([s[0], s[1]])"
+    assert engine.matches("aten.cat([*aten.split(a, _)])", body, inputs="x") == expected
 
 
 def test_all_results_among_other_items(engine):

@@ -58,6 +58,8 @@ def test_a_copy_goes_unless_sharing_would_show(engine, body, expected):
         ("match aten.dropout(x, _, False) rewrite x", "d = torch.dropout(x, 0.5, False); d", FIRES),
         ("match aten.contiguous(x) rewrite aten.alias(x)", "c = x.contiguous(); c", "alias"),
         ("match aten.alias(x) rewrite aten.contiguous(x)", "v = x[...]; v", "alias"),
+        ("match aten.flatten(x) rewrite aten.view(x, [-1])", "v = x.flatten(); v", FIRES),
+        ("match aten.flatten(x, 1) rewrite aten.alias(x)", "v = x.flatten(1); v", "alias"),
         (SAME_VIEW, "v = x.view(4, 4); v", "alias"),
         (SAME_VIEW, "v = x.view(4, 4); c = v.float(); c", "alias"),
         (SAME_VIEW, "v = x.view(4, 4); u = v.t(); u", FIRES),
@@ -282,6 +284,28 @@ def test_a_node_moves_only_past_what_it_cannot_notice(engine, between, expected)
     rule = "let s = t.f(a)  match s, s + c  let g = t.g(a) - c  rewrite g + 0, g * 1"
     body = f"s = t.f(x); {between}; c = t.h(z); r = s + c; u, r"
     assert outcome(engine, rule, f"{OFF}; {body}") == expected
+
+
+@pytest.mark.parametrize(
+    ("rule", "expected"),
+    [
+        ("match g * t.g(shared(t.f(x))) rewrite g * t.h(x)", "autograd"),
+        ("match t.g(shared(t.f(x))) rewrite t.h(x)", "autograd"),
+        ("match t.g(shared(n := t.f(x))) rewrite t.h(n)", FIRES),
+        ("match t.f(x) rewrite t.h(x)", FIRES),
+    ],
+)
+def test_backward_gains_no_read_through_a_node_without_a_tangent(engine, rule, expected):
+    inputs = 'x: "f32[4]", tangents_1: "f32[4]"'
+    body = "f = t.f(x); g = t.g(f); m = tangents_1 * g; w = aten.copy_.default(x, -x); f, m"
+    assert outcome(engine, rule, body, "off", "joint", inputs=inputs) == expected
+
+
+@pytest.mark.parametrize(("rest", "expected"), [("", FIRES), ("w = b.add_(1);", "alias")])
+def test_strides_are_assumed_only_where_nothing_writes(engine, rest, expected):
+    rule = "match aten.reshape(aten.reshape(x, _), size) rewrite aten.reshape(x, size)"
+    body = f"a = x.reshape(16); b = a.reshape(2, 8); {rest} b"
+    assert outcome(engine, rule, body, inputs='x: "f32[4, 4]"') == expected
 
 
 def test_a_forward_value_does_not_come_to_need_a_tangent(engine):
