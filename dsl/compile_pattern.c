@@ -171,6 +171,10 @@ const Pattern *pattern_result(Scope *scope, const Syntax *syntax, const Pattern 
 }
 
 static const Pattern *compile_index(Scope *scope, const Syntax *syntax) {
+    if (syntax->last->kind == SYNTAX_SLICE || syntax->last->kind == SYNTAX_LIST)
+        scope_fail(scope, syntax->last,
+                   "in a pattern, an index picks one of an op's results; match a part of a tensor "
+                   "by its op, as in aten.slice(x, dim, start, end)");
     Global *named = named_pattern_of(scope, syntax->first);
     RootVec roots = {0};
     if (named)

@@ -11,6 +11,8 @@ FAULTS = [
     (rule("match t.f(a) rewrite ^aten.sigmod(a)"), "did you mean 'aten.sigmoid'"),
     (rule("match ^atn.relu(a) rewrite a"), "aten.relu"),
     (rule("match ^relu(a) rewrite a"), "aten.relu"),
+    (rule("match t.f(a[^:n]) rewrite a"), "aten.slice"),
+    (rule("match t.f(a[^..., :n]) rewrite a"), "aten.slice"),
     (rule("match ^demo.absent(a) rewrite a"), "op demo::absent"),
     (rule("match aten.add.^Tensr(a, b) rewrite a"), "Tensor"),
     (rule("match aten.sum(a, ^dims=d) rewrite a"), "did you mean 'dim'"),
