@@ -89,7 +89,7 @@ static bool can_tell(Retyper *retyper, NodeId user) {
         return (facts->certain_tags & TAG_READS_STORAGE) ||
                ((facts->certain_tags & TAG_RANDOM) && (facts->tags & TAG_READS_STRIDES));
     return (facts->tags & TAG_READS_STORAGE) ||
-           ((facts->tags & TAG_READS_STRIDES) && !facts->aliases_surely);
+           ((facts->tags & TAG_READS_STRIDES) && (!facts->aliases_surely || facts_write(facts)));
 }
 
 // Whether the user may make a copy where it made a view, or the reverse.

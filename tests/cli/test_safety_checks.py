@@ -138,6 +138,7 @@ def test_roots_share_storage_as_they_did(engine, rule, body, expected):
         (TURNED, f"{OFF}; f = t.f(x); w = f.add_(1); s = t.sink(w); s", FIRES),
         (TURNED, "f = t.f(x); v = f.view(16); s = t.sink(v); s", "type"),
         (TURNED, "f = t.f(x); r = torch.rand_like(f); s = t.sink(r); s", "type"),
+        (TURNED, f"{OFF}; f = t.f(x); w = f.bernoulli_(0.5); s = t.sink(w); s", "type"),
         (TURNED, "f = t.f(x); c = f.contiguous(); c", FIRES),
         (TURNED, "f = t.f(x); c = f.contiguous(); d = f.contiguous(); c, d", "alias"),
         (TURNED, "f = t.f(x); c = f.contiguous(); w = c.add_(1); s = t.sink(f); s", "type"),
