@@ -13,8 +13,10 @@ static void lint_each_rule(Pool *pool, const Program *program) {
         PoolMark mark = pool_mark(pool);
         Certainties certainties;
         lint_unused_in_rule(pool, rule);
-        if (lint_pattern(pool, rule, &certainties))
+        if (lint_pattern(pool, rule, &certainties)) {
+            lint_kinds(pool, rule, &certainties);
             lint_guards(pool, rule, &certainties);
+        }
         pool_release(pool, mark);
     }
 }

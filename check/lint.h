@@ -27,8 +27,12 @@ typedef struct Certainties {
 } Certainties;
 
 // check/lint_pattern.c
+// The kinds that an op takes for one of its parameters.
+uint32_t kinds_taken(const Op *op, uint32_t place);
 // False if it has warned that the pattern can never match.
 bool lint_pattern(Pool *pool, const Rule *rule, Certainties *certainties);
+// check/lint_kinds.c
+void lint_kinds(Pool *pool, const Rule *rule, const Certainties *certainties);
 // check/lint_guards.c
 void lint_guards(Pool *pool, const Rule *rule, const Certainties *certainties);
 // check/lint_shadows.c

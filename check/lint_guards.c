@@ -249,6 +249,12 @@ static uint64_t key_of_head(const Expr *expr) {
     }
 }
 
+static bool is_length_of_shape(const Expr *expr) {
+    return expr->kind == EXPR_BUILTIN && same_text(expr->builtin->name, "len") &&
+           expr->children[0]->kind == EXPR_ATTRIBUTE &&
+           expr->children[0]->attribute == ATTRIBUTE_SHAPE;
+}
+
 static Term reckon_parts(Prover *prover, const Expr *expr, Term *frame) {
     Term term = {key_of_head(expr), UNKNOWN_VALUE, ALL_KINDS, domain_of(expr), expr};
     if (is_logic(expr)) {
@@ -265,6 +271,11 @@ static Term reckon_parts(Prover *prover, const Expr *expr, Term *frame) {
     }
     if (expr->kind == EXPR_DEF)
         return reckon(prover, expr->global->body, parts);
+    if (is_length_of_shape(expr)) { // it is the rank, and has the key of that
+        Expr rank = {.kind = EXPR_ATTRIBUTE, .attribute = ATTRIBUTE_RANK};
+        term.key =
+            mix(key_of_head(&rank), reckon(prover, expr->children[0]->children[0], frame).key);
+    }
     term.value = expr->kind == EXPR_CONSTANT && is_literal(expr->syntax)
                      ? expr->constant
                      : reckon_operation(prover, expr, parts);

@@ -12,7 +12,7 @@ typedef struct Walk {
     uint32_t depth;
 } Walk;
 
-static uint32_t kinds_taken(const Op *op, uint32_t place) {
+uint32_t kinds_taken(const Op *op, uint32_t place) {
     const Parameter *parameter = &op->signature.parameters[place];
     uint32_t kinds = ALL_KINDS;
     if (parameter->kind == PARAMETER_TENSOR && !parameter->is_list)

@@ -184,3 +184,42 @@ def test_each_file_runs_its_own_tests(run):
     )
     assert done.returncode == 1
     assert done.stdout == "a.rw: 0 passed, 1 failed\nb.rw: no tests\nc.rw: 1 passed, 0 failed\n"
+
+
+@pytest.mark.parametrize(
+    ("rest", "message"),
+    [
+        ("where x.shape > 3 rewrite x * k", "`x.shape` is a list, but `3` is a number"),
+        (
+            "where x.dtype == 'float32' rewrite x * k",
+            "`x.dtype` is a dtype, but `'float32'` is a s",
+        ),
+        ("where x.is_float rewrite x * k", "`x` is a Tensor, but only a dtype has `.is_float`"),
+        ("where k.rank == 0 rewrite x", "`k` is a number, but only a Tensor has `.rank`"),
+        ("where x == x * k rewrite x", "tensors are compared with `is`"),
+        ("where k in x.rank rewrite x", "`in` needs a list"),
+        ("where len(x.rank) > k rewrite x", "`len` needs a list"),
+        ("let r = x.rank + 1 where r[0] > k rewrite x", "a number, but it is indexed"),
+        ("rewrite aten.relu(x.shape) * k", "aten.relu takes no such argument there"),
+        ("rewrite aten.sum(x, dtype=x.device) * k", "`x.device` is a device, but aten.sum takes"),
+        ("rewrite x.rank * k", "is a number, but it replaces a Tensor"),
+    ],
+)
+def test_kinds_that_cannot_fit_in_an_expression(run, rest, message):
+    done = run("check", a=f"rule r {{ match aten.relu(x) / (k: Scalar) {rest} }}")
+    assert (done.returncode, done.stderr.count(": error: ")) == (1, 1)
+    assert message in done.stderr
+
+
+def test_kinds_that_fit_are_not_reported(run):
+    done = run(
+        "check",
+        a="""
+        rule r {
+            match aten.relu(x) / (k: Scalar)
+            where x.device == "cpu" and x.shape + [1] * x.rank > [k] and "p" in x.device.type
+            where k.rank == 0 if isinstance(k, Tensor) else k > 0
+            rewrite aten.full(x.shape, k, dtype=x.dtype, device=x.device) * (x > 0)
+        }""",
+    )
+    assert ": error: " not in done.stderr

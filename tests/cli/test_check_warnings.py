@@ -69,6 +69,7 @@ NEVER = [
     "1 > 2",
     "x.rank < 0",
     "x.rank == 2 and x.rank == 3",
+    "x.rank == 2 and len(x.shape) == 3",
     "x.rank > 3 where x.rank <= 3",
     "2 < x.rank < 3",
     "x.rank == 2 and not x.rank >= 1",
