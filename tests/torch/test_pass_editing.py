@@ -313,3 +313,14 @@ def test_a_tensor_subclass_is_part_of_the_type(rules):
     p = rewright.Pass(rules("rule r { match y - x rewrite aten.clone(y) }"), "pre_grad")
     p(module.graph)
     assert (p.fired, p.refused) == ({}, {"type": 1})
+
+
+def test_a_joint_graph_does_not_rely_on_a_copy_that_inductor_drops(rules):
+    def swap(x, y):
+        new_y = torch.ops.aten.copy(y, x * 1)
+        x.copy_(y.sin())
+        y.copy_(new_y)
+
+    p = rewright.Pass(rules("rule r { match x * 1 rewrite x }"), "joint")
+    p(make_fx(swap)(torch.randn(2), torch.randn(2)).graph)
+    assert (p.fired, p.refused) == ({}, {"alias": 1})
