@@ -9,7 +9,7 @@ from torch._C import DispatchKey
 from torch._library.custom_ops import _maybe_get_opdef
 from torch._ops import OpOverload
 from torch._subclasses.functional_tensor import FunctionalTensorMode, dispatch_functionalize
-from torch.fx import GraphModule
+from torch.fx import GraphModule, Node
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from . import _native
@@ -18,6 +18,16 @@ from ._names import Function
 from ._schemas import has_kernel
 
 aten = torch.ops.aten
+# Inductor has lowerings for these, which fail on a call that has not been through its tracing.
+_LOWERED_ONCE_TRACED = (
+    aten.adaptive_max_pool2d.default,
+    aten.arange.start_step,
+    aten.bernoulli.p,
+    aten.full.default,
+    aten.native_dropout.default,
+)
+# Inductor replaces these between the two joint hooks, and cannot lower one that comes later.
+_REPLACED_RANDOM = (aten.rand, aten.randint, aten.randn)
 
 
 class Tracer:
@@ -34,6 +44,8 @@ class Tracer:
             return None
         if has_kernel(op, DispatchKey.CompositeImplicitAutograd) or self._lacks_lowering(op):
             return op
+        if self._replaces_random() and op.overloadpacket in _REPLACED_RANDOM:
+            return op
         name = f"{op._schema.name}.{op._overloadname}"
         if op.namespace != "aten" and any(r.op_has_tag(name, "composite") for r in self._rules):
             return _implementation(op)
@@ -48,14 +60,22 @@ class Tracer:
             # Inductor may change strides from here on, so it has made every view a reshape.
             for node in traced.graph.find_nodes(op="call_function", target=aten.view.default):
                 node.target = aten.reshape.default
+        if self._replaces_random() and any(map(_is_replaced_random, traced.graph.nodes)):
+            from torch._inductor.fx_passes.replace_random import replace_random_passes
+
+            replace_random_passes(traced)
+            traced.recompile()
         return traced
+
+    def _replaces_random(self) -> bool:
+        return self._stage == "post_grad" and self._under_inductor
 
     def _lacks_lowering(self, op: OpOverload) -> bool:
         if op not in self._decompositions():
             return False
         from torch._inductor.lowering import lowerings
 
-        return op not in lowerings
+        return op not in lowerings or op in _LOWERED_ONCE_TRACED
 
     def _decompositions(self) -> dict[Any, Function]:
         if not self._under_inductor:
@@ -68,6 +88,10 @@ class Tracer:
 def _under_inductor() -> bool:
     state = sys.modules.get("torch._inductor.virtualized")
     return state is not None and not isinstance(state.V.fake_mode, state.NullHandler)
+
+
+def _is_replaced_random(node: Node) -> bool:
+    return getattr(node.target, "overloadpacket", None) in _REPLACED_RANDOM
 
 
 def _gives_tensors(op: OpOverload) -> bool:

@@ -136,11 +136,13 @@ def test_new_ops_that_inductor_cannot_lower_as_they_are(rules):
         }
         rule decomposed in post_grad {
             match aten.tanh(x)
-            rewrite aten.mish(x) * 0 + aten.sinh(x) / aten.cosh(x)
+            let zero = aten.full(x.shape, 0.0) * aten.arange(0, 16, 2)
+            rewrite aten.mish(x) * zero + aten.sinh(x) / aten.cosh(x)
         }
-        rule writing in post_grad once {
+        rule writing in post_grad once allow effect {
             match -x
-            rewrite fx_test.negate_into(result=aten.empty_like(x), x=x).result
+            let zero = aten.native_dropout(aten.randn(x.shape), 0.5, True)[0] * 0
+            rewrite fx_test.negate_into(result=aten.empty_like(x), x=x + zero).result
         }
     """)
     inputs = torch.randn(3, 2, 2, 4, 8).unbind()
