@@ -23,11 +23,13 @@ class Names:
 
     node_type = torch.fx.Node
     scalar_types = frozenset({bool, int, float, *SYMBOLIC})
-    declare = staticmethod(_schemas.declarations)
 
     def __init__(self) -> None:
         self._objects: dict[str, Any] = {}
         self._labels: dict[int, str] = {}
+
+    def declare(self, name: str) -> str | None:
+        return _schemas.declarations(name)
 
     def target(self, function: Function) -> str:
         name = _op_name(function) or _dotted_name(function)

@@ -6,12 +6,14 @@ import logging
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from weakref import WeakValueDictionary
 
 from . import _native
 from ._error import Error
 from ._extern import Extern
 from ._names import UNKNOWN, Names
 from ._plan import Report
+from ._tracing import digest_of_traced_code
 
 Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]
@@ -34,13 +36,16 @@ class RuleSet:
         self, files: Paths, include: Paths, params: Mapping[str, object], externs: Externs
     ) -> None:
         files, include = _listed(files), _listed(include)
-        self.compiled = _native.Rules(files, include, dict(params), _ParamNames())
+        names = _RuleNames()
+        self.compiled = _native.Rules(files, include, dict(params), names)
+        self._traced_code = digest_of_traced_code(self.compiled, names.declared)
         self.externs = {name: _find_extern(name, externs) for name in self.compiled.externs()}
         self._files = tuple(os.path.abspath(f) if os.path.exists(f) else f for f in files)
         self._include = tuple(os.path.abspath(directory) for directory in include)
         self._params = copy.deepcopy(dict(sorted(params.items())))
         if text := self.compiled.warnings():
             log.warning("%s", text)
+        _alive[id(self)] = self
 
     def identity(self, *settings: str) -> str | None:
         """A digest of all that decides what the rules do, or None if that is not known."""
@@ -56,16 +61,27 @@ class RuleSet:
         return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
     def _meaning(self) -> str:
-        return f"{_native.ENGINE_KEY} {self.compiled.digest()}"
+        return f"{_native.ENGINE_KEY} {self.compiled.digest()} {self._traced_code}"
 
     def __reduce__(self) -> tuple[Callable[..., "RuleSet"], tuple[object, ...]]:
         # PyTorch 2.10 hashes this pickle, so it holds no comment, address or count.
         return _reload, (self._meaning(), self._files, self._include, self._params, self.externs)
 
 
+_alive: WeakValueDictionary[int, RuleSet] = WeakValueDictionary()
+
+
 def _reload(
     meaning: str, files: list[str], include: Paths, params: Mapping[str, object], externs: Externs
 ) -> RuleSet:
+    for reference in _alive.valuerefs():
+        if (original := reference()) is not None and original._meaning() == meaning:
+            # The files may have changed or gone since they were read.
+            rules = RuleSet.__new__(RuleSet)
+            vars(rules).update(vars(original), externs=externs, _files=files, _include=include)
+            rules._params = dict(params)
+            _alive[id(rules)] = rules
+            return rules
     rules = RuleSet(files, include, params, externs)
     if rules._meaning() != meaning:
         # The process that pickled the pass may cache our results under the old identity.
@@ -73,10 +89,21 @@ def _reload(
     return rules
 
 
-class _ParamNames(Names):
-    """A label means nothing outside its own run, and nothing to a cache."""
+class _RuleNames(Names):
+    """For compiling rules."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.declared: list[str] = []
+
+    def declare(self, name: str) -> str | None:
+        text = super().declare(name)
+        if text is not None:
+            self.declared.append(name)
+        return text
 
     def encode(self, constant: object) -> tuple[int, str]:
+        """A label means nothing outside its own run, and nothing to a cache."""
         kind, text = super().encode(constant)
         if kind == _native.OPAQUE or constant is UNKNOWN:
             raise Error(f"a param cannot be {constant!r}: rules have no value of that kind")
@@ -86,7 +113,10 @@ class _ParamNames(Names):
 def _listed(paths: Paths) -> tuple[str, ...]:
     if isinstance(paths, str | bytes | os.PathLike):
         paths = [paths]
-    return tuple(os.fsdecode(path) for path in paths)
+    try:
+        return tuple(os.fsdecode(path) for path in paths)
+    except TypeError:
+        raise Error(f"{paths!r} is not a path or a list of paths") from None
 
 
 def _find_extern(name: str, externs: Externs) -> Callable[..., object]:

@@ -322,5 +322,5 @@ def test_a_joint_graph_does_not_rely_on_a_copy_that_inductor_drops(rules):
         y.copy_(new_y)
 
     p = rewright.Pass(rules("rule r { match x * 1 rewrite x }"), "joint")
-    p(make_fx(swap)(torch.randn(2), torch.randn(2)).graph)
+    p(traced(swap, X.clone(), Y.clone()).graph)
     assert (p.fired, p.refused) == ({}, {"alias": 1})

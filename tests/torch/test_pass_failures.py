@@ -34,6 +34,7 @@ def test_a_fault_in_the_rules_is_located(rules):
         ({"externs": {}}, "extern ask"),
         ({"params": {"absent": 1}}, "absent"),
         ({"params": {"limit": object()}}, "a param cannot be"),
+        ({"rules": None}, "is not a path"),
     ],
 )
 def test_wrong_arguments(rules, arguments, message):

@@ -81,6 +81,23 @@ def test_uuid_covers_the_schemas_of_the_host(rules):
     assert len(uuids) == 2
 
 
+def test_uuid_covers_the_code_of_an_op_that_is_traced(rules):
+    def double(x: torch.Tensor) -> torch.Tensor:
+        return x * 2
+
+    def triple(x: torch.Tensor) -> torch.Tensor:
+        return x * 3
+
+    rule = "rule r { match -x rewrite fx_test_uuid.traced(x) }"
+    called, inlined = set(), set()
+    for function in (double, triple):
+        _op = torch.library.custom_op("fx_test_uuid::traced", function, mutates_args=())
+        called.add(rewright.Pass(rules(rule), "joint").uuid())
+        tagged = rules("op fx_test_uuid::traced { tags composite }" + rule)
+        inlined.add(rewright.Pass(tagged, "joint").uuid())
+    assert (len(called), len(inlined)) == (1, 2)
+
+
 def test_an_extern_without_identity_has_no_uuid(make):
     with pytest.warns(UserWarning, match="no identity .* extern ask"):
         assert make(identity=None).uuid() is None
@@ -111,8 +128,12 @@ def test_a_pickle_is_the_same_after_use_and_after_a_new_comment(make):
 
 
 def test_a_pickle_does_not_take_on_other_rules(make):
-    pickled = pickle.dumps(make())
+    p = make(params={"least": -7})
+    pickled = pickle.dumps(p)
     make(library="def wide(x) = False")
+    assert pickle.loads(pickled).uuid() == p.uuid()
+    del p
+    gc.collect()
     with pytest.raises(rewright.Error, match="changed since they were pickled"):
         pickle.loads(pickled)
 
