@@ -59,6 +59,8 @@ class _Editor:
         if self._order_changed:
             for previous, node in pairwise([host.graph._root, *host.nodes[1:]]):
                 self._transaction.move(node, previous)
+        for node in host.nodes_without_value():
+            self._values.fill(node)
 
     def _resolve(self, number: int) -> Any:
         return self._made[number] if number in self._made else self._host.nodes[number]

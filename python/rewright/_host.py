@@ -51,6 +51,7 @@ class Host:
         self.graph = graph
         self.nodes = self.mirror.read(graph, Inputs(graph, self.stage), sorted_nodes)
         self._given: dict[int, Type] = {}
+        self._valueless: set[int] = set()
         vars(self).pop("timeline", None)
 
     def run(self, plan: Plan) -> Report:
@@ -67,6 +68,10 @@ class Host:
         """Whether the run touched a node that binds a symbol."""
         nodes, count = self.nodes, len(self.nodes)
         return any(nodes[n].meta.get("unbacked_bindings") for n in self.edits if n < count)
+
+    def nodes_without_value(self) -> list[Node]:
+        """After a run: those whose types were asked for in vain, in order."""
+        return [self.nodes[number] for number in sorted(self._valueless)]
 
     @staticmethod
     def outside_dispatch_modes() -> ExitStack:
@@ -130,7 +135,10 @@ class Host:
             return None
         node = self.nodes[number]
         value = self.value(node)
-        if value is MISSING or (self.types.with_grad and has_stale_value(node, value)):
+        if value is MISSING:
+            self._valueless.add(number)
+            return None
+        if self.types.with_grad and has_stale_value(node, value):
             return None
         return self._give(number, self.types.of_example(value))
 

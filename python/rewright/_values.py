@@ -86,6 +86,15 @@ class Values:
         if self._keeps_eager_strides(node):
             self._store_eager_inputs(node, meta)
 
+    def fill(self, node: Node) -> None:
+        """Gives a value to a node that another pass left without one."""
+        if not isinstance(node.target, OpOverload) and node.target is not operator.getitem:
+            return  # it may be a marker, which would change the state of this thread
+        value = self._evaluate(node, node)
+        if value is not MISSING:
+            meta = self._transaction.meta(node)
+            self.store(meta, value, like=meta)
+
     def refresh(
         self, node: Node, earlier_inputs: list[Node], inputs: list[Node], *, is_new_call: bool
     ) -> None:

@@ -324,3 +324,11 @@ def test_a_joint_graph_does_not_rely_on_a_copy_that_inductor_drops(rules):
     p = rewright.Pass(rules("rule r { match x * 1 rewrite x }"), "joint")
     p(traced(swap, X.clone(), Y.clone()).graph)
     assert (p.fired, p.refused) == ({}, {"alias": 1})
+
+
+def test_a_new_node_has_a_value_though_another_pass_left_its_input_without(rules):
+    module = traced(lambda x, y: -x.sin() + y, X, Y)
+    only(module, aten.sin.default).meta.clear()
+    rewritten(module, rewright.Pass(rules(NEGATED_SUM), "post_grad"))
+    assert only(module, aten.sub.Tensor).meta["val"].shape == X.shape
+    assert_values_are_true(module, X, Y)
