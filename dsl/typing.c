@@ -58,9 +58,10 @@ const Facts *subject_typed_facts(Subject *subject, NodeId node) {
         Facts assumed = facts_of(&evaluator, subject_meaning(subject, node));
         evaluator.proves = true;
         Facts facts = facts_of(&evaluator, subject_meaning(subject, node));
-        // Where nothing writes, only the caller could tell that assumed strides were wrong.
-        facts.aliases_surely |=
-            !subject->seen_writes && assumed.aliases_surely && facts.aliases.count == 1;
+        // Where nothing writes, only the caller could tell that assumed strides were wrong. But a
+        // call like `contiguous` is there because they may be.
+        if (!subject->seen_writes && !(facts.tags & TAG_RETURNS_ARGUMENT))
+            facts.aliases_surely |= assumed.aliases_surely && facts.aliases.count == 1;
         typed->facts = pool_copy(subject->pool, &facts, sizeof facts);
         pool_release(subject->scratch, mark);
     }

@@ -309,6 +309,12 @@ def test_strides_are_assumed_only_where_nothing_writes(engine, rest, expected):
     assert outcome(engine, rule, body, inputs='x: "f32[4, 4]"') == expected
 
 
+def test_a_returned_copy_does_not_go_on_assumed_strides(engine):
+    assert (
+        outcome(engine, NO_CONTIGUOUS, "c = x.contiguous(); c", inputs='x: "f32[4, 4]"') == "alias"
+    )
+
+
 def test_a_forward_value_does_not_come_to_need_a_tangent(engine):
     rule = "match t.f(x), x * g  let p = x + g  rewrite t.g(p), t.h(p)"
     inputs = 'x: "f32[4]", tangents_1: "f32[4]"'
