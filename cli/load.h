@@ -11,8 +11,8 @@ extern const Flag stage_flag, mutation_flag, unchecked_flag, pass_flag;
 
 // Compiles the rule files that are given with `files`, or as operands for NULL.
 rw_rules *load_rules(rw_context *context, const CommandLine *line, const Flag *files);
-// Reads one rule file, but does not compile it. After a fault it clears `*fine`, and gives the rules
-// with all that could be read, or NULL.
+// Reads one rule file, but does not compile it. After a fault it clears `*fine`, and gives the
+// rules with all that could be read, or NULL.
 rw_rules *read_rule_file(rw_context *context, const CommandLine *line, const char *path,
                          bool *fine);
 // Reads the operand, and marks its inputs.

@@ -53,16 +53,23 @@ def staged(graph_pass, stage, function, dynamic=False, version=2):
 
     def functionalize(module, inputs):
         with torch._inductor.config.patch(enable_auto_functionalized_v2=version == 2):
-            backend = aot_autograd(fw_compiler=rewrite, decompositions=select_decomp_table(),
-                                   keep_inference_input_mutations=True)
+            backend = aot_autograd(
+                fw_compiler=rewrite,
+                decompositions=select_decomp_table(),
+                keep_inference_input_mutations=True,
+            )
             return backend(module, inputs)
 
     torch.compiler.reset()
     backend = rewrite if stage == "pre_grad" else functionalize
-    return torch.compile(function, backend=backend, fullgraph=True, dynamic=dynamic or None), modules
+    return torch.compile(
+        function, backend=backend, fullgraph=True, dynamic=dynamic or None
+    ), modules
 
 
-def apply(rules, function, *inputs, stage="post_grad", dynamic=(), version=2, tolerance=None, **settings):
+def apply(
+    rules, function, *inputs, stage="post_grad", dynamic=(), version=2, tolerance=None, **settings
+):
     """Rewrites the function, and asserts that it keeps its results and what it does to its inputs.
 
     `dynamic` lists the inputs whose first size is symbolic. The one graph then also runs on inputs
