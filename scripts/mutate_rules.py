@@ -15,7 +15,7 @@ import tempfile
 from collections.abc import Iterator
 from itertools import chain, zip_longest
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 LIBRARY = ROOT / "rules" / "std"
@@ -139,6 +139,24 @@ def harmless() -> set[str]:
     return {line.strip() for line in LABELS.read_text().splitlines() if line.startswith(" ")}
 
 
+def outcomes(document: Any, chosen: dict[Path, str], labels: set[str]) -> dict[str, list[str]]:
+    """The mutants by what became of them. A warning counts only if it has a counterexample."""
+    shown = {said["file"] for said in document["diagnostics"] if said.get("program")}
+    groups: dict[str, list[str]] = {
+        group: [] for group in ("errors", "warnings", "untested", "harmless", "missed")
+    }
+    for rule in document["rules"]:
+        if name := chosen.get(Path(rule["file"])):
+            by_status = {
+                "failed": "errors",
+                "doubtful": "warnings" if rule["file"] in shown else "untested",
+                "untested": "untested",
+                "passed": "harmless" if name in labels else "missed",
+            }
+            groups[by_status[rule["status"]]].append(name)
+    return groups
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tool", default=os.environ.get("REWRIGHT_TOOL", "rewright"))
@@ -153,21 +171,16 @@ def main() -> int:
             check(options.tool, "--run", "--examples", options.examples, *chosen).stdout
         )
     labels = harmless()
-    groups: dict[str, list[str]] = {"caught": [], "warned": [], "harmless": [], "missed": []}
-    for rule in document.get("rules", ()):
-        if name := chosen.get(Path(rule["file"])):
-            passed = "harmless" if name in labels else "missed"
-            groups[{"failed": "caught", "passed": passed}.get(rule["status"], "warned")].append(
-                name
-            )
-    for group in ("warned", "missed"):
+    groups = outcomes(document, chosen, labels)
+    for group in ("warnings", "untested", "missed"):
         print("".join(f"{group}: {name}\n" for name in sorted(groups[group])), end="")
-    for name in labels.intersection(groups["caught"]):
+    for name in sorted(labels.intersection(groups["errors"] + groups["warnings"])):
         print(f"caught, but labelled harmless: {name}")
-    caught, missed = len(groups["caught"]), len(groups["missed"])
     print(", ".join(f"{len(names)} {group}" for group, names in groups.items()), "of", len(chosen))
-    share = caught / max(caught + missed, 1)
-    print(f"caught {share:.1%} of those that change the meaning")
+    errors, warnings, missed = (len(groups[group]) for group in ("errors", "warnings", "missed"))
+    wrong = max(errors + warnings + missed, 1)
+    share = (errors + warnings) / wrong
+    print(f"caught {share:.1%} of those that change the meaning, {errors / wrong:.1%} as errors")
     return 0 if share >= GOAL else 1
 
 

@@ -47,6 +47,7 @@ UNSURE = '''
 rule refused { match aten.sum(x, [0], True)  where x.rank == 2 and x.shape[0] > 1  rewrite x }
 rule partly { match aten.abs(y := -x | aten.isnan(x))  where y.dtype.is_float  rewrite aten.abs(x) }
 rule wraps { match -x + y  rewrite y - x }
+rule least { match aten.relu(aten.abs(x))  rewrite aten.abs(x) }
 rule by_test {
     match aten.relu(x)
     where x.rank == 1 and x.numel ** 3 == 77 ** 3
@@ -150,11 +151,13 @@ def test_what_was_not_shown_right_has_not_passed(check, rules):
         "refused": "untested",
         "partly": "doubtful",
         "wraps": "doubtful",
+        "least": "doubtful",
         "by_test": "failed",
     }
     assert "refused for 'type'" in found["refused"]["said"][-1]["message"]
     assert [(place["line"], place["column"]) for place in found["partly"]["unreached"]] == [(3, 40)]
     assert "not with torch.int64" in found["wraps"]["said"][-1]["message"]
+    assert "0 becomes -128" in found["least"]["said"][-1]["message"]
 
 
 def test_imported_ops_and_externs(check, rules, tmp_path):

@@ -137,7 +137,7 @@ class Builder(Draft):
         smaller_first = sorted((0, 1), key=lambda i: pattern.children[i].fewest_calls)
         branch = self.choices.pick(key, smaller_first, odds=0.4, worth=2)
         self.example.alternatives.add(Alternative(pattern, branch))
-        self.branches.append(key)
+        self.branches[key] = branch
         try:
             term = self._make(pattern.children[branch], spot)
         except Misfit as misfit:
@@ -249,6 +249,8 @@ class Builder(Draft):
         worth = {"bool": 2, "device": 0.1, "layout": 0.1, "object": 0.1}.get(parameter.kind, 4)
         if is_outgrown(spot.site, self.choices.pins.get(spot.key)):
             self.choices.make_plain(spot.key)
+        if parameter.kind == "dtype":
+            self.dtype_arguments.append(spot.key)
         value = self.choices.decide(spot.key, plain, vary, odds, worth)
         return _argument_term(self.choices, spot.key, value)
 

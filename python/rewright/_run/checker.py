@@ -9,6 +9,7 @@ from typing import NamedTuple
 import torch
 
 from .. import _native
+from . import sweeps
 from .compare import Comparison, Difference, Inconclusive
 from .description import Alternative, OpName, Rule
 from .engine import Engine, NotFired, Rewritten
@@ -74,7 +75,7 @@ class Checker:
         self._fired: list[Attempt] = []
         self._covered: set[Alternative] = set()
         self._compared = 0
-        self._was_mistyped = False  # the engine refused the latest example for its type
+        self._mistyped: list[Attempt] = []  # the engine refused these for their types
         self._obstacles: Counter[str] = Counter()
         self._doubt: tuple[Finding, Attempt | None] | None = None
 
@@ -83,6 +84,7 @@ class Checker:
             self._find_first()
             self._cover_alternatives()
             self._explore()
+            self._sweep()
             self._try_tests()
         except _Failed as failure:
             return self._report(failure.finding)
@@ -122,6 +124,24 @@ class Checker:
                 break
             self._round(None, steps=16)
 
+    def _sweep(self) -> None:
+        search, fired = self._search, list(self._fired)
+        if fired:
+            self._try_some(sweeps.input_dtypes(search, fired))
+            self._try_some(sweeps.argument_dtypes(search, fired))
+            self._try_some(sweeps.broadcasts(search, fired))
+        count = 2 * self._settings.examples
+        self._try_some(sweeps.coincidences(search, list(self._mistyped), self._random, count))
+
+    def _try_some(self, sweep: sweeps.Sweep) -> None:
+        extra = (self._settings.examples + 1) // 2
+        wanted, limit = self._compared + extra, self._search.work + extra * _WORK_AN_EXAMPLE
+        for attempt in sweep:
+            if attempt:
+                self._keep(attempt, is_thorough=True)
+            if self._compared >= wanted or self._search.work > limit:
+                break
+
     def _round(self, focus: Alternative | None, steps: int) -> None:
         try:
             if self._fired and self._random.random() < 0.7:
@@ -131,17 +151,16 @@ class Checker:
         except Unavailable as lack:
             self._obstacles[str(lack)] += 1000
             return
-        if attempt and not self._keep(attempt) and self._was_mistyped:
-            square = self._search.squared(attempt)
-            if square:
-                self._keep(square)
+        if attempt is None:
+            return
+        self._keep(attempt)
+        if self._mistyped and self._mistyped[-1] is attempt:
+            self._try_some(sweeps.coincidences(self._search, [attempt], self._random, 1))
 
-    def _keep(self, attempt: Attempt) -> bool:
-        fired = self._try(attempt.example, attempt)
-        if fired:
+    def _keep(self, attempt: Attempt, is_thorough: bool = False) -> None:
+        if self._try(attempt.example, attempt, is_thorough):
             self._fired.append(attempt)
             self._covered |= attempt.example.alternatives
-        return fired
 
     def _try_tests(self) -> None:
         variations = 3 if self._fired else self._settings.examples // 4
@@ -157,20 +176,20 @@ class Checker:
                 if example:
                     self._try(example, None)
 
-    def _try(self, example: Example, attempt: Attempt | None) -> bool:
+    def _try(self, example: Example, attempt: Attempt | None, is_thorough: bool = False) -> bool:
         """True if the example is new, the rule fired on it, and the sides could be compared."""
-        self._was_mistyped = False
         signature = example.signature()
         if signature in self._seen:
             return False
         self._seen.add(signature)
         moods = list(self._moods)
-        if self._compared >= _THOROUGH_EXAMPLES:
+        if self._compared >= _THOROUGH_EXAMPLES and not is_thorough:
             moods[1:] = self._random.sample(moods[1:], 4)
         try:
             finding = self._examine(example, moods)
         except NotFired as reason:
-            self._was_mistyped = "'type'" in str(reason)
+            if attempt and "'type'" in str(reason):
+                self._mistyped.append(attempt)
             self._obstacles[f"the engine {reason}"] += 1000 if "stopped" in str(reason) else 1
             return False
         except Inconclusive as reason:

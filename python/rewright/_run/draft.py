@@ -75,7 +75,9 @@ class Draft:
         self.obligations = [Obligation(guard, []) for guard in rule.guards]
         self.calls: set[Pattern] = set()  # that have been made
         self.is_whole = False
-        self.branches: list[str] = []  # the keys that chose between patterns
+        self.branches: dict[str, int] = {}  # by the keys that chose between patterns
+        self.inputs: dict[str, Input] = {}  # by their keys
+        self.dtype_arguments: list[str] = []  # their keys
         self._written: dict[Node, dict[str, int]] = {}
 
     def unmade(self) -> int:
@@ -83,7 +85,7 @@ class Draft:
         return sum(len(root.unavoidable - self.calls) for root, _ in self.rule.roots)
 
     def add_input(self, key: str, name: str, value: torch.Tensor, **members: Any) -> Input:
-        node = self.example.add_input(name, value, **members)
+        node = self.inputs[key] = self.example.add_input(name, value, **members)
         if self.rule.attributes & {"is_input", "is_static", "is_constant"}:
             node.kind = self.choices.pick(f"{key}.kind", _INPUT_KINDS, odds=0.2, worth=0.5)
             node.terms["kind"] = self.choices.term(f"{key}.kind", node.kind)

@@ -1,6 +1,7 @@
 """Finds choices whose example is a graph that satisfies the guards, by repairing what is wrong."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from random import Random
@@ -9,7 +10,7 @@ from .arguments import Arguments
 from .builder import Builder
 from .choices import Choices
 from .description import Alternative, Rule
-from .draft import Misfit
+from .draft import Draft, Misfit
 from .example import Example
 from .guards import Externs, Guards
 from .logic import UNSURE, Truth
@@ -21,11 +22,14 @@ _PATIENCE = 5  # repairs that gain nothing, before going back to the best choice
 @dataclass
 class Attempt:
     choices: Choices
-    example: Example
+    draft: Draft
     guards: Guards
     verdict: Truth
     misfit: Misfit | None
-    unmade: int
+
+    @property
+    def example(self) -> Example:
+        return self.draft.example
 
     @property
     def is_solved(self) -> bool:
@@ -38,7 +42,7 @@ class Attempt:
     @property
     def cost(self) -> float:
         guards = 0 if self._guards_hold else self.verdict.distance
-        return guards + (100 * (1 + self.unmade) if self.misfit else 0)
+        return guards + (100 * (1 + self.draft.unmade()) if self.misfit else 0)
 
     def repair(self) -> None:
         """Changes the choices, and so spoils the attempt."""
@@ -87,7 +91,7 @@ class Search:
             misfit = found
         guards = Guards(builder, self._externs)
         self.work += len(builder.example.nodes) + len(builder.obligations) + 2
-        return Attempt(choices, builder.example, guards, guards.verdict(), misfit, builder.unmade())
+        return Attempt(choices, builder, guards, guards.verdict(), misfit)
 
     def afresh(self, steps: int, focus: Alternative | None = None) -> Attempt | None:
         boldness = self._random.choice((0, 0.1, 0.4, 1, 1.5) if self._is_easy else (0, 0.1, 0.2))
@@ -146,16 +150,33 @@ class Search:
                 choices.seeds[key] = seed
         return None
 
-    def squared(self, start: Attempt) -> Attempt | None:
-        """The same example with all sizes equal, where a wrong result still has the right shape."""
+    def resized(self, start: Attempt, side: int, kept: float) -> Attempt | None:
+        """The same example with the theme's side. `kept` is the share of odd shapes that stay."""
         choices = start.choices.copy()
-        choices.pin("theme.side", self._random.choice((2, 3)))
+        choices.pin("theme.side", side)
         for key in start.choices.used:
-            if key.startswith("theme.size") or (
-                key.endswith(".shape") and self._random.random() < 0.7
-            ):
+            if key.startswith("theme.size") or key.endswith(".tiny"):
+                choices.redraw(key)
+            elif key.endswith(".shape") and self._random.random() >= kept:
                 choices.make_plain(key)
         return self._solve(choices, 6, None)
+
+    def changed(
+        self,
+        start: Attempt,
+        key: str,
+        value: object,
+        pins: Mapping[str, object] | None = None,
+        plain: Sequence[str] = (),
+    ) -> Attempt | None:
+        """The example with another value for `key`, if that is a solution. Nothing is repaired."""
+        choices = start.choices.copy()
+        choices.boldness = 0
+        for other in plain:
+            choices.make_plain(other)
+        choices.pins |= {**(pins or {}), key: value}
+        attempt = self.attempt(choices)
+        return attempt if attempt.is_solved else None
 
     def without(self, start: Attempt, key: str) -> Attempt | None:
         """The example with one decision fewer, if that is still a solution."""

@@ -19,6 +19,7 @@ DTYPES = (
     *(torch.bool, torch.bool, torch.complex64),
 )
 _SIZES = (2, 2, 3, 3, 3, 4, 4, 5, 6, 1)
+TINY = -1  # as a theme's side: every size is 1 or 2, so that sums and products coincide too
 
 # A letter is a size, and `*` any leading or trailing sizes. What begins with `~` may be broadcast,
 # and so tells nothing of the letters. The key "" is the result.
@@ -103,9 +104,12 @@ class Theme:
         self.keys = ["theme.dtype", "theme.rank", "theme.side", *sizes]
 
     def size(self, key: str) -> int:
-        if self._side and key not in self._choices.pins:
-            return self._side
-        return self._choices.pick(key, _SIZES, odds=1, worth=0.3)
+        if not self._side or key in self._choices.pins:
+            return self._choices.pick(key, _SIZES, odds=1, worth=0.3)
+        if self._side == TINY:
+            role = re.sub(r"#\d+", "", key)  # the items of a list agree
+            return self._choices.pick(f"{role}.tiny", (2, 1), odds=1, worth=0.3)
+        return self._side
 
     def operand(self, site: Site, parameter: Parameter) -> Want:
         return Want(self._shape(site, parameter.name), self._dtype(site, parameter))

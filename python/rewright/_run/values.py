@@ -18,6 +18,7 @@ MOODS = (*FINITE, "special", "rarely special")
 PERIOD = 1021  # a prime, so that a tensor that repeats it has no equal rows
 _SPECIAL = (math.nan, math.inf, math.inf, -math.inf, -math.inf, 0.0, -0.0)
 _LARGE = (100, 300, 1e4, 6e4, 1e5)
+_SMALL = (torch.int8, torch.int16)  # real data reaches their least value, which is its own negative
 
 
 class Values:
@@ -58,6 +59,8 @@ class Values:
             numbers = self._take(mood, dtype.is_floating_point, count)
             if mood == "special" and dtype.is_floating_point and count:
                 numbers[random.randrange(count)] = random.choice(_SPECIAL[:5])
+            elif mood in ("special", "large") and dtype in _SMALL and count:
+                numbers[random.randrange(count)] = torch.iinfo(dtype).min
             if mood == "ties" and edges:
                 numbers = [random.choice(edges) if random.random() < 0.25 else n for n in numbers]
             numbers = _within(numbers, dtype, mood, is_alone)
@@ -112,7 +115,8 @@ def _within(numbers: list[float], dtype: torch.dtype, mood: str, is_alone: bool)
             return numbers
         return [n if math.isnan(n) else max(-top, min(top, n)) for n in numbers]
     top = min(torch.iinfo(dtype).max, math.inf if is_alone else 2**24 + 1)
-    return [int(max(-top, min(top, n if dtype.is_signed else abs(n)))) for n in numbers]
+    bottom = torch.iinfo(dtype).min if dtype in _SMALL else -top
+    return [int(max(bottom, min(top, n if dtype.is_signed else abs(n)))) for n in numbers]
 
 
 def _repeated(numbers: list[Any], size: int, dtype: torch.dtype) -> torch.Tensor:
