@@ -138,8 +138,9 @@ def compiling(bench: Bench, report: Report) -> None:
 
 def checking(bench: Bench, report: Report) -> None:
     work = bench.workloads["fuse-1000"]
-    check = [bench.programs / "rewright_harness", "check", bench.files.path(work.rules), 3]
-    outputs = bench.interleave({"check": check, "compile": bench.compile(work, 3)})
+    harness = bench.programs / "rewright_harness"
+    command: Command = [harness, "check", bench.files.path(work.rules), 3]
+    outputs = bench.interleave({"check": command, "compile": bench.compile(work, 3)})
     checked, compiled = (output.median() * 1e3 for output in outputs.values())
     row = Row("`check` on 1,000 rules", "ms", checked, "compiling them", compiled, times_cost=20)
     report.rows.append(row)
@@ -218,7 +219,7 @@ def run_in_torch(bench: Bench, script: str, *arguments: object) -> Output:
     except BenchError as error:
         raise BenchError(f"--python needs rewright, torch and transformers: {error}") from None
     settings = ["OMP_NUM_THREADS=1", "TORCHINDUCTOR_COMPILE_THREADS=1"]
-    command = [bench.torch_python, ROOT / "bench" / script, *map(str, arguments)]
+    command: Command = [bench.torch_python, ROOT / "bench" / script, *map(str, arguments)]
     output = Output()
     output.read(execute(["env", *settings, *command]))
     return output
