@@ -9,7 +9,7 @@ def call(function, arguments, seed):
     try:
         outputs = list(function(*arguments))
     finally:
-        _leave_modes()
+        leave_modes()
     tensors = [*arguments, *outputs]
     return {
         "next random number": torch.rand(()).item(),
@@ -23,7 +23,7 @@ def call(function, arguments, seed):
     }
 
 
-def _leave_modes():
+def leave_modes():
     """A graph that raises does not reach the calls that restore them."""
     torch.set_grad_enabled(True)
     if torch.is_autocast_enabled("cpu"):
