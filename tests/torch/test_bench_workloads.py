@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
-ACTIVATIONS = [None, "relu", "relu_"]
+ACTIVATIONS = [None, "hardtanh", "hardtanh_"]
 
 
 @pytest.fixture

@@ -100,7 +100,7 @@ class Trials:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # PyTorch frowns on some of these programs
             self.try_program(seed)
-        leave_modes()  # a capture that fails may not
+        observe.leave_modes()  # a capture that fails may not
 
     def try_program(self, seed):
         program = generate(seed)
