@@ -173,6 +173,7 @@ def test_ten_thousand_calls_leak_nothing(rules):
             subject._graph_namespace = torch.fx.graph._Namespace()
 
     def measure():
+        sys._clear_type_cache()  # it keeps up to 4,096 names that were looked up
         gc.collect()
         node = next(iter(subject.nodes))
         watched = (subject, node, node.meta, node.meta["val"], torch.float64, externs["ask"])
