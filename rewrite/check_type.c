@@ -39,6 +39,13 @@ static const char *difference(Plan *plan, const Type *old, const Type *new) {
     return why;
 }
 
+// Such a view says that it needs a gradient, but a backward pass cannot start from it.
+static bool is_untracked_view(Plan *plan, NodeId node) {
+    const Facts *facts = subject_facts(plan->subject, plan_op_of(plan, node));
+    return graph_has(plan->graph, node, NODE_LIVE) && facts->aliases.count && !facts_write(facts) &&
+           regions_modes(plan->regions, node).grad_off != TRUTH_NO;
+}
+
 // Graph text does not say which inputs need a gradient. Any may, so a value must not gain one; but
 // it may lose one that it only might have had.
 static Verdict check_grad(Plan *plan, const Pair *pair, const Type *old, const Type *new) {
@@ -46,6 +53,10 @@ static Verdict check_grad(Plan *plan, const Pair *pair, const Type *old, const T
     bool has = may_need_grad(plan, pair->new);
     if (had != has && (has || old->grad == GRAD_NEEDED))
         return differs("the replacement differs in requires_grad", 0, old, new);
+    if (has && plan->subject->modes.grad_off == TRUTH_NO && is_untracked_view(plan, pair->new) &&
+        !plan_keeps_origin(plan, pair, BOND_IDENTITY))
+        return differs("the replacement is a view that is made without grad mode, by", pair->new,
+                       NULL, NULL);
     if (plan->subject->modes.grad_off == TRUTH_NO || (plan_keeps_origin(plan, pair, BOND_STORAGE) &&
                                                       plan_keeps_origin(plan, pair, BOND_IDENTITY)))
         return ACCEPTED;

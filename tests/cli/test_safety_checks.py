@@ -365,3 +365,16 @@ def test_every_run_gives_the_same_bytes(engine, stage):
     )
     assert first.fired
     assert all((run.text, run.refused) == (first.text, first.refused) for run in others)
+
+
+@pytest.mark.parametrize(("mode", "expected"), [(OFF, "type"), ("pass", FIRES)])
+def test_an_output_does_not_become_a_view_that_autograd_never_saw(engine, mode, expected):
+    body = f"u = -x; {mode}; v = u[1:]; {ON if mode == OFF else 'pass'}; a = v.t(); b = a.t(); b"
+    assert outcome(engine, "match aten.t(aten.t(x)) rewrite x", body) == expected
+
+
+@pytest.mark.parametrize(("outputs", "expected"), [("a, b", FIRES), ("a", "autograd")])
+def test_an_unused_root_is_not_joined_after_a_write(engine, outputs, expected):
+    rule = "match x @ p, x @ q  let both = x @ aten.stack([p, q])  rewrite both[0], both[1]"
+    body = "u = -y; s = u.sin(); w = u.neg_(); m = x @ z; n = x @ s; a = m.sum(); b = n.sum(); "
+    assert outcome(engine, rule, body + outputs) == expected
