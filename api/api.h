@@ -71,6 +71,8 @@ bool entry_failed(Entry *entry); // false
 void *entry_failed_null(Entry *entry);
 // Fails with "FUNCTION: PROBLEM" unless the caller kept to the contract.
 void entry_require(const Entry *entry, bool holds, const char *function, const char *problem);
+// Puts the diagnostics in order of place, unless an outer call is still adding to them.
+void entry_sort_diagnostics(const Entry *entry);
 // The outbox, emptied.
 Pool *context_outbox(rw_context *context, Outbox outbox);
 

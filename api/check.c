@@ -60,6 +60,7 @@ bool rw_rules_check(rw_context *context, rw_rules *rules) {
     if (set->state == RULES_OPEN)
         compile_what_was_read(entry.report, set);
     lint_rules(entry.report, set);
+    entry_sort_diagnostics(&entry);
     entry_require(&entry, set->state == RULES_COMPILED || entry.report->errors, __func__,
                   "the rules had faults");
     return entry_close(&entry) && set->state == RULES_COMPILED && entry.report->errors == errors;

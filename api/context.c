@@ -135,6 +135,11 @@ void *entry_failed_null(Entry *entry) {
     return NULL;
 }
 
+void entry_sort_diagnostics(const Entry *entry) {
+    if (!entry->outer_trap)
+        report_sort(entry->report);
+}
+
 void entry_require(const Entry *entry, bool holds, const char *function, const char *problem) {
     if (!holds)
         report_fail(entry->report, NOWHERE, "%s: %s", function, problem);

@@ -111,8 +111,10 @@ bool rw_rules_compile(rw_context *context, rw_rules *rules, rw_declare_fn *decla
         return false;
     Entry entry;
     entry_open(&entry, context, NULL, NULL);
-    if (setjmp(entry.trap))
+    if (setjmp(entry.trap)) {
+        entry_sort_diagnostics(&entry);
         return entry_failed(&entry);
+    }
     Bridge bridge;
     bridge_init(&bridge, entry.report, &(rw_host){.size = sizeof(rw_host), .declare = declare},
                 user);

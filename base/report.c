@@ -8,8 +8,9 @@
 
 enum {
     MAX_MESSAGE = 2048,
-    MAX_DIAGNOSTICS = 1000, // further ones are only counted
-    EXCERPT_REACH = 60,     // bytes shown on each side of a fault in a long line
+    MAX_DIAGNOSTICS = 1000, // errors, and as many warnings; further ones are only counted
+    MAX_REPEATS = 10000,
+    EXCERPT_REACH = 60, // bytes shown on each side of a fault in a long line
     EXCERPT_SIZE = 4 * EXCERPT_REACH + 32,
 };
 
@@ -70,13 +71,16 @@ static void append(Report *report, Diagnostic *diagnostic) {
     else
         report->first = diagnostic;
     report->last = diagnostic;
+    report->listed[diagnostic->severity]++;
 }
 
 static void record(Report *report, Severity severity, Span span, const char *message) {
     static const char *const labels[] = {"error", "warning", "note"};
     report->errors += severity == SEVERITY_ERROR;
     report->warnings += severity == SEVERITY_WARNING;
-    if ((severity == SEVERITY_ERROR ? report->errors : report->warnings) > MAX_DIAGNOSTICS)
+    if (report->listed[severity == SEVERITY_NOTE ? SEVERITY_WARNING : severity] ==
+            MAX_DIAGNOSTICS ||
+        report->repeats == MAX_REPEATS)
         return;
 
     Position position = {0};
@@ -107,10 +111,12 @@ static void record(Report *report, Severity severity, Span span, const char *mes
                          .file = memcpy(strings, file, file_size),
                          .message = memcpy(strings + file_size, message, message_size),
                          .rendered = rendered};
-    if (span.source && is_repeated(report, rendered))
+    if (span.source && is_repeated(report, rendered)) {
+        report->repeats += severity == SEVERITY_ERROR;
         system_free(made);
-    else
+    } else {
         append(report, made);
+    }
 }
 
 void report_add_list(Report *report, Severity severity, Span span, const char *format,
@@ -149,6 +155,45 @@ void report_out_of_memory(Report *report) {
 
 void report_leave(Report *report) {
     longjmp(*report->trap, 1);
+}
+
+void report_fail_again(Report *report) {
+    report->errors++;
+    report_leave(report);
+}
+
+static Diagnostic *last_note(Diagnostic *diagnostic) {
+    while (diagnostic->next && diagnostic->next->severity == SEVERITY_NOTE)
+        diagnostic = diagnostic->next;
+    return diagnostic;
+}
+
+// The link in a sorted list at which the diagnostic belongs.
+static Diagnostic **sorted_link(Diagnostic **link, const Diagnostic *new) {
+    for (bool in_file = false; *link; link = &last_note(*link)->next) {
+        const Diagnostic *at = *link;
+        bool later = at->line != new->line ? at->line > new->line : at->column > new->column;
+        bool same_file = strcmp(at->file, new->file) == 0;
+        if (same_file ? later : in_file)
+            break;
+        in_file = same_file;
+    }
+    return link;
+}
+
+void report_sort(Report *report) {
+    Diagnostic *rest = report->first;
+    report->first = NULL;
+    while (rest) {
+        Diagnostic *head = rest;
+        Diagnostic *tail = last_note(head);
+        Diagnostic **link = sorted_link(&report->first, head);
+        rest = tail->next;
+        tail->next = *link;
+        *link = head;
+        if (!tail->next)
+            report->last = tail;
+    }
 }
 
 bool report_guard(Report *report, void (*body)(void *), void *argument) {

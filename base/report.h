@@ -50,12 +50,19 @@ typedef struct Diagnostic {
 typedef struct Report {
     Diagnostic *first, *last;
     uint32_t errors, warnings;
-    bool out_of_memory; // also counted in `errors`; it has no Diagnostic
-    bool stopped;       // the host asked to stop, so no one should carry on after the failure
+    uint32_t listed[SEVERITY_NOTE + 1]; // by severity
+    uint32_t repeats;                   // errors that were not listed a second time
+    bool out_of_memory;                 // also counted in `errors`; it has no Diagnostic
+    bool stopped; // the host asked to stop, so no one should carry on after the failure
     jmp_buf *trap;
 } Report;
 
 void report_clear(Report *report);
+
+// Whether no one should carry on after the latest failure.
+static inline bool report_is_fatal(const Report *report) {
+    return report->out_of_memory || report->stopped;
+}
 
 // Runs `body`. False if it left through report_fail or one of its kin.
 bool report_guard(Report *report, void (*body)(void *), void *argument);
@@ -70,6 +77,12 @@ _Noreturn void report_fail(Report *report, Span span, const char *format, ...) P
 _Noreturn void report_out_of_memory(Report *report);
 // Leaves with the errors that are already recorded.
 _Noreturn void report_leave(Report *report);
+// Fails for a fault that was described when it was first met.
+_Noreturn void report_fail_again(Report *report);
+
+// Orders the diagnostics by file, as the files first appear, then by place. A note stays with the
+// diagnostic before it.
+void report_sort(Report *report);
 
 Position span_position(Span span);
 

@@ -6,7 +6,7 @@
 
 // After a guard has caught a failure and cleaned up: leaves too, if no one should carry on.
 static inline void leave_if_fatal(Report *report) {
-    if (report->out_of_memory || report->stopped)
+    if (report_is_fatal(report))
         report_leave(report);
 }
 

@@ -1,5 +1,6 @@
 #include "check/lint.h"
 
+#include "check/attempt.h"
 #include "check/test.h"
 
 typedef struct Job {
@@ -21,18 +22,48 @@ static void lint_each_rule(Pool *pool, const Program *program) {
     }
 }
 
+static void lint_faulty_rules(Pool *pool, const Program *program) {
+    for (uint32_t i = 0; i < program->faulty_rules.count; i++) {
+        PoolMark mark = pool_mark(pool);
+        Certainties certainties;
+        if (lint_pattern(pool, program->faulty_rules.items[i], &certainties))
+            lint_kinds(pool, program->faulty_rules.items[i], &certainties);
+        pool_release(pool, mark);
+    }
+}
+
+// The rules that did compile, of a set that did not.
+typedef struct Remnant {
+    Program program;
+    Automaton automata[STAGE_COUNT];
+} Remnant;
+
+static void build_automata(void *argument) {
+    Remnant *remnant = argument;
+    for (Stage stage = 0; stage < STAGE_COUNT; stage++)
+        automaton_build(&remnant->automata[stage], &remnant->program, stage);
+}
+
+static void lint_loops_of_remnant(Pool *pool, const Program *program) {
+    Remnant remnant = {.program = *program};
+    remnant.program.pool = pool;
+    if (attempt_quietly(pool->report, build_automata, &remnant))
+        lint_loops(pool, remnant.automata);
+}
+
 static void lint(void *argument) {
     Job *job = argument;
     const Program *program = &job->set->program;
-    bool compiled = job->set->state == RULES_COMPILED;
     pool_take(&job->pool, 1); // so that releasing it keeps a chunk
-    for (uint32_t i = 0; compiled && i < program->declarations.count; i++)
-        if (program->declarations.items[i]->kind == SYNTAX_PATTERN)
-            lint_unused_in_pattern(&job->pool, program, program->declarations.items[i]);
+    for (uint32_t i = 0; i < program->sound_patterns.count; i++)
+        lint_unused_in_pattern(&job->pool, program, program->sound_patterns.items[i]);
     lint_each_rule(&job->pool, program);
+    lint_faulty_rules(&job->pool, program);
     lint_shadows(&job->pool, program);
-    if (compiled)
-        lint_loops(&job->pool, job->set);
+    if (job->set->state == RULES_COMPILED)
+        lint_loops(&job->pool, job->set->automata);
+    else
+        lint_loops_of_remnant(&job->pool, program);
 }
 
 void lint_rules(Report *report, const RuleSet *set) {

@@ -41,6 +41,6 @@ void lint_shadows(Pool *pool, const Program *program);
 // By rule: false if it cannot be part of a loop.
 bool *find_fed_rules(Pool *pool, const Program *program);
 // check/lint_loops.c
-void lint_loops(Pool *pool, const RuleSet *set);
+void lint_loops(Pool *pool, const Automaton automata[STAGE_COUNT]);
 
 #endif

@@ -252,7 +252,8 @@ void lint_kinds(Pool *pool, const Rule *rule, const Certainties *certainties) {
         const Expr *replacement = rule->replacements.items[i];
         Gist gist = gist_of(&walk, replacement);
         bool may_give_all = gist == A_LIST && replacement->kind != EXPR_ATTRIBUTE;
-        if (gist && gist != A_TENSOR && !may_give_all && gives_one_tensor(rule->roots[i].pattern))
+        if (gist && gist != A_TENSOR && !may_give_all && i < rule->root_count &&
+            gives_one_tensor(rule->roots[i].pattern))
             misfit(&walk, replacement, gist, "it replaces a Tensor");
     }
 }

@@ -29,7 +29,7 @@ typedef struct Step {
 typedef struct Trial {
     Report report;
     Pool pool;
-    const RuleSet *set;
+    const Automaton *automata;
     Instances *instance;
     uint32_t type;
     Stage stage;
@@ -120,8 +120,9 @@ static void run_example(void *argument) {
                               .waived = 1U << REFUSAL_ALIAS,
                               .host = &(Host){.call_extern = extern_unknown},
                               .watcher = &(Watcher){.context = trial, .firing = on_firing}};
-    Tally tally = {.fired = POOL_ARRAY(&trial->pool, uint64_t, trial->set->program.rules.count)};
-    rewrite_graph(&trial->set->automata[trial->stage], trial->graph, &options, &tally);
+    Tally tally = {.fired =
+                       POOL_ARRAY(&trial->pool, uint64_t, trial->automata->program->rules.count)};
+    rewrite_graph(&trial->automata[trial->stage], trial->graph, &options, &tally);
 }
 
 // The steps' texts last until the next run. An example that is in `tried` is not run.
@@ -234,7 +235,7 @@ static void hunt_from(Hunt *hunt, const Rule *rule, uint32_t stages) {
 
 static void hunt_all(void *argument) {
     Hunt *hunt = argument;
-    const Program *program = &hunt->trial.set->program;
+    const Program *program = hunt->trial.automata->program;
     uint32_t stages = distinct_stages(program);
     hunt->looping = POOL_ARRAY(hunt->pool, bool, program->rules.count);
     const bool *fed = find_fed_rules(hunt->pool, program);
@@ -243,10 +244,10 @@ static void hunt_all(void *argument) {
             hunt_from(hunt, program->rules.items[i], program->rules.items[i]->stages & stages);
 }
 
-void lint_loops(Pool *pool, const RuleSet *set) {
+void lint_loops(Pool *pool, const Automaton automata[STAGE_COUNT]) {
     Hunt *hunt = POOL_NEW(pool, Hunt);
     hunt->pool = pool;
-    hunt->trial.set = set;
+    hunt->trial.automata = automata;
     bool finished = report_guard(pool->report, hunt_all, hunt);
     pool_free(&hunt->trial.pool);
     if (!finished)

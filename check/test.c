@@ -114,32 +114,50 @@ static void run_stage(Trial *trial) {
         check_goal(trial);
 }
 
-static void run_trial(void *argument) {
+static void read_block(void *argument) {
     Trial *trial = argument;
     trial->block = test_block_read(&trial->pool, trial->program, trial->syntax);
-    read_graph(trial, trial->block.graph, &trial->graph);
+}
+
+static void read_input(void *argument) {
+    Trial *trial = argument;
+    if (trial->block.graph)
+        read_graph(trial, trial->block.graph, &trial->graph);
+}
+
+static void read_goal(void *argument) {
+    Trial *trial = argument;
     if (trial->block.goal)
         read_graph(trial, trial->block.goal, &trial->goal);
+}
+
+static void run_stages(void *argument) {
+    Trial *trial = argument;
     uint32_t stages = test_block_stages(&trial->block, trial->program, trial->graph);
     uint32_t errors = trial->pool.report->errors;
-    for (; trial->automata && trial->stage < STAGE_COUNT; trial->stage++)
+    for (; trial->stage < STAGE_COUNT; trial->stage++)
         if ((stages & 1U << trial->stage) && trial->pool.report->errors == errors)
             run_stage(trial);
+}
+
+static void take_step(Report *report, Trial *trial, void (*step)(void *)) {
+    if (!report_is_fatal(report) && !report_guard(report, step, trial) && !report_is_fatal(report))
+        report_add(report, SEVERITY_NOTE, syntax_place(trial->syntax), "in this test");
 }
 
 static bool passes(Report *report, Trial trial) {
     uint32_t errors = report->errors;
     trial.pool.report = report;
-    bool finished = report_guard(report, run_trial, &trial);
+    take_step(report, &trial, read_block);
+    take_step(report, &trial, read_input);
+    take_step(report, &trial, read_goal);
+    if (trial.automata && report->errors == errors)
+        take_step(report, &trial, run_stages);
     graph_free(trial.graph);
     graph_free(trial.goal);
     pool_free(&trial.pool);
-    if (finished)
-        return report->errors == errors;
     leave_if_fatal(report);
-    if (trial.block.syntax)
-        report_add(report, SEVERITY_NOTE, syntax_place(trial.syntax), "in this test");
-    return false;
+    return report->errors == errors;
 }
 
 // A file of the shipped library may be named without its suffix.

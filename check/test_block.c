@@ -1,5 +1,6 @@
 #include "check/test_block.h"
 
+#include "check/attempt.h"
 #include "graph/framing.h"
 #include "graph/read.h"
 
@@ -40,6 +41,7 @@ static void read_options(Pool *pool, const Syntax *clause, TestBlock *block) {
     }
 }
 
+// NULL for a rule with a fault, which has been reported.
 static const Rule *find_rule(Pool *pool, const Program *program, const Syntax *name) {
     for (uint32_t i = 0; i < program->rules.count; i++)
         if (same_text(program->rules.items[i]->name, name->text))
@@ -50,9 +52,13 @@ static const Rule *find_rule(Pool *pool, const Program *program, const Syntax *n
         if (declaration->kind != SYNTAX_RULE)
             continue;
         if (same_text(declaration->text, name->text))
-            report_leave(pool->report); // the rule has a fault, which has been reported
+            return NULL;
         suggestion_offer(&suggestion, declaration->text);
     }
+    for (uint32_t i = 0; i < program->lost.count; i++)
+        if (program->lost.items[i]->kind == SYNTAX_IMPORT ||
+            same_text(program->lost.items[i]->text, name->text))
+            return NULL;
     report_fail(pool->report, syntax_place(name), "there is no rule '%s'%s", name->text,
                 suggestion_text(pool, &suggestion));
 }
@@ -75,8 +81,24 @@ static Expectation read_count(Pool *pool, const Program *program, const Syntax *
     return expectation;
 }
 
-static void read_clause(Pool *pool, const Program *program, const Syntax *clause,
-                        TestBlock *block) {
+typedef struct BlockReader {
+    Pool *pool;
+    const Program *program;
+    const Syntax *part;
+    TestBlock block;
+} BlockReader;
+
+static void read_stage(void *argument) {
+    BlockReader *reader = argument;
+    reader->block.stages |=
+        1U << word_index(reader->pool, reader->part, stage_names, STAGE_COUNT, "stage");
+}
+
+static void read_clause(void *argument) {
+    BlockReader *reader = argument;
+    Pool *pool = reader->pool;
+    const Syntax *clause = reader->part;
+    TestBlock *block = &reader->block;
     if (same_text(clause->text, "graph")) {
         read_string(pool, clause, &block->graph);
     } else if (same_text(clause->text, "with")) {
@@ -84,22 +106,31 @@ static void read_clause(Pool *pool, const Program *program, const Syntax *clause
     } else if (is_word(clause->first, "graph") && !is_word(clause->first->next, "fires")) {
         read_string(pool, clause, &block->goal);
     } else {
-        Expectation expectation = read_count(pool, program, clause);
+        Expectation expectation = read_count(pool, reader->program, clause);
         VEC_PUSH(pool, block->expectations, expectation);
     }
 }
 
+static void read_each(BlockReader *reader, const Syntax *first, void (*read)(void *)) {
+    for (reader->part = first; reader->part; reader->part = reader->part->next)
+        if (!report_guard(reader->pool->report, read, reader))
+            leave_if_fatal(reader->pool->report);
+}
+
+static void require_clause(Pool *pool, const Syntax *test, const char *word) {
+    for (const Syntax *clause = test->first->next; clause; clause = clause->next)
+        if (same_text(clause->text, word))
+            return;
+    report_add(pool->report, SEVERITY_ERROR, syntax_place(test), "this test has no `%s`", word);
+}
+
 TestBlock test_block_read(Pool *pool, const Program *program, const Syntax *syntax) {
-    TestBlock block = {.syntax = syntax};
-    FOR_EACH_CHILD (syntax->first, stage)
-        block.stages |= 1U << word_index(pool, stage, stage_names, STAGE_COUNT, "stage");
-    for (const Syntax *clause = syntax->first->next; clause; clause = clause->next)
-        read_clause(pool, program, clause, &block);
-    if (!block.graph)
-        report_fail(pool->report, syntax_place(syntax), "this test has no `graph`");
-    if (!block.goal && !block.expectations.count)
-        report_fail(pool->report, syntax_place(syntax), "this test has no `expect`");
-    return block;
+    BlockReader reader = {.pool = pool, .program = program, .block = {.syntax = syntax}};
+    read_each(&reader, syntax->first->first, read_stage);
+    read_each(&reader, syntax->first->next, read_clause);
+    require_clause(pool, syntax, "graph");
+    require_clause(pool, syntax, "expect");
+    return reader.block;
 }
 
 static uint32_t count_lines(const char *text, size_t size) {

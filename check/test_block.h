@@ -25,7 +25,7 @@ typedef struct TestBlock {
 
 extern const char mutation_words[MUTATION_OFF + 1][WORD_SIZE];
 
-// Fails at the block's first fault, but does not read its graphs.
+// Reports the block's faults and leaves those clauses out. It does not read the graphs.
 TestBlock test_block_read(Pool *pool, const Program *program, const Syntax *syntax);
 // Fills an empty graph from one of the block's strings. Its places are those in the rule file.
 void test_block_graph(Pool *pool, const Syntax *string, Graph *graph);

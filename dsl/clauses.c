@@ -93,13 +93,31 @@ static void check_result_count(const Scope *scope, const Syntax *syntax, const O
                    op->result_count == 1 ? "" : "s", clause->count);
 }
 
-// False if the clause mentions a name that the op lacks; without `tolerant`, that is an error.
-static bool read_clause(OpTable *ops, const Table *globals, const Syntax *syntax, const Op *op,
-                        bool tolerant, Clause *clause) {
-    Pool *pool = ops->pool;
-    Compiler compiler = {
-        .pool = pool, .ops = ops, .globals = globals, .op = op, .tolerant = tolerant};
-    Scope scope = {.compiler = &compiler};
+typedef struct ClauseReading {
+    const Syntax *syntax;
+    Clause clause;
+    bool missed; // it mentions a name that the op lacks; without `tolerant`, that is an error
+} ClauseReading;
+
+static void read_item(Scope *scope, const Syntax *item, void *argument) {
+    Clause *clause = argument;
+    if (clause->words) {
+        add_tag(scope->compiler, clause, item);
+    } else if (clause->items) {
+        const Expr *expr = compile_expr(scope, item);
+        clause->items[clause->count++] = expr;
+    } else {
+        add_parameter(scope, &scope->compiler->op->signature, clause, item);
+    }
+}
+
+static void read_clause(Compiler *compiler, void *argument) {
+    ClauseReading *reading = argument;
+    const Syntax *syntax = reading->syntax;
+    Clause *clause = &reading->clause;
+    const Op *op = compiler->op;
+    Pool *pool = compiler->pool;
+    Scope scope = {.compiler = compiler};
     bind_parameters(&scope, &op->signature);
     size_t count = syntax_count(syntax);
     size_t most = count * (op->signature.count + 1);
@@ -118,17 +136,12 @@ static bool read_clause(OpTable *ops, const Table *globals, const Syntax *syntax
             clause->condition = compile_expr(&scope, item->last);
             item = item->first;
         }
-        if (clause->words)
-            add_tag(&compiler, clause, item);
-        else if (clause->items)
-            clause->items[clause->count++] = compile_expr(&scope, item);
-        else
-            add_parameter(&scope, &op->signature, clause, item);
+        scope_attempt(&scope, item, read_item, clause);
     }
-    clause->slot_count = compiler.slot_count;
-    if (globals && !tolerant && clause->kind == CLAUSE_RETURNS)
+    clause->slot_count = compiler->slot_count;
+    if (compiler->globals && !compiler->tolerant && clause->kind == CLAUSE_RETURNS)
         check_result_count(&scope, syntax, op, clause);
-    return !compiler.missed;
+    reading->missed = compiler->missed;
 }
 
 static void add_clause(Pool *pool, Op *op, const Clause *clause) {
@@ -145,38 +158,67 @@ static void add_clause(Pool *pool, Op *op, const Clause *clause) {
     }
 }
 
-void clauses_add(OpTable *ops, const Table *globals, const Syntax *declaration, Family *family,
-                 const Op *only) {
-    for (const Syntax *syntax = declaration->first->next->next; syntax; syntax = syntax->next) {
-        Clause clause;
-        bool taken = false;
-        for (uint32_t i = 0; i < family->overloads.count; i++) {
-            Op *op = family->overloads.items[i];
-            if ((!only || op == only) && read_clause(ops, globals, syntax, op, !only, &clause)) {
-                add_clause(ops->pool, op, &clause);
-                taken = true;
-            }
-        }
-        if (!taken) // read it once more, for the error
-            read_clause(ops, globals, syntax, family->overloads.items[0], false, &clause);
+// Gives a clause to each overload that has the names that it mentions. False after a fault.
+static bool give_clause(Compiler compiler, const Syntax *syntax, Family *family, const Op *only) {
+    ClauseReading reading = {.syntax = syntax};
+    bool taken = false;
+    for (uint32_t i = 0; i < family->overloads.count; i++) {
+        Op *op = family->overloads.items[i];
+        if (only && op != only)
+            continue;
+        compiler.op = op;
+        if (!compile_or_diagnose(&compiler, read_clause, &reading))
+            return false;
+        if (!reading.missed)
+            add_clause(compiler.pool, op, &reading.clause);
+        taken |= !reading.missed;
     }
+    compiler.op = family->overloads.items[0];
+    compiler.tolerant = false;
+    return taken || compile_or_diagnose(&compiler, read_clause, &reading); // for the error
 }
 
-Spelling spelling_read(OpTable *ops, const Table *globals, const Syntax *declaration) {
-    const Syntax *meaning = declaration->last;
-    if (strchr(declaration->text, '*'))
-        return (Spelling){.prefix = meaning->text};
-    Compiler compiler = {.pool = ops->pool, .ops = ops, .globals = globals};
-    Scope scope = {.compiler = &compiler};
+void clauses_add(OpTable *ops, const Table *globals, const Syntax *declaration, Family *family,
+                 const Op *only) {
+    Compiler compiler = {.pool = ops->pool, .ops = ops, .globals = globals, .tolerant = !only};
+    bool fine = true;
+    for (const Syntax *syntax = declaration->first->next->next; syntax; syntax = syntax->next)
+        fine &= give_clause(compiler, syntax, family, only);
+    if (!fine)
+        report_leave(ops->pool->report);
+}
+
+typedef struct SpellingReading {
+    const Syntax *declaration;
+    Spelling spelling;
+} SpellingReading;
+
+static void read_spelling(Compiler *compiler, void *argument) {
+    SpellingReading *reading = argument;
+    const Syntax *parameters = reading->declaration->first;
+    const Syntax *meaning = reading->declaration->last;
+    Scope scope = {.compiler = compiler};
     Signature *signature = NULL;
-    if (declaration->first->kind == SYNTAX_LIST) {
-        signature = POOL_NEW(ops->pool, Signature);
-        signature_read(ops, declaration->first, signature);
+    if (parameters->kind == SYNTAX_LIST) {
+        signature = POOL_NEW(compiler->pool, Signature);
+        signature_read(compiler->ops, parameters, signature);
         bind_parameters(&scope, signature);
     }
     const Expr *expr = compile_expr(&scope, meaning);
-    if (!signature && (expr->kind != EXPR_CONSTANT || expr->constant.kind != VALUE_OP))
-        report_fail(ops->pool->report, syntax_place(meaning),
-                    "a spelling without parameters stands for an op, such as aten.add");
-    return (Spelling){.signature = signature, .meaning = expr, .slot_count = compiler.slot_count};
+    if (!signature && !expr->faulty &&
+        (expr->kind != EXPR_CONSTANT || expr->constant.kind != VALUE_OP))
+        scope_fail(&scope, meaning,
+                   "a spelling without parameters stands for an op, such as aten.add");
+    reading->spelling =
+        (Spelling){.signature = signature, .meaning = expr, .slot_count = compiler->slot_count};
+}
+
+Spelling spelling_read(OpTable *ops, const Table *globals, const Syntax *declaration) {
+    if (strchr(declaration->text, '*'))
+        return (Spelling){.prefix = declaration->last->text};
+    Compiler compiler = {.pool = ops->pool, .ops = ops, .globals = globals};
+    SpellingReading reading = {.declaration = declaration};
+    if (!compile_or_diagnose(&compiler, read_spelling, &reading))
+        report_leave(ops->pool->report);
+    return reading.spelling;
 }

@@ -1,4 +1,5 @@
-// What the parts of the rule compiler share. All faults leave through report_fail.
+// What the parts of the rule compiler share. All faults leave through report_fail; dsl/faults.c
+// then finds the others.
 #ifndef RW_DSL_COMPILE_H
 #define RW_DSL_COMPILE_H
 
@@ -6,6 +7,7 @@
 #include "dsl/pattern.h"
 
 typedef struct Scope Scope;
+typedef struct Recovery Recovery;
 
 typedef VEC(const OpRef *) OpRefVec;
 typedef VEC(Root) RootVec;
@@ -47,11 +49,14 @@ typedef struct Compiler {
     const Table *globals; // NULL in the shipped op files, which see their own defs
     Table *items;         // the first call pattern of each shape
     const Op *op;         // whose clause this is
+    const Syntax *rule;   // that is being compiled
+    Recovery *recovery;   // NULL but in the second reading of a faulty declaration
     uint32_t slot_count;
     uint32_t depth;    // of the compiler's own recursion
     uint32_t patterns; // made so far
     bool tolerant;     // an unknown name only sets `missed`
     bool missed;
+    bool past_limit;
     bool alone; // a named pattern is being checked without a call: its parameters may be anything
     VEC(PendingGuards) pending;
 } Compiler;
@@ -76,9 +81,35 @@ enum {
 
 #define CANNOT_COMPUTE "a pattern cannot compute; bind a variable here, and test it in `where`"
 
+// The name of a broken Global that stands for all that a failed import might have declared.
+#define LOST_IMPORT "*"
+
+// dsl/faults.c
+typedef void CompileBody(Compiler *compiler, void *argument);
+typedef void CompileStep(Scope *scope, const Syntax *syntax, void *result);
+// Runs `body` with a copy of the compiler. If that fails, reads again for every fault: then false.
+bool compile_or_diagnose(const Compiler *fresh, CompileBody *body, void *argument);
+// After a guard has caught a failure: leaves too, if nothing more should be compiled.
+void leave_if_hopeless(const OpTable *ops);
+// Runs a step. In a second reading, a fault ends only the step: then false.
+bool scope_attempt(Scope *scope, const Syntax *syntax, CompileStep *step, void *result);
+const Expr *expr_hole(Scope *scope, const Syntax *syntax);
+const Pattern *pattern_hole(Scope *scope, const Syntax *syntax);
+// A hole for syntax that has failed, after a look at its operands.
+const Expr *salvage_expr(Scope *scope, const Syntax *syntax);
+const Pattern *salvage_pattern(Scope *scope, const Syntax *syntax);
+bool pattern_is_at_fault(const Scope *scope);
+// Fails with no message if a faulty pattern may have been meant to bind the name.
+void scope_excuse_name(const Scope *scope, const char *name);
+// Whether the declaration of a name, or of an op such as "demo::k", has failed.
+bool is_lost(const Table *globals, const char *name);
+
 // dsl/scope.c
 _Noreturn void scope_fail(const Scope *scope, const Syntax *at, const char *format, ...)
     PRINTF_LIKE(3);
+// The same, but a second reading goes on.
+void scope_error(const Scope *scope, const Syntax *at, const char *format, ...) PRINTF_LIKE(3);
+_Noreturn void scope_fail_limit(const Scope *scope, const Syntax *at, const char *more, int limit);
 Scope *scope_nested(Scope *outer);
 Name *scope_find(const Scope *scope, const char *name);
 Name *scope_add(Scope *scope, const char *name, NameKind kind, const Syntax *syntax);
@@ -93,6 +124,7 @@ void scope_add_parts(const Scope *scope, const Syntax *at, uint64_t count);
 void scope_check_depth(const Scope *scope, const Syntax *at, uint32_t depth);
 // The value of `True`, `inf`, `torch.float16`, `aten.add` or a param; else UNSET.
 Value scope_constant(Scope *scope, const Syntax *syntax);
+bool names_kinds(const Syntax *syntax); // as the last argument of isinstance does
 uint32_t kinds_named(Pool *pool, const Syntax *name);
 
 // dsl/globals.c
@@ -112,7 +144,8 @@ Value compile_constant(Scope *scope, const Syntax *syntax);
 
 // dsl/compile_call.c
 const Expr *compile_call(Scope *scope, const Syntax *call);
-const Expr *compile_item(Scope *scope, const Syntax *item);             // it may be starred
+const Expr *compile_item(Scope *scope, const Syntax *item); // it may be starred
+void require_function(Scope *scope, const Syntax *name);
 const Builtin *math_function(const Scope *scope, const Syntax *callee); // or NULL
 // Whether the call's arguments fit the op by number and name. `places`, if not NULL, gets each
 // argument's parameter, or -1.
@@ -148,6 +181,8 @@ const Pattern *compile_operator_pattern(Scope *scope, const Syntax *syntax);
 // dsl/compile_roots.c
 // The roots of `a, b`, of a named pattern, or of alternatives of those.
 void compile_roots(Scope *scope, const Syntax *syntax, RootVec *roots);
+// False if one is a hole, which may stand for several.
+bool roots_are_countable(RootVec roots);
 // The roots of a named pattern's call; with `as_roots`, a list in its `match` is several.
 void inline_pattern(Scope *scope, const Syntax *call, Global *global, bool as_roots,
                     RootVec *roots);
@@ -163,7 +198,8 @@ const ExprVec *defer_guards(Scope *scope, const Syntax *first);
 void compile_pending(Compiler *compiler);
 
 // dsl/compile_rule.c
-Rule *compile_rule(const Compiler *outer, const Syntax *syntax);
-void check_named_pattern(const Compiler *outer, Global *global);
+// False after a fault. `*rule` then has holes, or is NULL.
+bool compile_rule(const Compiler *outer, const Syntax *syntax, Rule **rule);
+bool check_named_pattern(const Compiler *outer, Global *global); // false after a fault
 
 #endif

@@ -45,7 +45,7 @@ bool call_fits(const Syntax *call, const Op *op, int *places) {
     return true;
 }
 
-static void check_keyword(const Scope *scope, const Syntax *argument, const OpRef *ref) {
+static bool check_keyword(const Scope *scope, const Syntax *argument, const OpRef *ref) {
     Pool *pool = scope->compiler->pool;
     Suggestion suggestion = {.wrong = argument->text};
     for (uint32_t i = 0; i < ref->family->overloads.count; i++) {
@@ -53,32 +53,38 @@ static void check_keyword(const Scope *scope, const Syntax *argument, const OpRe
         if (!ref_covers(ref, &op->ref))
             continue;
         if (keyword_parameter(&op->signature, argument->text) >= 0)
-            return;
+            return true;
         for (uint32_t j = 0; j < op->signature.count; j++)
             suggestion_offer(&suggestion, op->signature.parameters[j].name);
     }
-    scope_fail(scope, argument, "%s has no argument '%s'%s", op_dotted(pool, ref->family->name),
-               argument->text, suggestion_text(pool, &suggestion));
+    scope_error(scope, argument, "%s has no argument '%s'%s", op_dotted(pool, ref->family->name),
+                argument->text, suggestion_text(pool, &suggestion));
+    return false;
 }
 
-static void check_not_repeated(const Scope *scope, const Syntax *call, const Syntax *keyword,
+static bool check_not_repeated(const Scope *scope, const Syntax *call, const Syntax *keyword,
                                const OpRef *ref) {
     const Op *only = ref->family->overloads.count == 1 ? ref->family->overloads.items[0] : ref->op;
     int place = only ? keyword_parameter(&only->signature, keyword->text) : -1;
-    for (const Syntax *earlier = call->first->next; earlier != keyword; earlier = earlier->next)
+    for (const Syntax *earlier = call->first->next; earlier != keyword; earlier = earlier->next) {
         if (earlier->kind == SYNTAX_KEYWORD ? same_text(earlier->text, keyword->text)
-                                            : !leaves_open(earlier) && place-- == 0)
-            scope_fail(scope, keyword, "'%s' is given twice", keyword->text);
+                                            : !leaves_open(earlier) && place-- == 0) {
+            scope_error(scope, keyword, "'%s' is given twice", keyword->text);
+            return false;
+        }
+    }
+    return true;
 }
 
 void fail_call(const Scope *scope, const Syntax *call, const OpRef *ref) {
     enum { MOST_SHOWN = 4 };
-    for (const Syntax *argument = call->first->next; argument; argument = argument->next) {
-        if (argument->kind == SYNTAX_KEYWORD) {
-            check_keyword(scope, argument, ref);
-            check_not_repeated(scope, call, argument, ref);
-        }
-    }
+    bool keywords_fit = true;
+    for (const Syntax *argument = call->first->next; argument; argument = argument->next)
+        if (argument->kind == SYNTAX_KEYWORD)
+            keywords_fit &= check_keyword(scope, argument, ref) &&
+                            check_not_repeated(scope, call, argument, ref);
+    if (!keywords_fit)
+        report_leave(scope->compiler->pool->report);
     const Family *family = ref->family;
     Text schemas = {.pool = scope->compiler->pool};
     for (uint32_t i = 0, shown = 0; i < family->overloads.count && shown < MOST_SHOWN; i++) {
@@ -124,6 +130,8 @@ static void check_fit(const Scope *scope, const Syntax *call, const OpRef *ref) 
 static const Expr *compile_apply(Scope *scope, const Syntax *call) {
     Expr *expr = expr_new(scope, EXPR_APPLY, call, syntax_count(call));
     const Expr *callee = expr->children[0] = compile_expr(scope, call->first);
+    if (callee->faulty)
+        report_fail_again(scope->compiler->pool->report);
     if (callee->kind == EXPR_CONSTANT && callee->constant.kind == VALUE_OP)
         check_fit(scope, call, callee->constant.pointer);
     else if (!scope->compiler->missed &&
@@ -216,8 +224,35 @@ static const Expr *compile_isinstance(Scope *scope, const Syntax *call) {
     return expr_finish(scope, expr);
 }
 
+static const TypeFunction *type_function_named(const char *name) {
+    for (uint32_t i = 0; i < type_function_count; i++)
+        if (same_text(type_functions[i].name, name))
+            return &type_functions[i];
+    return NULL;
+}
+
+static _Noreturn void fail_function(Scope *scope, const Syntax *callee) {
+    Compiler *compiler = scope->compiler;
+    const char *name = callee->text;
+    if (is_lost(compiler->globals, LOST_IMPORT))
+        report_fail_again(compiler->pool->report);
+    if (ops_family(compiler->ops, pool_format(compiler->pool, "aten::%s", name)))
+        scope_fail(scope, callee, "unknown name '%s'; did you mean 'aten.%s'?", name, name);
+    compiler->tolerant = false;
+    scope_miss(scope, callee);
+    report_leave(compiler->pool->report);
+}
+
+void require_function(Scope *scope, const Syntax *name) {
+    Global *global = scope_global(scope, name->text);
+    if (global)
+        global_prepare(scope->compiler, global, name);
+    else if (!builtin_named("", name->text) && !type_function_named(name->text) &&
+             !same_text(name->text, "isinstance"))
+        fail_function(scope, name);
+}
+
 static const Expr *compile_named_call(Scope *scope, const Syntax *call) {
-    Pool *pool = scope->compiler->pool;
     const char *name = call->first->text;
     Global *global = scope_global(scope, name);
     if (global)
@@ -225,16 +260,12 @@ static const Expr *compile_named_call(Scope *scope, const Syntax *call) {
     const Builtin *builtin = builtin_named("", name);
     if (builtin)
         return compile_builtin(scope, call, builtin);
-    for (uint32_t i = 0; i < type_function_count; i++)
-        if (same_text(type_functions[i].name, name))
-            return compile_type_function(scope, call, &type_functions[i]);
-    if (same_text(name, "isinstance"))
-        return compile_isinstance(scope, call);
-    if (ops_family(scope->compiler->ops, pool_format(pool, "aten::%s", name)))
-        scope_fail(scope, call->first, "unknown name '%s'; did you mean 'aten.%s'?", name, name);
-    scope->compiler->tolerant = false;
-    scope_miss(scope, call->first);
-    report_leave(pool->report);
+    const TypeFunction *function = type_function_named(name);
+    if (function)
+        return compile_type_function(scope, call, function);
+    if (!same_text(name, "isinstance"))
+        fail_function(scope, call->first);
+    return compile_isinstance(scope, call);
 }
 
 static const Expr *compile_method(Scope *scope, const Syntax *call, ExprKind kind) {

@@ -12,8 +12,10 @@ Expr *expr_new(Scope *scope, ExprKind kind, const Syntax *syntax, uint32_t count
 
 const Expr *expr_finish(Scope *scope, Expr *expr) {
     uint32_t depth = expr->kind == EXPR_DEF ? expr->global->body->depth : 0;
-    for (uint32_t i = 0; i < expr->count; i++)
+    for (uint32_t i = 0; i < expr->count; i++) {
         depth = expr->children[i]->depth > depth ? expr->children[i]->depth : depth;
+        expr->faulty |= expr->children[i]->faulty;
+    }
     expr->depth = depth + (expr->kind == EXPR_EACH ? expr->count : 1);
     scope_check_depth(scope, expr->syntax, expr->depth);
     return expr;
@@ -44,6 +46,8 @@ static const Expr *compile_bound_name(Scope *scope, const Syntax *syntax, Name *
     name->mentions++;
     if (name->kind == NAME_SLOT || (name->matched && name->slot != NO_SLOT))
         return slot_expr(scope, syntax, name->slot);
+    if (!name->expr && pattern_is_at_fault(scope))
+        return expr_hole(scope, syntax); // the faulty part may have been meant to match it
     if (!name->expr && !name->scope)
         scope_fail(scope, syntax, "'%s' is no part of what the rule matches; add it to `match`",
                    name->name);
@@ -146,6 +150,8 @@ static const Expr *compile_attribute(Scope *scope, const Syntax *syntax) {
         expr->name = syntax->text;
         return expr_finish(scope, expr);
     }
+    if (expr->children[0]->kind == EXPR_CONSTANT && expr->children[0]->faulty)
+        return expr->children[0]; // the name may be that of a result
     fail_attribute(scope, syntax);
 }
 
@@ -248,9 +254,17 @@ static const Expr *compile_by_kind(Scope *scope, const Syntax *syntax) {
     }
 }
 
+static void compile_step(Scope *scope, const Syntax *syntax, void *expr) {
+    *(const Expr **)expr = compile_by_kind(scope, syntax);
+}
+
 const Expr *compile_expr(Scope *scope, const Syntax *syntax) {
+    const Expr *expr = NULL;
     scope_check_depth(scope, syntax, ++scope->compiler->depth);
-    const Expr *expr = compile_by_kind(scope, syntax);
+    if (!scope->compiler->recovery)
+        expr = compile_by_kind(scope, syntax);
+    else if (!scope_attempt(scope, syntax, compile_step, (void *)&expr))
+        expr = salvage_expr(scope, syntax);
     scope->compiler->depth--;
     return expr;
 }
@@ -284,6 +298,8 @@ Value compile_constant(Scope *scope, const Syntax *syntax) {
     enum { STEPS_A_PART = 4 };
     Pool *pool = scope->compiler->pool;
     const Expr *expr = compile_expr(scope, syntax);
+    if (expr->faulty)
+        report_fail_again(pool->report);
     if (expr->kind == EXPR_CONSTANT && is_known(expr->constant))
         return expr->constant;
     Evaluator evaluator = {.scratch = pool, .steps = scope->compiler->slot_count};

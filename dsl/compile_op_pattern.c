@@ -23,7 +23,7 @@ static uint32_t variable_slot(Scope *scope, const Syntax *syntax) {
 
 static void add_refs(Scope *scope, const Syntax *at, OpRefVec *refs, OpRefVec more) {
     if (refs->count + more.count > MAX_SLOTS)
-        scope_fail(scope, at, "more ops than the limit of %d", MAX_SLOTS);
+        scope_fail_limit(scope, at, "more ops", MAX_SLOTS);
     scope_add_parts(scope, at, more.count / 8);
     for (uint32_t i = 0; i < more.count; i++)
         VEC_PUSH(scope->compiler->pool, *refs, more.items[i]);
@@ -35,7 +35,7 @@ static void collect_ops(Scope *scope, const Syntax *callee, CallParts *parts);
 static void collect_named_ops(Scope *scope, const Syntax *callee, CallParts *parts) {
     Name *name = scope_find(scope, callee->text);
     if (!name) {
-        compile_expr(scope, parts->syntax); // for the better message, if it is unknown
+        require_function(scope, callee);
         scope_fail(scope, callee, CANNOT_COMPUTE);
     }
     name->mentions++;
@@ -47,7 +47,7 @@ static void collect_named_ops(Scope *scope, const Syntax *callee, CallParts *par
         name->slot = inner.call->op_slot != NO_SLOT ? inner.call->op_slot
                                                     : scope_new_slot(name->home, callee);
     }
-    if (!name->ops.count && scope->compiler->alone)
+    if (!name->ops.count && (scope->compiler->alone || pattern_is_at_fault(scope)))
         report_leave(scope->compiler->pool->report); // no fault: the rest is checked at each use
     if (!name->ops.count)
         scope_fail(scope, callee, "'%s' is no op; name one with (%s := aten.add | aten.sub)(...)",

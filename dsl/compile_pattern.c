@@ -59,11 +59,19 @@ static bool all_constant(Scope *scope, const Syntax *first) {
     return true;
 }
 
+static void fold(Scope *scope, const Syntax *syntax, void *argument) {
+    Name *name = argument;
+    if (syntax_is_constant(scope, syntax)) {
+        Value value = compile_constant(scope, syntax);
+        name->expr = expr_constant(scope, syntax, value);
+        name->root.pattern = pattern_constant(scope, syntax, value);
+    }
+}
+
 void name_fold(Name *name) {
-    if (syntax_is_constant(name->scope, name->syntax)) {
-        Value value = compile_constant(name->scope, name->syntax);
-        name->expr = expr_constant(name->scope, name->syntax, value);
-        name->root.pattern = pattern_constant(name->scope, name->syntax, value);
+    if (!scope_attempt(name->scope, name->syntax, fold, name)) {
+        name->expr = expr_hole(name->scope, name->syntax);
+        name->root.pattern = salvage_pattern(name->scope, name->syntax);
     }
 }
 
@@ -183,6 +191,8 @@ static const Pattern *compile_index(Scope *scope, const Syntax *syntax) {
     const Pattern *index = compile_pattern(scope, syntax->last);
     if (!named || roots.count < 2)
         return pattern_result(scope, syntax, of, index, 0);
+    if (index->faulty)
+        return index;
     if (index->kind != PATTERN_CONSTANT || index->constant.kind != VALUE_INT ||
         (uint64_t)index->constant.integer >= roots.count)
         scope_fail(scope, syntax->last, "'%s' has the roots 0 to %u", named->name, roots.count - 1);
@@ -204,6 +214,8 @@ static const Pattern *compile_written(Scope *scope, const Syntax *syntax) {
     pattern->written = syntax->text;
     if (!op && ops_write_parameter(scope->compiler->ops, syntax->text))
         return pattern_finish(scope, pattern);
+    if (!op && inner->faulty)
+        return inner;
     if (!op)
         scope_fail(scope, syntax, CANNOT_COMPUTE);
     Suggestion suggestion = {.wrong = syntax->text};
@@ -288,6 +300,8 @@ static const Pattern *compile_call_pattern(Scope *scope, const Syntax *call) {
     if (named) {
         RootVec roots = {0};
         inline_pattern(scope, call, named, false, &roots);
+        if (roots.count != 1 && !roots_are_countable(roots))
+            report_fail_again(scope->compiler->pool->report);
         if (roots.count != 1)
             scope_fail(scope, call->first,
                        "'%s' has %u roots; unpack them with `let`, or pick one with [0]",
@@ -340,9 +354,17 @@ static const Pattern *compile_by_kind(Scope *scope, const Syntax *syntax) {
     }
 }
 
+static void compile_step(Scope *scope, const Syntax *syntax, void *pattern) {
+    *(const Pattern **)pattern = compile_by_kind(scope, syntax);
+}
+
 const Pattern *compile_pattern(Scope *scope, const Syntax *syntax) {
+    const Pattern *pattern = NULL;
     scope_check_depth(scope, syntax, ++scope->compiler->depth);
-    const Pattern *pattern = compile_by_kind(scope, syntax);
+    if (!scope->compiler->recovery)
+        pattern = compile_by_kind(scope, syntax);
+    else if (!scope_attempt(scope, syntax, compile_step, (void *)&pattern))
+        pattern = salvage_pattern(scope, syntax);
     scope->compiler->depth--;
     return pattern;
 }

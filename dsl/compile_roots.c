@@ -20,8 +20,17 @@ const Syntax *modifier_argument(const Scope *scope, const Syntax *call, const ch
 
 static void add_root(Scope *scope, RootVec *roots, Root root) {
     if (roots->count == MAX_ROOTS)
-        scope_fail(scope, root.pattern->syntax, "more roots than the limit of %d", MAX_ROOTS);
+        scope_fail_limit(scope, root.pattern->syntax, "more roots", MAX_ROOTS);
     VEC_PUSH(scope->compiler->pool, *roots, root);
+}
+
+bool roots_are_countable(RootVec roots) {
+    for (uint32_t i = 0; i < roots.count; i++) {
+        const Pattern *core = pattern_core(roots.items[i].pattern);
+        if (core->faulty && (core->kind == PATTERN_ANY || core->kind == PATTERN_EITHER))
+            return false;
+    }
+    return true;
 }
 
 // `(a, b) | (c, d)` is `a | c, b | d`, where both take the same branch.
@@ -30,6 +39,8 @@ static void compile_either(Scope *scope, const Syntax *syntax, RootVec *roots) {
     RootVec second = {0};
     compile_roots(scope, syntax->first, &first);
     compile_roots(scope, syntax->last, &second);
+    if (first.count != second.count && !(roots_are_countable(first) && roots_are_countable(second)))
+        report_fail_again(scope->compiler->pool->report);
     if (first.count != second.count)
         scope_fail(scope, syntax, "one side has %u roots, the other %u", first.count, second.count);
     uint32_t slot = first.count > 1 ? scope_new_slot(scope, syntax) : NO_SLOT;
@@ -42,8 +53,8 @@ static void compile_either(Scope *scope, const Syntax *syntax, RootVec *roots) {
     }
 }
 
-void compile_roots(Scope *scope, const Syntax *syntax, RootVec *roots) {
-    scope_check_depth(scope, syntax, ++scope->compiler->depth);
+static void add_roots(Scope *scope, const Syntax *syntax, void *result) {
+    RootVec *roots = result;
     Global *named = named_pattern_of(scope, syntax);
     const Syntax *optional = named ? NULL : modifier_argument(scope, syntax, "optional");
     Name *name = syntax->kind == SYNTAX_NAME ? scope_find(scope, syntax->text) : NULL;
@@ -69,13 +80,22 @@ void compile_roots(Scope *scope, const Syntax *syntax, RootVec *roots) {
             scope, roots,
             (Root){.pattern = pattern->kind == PATTERN_ALL_RESULTS ? pattern->inner : pattern});
     }
+}
+
+void compile_roots(Scope *scope, const Syntax *syntax, RootVec *roots) {
+    scope_check_depth(scope, syntax, ++scope->compiler->depth);
+    if (!scope_attempt(scope, syntax, add_roots, roots))
+        add_root(scope, roots, (Root){.pattern = salvage_pattern(scope, syntax)});
     scope->compiler->depth--;
 }
 
-static void unpack_pattern(Scope *scope, Scope *before, const Syntax *let) {
+static void unpack_pattern(Scope *before, const Syntax *let, void *result) {
+    Scope *scope = result;
     uint32_t count = syntax_count(let->first);
     RootVec roots = {0};
     compile_roots(before, let->last, &roots);
+    if (roots.count != count && !roots_are_countable(roots))
+        report_fail_again(scope->compiler->pool->report);
     const Pattern *whole = NULL;
     if (roots.count == 1)
         whole = pattern_wrap(scope, PATTERN_LET, let->last, roots.items[0].pattern,
@@ -95,14 +115,25 @@ static void unpack_pattern(Scope *scope, Scope *before, const Syntax *let) {
     }
 }
 
+static void unpack_holes(Scope *scope, const Syntax *let) {
+    FOR_EACH_CHILD (let->first, target) {
+        if (same_text(target->text, "_"))
+            continue;
+        Name *name = scope_add(scope, target->text, NAME_DEFERRED, target);
+        name->root.pattern = pattern_hole(scope, target);
+        name->expr = expr_hole(scope, target);
+    }
+}
+
 // Each `let` opens a scope, so that its meaning sees only the names before it.
 static Scope *add_pattern_let(Scope *before, const Syntax *let) {
     FOR_EACH_CHILD (let->first, target)
         if (scope_find(before, target->text))
-            scope_fail(before, target, "'%s' is already a name here", target->text);
+            scope_error(before, target, "'%s' is already a name here", target->text);
     Scope *scope = scope_nested(before);
     if (let->integer) {
-        unpack_pattern(scope, before, let);
+        if (!scope_attempt(before, let, unpack_pattern, scope))
+            unpack_holes(scope, let);
     } else {
         Name *name = scope_add(scope, let->first->first->text, NAME_DEFERRED, let->last);
         name->scope = before;
@@ -116,7 +147,7 @@ const Syntax *compile_prelude(Scope **scope, const Syntax *declaration) {
     for (uint32_t count = 0; statement && statement->kind == SYNTAX_LET;
          statement = statement->next) {
         if (++count > MAX_SLOTS)
-            scope_fail(*scope, statement, "more variables than the limit of %d", MAX_SLOTS);
+            scope_fail_limit(*scope, statement, "more variables", MAX_SLOTS);
         *scope = add_pattern_let(*scope, statement);
     }
     if (!statement || statement->kind != SYNTAX_MATCH)
@@ -167,9 +198,12 @@ void compile_pattern_body(Scope *body, const Global *global, bool as_roots, Root
 void inline_pattern(Scope *scope, const Syntax *call, Global *global, bool as_roots,
                     RootVec *roots) {
     Compiler *compiler = scope->compiler;
-    for (const Scope *outer = scope; outer; outer = outer->caller)
-        if (outer->inlining == global)
+    for (const Scope *outer = scope; outer; outer = outer->caller) {
+        if (outer->inlining == global) {
+            global->state = GLOBAL_BROKEN; // so that the others in the cycle add no error
             scope_fail(scope, call->first, "'%s' uses itself; there is no recursion", global->name);
+        }
+    }
     global_prepare(compiler, global, call->first);
     scope_check_depth(scope, call, ++compiler->depth);
     scope_add_parts(scope, call, 1);

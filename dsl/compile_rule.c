@@ -7,21 +7,30 @@ const char stage_names[STAGE_COUNT][WORD_SIZE] = {"pre_grad", "joint", "post_gra
 static const char allowance_names[][WORD_SIZE] = {"shape",  "dtype",     "strides",
                                                   "effect", "unchecked", "fastmath"};
 
+static void read_stage(Scope *scope, const Syntax *word, void *rule) {
+    ((Rule *)rule)->stages |=
+        1U << word_index(scope->compiler->pool, word, stage_names, STAGE_COUNT, "stage");
+}
+
+static void read_allowance(Scope *scope, const Syntax *word, void *rule) {
+    ((Rule *)rule)->allowances |= 1U << word_index(scope->compiler->pool, word, allowance_names,
+                                                   COUNT_OF(allowance_names), "check to allow");
+}
+
 static void read_header(Scope *scope, const Syntax *header, Rule *rule) {
-    Pool *pool = scope->compiler->pool;
     FOR_EACH_CHILD (header, clause) {
-        for (const Syntax *earlier = header->first; earlier != clause; earlier = earlier->next)
-            if (same_text(earlier->text, clause->text))
-                scope_fail(scope, clause, "this rule already has `%s`", clause->text);
+        const Syntax *first = header->first;
+        while (!same_text(first->text, clause->text))
+            first = first->next;
+        if (first != clause)
+            scope_error(scope, clause, "this rule already has `%s`", clause->text);
         rule->once |= same_text(clause->text, "once");
         FOR_EACH_CHILD (clause, item) {
-            if (same_text(clause->text, "in"))
-                rule->stages |= 1U << word_index(pool, item, stage_names, STAGE_COUNT, "stage");
-            else if (same_text(clause->text, "priority"))
+            if (same_text(clause->text, "priority"))
                 rule->priority = compile_constant(scope, item).integer;
             else
-                rule->allowances |= 1U << word_index(pool, item, allowance_names,
-                                                     COUNT_OF(allowance_names), "check to allow");
+                scope_attempt(scope, item,
+                              same_text(clause->text, "in") ? read_stage : read_allowance, rule);
         }
     }
     if (!rule->stages)
@@ -125,29 +134,43 @@ static void check_connected(const Scope *scope, const Rule *rule) {
     }
     for (uint32_t i = 0; i < rule->root_count; i++)
         if (!reached[i])
-            scope_fail(scope, rule->roots[i].pattern->syntax,
-                       "this root shares no node or variable with the others");
+            scope_error(scope, rule->roots[i].pattern->syntax,
+                        "this root shares no node or variable with the others");
 }
 
-static void read_roots(Scope *scope, const Syntax *match, Rule *rule) {
+static void check_each_root(Scope *scope, Rule *rule, Root *roots) {
+    bool has_siblings = false;
+    for (uint32_t i = 0; i < rule->root_count; i++) {
+        const Pattern *pattern = rule->roots[i].pattern;
+        if (!is_valid_root(scope, rule, element_of(&rule->roots[i]))) {
+            scope_error(scope, pattern->syntax, "a root must be an op, in every alternative");
+            roots[i].pattern = pattern_hole(scope, pattern->syntax);
+        }
+        if (pattern->kind == PATTERN_EACH && has_siblings)
+            scope_error(scope, pattern->syntax, "a rule takes one list of siblings");
+        has_siblings |= pattern->kind == PATTERN_EACH;
+        rule->depth = pattern->depth > rule->depth ? pattern->depth : rule->depth;
+    }
+}
+
+static void join_roots(Scope *scope, const Syntax *match, void *argument) {
+    Rule *rule = argument;
+    rule->anchor = choose_anchor(scope, match, rule);
+    if (rule->root_count > 1)
+        check_connected(scope, rule);
+}
+
+static RootVec read_roots(Scope *scope, const Syntax *match, Rule *rule) {
     RootVec roots = {0};
     FOR_EACH_CHILD (match, root)
         compile_roots(scope, root, &roots);
     rule->roots = roots.items;
     rule->root_count = roots.count;
-    bool has_siblings = false;
-    for (uint32_t i = 0; i < roots.count; i++) {
-        const Pattern *pattern = roots.items[i].pattern;
-        if (!is_valid_root(scope, rule, element_of(&roots.items[i])))
-            scope_fail(scope, pattern->syntax, "a root must be an op, in every alternative");
-        if (pattern->kind == PATTERN_EACH && has_siblings)
-            scope_fail(scope, pattern->syntax, "a rule takes one list of siblings");
-        has_siblings |= pattern->kind == PATTERN_EACH;
-        rule->depth = pattern->depth > rule->depth ? pattern->depth : rule->depth;
-    }
-    rule->anchor = choose_anchor(scope, match, rule);
-    if (roots.count > 1)
-        check_connected(scope, rule);
+    if (!pattern_is_at_fault(scope))
+        check_each_root(scope, rule, roots.items);
+    if (!pattern_is_at_fault(scope))
+        scope_attempt(scope, match, join_roots, rule);
+    return roots;
 }
 
 static bool may_be_several(const Expr *expr) {
@@ -165,11 +188,14 @@ static void read_replacements(Scope *scope, const Syntax *rewrite, Rule *rule) {
         const Expr *replacement = compile_expr(scope, item);
         VEC_PUSH(scope->compiler->pool, rule->replacements, replacement);
     }
+}
+
+static void check_count(const Scope *scope, const Syntax *rewrite, const Rule *rule) {
     uint32_t count = rule->replacements.count;
     if (count != rule->root_count && !(count == 1 && may_be_several(rule->replacements.items[0])))
-        scope_fail(scope, rewrite, "`match` has %u root%s, but `rewrite` has %u replacement%s",
-                   rule->root_count, rule->root_count == 1 ? "" : "s", count,
-                   count == 1 ? "" : "s");
+        scope_error(scope, rewrite, "`match` has %u root%s, but `rewrite` has %u replacement%s",
+                    rule->root_count, rule->root_count == 1 ? "" : "s", count,
+                    count == 1 ? "" : "s");
 }
 
 static void list_variables(const Scope *scope, Rule *rule) {
@@ -184,32 +210,50 @@ static Compiler fresh_compiler(const Compiler *outer) {
         .pool = outer->pool, .ops = outer->ops, .globals = outer->globals, .items = outer->items};
 }
 
-Rule *compile_rule(const Compiler *outer, const Syntax *syntax) {
-    Compiler compiler = fresh_compiler(outer);
-    Scope top = {.compiler = &compiler};
+static void read_rule(Compiler *compiler, void *result) {
+    const Syntax *syntax = compiler->rule;
+    Scope top = {.compiler = compiler};
     Scope *scope = &top;
-    Rule *rule = POOL_NEW(compiler.pool, Rule);
+    Rule *rule = POOL_NEW(compiler->pool, Rule);
     *rule = (Rule){.name = syntax->text, .syntax = syntax};
     read_header(scope, syntax->first, rule);
     const Syntax *match = compile_prelude(&scope, syntax);
-    if (syntax->last->kind != SYNTAX_REWRITE)
-        scope_fail(scope, syntax, "the rule '%s' has no `rewrite`", rule->name);
-    read_roots(scope, match, rule);
-    compile_pending(&compiler);
+    const Syntax *rewrite = syntax->last->kind == SYNTAX_REWRITE ? syntax->last : NULL;
+    if (!rewrite)
+        scope_error(scope, syntax, "the rule '%s' has no `rewrite`", rule->name);
+    RootVec roots = read_roots(scope, match, rule);
+    compile_pending(compiler);
     scope = compile_guards(scope, match->next, &rule->guards);
-    read_replacements(scope, syntax->last, rule);
-    rule->slot_count = compiler.slot_count;
+    if (rewrite)
+        read_replacements(scope, rewrite, rule);
+    if (rewrite && roots_are_countable(roots))
+        check_count(scope, rewrite, rule);
+    rule->slot_count = compiler->slot_count;
     list_variables(scope, rule);
-    return rule;
+    *(Rule **)result = rule;
 }
 
-void check_named_pattern(const Compiler *outer, Global *global) {
+bool compile_rule(const Compiler *outer, const Syntax *syntax, Rule **rule) {
     Compiler compiler = fresh_compiler(outer);
-    compiler.alone = true;
-    global_prepare(&compiler, global, global->syntax);
-    Scope scope = {.compiler = &compiler, .inlining = global};
+    compiler.rule = syntax;
+    *rule = NULL;
+    return compile_or_diagnose(&compiler, read_rule, (void *)rule);
+}
+
+static void read_named_pattern(Compiler *compiler, void *argument) {
+    const Global *global = argument;
+    Scope scope = {.compiler = compiler, .inlining = global};
     for (uint32_t i = 0; i < global->signature.count; i++)
         scope_add_slot(&scope, global->signature.parameters[i].name, global->syntax);
     compile_pattern_body(&scope, global, false, &(RootVec){0});
-    compile_pending(&compiler);
+    compile_pending(compiler);
+}
+
+bool check_named_pattern(const Compiler *outer, Global *global) {
+    Compiler compiler = fresh_compiler(outer);
+    compiler.alone = true;
+    global_prepare(&compiler, global, global->syntax);
+    uint32_t errors = compiler.pool->report->errors;
+    compile_or_diagnose(&compiler, read_named_pattern, global); // it may stop with no fault
+    return compiler.pool->report->errors == errors;
 }

@@ -104,6 +104,7 @@ struct Expr {
     uint32_t slot, arity;
     uint32_t depth; // of its evaluation, through lets and defs
     uint32_t count;
+    bool faulty; // it has a hole: see dsl/faults.c
     const Expr **children;
     const Syntax *syntax;
     union {

@@ -1,11 +1,6 @@
 // Params, externs and defs: each is checked when it is first used, and at most once.
 #include "dsl/compile.h"
 
-typedef struct Preparation {
-    Compiler compiler;
-    Global *global;
-} Preparation;
-
 static void prepare_param(Scope *scope, Global *global) {
     Pool *pool = scope->compiler->pool;
     const Syntax *syntax = global->syntax;
@@ -34,11 +29,9 @@ static void prepare_def(Scope *scope, Global *global) {
     global->slot_count = scope->compiler->slot_count;
 }
 
-static void prepare(void *argument) {
-    Preparation *preparation = argument;
-    Global *global = preparation->global;
+static void prepare(Compiler *compiler, void *argument) {
+    Global *global = argument;
     const Syntax *syntax = global->syntax;
-    Compiler *compiler = &preparation->compiler;
     Scope scope = {.compiler = compiler};
     scope_check_depth(&scope, syntax, compiler->depth);
     if (syntax->kind == SYNTAX_PARAM) {
@@ -63,30 +56,33 @@ void global_prepare(const Compiler *outer, Global *global, const Syntax *from) {
                     global->name);
     if (global->state == GLOBAL_FRESH) {
         // A guard is a large stack frame, so it counts as several levels.
-        Preparation preparation = {{.pool = outer->pool,
-                                    .ops = outer->ops,
-                                    .globals = outer->globals,
-                                    .depth = outer->depth + 4},
-                                   global};
+        Compiler compiler = {.pool = outer->pool,
+                             .ops = outer->ops,
+                             .globals = outer->globals,
+                             .depth = outer->depth + 4};
         global->state = GLOBAL_BUSY;
-        global->state = report_guard(report, prepare, &preparation) ? GLOBAL_READY : GLOBAL_BROKEN;
+        global->state =
+            compile_or_diagnose(&compiler, prepare, global) ? GLOBAL_READY : GLOBAL_BROKEN;
     }
-    if (global->state == GLOBAL_BROKEN) {
-        report->errors++; // its fault was described when it was found
-        report_leave(report);
-    }
+    if (global->state == GLOBAL_BROKEN)
+        report_fail_again(report);
 }
 
-static uint32_t keyword_place(const Scope *scope, const Syntax *argument, const char *callee,
-                              const Signature *signature) {
-    int place = signature_find(signature, argument->text);
-    if (place >= 0)
-        return (uint32_t)place;
-    Suggestion suggestion = {.wrong = argument->text};
-    for (uint32_t i = 0; i < signature->count; i++)
-        suggestion_offer(&suggestion, signature->parameters[i].name);
-    scope_fail(scope, argument, "'%s' has no parameter '%s'%s", callee, argument->text,
-               suggestion_text(scope->compiler->pool, &suggestion));
+static void check_keywords(const Scope *scope, const Syntax *call, const Signature *signature) {
+    Pool *pool = scope->compiler->pool;
+    bool known = true;
+    for (const Syntax *argument = call->first->next; argument; argument = argument->next) {
+        if (argument->kind != SYNTAX_KEYWORD || signature_find(signature, argument->text) >= 0)
+            continue;
+        Suggestion suggestion = {.wrong = argument->text};
+        for (uint32_t i = 0; i < signature->count; i++)
+            suggestion_offer(&suggestion, signature->parameters[i].name);
+        scope_error(scope, argument, "'%s' has no parameter '%s'%s", call->first->text,
+                    argument->text, suggestion_text(pool, &suggestion));
+        known = false;
+    }
+    if (!known)
+        report_leave(pool->report);
 }
 
 const Syntax **arrange_arguments(const Scope *scope, const Syntax *call,
@@ -94,6 +90,7 @@ const Syntax **arrange_arguments(const Scope *scope, const Syntax *call,
     const Syntax **arranged = POOL_ARRAY(scope->compiler->pool, const Syntax *, signature->count);
     const char *callee = call->first->text;
     uint32_t next = 0;
+    check_keywords(scope, call, signature);
     for (const Syntax *argument = call->first->next; argument; argument = argument->next) {
         bool named = argument->kind == SYNTAX_KEYWORD;
         if (argument->kind == SYNTAX_STAR || argument->kind == SYNTAX_DOUBLE_STAR)
@@ -101,7 +98,7 @@ const Syntax **arrange_arguments(const Scope *scope, const Syntax *call,
         if (!named && next == signature->positional)
             scope_fail(scope, argument, "'%s' takes %u argument%s", callee, signature->positional,
                        signature->positional == 1 ? "" : "s");
-        uint32_t place = named ? keyword_place(scope, argument, callee, signature) : next++;
+        uint32_t place = named ? (uint32_t)signature_find(signature, argument->text) : next++;
         if (arranged[place])
             scope_fail(scope, argument, "'%s' is given twice", signature->parameters[place].name);
         arranged[place] = named ? argument->first : argument;

@@ -39,28 +39,36 @@ static const Source *library_file(Pool *pool, const char *path) {
 
 static void add_import(void *argument);
 
+static void lose_import(Program *program, const Syntax *import) {
+    if (program->pool->report->out_of_memory)
+        report_leave(program->pool->report);
+    VEC_PUSH(program->pool, program->lost, import);
+}
+
 static void read_file(Program *program, File *file) {
     Pool *pool = program->pool;
     if (program->syntax_nodes > MAX_SYNTAX_NODES)
         report_fail(pool->report, (Span){file->source, 0, 0}, TOO_MANY_NODES, MAX_SYNTAX_NODES);
-    const Syntax *syntax = parse_rules(pool, (Span){file->source, 0, file->source->size});
+    const Syntax *syntax =
+        parse_rules_noting(pool, (Span){file->source, 0, file->source->size}, &program->lost);
     program->syntax_nodes += syntax->integer;
     file->reading = true;
     FOR_EACH_CHILD (syntax, declaration) {
         if (declaration->kind != SYNTAX_IMPORT)
             VEC_PUSH(pool, program->declarations, declaration);
-        else if (!report_guard(pool->report, add_import, &(Import){program, file, declaration}) &&
-                 pool->report->out_of_memory)
-            report_leave(pool->report);
+        else if (!report_guard(pool->report, add_import, &(Import){program, file, declaration}))
+            lose_import(program, declaration);
     }
     file->reading = false;
 }
 
-static _Noreturn void fail_cycle(Pool *pool, const File *file, const File *importer, Span span) {
+// Nothing is lost by it, as each file of the cycle is read.
+static void report_cycle(Pool *pool, const File *file, const File *importer, Span span) {
     const char *loop = file->source->name;
     for (; importer && importer != file; importer = importer->importer)
         loop = pool_format(pool, "%s -> %s", importer->source->name, loop);
-    report_fail(pool->report, span, "import cycle: %s -> %s", file->source->name, loop);
+    report_add(pool->report, SEVERITY_ERROR, span, "import cycle: %s -> %s", file->source->name,
+               loop);
 }
 
 static void add_path(Program *program, const char *path, const Source *shipped,
@@ -70,7 +78,7 @@ static void add_path(Program *program, const char *path, const Source *shipped,
     const char *identity = shipped ? shipped->name : realpath(path, real) ? real : path;
     File *file = table_named(&program->files, identity);
     if (file && file->reading && importer)
-        fail_cycle(pool, file, importer, span);
+        report_cycle(pool, file, importer, span);
     if (file)
         return;
     file = POOL_NEW(pool, File);

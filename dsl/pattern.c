@@ -38,10 +38,8 @@ bool pattern_any(const Pattern *pattern, bool *seen, bool (*visit)(const Pattern
 
 static void check_size(const Scope *scope, const Syntax *at, uint32_t size) {
     if (size > MAX_PATTERN_SIZE)
-        scope_fail(scope, at,
-                   "with its names written out, the pattern has more parts than the "
-                   "limit of %d",
-                   MAX_PATTERN_SIZE);
+        scope_fail_limit(scope, at, "with its names written out, the pattern has more parts",
+                         MAX_PATTERN_SIZE);
 }
 
 Pattern *pattern_new(Scope *scope, PatternKind kind, const Syntax *syntax, const Pattern *inner) {
@@ -56,6 +54,7 @@ static bool absorb(const Pattern *part, void *context) {
     Pattern *whole = context;
     whole->depth = part->depth > whole->depth ? part->depth : whole->depth;
     whole->height = part->height > whole->height ? part->height : whole->height;
+    whole->faulty |= part->faulty;
     whole->weight += whole->kind == PATTERN_CALL ? 0 : part->weight;
     return whole->weight > MAX_PATTERN_SIZE;
 }

@@ -60,6 +60,7 @@ struct Pattern {
     uint32_t height; // in patterns
     uint32_t weight; // the size of the tree that the DAG stands for, down to its calls
     uint32_t count;
+    bool faulty;    // it has a hole: see dsl/faults.c
     uint64_t shape; // a hash of all that it demands of ops and constants; 0 if it demands nothing
     const Syntax *syntax;
     const Pattern *inner;

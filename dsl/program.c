@@ -28,11 +28,53 @@ static Global *claim_name(Pool *pool, Table *table, const Syntax *syntax) {
     return global;
 }
 
+static void attempt(Job *job, void (*step)(void *)) {
+    if (!report_guard(job->program->pool->report, step, job))
+        leave_if_hopeless(&job->program->ops);
+}
+
+// A use of the name then fails with no message of its own.
+static void declare_lost(Program *program, const char *name, const Syntax *syntax) {
+    Global global = {.name = name, .syntax = syntax, .state = GLOBAL_BROKEN};
+    if (!table_named(&program->globals, name))
+        table_add_named(program->pool, &program->globals,
+                        pool_copy(program->pool, &global, sizeof global));
+}
+
+static void declare_all_lost(Program *program) {
+    for (uint32_t i = 0; i < program->lost.count; i++) {
+        const Syntax *syntax = program->lost.items[i];
+        if (syntax->kind != SYNTAX_RULE)
+            declare_lost(program, syntax->kind == SYNTAX_IMPORT ? LOST_IMPORT : syntax->text,
+                         syntax);
+    }
+}
+
+static const char *family_of(Pool *pool, const Syntax *op) {
+    const char *name = op->first->first->text;
+    return pool_string(pool, name, strcspn(name, "."));
+}
+
+static void add_schema(void *argument) {
+    Job *job = argument;
+    ops_add_schema(&job->program->ops, job->syntax);
+}
+
+static void declare_op(Job *job) {
+    Program *program = job->program;
+    if (report_guard(program->pool->report, add_schema, job))
+        return;
+    leave_if_hopeless(&program->ops);
+    declare_lost(program, family_of(program->pool, job->syntax), job->syntax);
+}
+
 static void declare_names(void *argument) {
     Job *job = argument;
     Program *program = job->program;
     if (job->syntax->kind == SYNTAX_OP)
-        ops_add_schema(&program->ops, job->syntax);
+        declare_op(job);
+    if (job->syntax->kind == SYNTAX_RULE)
+        claim_name(program->pool, &job->rule_names, job->syntax);
     if (!is_global(job->syntax))
         return;
     Global *global = claim_name(program->pool, &program->globals, job->syntax);
@@ -69,6 +111,8 @@ static void apply_settings(void *argument) {
     for (uint32_t i = 0; i < program->settings.count; i++) {
         const Setting *setting = &program->settings.items[i];
         Global *global = table_named(&program->globals, setting->name);
+        if (is_lost(&program->globals, global ? setting->name : LOST_IMPORT))
+            continue;
         if (global && global->syntax->kind == SYNTAX_PARAM) {
             global->value =
                 setting->text ? parse_setting(job, global, setting->text) : setting->value;
@@ -86,7 +130,8 @@ static void apply_settings(void *argument) {
 static void describe_ops(void *argument) {
     Job *job = argument;
     Program *program = job->program;
-    if (job->syntax->kind == SYNTAX_OP)
+    if (job->syntax->kind == SYNTAX_OP &&
+        !is_lost(&program->globals, family_of(program->pool, job->syntax)))
         ops_add_clauses(&program->ops, &program->globals, job->syntax);
     else if (job->syntax->kind == SYNTAX_SPELL)
         ops_add_spelling(&program->ops, &program->globals, job->syntax);
@@ -97,10 +142,10 @@ static void check_globals(void *argument) {
     if (!is_global(job->syntax))
         return;
     Global *global = table_named(&job->program->globals, job->syntax->text);
-    if (global->syntax->kind == SYNTAX_PATTERN)
-        check_named_pattern(&job->compiler, global);
-    else
+    if (global->syntax->kind != SYNTAX_PATTERN)
         global_prepare(&job->compiler, global, job->syntax);
+    else if (check_named_pattern(&job->compiler, global))
+        VEC_PUSH(job->program->pool, job->program->sound_patterns, global->syntax);
 }
 
 static void compile_rules(void *argument) {
@@ -110,17 +155,13 @@ static void compile_rules(void *argument) {
         VEC_PUSH(program->pool, program->tests, job->syntax);
     if (job->syntax->kind != SYNTAX_RULE)
         return;
-    claim_name(program->pool, &job->rule_names, job->syntax);
-    Rule *rule = compile_rule(&job->compiler, job->syntax);
-    rule->index = program->rules.count;
-    VEC_PUSH(program->pool, program->rules, rule);
-}
-
-static void attempt(Job *job, void (*step)(void *)) {
-    Report *report = job->program->pool->report;
-    if (!report_guard(report, step, job) &&
-        (report->out_of_memory || report->stopped || job->program->ops.parts > MAX_PARTS))
-        report_leave(report);
+    Rule *rule = NULL;
+    if (compile_rule(&job->compiler, job->syntax, &rule)) {
+        rule->index = program->rules.count;
+        VEC_PUSH(program->pool, program->rules, rule);
+    } else if (rule) {
+        VEC_PUSH(program->pool, program->faulty_rules, rule);
+    }
 }
 
 static void for_each_declaration(Job *job, void (*step)(void *)) {
@@ -140,6 +181,7 @@ void program_compile(Program *program, Declarer *declare, void *user) {
                             .globals = &program->globals,
                             .items = &program->items}};
     for_each_declaration(&job, declare_names);
+    declare_all_lost(program);
     attempt(&job, apply_settings);
     for_each_declaration(&job, describe_ops);
     for_each_declaration(&job, check_globals);

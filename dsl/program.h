@@ -17,6 +17,7 @@ typedef struct Program {
     VEC(const char *) directories;
     Table files;                      // by their real paths
     VEC(const Syntax *) declarations; // in order, with those of each import in its place
+    LostDeclarations lost;            // to a syntax error, or an import that failed
     VEC(Setting) settings;
     int64_t syntax_nodes;
     bool broken; // a file had a fault
@@ -26,6 +27,8 @@ typedef struct Program {
     Table globals;
     Table items;
     VEC(const Rule *) rules;
+    VEC(const Rule *) faulty_rules; // with holes where their faults are
+    VEC(const Syntax *) sound_patterns;
     VEC(const Global *) externs;
     VEC(const Syntax *) tests;
     char digest[DIGEST_TEXT_SIZE];

@@ -33,8 +33,8 @@ static void check_type_name(Pool *pool, const Syntax *type, const char *name, si
     for (size_t i = 0; size > 4 && i < COUNT_OF(type_names); i++)
         suggestion_offer(&suggestion, type_names[i].name);
     if (suggestion.best && suggestion.distance == 1)
-        report_fail(pool->report, syntax_place(type), "unknown type '%s'%s", suggestion.wrong,
-                    suggestion_text(pool, &suggestion));
+        report_add(pool->report, SEVERITY_ERROR, syntax_place(type), "unknown type '%s'%s",
+                   suggestion.wrong, suggestion_text(pool, &suggestion));
 }
 
 void parameter_read_type(Pool *pool, const Syntax *type, Parameter *parameter) {
@@ -121,6 +121,7 @@ void signature_read(OpTable *ops, const Syntax *parameters, Signature *signature
         report_fail(pool->report, syntax_place(parameters), "more parameters than the limit of %d",
                     MAX_PARAMETERS);
     *signature = (Signature){.parameters = POOL_ARRAY(pool, Parameter, most)};
+    uint32_t errors = pool->report->errors;
     bool keyword_only = false;
     FOR_EACH_CHILD (parameters, syntax) {
         const char *name = syntax->text;
@@ -131,7 +132,8 @@ void signature_read(OpTable *ops, const Syntax *parameters, Signature *signature
         Parameter parameter = {.takes_rest = name[0] == '*', .keyword_only = keyword_only};
         parameter.name = name + parameter.takes_rest;
         if (name[0] && signature_find(signature, parameter.name) >= 0)
-            report_fail(pool->report, syntax_place(syntax), "'%s' is named twice", parameter.name);
+            report_add(pool->report, SEVERITY_ERROR, syntax_place(syntax), "'%s' is named twice",
+                       parameter.name);
         parameter_read_type(pool, syntax->first, &parameter);
         parameter.fallback = read_default(ops, &parameter, syntax->last);
         parameter.optional |= parameter.fallback.kind == VALUE_NONE;
@@ -141,6 +143,8 @@ void signature_read(OpTable *ops, const Syntax *parameters, Signature *signature
         signature->parameters[signature->count++] = parameter;
         keyword_only |= parameter.takes_rest;
     }
+    if (pool->report->errors > errors)
+        report_leave(pool->report);
 }
 
 int signature_find(const Signature *signature, const char *name) {

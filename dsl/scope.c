@@ -13,6 +13,21 @@ void scope_fail(const Scope *scope, const Syntax *at, const char *format, ...) {
     report_leave(report);
 }
 
+void scope_error(const Scope *scope, const Syntax *at, const char *format, ...) {
+    Report *report = scope->compiler->pool->report;
+    va_list arguments;
+    va_start(arguments, format);
+    report_add_list(report, SEVERITY_ERROR, syntax_place(at), format, arguments);
+    va_end(arguments);
+    if (!scope->compiler->recovery)
+        report_leave(report);
+}
+
+void scope_fail_limit(const Scope *scope, const Syntax *at, const char *more, int limit) {
+    scope->compiler->past_limit = true;
+    scope_fail(scope, at, "%s than the limit of %d", more, limit);
+}
+
 Scope *scope_nested(Scope *outer) {
     Scope *scope = pool_copy(outer->compiler->pool, outer, sizeof *outer);
     scope->outer = outer;
@@ -44,7 +59,7 @@ Name *scope_add(Scope *scope, const char *name, NameKind kind, const Syntax *syn
 uint32_t scope_new_slot(Scope *scope, const Syntax *at) {
     Compiler *compiler = scope->compiler;
     if (compiler->slot_count == MAX_SLOTS)
-        scope_fail(scope, at, "more variables than the limit of %d", MAX_SLOTS);
+        scope_fail_limit(scope, at, "more variables", MAX_SLOTS);
     if (scope->locals)
         VEC_PUSH(compiler->pool, *scope->locals, compiler->slot_count);
     return compiler->slot_count++;
@@ -75,9 +90,10 @@ Global *scope_global(const Scope *scope, const char *name) {
 
 void scope_miss(Scope *scope, const Syntax *name) {
     Compiler *compiler = scope->compiler;
-    compiler->missed = true;
+    compiler->missed = compiler->tolerant;
     if (compiler->tolerant)
         return;
+    scope_excuse_name(scope, name->text);
     Suggestion suggestion = {.wrong = name->text};
     for (const Scope *level = scope; level; level = level->outer)
         for (const Name *entry = level->names; entry; entry = entry->next)
@@ -101,15 +117,14 @@ void scope_miss(Scope *scope, const Syntax *name) {
 void scope_add_parts(const Scope *scope, const Syntax *at, uint64_t count) {
     scope->compiler->ops->parts += count;
     if (scope->compiler->ops->parts > MAX_PARTS)
-        scope_fail(scope, at,
-                   "with their names written out, the rules have more parts than the limit of %d",
-                   MAX_PARTS);
+        scope_fail_limit(scope, at, "with their names written out, the rules have more parts",
+                         MAX_PARTS);
 }
 
 void scope_check_depth(const Scope *scope, const Syntax *at, uint32_t depth) {
     if (depth > MAX_COMPILE_DEPTH)
-        scope_fail(scope, at, "with the names that it uses, this nests deeper than the limit of %d",
-                   MAX_COMPILE_DEPTH);
+        scope_fail_limit(scope, at, "with the names that it uses, this nests deeper",
+                         MAX_COMPILE_DEPTH);
 }
 
 static Value literal_named(const char *name) {
@@ -182,6 +197,15 @@ void scope_check_method(const Scope *scope, const Syntax *attribute) {
         scope_fail(scope, attribute, "an op is named by its namespace, as in aten.%s(x)", name);
 }
 
+static _Noreturn void fail_op(const Scope *scope, Span span, const char *family,
+                              const char *overload) {
+    const Compiler *compiler = scope->compiler;
+    if (is_lost(compiler->globals, family) ||
+        (is_lost(compiler->globals, LOST_IMPORT) && !starts_with(family, "aten::")))
+        report_fail_again(compiler->pool->report);
+    ops_fail_unknown(compiler->ops, span, family, overload);
+}
+
 static Value op_constant(Scope *scope, const Syntax **parts, uint32_t count) {
     Compiler *compiler = scope->compiler;
     Text name = {.pool = compiler->pool};
@@ -195,14 +219,14 @@ static Value op_constant(Scope *scope, const Syntax **parts, uint32_t count) {
     if (!family && strlen(parts[0]->text) == 1) // `x.relu()` or `F.relu(x)`
         scope_check_method(scope, parts[1]);
     if (!family)
-        ops_fail_unknown(compiler->ops, parts[1]->span, text_string(&name), NULL);
+        fail_op(scope, parts[1]->span, text_string(&name), NULL);
     const OpRef *ref = &family->ref;
     if (count == 3) {
         text_char(&name, '.');
         text_put(&name, parts[2]->text);
         ref = ops_find(compiler->ops, text_string(&name));
         if (!ref)
-            ops_fail_unknown(compiler->ops, syntax_place(parts[2]), family->name, parts[2]->text);
+            fail_op(scope, syntax_place(parts[2]), family->name, parts[2]->text);
     }
     return (Value){.kind = VALUE_OP, .pointer = ref};
 }
@@ -231,14 +255,24 @@ Value scope_constant(Scope *scope, const Syntax *syntax) {
     return count == 2 ? torch_constant(scope, syntax) : (Value){0};
 }
 
+static const char kind_names[][WORD_SIZE] = {"Tensor", "bool",  "int",    "float",  "str",  "list",
+                                             "slice",  "dtype", "device", "Scalar", "tuple"};
+
+bool names_kinds(const Syntax *syntax) {
+    if (syntax->kind == SYNTAX_LIST && syntax->first)
+        syntax = syntax->first;
+    for (size_t i = 0; syntax->kind == SYNTAX_NAME && i < COUNT_OF(kind_names); i++)
+        if (same_text(kind_names[i], syntax->text))
+            return true;
+    return false;
+}
+
 uint32_t kinds_named(Pool *pool, const Syntax *name) {
-    static const char words[][WORD_SIZE] = {"Tensor", "bool",  "int",    "float",  "str",  "list",
-                                            "slice",  "dtype", "device", "Scalar", "tuple"};
     static const uint32_t kinds[] = {KIND_TENSOR, KIND_BOOL,   KIND_INT,   KIND_REAL,
                                      KIND_STRING, KIND_LIST,   KIND_SLICE, KIND_DTYPE,
                                      KIND_DEVICE, KIND_SCALAR, KIND_TUPLE};
     if (name->kind != SYNTAX_LIST)
-        return kinds[word_index(pool, name, words, COUNT_OF(words), "kind")];
+        return kinds[word_index(pool, name, kind_names, COUNT_OF(kind_names), "kind")];
     uint32_t any = 0;
     FOR_EACH_CHILD (name, item)
         any |= kinds_named(pool, item);

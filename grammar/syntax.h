@@ -129,6 +129,12 @@ static inline uint32_t syntax_count(const Syntax *parent) {
 // and left out, and parsing goes on with the next.
 const Syntax *parse_rules(Pool *pool, Span span);
 
+// Declarations that could not be read. Each has only a kind, a place, and a name as its text.
+typedef VEC(const Syntax *) LostDeclarations;
+
+// The same, and adds to `lost` what seems to have been left out.
+const Syntax *parse_rules_noting(Pool *pool, Span span, LostDeclarations *lost);
+
 // Parses all of `span` as one expression. NULL, with nothing reported, if it is none.
 const Syntax *parse_expression(Pool *pool, Span span);
 
