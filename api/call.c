@@ -73,6 +73,9 @@ Call call_from_host(const Entry *entry, const char *function, const rw_call *giv
 NodeId node_from_host(const Entry *entry, const char *function, NodeId before, const rw_call *given,
                       const char *name, const char *type, unsigned flags) {
     Graph *graph = entry->graph;
+    unsigned history = RW_CREATED | RW_ERASED | RW_CHANGED | RW_MOVED | RW_RETYPED;
+    entry_require(entry, !(flags & ~(HOST_FLAGS | RW_SCALAR | history)), function,
+                  "a flag is no rw_flag");
     const Type *known = type_from_host(entry, function, type);
     PoolMark mark = pool_mark(&graph->scratch);
     Call call = call_from_host(entry, function, given, before);

@@ -1,6 +1,8 @@
 // Values between a host and the engine.
 #include "api/api.h"
 
+#include "graph/python.h"
+
 // In the order of rw_kind.
 static const ValueKind kinds[] = {VALUE_NONE,   VALUE_BOOL,     VALUE_INT,    VALUE_REAL,
                                   VALUE_STRING, VALUE_DTYPE,    VALUE_DEVICE, VALUE_NAME,
@@ -23,6 +25,20 @@ static Value text_from_host(Pool *pool, const rw_value *given) {
     if (given->kind == RW_STRING && given->count)
         value.count = given->count;
     return value_copy(pool, value);
+}
+
+// Whether it is what value_for_host makes of a set or a named tuple.
+static bool stands_for_construct(Value value) {
+    const Value *parts = value.items;
+    if (value.kind != VALUE_TUPLE || value.count != 3 || parts[0].kind != VALUE_NAME ||
+        parts[1].kind != VALUE_TUPLE || parts[2].kind != VALUE_DICT)
+        return false;
+    for (uint32_t i = 0; i < parts[2].count; i += 2) {
+        Value key = parts[2].items[i];
+        if (key.kind != VALUE_STRING || !is_identifier(key.text, key.count))
+            return false;
+    }
+    return is_constructor(parts[0].text);
 }
 
 static Value convert(Pool *pool, const Graph *graph, const rw_value *given, uint32_t depth) {
@@ -52,7 +68,8 @@ static Value convert(Pool *pool, const Graph *graph, const rw_value *given, uint
     Value *items = pool_take(pool, given->count * sizeof *items);
     for (uint32_t i = 0; i < given->count; i++)
         items[i] = convert(pool, graph, &given->as.items[i], depth + 1);
-    return value_items(value.kind, items, given->count);
+    value = value_items(value.kind, items, given->count);
+    return stands_for_construct(value) ? value_items(VALUE_CONSTRUCT, items, value.count) : value;
 }
 
 Value value_from_host(Pool *pool, const Graph *graph, const rw_value *value) {

@@ -9,6 +9,7 @@
 enum {
     MAX_MESSAGE = 2048,
     MAX_DIAGNOSTICS = 1000, // errors, and as many warnings; further ones are only counted
+    MAX_NOTES = 5000,
     MAX_REPEATS = 10000,
     EXCERPT_REACH = 60, // bytes shown on each side of a fault in a long line
     EXCERPT_SIZE = 4 * EXCERPT_REACH + 32,
@@ -78,9 +79,8 @@ static void record(Report *report, Severity severity, Span span, const char *mes
     static const char *const labels[] = {"error", "warning", "note"};
     report->errors += severity == SEVERITY_ERROR;
     report->warnings += severity == SEVERITY_WARNING;
-    if (report->listed[severity == SEVERITY_NOTE ? SEVERITY_WARNING : severity] ==
-            MAX_DIAGNOSTICS ||
-        report->repeats == MAX_REPEATS)
+    if (report->listed[severity] == (severity == SEVERITY_NOTE ? MAX_NOTES : MAX_DIAGNOSTICS) ||
+        report->repeats[severity] == MAX_REPEATS)
         return;
 
     Position position = {0};
@@ -112,11 +112,15 @@ static void record(Report *report, Severity severity, Span span, const char *mes
                          .message = memcpy(strings + file_size, message, message_size),
                          .rendered = rendered};
     if (span.source && is_repeated(report, rendered)) {
-        report->repeats += severity == SEVERITY_ERROR;
+        report->repeats[severity]++;
         system_free(made);
-    } else {
-        append(report, made);
+        return;
     }
+    append(report, made);
+    if (severity != SEVERITY_NOTE && report->listed[severity] == MAX_DIAGNOSTICS)
+        record(report, SEVERITY_NOTE, NOWHERE,
+               severity == SEVERITY_ERROR ? "further errors are not listed"
+                                          : "further warnings are not listed");
 }
 
 void report_add_list(Report *report, Severity severity, Span span, const char *format,

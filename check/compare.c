@@ -148,15 +148,22 @@ static uint32_t forget_lone_nodes(Side *side) {
 static bool type_fits(Pool *pool, const Type *expected, const Type *actual) {
     if (!expected || expected->kind == TYPE_UNKNOWN)
         return true;
+    if (expected->kind == TYPE_TUPLE) {
+        bool fits = actual->kind == TYPE_TUPLE && actual->count == expected->count;
+        for (uint32_t i = 0; fits && i < expected->count; i++)
+            fits = type_fits(pool, expected->items[i], actual->items[i]);
+        return fits;
+    }
     Type shown = *actual;
     shown.strides = expected->strides && !expected->strides_assumed ? shown.strides : NULL;
     shown.strides_assumed = false;
     shown.device = expected->device ? shown.device : NULL;
+    shown.offset = value_is_size(expected->offset) ? shown.offset : (Value){0};
+    shown.grad = expected->grad ? shown.grad : GRAD_UNKNOWN;
     Text texts[] = {{.pool = pool}, {.pool = pool}};
-    type_write(&texts[0], expected, false);
-    type_write(&texts[1], &shown, false);
-    return expected->kind == TYPE_TUPLE ||
-           same_text(text_string(&texts[0]), text_string(&texts[1]));
+    type_write(&texts[0], expected, true);
+    type_write(&texts[1], &shown, true);
+    return same_text(text_string(&texts[0]), text_string(&texts[1]));
 }
 
 static uint32_t part_by_type(Pairing *pairing) {

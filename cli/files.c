@@ -141,6 +141,24 @@ bool output_open(Output *output, const char *path) {
     return output->descriptor >= 0 || complain_of_output(output);
 }
 
+static const char *base_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+static bool find_folder(const char *path, struct stat *status) {
+    char folder[PATH_MAX];
+    return path_beside(folder, path, ".") && stat(folder, status) == 0;
+}
+
+bool outputs_collide(const Output *first, const Output *second) {
+    struct stat folders[2];
+    return first->temporary[0] && second->temporary[0] &&
+           strcmp(base_name(first->target), base_name(second->target)) == 0 &&
+           find_folder(first->target, &folders[0]) && find_folder(second->target, &folders[1]) &&
+           folders[0].st_dev == folders[1].st_dev && folders[0].st_ino == folders[1].st_ino;
+}
+
 bool output_write(Output *output, const char *data, size_t size) {
     for (size_t done = 0; done < size;) {
         ssize_t count = write(output->descriptor, data + done, size - done);

@@ -31,6 +31,8 @@ typedef struct Output {
 } Output;
 
 bool output_open(Output *output, const char *path);
+// Whether committing one of two open outputs would replace the other's file.
+bool outputs_collide(const Output *first, const Output *second);
 // Writes all of the contents, and closes the file.
 bool output_write(Output *output, const char *data, size_t size);
 // These two accept an output that is all zeros. Discarding after a commit does nothing.

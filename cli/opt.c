@@ -98,10 +98,6 @@ static bool rewrite(Run *run) {
     return run->result != NULL;
 }
 
-static bool would_overwrite(const Output *first, const Output *second) {
-    return first->temporary[0] && strcmp(first->target, second->target) == 0;
-}
-
 // Neither file changes unless both can be written.
 static Status save(Run *run, Output *graph, Output *stats) {
     const char *graph_path = flag_value(run->line, &output_flag);
@@ -112,7 +108,7 @@ static Status save(Run *run, Output *graph, Output *stats) {
     if (!text || !output_open(graph, graph_path ? graph_path : "-") ||
         (stats_path && !output_open(stats, stats_path)))
         return STATUS_FAULT;
-    if (would_overwrite(graph, stats)) {
+    if (outputs_collide(graph, stats)) {
         complain("-o and --stats both name '%s'", graph->target);
         return STATUS_USAGE;
     }
@@ -123,6 +119,10 @@ static Status save(Run *run, Output *graph, Output *stats) {
 }
 
 static Status run_opt(rw_context *context, const CommandLine *line) {
+    if (flag_value(line, &cache_size_flag) && !flag_value(line, &cache_flag)) {
+        complain("--cache-size needs --cache");
+        return STATUS_USAGE;
+    }
     Run run = {.context = context, .line = line};
     Output graph = {0};
     Output stats = {0};

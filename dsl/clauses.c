@@ -44,20 +44,29 @@ static const char *word_of(Pool *pool, const Syntax *item) {
 }
 
 // A tag that the engine does not know is allowed, so a slip in one that it does must be heard of.
+void check_tag_name(Pool *pool, const Syntax *word) {
+    static const char without_bits[][16] = {"pointwise", "composite", "fails", "tokenless",
+                                            "copies_storage"};
+    Suggestion suggestion = {.wrong = word->text};
+    bool is_known = tag_named(word->text) != 0;
+    for (size_t i = 0; !is_known && i < COUNT_OF(without_bits); i++) {
+        is_known = same_text(without_bits[i], word->text);
+        suggestion_offer(&suggestion, without_bits[i]);
+    }
+    for (size_t i = 0; !is_known && i < COUNT_OF(tag_names); i++)
+        suggestion_offer(&suggestion, tag_names[i]);
+    if (!is_known && suggestion.best && suggestion.distance <= 2)
+        report_add(pool->report, SEVERITY_WARNING, syntax_place(word),
+                   "the tag '%s' means nothing to the engine%s", word->text,
+                   suggestion_text(pool, &suggestion));
+}
+
 static void add_tag(Compiler *compiler, Clause *clause, const Syntax *item) {
     const char *word = word_of(compiler->pool, item);
-    uint32_t tag = tag_named(word);
     clause->words[clause->count++] = word;
-    clause->tags |= tag;
-    if (tag || !compiler->globals)
-        return;
-    Suggestion suggestion = {.wrong = word};
-    for (size_t i = 0; i < COUNT_OF(tag_names); i++)
-        suggestion_offer(&suggestion, tag_names[i]);
-    if (suggestion.best && suggestion.distance <= 2)
-        report_add(compiler->pool->report, SEVERITY_WARNING, syntax_place(item),
-                   "the tag '%s' means nothing to the engine%s", word,
-                   suggestion_text(compiler->pool, &suggestion));
+    clause->tags |= tag_named(word);
+    if (compiler->globals)
+        check_tag_name(compiler->pool, item);
 }
 
 static void add_parameter(Scope *scope, const Signature *signature, Clause *clause,

@@ -115,7 +115,8 @@ Name *scope_find(const Scope *scope, const char *name);
 Name *scope_add(Scope *scope, const char *name, NameKind kind, const Syntax *syntax);
 Name *scope_add_slot(Scope *scope, const char *name, const Syntax *syntax);
 uint32_t scope_new_slot(Scope *scope, const Syntax *at);
-Global *scope_global(const Scope *scope, const char *name);
+// The shipped library sees no name that another file declares.
+Global *scope_global(const Scope *scope, const Syntax *word);
 // Reports a name that stands for nothing.
 void scope_miss(Scope *scope, const Syntax *name);
 // Fails if the attribute is the name of a method that PyTorch has as an op.
@@ -126,6 +127,9 @@ void scope_check_depth(const Scope *scope, const Syntax *at, uint32_t depth);
 Value scope_constant(Scope *scope, const Syntax *syntax);
 bool names_kinds(const Syntax *syntax); // as the last argument of isinstance does
 uint32_t kinds_named(Pool *pool, const Syntax *name);
+
+// dsl/clauses.c
+void check_tag_name(Pool *pool, const Syntax *word);
 
 // dsl/globals.c
 // Checks a global if that has not been done. `from` is where it is used.
@@ -168,6 +172,8 @@ bool syntax_is_constant(Scope *scope, const Syntax *syntax);
 const Pattern *compile_pattern(Scope *scope, const Syntax *syntax);
 const Pattern *pattern_result(Scope *scope, const Syntax *syntax, const Pattern *of,
                               const Pattern *index, uint32_t arity);
+// The place of the result that has this name in each alternative, or -1.
+int pattern_find_result(const Pattern *pattern, const char *name);
 Name *pattern_variable(Scope *scope, const Syntax *syntax);
 Root pattern_of_name(Name *name, const Syntax *use);
 // Computes a deferred name now, if it is a constant.

@@ -244,7 +244,7 @@ static _Noreturn void fail_function(Scope *scope, const Syntax *callee) {
 }
 
 void require_function(Scope *scope, const Syntax *name) {
-    Global *global = scope_global(scope, name->text);
+    Global *global = scope_global(scope, name);
     if (global)
         global_prepare(scope->compiler, global, name);
     else if (!builtin_named("", name->text) && !type_function_named(name->text) &&
@@ -254,7 +254,7 @@ void require_function(Scope *scope, const Syntax *name) {
 
 static const Expr *compile_named_call(Scope *scope, const Syntax *call) {
     const char *name = call->first->text;
-    Global *global = scope_global(scope, name);
+    Global *global = scope_global(scope, call->first);
     if (global)
         return compile_global_call(scope, call, global);
     const Builtin *builtin = builtin_named("", name);
@@ -273,6 +273,8 @@ static const Expr *compile_method(Scope *scope, const Syntax *call, ExprKind kin
     Expr *expr = expr_new(scope, kind, call, 2);
     expr->children[0] = compile_expr(scope, call->first->first);
     expr->children[1] = compile_expr(scope, call->last);
+    if (kind == EXPR_HAS_TAG && call->last->kind == SYNTAX_STRING && scope->compiler->globals)
+        check_tag_name(scope->compiler->pool, call->last);
     return expr_finish(scope, expr);
 }
 

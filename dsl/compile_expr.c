@@ -87,7 +87,7 @@ static const Expr *compile_name(Scope *scope, const Syntax *syntax) {
         return compile_operands(scope, syntax);
     if (same_text(text, "_"))
         scope_fail(scope, syntax, "`_` matches anything, but has no value; name it in the pattern");
-    if (scope->compiler->globals && scope_global(scope, text) && !scope->compiler->tolerant)
+    if (scope->compiler->globals && scope_global(scope, syntax) && !scope->compiler->tolerant)
         scope_fail(scope, syntax, "'%s' has no value of its own; call it", text);
     scope_miss(scope, syntax);
     return expr_constant(scope, syntax, UNKNOWN_VALUE);
@@ -129,22 +129,30 @@ static _Noreturn void fail_attribute(const Scope *scope, const Syntax *syntax) {
                suggestion_text(pool, &suggestion));
 }
 
+// The same for a name that a pattern gives to a call.
+static int matched_result(const Scope *scope, const Syntax *object, const char *result) {
+    const Name *name = object->kind == SYNTAX_NAME ? scope_find(scope, object->text) : NULL;
+    return name && name->root.pattern ? pattern_find_result(name->root.pattern, result) : -1;
+}
+
 static const Expr *compile_attribute(Scope *scope, const Syntax *syntax) {
     Value constant = scope_constant(scope, syntax);
     if (constant.kind != VALUE_UNSET)
         return expr_constant(scope, syntax, constant);
     Expr *expr = expr_new(scope, EXPR_ATTRIBUTE, syntax, 1);
     expr->children[0] = compile_expr(scope, syntax->first);
-    for (expr->attribute = 0; expr->attribute < ATTRIBUTE_COUNT; expr->attribute++)
-        if (same_text(attribute_names[expr->attribute], syntax->text))
-            return expr_finish(scope, expr);
-    int result = named_result(expr->children[0], syntax->text);
+    int result = expr->children[0]->kind == EXPR_SLOT
+                     ? matched_result(scope, syntax->first, syntax->text)
+                     : named_result(expr->children[0], syntax->text);
     if (result >= 0) {
         Expr *index = expr_new(scope, EXPR_INDEX, syntax, 2);
         index->children[0] = expr->children[0];
         index->children[1] = expr_constant(scope, syntax, value_int(result));
         return expr_finish(scope, index);
     }
+    for (expr->attribute = 0; expr->attribute < ATTRIBUTE_COUNT; expr->attribute++)
+        if (same_text(attribute_names[expr->attribute], syntax->text))
+            return expr_finish(scope, expr);
     if (ops_write_parameter(scope->compiler->ops, syntax->text)) {
         expr->kind = EXPR_WRITTEN;
         expr->name = syntax->text;

@@ -17,7 +17,7 @@ static bool calls_function(Scope *scope, const Syntax *call) {
                (same_text(callee->text, "device") && callee->first->kind == SYNTAX_NAME);
     if (callee->kind != SYNTAX_NAME || scope_find(scope, callee->text))
         return false;
-    const Global *global = scope_global(scope, callee->text);
+    const Global *global = scope_global(scope, callee);
     if (global)
         return global->syntax->kind == SYNTAX_DEF;
     return !same_text(callee->text, "shared") && !same_text(callee->text, "optional");
@@ -199,14 +199,23 @@ static const Pattern *compile_index(Scope *scope, const Syntax *syntax) {
     return roots.items[index->constant.integer].pattern;
 }
 
+int pattern_find_result(const Pattern *pattern, const char *name) {
+    pattern = pattern_core(pattern);
+    if (pattern->kind == PATTERN_EITHER) {
+        int first = pattern_find_result(pattern->children[0], name);
+        return first == pattern_find_result(pattern->children[1], name) ? first : -1;
+    }
+    int result = -1;
+    for (uint32_t i = 0; result < 0 && pattern->kind == PATTERN_CALL && i < pattern->call->count; i++)
+        result = op_find_result(pattern->call->variants[i].op, name);
+    return result;
+}
+
 static const Pattern *compile_written(Scope *scope, const Syntax *syntax) {
     Pool *pool = scope->compiler->pool;
     const Pattern *inner = compile_pattern(scope, syntax->first);
     const Op *op = op_beneath(inner);
-    const Pattern *core = pattern_core(inner);
-    int result = -1;
-    for (uint32_t i = 0; result < 0 && core->kind == PATTERN_CALL && i < core->call->count; i++)
-        result = op_find_result(core->call->variants[i].op, syntax->text);
+    int result = pattern_find_result(inner, syntax->text);
     if (result >= 0)
         return pattern_result(scope, syntax, inner,
                               pattern_constant(scope, syntax, value_int(result)), 0);

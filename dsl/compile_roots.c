@@ -5,7 +5,7 @@ Global *named_pattern_of(const Scope *scope, const Syntax *syntax) {
     if (syntax->kind != SYNTAX_CALL || syntax->first->kind != SYNTAX_NAME)
         return NULL;
     const Name *name = scope_find(scope, syntax->first->text);
-    Global *global = name && name->ops.count ? NULL : scope_global(scope, syntax->first->text);
+    Global *global = name && name->ops.count ? NULL : scope_global(scope, syntax->first);
     return global && global->syntax->kind == SYNTAX_PATTERN ? global : NULL;
 }
 

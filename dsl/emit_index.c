@@ -42,9 +42,7 @@ static uint32_t dimensions_in(const Value *items, uint32_t count) {
 }
 
 Value emit_index(Evaluator *evaluator, const Expr *expr, Value tensor, Value index) {
-    Span written = expr->children[1]->syntax->span;
-    bool has_commas =
-        expr->children[1]->kind == EXPR_LIST && written.source->text[written.start] != '[';
+    bool has_commas = expr->children[1]->kind == EXPR_LIST && expr->children[1]->syntax->integer;
     if (index.kind == VALUE_UNKNOWN || (has_commas && index.count > MAX_RANK))
         return doubt(evaluator, expr, NO_VIEW);
     const Value *items = has_commas ? index.items : &index;

@@ -85,14 +85,18 @@ static void declare_names(void *argument) {
 // Text is a literal, but a string needs no quotes, and a dtype no `torch.`.
 static Value parse_setting(Job *job, const Global *param, const char *text) {
     Pool *pool = job->program->pool;
-    const char *type = param->syntax->first->text;
-    if (same_text(type, "str") && text[0] != '"' && text[0] != '\'')
+    Parameter type = {0};
+    parameter_read_type(pool, param->syntax->first, &type);
+    ParameterKind kind = type.is_list ? PARAMETER_ANY : type.kind;
+    if (type.optional && same_text(text, "None"))
+        return NONE_VALUE;
+    if (kind == PARAMETER_STRING && text[0] != '"' && text[0] != '\'')
         return value_text(VALUE_STRING, text);
-    if (same_text(type, "bool") && (same_text(text, "0") || same_text(text, "1")))
+    if (kind == PARAMETER_BOOL && (same_text(text, "0") || same_text(text, "1")))
         return value_bool(text[0] == '1');
     if (same_text(text, "true") || same_text(text, "false"))
         return value_bool(text[0] == 't');
-    if (same_text(type, "dtype") && dtype_named(text))
+    if (kind == PARAMETER_DTYPE && dtype_named(text))
         return value_dtype(dtype_named(text));
     Source *source = POOL_NEW(pool, Source);
     *source = (Source){pool_format(pool, "<%s>", param->name), text, (uint32_t)strlen(text)};

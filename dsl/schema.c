@@ -37,6 +37,11 @@ static void check_type_name(Pool *pool, const Syntax *type, const char *name, si
                    suggestion.wrong, suggestion_text(pool, &suggestion));
 }
 
+static uint32_t alias_named(const char *name) {
+    size_t size = strcspn(name, "!|-,)");
+    return size > 1 ? (uint32_t)hash_bytes(name, size) | 1U << 31U : (unsigned char)*name;
+}
+
 void parameter_read_type(Pool *pool, const Syntax *type, Parameter *parameter) {
     parameter->type = type->kind == SYNTAX_TYPE ? type->text : "Any";
     const char *at = parameter->type;
@@ -53,7 +58,7 @@ void parameter_read_type(Pool *pool, const Syntax *type, Parameter *parameter) {
     }
     for (at += size; *at; at++) {
         if (*at == '(' && at[1] != '!') {
-            parameter->alias = at[1];
+            parameter->alias = alias_named(at + 1);
         } else if (*at == '!') {
             parameter->written = true;
         } else if (*at == '?') {

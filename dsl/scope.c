@@ -3,6 +3,7 @@
 #include <stdarg.h>
 
 #include "dsl/compile.h"
+#include "dsl/shipped.h"
 
 void scope_fail(const Scope *scope, const Syntax *at, const char *format, ...) {
     Report *report = scope->compiler->pool->report;
@@ -71,10 +72,18 @@ Name *scope_add_slot(Scope *scope, const char *name, const Syntax *syntax) {
     return entry;
 }
 
-Global *scope_global(const Scope *scope, const char *name) {
+static bool is_shipped(const Syntax *syntax) {
+    return (uintptr_t)syntax->span.source - (uintptr_t)shipped_files <
+           shipped_file_count * sizeof *shipped_files;
+}
+
+Global *scope_global(const Scope *scope, const Syntax *word) {
     const Compiler *compiler = scope->compiler;
-    if (compiler->globals)
-        return table_named(compiler->globals, name);
+    const char *name = word->text;
+    if (compiler->globals) {
+        Global *global = table_named(compiler->globals, name);
+        return global && is_shipped(word) && !is_shipped(global->syntax) ? NULL : global;
+    }
     OpTable *ops = compiler->ops;
     Global *global = ops->parent ? table_named(&ops->parent->defs, name) : NULL;
     if (!global)
@@ -163,7 +172,7 @@ static Value torch_constant(const Scope *scope, const Syntax *syntax) {
                syntax->text, syntax->text);
 }
 
-static Global *param_named(const Scope *scope, const char *name) {
+static Global *param_named(const Scope *scope, const Syntax *name) {
     Global *global = scope->compiler->globals ? scope_global(scope, name) : NULL;
     return global && global->syntax->kind == SYNTAX_PARAM ? global : NULL;
 }
@@ -177,7 +186,7 @@ static uint32_t free_path(const Scope *scope, const Syntax *syntax, const Syntax
     for (; head->kind == SYNTAX_ATTRIBUTE; head = head->first)
         count++;
     if (head->kind != SYNTAX_NAME || count > LONGEST_PATH || scope_find(scope, head->text) ||
-        param_named(scope, head->text))
+        param_named(scope, head))
         return 0;
     for (uint32_t i = count; i > 0; syntax = syntax->first)
         parts[--i] = syntax;
@@ -235,7 +244,7 @@ Value scope_constant(Scope *scope, const Syntax *syntax) {
     if (syntax->kind == SYNTAX_NAME || syntax->kind == SYNTAX_KINDED) {
         if (scope_find(scope, syntax->text))
             return (Value){0};
-        Global *param = param_named(scope, syntax->text);
+        Global *param = param_named(scope, syntax);
         if (!param)
             return literal_named(syntax->text);
         global_prepare(scope->compiler, param, syntax);

@@ -57,6 +57,11 @@ static const char *skip_prefix(const char *prefix, const char *prefix_end, const
     while (is_blank(*text))
         text++;
     for (const char *at = prefix; at < prefix_end;) {
+        const char *padded = at + strspn(at, " ");
+        if (is_digit(*padded) && skip_number(padded) > padded + strspn(padded, "0123456789")) {
+            at = padded; // a time may be padded to a width
+            text += strspn(text, " ");
+        }
         const char *end = is_digit(*at) ? skip_number(at) : at + 1;
         size_t size = (size_t)(end - at);
         bool varies = is_digit(*at) &&

@@ -67,7 +67,7 @@ static const struct {
     {"=>", "a replacement starts with 'rewrite'"},
     {"\xE2\x80\x9C", "a string needs straight quotes"},
     {"\xE2\x80\x98", "a string needs straight quotes"},
-    {"\xC2\xA0", "it is a no-break space, so type a plain one"},
+    {"\xE2\x80\x8B", "it is a space of no width, so delete it"},
 };
 
 typedef struct Slip {

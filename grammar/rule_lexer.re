@@ -12,7 +12,7 @@
     re2c:define:YYRESTORE = "cursor = marker;";
     re2c:define:YYSHIFT = "cursor += (uint32_t)@@{shift};";
 
-    blank = ([ \t\r\n\f] | "\\\n")+ | "#" [^\n\x00]*;
+    blank = ([ \t\r\n\f] | "\\\n")+ | ("#" | "```") [^\n\x00]*; // a Markdown fence is skipped
     name = [A-Za-z_] [A-Za-z0-9_]*;
 
     digits = [0-9] ("_"? [0-9])*;

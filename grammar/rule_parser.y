@@ -278,7 +278,7 @@ term(A) ::= ELLIPSIS(E). { A = tree_node(p, SYNTAX_ELLIPSIS, E, NULL, NULL); }
 term(A) ::= LPAREN(L) labelled(E) RPAREN(R). { A = tree_cover(E, tree_range(L, R)); }
 term(A) ::= LPAREN(L) each(E) RPAREN(R). { A = tree_cover(E, tree_range(L, R)); }
 term(A) ::= LPAREN(L) tuple(I) RPAREN(R).
-    { A = tree_convert(p, SYNTAX_LIST, tree_range(L, R), NULL, I); }
+    { A = tree_tuple(tree_convert(p, SYNTAX_LIST, tree_range(L, R), NULL, I)); }
 term(A) ::= LBRACKET(L) each(E) RBRACKET(R).
     { A = tree_convert(p, SYNTAX_EACH, tree_range(L, R), NULL, E); }
 term(A) ::= LBRACKET(L) items(I) RBRACKET(R).
@@ -310,9 +310,9 @@ argument(A) ::= NAME(N) ASSIGN labelled(V). { A = tree_word(p, SYNTAX_KEYWORD, N
 argument(A) ::= POWER(S) expression(E). { A = tree_node(p, SYNTAX_DOUBLE_STAR, S, E, NULL); }
 
 index(A) ::= subscript(A).
-index(A) ::= subscript(F) COMMA. { A = tree_list(p, F); }
+index(A) ::= subscript(F) COMMA. { A = tree_tuple(tree_list(p, F)); }
 index(A) ::= subscript(F) COMMA subscripts(R) comma.
-    { A = tree_convert(p, SYNTAX_LIST, NO_TOKEN, F, R); }
+    { A = tree_tuple(tree_convert(p, SYNTAX_LIST, NO_TOKEN, F, R)); }
 subscripts(A) ::= subscript(S). { A = tree_list(p, S); }
 subscripts(A) ::= subscripts(A) COMMA subscript(S). { tree_add(p, A, S); }
 subscript(A) ::= expression(A).

@@ -53,6 +53,11 @@ static inline RuleToken tree_range(RuleToken first, RuleToken last) {
     return first;
 }
 
+static inline Syntax *tree_tuple(Syntax *list) {
+    list->integer = 1;
+    return list;
+}
+
 Syntax *tree_empty(RuleParse *parse);
 Syntax *tree_list(RuleParse *parse, Syntax *first);
 Syntax *tree_add(RuleParse *parse, Syntax *parent, Syntax *child);

@@ -12,7 +12,7 @@ typedef enum SyntaxKind {
     SYNTAX_REAL,        // real
     SYNTAX_STRING,      // text, with its escapes resolved; integer is its size
     SYNTAX_ELLIPSIS,    //
-    SYNTAX_LIST,        // items: `[a, b]` and `(a, b)` alike
+    SYNTAX_LIST,        // integer is 1 for `(a, b)` or the index of `x[a, b]`: items
     SYNTAX_EACH,        // element, FOR+: in brackets, or as a call's only argument
     SYNTAX_FOR,         // LIST of NAMEs, iterable, condition*
     SYNTAX_ATTRIBUTE,   // text: object

@@ -85,3 +85,11 @@ bool looks_like_enum_member(const char *path) {
         return true;
     return is_capital(path[*path == '_']) && dot - path > 2 && dot[-1] != '_';
 }
+
+bool is_constructor(const char *target) {
+    if (starts_with(target, "torch.return_types.") ||
+        is_among(target, strlen(target), " torch.Size complex frozenset range set "))
+        return true;
+    const char *word = strrchr(target, '_') ? strrchr(target, '_') + 1 : target;
+    return *word >= 'A' && *word <= 'Z' && !strpbrk(target, ".:");
+}

@@ -28,4 +28,8 @@ bool looks_like_enum_member(const char *path);
 // What stands for a label that is not Python: `opaque('<function f at 0x7f>')`.
 #define OPAQUE_FUNCTION "opaque"
 
+// A named tuple, or an object that is printed as the call that makes it. FX's name for a class
+// from outside PyTorch is its path with `_` for each dot.
+bool is_constructor(const char *target);
+
 #endif

@@ -107,16 +107,6 @@ static Value float_constant(Value text) {
     return (Value){0};
 }
 
-// A named tuple, or an object that is printed as the call that makes it. FX's name for a class
-// from outside PyTorch is its path with `_` for each dot.
-static bool is_constructor(const char *target) {
-    if (starts_with(target, "torch.return_types.") ||
-        is_among(target, strlen(target), " torch.Size complex frozenset range set "))
-        return true;
-    const char *word = strrchr(target, '_') ? strrchr(target, '_') + 1 : target;
-    return *word >= 'A' && *word <= 'Z' && !strpbrk(target, ".:");
-}
-
 static Value construction(Pool *pool, const Call *call) {
     uint32_t positional = call->count - call->keyword_count;
     Value *parts = POOL_ARRAY(pool, Value, 3 + 2 * call->keyword_count);

@@ -39,12 +39,6 @@ static const Type *type_to_write(const Graph *graph, NodeId node) {
 
 static const char *type_text(Pool *pool, const Type *type, bool whole) {
     Text text = {.pool = pool};
-    if (type->kind == TYPE_SCALAR && type->value.kind == VALUE_UNSET && type->dtype) {
-        DtypeClass class = type->dtype->class;
-        return class == DTYPE_BOOL    ? "\"Sym(bool)\""
-               : class == DTYPE_FLOAT ? "\"Sym(float)\""
-                                      : "\"Sym(int)\"";
-    }
     type_write(&text, type, whole);
     Text quoted = {.pool = pool};
     write_double_quoted(&quoted, text.data, text.size);

@@ -200,6 +200,11 @@ static void write_enclosed(const Writer *writer, NodeId node, Value operand, boo
     text_put(writer->out, needs_parens ? ")" : "");
 }
 
+// An attribute of it would be read back as a longer name, and not as a node.
+static bool is_spelt_as_name(Value value) {
+    return value.kind == VALUE_OPAQUE || global_of(value);
+}
+
 // What a `.` or a `[` follows.
 static void write_receiver(const Writer *writer, NodeId node, Value value) {
     bool is_digits = value.kind == VALUE_OPAQUE && *value.text >= '0' && *value.text <= '9';
@@ -211,6 +216,7 @@ static void write_arguments(const Writer *writer, NodeId node, const Value *valu
     Text *out = writer->out;
     const Call *call = graph_call(writer->graph, node);
     uint32_t positional = call->count - call->keyword_count;
+    bool is_getattr = call->form == FORM_FUNCTION && same_text(call->target, "getattr");
     text_char(out, '(');
     for (uint32_t i = first; i < call->count; i++) {
         const char *keyword = i < positional ? NULL : call->keywords[i - positional];
@@ -224,7 +230,7 @@ static void write_arguments(const Writer *writer, NodeId node, const Value *valu
             text_put(out, keyword);
             text_put(out, " = ");
         }
-        write_argument(writer, node, values[i]);
+        write_enclosed(writer, node, values[i], !i && is_getattr && is_spelt_as_name(values[i]));
         text_put(out, needs_dict ? "}" : "");
     }
     text_char(out, ')');
@@ -232,13 +238,14 @@ static void write_arguments(const Writer *writer, NodeId node, const Value *valu
 
 static void write_method(const Writer *writer, NodeId node, const Value *arguments) {
     const char *name = graph_call(writer->graph, node)->target;
+    bool is_name = is_spelt_as_name(arguments[0]);
     if (is_identifier(name, strlen(name))) {
-        write_receiver(writer, node, arguments[0]);
+        write_enclosed(writer, node, arguments[0], is_name || value_is_number(arguments[0]));
         text_char(writer->out, '.');
         text_put(writer->out, name);
     } else {
         text_put(writer->out, "getattr(");
-        write_argument(writer, node, arguments[0]);
+        write_enclosed(writer, node, arguments[0], is_name);
         text_put(writer->out, ", ");
         text_python_string(writer->out, name, strlen(name));
         text_char(writer->out, ')');

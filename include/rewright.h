@@ -62,7 +62,7 @@ typedef enum rw_kind {
     RW_INT,    // integer
     RW_REAL,   // real
     RW_STRING, // text, of `count` bytes; with 0, up to its NUL
-    RW_DTYPE,  // text: "float32"
+    RW_DTYPE,  // text: "float32". One that the engine does not know is the RW_NAME "torch.TEXT"
     RW_DEVICE, // text: "cuda:0"
     RW_NAME,   // text: a named constant, "torch.strided", or an op, "aten::add.Tensor"
     RW_OPAQUE, // text: the host's label for any other object; equal labels are equal objects
@@ -75,6 +75,8 @@ typedef enum rw_kind {
     RW_UNKNOWN, // to or from a callback: a value that is not known, such as a symbolic size
 } rw_kind;
 
+// A set or a named tuple in graph text is a tuple of its class's RW_NAME, an RW_TUPLE of arguments
+// and an RW_DICT of keywords. Given back, it is what it was.
 typedef struct rw_value {
     rw_kind kind;
     uint32_t count;
@@ -136,7 +138,7 @@ typedef enum rw_form {
 
 typedef struct rw_call {
     rw_form form;
-    const char *target;
+    const char *target; // for none, a host may give NULL, and is given ""
     uint32_t count; // of all arguments
     uint32_t keyword_count;
     const rw_value *arguments;
@@ -202,7 +204,8 @@ RW_API void rw_graph_free(rw_graph *graph);
 RW_API const char *rw_graph_write(rw_context *context, const rw_graph *graph, size_t *size);
 RW_API bool rw_graph_verify(rw_context *context, const rw_graph *graph);
 
-// Adds a node at the end. `name` and `type` may be NULL.
+// Adds a node at the end. `name` and `type` may be NULL. The flags from RW_CREATED to RW_RETYPED
+// are ignored.
 RW_API rw_node rw_graph_add(rw_context *context, rw_graph *graph, const rw_call *call,
                             const char *name, const char *type, unsigned flags);
 // Adds an empty graph that the attribute `name` stands for. It is freed with `graph`.
@@ -376,13 +379,13 @@ RW_API const char *rw_pipeline_explain(rw_context *context, const rw_pipeline *p
 // The automaton of compiled rules, as DOT. It lasts until the context is next used.
 RW_API const char *rw_rules_draw(rw_context *context, const rw_rules *rules);
 
-// ---- For tools that test rules one by one ----
+// ---- For the Python package, which tests rules one by one. These may change with the version ----
 
 // Before compiling: forgets every rule that was added but this one, which becomes `once`. Other
 // declarations stay.
 RW_API bool rw_rules_keep_only(rw_context *context, rw_rules *rules, const char *name);
 // Compiled rules as JSON: their patterns, their guards and the graphs of their tests. It lasts
-// until the context is next used. The format may change with the version.
+// until the context is next used.
 RW_API const char *rw_rules_describe(rw_context *context, const rw_rules *rules);
 
 #ifdef __cplusplus
