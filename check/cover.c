@@ -1,7 +1,7 @@
 // Matching one rule's pattern against an instance of another's. The pattern's variables stand for
 // anything, and the instance's only for themselves. What is in doubt does not match.
 #include "check/instance.h"
-#include "dsl/eval.h"
+#include "dsl/compile.h"
 
 enum { MAX_STEPS = 1000 };
 
@@ -99,23 +99,70 @@ static bool is_wanted(const Want *wants, const Want *end, const Pattern *pattern
     return false;
 }
 
+static const Variant *variant_with(const CallPattern *call, const Op *op) {
+    for (const Variant *at = call->variants; at < call->variants + call->count; at++)
+        if (at->op == op)
+            return at;
+    return NULL;
+}
+
+static void want_operand(Cover *cover, const Want *at, const Pattern *operand, Part *part,
+                         const Want **wants) {
+    if (operand && !is_wanted(*wants, at->next, operand, part))
+        *wants = want(cover, operand, part ? part : POOL_NEW(cover->pool, Part), at->shared, *wants);
+}
+
+const Expr *plain_equal(const Clause *clause) {
+    const Expr *call = clause->kind == CLAUSE_MATCHES && !clause->condition ? clause->items[0] : NULL;
+    if (!call || call->kind != EXPR_APPLY || call->children[0]->kind != EXPR_CONSTANT ||
+        call->children[0]->constant.kind != VALUE_OP)
+        return NULL;
+    for (uint32_t i = 1; i < call->count; i++)
+        if (call->children[i]->kind != EXPR_SLOT)
+            return NULL;
+    return call;
+}
+
+// As want_overload, for each overload that the equal call may turn out to be.
+static bool want_equal(Cover *cover, const Want *at, const Variant *theirs, const Expr *equal,
+                       const Want **wants) {
+    const OpRef *ref = equal->children[0]->constant.pointer;
+    const Want *more = *wants;
+    for (uint32_t i = 0; i < ref->family->overloads.count; i++) {
+        const Op *op = ref->family->overloads.items[i];
+        const Variant *ours = variant_with(at->pattern->call, op);
+        if (!ref_covers(ref, &op->ref) || !call_fits(equal->syntax, op, NULL))
+            continue;
+        if (!ours)
+            return false;
+        for (uint32_t j = 0; j < op->signature.count; j++)
+            want_operand(cover, at, ours->operands[j],
+                         j + 1 < equal->count
+                             ? part_operand(cover->pool, at->part, theirs, equal->children[j + 1]->slot)
+                             : part_constant(cover->pool, op->signature.parameters[j].fallback),
+                         &more);
+    }
+    *wants = more;
+    return true;
+}
+
 // Adds what one overload of the part demands. False if the pattern lacks that overload.
 static bool want_overload(Cover *cover, const Want *at, const Variant *theirs, bool swapped,
                           const Want **wants) {
     const CallPattern *call = at->pattern->call;
-    const Variant *ours = call->variants;
-    while (ours < call->variants + call->count && ours->op != theirs->op)
-        ours++;
-    if (ours == call->variants + call->count || (swapped && !commutes(cover, at->part, theirs)) ||
-        (theirs->op->signature.variadic && !call->open))
-        return false;
-    for (uint32_t i = 0; i < theirs->op->signature.count; i++) {
-        const Pattern *operand = ours->operands[i];
-        Part *part = part_operand(cover->pool, at->part, theirs, swapped && i < 2 ? 1 - i : i);
-        if (operand && !is_wanted(*wants, at->next, operand, part))
-            *wants =
-                want(cover, operand, part ? part : POOL_NEW(cover->pool, Part), at->shared, *wants);
+    const Op *op = theirs->op;
+    const Variant *ours = variant_with(call, op);
+    for (uint32_t i = 0; !ours && !swapped && i < op->clauses.count; i++) {
+        const Expr *equal = plain_equal(&op->clauses.items[i]);
+        if (equal && call->op_slot == NO_SLOT && want_equal(cover, at, theirs, equal, wants))
+            return true;
     }
+    if (!ours || (swapped && !commutes(cover, at->part, theirs)) ||
+        (op->signature.variadic && !call->open))
+        return false;
+    for (uint32_t i = 0; i < op->signature.count; i++)
+        want_operand(cover, at, ours->operands[i],
+                     part_operand(cover->pool, at->part, theirs, swapped && i < 2 ? 1 - i : i), wants);
     return true;
 }
 

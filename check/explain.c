@@ -42,6 +42,7 @@ static void on_start(void *context, Plan *plan) {
                                .plan = plan,
                                .near = {.plan = plan},
                                .number = inquiry->survey.number + 1};
+    survey_ops(&inquiry->survey);
     for_each_account(inquiry, survey_chances);
 }
 
@@ -71,6 +72,7 @@ static void on_firing(void *context, Plan *plan) {
 static void on_settling(void *context, Plan *plan) {
     (void)plan;
     Inquiry *inquiry = context;
+    survey_ops(&inquiry->survey);
     survey_lost_chances(&inquiry->survey);
     for_each_account(inquiry, survey_misses);
 }

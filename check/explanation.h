@@ -40,7 +40,6 @@ typedef struct Account {
     const Rule *rule;
     Finding fired;
     VEC(Finding *) misses;
-    bool root_occurs;
     bool has_more; // misses that are near, but beyond the limit
 } Account;
 
@@ -50,11 +49,15 @@ typedef struct Explanation {
     bool draws;
     uint32_t limit; // of the misses of one rule
     VEC(Account *) accounts;
+    Table ops; // the names of the overloads and families that the graphs have or had
     uint32_t pictures;
     const Source *source; // of the graph
     IdVec line_starts;
 } Explanation;
 
+// check/absence.c
+// Says which op the pattern needs and the graph lacks, at a root or `within` it; or NULL.
+const char *say_absent_op(const Explanation *explanation, const Rule *rule, bool within);
 // check/explanation_write.c
 void explanation_write_text(Text *out, const Explanation *explanation);
 void explanation_write_json(Text *out, const Explanation *explanation);

@@ -19,10 +19,9 @@ static const char *note_on(const Explanation *explanation, const Account *accoun
                            stage_names[explanation->stage]);
     if (account->fired.places.count)
         return NULL;
-    if (!account->root_occurs)
-        return pool_format(pool, "the graph has no %s",
-                           quote_ops(pool, rule->roots[rule->anchor].pattern));
-    return account->misses.count ? NULL : "nothing in the graph is near its pattern";
+    bool has_near_miss = account->misses.count && !account->misses.items[0]->weak;
+    const char *absent = say_absent_op(explanation, rule, !has_near_miss);
+    return absent || account->misses.count ? absent : "nothing in the graph is near its pattern";
 }
 
 static void write_spot(Text *out, const char *label, const Spot *spot) {

@@ -8,6 +8,31 @@ typedef struct Job {
     Pool pool;
 } Job;
 
+bool is_literal(const Syntax *syntax) {
+    static const char literals[][6] = {"True", "False", "None", "inf", "nan"};
+    if (syntax->kind == SYNTAX_ATTRIBUTE && syntax->first->kind == SYNTAX_NAME)
+        return same_text(syntax->first->text, "torch") || same_text(syntax->first->text, "math");
+    for (size_t i = 0; syntax->kind == SYNTAX_NAME && i < COUNT_OF(literals); i++)
+        if (same_text(syntax->text, literals[i]))
+            return true;
+    FOR_EACH_CHILD (syntax, child)
+        if (!is_literal(child))
+            return false;
+    return syntax->kind != SYNTAX_NAME;
+}
+
+static void lint_globals(Pool *pool, const Program *program) {
+    for (uint32_t i = 0; i < program->sound_globals.count; i++) {
+        const Global *global = program->sound_globals.items[i];
+        PoolMark mark = pool_mark(pool);
+        if (global->syntax->kind == SYNTAX_PATTERN || global->syntax->kind == SYNTAX_DEF)
+            lint_unused_in_global(pool, program, global->syntax);
+        if (global->syntax->kind == SYNTAX_DEF)
+            lint_kinds_in_def(pool, global);
+        pool_release(pool, mark);
+    }
+}
+
 static void lint_each_rule(Pool *pool, const Program *program) {
     for (uint32_t i = 0; i < program->rules.count; i++) {
         const Rule *rule = program->rules.items[i];
@@ -55,8 +80,7 @@ static void lint(void *argument) {
     Job *job = argument;
     const Program *program = &job->set->program;
     pool_take(&job->pool, 1); // so that releasing it keeps a chunk
-    for (uint32_t i = 0; i < program->sound_patterns.count; i++)
-        lint_unused_in_pattern(&job->pool, program, program->sound_patterns.items[i]);
+    lint_globals(&job->pool, program);
     lint_each_rule(&job->pool, program);
     lint_faulty_rules(&job->pool, program);
     lint_shadows(&job->pool, program);

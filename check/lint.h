@@ -12,8 +12,10 @@ void lint_rules(Report *report, const RuleSet *set);
 
 // check/lint_unused.c
 void lint_unused_in_rule(Pool *pool, const Rule *rule);
-void lint_unused_in_pattern(Pool *pool, const Program *program, const Syntax *declaration);
+// For a named pattern, or the body of a def.
+void lint_unused_in_global(Pool *pool, const Program *program, const Syntax *declaration);
 
+// check/lint.c
 // Whether a constant is written out, so that no param can change it.
 bool is_literal(const Syntax *syntax);
 
@@ -33,6 +35,7 @@ uint32_t kinds_taken(const Op *op, uint32_t place);
 bool lint_pattern(Pool *pool, const Rule *rule, Certainties *certainties);
 // check/lint_kinds.c
 void lint_kinds(Pool *pool, const Rule *rule, const Certainties *certainties);
+void lint_kinds_in_def(Pool *pool, const Global *def);
 // check/lint_guards.c
 void lint_guards(Pool *pool, const Rule *rule, const Certainties *certainties);
 // check/lint_shadows.c

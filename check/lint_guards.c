@@ -14,7 +14,7 @@
 
 enum { MAX_STEPS = 200000, MAX_CANDIDATES = 200 };
 
-typedef enum Domain { DOMAIN_ANY, DOMAIN_COUNT, DOMAIN_DTYPE, DOMAIN_SHAPE, DOMAIN_ORDER } Domain;
+typedef enum Domain { DOMAIN_ANY, DOMAIN_COUNT, DOMAIN_DTYPE, DOMAIN_SHAPE, DOMAIN_STAGE, DOMAIN_ORDER } Domain;
 typedef enum Order { ORDER_LESS, ORDER_EQUAL, ORDER_GREATER, ORDER_NONE } Order;
 
 // What is known of an expression.
@@ -24,6 +24,7 @@ typedef struct Term {
     uint32_t kinds;
     Domain domain;
     const Expr *expr;
+    bool is_void; // it surely has no value
 } Term;
 
 typedef struct Unknown {
@@ -35,6 +36,7 @@ typedef struct Unknown {
 typedef struct Prover {
     Pool *pool;
     const Certainties *certainties;
+    uint32_t stages;
     Term *frame;
     Evaluator evaluator;
     bool collects;
@@ -46,6 +48,9 @@ typedef struct Prover {
     const Expr *false_guard; // the result: by this guard, all candidates have failed
     const Unknown *culprit;
 } Prover;
+
+// Stands for every number, or in a list for every list, that the guards do not mention.
+static const Value odd = {.kind = VALUE_INT, .integer = INT64_MAX - 1};
 
 // Small numbers on both sides must not cancel.
 static uint64_t mix(uint64_t key, uint64_t word) {
@@ -60,7 +65,7 @@ static void offer(Prover *prover, Unknown *unknown, Value value) {
     Domain domain = unknown->term.domain;
     if ((domain == DOMAIN_COUNT && (value.kind != VALUE_INT || value.integer < 0)) ||
         (domain == DOMAIN_SHAPE && !value_is_sequence(value)) ||
-        (domain == DOMAIN_DTYPE && value.kind != VALUE_DTYPE) ||
+        domain == DOMAIN_STAGE || (domain == DOMAIN_DTYPE && value.kind != VALUE_DTYPE) ||
         (value.kind == VALUE_NONE && !(unknown->term.kinds & KIND_NONE)))
         return;
     for (uint32_t i = 0; i < unknown->candidates.count; i++)
@@ -97,10 +102,12 @@ static Unknown *unknown_of(Prover *prover, Term term) {
             offer(prover, unknown, value_int(order));
         return unknown;
     }
+    for (Stage stage = 0; term.domain == DOMAIN_STAGE && stage < STAGE_COUNT; stage++)
+        if (prover->stages & 1U << stage)
+            VEC_PUSH(prover->pool, unknown->candidates, value_text(VALUE_STRING, stage_names[stage]));
     for (int64_t code = 0; term.domain == DOMAIN_DTYPE && code <= INT8_MAX; code++)
         if (dtype_with_code(code))
             offer(prover, unknown, value_dtype(dtype_with_code(code)));
-    static const Value odd = {.kind = VALUE_INT, .integer = INT64_MAX - 1};
     Value others[] = {value_bool(false),
                       value_bool(true),
                       value_int(0),
@@ -166,6 +173,8 @@ static Value compare_unknowns(Prover *prover, const Expr *expr, Term a, Term b) 
 
 static Value reckon_comparison(Prover *prover, const Expr *expr, Term a, Term b) {
     bool is_membership = expr->op == OPERATOR_IN || expr->op == OPERATOR_NOT_IN;
+    if (a.is_void || b.is_void)
+        return value_bool(false); // it cannot be proved
     if (is_known(a) && is_known(b)) {
         bool orders = expr->op >= OPERATOR_LESS && expr->op <= OPERATOR_GREATER_EQUAL;
         // The candidates cover neither the order of lists and strings, nor substrings.
@@ -190,9 +199,9 @@ static Domain domain_of(const Expr *expr) {
     if (expr->kind == EXPR_BUILTIN)
         return same_text(expr->builtin->name, "len") ? DOMAIN_COUNT : DOMAIN_ANY;
     if (expr->kind != EXPR_ATTRIBUTE)
-        return DOMAIN_ANY;
+        return expr->kind == EXPR_STAGE ? DOMAIN_STAGE : DOMAIN_ANY;
     Attribute attribute = expr->attribute;
-    if (attribute == ATTRIBUTE_RANK || attribute == ATTRIBUTE_NUMEL || attribute == ATTRIBUTE_USERS)
+    if (attribute == ATTRIBUTE_RANK || attribute == ATTRIBUTE_NUMEL)
         return DOMAIN_COUNT;
     if (attribute == ATTRIBUTE_SHAPE || attribute == ATTRIBUTE_STRIDES)
         return DOMAIN_SHAPE;
@@ -255,8 +264,52 @@ static bool is_length_of_shape(const Expr *expr) {
            expr->children[0]->attribute == ATTRIBUTE_SHAPE;
 }
 
+static uint64_t key_of_attribute(Attribute attribute, uint64_t tensor) {
+    return mix(key_of_head(&(Expr){.kind = EXPR_ATTRIBUTE, .attribute = attribute}), tensor);
+}
+
+// The assumed shape or rank of a tensor. UNSET if the assumption is another, or the odd one.
+static Value assumed_of(const Prover *prover, Attribute attribute, uint64_t tensor) {
+    Value value = prover->assumption;
+    bool is_odd = value_is_sequence(value) && value.items == &odd;
+    return prover->assumed == key_of_attribute(attribute, tensor) && !is_odd ? value : (Value){0};
+}
+
+// The tensor of `x.rank` or `len(x.shape)`, or NULL.
+static const Expr *ranked_tensor(const Expr *expr) {
+    if (is_length_of_shape(expr))
+        return expr->children[0]->children[0];
+    return expr->kind == EXPR_ATTRIBUTE && expr->attribute == ATTRIBUTE_RANK ? expr->children[0] : NULL;
+}
+
+static void relate_rank(Prover *prover, uint64_t tensor, Term *rank) {
+    Value shape = assumed_of(prover, ATTRIBUTE_SHAPE, tensor);
+    rank->key = key_of_attribute(ATTRIBUTE_RANK, tensor);
+    if (value_is_sequence(shape))
+        rank->value = value_int(shape.count);
+}
+
+// `x.shape[2]`, or the same of the strides.
+static void relate_size(Prover *prover, const Term *parts, Term *frame, Term *size) {
+    const Expr *sizes = size->expr->children[0];
+    if (parts[0].domain != DOMAIN_SHAPE || parts[1].value.kind != VALUE_INT ||
+        parts[1].key == prover->assumed)
+        return;
+    size->domain = DOMAIN_COUNT;
+    if (sizes->kind != EXPR_ATTRIBUTE)
+        return;
+    uint64_t tensor = reckon(prover, sizes->children[0], frame).key;
+    Value shape = assumed_of(prover, ATTRIBUTE_SHAPE, tensor);
+    Value rank = value_is_sequence(shape) ? value_int(shape.count)
+                                          : assumed_of(prover, ATTRIBUTE_RANK, tensor);
+    int64_t index = parts[1].value.integer;
+    size->is_void = rank.kind == VALUE_INT && (index >= rank.integer || index < -rank.integer);
+    if (!size->is_void && value_is_sequence(shape) && sizes->attribute == ATTRIBUTE_SHAPE)
+        size->value = shape.items[index < 0 ? index + rank.integer : index];
+}
+
 static Term reckon_parts(Prover *prover, const Expr *expr, Term *frame) {
-    Term term = {key_of_head(expr), UNKNOWN_VALUE, ALL_KINDS, domain_of(expr), expr};
+    Term term = {key_of_head(expr), UNKNOWN_VALUE, ALL_KINDS, domain_of(expr), .expr = expr};
     if (is_logic(expr)) {
         term.value = reckon_logic(prover, expr, frame, &term.key);
         return term;
@@ -271,21 +324,20 @@ static Term reckon_parts(Prover *prover, const Expr *expr, Term *frame) {
     }
     if (expr->kind == EXPR_DEF)
         return reckon(prover, expr->global->body, parts);
-    if (is_length_of_shape(expr)) { // it is the rank, and has the key of that
-        Expr rank = {.kind = EXPR_ATTRIBUTE, .attribute = ATTRIBUTE_RANK};
-        term.key =
-            mix(key_of_head(&rank), reckon(prover, expr->children[0]->children[0], frame).key);
-    }
     term.value = expr->kind == EXPR_CONSTANT && is_literal(expr->syntax)
                      ? expr->constant
                      : reckon_operation(prover, expr, parts);
+    if (ranked_tensor(expr))
+        relate_rank(prover, reckon(prover, ranked_tensor(expr), frame).key, &term);
+    else if (expr->kind == EXPR_INDEX)
+        relate_size(prover, parts, frame, &term);
     return term;
 }
 
 static Term reckon(Prover *prover, const Expr *expr, Term *frame) {
     if (++prover->steps > MAX_STEPS)
         report_leave(prover->pool->report);
-    Term term = {mix(EXPR_EACH, prover->steps), UNKNOWN_VALUE, ALL_KINDS, DOMAIN_ANY, expr};
+    Term term = {mix(EXPR_EACH, prover->steps), UNKNOWN_VALUE, ALL_KINDS, DOMAIN_ANY, .expr = expr};
     if (expr->kind == EXPR_LAZY)
         term = reckon(prover, expr->children[0], frame);
     else if (expr->kind == EXPR_SLOT && frame[expr->slot].key)
@@ -331,7 +383,7 @@ static void prove(void *argument) {
 }
 
 void lint_guards(Pool *pool, const Rule *rule, const Certainties *certainties) {
-    Prover prover = {pool, certainties, POOL_ARRAY(pool, Term, rule->slot_count),
+    Prover prover = {pool, certainties, rule->stages, POOL_ARRAY(pool, Term, rule->slot_count),
                      .evaluator = {.scratch = pool}};
     for (uint32_t i = 0; i < rule->slot_count; i++) {
         Value value = certainties->values[i];

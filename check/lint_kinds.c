@@ -4,6 +4,7 @@
 // Each expression has a Gist. Where that is not certain it is SOMETHING, which fits everywhere.
 #include "check/lint.h"
 #include "check/quote.h"
+#include "dsl/compile.h"
 
 typedef enum Gist { SOMETHING, A_TENSOR, A_NUMBER, A_LIST, A_STRING, A_DTYPE, A_DEVICE } Gist;
 
@@ -12,9 +13,11 @@ static const char gist_words[][WORD_SIZE] = {
     [A_STRING] = "a string", [A_DTYPE] = "a dtype",   [A_DEVICE] = "a device",
 };
 
+#define NO_TRUTH "a condition cannot see its values; ask about its shape or dtype"
+
 typedef struct Walk {
     Pool *pool;
-    const Certainties *certainties;
+    const Certainties *certainties; // NULL in a def
     Table lets;       // the Gist of each that has been walked
     bool tests_kinds; // after an `isinstance`, what does not fit may never be evaluated
 } Walk;
@@ -100,6 +103,10 @@ static Gist gist_of_binary(Walk *walk, const Expr *expr, Gist a, Gist b) {
     Operator op = expr->op;
     if ((op == OPERATOR_IN || op == OPERATOR_NOT_IN) && b && b != A_LIST && b != A_STRING)
         return misfit(walk, expr->children[1], b, "`in` needs a list or a string");
+    if (op == OPERATOR_AND && a == A_TENSOR)
+        return misfit(walk, expr->children[0], a, NO_TRUTH);
+    if (op == OPERATOR_AND && b == A_TENSOR && a == A_NUMBER)
+        return A_TENSOR;
     if (!a || !b || op > OPERATOR_NOT_EQUAL)
         return SOMETHING;
     if (a == A_TENSOR && b == A_TENSOR && op >= OPERATOR_EQUAL)
@@ -122,7 +129,8 @@ static bool parameter_takes(const Op *op, uint32_t place, Gist gist) {
         return true;
     switch (gist) {
     case A_TENSOR: // a rank-0 tensor may stand for a number
-        return parameter->kind <= PARAMETER_BOOL;
+        return parameter->kind <= PARAMETER_BOOL &&
+               !(parameter->kind == PARAMETER_TENSOR && parameter->is_list);
     case A_NUMBER:
         return parameter->kind != PARAMETER_STRING &&
                (parameter->kind != PARAMETER_TENSOR || (kinds_taken(op, place) & KIND_SCALAR));
@@ -169,6 +177,40 @@ static void walk_call(Walk *walk, const Expr *call) {
     }
 }
 
+static bool extern_takes(const Parameter *parameter, Gist gist) {
+    if (parameter->kind == PARAMETER_ANY || parameter->kind == PARAMETER_OBJECT)
+        return true;
+    return parameter->is_list ? gist == A_LIST || parameter->length : gist != A_LIST;
+}
+
+static void walk_extern(Walk *walk, const Expr *call) {
+    for (uint32_t i = 0; i < call->count; i++) {
+        const Parameter *parameter = &call->global->signature.parameters[i];
+        Gist gist = gist_of(walk, call->children[i]);
+        if (gist && !extern_takes(parameter, gist))
+            misfit(walk, call->children[i], gist,
+                   pool_format(walk->pool, "'%s' takes %s there", call->global->name, parameter->type));
+    }
+}
+
+static Gist gist_of_index(Walk *walk, const Expr *expr, Gist object, Gist index) {
+    const Expr *of = expr->children[0];
+    if (object == A_NUMBER || object == A_DTYPE)
+        return misfit(walk, of, object, "it is indexed");
+    if (object == A_LIST && index && index != A_NUMBER)
+        return misfit(walk, expr->children[1], index, "a list's index is a number");
+    bool has_sizes = of->kind == EXPR_ATTRIBUTE && of->attribute <= ATTRIBUTE_STRIDES;
+    return has_sizes && index == A_NUMBER ? A_NUMBER : SOMETHING;
+}
+
+static Gist gist_of_unary(Walk *walk, const Expr *expr, Gist operand) {
+    if (expr->op == OPERATOR_NOT)
+        return operand == A_TENSOR ? misfit(walk, expr->children[0], operand, NO_TRUTH) : A_NUMBER;
+    if (operand && !is_numeric(operand))
+        return misfit(walk, expr->children[0], operand, "the operator needs a number or a Tensor");
+    return operand;
+}
+
 static Gist gist_of_let(Walk *walk, const Expr *expr) {
     const Expr *value = expr->children[0];
     uint64_t key = hash_mix(0, (uintptr_t)value);
@@ -198,8 +240,14 @@ static Gist gist_of_operation(Walk *walk, const Expr *expr) {
     case EXPR_BINARY:
         return gist_of_binary(walk, expr, parts[0], parts[1]);
     case EXPR_INDEX:
+        return gist_of_index(walk, expr, parts[0], parts[1]);
+    case EXPR_UNARY:
+        return gist_of_unary(walk, expr, parts[0]);
+    case EXPR_IF:
+        return parts[0] == A_TENSOR ? misfit(walk, expr->children[1], A_TENSOR, NO_TRUTH) : SOMETHING;
+    case EXPR_FOR:
         if (parts[0] == A_NUMBER || parts[0] == A_DTYPE)
-            return misfit(walk, expr->children[0], parts[0], "it is indexed");
+            return misfit(walk, expr->children[0], parts[0], "`for` needs a list");
         return SOMETHING;
     case EXPR_BUILTIN:
         if (!same_text(expr->builtin->name, "len"))
@@ -217,7 +265,7 @@ static Gist gist_of(Walk *walk, const Expr *expr) {
     case EXPR_CONSTANT:
         return gist_of_constant(expr->constant);
     case EXPR_SLOT:
-        return gist_of_kinds(walk->certainties->kinds[expr->slot]);
+        return walk->certainties ? gist_of_kinds(walk->certainties->kinds[expr->slot]) : SOMETHING;
     case EXPR_LAZY:
         return gist_of_let(walk, expr);
     case EXPR_IS_KIND:
@@ -225,6 +273,9 @@ static Gist gist_of(Walk *walk, const Expr *expr) {
         return A_NUMBER;
     case EXPR_APPLY:
         walk_call(walk, expr);
+        return SOMETHING;
+    case EXPR_EXTERN:
+        walk_extern(walk, expr);
         return SOMETHING;
     default:
         return gist_of_operation(walk, expr);
@@ -244,16 +295,37 @@ static bool gives_one_tensor(const Pattern *root) {
     return root->kind == PATTERN_CALL;
 }
 
+static bool gives_a_tuple(const Expr *expr) {
+    const Expr *callee = expr->kind == EXPR_APPLY ? expr->children[0] : NULL;
+    if (!callee || callee->kind != EXPR_CONSTANT || callee->constant.kind != VALUE_OP)
+        return false;
+    const OpRef *ref = callee->constant.pointer;
+    for (uint32_t i = 0; i < ref->family->overloads.count; i++) {
+        const Op *op = ref->family->overloads.items[i];
+        if (ref_covers(ref, &op->ref) && op->result_count < 2 && call_fits(expr->syntax, op, NULL))
+            return false;
+    }
+    return true;
+}
+
 void lint_kinds(Pool *pool, const Rule *rule, const Certainties *certainties) {
     Walk walk = {.pool = pool, .certainties = certainties};
     for (uint32_t i = 0; i < rule->guards.count; i++)
-        gist_of(&walk, rule->guards.items[i]);
+        if (gist_of(&walk, rule->guards.items[i]) == A_TENSOR)
+            misfit(&walk, rule->guards.items[i], A_TENSOR, NO_TRUTH);
     for (uint32_t i = 0; i < rule->replacements.count; i++) {
         const Expr *replacement = rule->replacements.items[i];
         Gist gist = gist_of(&walk, replacement);
         bool may_give_all = gist == A_LIST && replacement->kind != EXPR_ATTRIBUTE;
-        if (gist && gist != A_TENSOR && !may_give_all && i < rule->root_count &&
-            gives_one_tensor(rule->roots[i].pattern))
+        if (i >= rule->root_count || !gives_one_tensor(rule->roots[i].pattern))
+            continue;
+        if (gist && gist != A_TENSOR && !may_give_all)
             misfit(&walk, replacement, gist, "it replaces a Tensor");
+        else if (rule->replacements.count == rule->root_count && gives_a_tuple(replacement))
+            misfit(&walk, replacement, A_LIST, "it replaces a Tensor; pick one of its results");
     }
+}
+
+void lint_kinds_in_def(Pool *pool, const Global *def) {
+    gist_of(&(Walk){.pool = pool}, def->body);
 }

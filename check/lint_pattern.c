@@ -102,6 +102,18 @@ static bool walk_children(Walk *walk, const Pattern *pattern) {
     return fine;
 }
 
+// An op with several results cannot stand where one value belongs.
+static bool check_results(Walk *walk, const Pattern *pattern, uint32_t kinds) {
+    bool has_several = !(kinds & KIND_LIST);
+    for (uint32_t i = 0; i < pattern->call->count; i++)
+        has_several &= op_has_several_results(pattern->call->variants[i].op);
+    if (has_several)
+        report_add(walk->pool->report, SEVERITY_WARNING, syntax_place(pattern->syntax),
+                   "the rule '%s' can never match: `%s` has several results; pick one, as with [0]",
+                   walk->rule->name, quote_syntax(walk->pool, pattern->syntax));
+    return !has_several;
+}
+
 static bool walk_pattern(Walk *walk, const Pattern *pattern, uint32_t kinds) {
     switch (pattern->kind) {
     case PATTERN_VARIABLE:
@@ -109,6 +121,7 @@ static bool walk_pattern(Walk *walk, const Pattern *pattern, uint32_t kinds) {
     case PATTERN_LET:
         return walk_binding(walk, pattern, kinds);
     case PATTERN_CALL:
+        return check_results(walk, pattern, kinds) && walk_children(walk, pattern);
     case PATTERN_LIST:
         return walk_children(walk, pattern);
     case PATTERN_KINDED:

@@ -47,6 +47,19 @@ static uint64_t demands_of(const Pattern *pattern, uint32_t depth) {
     return bits;
 }
 
+// The op, and those that a pattern may take it for.
+static uint64_t bits_of_equals(const OpRef *ref, uint32_t depth) {
+    uint64_t bits = bit_of_op(ref, depth);
+    for (uint32_t i = 0; i < ref->family->overloads.count; i++) {
+        const Op *op = ref->family->overloads.items[i];
+        for (uint32_t j = 0; j < op->clauses.count; j++) {
+            const Expr *equal = plain_equal(&op->clauses.items[j]);
+            bits |= equal ? bit_of_op(equal->children[0]->constant.pointer, depth) : 0;
+        }
+    }
+    return bits;
+}
+
 // Those that the part has.
 static uint64_t offers_of(const Part *part, uint32_t depth) {
     bool is_call = part->kind == PART_CALL;
@@ -54,7 +67,7 @@ static uint64_t offers_of(const Part *part, uint32_t depth) {
         return bit_of_constant(part->constant, depth);
     if (depth > DEEPEST_DEMAND || (!is_call && part->kind != PART_RESULT))
         return 0;
-    uint64_t bits = is_call ? bit_of_op(part->named, depth) : 0;
+    uint64_t bits = is_call ? bits_of_equals(part->named, depth) : 0;
     for (uint32_t i = 0; i < part->children.count; i++)
         bits |= offers_of(part->children.items[i], depth + is_call);
     return bits;
@@ -107,7 +120,7 @@ static void warn_shadowed(Pool *pool, const Rule *rule, RuleVec takers) {
                     quote_line(pool, syntax_place(takers.items[i]->syntax)));
     report_add(pool->report, SEVERITY_WARNING, syntax_place(rule->syntax),
                "the rule '%s' is shadowed: every match of it is taken first by the unguarded rule "
-               "%s%s; give it a higher priority, or remove it",
+               "%s%s, so it fires only where that is refused; give it a higher priority, or remove it",
                rule->name, text_string(&names), takers.count > MAX_NAMED ? " or another" : "");
 }
 

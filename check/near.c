@@ -251,10 +251,9 @@ Kinship difference_kinship(const Subject *subject, const Difference *difference)
     const Op *op = difference->kind == DIFFERENCE_OP ? op_at(subject, difference->found) : NULL;
     for (uint32_t i = 0; op && i < difference->pattern->call->count; i++) {
         const Family *family = difference->pattern->call->variants[i].op->ref.family;
-        const char *name = op->ref.family->name;
         if (family == op->ref.family)
             return KINSHIP_OVERLOAD;
-        if (starts_with(name, family->name) && same_text(name + strlen(family->name), "_"))
+        if (is_in_place_form(op->ref.family, family))
             return KINSHIP_IN_PLACE;
     }
     return KINSHIP_NONE;

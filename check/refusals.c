@@ -2,6 +2,8 @@
 #include "check/quote.h"
 #include "check/survey.h"
 
+enum { LONGEST_OPERANDS = 200 };
+
 // The matched node that `user` reads, and that would be erased.
 static const Matched *overused(const Plan *plan, NodeId user) {
     const Search *search = plan->search;
@@ -14,13 +16,57 @@ static const Matched *overused(const Plan *plan, NodeId user) {
     return NULL;
 }
 
-static const char *type_hint(const Verdict *verdict) {
+static bool is_untyped(Subject *subject, NodeId node) {
+    return subject_type(subject, node)->kind == TYPE_UNKNOWN;
+}
+
+static bool has_returns(const Op *op) {
+    for (uint32_t i = 0; i < op->clauses.count; i++)
+        if (op->clauses.items[i].kind == CLAUSE_RETURNS)
+            return true;
+    return false;
+}
+
+#define TYPE_THE_GRAPH "give the graph types, or write `allow unchecked`"
+
+// Why a new node has no type, though none of the new nodes before it lacks one.
+static const char *untyped_node_hint(Survey *survey, NodeId node) {
+    Subject *subject = survey->plan->subject;
+    Pool *pool = scratch_of(survey);
+    const Op *op = op_at(subject, value_node(node));
+    Text operands = {.pool = pool};
+    for (uint32_t i = 0; i < graph_input_count(subject->graph, node); i++) {
+        NodeId input = graph_input(subject->graph, node, i);
+        if (is_untyped(subject, input))
+            return SAY(survey, "%s has no type: " TYPE_THE_GRAPH,
+                       quote_value(pool, subject, value_node(input)));
+        text_format(&operands, "%s%s", i ? ", " : "",
+                    quote_type(pool, subject_type(subject, input), false));
+    }
+    if (!op)
+        return TYPE_THE_GRAPH;
+    if (!has_returns(op))
+        return SAY(survey, "give %s a `returns` clause, or write `allow unchecked`",
+                   quote_op(pool, &op->ref));
+    return SAY(survey, "%s has no known result for (%s): mend the call, or guard against these types",
+               quote_op(pool, &op->ref), quote_short(pool, text_string(&operands), LONGEST_OPERANDS));
+}
+
+static const char *untyped_hint(Survey *survey) {
+    const Plan *plan = survey->plan;
+    for (uint32_t i = 0; i < plan->made.count; i++)
+        if (is_untyped(plan->subject, plan->made.items[i]))
+            return untyped_node_hint(survey, plan->made.items[i]);
+    return TYPE_THE_GRAPH;
+}
+
+static const char *type_hint(Survey *survey, const Verdict *verdict) {
     const Type *old = verdict->old_type;
     const Type *new = verdict->new_type;
     if (verdict->expr)
         return "add a guard under which this has a value";
     if (old && new && (old->kind == TYPE_UNKNOWN || new->kind == TYPE_UNKNOWN))
-        return "give the graph types and new ops `returns` clauses, or write `allow unchecked`";
+        return old->kind == TYPE_UNKNOWN ? TYPE_THE_GRAPH : untyped_hint(survey);
     if (strstr(verdict->why, "strides"))
         return "give the replacement the same strides, or write `allow strides`";
     if (strstr(verdict->why, "another dtype"))
@@ -30,12 +76,12 @@ static const char *type_hint(const Verdict *verdict) {
     return "make the replacement of the same type as the value that it replaces";
 }
 
-static const char *refusal_hint(const Verdict *verdict) {
+static const char *refusal_hint(Survey *survey, const Verdict *verdict) {
     switch (verdict->refusal) {
     case REFUSAL_USERS:
         return "write `shared(...)` around it to keep it, or make it another root of the rule";
     case REFUSAL_TYPE:
-        return type_hint(verdict);
+        return type_hint(survey, verdict);
     case REFUSAL_CYCLE:
         return "no order of the nodes would do: match the roots in separate rules";
     case REFUSAL_MUTATION:
@@ -64,7 +110,7 @@ Reason reason_of_refusal(Survey *survey, const Verdict *verdict, bool needs_prec
     const Plan *plan = survey->plan;
     Reason reason = {.kind = refusal_names[verdict->refusal],
                      .hint = needs_precise ? "it fires in the mutation mode `precise`"
-                                           : refusal_hint(verdict),
+                                           : refusal_hint(survey, verdict),
                      .syntax = plan->rule->syntax->last,
                      .node = spot_of(survey, plan->search->anchor),
                      .blame = spot_of(survey, verdict->blame)};

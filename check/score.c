@@ -11,8 +11,9 @@ enum {
     KIN_COST = 2,     // the op is right, but for its overload or its writing in place
 };
 
-// By DifferenceKind.
-static const int difference_costs[] = {6, 5, 6, 6, 7, 6, 5};
+static const int difference_costs[] = {
+    [DIFFERENCE_VALUE] = 6, [DIFFERENCE_GUARD] = 5, [DIFFERENCE_OP] = 6, [DIFFERENCE_EXTRA] = 6,
+    [DIFFERENCE_MISSING] = 7, [DIFFERENCE_PART] = 6, [DIFFERENCE_ROOT] = 5};
 
 uint32_t count_matched(Survey *survey) {
     const Search *search = survey->plan->search;

@@ -58,12 +58,16 @@ static inline bool runs_in(const Rule *rule, Stage stage) {
     return (rule->stages & 1U << stage) != 0;
 }
 
+// check/chances.c
+void survey_chances(Survey *survey, Account *account); // before anything fires
+void survey_lost_chances(Survey *survey);              // after everything has
+
 // check/misses.c
-// Before anything fires.
-void survey_chances(Survey *survey, Account *account);
-// After everything has.
 void survey_misses(Survey *survey, Account *account);
-void survey_lost_chances(Survey *survey);
+
+// check/absence.c
+// Notes the ops that the graph has now.
+void survey_ops(Survey *survey);
 
 // check/score.c
 enum { REFUSED_POINTS = 1000 }; // for a match whose pattern and guards hold

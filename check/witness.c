@@ -1,7 +1,7 @@
 // A small graph that has an instance of a pattern in it, with plain values for its variables.
 #include "check/instance.h"
 
-enum { SIDE = 4, MAX_WITNESS_RANK = 4 };
+enum { SIDE = 4 };
 
 typedef struct Witness {
     Pool *pool;
@@ -12,25 +12,28 @@ typedef struct Witness {
     uint32_t mark;   // of the parts that have their value
 } Witness;
 
-static const Type *tensor_type(Graph *graph, uint32_t choice) {
+static const Type *tensor_type(Graph *graph, const Rule *rule, uint32_t choice) {
     static const struct {
         char dtype[9];
         uint32_t rank;
-    } choices[WITNESS_TYPES] = {{"float32", 2}, {"float32", 4},  {"float32", 3},
-                                {"float32", 1}, {"bfloat16", 2}, {"int64", 2}};
-    Value shape[MAX_WITNESS_RANK];
-    Value strides[MAX_WITNESS_RANK];
-    for (size_t i = 0; i < MAX_WITNESS_RANK; i++)
-        shape[i] = value_int(SIDE);
-    type_contiguous_strides(&graph->types, shape, choices[choice].rank, strides);
+    } choices[WITNESS_TYPES] = {{"float32", 2}, {"float32", 4},  {"float32", 3}, {"float32", 1},
+                                {"bfloat16", 2}, {"int64", 2}, {"float32", 2}};
+    Wish wish = {dtype_named(choices[choice].dtype), "cpu", choices[choice].rank, SIDE};
+    if (choice == WITNESS_TYPES - 1)
+        wish = wish_of_guards(&rule->guards, wish);
+    Value shape[MAX_WISHED_RANK];
+    Value strides[MAX_WISHED_RANK];
+    for (size_t i = 0; i < MAX_WISHED_RANK; i++)
+        shape[i] = value_int(wish.side);
+    type_contiguous_strides(&graph->types, shape, wish.rank, strides);
     return type_intern(&graph->types, &(Type){.kind = TYPE_TENSOR,
-                                              .count = choices[choice].rank,
-                                              .dtype = dtype_named(choices[choice].dtype),
+                                              .count = wish.rank,
+                                              .dtype = wish.dtype,
                                               .shape = shape,
                                               .strides = strides,
                                               .grad = GRAD_NOT_NEEDED,
                                               .offset = value_int(0),
-                                              .device = "cpu"});
+                                              .device = wish.device});
 }
 
 static Value add_node(Witness *witness, const Call *call) {
@@ -158,7 +161,7 @@ static Value value_of(Witness *witness, Part *part, const Parameter *parameter) 
 }
 
 void instance_graph(Instances *instance, uint32_t type, Graph *graph) {
-    Witness witness = {&graph->pool, graph, tensor_type(graph, type), .mark = ++instance->graphs};
+    Witness witness = {&graph->pool, graph, tensor_type(graph, instance->rule, type), .mark = ++instance->graphs};
     Value roots[MAX_ROOTS];
     uint32_t count = 0;
     for (uint32_t i = 0; i < instance->rule->root_count; i++)

@@ -148,8 +148,9 @@ static void check_globals(void *argument) {
     Global *global = table_named(&job->program->globals, job->syntax->text);
     if (global->syntax->kind != SYNTAX_PATTERN)
         global_prepare(&job->compiler, global, job->syntax);
-    else if (check_named_pattern(&job->compiler, global))
-        VEC_PUSH(job->program->pool, job->program->sound_patterns, global->syntax);
+    else if (!check_named_pattern(&job->compiler, global))
+        return;
+    VEC_PUSH(job->program->pool, job->program->sound_globals, global);
 }
 
 static void compile_rules(void *argument) {

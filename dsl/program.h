@@ -28,7 +28,7 @@ typedef struct Program {
     Table items;
     VEC(const Rule *) rules;
     VEC(const Rule *) faulty_rules; // with holes where their faults are
-    VEC(const Syntax *) sound_patterns;
+    VEC(const Global *) sound_globals;
     VEC(const Global *) externs;
     VEC(const Syntax *) tests;
     char digest[DIGEST_TEXT_SIZE];

@@ -57,7 +57,7 @@ static const char *skip_prefix(const char *prefix, const char *prefix_end, const
     while (is_blank(*text))
         text++;
     for (const char *at = prefix; at < prefix_end;) {
-        const char *padded = at + strspn(at, " ");
+        const char *padded = at > prefix && at[-1] == ' ' ? at : at + strspn(at, " ");
         if (is_digit(*padded) && skip_number(padded) > padded + strspn(padded, "0123456789")) {
             at = padded; // a time may be padded to a width
             text += strspn(text, " ");
