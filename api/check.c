@@ -2,7 +2,8 @@
 #include "api/api.h"
 
 #include "check/attempt.h"
-#include "check/json.h"
+#include "check/describe_rules.h"
+#include "check/dot.h"
 #include "check/lint.h"
 #include "check/test.h"
 
@@ -11,24 +12,6 @@ static const RuleSet *require_compiled(const Entry *entry, const rw_rules *rules
     const RuleSet *set = (const RuleSet *)rules;
     entry_require(entry, set->state == RULES_COMPILED, function, "the rules are not compiled");
     return set;
-}
-
-const char *rw_context_json(rw_context *context) {
-    if (!GIVEN(context))
-        return NULL;
-    Entry entry;
-    entry_open(&entry, context, NULL, NULL);
-    if (setjmp(entry.trap))
-        return entry_failed_null(&entry);
-    Text text = {.pool = context_outbox(context, OUTBOX_MESSAGES)};
-    json_report(&text, entry.report);
-    const char *json = text_string(&text);
-    entry_close(&entry);
-    return json;
-}
-
-size_t rw_context_warnings(const rw_context *context) {
-    return context ? context->report.warnings : 0;
 }
 
 static void compile(void *set) {
@@ -82,4 +65,26 @@ bool rw_rules_test(rw_context *context, const rw_rules *rules, const char *file,
     *passed = score.passed;
     *failed = score.failed;
     return entry_close(&entry) && !score.failed;
+}
+
+static const char *write_rules(rw_context *context, const rw_rules *rules, const char *function,
+                               void (*write)(Text *, const RuleSet *)) {
+    Entry entry;
+    entry_open(&entry, context, NULL, NULL);
+    if (setjmp(entry.trap))
+        return entry_failed_null(&entry);
+    const RuleSet *set = require_compiled(&entry, rules, function);
+    Text text = {.pool = context_outbox(context, OUTBOX_TEXT)};
+    write(&text, set);
+    const char *written = text_string(&text);
+    entry_close(&entry);
+    return written;
+}
+
+const char *rw_rules_draw(rw_context *context, const rw_rules *rules) {
+    return GIVEN(context, rules) ? write_rules(context, rules, __func__, draw_automaton) : NULL;
+}
+
+const char *rw_rules_describe(rw_context *context, const rw_rules *rules) {
+    return GIVEN(context, rules) ? write_rules(context, rules, __func__, describe_rules) : NULL;
 }

@@ -2,6 +2,7 @@
 #include "api/api.h"
 
 #include "base/system.h"
+#include "check/json.h"
 #include "dsl/shipped.h"
 
 const char *rw_version(void) {
@@ -26,6 +27,24 @@ void rw_context_free(rw_context *context) {
     for (Outbox outbox = 0; outbox < OUTBOX_COUNT; outbox++)
         pool_free(&context->outboxes[outbox]);
     system_free(context);
+}
+
+const char *rw_context_json(rw_context *context) {
+    if (!GIVEN(context))
+        return NULL;
+    Entry entry;
+    entry_open(&entry, context, NULL, NULL);
+    if (setjmp(entry.trap))
+        return entry_failed_null(&entry);
+    Text text = {.pool = context_outbox(context, OUTBOX_MESSAGES)};
+    json_report(&text, entry.report);
+    const char *json = text_string(&text);
+    entry_close(&entry);
+    return json;
+}
+
+size_t rw_context_warnings(const rw_context *context) {
+    return context ? context->report.warnings : 0;
 }
 
 void rw_context_clear(rw_context *context) {

@@ -1,7 +1,6 @@
-// Explanations and pictures.
+// Explanations.
 #include "api/api.h"
 
-#include "check/dot.h"
 #include "check/explain.h"
 
 const char *rw_pipeline_explain(rw_context *context, const rw_pipeline *pipeline, rw_stage stage,
@@ -22,20 +21,4 @@ const char *rw_pipeline_explain(rw_context *context, const rw_pipeline *pipeline
     const char *answer = text_string(&text);
     entry_close(&entry);
     return answer;
-}
-
-const char *rw_rules_draw(rw_context *context, const rw_rules *rules) {
-    if (!GIVEN(context, rules))
-        return NULL;
-    const RuleSet *set = (const RuleSet *)rules;
-    Entry entry;
-    entry_open(&entry, context, NULL, NULL);
-    if (setjmp(entry.trap))
-        return entry_failed_null(&entry);
-    entry_require(&entry, set->state == RULES_COMPILED, __func__, "the rules are not compiled");
-    Text text = {.pool = context_outbox(context, OUTBOX_TEXT)};
-    draw_automaton(&text, set);
-    const char *picture = text_string(&text);
-    entry_close(&entry);
-    return picture;
 }

@@ -50,9 +50,9 @@ typedef struct Diagnostic {
 typedef struct Report {
     Diagnostic *first, *last;
     uint32_t errors, warnings;
-    uint32_t listed[SEVERITY_NOTE + 1]; // by severity
+    uint32_t listed[SEVERITY_NOTE + 1];  // by severity
     uint32_t repeats[SEVERITY_NOTE + 1]; // those that were not listed a second time
-    bool out_of_memory;                 // also counted in `errors`; it has no Diagnostic
+    bool out_of_memory;                  // also counted in `errors`; it has no Diagnostic
     bool stopped; // the host asked to stop, so no one should carry on after the failure
     jmp_buf *trap;
 } Report;

@@ -54,7 +54,8 @@ static const Pattern *find_absent(Inventory *inventory, const Pattern *pattern, 
         return find_absent(inventory, pattern->inner, is_root);
     if (pattern->kind == PATTERN_EITHER) {
         const Pattern *first = find_absent(inventory, pattern->children[0], is_root);
-        const Pattern *second = first ? find_absent(inventory, pattern->children[1], is_root) : NULL;
+        const Pattern *second =
+            first ? find_absent(inventory, pattern->children[1], is_root) : NULL;
         return !second ? NULL : inventory->within ? first : pattern;
     }
     if (pattern->kind == PATTERN_CALL && !has_some_op(inventory->explanation, pattern->call))
@@ -77,8 +78,8 @@ static const char *say_cause(const Explanation *explanation, const Pattern *abse
 }
 
 const char *say_absent_op(const Explanation *explanation, const Rule *rule, bool within) {
-    const Pattern *absent =
-        find_absent(&(Inventory){.explanation = explanation}, rule->roots[rule->anchor].pattern, true);
+    const Pattern *absent = find_absent(&(Inventory){.explanation = explanation},
+                                        rule->roots[rule->anchor].pattern, true);
     Inventory inventory = {explanation, .within = true};
     for (uint32_t i = 0; within && !absent && i < rule->root_count; i++)
         if (!rule->roots[i].optional)

@@ -19,7 +19,8 @@ void survey_chances(Survey *survey, Account *account) {
     const Anchorage *anchors = find_anchors(subject, account->rule);
     uint64_t steps = 0;
     FOR_EACH_NODE (subject->graph, node) {
-        if (anchors[subject->nodes.items[node].meaning] == ANCHORAGE_SAME && steps < ROUND_BUDGET && is_labelled(survey, account->rule, node))
+        if (anchors[subject->nodes.items[node].meaning] == ANCHORAGE_SAME && steps < ROUND_BUDGET &&
+            is_labelled(survey, account->rule, node))
             steps +=
                 run_scan((Scan){survey, account, &(Nearest){.anchor = node}, .visit = keep_chance});
     }

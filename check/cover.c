@@ -109,11 +109,13 @@ static const Variant *variant_with(const CallPattern *call, const Op *op) {
 static void want_operand(Cover *cover, const Want *at, const Pattern *operand, Part *part,
                          const Want **wants) {
     if (operand && !is_wanted(*wants, at->next, operand, part))
-        *wants = want(cover, operand, part ? part : POOL_NEW(cover->pool, Part), at->shared, *wants);
+        *wants =
+            want(cover, operand, part ? part : POOL_NEW(cover->pool, Part), at->shared, *wants);
 }
 
 const Expr *plain_equal(const Clause *clause) {
-    const Expr *call = clause->kind == CLAUSE_MATCHES && !clause->condition ? clause->items[0] : NULL;
+    const Expr *call =
+        clause->kind == CLAUSE_MATCHES && !clause->condition ? clause->items[0] : NULL;
     if (!call || call->kind != EXPR_APPLY || call->children[0]->kind != EXPR_CONSTANT ||
         call->children[0]->constant.kind != VALUE_OP)
         return NULL;
@@ -136,11 +138,12 @@ static bool want_equal(Cover *cover, const Want *at, const Variant *theirs, cons
         if (!ours)
             return false;
         for (uint32_t j = 0; j < op->signature.count; j++)
-            want_operand(cover, at, ours->operands[j],
-                         j + 1 < equal->count
-                             ? part_operand(cover->pool, at->part, theirs, equal->children[j + 1]->slot)
-                             : part_constant(cover->pool, op->signature.parameters[j].fallback),
-                         &more);
+            want_operand(
+                cover, at, ours->operands[j],
+                j + 1 < equal->count
+                    ? part_operand(cover->pool, at->part, theirs, equal->children[j + 1]->slot)
+                    : part_constant(cover->pool, op->signature.parameters[j].fallback),
+                &more);
     }
     *wants = more;
     return true;
@@ -162,7 +165,8 @@ static bool want_overload(Cover *cover, const Want *at, const Variant *theirs, b
         return false;
     for (uint32_t i = 0; i < op->signature.count; i++)
         want_operand(cover, at, ours->operands[i],
-                     part_operand(cover->pool, at->part, theirs, swapped && i < 2 ? 1 - i : i), wants);
+                     part_operand(cover->pool, at->part, theirs, swapped && i < 2 ? 1 - i : i),
+                     wants);
     return true;
 }
 

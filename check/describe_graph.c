@@ -3,58 +3,64 @@
 
 #include "graph/read.h"
 
-static void write_items(Text *out, const Value *items, uint32_t count, const Graph *graph,
-                        NodeId node) {
-    text_char(out, '[');
-    for (uint32_t i = 0; i < count; i++) {
-        describe_next(out);
-        describe_constant(out, items[i], graph, node);
-    }
+// The node whose holes a value has. The graph is NULL if it has none.
+typedef struct Holder {
+    const Graph *graph;
+    NodeId node;
+} Holder;
+
+static void write_value(Text *out, const char *key, Value value, Holder holder);
+
+static void write_items(Text *out, const char *key, Value list, Holder holder) {
+    json_open(out, key, '[');
+    for (uint32_t i = 0; i < list.count; i++)
+        write_value(out, NULL, list.items[i], holder);
     text_char(out, ']');
 }
 
 // The one member of the object that stands for a value that JSON lacks.
-static void write_tagged(Text *out, Value value, const Graph *graph, NodeId node) {
+static void write_tagged(Text *out, Value value, Holder holder) {
     if (value.kind == VALUE_REAL) {
-        text_put(out, "\"float\":\"");
+        json_open(out, "float", '"');
         text_real(out, value.real);
         text_char(out, '"');
     } else if (value.kind == VALUE_DTYPE) {
-        describe_key(out, "dtype");
-        describe_string(out, value.dtype->name);
+        json_string(out, "dtype", value.dtype->name);
     } else if (value.kind == VALUE_DEVICE || value.kind == VALUE_NAME) {
-        describe_key(out, value.kind == VALUE_DEVICE ? "device" : "name");
-        describe_string(out, value.text);
+        json_string(out, value.kind == VALUE_DEVICE ? "device" : "name", value.text);
     } else if (value.kind == VALUE_OP) {
         const OpRef *ref = value.pointer;
-        describe_key(out, "name");
-        describe_string(out, ref->op ? ref->op->name : ref->family->name);
+        json_string(out, "name", ref->op ? ref->op->name : ref->family->name);
     } else if (value.kind == VALUE_TUPLE || value.kind == VALUE_SLICE) {
-        describe_key(out, value.kind == VALUE_TUPLE ? "tuple" : "slice");
-        write_items(out, value.items, value.count, graph, node);
-    } else if (value.kind == VALUE_HOLE && graph) {
-        text_format(out, "\"node\":%u", graph_input(graph, node, value.count));
+        write_items(out, value.kind == VALUE_TUPLE ? "tuple" : "slice", value, holder);
+    } else if (value.kind == VALUE_HOLE && holder.graph) {
+        json_integer(out, "node", graph_input(holder.graph, holder.node, value.count));
     } else {
-        text_put(out, value.kind == VALUE_ELLIPSIS ? "\"ellipsis\":null" : "\"unknown\":null");
+        json_string(out, value.kind == VALUE_ELLIPSIS ? "ellipsis" : "unknown", NULL);
     }
 }
 
-void describe_constant(Text *out, Value value, const Graph *graph, NodeId node) {
+static void write_value(Text *out, const char *key, Value value, Holder holder) {
     if (value.kind == VALUE_NONE) {
-        text_put(out, "null");
+        json_string(out, key, NULL);
     } else if (value.kind == VALUE_BOOL) {
-        text_put(out, value.integer ? "true" : "false");
+        json_bool(out, key, value.integer);
     } else if (value.kind == VALUE_INT) {
-        text_integer(out, value.integer);
+        json_integer(out, key, value.integer);
     } else if (value.kind == VALUE_STRING) {
+        json_key(out, key);
         text_json_string(out, value.text, value.count);
     } else if (value.kind == VALUE_LIST) {
-        write_items(out, value.items, value.count, graph, node);
+        write_items(out, key, value, holder);
     } else {
-        text_char(out, '{');
-        write_tagged(out, value, graph, node);
+        json_open(out, key, '{');
+        write_tagged(out, value, holder);
         text_char(out, '}');
     }
+}
+
+void describe_constant(Text *out, const char *key, Value value) {
+    write_value(out, key, value, (Holder){0});
 }
 
 static void write_node(Text *out, const Graph *graph, NodeId id) {
@@ -66,22 +72,19 @@ static void write_node(Text *out, const Graph *graph, NodeId id) {
     Text type = {.pool = out->pool};
     if (node->type)
         type_write(&type, graph->types.all.items[node->type], true);
-    text_format(out, "{\"id\":%u,\"form\":\"%s\",\"constant\":%s,\"static\":%s", id,
-                forms[call->form], node->flags & NODE_CONSTANT ? "true" : "false",
-                node->flags & NODE_STATIC ? "true" : "false");
-    describe_key(out, "name");
-    describe_string(out, name ? name : "");
-    describe_key(out, "type");
-    describe_string(out, text_string(&type));
-    describe_key(out, "target");
-    describe_string(out, call->target ? call->target : "");
-    describe_key(out, "arguments");
-    write_items(out, call->arguments, call->count, graph, id);
-    text_put(out, ",\"keywords\":[");
-    for (uint32_t i = 0; i < call->keyword_count; i++) {
-        describe_next(out);
-        describe_string(out, call->keywords[i]);
-    }
+    json_open(out, NULL, '{');
+    json_integer(out, "id", id);
+    json_string(out, "form", forms[call->form]);
+    json_bool(out, "constant", node->flags & NODE_CONSTANT);
+    json_bool(out, "static", node->flags & NODE_STATIC);
+    json_string(out, "name", name ? name : "");
+    json_string(out, "type", text_string(&type));
+    json_string(out, "target", call->target ? call->target : "");
+    write_items(out, "arguments", value_items(VALUE_LIST, call->arguments, call->count),
+                (Holder){graph, id});
+    json_open(out, "keywords", '[');
+    for (uint32_t i = 0; i < call->keyword_count; i++)
+        json_string(out, NULL, call->keywords[i]);
     text_put(out, "]}");
 }
 
@@ -101,15 +104,14 @@ static void read_graph(void *argument) {
 
 static void write_graph(void *argument) {
     const GraphJob *job = argument;
-    text_char(job->out, '[');
-    FOR_EACH_NODE (job->graph, node) {
-        describe_next(job->out);
+    json_open(job->out, NULL, '[');
+    FOR_EACH_NODE (job->graph, node)
         write_node(job->out, job->graph, node);
-    }
     text_char(job->out, ']');
 }
 
-void describe_graph_text(Text *out, const char *text, size_t size) {
+// The nodes as a list, or null if the text has a fault.
+static void write_graph_text(Text *out, const char *text, size_t size) {
     Report *report = out->pool->report;
     GraphJob job = {.out = out, .text = text, .size = size};
     bool is_read = report_guard(&job.faults, read_graph, &job);
@@ -123,5 +125,22 @@ void describe_graph_text(Text *out, const char *text, size_t size) {
     if (failed)
         report_leave(report);
     if (!is_read)
-        text_put(out, "null");
+        json_string(out, NULL, NULL);
+}
+
+void describe_test(Text *out, const Syntax *test) {
+    json_open(out, NULL, '{');
+    json_string(out, "name", test->text);
+    json_open(out, "words", '[');
+    FOR_EACH_CHILD (test, clause)
+        FOR_EACH_CHILD (clause, item)
+            if (clause->kind == SYNTAX_CLAUSE && item->kind == SYNTAX_NAME)
+                json_string(out, NULL, item->text);
+    text_char(out, ']');
+    json_open(out, "graphs", '[');
+    FOR_EACH_CHILD (test, clause)
+        if (clause->kind == SYNTAX_CLAUSE && same_text(clause->text, "graph") &&
+            clause->first->kind == SYNTAX_STRING)
+            write_graph_text(out, clause->first->text, (size_t)clause->first->integer);
+    text_put(out, "]}");
 }

@@ -59,11 +59,6 @@ static const char expression_kinds[EXPR_APPLY + 1][12] = {
     [EXPR_APPLY] = "apply",
 };
 
-static const char parameter_kinds[PARAMETER_OBJECT + 1][14] = {
-    "any", "Tensor", "Scalar", "int",    "float",         "bool",
-    "str", "dtype",  "device", "layout", "memory_format", "object",
-};
-
 // In the order of Operator, by the names of Python's `operator` module.
 static const char operator_names[OPERATOR_NOT + 1][10] = {
     "add", "sub",    "mul",    "truediv", "floordiv", "mod",    "pow", "matmul", "or_",    "and_",
@@ -71,15 +66,9 @@ static const char operator_names[OPERATOR_NOT + 1][10] = {
     "eq",  "ne",     "in",     "not_in",  "is",       "is_not", "and", "or",     "not",
 };
 
-// In the order of the bits of Kind and of Allowance.
-static const char kind_names[][WORD_SIZE] = {"Tensor", "bool",  "int",   "float",  "str",
-                                             "list",   "slice", "dtype", "device", "tuple"};
-static const char allowance_words[][WORD_SIZE] = {"shape",  "dtype",     "strides",
-                                                  "effect", "unchecked", "fastmath"};
-
-static void write_index(Text *out, Numbering *numbering, const void *item) {
+static void write_index(Text *out, const char *key, Numbering *numbering, const void *item) {
     if (!item) {
-        text_put(out, "null");
+        json_string(out, key, NULL);
         return;
     }
     uint32_t *index = table_get(&numbering->indexes, (uintptr_t)item);
@@ -89,68 +78,52 @@ static void write_index(Text *out, Numbering *numbering, const void *item) {
         table_add(out->pool, &numbering->indexes, (uintptr_t)item, index);
         VEC_PUSH(out->pool, numbering->all, item);
     }
-    text_integer(out, *index);
+    json_integer(out, key, *index);
 }
 
 static void write_patterns(Describer *self, const char *key, const Pattern *const *items,
                            uint32_t count) {
-    describe_key(self->out, key);
-    text_char(self->out, '[');
-    for (uint32_t i = 0; i < count; i++) {
-        describe_next(self->out);
-        write_index(self->out, &self->patterns, items[i]);
-    }
+    json_open(self->out, key, '[');
+    for (uint32_t i = 0; i < count; i++)
+        write_index(self->out, NULL, &self->patterns, items[i]);
     text_char(self->out, ']');
 }
 
 static void write_expressions(Describer *self, const char *key, const Expr *const *items,
                               uint32_t count) {
-    describe_key(self->out, key);
-    text_char(self->out, '[');
-    for (uint32_t i = 0; i < count; i++) {
-        describe_next(self->out);
-        write_index(self->out, &self->expressions, items[i]);
-    }
+    json_open(self->out, key, '[');
+    for (uint32_t i = 0; i < count; i++)
+        write_index(self->out, NULL, &self->expressions, items[i]);
     text_char(self->out, ']');
-}
-
-static void write_text(Text *out, const char *key, const char *text) {
-    describe_key(out, key);
-    describe_string(out, text);
 }
 
 static void write_slot(Text *out, const char *key, uint32_t slot) {
     if (slot != NO_SLOT)
-        text_format(out, ",\"%s\":%u", key, slot);
+        json_integer(out, key, slot);
 }
 
 static void write_slots(Text *out, const char *key, const uint32_t *slots, uint32_t count) {
-    text_format(out, ",\"%s\":[", key);
+    json_open(out, key, '[');
     for (uint32_t i = 0; i < count; i++)
-        text_format(out, "%s%u", i ? "," : "", slots[i]);
+        json_integer(out, NULL, slots[i]);
     text_char(out, ']');
 }
 
-static void write_bits(Text *out, const char *key, uint32_t bits, const char (*words)[WORD_SIZE],
-                       size_t count) {
-    text_format(out, ",\"%s\":[", key);
-    for (size_t i = 0; i < count; i++) {
-        if (bits >> i & 1U) {
-            describe_next(out);
-            describe_string(out, words[i]);
-        }
-    }
+static void write_bits(Text *out, const char *key, uint32_t bits, const char (*words)[WORD_SIZE]) {
+    json_open(out, key, '[');
+    for (size_t i = 0; bits >> i; i++)
+        if (bits >> i & 1U)
+            json_string(out, NULL, words[i]);
     text_char(out, ']');
 }
 
 static void write_place(Text *out, Span span) {
     if (!span.source)
         return;
-    Position position = span_position(span);
-    const char *line = span.source->text + position.line_start;
-    text_format(out, ",\"place\":{\"line\":%u,\"column\":%u", position.line, position.column);
-    write_text(out, "file", span.source->name);
-    describe_key(out, "text");
+    const char *line = span.source->text + span_position(span).line_start;
+    json_open(out, "place", '{');
+    json_place(out, span);
+    json_key(out, "text");
     text_json_string(out, line, strcspn(line, "\r\n"));
     text_char(out, '}');
 }
@@ -158,80 +131,34 @@ static void write_place(Text *out, Span span) {
 static void write_variant(Describer *self, const Variant *variant) {
     Text *out = self->out;
     const Signature *signature = &variant->op->signature;
-    text_char(out, '{');
-    describe_key(out, "op");
-    write_index(out, &self->ops, variant->op);
-    text_put(out, ",\"operands\":{");
-    for (uint32_t i = 0; i < signature->count; i++) {
-        const Pattern *operand = variant->operands[i];
-        const Parameter *parameter = &signature->parameters[i];
-        if (!operand)
-            continue;
-        describe_key(out, parameter->name);
-        write_index(out, &self->patterns, operand);
-    }
+    json_open(out, NULL, '{');
+    write_index(out, "op", &self->ops, variant->op);
+    json_open(out, "operands", '{');
+    for (uint32_t i = 0; i < signature->count; i++)
+        if (variant->operands[i])
+            write_index(out, signature->parameters[i].name, &self->patterns, variant->operands[i]);
     text_put(out, "}}");
 }
 
-static void write_flag(Text *out, const char *key, bool truth) {
-    describe_key(out, key);
-    text_put(out, truth ? "true" : "false");
-}
-
-static void write_parameter(Text *out, const Parameter *parameter) {
-    text_char(out, '{');
-    write_text(out, "name", parameter->name);
-    write_text(out, "kind", parameter_kinds[parameter->kind]);
-    write_slot(out, "length", parameter->length);
-    write_flag(out, "is_list", parameter->is_list);
-    write_flag(out, "is_dim", parameter->role == ROLE_DIM);
-    write_flag(out, "optional", parameter->optional);
-    write_flag(out, "keyword_only", parameter->keyword_only);
-    write_flag(out, "written", parameter->written);
-    if (parameter->fallback.kind != VALUE_UNSET) {
-        describe_key(out, "default");
-        describe_constant(out, parameter->fallback, NULL, 0);
-    }
-    text_char(out, '}');
-}
-
-static void write_op(Text *out, const Op *op) {
-    text_char(out, '{');
-    write_text(out, "name", op->name);
-    write_flag(out, "adds_dim", op->possible_tags & TAG_ADDS_DIM);
-    write_flag(out, "wraps_numbers", op->possible_tags & TAG_WRAPS_NUMBERS);
-    write_flag(out, "needs_wrapper", op_needs_wrapper(op));
-    text_put(out, ",\"parameters\":[");
-    for (uint32_t i = 0; i < op->signature.count; i++) {
-        describe_next(out);
-        write_parameter(out, &op->signature.parameters[i]);
-    }
-    text_put(out, "]}");
-}
-
 static void write_call(Describer *self, const CallPattern *call) {
-    Text *out = self->out;
-    write_slot(out, "op_slot", call->op_slot);
-    text_put(out, ",\"variants\":[");
-    for (uint32_t i = 0; i < call->count; i++) {
-        describe_next(out);
+    write_slot(self->out, "op_slot", call->op_slot);
+    json_open(self->out, "variants", '[');
+    for (uint32_t i = 0; i < call->count; i++)
         write_variant(self, &call->variants[i]);
-    }
-    text_char(out, ']');
+    text_char(self->out, ']');
 }
 
 static void write_pattern_members(Describer *self, const Pattern *pattern) {
     Text *out = self->out;
     switch (pattern->kind) {
     case PATTERN_CONSTANT:
-        describe_key(out, "value");
-        describe_constant(out, pattern->constant, NULL, 0);
+        describe_constant(out, "value", pattern->constant);
         break;
     case PATTERN_CALL:
         write_call(self, pattern->call);
         break;
     case PATTERN_KINDED:
-        write_bits(out, "kinds", pattern->kinds, kind_names, COUNT_OF(kind_names));
+        write_bits(out, "kinds", pattern->kinds, kind_words);
         break;
     case PATTERN_GUARDED:
         write_expressions(self, "guards", pattern->guards->items, pattern->guards->count);
@@ -239,9 +166,8 @@ static void write_pattern_members(Describer *self, const Pattern *pattern) {
     case PATTERN_RESULT:
         write_slot(out, "arity", pattern->arity);
         if (pattern->written)
-            write_text(out, "written", pattern->written);
-        describe_key(out, "index");
-        write_index(out, &self->patterns, pattern->index);
+            json_string(out, "written", pattern->written);
+        write_index(out, "index", &self->patterns, pattern->index);
         break;
     case PATTERN_EACH:
         write_slots(out, "targets", pattern->each->targets, pattern->each->count);
@@ -255,8 +181,8 @@ static void write_pattern_members(Describer *self, const Pattern *pattern) {
 
 static void write_pattern(Describer *self, const Pattern *pattern) {
     Text *out = self->out;
-    text_char(out, '{');
-    write_text(out, "kind", pattern_kinds[pattern->kind]);
+    json_open(out, NULL, '{');
+    json_string(out, "kind", pattern_kinds[pattern->kind]);
     write_slot(out, "slot", pattern->slot);
     write_place(out, pattern->syntax->span);
     if (pattern->inner)
@@ -293,107 +219,75 @@ static const char *applied_name(const Expr *expr) {
 static void write_expression(Describer *self, const Expr *expr) {
     Text *out = self->out;
     const char *name = applied_name(expr);
-    text_char(out, '{');
-    write_text(out, "kind", expression_kinds[expr->kind]);
+    json_open(out, NULL, '{');
+    json_string(out, "kind", expression_kinds[expr->kind]);
     write_slot(out, "slot", expr->slot);
     write_slot(out, "arity", expr->arity);
     write_expressions(self, "children", expr->children, expr->count);
     if (name)
-        write_text(out, "name", name);
+        json_string(out, "name", name);
     if (expr->kind == EXPR_CONSTANT) {
-        describe_key(out, "value");
-        describe_constant(out, expr->constant, NULL, 0);
+        describe_constant(out, "value", expr->constant);
     } else if (expr->kind == EXPR_IS_KIND) {
-        write_bits(out, "kinds", expr->kinds, kind_names, COUNT_OF(kind_names));
+        write_bits(out, "kinds", expr->kinds, kind_words);
     } else if (expr->kind == EXPR_DEF) {
-        describe_key(out, "body");
-        write_index(out, &self->expressions, expr->global->body);
+        write_index(out, "body", &self->expressions, expr->global->body);
     } else if (expr->kind == EXPR_EXTERN) {
-        write_text(out, "gives", parameter_kinds[expr->global->result.kind]);
+        json_string(out, "gives", describe_kind(&expr->global->result));
     }
     text_char(out, '}');
 }
 
 static void write_rule(Describer *self, const Rule *rule) {
     Text *out = self->out;
-    text_char(out, '{');
-    write_text(out, "name", rule->name);
+    json_open(out, NULL, '{');
+    json_string(out, "name", rule->name);
     write_place(out, syntax_place(rule->syntax));
     Span end = rule->syntax->span;
     end.start = end.end;
     write_slot(out, "last_line", span_position(end).line);
-    write_bits(out, "stages", rule->stages, stage_names, STAGE_COUNT);
-    write_bits(out, "allow", rule->allowances, allowance_words, COUNT_OF(allowance_words));
+    write_bits(out, "stages", rule->stages, stage_names);
+    write_bits(out, "allow", rule->allowances, allowance_words);
     write_expressions(self, "guards", rule->guards.items, rule->guards.count);
     write_expressions(self, "replacements", rule->replacements.items, rule->replacements.count);
-    text_format(out, ",\"anchor\":%u,\"roots\":[", rule->anchor);
+    json_integer(out, "anchor", rule->anchor);
+    json_open(out, "roots", '[');
     for (uint32_t i = 0; i < rule->root_count; i++) {
-        describe_next(out);
-        text_format(out,
-                    "{\"optional\":%s,\"pattern\":", rule->roots[i].optional ? "true" : "false");
-        write_index(out, &self->patterns, rule->roots[i].pattern);
+        json_open(out, NULL, '{');
+        json_bool(out, "optional", rule->roots[i].optional);
+        write_index(out, "pattern", &self->patterns, rule->roots[i].pattern);
         text_char(out, '}');
     }
-    text_put(out, "],\"variables\":{");
-    for (uint32_t i = 0; i < rule->variables.count; i++) {
-        const Variable *variable = &rule->variables.items[i];
-        if (variable->slot != NO_SLOT) {
-            describe_key(out, variable->name);
-            text_integer(out, variable->slot);
-        }
-    }
+    text_char(out, ']');
+    json_open(out, "variables", '{');
+    for (uint32_t i = 0; i < rule->variables.count; i++)
+        write_slot(out, rule->variables.items[i].name, rule->variables.items[i].slot);
     text_put(out, "}}");
 }
 
-static void write_test(Text *out, const Syntax *test) {
-    text_char(out, '{');
-    write_text(out, "name", test->text);
-    text_put(out, ",\"words\":[");
-    FOR_EACH_CHILD (test, clause) {
-        FOR_EACH_CHILD (clause, item) {
-            if (clause->kind == SYNTAX_CLAUSE && item->kind == SYNTAX_NAME) {
-                describe_next(out);
-                describe_string(out, item->text);
-            }
-        }
-    }
-    text_put(out, "],\"graphs\":[");
-    FOR_EACH_CHILD (test, clause) {
-        if (clause->kind == SYNTAX_CLAUSE && same_text(clause->text, "graph") &&
-            clause->first->kind == SYNTAX_STRING) {
-            describe_next(out);
-            describe_graph_text(out, clause->first->text, (size_t)clause->first->integer);
-        }
-    }
-    text_put(out, "]}");
+static void next_list(Text *out, const char *key) {
+    text_char(out, ']');
+    json_open(out, key, '[');
 }
 
-void describe_rules(Text *out, const Program *program) {
+void describe_rules(Text *out, const RuleSet *set) {
+    const Program *program = &set->program;
     Describer self = {.out = out};
-    text_put(out, "{\"rules\":[");
-    for (uint32_t i = 0; i < program->rules.count; i++) {
-        describe_next(out);
+    json_open(out, NULL, '{');
+    json_open(out, "rules", '[');
+    for (uint32_t i = 0; i < program->rules.count; i++)
         write_rule(&self, program->rules.items[i]);
-    }
-    text_put(out, "],\"patterns\":[");
-    for (uint32_t i = 0; i < self.patterns.all.count; i++) {
-        describe_next(out);
+    next_list(out, "patterns");
+    for (uint32_t i = 0; i < self.patterns.all.count; i++)
         write_pattern(&self, self.patterns.all.items[i]);
-    }
-    text_put(out, "],\"expressions\":[");
-    for (uint32_t i = 0; i < self.expressions.all.count; i++) {
-        describe_next(out);
+    next_list(out, "expressions");
+    for (uint32_t i = 0; i < self.expressions.all.count; i++)
         write_expression(&self, self.expressions.all.items[i]);
-    }
-    text_put(out, "],\"ops\":[");
-    for (uint32_t i = 0; i < self.ops.all.count; i++) {
-        describe_next(out);
-        write_op(out, self.ops.all.items[i]);
-    }
-    text_put(out, "],\"tests\":[");
-    for (uint32_t i = 0; i < program->tests.count; i++) {
-        describe_next(out);
-        write_test(out, program->tests.items[i]);
-    }
+    next_list(out, "ops");
+    for (uint32_t i = 0; i < self.ops.all.count; i++)
+        describe_op(out, self.ops.all.items[i]);
+    next_list(out, "tests");
+    for (uint32_t i = 0; i < program->tests.count; i++)
+        describe_test(out, program->tests.items[i]);
     text_put(out, "]}");
 }

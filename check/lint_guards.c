@@ -14,7 +14,14 @@
 
 enum { MAX_STEPS = 200000, MAX_CANDIDATES = 200 };
 
-typedef enum Domain { DOMAIN_ANY, DOMAIN_COUNT, DOMAIN_DTYPE, DOMAIN_SHAPE, DOMAIN_STAGE, DOMAIN_ORDER } Domain;
+typedef enum Domain {
+    DOMAIN_ANY,
+    DOMAIN_COUNT,
+    DOMAIN_DTYPE,
+    DOMAIN_SHAPE,
+    DOMAIN_STAGE,
+    DOMAIN_ORDER
+} Domain;
 typedef enum Order { ORDER_LESS, ORDER_EQUAL, ORDER_GREATER, ORDER_NONE } Order;
 
 // What is known of an expression.
@@ -64,8 +71,8 @@ static bool is_known(Term term) {
 static void offer(Prover *prover, Unknown *unknown, Value value) {
     Domain domain = unknown->term.domain;
     if ((domain == DOMAIN_COUNT && (value.kind != VALUE_INT || value.integer < 0)) ||
-        (domain == DOMAIN_SHAPE && !value_is_sequence(value)) ||
-        domain == DOMAIN_STAGE || (domain == DOMAIN_DTYPE && value.kind != VALUE_DTYPE) ||
+        (domain == DOMAIN_SHAPE && !value_is_sequence(value)) || domain == DOMAIN_STAGE ||
+        (domain == DOMAIN_DTYPE && value.kind != VALUE_DTYPE) ||
         (value.kind == VALUE_NONE && !(unknown->term.kinds & KIND_NONE)))
         return;
     for (uint32_t i = 0; i < unknown->candidates.count; i++)
@@ -104,7 +111,8 @@ static Unknown *unknown_of(Prover *prover, Term term) {
     }
     for (Stage stage = 0; term.domain == DOMAIN_STAGE && stage < STAGE_COUNT; stage++)
         if (prover->stages & 1U << stage)
-            VEC_PUSH(prover->pool, unknown->candidates, value_text(VALUE_STRING, stage_names[stage]));
+            VEC_PUSH(prover->pool, unknown->candidates,
+                     value_text(VALUE_STRING, stage_names[stage]));
     for (int64_t code = 0; term.domain == DOMAIN_DTYPE && code <= INT8_MAX; code++)
         if (dtype_with_code(code))
             offer(prover, unknown, value_dtype(dtype_with_code(code)));
@@ -279,7 +287,8 @@ static Value assumed_of(const Prover *prover, Attribute attribute, uint64_t tens
 static const Expr *ranked_tensor(const Expr *expr) {
     if (is_length_of_shape(expr))
         return expr->children[0]->children[0];
-    return expr->kind == EXPR_ATTRIBUTE && expr->attribute == ATTRIBUTE_RANK ? expr->children[0] : NULL;
+    return expr->kind == EXPR_ATTRIBUTE && expr->attribute == ATTRIBUTE_RANK ? expr->children[0]
+                                                                             : NULL;
 }
 
 static void relate_rank(Prover *prover, uint64_t tensor, Term *rank) {

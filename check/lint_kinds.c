@@ -18,7 +18,7 @@ static const char gist_words[][WORD_SIZE] = {
 typedef struct Walk {
     Pool *pool;
     const Certainties *certainties; // NULL in a def
-    Table lets;       // the Gist of each that has been walked
+    Table lets;                     // the Gist of each that has been walked
     bool tests_kinds; // after an `isinstance`, what does not fit may never be evaluated
 } Walk;
 
@@ -189,7 +189,8 @@ static void walk_extern(Walk *walk, const Expr *call) {
         Gist gist = gist_of(walk, call->children[i]);
         if (gist && !extern_takes(parameter, gist))
             misfit(walk, call->children[i], gist,
-                   pool_format(walk->pool, "'%s' takes %s there", call->global->name, parameter->type));
+                   pool_format(walk->pool, "'%s' takes %s there", call->global->name,
+                               parameter->type));
     }
 }
 
@@ -244,7 +245,8 @@ static Gist gist_of_operation(Walk *walk, const Expr *expr) {
     case EXPR_UNARY:
         return gist_of_unary(walk, expr, parts[0]);
     case EXPR_IF:
-        return parts[0] == A_TENSOR ? misfit(walk, expr->children[1], A_TENSOR, NO_TRUTH) : SOMETHING;
+        return parts[0] == A_TENSOR ? misfit(walk, expr->children[1], A_TENSOR, NO_TRUTH)
+                                    : SOMETHING;
     case EXPR_FOR:
         if (parts[0] == A_NUMBER || parts[0] == A_DTYPE)
             return misfit(walk, expr->children[0], parts[0], "`for` needs a list");

@@ -102,11 +102,27 @@ static bool walk_children(Walk *walk, const Pattern *pattern) {
     return fine;
 }
 
+// As `aten.max(x, 1)` has for the overload that takes two tensors, which PyTorch would not pick.
+static bool has_number_for_tensor(const Variant *variant) {
+    const Op *op = variant->op;
+    for (uint32_t i = 0; !(op->possible_tags & TAG_WRAPS_NUMBERS) && i < op->signature.count; i++)
+        if (op->signature.parameters[i].kind == PARAMETER_TENSOR && variant->operands[i] &&
+            variant->operands[i]->kind == PATTERN_CONSTANT &&
+            value_is_number(variant->operands[i]->constant))
+            return true;
+    return false;
+}
+
 // An op with several results cannot stand where one value belongs.
 static bool check_results(Walk *walk, const Pattern *pattern, uint32_t kinds) {
-    bool has_several = !(kinds & KIND_LIST);
-    for (uint32_t i = 0; i < pattern->call->count; i++)
-        has_several &= op_has_several_results(pattern->call->variants[i].op);
+    bool has_several = false;
+    for (uint32_t i = 0; !(kinds & KIND_LIST) && i < pattern->call->count; i++) {
+        const Variant *variant = &pattern->call->variants[i];
+        if (op_has_several_results(variant->op))
+            has_several = true;
+        else if (!has_number_for_tensor(variant))
+            return true;
+    }
     if (has_several)
         report_add(walk->pool->report, SEVERITY_WARNING, syntax_place(pattern->syntax),
                    "the rule '%s' can never match: `%s` has several results; pick one, as with [0]",

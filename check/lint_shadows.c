@@ -118,10 +118,11 @@ static void warn_shadowed(Pool *pool, const Rule *rule, RuleVec takers) {
     for (uint32_t i = 0; i < takers.count && i < MAX_NAMED; i++)
         text_format(&names, "%s'%s' (%s)", i ? " or " : "", takers.items[i]->name,
                     quote_line(pool, syntax_place(takers.items[i]->syntax)));
-    report_add(pool->report, SEVERITY_WARNING, syntax_place(rule->syntax),
-               "the rule '%s' is shadowed: every match of it is taken first by the unguarded rule "
-               "%s%s, so it fires only where that is refused; give it a higher priority, or remove it",
-               rule->name, text_string(&names), takers.count > MAX_NAMED ? " or another" : "");
+    report_add(
+        pool->report, SEVERITY_WARNING, syntax_place(rule->syntax),
+        "the rule '%s' is shadowed: every match of it is taken first by the unguarded rule "
+        "%s%s, so it fires only where that is refused; give it a higher priority, or remove it",
+        rule->name, text_string(&names), takers.count > MAX_NAMED ? " or another" : "");
 }
 
 void lint_shadows(Pool *pool, const Program *program) {

@@ -66,7 +66,8 @@ static void count_names(Census *census, const Syntax *syntax, bool binds) {
                          (kind == SYNTAX_CALL || kind == SYNTAX_ATTRIBUTE);
         bool is_condition = kind == SYNTAX_FOR && place > 1;
         if (binds && kind == SYNTAX_BINARY && syntax->op == OPERATOR_BIT_OR)
-            census->branch = pool_copy(census->pool, &(Branch){syntax, child, outer}, sizeof(Branch));
+            census->branch =
+                pool_copy(census->pool, &(Branch){syntax, child, outer}, sizeof(Branch));
         count_names(census, child, is_target || (binds && !is_global && !is_condition));
         place++;
     }

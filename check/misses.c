@@ -155,7 +155,9 @@ static Anchors list_anchors(Survey *survey, Account *account) {
             !(rooms[has_op] || (has_op && is_labelled(survey, account->rule, node))))
             continue;
         rooms[has_op] -= rooms[has_op] != 0;
-        all.items[all.count++] = (Nearest){.anchor = node, .progress = anchorage == ANCHORAGE_SAME, .is_in_place = anchorage == ANCHORAGE_IN_PLACE};
+        all.items[all.count++] = (Nearest){.anchor = node,
+                                           .progress = anchorage == ANCHORAGE_SAME,
+                                           .is_in_place = anchorage == ANCHORAGE_IN_PLACE};
     }
     return all;
 }
@@ -170,4 +172,3 @@ void survey_misses(Survey *survey, Account *account) {
     record_misses(survey, account, all);
     pool_release(subject->scratch, mark);
 }
-

@@ -5,11 +5,6 @@
 
 enum { LONGEST_QUOTE = 160 };
 
-const char kind_words[KIND_WORD_COUNT][WORD_SIZE] = {"Tensor", "bool",  "int",   "float",  "str",
-                                                     "list",   "slice", "dtype", "device", "tuple"};
-const char allowance_words[ALLOWANCE_WORD_COUNT][WORD_SIZE] = {"shape",  "dtype",     "strides",
-                                                               "effect", "unchecked", "fastmath"};
-
 const char *quote_short(Pool *pool, const char *text, size_t limit) {
     if (strlen(text) <= limit)
         return text;

@@ -23,10 +23,4 @@ const char *quote_words(Pool *pool, uint32_t bits, const char (*words)[WORD_SIZE
 // Cuts text short, between characters, if it is longer than `limit` bytes.
 const char *quote_short(Pool *pool, const char *text, size_t limit);
 
-enum { KIND_WORD_COUNT = 10, ALLOWANCE_WORD_COUNT = 6 };
-
-// In the order of the bits of Kind and of Allowance.
-extern const char kind_words[KIND_WORD_COUNT][WORD_SIZE];
-extern const char allowance_words[ALLOWANCE_WORD_COUNT][WORD_SIZE];
-
 #endif

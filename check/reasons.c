@@ -105,7 +105,7 @@ static void word_part(Survey *survey, const Difference *difference, Reason *reas
         reason->hint = SAY(survey, "write the call so that it fits %s", text_string(&schema));
     } else if (kinship == KINSHIP_IN_PLACE) {
         reason->message = SAY(survey, "expected %s, found its in-place form, %s", wanted, found);
-        reason->hint = "name the in-place op with `|`, or run the rule in joint or post_grad";
+        reason->hint = "run the rule in joint or post_grad, where the op is functional";
     } else if (difference->kind == DIFFERENCE_EXTRA) {
         reason->message = SAY(survey, "expected %s, found %s in between", wanted, found);
         reason->hint =

@@ -45,11 +45,12 @@ static const char *untyped_node_hint(Survey *survey, NodeId node) {
     }
     if (!op)
         return TYPE_THE_GRAPH;
+    const char *name = op_dotted(pool, op->ref.family->name);
     if (!has_returns(op))
-        return SAY(survey, "give %s a `returns` clause, or write `allow unchecked`",
-                   quote_op(pool, &op->ref));
-    return SAY(survey, "%s has no known result for (%s): mend the call, or guard against these types",
-               quote_op(pool, &op->ref), quote_short(pool, text_string(&operands), LONGEST_OPERANDS));
+        return SAY(survey, "give %s a `returns` clause, or write `allow unchecked`", name);
+    return SAY(survey,
+               "%s has no known result for (%s): mend the call, or guard against these types", name,
+               quote_short(pool, text_string(&operands), LONGEST_OPERANDS));
 }
 
 static const char *untyped_hint(Survey *survey) {

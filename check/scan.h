@@ -11,7 +11,7 @@ typedef struct Nearest {
     NodeId anchor;
     uint32_t progress;
     uint32_t tolerance, ordinal; // which match it is; the ordinal is 0 while there is none
-    bool is_in_place; // the node has the in-place form of the root op
+    bool is_in_place;            // the node has the in-place form of the root op
     bool is_final;               // more differences can explain no more
     Finding finding;             // without words
 } Nearest;

@@ -12,8 +12,8 @@ enum {
 };
 
 static const int difference_costs[] = {
-    [DIFFERENCE_VALUE] = 6, [DIFFERENCE_GUARD] = 5, [DIFFERENCE_OP] = 6, [DIFFERENCE_EXTRA] = 6,
-    [DIFFERENCE_MISSING] = 7, [DIFFERENCE_PART] = 6, [DIFFERENCE_ROOT] = 5};
+    [DIFFERENCE_VALUE] = 6,   [DIFFERENCE_GUARD] = 5, [DIFFERENCE_OP] = 6,  [DIFFERENCE_EXTRA] = 6,
+    [DIFFERENCE_MISSING] = 7, [DIFFERENCE_PART] = 6,  [DIFFERENCE_ROOT] = 5};
 
 uint32_t count_matched(Survey *survey) {
     const Search *search = survey->plan->search;

@@ -4,8 +4,6 @@
 #include "graph/framing.h"
 #include "graph/read.h"
 
-const char mutation_words[MUTATION_OFF + 1][WORD_SIZE] = {"barrier", "precise", "off"};
-
 static bool is_word(const Syntax *item, const char *word) {
     return item && item->kind == SYNTAX_NAME && same_text(item->text, word);
 }

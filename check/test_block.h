@@ -23,8 +23,6 @@ typedef struct TestBlock {
     VEC(Expectation) expectations;
 } TestBlock;
 
-extern const char mutation_words[MUTATION_OFF + 1][WORD_SIZE];
-
 // Reports the block's faults and leaves those clauses out. It does not read the graphs.
 TestBlock test_block_read(Pool *pool, const Program *program, const Syntax *syntax);
 // Fills an empty graph from one of the block's strings. Its places are those in the rule file.

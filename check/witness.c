@@ -16,8 +16,8 @@ static const Type *tensor_type(Graph *graph, const Rule *rule, uint32_t choice) 
     static const struct {
         char dtype[9];
         uint32_t rank;
-    } choices[WITNESS_TYPES] = {{"float32", 2}, {"float32", 4},  {"float32", 3}, {"float32", 1},
-                                {"bfloat16", 2}, {"int64", 2}, {"float32", 2}};
+    } choices[WITNESS_TYPES] = {{"float32", 2},  {"float32", 4}, {"float32", 3}, {"float32", 1},
+                                {"bfloat16", 2}, {"int64", 2},   {"float32", 2}};
     Wish wish = {dtype_named(choices[choice].dtype), "cpu", choices[choice].rank, SIDE};
     if (choice == WITNESS_TYPES - 1)
         wish = wish_of_guards(&rule->guards, wish);
@@ -161,7 +161,8 @@ static Value value_of(Witness *witness, Part *part, const Parameter *parameter) 
 }
 
 void instance_graph(Instances *instance, uint32_t type, Graph *graph) {
-    Witness witness = {&graph->pool, graph, tensor_type(graph, instance->rule, type), .mark = ++instance->graphs};
+    Witness witness = {&graph->pool, graph, tensor_type(graph, instance->rule, type),
+                       .mark = ++instance->graphs};
     Value roots[MAX_ROOTS];
     uint32_t count = 0;
     for (uint32_t i = 0; i < instance->rule->root_count; i++)

@@ -206,7 +206,8 @@ int pattern_find_result(const Pattern *pattern, const char *name) {
         return first == pattern_find_result(pattern->children[1], name) ? first : -1;
     }
     int result = -1;
-    for (uint32_t i = 0; result < 0 && pattern->kind == PATTERN_CALL && i < pattern->call->count; i++)
+    for (uint32_t i = 0; result < 0 && pattern->kind == PATTERN_CALL && i < pattern->call->count;
+         i++)
         result = op_find_result(pattern->call->variants[i].op, name);
     return result;
 }

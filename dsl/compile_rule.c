@@ -3,9 +3,8 @@
 
 const char stage_names[STAGE_COUNT][WORD_SIZE] = {"pre_grad", "joint", "post_grad"};
 
-// In the order of Allowance's bits.
-static const char allowance_names[][WORD_SIZE] = {"shape",  "dtype",     "strides",
-                                                  "effect", "unchecked", "fastmath"};
+const char allowance_words[ALLOWANCE_WORD_COUNT][WORD_SIZE] = {"shape",  "dtype",     "strides",
+                                                               "effect", "unchecked", "fastmath"};
 
 static void read_stage(Scope *scope, const Syntax *word, void *rule) {
     ((Rule *)rule)->stages |=
@@ -13,8 +12,8 @@ static void read_stage(Scope *scope, const Syntax *word, void *rule) {
 }
 
 static void read_allowance(Scope *scope, const Syntax *word, void *rule) {
-    ((Rule *)rule)->allowances |= 1U << word_index(scope->compiler->pool, word, allowance_names,
-                                                   COUNT_OF(allowance_names), "check to allow");
+    ((Rule *)rule)->allowances |= 1U << word_index(scope->compiler->pool, word, allowance_words,
+                                                   COUNT_OF(allowance_words), "check to allow");
 }
 
 static void read_header(Scope *scope, const Syntax *header, Rule *rule) {

@@ -72,7 +72,7 @@ typedef struct Parameter {
     Role role;
     bool is_list, optional, items_optional, symbolic, keyword_only, written;
     bool takes_rest; // a spelling's `*rest`
-    uint32_t alias; // the letter in `Tensor(a)`, a hash of a longer name, or 0
+    uint32_t alias;  // the letter in `Tensor(a)`, a hash of a longer name, or 0
     uint32_t length; // the N of `int[N]`, or 0
     Value fallback;  // its default; UNSET if it has none
 } Parameter;

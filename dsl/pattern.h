@@ -99,6 +99,12 @@ typedef enum Allowance {
     ALLOW_FASTMATH = 1 << 5,
 } Allowance;
 
+enum { KIND_WORD_COUNT = 11, ALLOWANCE_WORD_COUNT = 6 };
+
+// In the order of the bits of Kind and of Allowance. The last kind, "Scalar", has several bits.
+extern const char kind_words[KIND_WORD_COUNT][WORD_SIZE];
+extern const char allowance_words[ALLOWANCE_WORD_COUNT][WORD_SIZE];
+
 // A name that a rule's own text binds.
 typedef struct Variable {
     const char *name;

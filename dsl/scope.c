@@ -264,24 +264,23 @@ Value scope_constant(Scope *scope, const Syntax *syntax) {
     return count == 2 ? torch_constant(scope, syntax) : (Value){0};
 }
 
-static const char kind_names[][WORD_SIZE] = {"Tensor", "bool",  "int",    "float",  "str",  "list",
-                                             "slice",  "dtype", "device", "Scalar", "tuple"};
+const char kind_words[KIND_WORD_COUNT][WORD_SIZE] = {
+    "Tensor", "bool", "int", "float", "str", "list", "slice", "dtype", "device", "tuple", "Scalar"};
 
 bool names_kinds(const Syntax *syntax) {
     if (syntax->kind == SYNTAX_LIST && syntax->first)
         syntax = syntax->first;
-    for (size_t i = 0; syntax->kind == SYNTAX_NAME && i < COUNT_OF(kind_names); i++)
-        if (same_text(kind_names[i], syntax->text))
+    for (size_t i = 0; syntax->kind == SYNTAX_NAME && i < COUNT_OF(kind_words); i++)
+        if (same_text(kind_words[i], syntax->text))
             return true;
     return false;
 }
 
 uint32_t kinds_named(Pool *pool, const Syntax *name) {
-    static const uint32_t kinds[] = {KIND_TENSOR, KIND_BOOL,   KIND_INT,   KIND_REAL,
-                                     KIND_STRING, KIND_LIST,   KIND_SLICE, KIND_DTYPE,
-                                     KIND_DEVICE, KIND_SCALAR, KIND_TUPLE};
-    if (name->kind != SYNTAX_LIST)
-        return kinds[word_index(pool, name, kind_names, COUNT_OF(kind_names), "kind")];
+    if (name->kind != SYNTAX_LIST) {
+        uint32_t index = word_index(pool, name, kind_words, KIND_WORD_COUNT, "kind");
+        return index == KIND_WORD_COUNT - 1 ? KIND_SCALAR : 1U << index;
+    }
     uint32_t any = 0;
     FOR_EACH_CHILD (name, item)
         any |= kinds_named(pool, item);

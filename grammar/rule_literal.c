@@ -48,12 +48,8 @@ Syntax *tree_integer(RuleParse *parse, RuleToken literal) {
 
 Syntax *tree_real(RuleParse *parse, RuleToken literal) {
     Syntax *node = tree_node(parse, SYNTAX_REAL, literal, NULL, NULL);
-    char *digits = pool_take(parse->pool, literal.end - literal.start);
-    size_t size = 0;
-    for (uint32_t i = literal.start; i < literal.end; i++)
-        if (node->span.source->text[i] != '_')
-            digits[size++] = node->span.source->text[i];
-    node->real = parse_real(parse->pool, digits, size);
+    node->real = parse_real(parse->pool, node->span.source->text + literal.start,
+                            literal.end - literal.start);
     if (isinf(node->real))
         tree_fault(parse, literal.start, "this number is too large for a float; write 'inf'");
     return node;

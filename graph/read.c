@@ -13,8 +13,7 @@ typedef struct Reading {
     Graph *graph;
     uint32_t choice;
     Pool file_pool, function_pool, line_pool;
-    uint64_t item_budget;
-    uint32_t node_count;
+    Quota quota;
 } Reading;
 
 static void keep_line(Reader *reader, Strings *lines, uint32_t indent, Line line) {
@@ -101,8 +100,7 @@ static void read_function(Reading *reading, Graph *graph, const Listing *listing
         .parser = {&reading->line_pool, listing->lines, listing->def.start, listing->def.indent + 1,
                    false},
         .comment = {.pool = &reading->function_pool},
-        .item_budget = reading->item_budget,
-        .node_count = reading->node_count,
+        .quota = &reading->quota,
     };
     graph->framing = reader.framing;
     if (!listing->parent)
@@ -116,8 +114,6 @@ static void read_function(Reading *reading, Graph *graph, const Listing *listing
     read_output(&reader);
     apply_directives(&reader);
     check_next_class(&reader, listing);
-    reading->item_budget = reader.item_budget;
-    reading->node_count = reader.node_count;
     pool_release(&reading->function_pool, (PoolMark){0});
 }
 
@@ -160,7 +156,7 @@ void graph_read(Graph *graph, const char *name, const void *data, size_t size, u
                        .file_pool = empty,
                        .function_pool = empty,
                        .line_pool = empty,
-                       .item_budget =
+                       .quota.items_left =
                            MAX_COPIED_ITEMS + (uint64_t)graph->source->size * ITEMS_PER_BYTE};
     bool succeeded = report_guard(report, read_chosen, &reading);
     pool_free(&reading.file_pool);

@@ -117,10 +117,10 @@ void variable_set(Reader *reader, Variable *variable, Value value) {
 static void check_items(Reader *reader, const Phrase *place, Value value, uint32_t depth) {
     if (depth >= MAX_VALUE_DEPTH)
         FAIL_AT(reader, place, "lists nest deeper than the limit of %d", MAX_VALUE_DEPTH);
-    if (value.count > reader->item_budget)
+    if (value.count > reader->quota->items_left)
         FAIL_AT(reader, place,
                 "the lists that variables hold have grown past the limit on list items");
-    reader->item_budget -= value.count;
+    reader->quota->items_left -= value.count;
     for (uint32_t i = 0; i < value.count; i++)
         if (value_has_items(value.items[i]))
             check_items(reader, place, value.items[i], depth + 1);
@@ -136,7 +136,7 @@ NodeId add_node(Reader *reader, const Phrase *place, Call call, Variable *name) 
     Annotation annotation = name && name->declared ? *name->declared : (Annotation){0};
     for (uint32_t i = 0; i < call.count; i++)
         check_value(reader, place, call.arguments[i]);
-    if (++reader->node_count > MAX_READ_NODES)
+    if (++reader->quota->nodes_used > MAX_READ_NODES)
         report_fail(reader->pool->report, (Span){reader->source, place->start, place->end},
                     "the text has more nodes than the limit of %d", MAX_READ_NODES);
     call.hint = annotation.hint;

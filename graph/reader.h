@@ -30,6 +30,12 @@ typedef struct Variable {
     const char *remark;         // of that declaration
 } Variable;
 
+// The limits that a graph shares with those nested in it.
+typedef struct Quota {
+    uint64_t items_left; // of lists
+    uint32_t nodes_used;
+} Quota;
+
 typedef struct Reader {
     Graph *graph;
     Framing *framing;
@@ -50,8 +56,7 @@ typedef struct Reader {
     Text comment; // lines that wait for the next node
     VEC(Span) directives;
     bool frees_values;
-    uint64_t item_budget; // what is left of the limit on list items
-    uint32_t node_count;  // with those of the graphs read before this one
+    Quota *quota;
 } Reader;
 
 // ---- reader.c: places, variables and nodes ----

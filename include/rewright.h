@@ -139,7 +139,7 @@ typedef enum rw_form {
 typedef struct rw_call {
     rw_form form;
     const char *target; // for none, a host may give NULL, and is given ""
-    uint32_t count; // of all arguments
+    uint32_t count;     // of all arguments
     uint32_t keyword_count;
     const rw_value *arguments;
     const char *const *keywords; // the names of the last `keyword_count` arguments

@@ -78,6 +78,8 @@ def test_whatever_may_change_the_result_changes_the_key(opt):
         ((), {"rules": RULES.replace("== k", "== 1.0")}),
         ((), {"rules": RULES.replace("== k", "== 1.0000000000000002")}),
         ((), {"more": "rule s { match x + y rewrite y - x * -1 }"}),
+        ((), {"more": "rule s { match -x rewrite x[0, 1] }"}),
+        ((), {"more": "rule s { match -x rewrite x[[0, 1]] }"}),
         ((), {"graph": GRAPH.replace("x, 1", "x, 1.0")}),
         ((), {"graph": GRAPH.replace("(mul, w)", "(w, mul)")}),
         ((), {"graph": GRAPH.replace('w: "f32[4]"', 'w: "f32[4][2]cpu"')}),

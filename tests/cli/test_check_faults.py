@@ -122,8 +122,15 @@ def test_faults_within_faults_are_each_read_once(tool, tmp_path):
 
 def test_a_fault_that_many_rules_share_hides_no_other(tool, tmp_path):
     users = "".join(f"rule r{i} {{ match p(x) * {i} rewrite x }}\n" for i in range(1500))
-    text = "pattern p(a) = aten.rellu(a)\n" + users + rule("match -x rewrite y")
+    text = "pattern p(a) = aten.sum(a, dimm=1)\n" + users + rule("match -x rewrite y")
     assert [item["line"] for item in check(tool, tmp_path, text)] == [1, 1502]
+
+
+def test_a_list_that_is_cut_short_says_so(tool, tmp_path):
+    (tmp_path / "a.rw").write_text("".join(f"def f{i}() = y\n" for i in range(1200)))
+    done = subprocess.run([tool, "check", "a.rw"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stderr.count(": error: ") == 1000
+    assert done.stderr.endswith("note: further errors are not listed\n")
 
 
 def test_the_faults_of_each_file_come_together(tool, tmp_path):

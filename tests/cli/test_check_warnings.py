@@ -37,6 +37,10 @@ def rule(pattern, replacement="t.h(x)", name="r", header=""):
         (rule("aten.relu(x) let a, b = t.two(x)", "a"), ["b"]),
         ("rule r { let n = aten.neg(x) match aten.relu(x) rewrite x }", ["n"]),
         ("pattern p(x, unused) = aten.add(x, other)", ["unused", "other"]),
+        (rule("(x + y) | (x - y)"), ["y"]),
+        ("def f(a) { let b = a.rank return a }", ["b"]),
+        (rule("(x + y) | (x - y) * y"), []),
+        (rule("((x + y) | (x - y)) * y"), []),
         (rule("x + _y"), []),
         (rule("x + x"), []),
         (rule("x + y where y.rank == 1"), []),
@@ -57,6 +61,7 @@ def test_unused_names(warnings, rules, names):
         ("aten.relu(x: Scalar)", "both a Tensor and a number"),
         ("aten.softmax(x, x)", "both a Tensor and a number"),
         ("(x := aten.relu(aten.neg(x)))", "computed from itself"),
+        ("aten.relu(aten.max(x, 1))", "several results"),
     ],
 )
 def test_patterns_that_never_match(warnings, pattern, why):
@@ -88,6 +93,12 @@ NEVER = [
     "x is not x",
     "len(x.shape) == -1",
     "wide(x) and x.shape[-1] < 8",
+    "x.shape[0] < 0",
+    "x.rank == 2 and x.shape[2] == 4",
+    "x.rank < 3 and x.strides[-3] == 1",
+    "x.shape == [2, 3] and x.rank == 3",
+    "x.shape == [2, 3] and x.shape[-1] == 2",
+    "stage == 'postgrad'",
 ]
 SOMETIMES = [
     "True",
@@ -107,6 +118,13 @@ SOMETIMES = [
     "x.device.type != 'cpu' and x.device.type != 'cuda'",
     "0 < y < 1",
     "y != y",
+    "x.rank < 4 and x.shape[2] == 4",
+    "x.rank == 1 and (x.shape[1] == 4 or x.numel == 4)",
+    "x.shape != [2, 3] and x.rank == 2 and x.shape[0] == 2",
+    "x.shape == [2, 3] and x.shape[1] == 3 and x.strides[1] == 1",
+    "x.shape[1:] == [2, 3] and x.rank == 3",
+    "x.users == []",
+    "stage == 'joint'",
     "(y or 5) == 5",
     "x.shape == y.shape and x is not y",
     "wide(x) and not wide(y)",
@@ -139,6 +157,13 @@ def test_a_guard_is_weighed_with_the_pattern(warnings):
     assert warnings(named + rule("flat(x) | aten.neg(x) where x.rank == 2")) == []
     assert "never hold" in warnings(rule("x * (k: Scalar) where isinstance(k, Tensor)"))[0]
     assert warnings(rule("x * k | aten.neg(x) where k is None")) == []
+    assert "never hold" in warnings(rule("-x where stage == 'joint'", header="in pre_grad"))[0]
+
+
+def test_a_misspelled_tag(warnings):
+    assert "did you mean 'pointwise'" in warnings(rule("-x where x.has_tag('pointwize')"))[0]
+    assert "did you mean 'fails'" in warnings("op t::f { tags fail }")[0]
+    assert warnings("op t::f { tags composite, quantized }") == []
 
 
 @pytest.mark.parametrize(
@@ -157,6 +182,11 @@ def test_a_guard_is_weighed_with_the_pattern(warnings):
         ("aten.cat([x, *_])", "aten.cat([x, _])", True),
         ("t.two(x)[_]", "t.two(aten.neg(x))[1]", True),
         ("aten.relu(shared(aten.neg(x)))", "aten.relu(shared(aten.neg(x)))", True),
+        ("x @ _", "aten.mm(x, _)", True),
+        ("aten.relu(aten.reshape(x, _))", "aten.relu(aten.view(x, [2]))", True),
+        ("aten.mm(x, _)", "x @ _", False),
+        ("aten.reshape(x, [4])", "aten.view(x, [2])", False),
+        ("aten.reshape(x, _)", "aten.view(x, _)", False),
         ("aten.relu(aten.neg(x))", "aten.relu(x)", False),
         ("aten.relu(x) where x.rank == 2", "aten.relu(x)", False),
         ("x * x", "x * _", False),
@@ -238,6 +268,12 @@ def rules_of(text):
         ("a: aten.sum(x, **rest) => aten.sum(t.f(x), **rest)", "a -> a"),
         ("a: x / (k: Scalar) => x * (1 / k); b: x * (k: Scalar) => x / (1 / k)", "a -> b -> a"),
         ("a: t.two(x)[0] => t.f(x); b: t.f(x) => t.two(x)[0]", "a -> b -> a"),
+        ("a: t.f(x) where x.rank == 5 => t.g(x); b: t.g(x) => t.f(x)", "a -> b -> a"),
+        (
+            "a: t.f(x) where x.dtype == torch.float16 and x.device.type == 'cuda'"
+            " and x.shape[-1] % 48 == 0 and x.shape[0] > 100 => t.g(x); b: t.g(x) => t.f(x)",
+            "a -> b -> a",
+        ),
         ("a once: x + y => y + x", None),
         ("a once: x * 2 => x + x; b: x + x => x * 2", None),
         ("a in joint: t.f(x) => t.g(x); b in post_grad: t.g(x) => t.f(x)", None),

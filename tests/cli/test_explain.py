@@ -372,3 +372,43 @@ def test_wrong_usage(explain, tool):
         [tool, "explain", "g.py", "--stage", "joint"], capture_output=True, text=True
     )
     assert (done.returncode, "needs --rules" in done.stderr) == (2, True)
+
+
+def test_ops_in_place_are_found_though_no_op_matches(explain):
+    rules = "rule r { match aten.relu(a + b) rewrite t.f(a) * b }"
+    account = explain(rules, (GRAPHS / "resnet18.pre_grad.py").read_text(), "--json")["r"]
+    assert account["note"] == "the graph has no aten.relu, only its in-place form, aten.relu_"
+    assert [reason["message"] for reason in account["misses"][0]["reasons"]] == [
+        "expected aten.relu, found its in-place form, aten.relu_",
+        "expected aten.add, found its in-place form, aten.add_.Tensor",
+    ]
+
+
+def test_the_note_names_an_op_that_the_graph_lacks(explain):
+    rules = """
+        rule inner { match aten.silu(a) * b rewrite a * b }
+        rule traced { match aten.linear(a, b) rewrite a @ b }
+        rule either { match aten.tan(a) | aten.erf(a) rewrite a }
+    """
+    text = (GRAPHS / "llama_bf16.post_grad.py").read_text()
+    assert [r["note"] for r in explain(rules, text, "--json", stage="post_grad").values()] == [
+        "the graph has no aten.silu",
+        "the graph has no aten.linear, which is traced into other ops after pre_grad",
+        "the graph has no aten.tan or aten.erf",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("replacement", "hint"),
+    [
+        ("t.f(t.saw(a))", "give t.saw a `returns` clause"),
+        ("aten.mm(a, a)", "aten.mm has no known result for (f32[2, 3, 4]"),
+        ("a + b", "y has no type"),
+    ],
+)
+def test_a_replacement_without_a_type_is_traced_to_its_cause(explain, replacement, hint):
+    text = (
+        'def forward(self, x: "f32[2, 3, 4]", y):\n    z: "f32[2, 3, 4]" = x * y\n    return (z,)'
+    )
+    rules = f"rule r {{ match a * b where a.rank == 3 rewrite {replacement} }}"
+    assert hint in first_reason(explain(rules, text, "--json")["r"])["hint"]

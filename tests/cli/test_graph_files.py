@@ -66,6 +66,7 @@ CHATTER = [
 
 VARIANTS = {
     "crlf": CLEAN.replace("\n", "\r\n"),
+    "padded_times": "".join(f"[{n + 0.5:8.3f}] {line}" for n, line in enumerate(LINES)),
     "cr": CLEAN.replace("\n", "\r"),
     "byte_order_mark": CLEAN.encode("utf-8-sig"),
     "powershell": CLEAN.replace("\n", "\r\n").encode("utf-16"),

@@ -123,3 +123,26 @@ def test_an_extern_without_a_host_proves_nothing_and_says_so(engine):
     result = engine.rewrite(rules, "t.f(x)")
     assert result.fired == {}
     assert "supports" in result.messages
+
+
+def test_the_library_sees_no_name_of_its_user(engine):
+    rules = """
+        import "std/identities.rw"
+        param x: int = 7
+        def len(_items) = 0
+    """
+    assert engine.rewrite(rules, "aten.sin(x * 1)").outputs == ["aten.sin(x)"]
+
+
+def test_rules_in_a_markdown_fence(engine):
+    rules = "```rw\nrule r { match t.f(a) rewrite -a }\n```\n"
+    assert engine.rewrite(rules, "t.f(x)").fired == {"r": 1}
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "shown"),
+    [("dtype?", "float16", "torch.float16"), ("str?", "1", "'1'"), ("str?", "None", "None")],
+)
+def test_an_optional_param_is_set_as_its_type_is(engine, kind, text, shown):
+    before = f"param p: {kind}"
+    assert engine.bindings("t.f(_)", "t.f(x)", "p", "-D", f"p={text}", before=before) == shown

@@ -84,6 +84,16 @@ def test_a_limit_is_named_when_it_is_hit(engine, name):
     assert max(map(len, done.stderr.splitlines())) < 200
 
 
+def test_the_limit_on_the_automaton(engine):
+    """Each rule has 100 items that no other has."""
+    rules = f"pattern deep(a) = {'t.f(' * 99}a{')' * 99}\n" + "".join(
+        f"rule r{i} {{ match deep(t.use([a, {i}])) rewrite a }}\n" for i in range(10001)
+    )
+    done = engine.run(rules, "t.f(x)", memory=2 << 30)
+    assert done.returncode == 1
+    assert "more distinct sub-patterns than the limit of 1000000" in done.stderr
+
+
 def test_a_long_line_is_shown_around_the_fault(engine):
     padding = ", ".join(["a.rank"] * 5000)
     fault = engine.fault(guard(f"[{padding}, wrong, {padding}]"))

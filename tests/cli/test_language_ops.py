@@ -275,3 +275,20 @@ def test_a_wildcard_spelling_with_a_prefix(engine):
 )
 def test_liberties_of_python_calls(engine, pattern, call):
     assert engine.matches(pattern, call, stage="pre_grad")
+
+
+def test_alias_sets_may_have_long_names(engine):
+    before = "op demo::second(Tensor(a0!) a, Tensor(a1!) b) -> Tensor(a1!)"
+    rules = f"""{before}
+        rule r allow unchecked {{ match t.use(a) rewrite t.saw(a.dtype) }}"""
+    inputs = 'x: "f32[4]", y: "i64[4]"'
+    result = engine.rewrite(rules, "t.use(demo.second(x, y))", inputs=inputs, stage="pre_grad")
+    assert result.outputs == ["t.saw(torch.int64)"]
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    ["(s := aten.sort(a))[0]", "(s := aten.sort(a) | aten.topk(a, _)).values"],
+)
+def test_a_name_for_a_call_has_its_named_results(engine, pattern):
+    assert engine.bindings(pattern, "x.sort()[0]", "s.indices.dtype") == "torch.int64"

@@ -88,6 +88,8 @@ def test_manual_has_the_options_of_the_help(rewright, request):
         ("opt graph.py --stage joint --graph -1", "counting from 1"),
         ("opt - -r - --stage joint", "only one file can be '-'"),
         ("opt graph.py --stage joint -o out --stats out", "both name 'out'"),
+        ("opt graph.py --stage joint -o out --stats ./out", "both name 'out'"),
+        ("opt graph.py --stage joint --cache-size 1M", "needs --cache"),
     ],
 )
 def test_wrong_usage(rewright, folder, line, message):

@@ -34,17 +34,17 @@ static rw_rules *read_rules(rw_context *context) {
 
 static void the_kept_rule_is_described(void) {
     static const char *const parts[] = {
-        "\"name\":\"kept\",\"place\":{\"line\":6,\"column\":6",
-        "\"last_line\":11,\"stages\":[\"post_grad\"],\"allow\":[\"fastmath\"]",
-        "\"written\":\"into\"",
-        "\"name\":\"demo::put.default\"",
-        "\"default\":[0,1]",
-        "\"value\":{\"float\":\"0.5\"}",
-        "\"value\":{\"dtype\":\"float16\"}",
-        "\"name\":\"allows\",\"gives\":\"bool\"",
-        "{\"tuple\":[{\"ellipsis\":null},{\"slice\":[1,null,null]}]}",
-        "\"keywords\":[\"device\",\"copy\"]",
-        "\"graphs\":[null]",
+        "\"name\": \"kept\", \"place\": {\"file\": \"r.rw\", \"line\": 6, \"column\": 6",
+        "\"last_line\": 11, \"stages\": [\"post_grad\"], \"allow\": [\"fastmath\"]",
+        "\"written\": \"into\"",
+        "\"name\": \"demo::put.default\"",
+        "\"default\": [0, 1]",
+        "\"value\": {\"float\": \"0.5\"}",
+        "\"value\": {\"dtype\": \"float16\"}",
+        "\"name\": \"allows\", \"gives\": \"bool\"",
+        "{\"tuple\": [{\"ellipsis\": null}, {\"slice\": [1, null, null]}]}",
+        "\"keywords\": [\"device\", \"copy\"]",
+        "\"graphs\": [null]",
     };
     rw_context *context = rw_context_new();
     rw_rules *rules = read_rules(context);

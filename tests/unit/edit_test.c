@@ -213,10 +213,29 @@ static void a_built_in_pass_that_is_stopped_halfway_is_undone(void) {
     rw_context_free(context);
 }
 
+static void a_call_that_is_given_back_stays_as_it_was(void) {
+    rw_context *context = rw_context_new();
+    rw_graph *graph = read_graph(context, "def forward(self, x):\n"
+                                          "    y = f(x, Point(a=x), {1, 2})\n"
+                                          "    return (y,)\n");
+    char *before = graph_text(context, graph);
+    rw_node y = node_named(graph, "y");
+    CU_ASSERT(rw_node_change(context, graph, y, rw_node_call(context, graph, y), NULL));
+    ASSERT_TEXT(rw_graph_write(context, graph, NULL), before);
+    ASSERT_REFUSED(
+        context,
+        rw_graph_insert(context, graph, y, rw_node_call(context, graph, y), NULL, NULL, 1U << 20U),
+        "no rw_flag");
+    free(before);
+    rw_graph_free(graph);
+    rw_context_free(context);
+}
+
 void add_edit_tests(void) {
     CU_pSuite suite = CU_add_suite("edit", NULL, NULL);
     CU_ADD_TEST(suite, each_edit_shows_in_the_text_and_the_flags);
     CU_ADD_TEST(suite, an_edit_that_would_break_the_graph_changes_nothing);
+    CU_ADD_TEST(suite, a_call_that_is_given_back_stays_as_it_was);
     CU_ADD_TEST(suite, a_parameter_is_static);
     CU_ADD_TEST(suite, a_subclass_flattens_into_static_tensors_and_plain_sizes);
     CU_ADD_TEST(suite, a_list_flattens_into_its_items);

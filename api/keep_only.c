@@ -1,6 +1,5 @@
+// Rules cut down to one, so that it can be tested by itself.
 #include "api/api.h"
-
-#include "check/describe_rules.h"
 
 static bool is_other_rule(const Syntax *declaration, const char *name) {
     return declaration->kind == SYNTAX_RULE && !same_text(declaration->text, name);
@@ -48,24 +47,4 @@ bool rw_rules_keep_only(rw_context *context, rw_rules *rules, const char *name) 
         return entry_failed(&entry);
     keep_rule(&entry, (RuleSet *)rules, name);
     return entry_close(&entry);
-}
-
-static const char *write_description(rw_context *context, const RuleSet *set) {
-    Text text = {.pool = context_outbox(context, OUTBOX_TEXT)};
-    describe_rules(&text, &set->program);
-    return text_string(&text);
-}
-
-const char *rw_rules_describe(rw_context *context, const rw_rules *rules) {
-    if (!GIVEN(context, rules))
-        return NULL;
-    const RuleSet *set = (const RuleSet *)rules;
-    Entry entry;
-    entry_open(&entry, context, NULL, NULL);
-    if (setjmp(entry.trap))
-        return entry_failed_null(&entry);
-    entry_require(&entry, set->state == RULES_COMPILED, __func__, "the rules are not compiled");
-    const char *text = write_description(context, set);
-    entry_close(&entry);
-    return text;
 }
