@@ -190,10 +190,33 @@ static void checking_and_explaining(void) {
     fail_each_of(&(Work){rules, RW_PRE_GRAD, graph, strlen(graph), .act = check_and_explain});
 }
 
+static bool find_faults(rw_context *context, const Work *work, rw_graph *graph) {
+    (void)graph;
+    rw_rules *rules = rw_rules_new(context);
+    CU_ASSERT(!rw_rules_add_text(context, rules, "rules", work->rules, strlen(work->rules)));
+    CU_ASSERT(!rw_rules_check(context, rules));
+    rw_rules_free(rules);
+    const char *messages = rw_context_messages(context);
+    bool done = !strstr(messages, "out of memory");
+    CU_ASSERT(!done || (strstr(messages, "unknown name 'y'") && strstr(messages, "a loop")));
+    return done;
+}
+
+static void finding_every_fault(void) {
+    char graph[] = "def forward(self, x):\n    return (x,)\n";
+    const char *rules = "import \"absent.rw\"\n"
+                        "def f(a) = )\n"
+                        "rule wrong { match aten.sum(-x, dimm=1) where f(x) rewrite y }\n"
+                        "rule loops { match aten.tan(x) rewrite aten.tan(x) }\n"
+                        "test \"t\" { graph \"def (\" expect absent 1 }";
+    fail_each_of(&(Work){rules, RW_PRE_GRAD, graph, strlen(graph), .act = find_faults});
+}
+
 void add_allocation_tests(void) {
     CU_pSuite suite = CU_add_suite("allocation", NULL, NULL);
     CU_ADD_TEST(suite, one_file_before_autograd);
     CU_ADD_TEST(suite, the_library_on_a_joint_graph);
     CU_ADD_TEST(suite, passes_through_the_cache);
     CU_ADD_TEST(suite, checking_and_explaining);
+    CU_ADD_TEST(suite, finding_every_fault);
 }
