@@ -183,5 +183,6 @@ void meaning_find(Subject *subject, Meaning *meaning) {
     meaning->facts_need_types = evaluator.saw_hole;
     meaning->stands_alone = (meaning->kind == MEANING_OP || meaning->kind == MEANING_ARITHMETIC) &&
                             !facts_write(&meaning->facts) && !meaning->facts.aliases.count;
+    meaning->is_landmark = facts_act(&meaning->facts) || meaning_ties_storages(meaning);
     pool_release(subject->scratch, mark);
 }

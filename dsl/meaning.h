@@ -56,11 +56,21 @@ typedef struct Meaning {
     Facts facts;           // true whatever the types
     bool facts_need_types; // they may be more exact for a node
     bool stands_alone;     // it writes nothing, and its one result is storage of its own
+    // It writes, has an effect, changes a mode, or may tie the storages of several values together:
+    // what lies far from it may depend on it.
+    bool is_landmark;
 } Meaning;
 
 static inline bool meaning_has_several_results(const Meaning *meaning) {
     return meaning->kind == MEANING_OP && meaning->sort != SORT_TENSOR &&
            (meaning->wrapper || op_has_several_results(meaning->readings[0].op));
+}
+
+// Whether its result may be a view of several values, or of a whole list of them.
+static inline bool meaning_ties_storages(const Meaning *meaning) {
+    Inputs aliases = meaning->facts.aliases;
+    return aliases.count > 1 ||
+           (aliases.count && meaning->input_sorts[aliases.items[0]] != SORT_TENSOR);
 }
 
 // dsl/meaning.c

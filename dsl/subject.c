@@ -77,8 +77,8 @@ void subject_take_as_bare(Subject *subject, NodeId node) {
     subject->nodes.items[node].meaning = (meaning ? meaning : add_meaning(subject, &key, hash))->id;
 }
 
-void subject_init(Subject *subject, Graph *graph, OpTable *ops, const Host *host, Stage stage,
-                  Pool *scratch) {
+void subject_start(Subject *subject, Graph *graph, OpTable *ops, const Host *host, Stage stage,
+                   Pool *scratch) {
     *subject = (Subject){.graph = graph,
                          .ops = ops,
                          .host = host,
@@ -89,6 +89,11 @@ void subject_init(Subject *subject, Graph *graph, OpTable *ops, const Host *host
     VEC_PUSH(subject->pool, subject->meanings, NULL);
     VEC_RESERVE(subject->pool, subject->nodes, graph_room(graph));
     make_room(subject);
+}
+
+void subject_init(Subject *subject, Graph *graph, OpTable *ops, const Host *host, Stage stage,
+                  Pool *scratch) {
+    subject_start(subject, graph, ops, host, stage, scratch);
     FOR_EACH_NODE (graph, node)
         resolve(subject, node);
 }

@@ -58,6 +58,9 @@ struct Subject {
 // Finds the meaning of every node.
 void subject_init(Subject *subject, Graph *graph, OpTable *ops, const Host *host, Stage stage,
                   Pool *scratch);
+// The same, but leaves it to the caller to resolve the nodes, in graph order.
+void subject_start(Subject *subject, Graph *graph, OpTable *ops, const Host *host, Stage stage,
+                   Pool *scratch);
 // Finds the meaning of a node that is new, or has a new call. Its inputs have theirs.
 void subject_resolve(Subject *subject, NodeId node);
 // Has a call of a functionalizing wrapper stand for the plain call of its op.

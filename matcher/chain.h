@@ -1,7 +1,9 @@
 // Some of a graph's nodes, in graph order, with a way to find the last one before any node.
 //
-// Each node remembers the link that was last before it. Edits do not update those hints: a lookup
-// corrects the one that it uses, by as many steps as links were added or removed nearby.
+// A node remembers the link that was last before it. One that has no such hint yet takes the
+// nearest earlier node's, and so do those between, so each node is walked over once. Edits do not
+// update hints: a lookup corrects the one that it uses, by as many steps as links were added or
+// removed nearby.
 #ifndef RW_MATCHER_CHAIN_H
 #define RW_MATCHER_CHAIN_H
 
@@ -14,22 +16,28 @@ typedef struct Link {
     LinkId previous, next;
 } Link;
 
-// All zeros is empty.
+// `(Chain){.pool = pool, .graph = graph}` is empty.
 typedef struct Chain {
+    Pool *pool;
+    const Graph *graph;
     VEC(Link) links;
-    IdVec hints; // by node; it may be shorter than the graph
+    LinkId last;
+    IdVec hints; // by node: a link plus 1, or 0 for none; it may be shorter than the graph
 } Chain;
 
 // The last link whose node is `node` or before it.
-LinkId chain_at(Chain *chain, const Graph *graph, NodeId node);
-// A link that is still in the chain: this one, or the nearest before it.
-LinkId chain_live(const Chain *chain, LinkId link);
-// Adds a live node, whose place is just after the link `after`.
-LinkId chain_insert(Pool *pool, Chain *chain, const Graph *graph, NodeId node, LinkId after);
-// For a node that was inserted; it need not be in the graph any more.
+LinkId chain_at(Chain *chain, NodeId node);
+// Adds a live node.
+LinkId chain_insert(Chain *chain, NodeId node);
+// For any node; it need not be in the chain, or in the graph any more.
 void chain_remove(Chain *chain, NodeId node);
-// Gives a new node the hint of its neighbour.
-void chain_copy_hint(Pool *pool, Chain *chain, NodeId node, NodeId neighbour);
+
+// A link that is still in the chain: this one, or the nearest before it.
+static inline LinkId chain_live(const Chain *chain, LinkId link) {
+    while (link && !chain->links.items[link].node)
+        link = chain->links.items[link].previous;
+    return link;
+}
 
 static inline NodeId chain_node(const Chain *chain, LinkId link) {
     return link ? chain->links.items[link].node : 0;

@@ -27,6 +27,10 @@ typedef struct Trial {
     Evaluator *evaluator;
 } Trial;
 
+static uint32_t state_id(const Labels *labels, NodeId node) {
+    return labels->by_node.items[node] >> SORT_BITS;
+}
+
 bool labels_have(const Labels *labels, NodeId node, uint32_t item) {
     const State *state = labels_state(labels, node);
     uint32_t low = 0;
@@ -221,7 +225,7 @@ static uint32_t long_transition(Labels *labels, NodeId node, Handling handling) 
         meaning->id, handling == HANDLING_WIDE ? 0 : meaning->input_count, {0}, NULL};
     uint64_t hash = meaning->id;
     for (uint32_t i = 0; i < key.count; i++) {
-        key.inputs[i] = labels->by_node.items[graph_input(subject->graph, node, i)];
+        key.inputs[i] = state_id(labels, graph_input(subject->graph, node, i));
         hash = hash_mix(hash, (uint64_t)key.inputs[i] << 32U);
     }
     const LongTransition *known =
@@ -237,8 +241,8 @@ static uint32_t long_transition(Labels *labels, NodeId node, Handling handling) 
 static inline uint32_t short_transition(Labels *labels, NodeId node, uint32_t meaning) {
     const Graph *graph = labels->subject->graph;
     uint32_t count = labels->subject->meanings.items[meaning]->input_count;
-    uint32_t first = count > 0 ? labels->by_node.items[graph_input(graph, node, 0)] : 0;
-    uint32_t second = count > 1 ? labels->by_node.items[graph_input(graph, node, 1)] : 0;
+    uint32_t first = count > 0 ? state_id(labels, graph_input(graph, node, 0)) : 0;
+    uint32_t second = count > 1 ? state_id(labels, graph_input(graph, node, 1)) : 0;
     if ((meaning | first | second) >> KEY_BITS)
         return long_transition(labels, node, HANDLING_LONG);
     uint64_t key = ((uint64_t)meaning << KEY_BITS | first) << KEY_BITS | second;
@@ -282,28 +286,26 @@ static inline uint32_t find_state(Labels *labels, NodeId node) {
     if (handling == HANDLING_NONE)
         return 0;
     return handling == HANDLING_RESULT
-               ? labels->by_node.items[graph_input(labels->subject->graph, node, 0)]
+               ? state_id(labels, graph_input(labels->subject->graph, node, 0))
                : long_transition(labels, node, handling);
 }
 
-void labels_init(Labels *labels, const Automaton *automaton, Subject *subject, IdVec *anchors) {
+void labels_init(Labels *labels, const Automaton *automaton, Subject *subject) {
     static const State empty = {0};
     *labels = (Labels){.automaton = automaton, .subject = subject};
     VEC_PUSH(subject->pool, labels->states, &empty);
     VEC_RESERVE(subject->pool, labels->by_node, graph_room(subject->graph));
     make_room(labels);
-    FOR_EACH_NODE (subject->graph, node) {
-        uint32_t state = labels->by_node.items[node] = find_state(labels, node);
-        if (labels->states.items[state]->rule_count && !subject_is_result(subject, node))
-            VEC_PUSH(subject->pool, *anchors, node);
-    }
 }
 
 bool labels_update(Labels *labels, NodeId node) {
-    make_room(labels);
+    const Subject *subject = labels->subject;
+    if (node >= labels->by_node.count || labels->handling.count < subject->meanings.count)
+        make_room(labels);
     labels->version++;
-    uint32_t old = labels->by_node.items[node];
-    uint32_t state = labels->by_node.items[node] = find_state(labels, node);
+    uint32_t old = state_id(labels, node);
+    uint32_t state = find_state(labels, node);
+    labels->by_node.items[node] = state << SORT_BITS | subject_meaning(subject, node)->sort;
     if (labels->user_lists.count)
         labels_note_user(labels, node);
     return state != old;

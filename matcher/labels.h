@@ -19,10 +19,15 @@ typedef struct UserLink {
     struct UserLink *next;
 } UserLink;
 
+enum { SORT_BITS = 4 };
+_Static_assert(SORT_OPAQUE_GRAPH < 1 << SORT_BITS, "a label has room for any sort");
+
 typedef struct Labels {
     const Automaton *automaton;
     Subject *subject;
-    IdVec by_node; // a node that picks a result has the state of the op
+    // A label is a state's id, and below it the node's Sort: all that its users' meanings and
+    // labels depend on. A node that picks a result has the state of the op.
+    IdVec by_node;
     VEC(const State *) states;
     VEC(uint8_t) handling; // by meaning
     Table state_table;
@@ -32,13 +37,14 @@ typedef struct Labels {
     uint64_t version; // grows whenever a node is labelled again
 } Labels;
 
-// Labels every node, and lists in graph order those where some rule is worth a search.
-void labels_init(Labels *labels, const Automaton *automaton, Subject *subject, IdVec *anchors);
+// No node has a label yet; see matcher/scan.h.
+void labels_init(Labels *labels, const Automaton *automaton, Subject *subject);
 // Labels a node that is new or has a new input. True if its state changed.
 bool labels_update(Labels *labels, NodeId node);
 
 static inline const State *labels_state(const Labels *labels, NodeId node) {
-    return labels->states.items[node < labels->by_node.count ? labels->by_node.items[node] : 0];
+    uint32_t label = node < labels->by_node.count ? labels->by_node.items[node] : 0;
+    return labels->states.items[label >> SORT_BITS];
 }
 
 static inline bool labels_anchor(const Labels *labels, NodeId node) {

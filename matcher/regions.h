@@ -1,9 +1,9 @@
 // Where a graph writes, has effects and changes modes, and which values may share storage.
 //
-// A graph with none of these costs nothing here. Otherwise one pass finds them, and each rewrite
-// updates them. Storage classes only ever merge, so they stay conservative: two values in different
-// classes share no storage. All inputs and attributes are in one class, but for those that the host
-// calls disjoint.
+// All of it follows from the graph's landmarks, so a graph with none costs nothing here, and each
+// rewrite updates it. Storage classes only ever merge, so they stay conservative: two values in
+// different classes share no storage. All inputs and attributes are in one class, but for those
+// that the host calls disjoint.
 #ifndef RW_MATCHER_REGIONS_H
 #define RW_MATCHER_REGIONS_H
 
@@ -39,13 +39,15 @@ typedef struct Regions {
     bool tracks_storage;    // from the first write on
     bool has_inner_writes;  // some write is not a functional graph's update of an input
     bool has_reshapes;      // some write changes a tensor itself
-    IdVec storage_of;       // by node; 0 for one that no other node shares or writes
+    IdVec storage_of;       // by node; 0 until it is wanted
+    IdVec views;            // scratch: those on the way to a base
     VEC(Storage) storages;
     Table results;      // the first node that picks each result
     VEC(bool) backward; // by node, in a joint graph: it depends on a tangent
 } Regions;
 
-void regions_init(Regions *regions, Subject *subject);
+// `landmarks` are all of the graph's, in graph order.
+void regions_init(Regions *regions, Subject *subject, const IdVec *landmarks);
 // For nodes that have just been attached or moved, in graph order.
 void regions_add(Regions *regions, NodeId node);
 void regions_moved(Regions *regions, NodeId node);
@@ -55,10 +57,12 @@ void regions_remove(Regions *regions, NodeId node, bool moving);
 void regions_settle(Regions *regions);
 // Says that two values may now share storage.
 void regions_share(Regions *regions, NodeId a, NodeId b);
+// Says that the users of one value now read another.
+void regions_replace(Regions *regions, NodeId old, NodeId replacement);
 
 Modes regions_modes(Regions *regions, NodeId node);
-// The class of a live node's storage, or 0.
-uint32_t regions_storage(Regions *regions, NodeId node);
+// A node that is only planned shares with itself alone.
+bool regions_may_share(Regions *regions, NodeId a, NodeId b);
 // The last such write that may reach the node's storage, or 0.
 NodeId regions_query_write(Regions *regions, NodeId node, WriteQuery query);
 // Whether a write may change the shape, strides or storage of a tensor.

@@ -37,12 +37,6 @@ static NodeId storage_origin(Plan *plan, NodeId node) {
     return origin_of(plan, node, BOND_STORAGE).node;
 }
 
-// Whether two origins may share storage.
-static bool may_share(Plan *plan, NodeId a, NodeId b) {
-    uint32_t storage = regions_storage(plan->regions, a);
-    return a == b || (storage && storage == regions_storage(plan->regions, b));
-}
-
 // A new op, after the keeper, that writes the storage; or 0.
 static NodeId new_write(Plan *plan, Need need, NodeId origin) {
     for (uint32_t i = plan->made.count; i-- > 0 && plan->made.items[i] > need.keeper;) {
@@ -69,7 +63,7 @@ static NodeId spoiler(Plan *plan, Need need, NodeId value) {
         const Pair *pair = &plan->pairs.items[i];
         NodeId shared = pair->origins[BOND_STORAGE].new.node;
         if (graph_has(plan->graph, shared, MARK_WRITTEN_LATER) &&
-            may_share(plan, shared, origin.node))
+            regions_may_share(plan->regions, shared, origin.node))
             write = later_write(plan, need, pair->old, plan_op_of(plan, pair->old));
     }
     return write;

@@ -4,8 +4,8 @@
 // The last node of the chain after `after` and not after `last` that has none of the marks, or 0.
 static NodeId last_between(Plan *plan, Chain *chain, NodeId after, NodeId last, uint32_t marks) {
     const Graph *graph = plan->graph;
-    for (LinkId link = chain_at(chain, graph, last);
-         graph_before(graph, after, chain_node(chain, link)); link = chain_previous(chain, link))
+    for (LinkId link = chain_at(chain, last); graph_before(graph, after, chain_node(chain, link));
+         link = chain_previous(chain, link))
         if (!graph_has(graph, chain_node(chain, link), marks))
             return chain_node(chain, link);
     return 0;
@@ -115,8 +115,7 @@ static NodeId write_to_inputs(Plan *plan, const IdVec *nodes) {
 
 static NodeId opaque_call_within(Plan *plan) {
     Chain *effects = &plan->regions->effects;
-    LinkId link =
-        plan->subject->seen_tags & TAG_OPAQUE ? chain_at(effects, plan->graph, plan->last) : 0;
+    LinkId link = plan->subject->seen_tags & TAG_OPAQUE ? chain_at(effects, plan->last) : 0;
     for (; graph_before(plan->graph, plan->first, chain_node(effects, link));
          link = chain_previous(effects, link))
         if (subject_meaning(plan->subject, chain_node(effects, link))->facts.tags & TAG_OPAQUE)

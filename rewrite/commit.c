@@ -115,8 +115,7 @@ static void update_regions(Plan *plan) {
             regions_add(regions, plan->placed.items[i]);
     }
     for (uint32_t i = 0; i < plan->pairs.count; i++)
-        if (regions_storage(regions, plan->pairs.items[i].old))
-            regions_share(regions, plan->pairs.items[i].new, plan->pairs.items[i].old);
+        regions_replace(regions, plan->pairs.items[i].old, plan->pairs.items[i].new);
     // With other strides, a user that made a copy may now make a view.
     for (uint32_t i = 0; i < plan->retypes.count; i++) {
         NodeId node = plan->retypes.items[i].node;

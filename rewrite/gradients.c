@@ -28,8 +28,7 @@ static bool may_gain_gradient(Plan *plan, NodeId node) {
     Regions *regions = plan->regions;
     NodeId write = regions_find_write(regions, node, node, WRITES_DECLARED);
     return write && (regions_modes(regions, write).grad_off != TRUTH_YES ||
-                     chain_at(&regions->modes, plan->graph, write) !=
-                         chain_at(&regions->modes, plan->graph, node));
+                     chain_at(&regions->modes, write) != chain_at(&regions->modes, node));
 }
 
 // For a node outside the match: it follows views to their base, and looks one step further.

@@ -4,6 +4,7 @@
 // up to date, and the nodes above each change are visited again, as far as a pattern reaches. A
 // refusal can also depend on what is far away (a write, a sibling, a busy value's users), so once
 // the list is empty, nodes that did not fire are tried again if anything has fired since.
+#include "matcher/scan.h"
 #include "rewrite/heap.h"
 #include "rewrite/lineage.h"
 #include "rewrite/written_views.h"
@@ -263,11 +264,15 @@ static void run_rules(void *argument) {
                          .declare = options->host->declare,
                          .user = options->host->user};
     pool_take(&run->scratch, 1); // so that releasing it keeps a chunk
-    subject_init(&run->subject, run->graph, &run->ops, options->host, run->automaton->stage,
-                 &run->scratch);
-    written_views_open(&run->subject, run->automaton, &run->opened);
-    labels_init(&run->labels, run->automaton, &run->subject, &run->anchors);
-    regions_init(&run->regions, &run->subject);
+    subject_start(&run->subject, run->graph, &run->ops, options->host, run->automaton->stage,
+                  &run->scratch);
+    labels_init(&run->labels, run->automaton, &run->subject);
+    Scan scan = {0};
+    scan_graph(&scan, &run->labels);
+    if (written_views_open(&run->subject, run->automaton, &run->opened))
+        scan_again(&scan, &run->labels);
+    run->anchors = scan.anchors;
+    regions_init(&run->regions, &run->subject, &scan.landmarks);
     search_init(&run->search, &run->labels, &run->work, &run->kept);
     bool falls_back = options->mutation == MUTATION_OFF && run->regions.has_inner_writes;
     run->tally->fell_back |= falls_back;

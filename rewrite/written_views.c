@@ -278,14 +278,15 @@ static bool wants_opening(const Meaning *meaning, const Automaton *automaton) {
     return meaning->wrapper ? wrapper_hides_call(meaning) : has_functional_form(op);
 }
 
-void written_views_open(Subject *subject, const Automaton *automaton, OpenedCalls *opened) {
+bool written_views_open(Subject *subject, const Automaton *automaton, OpenedCalls *opened) {
     bool any = false;
     for (uint32_t i = 1; i < subject->meanings.count; i++)
         any |= wants_opening(subject->meanings.items[i], automaton);
     if (!any)
-        return;
+        return false;
     FOR_EACH_NODE (subject->graph, node)
         if (wants_opening(subject_meaning(subject, node), automaton) &&
             !graph_has(subject->graph, node, NODE_PINNED))
             node = open_call(subject, node, opened);
+    return true;
 }

@@ -7,8 +7,9 @@
 
 typedef VEC(struct OpenedCall *) OpenedCalls;
 
-// Gives each written tensor a node, in the calls of ops that the automaton's patterns name.
-void written_views_open(Subject *subject, const Automaton *automaton, OpenedCalls *opened);
+// Gives each written tensor a node, in the calls of ops that the automaton's patterns name. False
+// if there is no such call.
+bool written_views_open(Subject *subject, const Automaton *automaton, OpenedCalls *opened);
 // Once the rules are done, lets each new call that writes those views write their bases in place.
 void written_views_fold(Subject *subject, const OpenedCalls *all);
 // Puts back each call that the rules left as it was. It must follow, even after a failure, and
