@@ -1,4 +1,5 @@
 // Planning the nodes that a rule's expressions call for.
+#include "dsl/emitted.h"
 #include "dsl/eval.h"
 
 enum { MAX_EMITS = 4 }; // how many `emits` clauses may follow one another
@@ -25,13 +26,18 @@ static bool follow_emits(Evaluator *evaluator, Reading *reading) {
     return false;
 }
 
+static bool has_number_first(const Evaluator *evaluator, const Reading *reading) {
+    const Op *op = reading->op;
+    return (op->possible_tags & TAG_COMMUTATIVE) && (op->possible_tags & TAG_WRAPS_NUMBERS) &&
+           op->signature.count >= 2 && !is_tensor(evaluator, reading->operands[0]) &&
+           is_tensor(evaluator, reading->operands[1]);
+}
+
 // Python evaluates `2 * x` as `x * 2`.
 static void put_tensor_first(Evaluator *evaluator, Reading *reading) {
     Value *operands = (Value *)reading->operands;
     const Op *op = reading->op;
-    if (!(op->possible_tags & TAG_COMMUTATIVE) || !(op->possible_tags & TAG_WRAPS_NUMBERS) ||
-        op->signature.count < 2 || is_tensor(evaluator, operands[0]) ||
-        !is_tensor(evaluator, operands[1]))
+    if (!has_number_first(evaluator, reading))
         return;
     Evaluator inner = clause_evaluator(evaluator->subject, NULL, 0);
     uint32_t certain = 0;
@@ -120,15 +126,33 @@ Value emit_reading(Evaluator *evaluator, const Expr *expr, const Reading *readin
     return make_node(evaluator, reading->op, operands);
 }
 
+// Whether the node that a bound call makes may depend on what its tensors are.
+static bool may_vary(const Evaluator *evaluator, const Reading *reading) {
+    const Op *op = reading->op;
+    for (uint32_t i = 0; i < op->clauses.count; i++)
+        if (op->clauses.items[i].kind == CLAUSE_EMITS)
+            return true;
+    return op_needs_wrapper(op) || has_number_first(evaluator, reading);
+}
+
 Value emit_call(Evaluator *evaluator, const Expr *expr, const OpRef *ref, const Call *call) {
+    NodeId repeated = emitted_repeat(evaluator->subject, ref, call);
+    if (repeated) {
+        charge(evaluator, expr, call->count + STEPS_A_NODE);
+        return value_node(repeated);
+    }
     Reading reading;
     Call plain = *call;
     plain.arguments =
         as_operand(evaluator, expr, value_items(VALUE_LIST, call->arguments, call->count)).items;
     if (!bind_call(evaluator, ref, &plain, &reading))
         return doubt(evaluator, expr, "no overload of the op takes these arguments");
+    bool varies = may_vary(evaluator, &reading);
     put_tensor_first(evaluator, &reading);
     for (int i = 0; i < MAX_EMITS && follow_emits(evaluator, &reading);)
         i++;
-    return emit_reading(evaluator, expr, &reading);
+    Value made = emit_reading(evaluator, expr, &reading);
+    if (!varies && made.kind == VALUE_NODE)
+        emitted_remember(evaluator->subject, ref, call, made.node);
+    return made;
 }

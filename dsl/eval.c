@@ -334,7 +334,8 @@ static Value evaluate_apply(Evaluator *evaluator, const Expr *expr, Value *frame
     Value callee = evaluate(evaluator, expr->children[0], frame);
     if (callee.kind != VALUE_OP)
         return doubt(evaluator, expr->children[0], "this is no op");
-    Arguments arguments = {0};
+    Arguments arguments = {
+        .values = {pool_take(evaluator->scratch, expr->count * sizeof(Value)), 0, expr->count}};
     for (uint32_t i = 1; i < expr->count; i++)
         if (!add_argument(evaluator, expr->children[i], frame, &arguments))
             return doubt(evaluator, expr->children[i], "these arguments are not known");

@@ -60,6 +60,8 @@ static void make_room(Subject *subject) {
 }
 
 void subject_resolve(Subject *subject, NodeId node) {
+    if (node == subject->nodes.count)
+        VEC_PUSH(subject->pool, subject->nodes, (NodeInfo){0});
     make_room(subject);
     resolve(subject, node);
     if (node < subject->constness.count)

@@ -43,7 +43,8 @@ struct Subject {
     Table meaning_table;
     uint32_t seen_tags; // of every meaning so far
     bool seen_writes;
-    Table typed; // what is known of a meaning, given its inputs' types
+    Table typed;   // what is known of a meaning, given its inputs' types
+    Table emitted; // see dsl/emitted.h
     IdVec stack;
     VEC(uint8_t) constness; // by node: 0 until asked
 

@@ -86,6 +86,13 @@ static bool same_type(const void *entry, const void *key) {
 
 static const Type *add_type(Types *types, Type type, uint64_t hash) {
     Pool *pool = types->pool;
+    if (type.grad != GRAD_UNKNOWN || type.offset.kind != VALUE_UNSET || type.strides_assumed) {
+        Type fields = type;
+        fields.grad = GRAD_UNKNOWN;
+        fields.offset = (Value){0};
+        fields.strides_assumed = false;
+        type.plain = type_intern(types, &fields);
+    }
     type.id = types->all.count;
     if (type.count && type.shape)
         type.shape = pool_copy(pool, type.shape, type.count * sizeof(Value));
@@ -95,7 +102,8 @@ static const Type *add_type(Types *types, Type type, uint64_t hash) {
         type.items = type.count ? pool_copy(pool, type.items, type.count * sizeof(Type *)) : NULL;
     for (uint32_t i = 0; type.shape && i < type.count; i++)
         size_bound(type.shape[i], 0, INT64_MAX);
-    const Type *added = pool_copy(pool, &type, sizeof type);
+    Type *added = pool_copy(pool, &type, sizeof type);
+    added->plain = type.plain ? type.plain : added;
     VEC_PUSH(pool, types->all, added);
     table_add(pool, &types->interned, hash, added);
     return added;

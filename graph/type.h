@@ -31,6 +31,8 @@ typedef struct Type {
     const char *layout; // interned, as "sparse_coo" or a tensor subclass; NULL is a plain tensor
     Value value;        // of a scalar: BOOL, INT, REAL, SIZE or UNSET
     const struct Type *const *items; // of a tuple
+    // Of a tensor: the type with only its dtype, shape, strides, device and layout. Else itself.
+    const struct Type *plain;
 } Type;
 
 typedef struct Types {
@@ -45,7 +47,8 @@ typedef struct Types {
 
 void types_init(Types *types, Pool *pool);
 
-// The one type with these fields. It copies what `fields` points to, and ignores its `id`.
+// The one type with these fields. It copies what `fields` points to, and ignores its `id`
+// and `plain`.
 // Symbols that stand alone in a shape become known as not negative.
 const Type *type_intern(Types *types, const Type *fields);
 

@@ -135,6 +135,14 @@ Value value_copy(Pool *pool, Value value);
 
 // Written the same: 1 is not 1.0, a list is no tuple, and NaN is NaN.
 bool value_identical(Value a, Value b);
+// A quick test that implies it: one node, or one constant that has no text or items.
+static inline bool value_plainly_identical(Value a, Value b) {
+    if (a.kind != b.kind)
+        return false;
+    return a.kind == VALUE_NODE
+               ? a.node == b.node
+               : a.kind >= VALUE_NONE && a.kind <= VALUE_DTYPE && a.integer == b.integer;
+}
 uint64_t value_hash(uint64_t hash, Value value);
 
 // The same constant to a pattern: 1 is 1.0 but not True, and a list is a tuple.

@@ -111,18 +111,34 @@ static bool bind_rest(Search *search, const Goal *goal, Way way, uint32_t slot, 
     return bind_slot(search, &whole, slot);
 }
 
+// Settles the commonest operands without a goal or a site.
+static bool holds_plainly(Search *search, const Pattern *pattern, Value operand) {
+    if (pattern->kind == PATTERN_CONSTANT)
+        return value_plainly_identical(pattern->constant, operand);
+    if (pattern->kind != PATTERN_VARIABLE)
+        return pattern->kind == PATTERN_ANY;
+    if (search->slots.items[pattern->slot].kind != VALUE_UNSET)
+        return value_plainly_identical(search->slots.items[pattern->slot], operand);
+    set_slot(search, pattern->slot, operand);
+    return true;
+}
+
 static bool want_operands(Search *search, const Goal *goal, Way way) {
     const Signature *signature = &way.reading->op->signature;
+    NodeId node = goal->value.node;
     // Last to first, so that the first is matched first.
     for (uint32_t i = signature->count; i-- > 0;) {
-        if (!way.variant->operands[i])
+        const Pattern *pattern = way.variant->operands[i];
+        if (!pattern)
             continue;
         uint32_t place = way.swapped && i < 2 ? 1 - i : i;
+        Value operand =
+            graph_fill(search->subject->graph, node, way.reading->operands[place], search->work);
+        if (holds_plainly(search, pattern, operand))
+            continue;
         Site *site = pool_take(search->work, sizeof *site);
-        *site = (Site){goal->value.node, way.reading, &signature->parameters[place]};
-        Value operand = graph_fill(search->subject->graph, site->node, way.reading->operands[place],
-                                   search->work);
-        if (!want(search, goal, way.variant->operands[i], operand, site))
+        *site = (Site){node, way.reading, &signature->parameters[place]};
+        if (!want(search, goal, pattern, operand, site))
             return false;
     }
     return true;

@@ -48,6 +48,8 @@ static bool starts_whole(Value start) {
 }
 
 static bool same_item(Evaluator *evaluator, const Site *site, Value wanted, Value found) {
+    if (value_plainly_identical(wanted, found))
+        return true;
     if (site->node ? values_same(evaluator, wanted, found) : value_equivalent(wanted, found))
         return true;
     switch (site->parameter->role) {

@@ -78,7 +78,8 @@ static bool may_match(const Trial *trial, const Pattern *pattern, Value value) {
     pattern = pattern_core(pattern);
     switch (pattern->kind) {
     case PATTERN_CONSTANT:
-        return same_argument(trial->evaluator, &trial->site, pattern->constant, value);
+        return value_plainly_identical(pattern->constant, value) ||
+               same_argument(trial->evaluator, &trial->site, pattern->constant, value);
     case PATTERN_CALL:
         return value.kind == VALUE_HOLE &&
                (graph_input_count(graph, trial->node) > WIDEST ||

@@ -179,6 +179,8 @@ static Verdict check_retyped_users(Plan *plan) {
 }
 
 Verdict check_aliases(Plan *plan) {
+    if (plan->is_fresh && !plan->retypes.count)
+        return ACCEPTED;
     Verdict verdict = check_bond(plan, BOND_STORAGE);
     if (!verdict.refusal)
         verdict = check_bond(plan, BOND_IDENTITY);

@@ -67,7 +67,7 @@ static Verdict check_offset(Plan *plan, const Pair *pair) {
 
 Verdict check_offsets(Plan *plan) {
     Verdict verdict = ACCEPTED;
-    for (uint32_t i = 0; i < plan->pairs.count && !verdict.refusal; i++)
+    for (uint32_t i = 0; !plan->is_fresh && i < plan->pairs.count && !verdict.refusal; i++)
         verdict = check_offset(plan, &plan->pairs.items[i]);
     return verdict;
 }

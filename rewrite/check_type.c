@@ -24,7 +24,7 @@ static const char *difference(Plan *plan, const Type *old, const Type *new) {
         return old->kind == TYPE_UNKNOWN ? "the type of the old value is not known"
                                          : "the type of the replacement is not known";
     }
-    if (old == new)
+    if (old->plain == new->plain)
         return NULL;
     if (old->kind != new->kind || (old->kind == TYPE_TUPLE && old->count != new->count))
         return "the replacement is another kind of value";

@@ -88,6 +88,7 @@ struct Plan {
     IdVec marked;
     IdVec matched; // each once
     VEC(Pair) pairs;
+    bool is_fresh; // there is one pair, and both of its values are their own fresh origins
     VEC(Rewire) rewires;
     IdVec made; // the new nodes that are needed, inputs first
     VEC(Retype) retypes;

@@ -18,7 +18,7 @@ typedef struct Retyper {
 } Retyper;
 
 static bool looks_same(Types *types, const Type *old, const Type *new) {
-    if (old == new)
+    if (old->plain == new->plain)
         return true;
     if (old->kind != new->kind || old->count != new->count)
         return false;
