@@ -107,6 +107,10 @@ void *vec_grow(Pool *pool, void *items, uint32_t *capacity, size_t wanted, size_
                                               ((wanted) - (vec).count) * sizeof *(vec).items),     \
                                        (vec).count = (wanted))))
 
+// The same for an array that follows a graph as it gains a node at a time: it adds some to spare.
+#define VEC_COVER(pool, vec, wanted)                                                               \
+    ((void)((wanted) > (vec).count && (VEC_EXTEND(pool, vec, (wanted) + 64), true)))
+
 #define VEC_LAST(vec) ((vec).items[(vec).count - 1])
 
 typedef VEC(uint32_t) IdVec;

@@ -37,6 +37,8 @@ typedef struct Reading {
     bool commutative;
 } Reading;
 
+typedef struct Typed Typed;
+
 typedef struct Meaning {
     Sort sort;
     uint32_t input_count;
@@ -59,6 +61,7 @@ typedef struct Meaning {
     // It writes, has an effect, changes a mode, or may tie the storages of several values together:
     // what lies far from it may depend on it.
     bool is_landmark;
+    Typed *last_typed; // a cache of dsl/typing.c
 } Meaning;
 
 static inline bool meaning_has_several_results(const Meaning *meaning) {

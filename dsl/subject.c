@@ -56,12 +56,11 @@ static inline void resolve(Subject *subject, NodeId node) {
 
 static void make_room(Subject *subject) {
     VEC_EXTEND(subject->pool, subject->plain_meanings, subject->graph->calls.count);
-    VEC_EXTEND(subject->pool, subject->nodes, subject->graph->nodes.count);
+    VEC_COVER(subject->pool, subject->nodes, subject->graph->nodes.count);
 }
 
 void subject_resolve(Subject *subject, NodeId node) {
-    if (node == subject->nodes.count)
-        VEC_PUSH(subject->pool, subject->nodes, (NodeInfo){0});
+
     make_room(subject);
     resolve(subject, node);
     if (node < subject->constness.count)

@@ -38,7 +38,7 @@ struct Subject {
     Pool *scratch; // released by whoever marked it
 
     VEC(NodeInfo) nodes;
-    VEC(const Meaning *) meanings;
+    VEC(Meaning *) meanings;
     IdVec plain_meanings; // by call, for when every input is a tensor; 0 until it is met
     Table meaning_table;
     uint32_t seen_tags; // of every meaning so far
@@ -73,6 +73,29 @@ static inline const Meaning *subject_meaning(const Subject *subject, NodeId node
 
 static inline bool subject_is_result(const Subject *subject, NodeId node) {
     return subject_meaning(subject, node)->kind == MEANING_RESULT;
+}
+
+// On a large graph, visiting a list of nodes would mostly wait for memory. This fetches one that is
+// due soon, with its neighbours, and returns it or 0. `next` is due now, of `left`, and `step`
+// leads to the one after it. GCC would drop a call that only prefetches.
+__attribute__((always_inline)) static inline NodeId
+subject_prefetch(const Subject *subject, const NodeId *next, uint32_t left, ptrdiff_t step) {
+    enum { FAR = 6, NEAR = 3, BEFORE = 4, AFTER = 2 };
+    const Graph *graph = subject->graph;
+    NodeId far = left > FAR ? next[FAR * step] : 0;
+    if (far < BEFORE || far + AFTER >= graph->nodes.count)
+        return 0;
+    for (NodeId node = far - BEFORE; node <= far + AFTER; node++)
+        __builtin_prefetch(graph_node(graph, node));
+    __builtin_prefetch(subject->nodes.items + far - BEFORE);
+    __builtin_prefetch(subject->nodes.items + far + AFTER);
+
+    UseId inputs = graph_node(graph, next[NEAR * step])->inputs;
+    if (inputs < 2 * BEFORE || inputs + BEFORE > graph->uses.count)
+        return far;
+    for (UseId use = inputs - 2 * BEFORE; use <= inputs + BEFORE; use += BEFORE)
+        __builtin_prefetch(graph->uses.items + use);
+    return far;
 }
 
 // dsl/typing.c

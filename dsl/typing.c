@@ -5,12 +5,12 @@
 #include "dsl/eval.h"
 
 // What follows from a meaning and the types of a node's inputs.
-typedef struct Typed {
+struct Typed {
     uint32_t meaning;
     uint32_t *input_types;
     const Type *type;
     const Facts *facts;
-} Typed;
+};
 
 typedef struct TypedKey {
     const Subject *subject;
@@ -29,7 +29,7 @@ static bool fits_node(const void *entry, const void *key) {
     return fits;
 }
 
-static Typed *typed_entry(Subject *subject, NodeId node) {
+static Typed *find_typed(Subject *subject, NodeId node) {
     const Meaning *meaning = subject_meaning(subject, node);
     uint64_t hash = meaning->id;
     for (uint32_t i = 0; i < meaning->input_count; i++)
@@ -47,24 +47,54 @@ static Typed *typed_entry(Subject *subject, NodeId node) {
     return typed;
 }
 
+static bool is_complete(const Type *type) {
+    return type && (type->kind != TYPE_TENSOR || type->strides || type->layout);
+}
+
+// Most nodes have the input types that the last one of their meaning had.
+static inline Typed *typed_entry(Subject *subject, NodeId node) {
+    const Graph *graph = subject->graph;
+    Meaning *meaning = subject->meanings.items[subject->nodes.items[node].meaning];
+    Typed *typed = meaning->last_typed;
+    for (uint32_t i = 0; typed && i < meaning->input_count; i++) {
+        NodeId input = graph_input(graph, node, i);
+        uint32_t known = subject->nodes.items[input].type;
+        if ((known ? known : graph_node(graph, input)->type) != typed->input_types[i])
+            typed = NULL;
+    }
+    if (typed)
+        return typed;
+    typed = find_typed(subject, node);
+    // An annotation that is not complete does not tell the node's type by itself.
+    for (uint32_t i = 0; i < meaning->input_count; i++) {
+        const Type *type = graph->types.all.items[typed->input_types[i]];
+        if (!is_complete(type) || type->kind == TYPE_UNKNOWN)
+            return typed;
+    }
+    return meaning->last_typed = typed;
+}
+
+static const Facts *find_facts(Subject *subject, NodeId node) {
+    PoolMark mark = pool_mark(subject->scratch);
+    Evaluator evaluator = clause_evaluator(subject, subject_meaning(subject, node), node);
+    Facts assumed = facts_of(&evaluator, subject_meaning(subject, node));
+    evaluator.proves = true;
+    Facts facts = facts_of(&evaluator, subject_meaning(subject, node));
+    // Where nothing writes, only the caller could tell that assumed strides were wrong. But a call
+    // like `contiguous` is there because they may be.
+    if (!subject->seen_writes && !(facts.tags & TAG_RETURNS_ARGUMENT))
+        facts.aliases_surely |= assumed.aliases_surely && facts.aliases.count == 1;
+    pool_release(subject->scratch, mark);
+    return pool_copy(subject->pool, &facts, sizeof facts);
+}
+
 const Facts *subject_typed_facts(Subject *subject, NodeId node) {
     // A pre-grad graph records a tensor as it is after the last change to its shape.
     if (subject->stage == STAGE_PRE_GRAD && (subject->seen_tags & TAG_RESHAPES))
         return &subject_meaning(subject, node)->facts;
     Typed *typed = typed_entry(subject, node);
-    if (!typed->facts) {
-        PoolMark mark = pool_mark(subject->scratch);
-        Evaluator evaluator = clause_evaluator(subject, subject_meaning(subject, node), node);
-        Facts assumed = facts_of(&evaluator, subject_meaning(subject, node));
-        evaluator.proves = true;
-        Facts facts = facts_of(&evaluator, subject_meaning(subject, node));
-        // Where nothing writes, only the caller could tell that assumed strides were wrong. But a
-        // call like `contiguous` is there because they may be.
-        if (!subject->seen_writes && !(facts.tags & TAG_RETURNS_ARGUMENT))
-            facts.aliases_surely |= assumed.aliases_surely && facts.aliases.count == 1;
-        typed->facts = pool_copy(subject->pool, &facts, sizeof facts);
-        pool_release(subject->scratch, mark);
-    }
+    if (!typed->facts)
+        typed->facts = find_facts(subject, node);
     return typed->facts;
 }
 
@@ -230,7 +260,7 @@ static const Type *assume_strides(Subject *subject, NodeId node, const Type *sta
 }
 
 // The type that the graph or the host states, or NULL. The host is asked once.
-static const Type *stated_type(Subject *subject, NodeId node) {
+static inline const Type *stated_type(Subject *subject, NodeId node) {
     Graph *graph = subject->graph;
     const Host *host = subject->host;
     if (!graph_node(graph, node)->type && host->type_of && !graph_node(graph, node)->origin) {
@@ -239,10 +269,6 @@ static const Type *stated_type(Subject *subject, NodeId node) {
     }
     const Type *type = graph_type(graph, node);
     return type && type->kind != TYPE_UNKNOWN ? type : NULL;
-}
-
-static bool is_complete(const Type *type) {
-    return type && (type->kind != TYPE_TENSOR || type->strides || type->layout);
 }
 
 // Pushes the inputs that have no type yet. False if there are none.
@@ -256,18 +282,14 @@ static bool push_untyped_inputs(Subject *subject, NodeId node) {
     return subject->stack.count > before;
 }
 
-const Type *subject_type_slowly(Subject *subject, NodeId wanted) {
-    const Type *type = stated_type(subject, wanted);
-    if (is_complete(type)) {
-        subject->nodes.items[wanted].type = type->id;
-        return type;
-    }
+// Types the node after all that it needs, without recursion.
+__attribute__((noinline)) static const Type *work_out_type(Subject *subject, NodeId wanted) {
     uint32_t base = subject->stack.count;
     VEC_PUSH(subject->pool, subject->stack, wanted);
     while (subject->stack.count > base) {
         NodeId node = VEC_LAST(subject->stack);
         if (!subject->nodes.items[node].type) {
-            type = stated_type(subject, node);
+            const Type *type = stated_type(subject, node);
             if (!is_complete(type) && push_untyped_inputs(subject, node))
                 continue;
             if (!is_complete(type))
@@ -277,4 +299,12 @@ const Type *subject_type_slowly(Subject *subject, NodeId wanted) {
         subject->stack.count--;
     }
     return subject_type(subject, wanted);
+}
+
+const Type *subject_type_slowly(Subject *subject, NodeId wanted) {
+    const Type *type = graph_type(subject->graph, wanted);
+    if (!is_complete(type) || type->kind == TYPE_UNKNOWN)
+        return work_out_type(subject, wanted);
+    subject->nodes.items[wanted].type = type->id;
+    return type;
 }

@@ -5,7 +5,7 @@
 // nodes. An insertion costs O(log n) renumberings, amortised.
 #include "graph/graph.h"
 
-#define ORDER_STEP (UINT64_C(1) << 32U)
+#define ORDER_STEP (UINT64_C(1) << ORDER_STEP_BITS)
 
 static void spread_after(Graph *graph, NodeId start) {
     Node *nodes = graph->nodes.items;

@@ -111,6 +111,7 @@ struct Graph {
 };
 
 enum { MAX_GRAPH_DEPTH = 32, MAX_NODES = 1 << 26 };
+enum { ORDER_STEP_BITS = 32 }; // between the order labels of nodes that were added at the end
 
 #define FOR_EACH_NODE(graph, node)                                                                 \
     for (NodeId node = (graph)->nodes.items[0].next; node; (node) = (graph)->nodes.items[node].next)
@@ -168,7 +169,7 @@ static inline NodeId graph_last(const Graph *graph) {
 
 // How many nodes an array that is kept by node should have room for, so that it seldom moves.
 static inline size_t graph_room(const Graph *graph) {
-    return (size_t)graph->nodes.count + graph->nodes.count / 4 + 16;
+    return (size_t)graph->nodes.count + graph->nodes.count / 4 + 64;
 }
 
 // NULL when no one has asked or said.

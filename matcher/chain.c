@@ -1,52 +1,72 @@
 #include "matcher/chain.h"
 
-LinkId chain_at(Chain *chain, NodeId node) {
-    const Graph *graph = chain->graph;
-    if (!chain->last || !graph_has(graph, node, NODE_LIVE))
-        return 0;
-    VEC_EXTEND(chain->pool, chain->hints, graph->nodes.count);
+enum { STRETCH_BITS = ORDER_STEP_BITS + 3 };
+
+static inline uint32_t stretch_of(const Chain *chain, uint64_t order) {
+    uint64_t stretch = order >> STRETCH_BITS;
+    return stretch < chain->hints.count ? (uint32_t)stretch : chain->hints.count - 1;
+}
+
+static uint32_t *hint_for(Chain *chain, uint64_t order) {
     uint32_t *hints = chain->hints.items;
-    NodeId known = node;
+    uint32_t stretch = stretch_of(chain, order);
+    uint32_t known = stretch;
     while (!hints[known])
-        known = graph_node(graph, known)->previous;
+        known--;
+    for (; known < stretch; known++)
+        hints[known + 1] = hints[known];
+    return &hints[stretch];
+}
+
+LinkId chain_at(Chain *chain, NodeId node) {
+    if (!chain->last)
+        return 0;
+    const Graph *graph = chain->graph;
     const Link *links = chain->links.items;
-    LinkId link = chain_live(chain, hints[known] - 1);
-    while (link && graph_before(graph, node, links[link].node))
+    uint64_t order = graph_node(graph, node)->order;
+    uint32_t *hint = hint_for(chain, order);
+    LinkId link = chain_live(chain, *hint - 1);
+    while (graph_node(graph, links[link].node)->order > order)
         link = links[link].previous;
-    while (links[link].next && !graph_before(graph, node, links[links[link].next].node))
+    while (links[link].next && graph_node(graph, links[links[link].next].node)->order <= order)
         link = links[link].next;
-    hints[node] = link + 1;
-    for (; node != known; node = graph_node(graph, node)->previous)
-        hints[node] = link + 1;
+    *hint = link + 1;
     return link;
+}
+
+void chain_reserve(Chain *chain, uint32_t count) {
+    VEC_RESERVE(chain->pool, chain->links, (size_t)count + 1);
+    if (chain->links.count)
+        return;
+    VEC_EXTEND(chain->pool, chain->links, 1U);
+    uint64_t stretches = graph_node(chain->graph, graph_last(chain->graph))->order >> STRETCH_BITS;
+    uint32_t most = chain->graph->nodes.count;
+    VEC_EXTEND(chain->pool, chain->hints, (stretches < most ? (uint32_t)stretches : most) + 1);
+    chain->hints.items[0] = 1;
 }
 
 LinkId chain_insert(Chain *chain, NodeId node) {
     const Graph *graph = chain->graph;
-    if (!chain->links.count) {
-        VEC_PUSH(chain->pool, chain->links, (Link){0});
-        VEC_RESERVE(chain->pool, chain->hints, graph_room(graph));
-        VEC_PUSH(chain->pool, chain->hints, 1);
-    }
-    VEC_EXTEND(chain->pool, chain->hints, graph->nodes.count);
-    LinkId after = graph_before(graph, chain->links.items[chain->last].node, node)
-                       ? chain->last
-                       : chain_at(chain, graph_node(graph, node)->previous);
-    LinkId link = chain->links.count;
-    LinkId next = chain->links.items[after].next;
-    VEC_PUSH(chain->pool, chain->links, (Link){node, after, next});
-    chain->links.items[after].next = link;
-    *(next ? &chain->links.items[next].previous : &chain->last) = link;
-    chain->hints.items[node] = link + 1;
+    if (chain->links.count == chain->links.capacity)
+        chain_reserve(chain, chain->links.count + 1);
+    Link *links = chain->links.items;
+    LinkId after =
+        graph_before(graph, links[chain->last].node, node) ? chain->last : chain_at(chain, node);
+    LinkId link = chain->links.count++;
+    LinkId next = links[after].next;
+    links[link] = (Link){node, after, next};
+    links[after].next = link;
+    *(next ? &links[next].previous : &chain->last) = link;
+    chain->hints.items[stretch_of(chain, graph_node(graph, node)->order)] = link + 1;
     return link;
 }
 
 void chain_remove(Chain *chain, NodeId node) {
-    Link *links = chain->links.items;
-    uint32_t hint = node < chain->hints.count ? chain->hints.items[node] : 0;
-    if (!hint || links[hint - 1].node != node)
+    LinkId id = chain_at(chain, node);
+    if (chain_node(chain, id) != node)
         return;
-    Link *link = &links[hint - 1];
+    Link *links = chain->links.items;
+    Link *link = &links[id];
     link->node = 0;
     links[link->previous].next = link->next;
     *(link->next ? &links[link->next].previous : &chain->last) = link->previous;

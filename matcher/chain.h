@@ -1,9 +1,8 @@
 // Some of a graph's nodes, in graph order, with a way to find the last one before any node.
 //
-// A node remembers the link that was last before it. One that has no such hint yet takes the
-// nearest earlier node's, and so do those between, so each node is walked over once. Edits do not
-// update hints: a lookup corrects the one that it uses, by as many steps as links were added or
-// removed nearby.
+// Each stretch of order labels, about eight nodes' worth, remembers a link near it. Edits do not
+// update these hints: a lookup corrects the one that it uses, by as many steps as there are links
+// nearby.
 #ifndef RW_MATCHER_CHAIN_H
 #define RW_MATCHER_CHAIN_H
 
@@ -22,14 +21,16 @@ typedef struct Chain {
     const Graph *graph;
     VEC(Link) links;
     LinkId last;
-    IdVec hints; // by node: a link plus 1, or 0 for none; it may be shorter than the graph
+    IdVec hints; // by stretch: a link plus 1, or 0 to take the hint before it
 } Chain;
 
 // The last link whose node is `node` or before it.
 LinkId chain_at(Chain *chain, NodeId node);
+// Makes room for so many links.
+void chain_reserve(Chain *chain, uint32_t count);
 // Adds a live node.
 LinkId chain_insert(Chain *chain, NodeId node);
-// For any node; it need not be in the chain, or in the graph any more.
+// The node need not be in the chain. It may have been erased, but no node has moved since.
 void chain_remove(Chain *chain, NodeId node);
 
 // A link that is still in the chain: this one, or the nearest before it.

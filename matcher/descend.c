@@ -138,7 +138,10 @@ static bool want_operands(Search *search, const Goal *goal, Way way) {
             continue;
         Site *site = pool_take(search->work, sizeof *site);
         *site = (Site){node, way.reading, &signature->parameters[place]};
-        if (!want(search, goal, pattern, operand, site))
+        if (pattern->kind == PATTERN_CALL)
+            push_goal(search, (Goal){GOAL_MATCH, goal->shared, .pattern = pattern, .value = operand,
+                                     .site = site});
+        else if (!want(search, goal, pattern, operand, site))
             return false;
     }
     return true;

@@ -39,11 +39,11 @@ struct Goal {
 bool step_descend(Search *search, const Goal *goal);
 bool step_climb(Search *search, const Goal *goal);
 
-// Makes a goal the next one.
-static inline void push_goal(Search *search, Goal goal) {
+// Makes a goal the next one. Inlined, it builds the goal in place, which saves a slow copy.
+__attribute__((always_inline)) static inline void push_goal(Search *search, Goal goal) {
+    goal.next = search->goals;
     Goal *copy = pool_take(search->work, sizeof *copy);
     *copy = goal;
-    copy->next = search->goals;
     search->goals = copy;
 }
 

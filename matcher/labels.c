@@ -272,7 +272,7 @@ static Handling handling_of(const Automaton *automaton, const Meaning *meaning) 
 
 static void make_room(Labels *labels) {
     const Subject *subject = labels->subject;
-    VEC_EXTEND(subject->pool, labels->by_node, subject->graph->nodes.count);
+    VEC_COVER(subject->pool, labels->by_node, subject->graph->nodes.count);
     for (uint32_t id = labels->handling.count; id < subject->meanings.count; id++)
         VEC_PUSH(subject->pool, labels->handling,
                  (uint8_t)(id ? handling_of(labels->automaton, subject->meanings.items[id])

@@ -74,18 +74,24 @@ void regions_init(Regions *regions, Subject *subject, const IdVec *landmarks) {
                          .modes = empty,
                          .first_modes = find_first_modes(subject, landmarks)};
     if (subject->seen_writes)
-        storage_start(regions);
-    for (uint32_t i = 0; i < landmarks->count; i++) {
-        if (regions->tracks_storage)
-            storage_add(regions, landmarks->items[i]);
-        add_to_order(regions, landmarks->items[i]);
+        storage_start(regions, landmarks->count);
+    for (uint32_t i = 0; regions->tracks_storage && i < landmarks->count; i++) {
+        NodeId soon = subject_prefetch(subject, landmarks->items + i, landmarks->count - i, 1);
+        __builtin_prefetch(regions->storage_of.items + soon);
+        storage_add(regions, landmarks->items[i]);
     }
+    if (subject->seen_tags & (TAGS_OF_EFFECTS | TAG_MODE))
+        for (uint32_t i = 0; i < landmarks->count; i++)
+            add_to_order(regions, landmarks->items[i]);
     if (subject->stage == STAGE_JOINT && has_tangents(subject->graph))
         FOR_EACH_NODE (subject->graph, node)
             add_direction(regions, node);
 }
 
 void regions_add(Regions *regions, NodeId node) {
+    if (regions->tracks_storage)
+        VEC_COVER(regions->subject->pool, regions->storage_of,
+                  regions->subject->graph->nodes.count);
     if (subject_meaning(regions->subject, node)->is_landmark) {
         if (regions->tracks_storage)
             storage_add(regions, node);
@@ -98,7 +104,7 @@ void regions_add(Regions *regions, NodeId node) {
 void regions_settle(Regions *regions) {
     if (!regions->subject->seen_writes || regions->tracks_storage)
         return;
-    storage_start(regions);
+    storage_start(regions, 1);
     FOR_EACH_NODE (regions->subject->graph, node)
         if (subject_meaning(regions->subject, node)->is_landmark)
             storage_add(regions, node);
@@ -108,11 +114,13 @@ void regions_moved(Regions *regions, NodeId node) {
     add_to_order(regions, node);
 }
 
-void regions_remove(Regions *regions, NodeId node, bool moving) {
-    if (!subject_meaning(regions->subject, node)->is_landmark)
-        return;
+void regions_lift(Regions *regions, NodeId node) {
     chain_remove(&regions->effects, node);
     chain_remove(&regions->modes, node);
-    if (regions->tracks_storage && !moving)
+}
+
+void regions_remove(Regions *regions, NodeId node) {
+    regions_lift(regions, node);
+    if (regions->tracks_storage)
         storage_remove(regions, node);
 }

@@ -40,7 +40,7 @@ typedef struct Regions {
     bool has_inner_writes;  // some write is not a functional graph's update of an input
     bool has_reshapes;      // some write changes a tensor itself
     IdVec storage_of;       // by node; 0 until it is wanted
-    IdVec views;            // scratch: those on the way to a base
+
     VEC(Storage) storages;
     Table results;      // the first node that picks each result
     VEC(bool) backward; // by node, in a joint graph: it depends on a tangent
@@ -51,8 +51,9 @@ void regions_init(Regions *regions, Subject *subject, const IdVec *landmarks);
 // For nodes that have just been attached or moved, in graph order.
 void regions_add(Regions *regions, NodeId node);
 void regions_moved(Regions *regions, NodeId node);
-// For a node that has been erased; or, with `moving`, that is about to be told as moved.
-void regions_remove(Regions *regions, NodeId node, bool moving);
+// For a node that is about to move, and for a landmark that has been erased.
+void regions_lift(Regions *regions, NodeId node);
+void regions_remove(Regions *regions, NodeId node);
 // Ends a rewrite's updates. The first write that a graph gets starts the tracking of storage.
 void regions_settle(Regions *regions);
 // Says that two values may now share storage.
@@ -63,6 +64,8 @@ void regions_replace(Regions *regions, NodeId old, NodeId replacement);
 Modes regions_modes(Regions *regions, NodeId node);
 // A node that is only planned shares with itself alone.
 bool regions_may_share(Regions *regions, NodeId a, NodeId b);
+// A quick test: if it is false, no write after `after` reaches the node's storage.
+bool regions_written_after(Regions *regions, NodeId node, NodeId after);
 // The last such write that may reach the node's storage, or 0.
 NodeId regions_query_write(Regions *regions, NodeId node, WriteQuery query);
 // Whether a write may change the shape, strides or storage of a tensor.

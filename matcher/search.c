@@ -106,8 +106,15 @@ void search_start(Search *search, const Rule *rule, NodeId anchor, uint64_t budg
     search->steps = 0;
     search->budget = budget;
     VEC_EXTEND(search->subject->pool, search->slots, rule->slot_count + rule->root_count);
-    push_goal(search,
-              (Goal){.kind = GOAL_ROOTS, .index = (uint32_t)((1ULL << rule->root_count) - 1)});
+    const Pattern *first = rule->roots[0].pattern;
+    if (rule->root_count == 1 && first->kind == PATTERN_CALL) { // there is nothing to climb to
+        search->slots.items[rule->slot_count] = value_node(anchor);
+        push_goal(search,
+                  (Goal){.kind = GOAL_MATCH, .pattern = first, .value = value_node(anchor)});
+    } else {
+        push_goal(search,
+                  (Goal){.kind = GOAL_ROOTS, .index = (uint32_t)((1ULL << rule->root_count) - 1)});
+    }
 }
 
 Outcome search_next(Search *search) {

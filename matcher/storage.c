@@ -21,7 +21,7 @@ static uint32_t find(Regions *regions, uint32_t id) {
 }
 
 // The class that the node has been given, or 0.
-static uint32_t given_storage(Regions *regions, NodeId node) {
+static inline uint32_t given_storage(Regions *regions, NodeId node) {
     uint32_t id = node < regions->storage_of.count ? regions->storage_of.items[node] : 0;
     return id ? find(regions, id) : 0;
 }
@@ -39,7 +39,7 @@ static NodeId first_twin(Regions *regions, NodeId result) {
 }
 
 // The node whose storage this one shares, or itself.
-static NodeId base_of(Regions *regions, NodeId node) {
+static inline NodeId base_of(Regions *regions, NodeId node) {
     Subject *subject = regions->subject;
     const Meaning *meaning = subject_meaning(subject, node);
     if (meaning->stands_alone)
@@ -60,23 +60,33 @@ static bool is_external(const Subject *subject, NodeId node) {
            (kind == MEANING_INPUT && !graph_has(subject->graph, node, NODE_DISJOINT));
 }
 
-// The node's class. It and all the views on the way to its base get one.
-static uint32_t own_storage(Regions *regions, NodeId node) {
+// Gives a class to the node, and to all the views on the way to its base.
+static uint32_t give_storage(Regions *regions, NodeId node) {
     Subject *subject = regions->subject;
-    VEC_EXTEND(subject->pool, regions->storage_of, subject->graph->nodes.count);
     uint32_t *storage_of = regions->storage_of.items;
-    while (!storage_of[node]) {
+    // Until the base is found, each view on the way holds the one that led to it.
+    NodeId view = 0;
+    uint32_t id = 0;
+    while (!id) {
         NodeId base = base_of(regions, node);
+        storage_of[node] = view;
+        view = node;
         if (base == node)
-            storage_of[node] = is_external(subject, node) ? EXTERNAL : new_storage(regions);
+            id = is_external(subject, node) ? EXTERNAL : new_storage(regions);
         else
-            VEC_PUSH(subject->pool, regions->views, node);
-        node = base;
+            id = given_storage(regions, node = base);
     }
-    uint32_t id = find(regions, storage_of[node]);
-    while (regions->views.count)
-        storage_of[regions->views.items[--regions->views.count]] = id;
+    while (view) {
+        NodeId next = storage_of[view];
+        storage_of[view] = id;
+        view = next;
+    }
     return id;
+}
+
+static inline uint32_t own_storage(Regions *regions, NodeId node) {
+    uint32_t id = given_storage(regions, node);
+    return id ? id : give_storage(regions, node);
 }
 
 static uint32_t storage_if_live(Regions *regions, NodeId node) {
@@ -114,16 +124,20 @@ static void merge(Regions *regions, uint32_t a, uint32_t b) {
 }
 
 // A list that is passed whole stands for all the results in it.
-static uint32_t input_storage(Regions *regions, NodeId node, uint32_t index) {
+static uint32_t list_storage(Regions *regions, NodeId input) {
     const Subject *subject = regions->subject;
-    NodeId input = graph_input(subject->graph, node, index);
     uint32_t id = own_storage(regions, input);
-    if (subject_meaning(subject, input)->sort == SORT_TENSOR)
-        return id;
     FOR_EACH_USE (subject->graph, input, use)
         if (subject_is_result(subject, graph_user(subject->graph, use)))
             merge(regions, own_storage(regions, graph_user(subject->graph, use)), id);
     return find(regions, id);
+}
+
+static inline uint32_t input_storage(Regions *regions, NodeId node, const Meaning *meaning,
+                                     uint32_t index) {
+    NodeId input = graph_input(regions->subject->graph, node, index);
+    return meaning->input_sorts[index] == SORT_TENSOR ? own_storage(regions, input)
+                                                      : list_storage(regions, input);
 }
 
 void regions_share(Regions *regions, NodeId a, NodeId b) {
@@ -137,14 +151,15 @@ void regions_replace(Regions *regions, NodeId old, NodeId replacement) {
         merge(regions, own_storage(regions, replacement), id);
 }
 
-// An `out=` argument takes the shape of the result.
-static bool resizes_output(Subject *subject, NodeId write) {
-    const Meaning *meaning = subject_meaning(subject, write);
+static bool has_out_argument(const Meaning *meaning) {
     const Signature *signature =
         meaning->kind == MEANING_OP ? &meaning->readings[0].op->signature : NULL;
-    if (!signature || signature->positional == signature->count ||
-        !signature->parameters[signature->count - 1].written)
-        return false;
+    return signature && signature->positional < signature->count &&
+           signature->parameters[signature->count - 1].written;
+}
+
+// An `out=` argument takes the shape of the result.
+static bool resizes_output(Subject *subject, NodeId write) {
     const Type *results = subject_type(subject, write);
     Inputs writes = subject_facts(subject, write)->writes;
     for (uint32_t i = 0; i < writes.count; i++) {
@@ -159,9 +174,13 @@ static bool resizes_output(Subject *subject, NodeId write) {
     return false;
 }
 
+static inline bool reshapes(Subject *subject, NodeId write, const Meaning *meaning) {
+    return (meaning->facts.tags & TAG_RESHAPES) ||
+           (has_out_argument(meaning) && resizes_output(subject, write));
+}
+
 bool regions_reshapes(Regions *regions, NodeId write) {
-    return (subject_meaning(regions->subject, write)->facts.tags & TAG_RESHAPES) ||
-           resizes_output(regions->subject, write);
+    return reshapes(regions->subject, write, subject_meaning(regions->subject, write));
 }
 
 static bool is_of_kind(Regions *regions, NodeId write, WriteKind kind) {
@@ -171,48 +190,61 @@ static bool is_of_kind(Regions *regions, NodeId write, WriteKind kind) {
            !(subject_meaning(regions->subject, write)->facts.tags & TAG_OPAQUE);
 }
 
-static void add_write(Regions *regions, NodeId node, const Facts *facts) {
-    const Subject *subject = regions->subject;
+static inline void raise_write(Regions *regions, LinkId *last, LinkId link) {
+    *last = link == regions->writes.last ? link : later(regions, *last, link);
+}
+
+static bool updates_inputs(const Subject *subject, NodeId write, const Facts *facts) {
+    bool updates = (facts->tags & (TAG_UPDATES_INPUT | TAG_OPAQUE)) == TAG_UPDATES_INPUT;
+    for (uint32_t i = 0; updates && i < facts->writes.count; i++)
+        updates =
+            subject_meaning(subject, graph_input(subject->graph, write, facts->writes.items[i]))
+                ->kind >= MEANING_INPUT;
+    return updates;
+}
+
+static void add_write(Regions *regions, NodeId node, const Meaning *meaning, const Facts *facts) {
     LinkId link = chain_insert(&regions->writes, node);
-    bool is_last = link == regions->writes.last;
     bool opaque = (facts->tags & TAG_OPAQUE) != 0;
-    bool is[WRITE_KIND_COUNT] = {[WRITES_ALL] = true,
-                                 [WRITES_DECLARED] = !opaque,
-                                 [WRITES_RESHAPING] = regions_reshapes(regions, node)};
-    regions->has_reshapes |= is[WRITES_RESHAPING];
+    bool changes_shape = reshapes(regions->subject, node, meaning);
+    regions->has_reshapes |= changes_shape;
+    regions->has_inner_writes =
+        regions->has_inner_writes || !updates_inputs(regions->subject, node, facts);
     if (opaque)
         merge(regions, own_storage(regions, node), EXTERNAL);
     for (uint32_t i = 0; i < (opaque ? 1 : facts->writes.count); i++) {
-        uint32_t id = opaque ? EXTERNAL : input_storage(regions, node, facts->writes.items[i]);
+        uint32_t id =
+            opaque ? EXTERNAL : input_storage(regions, node, meaning, facts->writes.items[i]);
         Storage *storage = &regions->storages.items[id];
         storage->write_count++;
-        for (WriteKind kind = 0; kind < WRITE_KIND_COUNT; kind++)
-            if (is[kind])
-                storage->last_write[kind] =
-                    is_last ? link : later(regions, storage->last_write[kind], link);
-        regions->has_inner_writes |=
-            opaque || !(facts->tags & TAG_UPDATES_INPUT) ||
-            subject_meaning(subject, graph_input(subject->graph, node, facts->writes.items[i]))
-                    ->kind < MEANING_INPUT;
+        raise_write(regions, &storage->last_write[WRITES_ALL], link);
+        if (!opaque)
+            raise_write(regions, &storage->last_write[WRITES_DECLARED], link);
+        if (changes_shape)
+            raise_write(regions, &storage->last_write[WRITES_RESHAPING], link);
     }
 }
 
-void storage_start(Regions *regions) {
+void storage_start(Regions *regions, uint32_t landmark_count) {
     Subject *subject = regions->subject;
     regions->tracks_storage = true;
     VEC_RESERVE(subject->pool, regions->storage_of, graph_room(subject->graph));
+    VEC_EXTEND(subject->pool, regions->storage_of, subject->graph->nodes.count);
+    VEC_RESERVE(subject->pool, regions->storages, (size_t)landmark_count + 2 * EXTERNAL);
+    chain_reserve(&regions->writes, landmark_count);
     while (regions->storages.count <= EXTERNAL)
         new_storage(regions);
 }
 
 void storage_add(Regions *regions, NodeId node) {
+    const Meaning *meaning = subject_meaning(regions->subject, node);
     const Facts *facts = subject_facts(regions->subject, node);
-    if (meaning_ties_storages(subject_meaning(regions->subject, node)))
+    if (meaning_ties_storages(meaning))
         for (uint32_t i = 0; i < facts->aliases.count; i++)
-            merge(regions, input_storage(regions, node, facts->aliases.items[i]),
+            merge(regions, input_storage(regions, node, meaning, facts->aliases.items[i]),
                   own_storage(regions, node));
     if (facts_write(facts))
-        add_write(regions, node, facts);
+        add_write(regions, node, meaning, facts);
 }
 
 void storage_remove(Regions *regions, NodeId node) {
@@ -236,12 +268,25 @@ static bool writes_storage(Regions *regions, NodeId write, uint32_t id) {
     return false;
 }
 
+// The class of the node's storage, unless it is plain that nothing writes it; else 0.
+static inline uint32_t storage_if_written(Regions *regions, NodeId node) {
+    uint32_t id = given_storage(regions, node);
+    if (id || subject_meaning(regions->subject, node)->stands_alone)
+        return id;
+    return storage_if_live(regions, node);
+}
+
+bool regions_written_after(Regions *regions, NodeId node, NodeId after) {
+    uint32_t id = storage_if_written(regions, node);
+    LinkId last =
+        id ? chain_live(&regions->writes, regions->storages.items[id].last_write[WRITES_ALL]) : 0;
+    return last && graph_before(regions->subject->graph, after, chain_node(&regions->writes, last));
+}
+
 NodeId regions_query_write(Regions *regions, NodeId node, WriteQuery query) {
     const Graph *graph = regions->subject->graph;
     Chain *writes = &regions->writes;
-    uint32_t id = subject_meaning(regions->subject, node)->stands_alone
-                      ? given_storage(regions, node)
-                      : storage_if_live(regions, node);
+    uint32_t id = storage_if_written(regions, node);
     const Storage *storage = id ? &regions->storages.items[id] : NULL;
     if (!storage || !storage->write_count)
         return 0;

@@ -4,8 +4,8 @@
 
 #include "matcher/regions.h"
 
-// Every landmark of the graph must follow, in graph order.
-void storage_start(Regions *regions);
+// Every landmark of the graph must follow, in graph order. Their count is a guess.
+void storage_start(Regions *regions, uint32_t landmark_count);
 void storage_add(Regions *regions, NodeId node);
 // For a landmark that has been erased.
 void storage_remove(Regions *regions, NodeId node);

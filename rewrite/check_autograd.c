@@ -149,6 +149,19 @@ static NodeId idle_root(Plan *plan) {
     return some_is_read ? idle : 0;
 }
 
+// If not, nothing that the replacement saves or views can be spoilt.
+static bool meets_later_write(Plan *plan) {
+    const Graph *graph = plan->graph;
+    bool meets = plan->has_landmarks;
+    for (uint32_t i = 0; i < plan->pairs.count && !meets; i++)
+        meets = regions_written_after(plan->regions, plan->pairs.items[i].old, plan->first);
+    for (uint32_t i = 0; i < plan->made.count && !meets; i++)
+        for (uint32_t j = 0; j < graph_input_count(graph, plan->made.items[i]) && !meets; j++)
+            meets = regions_written_after(plan->regions, graph_input(graph, plan->made.items[i], j),
+                                          plan->place);
+    return meets;
+}
+
 static Verdict check_saved(Plan *plan) {
     NodeId idle = plan->rule->root_count > 1 || search_root(plan->search, 0).kind == VALUE_LIST
                       ? idle_root(plan)
@@ -156,6 +169,8 @@ static Verdict check_saved(Plan *plan) {
     if (idle)
         return refuse(REFUSAL_AUTOGRAD, "the backward pass might come to reach the unused value",
                       idle);
+    if (!meets_later_write(plan))
+        return ACCEPTED;
     mark_written(plan);
     Verdict verdict = ACCEPTED;
     for (uint32_t i = 0; i < plan->made.count && !verdict.refusal; i++)

@@ -66,8 +66,10 @@ static Verdict check_offset(Plan *plan, const Pair *pair) {
 }
 
 Verdict check_offsets(Plan *plan) {
+    if (plan->is_fresh)
+        return ACCEPTED;
     Verdict verdict = ACCEPTED;
-    for (uint32_t i = 0; !plan->is_fresh && i < plan->pairs.count && !verdict.refusal; i++)
+    for (uint32_t i = 0; i < plan->pairs.count && !verdict.refusal; i++)
         verdict = check_offset(plan, &plan->pairs.items[i]);
     return verdict;
 }

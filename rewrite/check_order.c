@@ -1,6 +1,8 @@
 // The `mutation` and `effect` refusals: reads, writes and effects keep their order.
 #include "rewrite/reach.h"
 
+enum { SHORT_SPAN = 8 };
+
 // The last node of the chain after `after` and not after `last` that has none of the marks, or 0.
 static NodeId last_between(Plan *plan, Chain *chain, NodeId after, NodeId last, uint32_t marks) {
     const Graph *graph = plan->graph;
@@ -123,10 +125,21 @@ static NodeId opaque_call_within(Plan *plan) {
     return 0;
 }
 
+// Most spans are a few nodes that were just looked at, and no chain need be asked about those.
+static bool is_plainly_quiet(const Plan *plan) {
+    NodeId node = plan->last;
+    for (int count = 0; count < SHORT_SPAN && node != plan->first; count++) {
+        if (!node || subject_meaning(plan->subject, node)->is_landmark)
+            return false;
+        node = graph_node(plan->graph, node)->previous;
+    }
+    return node == plan->first && !plan->has_landmarks;
+}
+
 Verdict check_mutation(Plan *plan) {
-    if (!plan->subject->seen_writes)
+    if (!plan->subject->seen_writes || is_plainly_quiet(plan))
         return ACCEPTED;
-    Verdict verdict = check_own_writes(plan);
+    Verdict verdict = plan->has_landmarks ? check_own_writes(plan) : ACCEPTED;
     if (verdict.refusal)
         return verdict;
     NodeId write =
@@ -158,7 +171,7 @@ static void count_effect(Plan *plan, Effects *effects, NodeId node) {
 
 Verdict check_effects(Plan *plan) {
     if (!(plan->subject->seen_tags & (TAGS_OF_EFFECTS | TAG_MODE)) ||
-        (plan->allowances & ALLOW_EFFECT))
+        (plan->allowances & ALLOW_EFFECT) || is_plainly_quiet(plan))
         return ACCEPTED;
     NodeId marker = last_between(plan, &plan->regions->modes, plan->first, plan->last, 0);
     if (marker)

@@ -144,12 +144,17 @@ static Verdict check_new_node(Plan *plan, NodeId node) {
 }
 
 Verdict check_types(Plan *plan) {
-    Verdict verdict = ACCEPTED;
-    for (uint32_t i = 0; i < plan->made.count && !verdict.refusal; i++)
-        verdict = check_new_node(plan, plan->made.items[i]);
-    for (uint32_t i = 0; i < plan->pairs.count && !verdict.refusal; i++)
-        verdict = check_pair(plan, &plan->pairs.items[i]);
-    return verdict.refusal ? verdict : plan_retypes(plan);
+    for (uint32_t i = 0; i < plan->made.count; i++) {
+        Verdict verdict = check_new_node(plan, plan->made.items[i]);
+        if (verdict.refusal)
+            return verdict;
+    }
+    for (uint32_t i = 0; i < plan->pairs.count; i++) {
+        Verdict verdict = check_pair(plan, &plan->pairs.items[i]);
+        if (verdict.refusal)
+            return verdict;
+    }
+    return plan_retypes(plan);
 }
 
 Verdict check_reshaped_inputs(Plan *plan) {

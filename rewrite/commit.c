@@ -55,18 +55,18 @@ static void apply_retype(Plan *plan, const Retype *retype) {
 
 static void erase(Plan *plan, NodeId node) {
     Pool *pool = plan->subject->pool;
-    VEC_RESERVE(pool, plan->loosened,
-                (size_t)plan->loosened.count + graph_input_count(plan->graph, node));
+    const Graph *graph = plan->graph;
+    uint32_t count = graph_input_count(graph, node);
+    VEC_RESERVE(pool, plan->loosened, (size_t)plan->loosened.count + count);
     VEC_PUSH(pool, plan->erased, node);
+    const Use *inputs = graph->uses.items + graph_node(graph, node)->inputs;
+    for (uint32_t i = 0; i < count; i++)
+        plan->loosened.items[plan->loosened.count++] = inputs[i].value;
     graph_erase(plan->graph, node);
-    for (uint32_t i = 0; i < graph_input_count(plan->graph, node); i++)
-        VEC_PUSH(pool, plan->loosened, graph_input(plan->graph, node, i));
 }
 
 static void erase_if_dead(Plan *plan, NodeId node) {
     const Graph *graph = plan->graph;
-    if (!plan_erases(plan, node))
-        return;
     // What is left outside the match only picks an unread result, or checks a type.
     for (UseId use = graph_node(graph, node)->users; use;) {
         NodeId user = graph_user(graph, use);
@@ -82,9 +82,11 @@ static void erase_if_dead(Plan *plan, NodeId node) {
 // A node is looked at again each time that it loses a user.
 static void erase_match(Plan *plan) {
     for (uint32_t i = 0; i < plan->matched.count; i++)
-        erase_if_dead(plan, plan->matched.items[i]);
+        if (plan_erases(plan, plan->matched.items[i]))
+            erase_if_dead(plan, plan->matched.items[i]);
     for (uint32_t i = 0; i < plan->loosened.count; i++)
-        erase_if_dead(plan, plan->loosened.items[i]);
+        if (plan_erases(plan, plan->loosened.items[i]))
+            erase_if_dead(plan, plan->loosened.items[i]);
 }
 
 // Nodes outside the match that only it used.
@@ -104,10 +106,8 @@ static void update_regions(Plan *plan) {
     Regions *regions = plan->regions;
     const Graph *graph = plan->graph;
     for (uint32_t i = 0; i < plan->erased.count; i++)
-        regions_remove(regions, plan->erased.items[i], false);
-    for (uint32_t i = 0; i < plan->placed.count; i++)
-        if (graph_has(graph, plan->placed.items[i], MARK_MOVING))
-            regions_remove(regions, plan->placed.items[i], true);
+        if (subject_meaning(plan->subject, plan->erased.items[i])->is_landmark)
+            regions_remove(regions, plan->erased.items[i]);
     for (uint32_t i = 0; i < plan->placed.count; i++) {
         if (graph_has(graph, plan->placed.items[i], MARK_MOVING))
             regions_moved(regions, plan->placed.items[i]);
@@ -128,6 +128,9 @@ static void update_regions(Plan *plan) {
 
 void plan_commit(Plan *plan) {
     reserve(plan);
+    for (uint32_t i = 0; plan->has_landmarks && i < plan->placed.count; i++)
+        if (graph_has(plan->graph, plan->placed.items[i], MARK_MOVING))
+            regions_lift(plan->regions, plan->placed.items[i]);
     attach_nodes(plan);
     for (uint32_t i = 0; i < plan->rewires.count; i++)
         graph_rewire(plan->graph, plan->rewires.items[i].use, plan->rewires.items[i].value);

@@ -26,7 +26,9 @@ static bool cuts_gradient(Plan *plan, NodeId node) {
 // Whether a write in grad mode may give the node's storage a gradient.
 static bool may_gain_gradient(Plan *plan, NodeId node) {
     Regions *regions = plan->regions;
-    NodeId write = regions_find_write(regions, node, node, WRITES_DECLARED);
+    NodeId write = regions_written_after(regions, node, node)
+                       ? regions_find_write(regions, node, node, WRITES_DECLARED)
+                       : 0;
     return write && (regions_modes(regions, write).grad_off != TRUTH_YES ||
                      chain_at(&regions->modes, write) != chain_at(&regions->modes, node));
 }

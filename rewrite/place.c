@@ -21,24 +21,29 @@ static void lower_to(const Graph *graph, NodeId *bound, NodeId node) {
 static void find_bounds(Plan *plan) {
     const Graph *graph = plan->graph;
     plan->first = plan->last = plan->place = 0;
+    plan->has_landmarks = false;
     for (uint32_t i = 0; i < plan->pairs.count; i++)
         lower_to(graph, &plan->place, plan_op_of(plan, plan->pairs.items[i].old));
     for (uint32_t i = 0; i < plan->matched.count; i++) {
         NodeId node = plan->matched.items[i];
-        if (subject_is_result(plan->subject, node))
+        const Meaning *meaning = subject_meaning(plan->subject, node);
+        if (meaning->kind == MEANING_RESULT)
             continue;
+        plan->has_landmarks |= meaning->is_landmark;
         lower_to(graph, &plan->first, node);
         raise_to(graph, &plan->last, node);
         // An effect that is made again keeps its place.
-        if ((subject_meaning(plan->subject, node)->facts.tags & TAGS_OF_EFFECTS) &&
-            plan_erases(plan, node))
+        if ((meaning->facts.tags & TAGS_OF_EFFECTS) && plan_erases(plan, node))
             raise_to(graph, &plan->place, node);
     }
     for (uint32_t i = 0; i < plan->pairs.count; i++)
         raise_to(graph, &plan->place, plan->pairs.items[i].new);
-    for (uint32_t i = 0; i < plan->made.count; i++)
-        for (uint32_t j = 0; j < graph_input_count(graph, plan->made.items[i]); j++)
+    for (uint32_t i = 0; i < plan->made.count; i++) {
+        const Meaning *meaning = subject_meaning(plan->subject, plan->made.items[i]);
+        plan->has_landmarks |= meaning->is_landmark;
+        for (uint32_t j = 0; j < meaning->input_count; j++)
             raise_to(graph, &plan->place, graph_input(graph, plan->made.items[i], j));
+    }
     raise_to(graph, &plan->last, plan->place);
 }
 
@@ -54,6 +59,7 @@ static void add_mover(Plan *plan, MoverVec *movers, NodeId node) {
         plan_erases(plan, node))
         return;
     plan_mark(plan, node, MARK_MOVING);
+    plan->has_landmarks |= subject_meaning(plan->subject, node)->is_landmark;
     VEC_PUSH(plan->subject->scratch, *movers, (Mover){graph_node(plan->graph, node)->order, node});
 }
 

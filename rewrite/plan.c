@@ -41,10 +41,10 @@ static bool swaps_fresh_values(const Plan *plan) {
 }
 
 static void find_origins(Plan *plan) {
-    for (uint32_t i = 0; plan->regions->tracks_storage && i < plan->matched.count; i++)
+    plan->is_fresh = swaps_fresh_values(plan);
+    for (uint32_t i = 0; !plan->is_fresh && i < plan->matched.count; i++)
         if (plan_erases(plan, plan->matched.items[i]))
             plan_mark(plan, plan->matched.items[i], MARK_ERASING);
-    plan->is_fresh = swaps_fresh_values(plan);
     for (uint32_t i = 0; i < plan->pairs.count; i++) {
         Pair *pair = &plan->pairs.items[i];
         for (Bond bond = 0; bond < BOND_COUNT; bond++)

@@ -95,6 +95,7 @@ struct Plan {
     NodeId first, last; // the span
     NodeId place;       // new and moving nodes go after it
     IdVec placed;       // in this order
+    bool has_landmarks; // among the matched and the placed nodes
     IdVec stack, walked;
     IdVec erased, loosened; // by the commit: nodes that are gone, and nodes that lost a user
 };

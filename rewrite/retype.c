@@ -215,7 +215,7 @@ static Verdict retype_user(Retyper *retyper, NodeId user) {
     return ACCEPTED;
 }
 
-Verdict plan_retypes(Plan *plan) {
+static Verdict retype_users(Plan *plan) {
     Retyper retyper = {.plan = plan,
                        .waiting = {.earliest_first = true},
                        .guessing = true,
@@ -247,4 +247,12 @@ Verdict plan_retypes(Plan *plan) {
     verdict.old_type = first_old;
     verdict.new_type = first_new;
     return verdict.refusal ? verdict : ACCEPTED;
+}
+
+Verdict plan_retypes(Plan *plan) {
+    for (uint32_t i = 0; i < plan->pairs.count; i++)
+        if (subject_type(plan->subject, plan->pairs.items[i].old)->plain !=
+            subject_type(plan->subject, plan->pairs.items[i].new)->plain)
+            return retype_users(plan);
+    return ACCEPTED;
 }

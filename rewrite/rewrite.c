@@ -19,9 +19,7 @@ enum {
     WASTE_FACTOR = 16,
     FEW_USERS = 8,
     POLL_INTERVAL = 1024,
-    PREFETCH_FAR = 4, // in anchors
-    PREFETCH_NEAR = 2,
-    PREFETCH_NODES = 6,
+
 };
 
 enum { VISIT_QUEUED = 1, VISIT_WAITING = 2 };
@@ -68,28 +66,20 @@ static void enqueue(Run *run, NodeId node) {
     heap_push(&run->pool, &run->revisits, run->graph, node);
 }
 
-// On a large graph, a first visit would mostly wait for memory. A match lies just before its
-// anchor.
-static void prefetch_anchors(const Run *run) {
-    if (run->anchors.count < PREFETCH_FAR)
-        return;
-    const NodeId *next = run->anchors.items + run->anchors.count;
-    NodeId far = next[-PREFETCH_FAR];
-    for (NodeId back = 0; back < PREFETCH_NODES && back < far; back++)
-        __builtin_prefetch(graph_node(run->graph, far - back));
-    UseId inputs = graph_node(run->graph, next[-PREFETCH_NEAR])->inputs;
-    __builtin_prefetch(run->graph->uses.items + inputs);
-    __builtin_prefetch(run->graph->uses.items + (inputs > 4 ? inputs - 4 : 0));
-}
-
 // The latest node that is still to be visited, or 0.
 static NodeId dequeue(Run *run) {
     const Graph *graph = run->graph;
-    prefetch_anchors(run);
+
     while (run->anchors.count || run->revisits.nodes.count) {
         bool revisits = run->revisits.nodes.count &&
                         (!run->anchors.count ||
                          graph_before(graph, VEC_LAST(run->anchors), run->revisits.nodes.items[0]));
+        NodeId soon = revisits ? 0
+                               : subject_prefetch(&run->subject, &VEC_LAST(run->anchors),
+                                                  run->anchors.count, -1);
+        __builtin_prefetch(run->labels.by_node.items + soon);
+        if (run->regions.tracks_storage)
+            __builtin_prefetch(run->regions.storage_of.items + soon);
         NodeId node =
             revisits ? heap_pop(&run->revisits, graph) : run->anchors.items[--run->anchors.count];
         run->visits.items[node] &= (uint8_t)~VISIT_QUEUED;
@@ -134,7 +124,7 @@ static void climb(Run *run) {
 static void revisit_around(Run *run) {
     const Plan *plan = &run->plan;
     uint32_t reach = run->automaton->depth - 1;
-    VEC_EXTEND(&run->pool, run->visits, run->graph->nodes.count);
+    VEC_COVER(&run->pool, run->visits, run->graph->nodes.count);
     for (uint32_t i = 0; i < plan->made.count; i++) {
         labels_update(&run->labels, plan->made.items[i]);
         enqueue(run, plan->made.items[i]);
@@ -144,7 +134,8 @@ static void revisit_around(Run *run) {
     for (uint32_t i = 0; i < plan->retypes.count; i++)
         add_climber(run, plan->retypes.items[i].node, reach);
     for (uint32_t i = 0; i < plan->loosened.count; i++)
-        if (labels_state(&run->labels, plan->loosened.items[i])->id)
+        if (graph_has(run->graph, plan->loosened.items[i], NODE_LIVE) &&
+            labels_state(&run->labels, plan->loosened.items[i])->id)
             add_climber(run, plan->loosened.items[i], reach);
     climb(run);
 }
@@ -286,7 +277,7 @@ static void run_rules(void *argument) {
     run->fuel = LEAST_FUEL + (uint64_t)FUEL_A_NODE * run->graph->live_count;
     run->budget = LEAST_BUDGET + (uint64_t)BUDGET_A_NODE * run->graph->live_count;
     VEC_RESERVE(&run->pool, run->visits, graph_room(run->graph));
-    VEC_EXTEND(&run->pool, run->visits, run->graph->nodes.count);
+    VEC_COVER(&run->pool, run->visits, run->graph->nodes.count);
     for (uint32_t i = 0; i < run->anchors.count; i++)
         run->visits.items[run->anchors.items[i]] = VISIT_QUEUED;
     if (options->watcher && options->watcher->starting)

@@ -191,8 +191,7 @@ static Verdict pair_list(Plan *plan, const Expr *expr, Value roots, Value values
 
 static Verdict evaluate_pairs(Plan *plan) {
     const Rule *rule = plan->rule;
-    Verdict verdict = ACCEPTED;
-    for (uint32_t i = 0; i < rule->replacements.count && !verdict.refusal; i++) {
+    for (uint32_t i = 0; i < rule->replacements.count; i++) {
         const Expr *expr = rule->replacements.items[i];
         Value root = rule->replacements.count == rule->root_count
                          ? search_root(plan->search, i)
@@ -201,10 +200,12 @@ static Verdict evaluate_pairs(Plan *plan) {
         if (root.kind == VALUE_NONE)
             continue;
         Value value = evaluate(&plan->evaluator, expr, plan->frame);
-        verdict = root.kind == VALUE_LIST ? pair_list(plan, expr, root, value)
-                                          : pair_root(plan, expr, root.node, value);
+        Verdict verdict = root.kind == VALUE_LIST ? pair_list(plan, expr, root, value)
+                                                  : pair_root(plan, expr, root.node, value);
+        if (verdict.refusal)
+            return verdict;
     }
-    return verdict;
+    return ACCEPTED;
 }
 
 // Gives `marks` to the stacked nodes and to the matched or planned nodes beneath them, but not
@@ -264,13 +265,13 @@ static Verdict find_rewires(Plan *plan) {
 }
 
 Verdict plan_replacements(Plan *plan) {
-    Verdict verdict = evaluate_pairs(plan);
-    if (verdict.refusal)
-        return verdict;
+    Verdict paired = evaluate_pairs(plan);
+    if (paired.refusal)
+        return paired;
     find_kept(plan);
-    verdict = find_rewires(plan);
-    if (verdict.refusal)
-        return verdict;
+    Verdict rewired = find_rewires(plan);
+    if (rewired.refusal)
+        return rewired;
     for (uint32_t i = 0; i < plan->pairs.count; i++)
         VEC_PUSH(plan->subject->pool, plan->stack, plan->pairs.items[i].new);
     spread(plan, MARK_STAYS, 0);
