@@ -4,11 +4,15 @@
 enum { EDITS = RW_CREATED | RW_ERASED | RW_CHANGED | RW_MOVED | RW_RETYPED };
 
 static Reading read_afresh(Mirror *self, Call *call, PyObject *graph, PyObject *order) {
-    Py_XDECREF(self->nodes);
-    self->nodes = Py_BuildValue("[O]", Py_None);
-    return self->nodes && rw_graph_clear(call->context, self->graph)
-               ? read_fx(self, call, graph, order)
-               : READING_FAILED;
+    PyObject *root = PyObject_GetAttrString(graph, "_root");
+    PyObject *nodes = root ? Py_BuildValue("[N]", root) : NULL;
+    if (!nodes)
+        return READING_FAILED;
+    PyObject *earlier = self->nodes;
+    self->nodes = nodes;
+    Py_DECREF(earlier);
+    return rw_graph_clear(call->context, self->graph) ? read_fx(self, call, graph, order)
+                                                      : READING_FAILED;
 }
 
 static PyObject *mirror_read(PyObject *object, PyObject *arguments) {
@@ -142,6 +146,13 @@ static PyObject *mirror_origin(PyObject *self, PyObject *arguments) {
     return PyLong_FromUnsignedLong(rw_node_origin(((Mirror *)self)->graph, node));
 }
 
+static PyObject *mirror_previous(PyObject *self, PyObject *arguments) {
+    rw_node node = 0;
+    if (!PyArg_ParseTuple(arguments, "I", &node))
+        return NULL;
+    return PyLong_FromUnsignedLong(rw_graph_previous(((Mirror *)self)->graph, node));
+}
+
 static PyObject *mirror_name(PyObject *self, PyObject *arguments) {
     rw_node node = 0;
     if (!PyArg_ParseTuple(arguments, "I", &node))
@@ -171,16 +182,23 @@ static PyObject *mirror_order(PyObject *self, PyObject *Py_UNUSED(arguments)) {
     return order;
 }
 
+// On failure it clears `*edits`.
 static void append_edit(PyObject **edits, const rw_graph *graph, rw_node node) {
     unsigned flags = rw_node_flags(graph, node) & (unsigned)EDITS;
-    if (flags)
-        append(edits, Py_BuildValue("II", node, flags));
+    if (!flags)
+        return;
+    PyObject *key = PyLong_FromUnsignedLong(node);
+    PyObject *value = key ? PyLong_FromUnsignedLong(flags) : NULL;
+    if (!value || PyDict_SetItem(*edits, key, value) < 0)
+        Py_CLEAR(*edits);
+    Py_XDECREF(key);
+    Py_XDECREF(value);
 }
 
 static PyObject *mirror_edits(PyObject *object, PyObject *Py_UNUSED(arguments)) {
     const Mirror *self = (Mirror *)object;
     rw_node first_made = (rw_node)PyList_Size(self->nodes);
-    PyObject *edits = PyList_New(0);
+    PyObject *edits = PyDict_New();
     for (rw_node node = 1; edits && node < first_made; node++)
         append_edit(&edits, self->graph, node);
     for (rw_node node = rw_graph_next(self->graph, 0); edits && node;
@@ -200,6 +218,7 @@ static PyMethodDef methods[] = {
     {"call", mirror_call, METH_VARARGS, NULL},
     {"type", mirror_type, METH_VARARGS, NULL},
     {"bound", mirror_bound, METH_VARARGS, NULL},
+    {"previous", mirror_previous, METH_VARARGS, NULL},
     {"origin", mirror_origin, METH_VARARGS, NULL},
     {"explain", mirror_explain, METH_VARARGS, NULL},
     {"run", mirror_run, METH_VARARGS, NULL},

@@ -94,7 +94,7 @@ extern PyType_Spec rules_spec;
 typedef struct Mirror {
     PyObject ob_base;
     rw_graph *graph;
-    PyObject *nodes; // a list: None, then the FX node for each number that was read
+    PyObject *nodes; // a list: the graph's root, then the FX node for each number that was read
     PyObject *names;
     bool reordered; // the graph, or one within it, was not sorted
     bool has_named_tuples;

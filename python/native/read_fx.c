@@ -5,6 +5,7 @@
 #include "native.h"
 
 #include <string.h>
+#include <structmember.h>
 
 typedef enum Word {
     WORD_NEXT,
@@ -40,7 +41,7 @@ static const char *const form_names[] = {
     [RW_METHOD] = "call_method", [RW_MODULE] = "call_module", [RW_OUTPUT] = "output",
 };
 
-enum { CACHE_LINE = 64, NODE_BYTES = 192 };
+enum { CACHE_LINE = 64, NODE_BYTES = 192, TUPLE_BYTES = 32 };
 
 typedef struct Reader {
     Call *call;
@@ -49,7 +50,8 @@ typedef struct Reader {
     bool in_full;
     PyObject *scalar_types;
     PyObject *words[WORD_COUNT];
-    IdentityMap forms;   // by a node's `op`
+    size_t next_at, args_at, kwargs_at; // offsets in a node, or 0; only for prefetching
+    IdentityMap forms;                  // by a node's `op`
     IdentityMap targets; // each one's name, and 1 if it is an op, whose schema tells its result
 } Reader;
 
@@ -253,14 +255,24 @@ static bool read_node(Reader *reader, Copy *copy, PyObject *node) {
     return ok;
 }
 
+// An address to prefetch, and no more.
+static const char *member(const PyObject *node, size_t offset) {
+    return *(const char *const *)((const char *)node + offset);
+}
+
 static bool read_as_listed(Reader *reader, Copy *copy, PyObject *source) {
     PyObject *root = PyObject_GetAttrString(source, "_root");
     PyObject *node = root ? PyObject_GetAttr(root, reader->words[WORD_NEXT]) : NULL;
     while (node && node != root) {
         PyObject *next = PyObject_GetAttr(node, reader->words[WORD_NEXT]);
-        // Most of the time goes in waiting for memory.
-        for (size_t at = CACHE_LINE; next && at < NODE_BYTES; at += CACHE_LINE)
-            __builtin_prefetch((const char *)next + at);
+        // Most of the time goes in waiting for memory, and getting an attribute waits for it.
+        if (next && Py_TYPE(next) == reader->encoder.node_type) {
+            for (size_t at = 0; at < NODE_BYTES; at += CACHE_LINE)
+                __builtin_prefetch(member(next, reader->next_at) + at);
+            __builtin_prefetch(member(next, reader->args_at));
+            __builtin_prefetch(member(next, reader->args_at) + TUPLE_BYTES);
+            __builtin_prefetch(member(next, reader->kwargs_at));
+        }
         if (next && !read_node(reader, copy, node))
             Py_CLEAR(next);
         Py_DECREF(node);
@@ -305,6 +317,17 @@ static PyObject *kept(Reader *reader, PyObject *object) {
     return ok ? object : NULL;
 }
 
+static size_t member_offset(PyTypeObject *type, const char *name) {
+    for (; type; type = PyType_GetSlot(type, Py_tp_base)) {
+        const PyMemberDef *at = PyType_GetSlot(type, Py_tp_members);
+        for (; at && at->name; at++) {
+            if ((at->type == T_OBJECT || at->type == T_OBJECT_EX) && strcmp(at->name, name) == 0)
+                return (size_t)at->offset;
+        }
+    }
+    return 0;
+}
+
 static bool prepare(Reader *reader, PyObject *names) {
     if (!encoder_init(&reader->encoder, names))
         return false;
@@ -317,7 +340,12 @@ static bool prepare(Reader *reader, PyObject *names) {
     if (reader->scalar_types)
         reader->encoder.node_type =
             (PyTypeObject *)kept(reader, PyObject_GetAttrString(names, "node_type"));
-    return reader->encoder.node_type != NULL;
+    if (!reader->encoder.node_type)
+        return false;
+    reader->next_at = member_offset(reader->encoder.node_type, word_texts[WORD_NEXT]);
+    reader->args_at = member_offset(reader->encoder.node_type, word_texts[WORD_ARGS]);
+    reader->kwargs_at = member_offset(reader->encoder.node_type, word_texts[WORD_KWARGS]);
+    return true;
 }
 
 Reading read_fx(Mirror *mirror, Call *call, PyObject *graph, PyObject *order) {

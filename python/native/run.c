@@ -10,26 +10,26 @@ typedef struct Run {
     Encoder encoder;
     Plan plan;
     rw_host host;
+    PyObject *type_of, *infer; // the host's methods
 } Run;
 
 typedef const char *Tally(const rw_result *result, size_t index, uint64_t *count);
 
 // Nested graphs are there for their effects alone, and have no types.
-static bool ask_type(Run *run, const char *method, const rw_graph *graph, rw_node node,
+static bool ask_type(Run *run, PyObject *method, const rw_graph *graph, rw_node node,
                      const char **type) {
     *type = NULL;
     if (graph != run->mirror->graph)
         return true;
-    return call_answer_text(&run->call, PyObject_CallMethod(run->call.host, method, "I", node),
-                            type);
+    return call_answer_text(&run->call, PyObject_CallFunction(method, "I", node), type);
 }
 
 static bool type_of(void *run, rw_graph *graph, rw_node node, const char **type) {
-    return ask_type(run, "type_of", graph, node, type);
+    return ask_type(run, ((Run *)run)->type_of, graph, node, type);
 }
 
 static bool infer(void *run, rw_graph *graph, rw_node node, const char **type) {
-    return ask_type(run, "infer", graph, node, type);
+    return ask_type(run, ((Run *)run)->infer, graph, node, type);
 }
 
 static bool answer_value(Run *run, PyObject *answer, rw_value *value) {
@@ -96,7 +96,9 @@ static PyObject *describe(Call *call, const rw_result *result) {
 static bool run_begin(Run *run, PyObject *mirror, PyObject *plan) {
     const ModuleState *state = PyType_GetModuleState(Py_TYPE(mirror));
     run->mirror = (Mirror *)mirror;
-    if (!encoder_init(&run->encoder, run->mirror->names) ||
+    run->type_of = PyObject_GetAttrString(run->call.host, "type_of");
+    run->infer = run->type_of ? PyObject_GetAttrString(run->call.host, "infer") : NULL;
+    if (!run->infer || !encoder_init(&run->encoder, run->mirror->names) ||
         !run_plan_init(&run->plan, &run->call, plan, state->rules_type))
         return false;
     run->host = callbacks;
@@ -110,6 +112,8 @@ static PyObject *run_end(Run *run, PyObject *answer) {
         Py_CLEAR(answer);
     if (!answer)
         call_raise(&run->call);
+    Py_XDECREF(run->type_of);
+    Py_XDECREF(run->infer);
     run_plan_clear(&run->plan);
     encoder_clear(&run->encoder);
     call_end(&run->call);

@@ -1,7 +1,7 @@
 """Makes in an FX graph the net edits that the engine made in its copy.
 
-One walk over the final order puts each new or moved node after the one before it, and so meets
-every node after its inputs have their final values. Dead nodes are erased last.
+One walk over the final order puts each new or moved node after the one before it. Then dead nodes
+are erased, and the example values brought up to date.
 """
 
 from functools import cached_property
@@ -12,7 +12,7 @@ from torch.fx import Node
 
 from ._host import Host
 from ._maker import Maker, picks_from_nodes
-from ._meta import MISSING, any_writes, has_mutation_regions
+from ._meta import MISSING, REGION, any_writes, has_mutation_regions
 from ._native import CHANGED, CREATED, ERASED, FUNCTION, MOVED, RETYPED
 from ._transaction import Transaction
 from ._values import inputs_of
@@ -28,7 +28,7 @@ class _Editor:
         self._host = host
         self._transaction = transaction
         self._maker = Maker(host, host.graph, transaction)
-        self._values = self._maker.values
+        self._updater = self._maker.updater
         self._edits = host.edits
         # What stands for a number that is no longer, or never was, its own FX node. A composite
         # op with several results leaves a tuple of nodes.
@@ -36,31 +36,33 @@ class _Editor:
         self._dead = [number for number, flags in self._edits.items() if flags & ERASED]
         self._replaced: list[tuple[Node, Node, Node]] = []
         self._order_changed = host.mirror.reordered()
+        self._has_named_tuples = host.mirror.has_named_tuples()
         self._hooks = getattr(host.graph.owning_module, "_replace_hooks", ())
 
     def apply(self) -> None:
         self._begin()
-        nodes, edits, affected = self._host.nodes, self._edits, self._values.affected
-        previous = 0
-        for number in self._host.mirror.order():
-            if number in edits or nodes[number] in affected:
-                if previous:
-                    self._maker.last, previous = nodes[previous], 0
-                self._edit(number, edits.get(number, 0))
-            else:
-                previous = number
+        mirror, edits = self._host.mirror, self._edits
+        # An edit may add later nodes to `edits`.
+        for number in filter(edits.__contains__, mirror.order()):
+            previous = mirror.previous(number)
+            if previous not in edits:
+                self._maker.last = self._host.nodes[previous]
+            self._edit(number, edits[number])
         self._forget_mutation_regions()
         self._erase_dead()
+        self._updater.finish()
         self._tell_owner()
 
     def _begin(self) -> None:
         host = self._host
-        self._transaction.begin(list(host.graph.nodes) if self._order_changed else host.nodes[1:])
         if self._order_changed:
-            for previous, node in pairwise([host.graph._root, *host.nodes[1:]]):
+            self._transaction.begin([host.graph._root, *host.graph.nodes])
+            for previous, node in pairwise(host.nodes):
                 self._transaction.move(node, previous)
+        else:
+            self._transaction.begin(host.nodes)
         for node in host.nodes_without_value():
-            self._values.fill(node)
+            self._maker.values.fill(node)
 
     def _resolve(self, number: int) -> Any:
         return self._made[number] if number in self._made else self._host.nodes[number]
@@ -77,30 +79,26 @@ class _Editor:
             self._order_changed = True
             self._transaction.move(node, self._maker.last)
         self._maker.last = node
-        target = node.target
-        earlier_inputs = inputs = inputs_of(node)
+        if flags & RETYPED:
+            self._updater.expect_change(node, is_new_call=True)
         if flags & CHANGED:
-            inputs = self._change(number, node, earlier_inputs)
-        is_new_call = bool(flags & RETYPED) or node.target is not target
-        if number not in self._made and (flags != MOVED or node in self._values.affected):
-            self._values.refresh(node, earlier_inputs, inputs, is_new_call=is_new_call)
+            self._change(number, node)
 
-    def _change(self, number: int, node: Node, earlier_inputs: list[Node]) -> list[Node]:
-        """Gives the node's new inputs."""
-        mirror = self._host.mirror
-        form, name, args, kwargs = mirror.call(number, self._resolve)
+    def _change(self, number: int, node: Node) -> None:
+        form, name, args, kwargs = self._host.mirror.call(number, self._resolve)
         target = self._host.names.lookup(name) if form == FUNCTION else name or node.target
         if picks_from_nodes(target, args):
             self._replace(number, args[0][args[1]])
-            return earlier_inputs
-        if mirror.has_named_tuples():
+            return
+        if self._has_named_tuples:
             args, kwargs = like(node.args, args), like(node.kwargs, kwargs)
+        earlier_inputs = inputs_of(node) if self._hooks or node.op == "output" else None
+        is_new_call = target is not node.target and target != node.target
+        self._updater.expect_change(node, is_new_call=is_new_call)
         self._transaction.change(node, target, args, kwargs)
-        inputs = inputs_of(node)
-        if self._hooks or node.op == "output":
-            pairs = zip(earlier_inputs, inputs, strict=False)
+        if earlier_inputs:
+            pairs = zip(earlier_inputs, inputs_of(node), strict=False)
             self._replaced += [(old, new, node) for old, new in pairs if old is not new]
-        return inputs
 
     def _replace(self, number: int, replacement: Any) -> None:
         """For a node that picks a result of a composite op. Its users come later in the walk."""
@@ -121,7 +119,7 @@ class _Editor:
             self._order_changed or any_writes(self._maker.created) or any_writes(dead)
         ):
             for node in graph.nodes:
-                self._transaction.meta(node).pop("mutation_region_id", None)
+                self._transaction.meta(node, (REGION,)).pop(REGION, None)
 
     def _erase_dead(self) -> None:
         # Each is erased after its users: a dead node still has the inputs that it first had.

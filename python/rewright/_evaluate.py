@@ -19,10 +19,9 @@ from ._modes import Modes
 from ._names import Function
 from ._rules import log
 from ._tracing import Tracer
-from ._types import Example, TensorType, TupleType, Type, Types
+from ._types import SEQUENCES, Example, TensorType, TupleType, Type, Types
 
 _OWN_KEYS = frozenset({int, TensorType, Example, TupleType})
-_SEQUENCES = (list, tuple)
 
 
 class Call(NamedTuple):
@@ -70,11 +69,14 @@ class Evaluator:
 
     def outcome(self, call: Call, modes: Modes, *, expand: bool) -> Outcome | None:
         """None if the call fails or needs a guard. With `expand`, a composite op is traced."""
-        key = (call.target, _key(call.args), _key(call.kwargs), modes, expand)
+        target, args, kwargs = call
+        positional = args if _OWN_KEYS.issuperset(map(type, args)) else _key(args)
+        body = self._tracer.body_of(target) if expand else None
+        key = (target, positional, _key(kwargs) if kwargs else None, modes, body is None)
         try:
             return self._outcomes[key]
         except KeyError:
-            body = self._tracer.body_of(call.target) if expand else None
+            pass
         outcome = self._outcomes[key] = self._try(call, modes, body)
         return outcome
 
@@ -142,8 +144,8 @@ def _key(argument: Any) -> Hashable:
     """Tells apart what Python takes as equal: 1, 1.0 and True, or 0.0 and -0.0."""
     if type(argument) in _OWN_KEYS:
         return argument  # type: ignore[no-any-return]
-    if isinstance(argument, _SEQUENCES):
-        return (isinstance(argument, list), *map(_key, argument))
+    if isinstance(argument, SEQUENCES):
+        return (list if isinstance(argument, list) else tuple, *map(_key, argument))
     if isinstance(argument, dict):
         return (dict, *map(_key, argument.items()))
     if isinstance(argument, slice):

@@ -6,15 +6,16 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import torch
-from torch._C import _has_storage, _storage_address  # type: ignore[attr-defined]
+from torch._C import _storage_address  # type: ignore[attr-defined]
 from torch._dispatch.python import enable_python_dispatcher
 from torch._subclasses import FakeTensor, FakeTensorMode
 from torch.fx.passes.shape_prop import TensorMetadata, _extract_tensor_metadata
 
 from ._sizes import Sizes
-from ._types import TensorType, TupleType, Type
+from ._types import SEQUENCES, TENSORS, TensorType, TupleType, Type
 
 _META = torch.device("meta")
+_make_subclass = torch.Tensor._make_subclass
 _fake_log = logging.getLogger("torch._subclasses.fake_tensor")
 
 
@@ -29,7 +30,14 @@ class Fakes:
         self.mode = mode
         self._sizes = sizes
         self._tensor_metas: dict[TensorType, TensorMetadata] = {}
-        self._models: dict[torch.device, FakeTensor] = {}
+        # For each device, a fake tensor's own name for it, and its attributes.
+        self._models: dict[torch.device, tuple[torch.device, dict[str, Any]]] = {}
+        self._empties: dict[torch.dtype, torch.Tensor] = {}
+        self._protect = (
+            torch._C._set_warn_deprecated_on_mutable_data_ptr
+            if mode._allow_unsafe_data_ptr_access
+            else torch._C._set_throw_on_mutable_data_ptr
+        )
 
     def make(self, wanted: Type) -> Any:
         """A value of the type, with storage of its own."""
@@ -42,30 +50,42 @@ class Fakes:
     def tensor(self, wanted: TensorType, base: torch.Tensor | None = None) -> FakeTensor:
         """A tensor that shares the storage of `base`, or has its own."""
         if not wanted.is_symbolic:
-            return self._wrap(_meta_tensor(wanted, base), wanted)
+            return self._wrap(self._meta_tensor(wanted, base), wanted)
         # Whether a symbolic size outgrows the storage makes no difference to a fake tensor.
         with self._sizes.environment.suppress_guards():
-            return self._wrap(_meta_tensor(wanted, base), wanted)
+            return self._wrap(self._meta_tensor(wanted, base), wanted)
+
+    def _meta_tensor(self, wanted: TensorType, base: torch.Tensor | None) -> torch.Tensor:
+        shape: Any = wanted.shape
+        strides: Any = wanted.strides
+        owner: Any = base
+        if isinstance(base, FakeTensor):
+            if wanted.dtype not in self._empties:
+                self._empties[wanted.dtype] = torch.empty(0, dtype=wanted.dtype, device=_META)
+            data = self._empties[wanted.dtype].data  # the quickest way to another tensor
+        elif isinstance(wanted.offset, int) and not wanted.offset:
+            return torch.empty_strided(shape, strides, dtype=wanted.dtype, device=_META)
+        else:
+            owner = data = torch.empty(0, dtype=wanted.dtype, device=_META)
+        return data.set_(owner.untyped_storage(), wanted.offset, shape, strides)
 
     def _wrap(self, data: torch.Tensor, wanted: TensorType) -> FakeTensor:
         """What FakeTensor's constructor gives, in a quarter of the time, by copying a model."""
-        model = self._models.get(wanted.device)
-        if model is None:
-            model = FakeTensor(self.mode, torch.empty(0, device=_META), wanted.device)
-            self._models[wanted.device] = model
-        fake = torch.Tensor._make_subclass(
+        device, attributes = self._models.get(wanted.device) or self._add_model(wanted.device)
+        fake = _make_subclass(
             FakeTensor,
             data,
             bool(wanted.requires_grad),
             dispatch_device=True,
-            device_for_backend_keys=model.fake_device,
+            device_for_backend_keys=device,
         )
-        fake.__dict__ = model.__dict__.copy()
-        if self.mode._allow_unsafe_data_ptr_access:
-            torch._C._set_warn_deprecated_on_mutable_data_ptr(fake)
-        else:
-            torch._C._set_throw_on_mutable_data_ptr(fake)
+        fake.__dict__ = attributes.copy()
+        self._protect(fake)
         return fake
+
+    def _add_model(self, device: torch.device) -> tuple[torch.device, dict[str, Any]]:
+        model = FakeTensor(self.mode, torch.empty(0, device=_META), device)
+        return self._models.setdefault(device, (model.fake_device, vars(model)))
 
     def tensor_meta(self, wanted: TensorType, value: torch.Tensor) -> TensorMetadata:
         if wanted not in self._tensor_metas:
@@ -83,17 +103,6 @@ class Fakes:
             stack.enter_context(self.mode)
             stack.enter_context(enable_python_dispatcher())
             yield
-
-
-def _meta_tensor(wanted: TensorType, base: torch.Tensor | None) -> torch.Tensor:
-    shape: Any = wanted.shape
-    strides: Any = wanted.strides
-    is_view = isinstance(base, FakeTensor)
-    if not is_view and isinstance(wanted.offset, int) and not wanted.offset:
-        return torch.empty_strided(shape, strides, dtype=wanted.dtype, device=_META)
-    data = torch.empty_strided((0,), (1,), dtype=wanted.dtype, device=_META)
-    owner: Any = base if is_view else data
-    return data.set_(owner.untyped_storage(), wanted.offset, shape, strides)
 
 
 def _is_no_error(record: logging.LogRecord) -> bool:
@@ -123,16 +132,20 @@ def without_guards(environment: Any) -> Iterator[None]:
 
 
 def tensors_in(value: object) -> list[torch.Tensor]:
-    if isinstance(value, torch.Tensor):
-        return [value]
-    if isinstance(value, tuple | list):
-        found = []
-        for item in value:
-            found += [item] if isinstance(item, torch.Tensor) else tensors_in(item)
-        return found
-    return []
+    if not isinstance(value, SEQUENCES):
+        return [value] if isinstance(value, TENSORS) else []
+    found: list[torch.Tensor] = []
+    for item in value:
+        if isinstance(item, TENSORS):
+            found.append(item)
+        else:
+            found += tensors_in(item)
+    return found
 
 
 def storage_of(tensor: torch.Tensor) -> int:
     """A number that tensors share just if they share storage."""
-    return _storage_address(tensor) if _has_storage(tensor) else id(tensor)
+    try:
+        return _storage_address(tensor) or id(tensor)
+    except RuntimeError:  # it has none
+        return id(tensor)

@@ -62,7 +62,7 @@ class Host:
     @cached_property
     def edits(self) -> dict[int, int]:
         """After a run: the flags of each node that it edited."""
-        return dict(self.mirror.edits())
+        return self.mirror.edits()
 
     def has_edited_a_binder(self) -> bool:
         """Whether the run touched a node that binds a symbol."""
@@ -87,7 +87,7 @@ class Host:
     def value_key(self) -> str:
         """Dynamo's graphs have `example_value`, and all others `val`, whatever the stage."""
         keys = ("example_value", "val") if self.stage == "pre_grad" else ("val", "example_value")
-        return next((key for node in self.nodes[1:] for key in keys if key in node.meta), keys[0])
+        return next((key for node in self.nodes for key in keys if key in node.meta), keys[0])
 
     @cached_property
     def types(self) -> Types:
@@ -96,14 +96,17 @@ class Host:
 
     @cached_property
     def fakes(self) -> Fakes:
-        tensors = (tensor for node in self.nodes[1:] for tensor in tensors_in(self.value(node)))
+        tensors = (tensor for node in self.nodes for tensor in tensors_in(self.value(node)))
         mode = next((t.fake_mode for t in tensors if isinstance(t, FakeTensor)), None)
         return Fakes(mode or detect_fake_mode() or FakeTensorMode(), self.types.sizes)
 
     @cached_property
+    def tracer(self) -> Tracer:
+        return Tracer([rules.compiled for rules in self._rules], self.stage)
+
+    @cached_property
     def evaluator(self) -> Evaluator:
-        compiled = [rules.compiled for rules in self._rules]
-        return Evaluator(self.types, self.fakes, Tracer(compiled, self.stage))
+        return Evaluator(self.types, self.fakes, self.tracer)
 
     @cached_property
     def timeline(self) -> Timeline | None:

@@ -1,4 +1,4 @@
-"""Adds to an FX graph the nodes that rules made, each with its meta."""
+"""Adds to an FX graph the nodes that rules made. They have their meta once `updater` finishes."""
 
 import operator
 from typing import Any
@@ -9,8 +9,10 @@ from torch.fx.node import map_arg
 from ._error import Error
 from ._host import Host
 from ._inputs import attribute
+from ._meta import MISSING
 from ._names import Function
 from ._transaction import Transaction
+from ._update import Updater
 from ._values import Evaluation, Values
 
 
@@ -20,6 +22,7 @@ class Maker:
         self._graph = graph
         self._transaction = transaction
         self.values = Values(host, transaction)
+        self.updater = Updater(self.values, transaction)
         self.created: list[Node] = []
         # The next new node goes after this one.
         self.last: Node = graph._root
@@ -30,15 +33,16 @@ class Maker:
         """A new node, or a tuple of them for a composite op with several results."""
         if picks_from_nodes(target, args):
             return args[0][args[1]]
-        modes = self._host.modes_at(origin)
-        call = Evaluation(self._host, modes, target, args, kwargs, expand=expand)
-        if call.outcome and call.outcome.trace:
-            return self._inline(origin, call.outcome.trace, call.operands)
-        node = self._transaction.create(self.last, target, args, kwargs)
-        return self._add(node, origin, call.value())
+        if expand and self._host.tracer.body_of(target):
+            self.updater.settle_types(self.last)
+            modes = self._host.modes_at(origin)
+            call = Evaluation(self._host, modes, target, args, kwargs, expand=True)
+            if call.outcome and call.outcome.trace:
+                return self._inline(origin, call.outcome.trace, call.operands)
+        return self._add(self._transaction.create(self.last, target, args, kwargs), origin)
 
-    def _add(self, node: Node, origin: Node, value: object) -> Node:
-        self.values.describe(node, origin, value)
+    def _add(self, node: Node, origin: Node, value: object = MISSING) -> Node:
+        self.updater.add(node, origin, value)
         self.created.append(node)
         self.last = node
         return node

@@ -10,8 +10,13 @@ from torch._ops import OpOverload
 from torch.fx import Graph, Node
 from torch.fx.proxy import _COPY_META_FIELDS
 
+# Like id(), which is slower, since it calls the process's audit hooks.
+identity = object.__hash__
+
 # The value of a node that has none.
 MISSING: Any = object()
+
+REGION = "mutation_region_id"
 
 # What a new node takes from the one that it stands in for: where it came from, and how to treat it.
 INHERITED = frozenset(
@@ -65,7 +70,7 @@ def has_stale_value(node: Node, value: object) -> bool:
 
 def has_mutation_regions(graph: Graph) -> bool:
     """Inductor's matcher numbers the regions between writes, unless the first node has a number."""
-    return "mutation_region_id" in next(iter(graph.nodes)).meta
+    return REGION in next(iter(graph.nodes)).meta
 
 
 def any_writes(nodes: Iterable[Node]) -> bool:
@@ -74,7 +79,7 @@ def any_writes(nodes: Iterable[Node]) -> bool:
     reading_ops = set()
     for node in nodes:
         target = node.target
-        if id(target) in reading_ops:
+        if identity(target) in reading_ops:
             continue
         if not isinstance(target, OpOverload):
             if matcher is None or matcher.is_mutation_op(node):
@@ -82,5 +87,5 @@ def any_writes(nodes: Iterable[Node]) -> bool:
         elif target._schema.is_mutable:
             return True
         else:
-            reading_ops.add(id(target))
+            reading_ops.add(identity(target))
     return False

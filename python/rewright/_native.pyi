@@ -64,7 +64,7 @@ class Mirror:
     def read(
         self, graph: Graph, inputs: Inputs, order: Callable[[Graph], list[Node]], /
     ) -> list[Node]:
-        """Replaces the copy, and gives the FX node for each number. The first item is unused.
+        """Replaces the copy, and gives the FX node for each number; for 0, the graph's root.
 
         `order` is used only if the graph is not sorted.
         """
@@ -93,5 +93,6 @@ class Mirror:
 
     def explain(self, plan: Plan, host: Host, rule: str | None, format: int, /) -> str: ...
     def order(self) -> list[int]: ...
-    def edits(self) -> list[tuple[int, int]]:
+    def previous(self, node: int, /) -> int: ...
+    def edits(self) -> dict[int, int]:
         """Each node that the run edited, with its flags, but for those it both made and erased."""

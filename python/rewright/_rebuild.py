@@ -44,7 +44,7 @@ class Rebuilder:
         self._place = host.nodes[1]
         self._made: dict[int, Any] = {}
         transaction = Transaction(self._graph)
-        transaction.begin([])
+        transaction.begin([self._graph._root])
         self._maker = Maker(host, self._graph, transaction)
         self._taken = self._graph._graph_namespace._used_names
         self._taken.update(reserved, filter(None, map(host.mirror.name, host.mirror.order())))
@@ -70,12 +70,13 @@ class Rebuilder:
         function = self._host.names.lookup(target)
         if name and not picks_from_nodes(function, args):
             return self._named(number, name, _OPS[form], function, args, kwargs)
-        if 0 < origin < len(self._host.nodes):
+        has_origin = 0 < origin < len(self._host.nodes)
+        if has_origin:
             self._place = self._host.nodes[origin]
-            return self._maker.create(self._place, function, args, kwargs)
         count = len(self._maker.created)
         made = self._maker.create(self._place, function, args, kwargs)
-        for node in self._maker.created[count:]:
+        self._maker.updater.finish()
+        for node in () if has_origin else self._maker.created[count:]:
             node.meta = {key: item for key, item in node.meta.items() if key not in INHERITED}
         return made
 

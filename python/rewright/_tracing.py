@@ -38,9 +38,17 @@ class Tracer:
         self._rules = rules
         self._stage = stage
         self._under_inductor = _under_inductor()
+        self._bodies: dict[object, Function | None] = {}
 
     def body_of(self, op: object) -> Function | None:
         """What to trace in place of a new call of `op`, or None if the call should stay."""
+        try:
+            return self._bodies[op]
+        except KeyError:
+            pass
+        return self._bodies.setdefault(op, self._find_body(op))
+
+    def _find_body(self, op: object) -> Function | None:
         if self._stage == "pre_grad" or not isinstance(op, OpOverload) or not _gives_tensors(op):
             return None
         if op._schema.is_mutable or (op is aten.reshape.default and self._stage == "post_grad"):

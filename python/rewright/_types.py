@@ -5,11 +5,17 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import torch
+from torch._C import _dispatch_keys
 from torch._subclasses import FakeTensor
 from torch.utils._dtype_abbrs import dtype_abbrs
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
+from ._meta import identity
 from ._sizes import Size, Sizes
+
+# For isinstance, which is quickest with the exact class.
+TENSORS = (FakeTensor, torch.Tensor)
+SEQUENCES = (list, tuple)
 
 _DTYPES = {abbreviation: dtype for dtype, abbreviation in dtype_abbrs.items()}
 _PLAIN = (FakeTensor, torch.Tensor, torch.nn.Parameter)
@@ -59,19 +65,20 @@ class Types:
         self._by_text: dict[str, Type] = {}
         self._by_fields: dict[tuple[object, ...], Type] = {}
         self._layouts: list[object] = []
-        self._by_identity: dict[int, tuple[object, Type]] = {}
+        self._by_identity: dict[int, Type] = {}
+        self._remembered: list[object] = []
 
     def of_example(self, value: object) -> Type:
         """For a value that will not change during the run, which is looked at only once."""
-        known = self._by_identity.get(id(value))
-        return known[1] if known else self.remember(value, self.of(value))
+        return self._by_identity.get(identity(value)) or self.remember(value, self.of(value))
 
     def remember(self, value: object, described: Type) -> Type:
-        self._by_identity[id(value)] = (value, described)
+        self._remembered.append(value)
+        self._by_identity[identity(value)] = described
         return described
 
     def of(self, value: object) -> Type:
-        if isinstance(value, torch.Tensor):
+        if isinstance(value, TENSORS):
             return self._of_tensor(value)
         if isinstance(value, tuple | list):
             items = tuple(self.of(item) for item in value)
@@ -106,11 +113,18 @@ class Types:
 
     def _of_tensor(self, tensor: torch.Tensor) -> Type:
         # Dispatch keys tell sparse, nested, quantized, conjugated and functorch's tensors apart.
-        keys = torch._C._dispatch_keys(tensor).raw_repr()
+        keys = _dispatch_keys(tensor).raw_repr()
         try:
-            geometry = (tensor.shape, tensor.stride(), tensor.storage_offset())
-            device = tensor.fake_device if isinstance(tensor, FakeTensor) else tensor.device
-            fields = (type(tensor), keys, tensor.dtype, geometry, device, tensor.requires_grad)
+            fields = (
+                type(tensor),
+                keys,
+                tensor.dtype,
+                tensor.shape,
+                tensor.stride(),
+                tensor.storage_offset(),
+                tensor.fake_device if isinstance(tensor, FakeTensor) else tensor.device,
+                self.with_grad and tensor.requires_grad,
+            )
             known = self._by_fields.get(fields)
         except (RuntimeError, TypeError):  # it has no strides, or symbolic sizes
             return self._describe(tensor)

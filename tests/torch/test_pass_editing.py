@@ -83,8 +83,25 @@ def test_a_new_node_has_every_key(rules):
             "rule r allow strides { match aten.clone(x, ...) rewrite x }",
             lambda x, y: x.t().clone(memory_format=torch.contiguous_format).view(16)[2:].sum() + y,
         ),
+        (
+            NEGATED_SUM + "rule r { match aten.t(x) rewrite aten.permute(x, [1, 0]) }",
+            lambda x, y: (-x + y)[1:][1:].t()[1:].t()[1].sin(),
+        ),
+        (
+            NEGATED_SUM + "rule r allow strides { match aten.clone(x, ...) rewrite x }",
+            lambda x, y: (-x.t().clone(memory_format=torch.contiguous_format).exp() + y)[1].sin(),
+        ),
     ],
-    ids=["twice", "views of a new node", "views of an old one", "new view", "tuple", "strides"],
+    ids=[
+        "twice",
+        "views of a new node",
+        "views of an old one",
+        "new view",
+        "tuple",
+        "strides",
+        "new views among old ones",
+        "strides reach a new node",
+    ],
 )
 def test_values_stay_true(rules, stage, graph_of, text, program):
     p = rewright.Pass(rules(text), stage)
@@ -256,6 +273,35 @@ def test_a_composite_op_is_traced_after_pre_grad(rules):
         module = rewritten(traced(program, X, Y, X[0].clone()), rewright.Pass(path, stage))
         assert calls(module)[-2:] == [expected, aten.sin.default]
         assert_values_are_true(module, X, Y, X[0].clone())
+
+
+def test_a_composite_op_is_traced_on_the_strides_that_earlier_edits_leave(rules):
+    def program(x):
+        return x.t().clone(memory_format=torch.contiguous_format).exp().view(16).sin()
+
+    path = rules("""
+        rule no_copy allow strides { match aten.clone(x, ...) rewrite x }
+        rule flat { match aten.sin(aten.view(x, _)) rewrite aten.sin(aten.flatten(x)) }
+    """)
+    p = rewright.Pass(path, "joint")
+    module = rewritten(traced(program, X), p)
+    assert p.fired == {"no_copy": 1, "flat": 1}
+    assert_values_are_true(module, X)
+    torch.testing.assert_close(module(X), program(X))
+
+
+def test_the_hooks_of_the_module_see_whole_nodes(rules):
+    module = traced(lambda x, y: (-x + y).sin(), X, Y)
+    seen = []
+    module._register_create_node_hook(lambda node: seen.append(("create", node.format_node())))
+    module._register_erase_node_hook(lambda node: seen.append(("erase", node.name, len(node.args))))
+    module._register_replace_node_hook(lambda old, new, user: seen.append((old.name, new)))
+    rewritten(module, rewright.Pass(rules(NEGATED_SUM), "post_grad"))
+    new = only(module, aten.sub.Tensor)
+    assert seen[0][1].partition("(args")[2] == new.format_node().partition("(args")[2]
+    assert seen[1:] == [("erase", "add", 2), ("erase", "neg", 1), ("add", new.name)]
+    assert module.graph.find_nodes(op="call_function", target=aten.sub.Tensor) == [new]
+    assert not module.graph.find_nodes(op="call_function", target=aten.neg.default)
 
 
 def test_a_custom_op_tagged_composite_is_traced(rules):

@@ -106,7 +106,14 @@ def test_ctrl_c_during_a_run(rules):
 def interrupter(line):
     """A trace function that interrupts at that line, counting those that edit a graph."""
     lines = itertools.count()
-    files = ("fx/graph.py", "fx/node.py", "_apply.py", "_transaction.py", "_values.py")
+    files = (
+        "fx/graph.py",
+        "fx/node.py",
+        "_apply.py",
+        "_transaction.py",
+        "_update.py",
+        "_values.py",
+    )
 
     def trace(frame, event, _):
         if event == "line" and next(lines) == line:
