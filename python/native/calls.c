@@ -64,11 +64,12 @@ PyObject *call_messages(Call *call) {
 
 static PyObject *make_error(Call *call) {
     PyObject *module = PyImport_ImportModule("rewright._error");
-    if (!module)
-        return NULL;
-    PyObject *error = PyObject_CallMethod(module, "failure", "NO", call_messages(call),
-                                          call->exception ? call->exception : Py_None);
-    Py_DECREF(module);
+    PyObject *messages = module ? call_messages(call) : NULL;
+    PyObject *cause = call->exception ? call->exception : Py_None;
+    PyObject *error =
+        messages ? PyObject_CallMethod(module, "failure", "OO", messages, cause) : NULL;
+    Py_XDECREF(messages);
+    Py_XDECREF(module);
     return error;
 }
 

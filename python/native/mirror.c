@@ -57,8 +57,17 @@ static PyObject *mirror_new(PyTypeObject *type, PyObject *arguments,
     return (PyObject *)self;
 }
 
+// A cycle through a mirror also runs through its list or its names, which the collector can clear.
+static int mirror_traverse(PyObject *object, visitproc visit, void *arg) {
+    Py_VISIT(Py_TYPE(object));
+    Py_VISIT(((Mirror *)object)->nodes);
+    Py_VISIT(((Mirror *)object)->names);
+    return 0;
+}
+
 static void mirror_dealloc(PyObject *object) {
     Mirror *self = (Mirror *)object;
+    PyObject_GC_UnTrack(object);
     rw_graph_free(self->graph);
     Py_XDECREF(self->nodes);
     Py_XDECREF(self->names);
@@ -88,10 +97,13 @@ static PyObject *decode_keywords(PyObject *names, PyObject *resolve, const rw_ca
 static PyObject *decode_call(PyObject *names, PyObject *resolve, const rw_call *call) {
     PyObject *args =
         decode_tuple(names, resolve, call->arguments, call->count - call->keyword_count);
-    if (!args)
-        return NULL;
-    return Py_BuildValue("isNN", call->form, call->target ? call->target : "", args,
-                         decode_keywords(names, resolve, call));
+    PyObject *kwargs = args ? decode_keywords(names, resolve, call) : NULL;
+    PyObject *result =
+        kwargs ? Py_BuildValue("isOO", call->form, call->target ? call->target : "", args, kwargs)
+               : NULL;
+    Py_XDECREF(args);
+    Py_XDECREF(kwargs);
+    return result;
 }
 
 // Each query has a context of its own, since `resolve` may make further queries.
@@ -231,8 +243,10 @@ static PyMethodDef methods[] = {
 static PyType_Slot slots[] = {
     {Py_tp_new, (void *)mirror_new},
     {Py_tp_dealloc, (void *)mirror_dealloc},
+    {Py_tp_traverse, (void *)mirror_traverse},
     {Py_tp_methods, methods},
     {0},
 };
 
-PyType_Spec mirror_spec = {"rewright._native.Mirror", sizeof(Mirror), 0, Py_TPFLAGS_DEFAULT, slots};
+PyType_Spec mirror_spec = {"rewright._native.Mirror", sizeof(Mirror), 0,
+                           TYPE_FLAGS | Py_TPFLAGS_HAVE_GC, slots};

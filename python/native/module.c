@@ -16,7 +16,7 @@ static const struct {
 
 void instance_free(PyObject *self) {
     PyTypeObject *type = Py_TYPE(self);
-    PyObject_Free(self);
+    ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
     Py_DECREF(type);
 }
 
@@ -57,11 +57,16 @@ static int module_clear(PyObject *module) {
     return 0;
 }
 
+static void module_free(void *module) {
+    module_clear(module);
+}
+
 static PyModuleDef_Slot slots[] = {{Py_mod_exec, (void *)module_exec}, {0}};
 
 static PyModuleDef definition = {
     PyModuleDef_HEAD_INIT, .m_name = "rewright._native",  .m_size = sizeof(ModuleState),
     .m_slots = slots,      .m_traverse = module_traverse, .m_clear = module_clear,
+    .m_free = module_free,
 };
 
 PyMODINIT_FUNC PyInit__native(void);

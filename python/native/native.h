@@ -41,9 +41,12 @@ typedef struct Encoder {
     bool met_later_node;      // encoding failed at a node that is not in `nodes`
     bool met_named_tuple;     // or a tuple of any other subclass
     IdentityMap constants;    // the kind and text that `names` gave
-    PyObject *kept;           // the owners of those objects and texts
+    PyObject *kept;           // the owners of those objects and texts, and of what values borrow
     struct Block *blocks;     // the items of what was encoded since encoder_reset
 } Encoder;
+
+// The UTF-8 of a string, which owns it. The engine would stop at a NUL, so one is an error.
+const char *name_text(PyObject *string);
 
 bool encoder_init(Encoder *encoder, PyObject *names);
 void encoder_clear(Encoder *encoder);
@@ -140,6 +143,8 @@ PyObject *mirror_explain(PyObject *self, PyObject *arguments);
 typedef struct ModuleState {
     PyTypeObject *rules_type;
 } ModuleState;
+
+enum { TYPE_FLAGS = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE };
 
 // Frees an instance of one of the module's types, once its members are released.
 void instance_free(PyObject *self);

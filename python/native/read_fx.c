@@ -113,7 +113,7 @@ static bool read_keywords(Encoder *encoder, PyObject *kwargs, rw_value *values, 
             PyErr_SetString(PyExc_RuntimeError, "a node's keywords changed while it was read");
             return false;
         }
-        keywords[i] = PyUnicode_AsUTF8AndSize(key, NULL);
+        keywords[i] = name_text(key);
         if (!keywords[i] || !encode(encoder, item, &values[i]))
             return false;
     }
@@ -139,11 +139,17 @@ static bool read_arguments(Encoder *encoder, const Parts *parts, rw_call *call) 
     return !named || read_keywords(encoder, parts->kwargs, values + positional, call);
 }
 
-static bool holds_number(const Reader *reader, PyObject *meta) {
+// 1 or 0; or -1, with an exception.
+static int holds_number(const Reader *reader, PyObject *meta) {
     PyObject *value = PyDict_GetItem(meta, reader->words[WORD_VAL]);
     if (!value)
         value = PyDict_GetItem(meta, reader->words[WORD_EXAMPLE_VALUE]);
-    return value && PySet_Contains(reader->scalar_types, (PyObject *)Py_TYPE(value)) == 1;
+    if (!value)
+        return 0;
+    PyObject *type = PyObject_Type(value);
+    int found = PySet_Contains(reader->scalar_types, type);
+    Py_DECREF(type);
+    return found;
 }
 
 static bool binds_symbols(const Reader *reader, PyObject *meta) {
@@ -155,12 +161,13 @@ static bool read_meta(const Reader *reader, PyObject *node, bool may_be_number, 
     PyObject *meta = PyObject_GetAttr(node, reader->words[WORD_META]);
     if (!meta)
         return false;
-    if (may_be_number && holds_number(reader, meta))
+    int is_number = may_be_number ? holds_number(reader, meta) : 0;
+    if (is_number > 0)
         *flags |= RW_SCALAR;
-    if (binds_symbols(reader, meta))
+    if (is_number >= 0 && binds_symbols(reader, meta))
         *flags |= RW_PINNED;
     Py_DECREF(meta);
-    return true;
+    return is_number >= 0;
 }
 
 static bool read_input_flags(Reader *reader, PyObject *node, unsigned *flags) {
@@ -205,7 +212,7 @@ static bool read_call(Reader *reader, PyObject *node, const Parts *parts, rw_cal
         call->target = function->text;
         has_schema = function->number;
     } else if (call->form != RW_INPUT && call->form != RW_OUTPUT) {
-        call->target = PyUnicode_AsUTF8AndSize(parts->target, NULL);
+        call->target = name_text(parts->target);
         if (!call->target)
             return false;
     }

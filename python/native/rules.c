@@ -20,7 +20,7 @@ static bool set_params(Call *call, rw_rules *rules, PyObject *params, PyObject *
     PyObject *key = NULL;
     PyObject *object = NULL;
     for (Py_ssize_t position = 0; ok && PyDict_Next(params, &position, &key, &object);) {
-        const char *name = PyUnicode_AsUTF8AndSize(key, NULL);
+        const char *name = name_text(key);
         rw_value value;
         ok = name && encode(&encoder, object, &value) &&
              rw_rules_set_param(call->context, rules, name, &value);
@@ -141,4 +141,4 @@ static PyType_Slot slots[] = {
     {0},
 };
 
-PyType_Spec rules_spec = {"rewright._native.Rules", sizeof(Rules), 0, Py_TPFLAGS_DEFAULT, slots};
+PyType_Spec rules_spec = {"rewright._native.Rules", sizeof(Rules), 0, TYPE_FLAGS, slots};

@@ -11,6 +11,15 @@ typedef struct Block {
 
 enum { BLOCK_VALUES = 256 };
 
+const char *name_text(PyObject *string) {
+    Py_ssize_t size = 0;
+    const char *text = PyUnicode_AsUTF8AndSize(string, &size);
+    if (!text || strlen(text) == (size_t)size)
+        return text;
+    PyErr_Format(PyExc_ValueError, "the name %R has a null character", string);
+    return NULL;
+}
+
 bool encoder_init(Encoder *encoder, PyObject *names) {
     *encoder = (Encoder){.names = names, .kept = PyList_New(0)};
     return encoder->kept != NULL;
@@ -95,6 +104,8 @@ static bool encode_integer(Encoder *encoder, PyObject *object, rw_value *value) 
 static bool encode_string(Encoder *encoder, PyObject *object, rw_value *value) {
     Py_ssize_t size = 0;
     const char *text = PyUnicode_AsUTF8AndSize(object, &size);
+    if (!text && !PyErr_ExceptionMatches(PyExc_UnicodeEncodeError))
+        return false;
     if (!text || size > INT32_MAX) { // it has a lone surrogate, or no count can hold its size
         PyErr_Clear();
         return encode_constant(encoder, object, value);
@@ -156,7 +167,21 @@ static bool encode_slice(Encoder *encoder, PyObject *object, rw_value *value) {
     return ok;
 }
 
+// Naming a constant runs Python code, during which a list or dict could lose the items that values
+// borrow from. Those of an FX node cannot change, and are subclasses.
+static PyObject *steady(Encoder *encoder, PyObject *object) {
+    if (!PyList_CheckExact(object) && !PyDict_CheckExact(object))
+        return object;
+    PyObject *copy = PyList_Check(object) ? PySequence_List(object) : PyDict_Copy(object);
+    bool ok = copy && PyList_Append(encoder->kept, copy) == 0;
+    Py_XDECREF(copy);
+    return ok ? copy : NULL;
+}
+
 static bool encode_compound(Encoder *encoder, PyObject *object, rw_value *value) {
+    object = steady(encoder, object);
+    if (!object)
+        return false;
     if (PyList_Check(object) || PyTuple_Check(object))
         return encode_sequence(encoder, object, value);
     if (PyDict_Check(object))
