@@ -19,6 +19,7 @@ typedef enum Word {
     WORD_UNBACKED_BINDINGS,
     WORD_INPUT_FLAGS,
     WORD_NAME,
+    WORD_LIFTED,
     WORD_COUNT,
 } Word;
 
@@ -34,6 +35,7 @@ static const char *const word_texts[WORD_COUNT] = {
     "unbacked_bindings",
     "input_flags",
     "name",
+    "rewright_lifted",
 };
 
 static const char *const form_names[] = {
@@ -180,6 +182,16 @@ static bool read_input_flags(Reader *reader, PyObject *node, unsigned *flags) {
     return !PyErr_Occurred();
 }
 
+// The attribute that an earlier pipeline made an input from.
+static bool read_lifted(Reader *reader, PyObject *node, const char **target) {
+    PyObject *meta = PyObject_GetAttr(node, reader->words[WORD_META]);
+    PyObject *path = meta ? PyDict_GetItem(meta, reader->words[WORD_LIFTED]) : NULL;
+    if (path && keep(reader, path))
+        *target = name_text(path);
+    Py_XDECREF(meta);
+    return meta && (!path || *target);
+}
+
 static bool add_nested(Reader *reader, Copy *copy, PyObject *source, const char *name) {
     rw_graph *graph = rw_graph_add_nested(reader->call->context, copy->graph, name);
     PyObject *nodes = graph ? PyList_New(0) : NULL;
@@ -236,6 +248,8 @@ static bool add_node(Reader *reader, Copy *copy, PyObject *node, const Parts *pa
     if (!read_call(reader, node, parts, &call, &flags))
         return false;
     if (call.form <= RW_ATTRIBUTE && !read_input_flags(reader, node, &flags))
+        return false;
+    if (call.form == RW_INPUT && reader->in_full && !read_lifted(reader, node, &call.target))
         return false;
     if (call.form == RW_ATTRIBUTE && !read_nested(reader, copy, node, parts->target))
         return false;

@@ -12,6 +12,8 @@ from ._native import CONSTANT, DISJOINT, PARAMETER, STATIC, TANGENT, TOKEN
 
 # The key of node.meta under which a pipeline keeps these flags of an input or attribute.
 FLAGS = "rewright_flags"
+# And the attribute that an input was lifted from. The extension reads it.
+LIFTED = "rewright_lifted"
 ROLES = STATIC | PARAMETER | TOKEN | TANGENT | CONSTANT | DISJOINT
 
 _DESCRIBED = {

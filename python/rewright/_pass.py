@@ -108,8 +108,8 @@ class Pass(CustomGraphPass):
             with host.outside_dispatch_modes():
                 return host.mirror.explain(self._plan, host, rule, _FORMATS.index(format))
 
-    def __getstate__(self) -> tuple[RuleSet, Stage, Mutation]:
-        return self._rules, self._stage, self._mutation
+    def __getstate__(self) -> tuple[RuleSet, Stage, Mutation | None]:
+        return self._rules, self._stage, self._given_mutation
 
     def __setstate__(self, state: tuple[RuleSet, Stage, Mutation | None]) -> None:
         rules, stage, mutation = state
@@ -118,6 +118,7 @@ class Pass(CustomGraphPass):
             raise Error(f"{mutation!r} is not a mutation mode: use barrier, precise or off")
         self._rules = rules
         self._stage: Stage = stage
+        self._given_mutation = mutation
         self._mutation: Mutation = mutation or default_mutation(stage)
         self._plan = Plan(number, MUTATIONS.index(self._mutation), (Step(number, rules.compiled),))
         self._fired: Counter[str] = Counter()

@@ -18,7 +18,6 @@ from ._plan import (
     Plan,
     Stage,
     Step,
-    default_mutation,
     stage_number,
 )
 from ._rules import Path, RuleSet, log_run
@@ -28,6 +27,8 @@ from ._steps import Flatten, identity_of
 Action: TypeAlias = str | Flatten | Callable[[Graph], object]
 
 _BUILT_IN = ("lift-params", "thread-effects", "drop-tokens", "freeze")
+# One for all pipelines, which can then be copied and pickled.
+_counting = threading.Lock()
 
 
 class Pipeline:
@@ -58,12 +59,11 @@ class Pipeline:
         self._folder = None if cache is None else os.fsencode(os.path.abspath(cache))
         self._cache_bytes = cache_bytes
         self._counts = {"hit": 0, "miss": 0, "bypass": 0}
-        self._lock = threading.Lock()
 
     @property
     def cache_counts(self) -> dict[str, int]:
         """How many runs were a hit, a miss or a bypass."""
-        with self._lock:
+        with _counting:
             return dict(self._counts)
 
     def run(
@@ -98,7 +98,7 @@ class Pipeline:
                 result = run.finish(report, has_custom_passes=has_custom_passes)
         log_run(stage, report)
         if cache:
-            with self._lock:
+            with _counting:
                 self._counts[report.cache] += 1
         return result
 
@@ -106,8 +106,8 @@ class Pipeline:
         return [action._rules for action in self._actions[stage] if isinstance(action, Pass)]
 
     def _mutation(self, stage: Stage) -> int:
-        modes = {action._mutation for action in self._actions[stage] if isinstance(action, Pass)}
-        modes.discard(default_mutation(stage))
+        passes = [action for action in self._actions[stage] if isinstance(action, Pass)]
+        modes = {each._given_mutation for each in passes if each._given_mutation}
         if len(modes) > 1:
             raise Error(
                 f"a stage has one mutation mode, but {stage} has {' and '.join(sorted(modes))}"

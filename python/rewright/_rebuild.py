@@ -15,7 +15,7 @@ from . import _native
 from ._apply import like
 from ._error import Error
 from ._host import Host
-from ._inputs import FLAGS, ROLES, attribute_at
+from ._inputs import FLAGS, LIFTED, ROLES, attribute_at
 from ._maker import Maker, picks_from_nodes
 from ._meta import INHERITED, MISSING
 from ._transaction import Transaction
@@ -87,6 +87,7 @@ class Rebuilder:
         if source:
             self._place = source
             args, kwargs = like(source.args, args), like(source.kwargs, kwargs)
+        lifted = target if op == "placeholder" else None
         if op == "placeholder":
             target, args = (
                 (source.target, source.args) if source and source.op == op else (name, ())
@@ -97,6 +98,8 @@ class Rebuilder:
         node = self._graph.create_node(op, target or op, args, kwargs, name)
         self._maker.last = node
         node.meta = source.meta.copy() if source else {}
+        if lifted:
+            node.meta[LIFTED] = lifted
         self._describe(number, node, source)
         return node
 

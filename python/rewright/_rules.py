@@ -36,6 +36,9 @@ class RuleSet:
         self, files: Paths, include: Paths, params: Mapping[str, object], externs: Externs
     ) -> None:
         files, include = _listed(files), _listed(include)
+        for word, given in (("params", params), ("externs", externs)):
+            if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
+                raise Error(f"{word} must be a mapping from names, not {given!r}")
         names = _RuleNames()
         self.compiled = _native.Rules(files, include, dict(params), names)
         self._traced_code = digest_of_traced_code(self.compiled, names.declared)

@@ -39,6 +39,10 @@ class Flatten:
 
     name: str
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str):
+            raise Error(f"Flatten takes the name of an input, not {self.name!r}")
+
 
 def identity_of(step: Callable[[Graph], object]) -> str | None:
     uuid = step.uuid() if isinstance(step, CustomGraphPass) else None

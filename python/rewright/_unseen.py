@@ -10,14 +10,14 @@ from typing import Any
 import torch
 from torch.fx import Graph, GraphModule, Node
 
-from ._inputs import FLAGS
-from ._meta import INHERITED
+from ._inputs import FLAGS, LIFTED
+from ._meta import INHERITED, REGION
 
 # How later passes are to treat a node. After a cache hit, a new node could not inherit these.
 _ORDERS = ("ac_graph_id", "custom", "partitioner_tag", "recompute")
 # A node's type and flags are in the graph, and the rest of these follows from those or the calls.
 _DERIVED = frozenset(
-    {"val", "example_value", "tensor_meta", "eager_input_vals", "mutation_region_id", FLAGS}
+    {"val", "example_value", "tensor_meta", "eager_input_vals", REGION, FLAGS, LIFTED}
 )
 _SOURCE = ("stack_trace", "nn_module_stack")
 _PLAIN = (torch.Tensor, torch.nn.Parameter)

@@ -34,6 +34,8 @@ def test_a_fault_in_the_rules_is_located(rules):
         ({"externs": {}}, "extern ask"),
         ({"params": {"absent": 1}}, "absent"),
         ({"params": {"limit": object()}}, "a param cannot be"),
+        ({"params": [1]}, "params must be a mapping"),
+        ({"params": {"limit\0": 1}}, "null character"),
         ({"rules": None}, "is not a path"),
     ],
 )

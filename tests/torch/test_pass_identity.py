@@ -192,6 +192,20 @@ def test_ten_thousand_calls_leak_nothing(rules):
     assert resident_after - resident < 4 << 20
 
 
+def test_a_graph_that_keeps_an_error_is_still_collected(rules):
+    subject = graph()
+    p = rewright.Pass(rules("rule spin { match x + y rewrite y + x }"), "joint")
+    try:
+        p(subject)
+    except rewright.Error as error:
+        subject.error = error  # its traceback has the engine's copy of the graph
+    assert "spin" in str(subject.error)
+    reference = weakref.ref(subject)
+    del subject
+    gc.collect()
+    assert reference() is None
+
+
 def test_a_pass_holds_on_to_no_graph(rules):
     p = rewright.Pass(rules(NEGATED_SUM), "joint")
     subject = graph()

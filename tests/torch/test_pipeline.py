@@ -1,5 +1,6 @@
 """Pipelines on live modules: signature passes, freezing and custom passes."""
 
+import copy
 import random
 
 import pytest
@@ -111,6 +112,27 @@ def test_what_is_written_or_returned_is_not_frozen():
     assert sorted(result.inputs[:2]) == ["count", "shown"]
     assert result.inputs[2:] == ["x", "y"]
     assert result.static_inputs == [0, 1, 3]
+
+
+def test_a_later_pipeline_knows_what_a_called_module_may_write():
+    class Tied(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.called = nn.Linear(4, 4)
+            self.other = nn.Parameter(torch.randn(4))
+
+        def forward(self, x):
+            return self.called(x) @ self.called.weight.t() + self.other
+
+    model = Tied()
+    lifted = run(["lift-params"], torch.fx.symbolic_trace(model))
+    result = run(["freeze"], lifted.module, "joint", params=lifted.params)
+    assert (result.inputs, attributes(result.module)) == (["called_weight", "x"], ["other"])
+
+
+def test_a_pipeline_can_be_copied(rules):
+    pipeline = copy.deepcopy(rewright.Pipeline(joint=[rules(NEGATED_SUM)]))
+    assert pipeline.run(traced(lambda x, y: -x + y, X, Y), "joint").fired == {"negated_sum": 1}
 
 
 def test_only_what_cannot_change_is_folded():
@@ -252,6 +274,11 @@ def test_an_exception_in_a_custom_pass_is_the_cause():
             [rewright.Pass([], "pre_grad", mutation=mode) for mode in ("off", "precise")],
             {},
             "pre_grad has off and precise",
+        ),
+        (
+            [rewright.Pass([], "pre_grad", mutation=mode) for mode in ("barrier", "precise")],
+            {},
+            "pre_grad has barrier and precise",
         ),
     ],
 )
