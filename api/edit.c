@@ -64,7 +64,7 @@ static void change(const Entry *entry, rw_node node, const rw_call *given, const
     const Type *type = type_from_host(entry, function, text);
     PoolMark mark = pool_mark(&graph->scratch);
     Call call = given ? call_from_host(entry, function, given, node)
-                      : filled_call(graph, node, &graph->scratch);
+                      : graph_filled_call(graph, node, &graph->scratch);
     entry_require(entry, (call.form == FORM_OUTPUT) == has_form(graph, node, FORM_OUTPUT), function,
                   OUTPUT_IS_FIXED);
     call.hint = type ? hint_from_host(type, 0) : graph_call(graph, node)->hint;

@@ -194,21 +194,27 @@ static uint32_t smaller(uint32_t a, uint32_t b) {
     return a < b ? a : b;
 }
 
-// Counts insertions, deletions, substitutions and swaps of neighbours.
-static uint32_t edit_distance(const char *a, size_t a_size, const char *b, size_t b_size) {
+// Counts insertions, deletions, substitutions and swaps of neighbours. It stops once past `most`.
+static uint32_t edit_distance(const char *a, size_t a_size, const char *b, size_t b_size,
+                              uint32_t most) {
+    if (a_size > b_size + most || b_size > a_size + most)
+        return most + 1;
     uint32_t rows[3][LONGEST_NAME + 1] = {{0}};
     for (uint32_t j = 0; j <= b_size; j++)
         rows[0][j] = j;
     for (uint32_t i = 1; i <= a_size; i++) {
         uint32_t *row = rows[i % 3];
         const uint32_t *above = rows[(i - 1) % 3];
-        row[0] = i;
+        uint32_t least = row[0] = i;
         for (uint32_t j = 1; j <= b_size; j++) {
             row[j] =
                 smaller(smaller(row[j - 1], above[j]) + 1, above[j - 1] + (a[i - 1] != b[j - 1]));
             if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
                 row[j] = smaller(row[j], rows[(i - 2) % 3][j - 2] + 1);
+            least = smaller(least, row[j]);
         }
+        if (least > most)
+            return least;
     }
     return rows[a_size % 3][b_size];
 }
@@ -218,8 +224,8 @@ void suggestion_offer(Suggestion *suggestion, const char *candidate) {
     size_t size = strlen(candidate);
     if (wrong_size > LONGEST_NAME || size > LONGEST_NAME)
         return;
-    uint32_t distance = edit_distance(suggestion->wrong, wrong_size, candidate, size);
     uint32_t allowed = smaller((uint32_t)(wrong_size + 1) / 3, 3);
+    uint32_t distance = edit_distance(suggestion->wrong, wrong_size, candidate, size, allowed);
     if (distance && distance <= allowed && (!suggestion->best || distance < suggestion->distance)) {
         suggestion->best = candidate;
         suggestion->distance = distance;

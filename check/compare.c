@@ -244,12 +244,8 @@ static void start_side(Side *side, const Comparison *comparison, OpTable *ops, G
 }
 
 static bool nodes_agree(Comparison *comparison, Graph *expected, Graph *actual) {
-    const OpTable *known = &comparison->program->ops;
-    OpTable ops = {.pool = comparison->pool,
-                   .parent = known,
-                   .op_count = known->op_count,
-                   .declare = comparison->host->declare,
-                   .user = comparison->host->user};
+    OpTable ops = ops_layer(comparison->pool, &comparison->program->ops, comparison->host->declare,
+                            comparison->host->user);
     Pairing pairing = {.comparison = comparison};
     start_side(&pairing.expected, comparison, &ops, expected);
     start_side(&pairing.actual, comparison, &ops, actual);

@@ -30,7 +30,7 @@ static void write_tagged(Text *out, Value value, Holder holder) {
         json_string(out, value.kind == VALUE_DEVICE ? "device" : "name", value.text);
     } else if (value.kind == VALUE_OP) {
         const OpRef *ref = value.pointer;
-        json_string(out, "name", ref->op ? ref->op->name : ref->family->name);
+        json_string(out, "name", ref_name(ref));
     } else if (value.kind == VALUE_TUPLE || value.kind == VALUE_SLICE) {
         write_items(out, value.kind == VALUE_TUPLE ? "tuple" : "slice", value, holder);
     } else if (value.kind == VALUE_HOLE && holder.graph) {

@@ -104,7 +104,7 @@ static bool is_fed(const Pattern *pattern, const uint32_t *makers) {
 
 bool *find_fed_rules(Pool *pool, const Program *program) {
     uint32_t count = program->rules.count;
-    OpTable ops = {.pool = pool, .parent = &program->ops, .op_count = program->ops.op_count};
+    OpTable ops = ops_layer(pool, &program->ops, NULL, NULL);
     Families *made = POOL_ARRAY(pool, Families, count);
     bool *fed = POOL_ARRAY(pool, bool, count);
     for (uint32_t i = 0; i < count; i++)

@@ -172,12 +172,21 @@ static Value users_of(Evaluator *evaluator, const Expr *expr, NodeId node) {
     return make_list(evaluator, expr, users.items, users.count);
 }
 
+static bool is_constant(Subject *subject, Value value) {
+    if (value.kind == VALUE_NODE)
+        return subject_is_constant(subject, value.node);
+    bool constant = value.kind != VALUE_UNKNOWN && value.kind < VALUE_HOLE;
+    for (uint32_t i = 0; constant && value_has_items(value) && i < value.count; i++)
+        constant = is_constant(subject, value.items[i]);
+    return constant;
+}
+
 static Value node_attribute(Evaluator *evaluator, const Expr *expr, Value object) {
     if (object.kind != VALUE_NODE) {
         if (object.kind == VALUE_HOLE || expr->attribute == ATTRIBUTE_USERS)
             return doubt(evaluator, expr, "this is no node");
-        return value_bool(expr->attribute == ATTRIBUTE_IS_CONSTANT && object.kind != VALUE_SIZE &&
-                          !value_has_items(object));
+        return value_bool(expr->attribute == ATTRIBUTE_IS_CONSTANT &&
+                          is_constant(evaluator->subject, object));
     }
     Subject *subject = evaluator->subject;
     MeaningKind kind = subject_meaning(subject, object.node)->kind;

@@ -6,9 +6,9 @@ static Truth unsure(Evaluator *evaluator, const Expr *expr, const char *why) {
     return TRUTH_MAYBE;
 }
 
-static Truth of_sizes(Evaluator *evaluator, const Expr *expr, Truth (*test)(Sizes *, Value, Value),
-                      Value a, Value b) {
-    Truth truth = test(&evaluator->subject->graph->types.sizes, a, b);
+static Truth of_sizes(Evaluator *evaluator, const Expr *expr, Truth (*test)(Value, Value), Value a,
+                      Value b) {
+    Truth truth = test(a, b);
     return truth == TRUTH_MAYBE ? unsure(evaluator, expr, "a size is symbolic") : truth;
 }
 

@@ -189,9 +189,21 @@ static void read_replacements(Scope *scope, const Syntax *rewrite, Rule *rule) {
     }
 }
 
+static bool has_fixed_length(const Expr *expr) {
+    bool fixed = expr->kind == EXPR_LIST && !expr->arity;
+    for (uint32_t i = 0; fixed && i < expr->count; i++)
+        fixed = expr->children[i]->kind != EXPR_STAR;
+    return fixed;
+}
+
 static void check_count(const Scope *scope, const Syntax *rewrite, const Rule *rule) {
     uint32_t count = rule->replacements.count;
-    if (count != rule->root_count && !(count == 1 && may_be_several(rule->replacements.items[0])))
+    const Expr *only = count == 1 && rule->root_count > 1 ? rule->replacements.items[0] : NULL;
+    if (only && has_fixed_length(only))
+        count = only->count;
+    else if (only && may_be_several(only))
+        return;
+    if (count != rule->root_count)
         scope_error(scope, rewrite, "`match` has %u root%s, but `rewrite` has %u replacement%s",
                     rule->root_count, rule->root_count == 1 ? "" : "s", count,
                     count == 1 ? "" : "s");

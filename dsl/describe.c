@@ -8,7 +8,7 @@ static void write_reference(Text *out, Value value, const void *context) {
         type_write(out, value.type, false);
     } else if (value.kind == VALUE_OP) {
         const OpRef *ref = value.pointer;
-        text_put(out, op_dotted(out->pool, ref->op ? ref->op->name : ref->family->name));
+        text_put(out, op_dotted(out->pool, ref_name(ref)));
     } else if (value.kind == VALUE_NODE && subject) {
         const char *name = graph_label(subject->graph, value.node).name;
         if (name)

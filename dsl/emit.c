@@ -129,10 +129,8 @@ Value emit_reading(Evaluator *evaluator, const Expr *expr, const Reading *readin
 // Whether the node that a bound call makes may depend on what its tensors are.
 static bool may_vary(const Evaluator *evaluator, const Reading *reading) {
     const Op *op = reading->op;
-    for (uint32_t i = 0; i < op->clauses.count; i++)
-        if (op->clauses.items[i].kind == CLAUSE_EMITS)
-            return true;
-    return op_needs_wrapper(op) || has_number_first(evaluator, reading);
+    return op_has_clause(op, CLAUSE_EMITS) || op_needs_wrapper(op) ||
+           has_number_first(evaluator, reading);
 }
 
 Value emit_call(Evaluator *evaluator, const Expr *expr, const OpRef *ref, const Call *call) {

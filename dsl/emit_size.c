@@ -73,8 +73,8 @@ static Value read_source(Evaluator *evaluator, const Expr *expr, SizeSource sour
     const OpRef *ref = source.node ? ops_spelled(evaluator->subject->ops, "engine.size") : NULL;
     if (!ref)
         return doubt(evaluator, expr, "no node gives this symbolic size");
-    return make_number(evaluator, ref->op ? ref->op->name : ref->family->name,
-                       value_node(source.node), value_int(source.dimension),
+    return make_number(evaluator, ref_name(ref), value_node(source.node),
+                       value_int(source.dimension),
                        scalar_type(&evaluator->subject->graph->types, size));
 }
 
@@ -150,7 +150,7 @@ Value emit_value(Evaluator *evaluator, const Expr *expr, Value value) {
         return emit_unnamed_device(evaluator, expr);
     if (value.kind == VALUE_OP) {
         const OpRef *ref = value.pointer;
-        return value_text(VALUE_NAME, ref->op ? ref->op->name : ref->family->name);
+        return value_text(VALUE_NAME, ref_name(ref));
     }
     if (value.kind >= VALUE_TYPE)
         return doubt(evaluator, expr, "a type is no argument");

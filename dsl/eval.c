@@ -1,3 +1,4 @@
+// The interpreter of checked expressions. Operators, attributes and built-ins have their own files.
 #include "dsl/eval.h"
 
 Value doubt(Evaluator *evaluator, const Expr *expr, const char *why) {

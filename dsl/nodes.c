@@ -87,9 +87,10 @@ static uint8_t own_constness(const Subject *subject, NodeId node) {
     const Meaning *meaning = subject_meaning(subject, node);
     if (graph_has(graph, node, NODE_CONSTANT))
         return CONSTANT;
-    // Once parameters have become inputs, what is left as an attribute is a constant.
-    if (meaning->kind == MEANING_ATTRIBUTE && subject->stage != STAGE_PRE_GRAD &&
-        !subject->host->type_of && !graph_has(graph, node, NODE_PARAMETER))
+    // Text has no flags. Once parameters have become inputs, what is left in it as an attribute is
+    // a constant, unless something may write it.
+    if (meaning->kind == MEANING_ATTRIBUTE && subject->stage != STAGE_PRE_GRAD && graph->source &&
+        !subject->seen_writes && !graph_has(graph, node, NODE_PARAMETER))
         return CONSTANT;
     bool varies = meaning->kind > MEANING_ARITHMETIC || facts_act(&meaning->facts) ||
                   (meaning->facts.tags & TAG_UNINITIALIZED);

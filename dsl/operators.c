@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "dsl/eval.h"
+#include "graph/polynomial.h"
 
 #define OVERFLOWS "this overflows 64 bits"
 #define DIVIDES_BY_ZERO "this divides by zero"
@@ -42,8 +43,7 @@ static Value divide_integers(Evaluator *evaluator, const Expr *expr, Operator op
         return value_int(0);
     if (b == -1 && a == INT64_MIN)
         return doubt(evaluator, expr, OVERFLOWS);
-    bool rounds_down = a % b != 0 && (a < 0) != (b < 0);
-    return value_int(op == OPERATOR_MODULO ? a % b + (rounds_down ? b : 0) : a / b - rounds_down);
+    return value_int(op == OPERATOR_MODULO ? floor_modulo(a, b) : floor_divide(a, b));
 }
 
 static Value on_integers(Evaluator *evaluator, const Expr *expr, Operator op, int64_t a,
@@ -186,12 +186,13 @@ static Truth contains(Evaluator *evaluator, const Expr *expr, Value item, Value 
         charge(evaluator, expr, whole.count);
         return truth_of(strstr(whole.text, item.text) != NULL);
     }
-    whole = as_sequence(evaluator, expr, whole);
+    bool has_keys = whole.kind == VALUE_DICT;
+    whole = has_keys ? whole : as_sequence(evaluator, expr, whole);
     if (whole.kind == VALUE_UNKNOWN)
         return TRUTH_MAYBE;
     charge(evaluator, expr, whole.count);
     Truth found = TRUTH_NO;
-    for (uint32_t i = 0; i < whole.count && found != TRUTH_YES; i++) {
+    for (uint32_t i = 0; i < whole.count && found != TRUTH_YES; i += has_keys ? 2 : 1) {
         Value other = whole.items[i];
         bool by_node = is_tensor(evaluator, item) || is_tensor(evaluator, other);
         found = truth_or(found, by_node && other.kind != VALUE_UNKNOWN

@@ -1,8 +1,12 @@
+// The op table fills as names are asked for. A family comes from the table beneath, if that has
+// it; else from the shipped declarations, which are parsed then; and only if there are none, from
+// the host. A name that no one declares stays as a family with no overloads, so it is asked once.
 #include "dsl/ops.h"
 
 #include "base/source.h"
 #include "dsl/expr.h"
 #include "dsl/shipped.h"
+#include "graph/python.h"
 
 typedef struct OpName {
     const char *family;
@@ -249,15 +253,7 @@ const OpRef *ops_spelled(OpTable *ops, const char *name) {
 }
 
 const char *operator_callee(Operator op) {
-    // In the order of Operator.
-    static const char callees[][20] = {
-        "operator.add",      "operator.sub",  "operator.mul",   "operator.truediv",
-        "operator.floordiv", "operator.mod",  "operator.pow",   "operator.matmul",
-        "operator.or_",      "operator.and_", "operator.xor",   "operator.lshift",
-        "operator.rshift",   "operator.lt",   "operator.le",    "operator.gt",
-        "operator.ge",       "operator.neg",  "operator.invert"};
-    _Static_assert(COUNT_OF(callees) == OPERATOR_PLUS, "one for each operator that makes a node");
-    return op < OPERATOR_PLUS ? callees[op] : NULL;
+    return op < OPERATOR_PLUS ? python_operator(op)->target : NULL;
 }
 
 const OpRef *ops_operator(OpTable *ops, Operator op) {

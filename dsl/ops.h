@@ -133,6 +133,17 @@ struct Family {
     VEC(Op *) overloads;
 };
 
+static inline bool op_has_clause(const Op *op, ClauseKind kind) {
+    for (uint32_t i = 0; i < op->clauses.count; i++)
+        if (op->clauses.items[i].kind == kind)
+            return true;
+    return false;
+}
+
+static inline const char *ref_name(const OpRef *ref) {
+    return ref->op ? ref->op->name : ref->family->name;
+}
+
 typedef struct Spelling {
     const Signature *signature; // NULL if the arguments pass as they are
     const Expr *meaning;
@@ -161,6 +172,15 @@ typedef struct OpTable {
     VEC(const Syntax *) from_host; // the files that `declare` gave
 } OpTable;
 
+// An empty table on top of `parent`, which may be NULL.
+static inline OpTable ops_layer(Pool *pool, const OpTable *parent, Declarer *declare, void *user) {
+    return (OpTable){.pool = pool,
+                     .parent = parent,
+                     .op_count = parent ? parent->op_count : 0,
+                     .declare = declare,
+                     .user = user};
+}
+
 // These give NULL when there is none.
 const Family *ops_family(OpTable *ops, const char *name);
 const OpRef *ops_find(OpTable *ops, const char *target); // "aten::add" or "aten::add.Tensor"
@@ -187,9 +207,9 @@ void parameter_read_type(Pool *pool, const Syntax *type, Parameter *parameter);
 int signature_find(const Signature *signature, const char *name); // or -1
 // "aten.add.Tensor(Tensor self, Tensor other, *, Scalar alpha=1)"
 void op_write(Text *out, const Op *op);
-// "aten.add", from "aten::add".
 // The place of a named result of an op with several, or -1.
 int op_find_result(const Op *op, const char *name);
+// "aten.add", from "aten::add".
 const char *op_dotted(Pool *pool, const char *name);
 // Whether it writes arguments that it does not return, and so is traced through a wrapper.
 bool op_needs_wrapper(const Op *op);

@@ -104,7 +104,7 @@ const Pattern *pattern_wrap(Scope *scope, PatternKind kind, const Syntax *syntax
 const Pattern *pattern_constant(Scope *scope, const Syntax *syntax, Value value) {
     if (value.kind == VALUE_OP) {
         const OpRef *ref = value.pointer;
-        value = value_text(VALUE_NAME, ref->op ? ref->op->name : ref->family->name);
+        value = value_text(VALUE_NAME, ref_name(ref));
     }
     Pattern *pattern = pattern_new(scope, PATTERN_CONSTANT, syntax, NULL);
     pattern->constant = value;

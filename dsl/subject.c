@@ -1,3 +1,5 @@
+// A meaning is found once for each call and each list of its inputs' sorts. The usual case, with
+// tensors alone, is looked up by the call's id.
 #include "dsl/subject.h"
 
 static bool same_meaning(const void *entry, const void *key) {

@@ -100,7 +100,7 @@ subject_prefetch(const Subject *subject, const NodeId *next, uint32_t left, ptrd
 
 // dsl/typing.c
 const Type *scalar_type(Types *types, Value value);
-bool same_shape(Types *types, const Type *a, const Type *b);
+bool same_shape(const Type *a, const Type *b);
 // The type that an op's `returns` clauses give, whatever its annotation says.
 const Type *subject_declared_type(Subject *subject, NodeId node);
 const Type *subject_type_slowly(Subject *subject, NodeId wanted);

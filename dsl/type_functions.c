@@ -7,12 +7,11 @@ static const Type *as_tensor(Value value) {
     return value.kind == VALUE_TYPE && value.type->kind == TYPE_TENSOR ? value.type : NULL;
 }
 
-static bool is_shape(const TypeScope *scope, Value shape) {
+static bool is_shape(Value shape) {
     if (!value_is_sequence(shape) || shape.count > MAX_RANK)
         return false;
     for (uint32_t i = 0; i < shape.count; i++)
-        if (!value_is_size(shape.items[i]) ||
-            size_less(&scope->types->sizes, shape.items[i], value_int(0)) == TRUTH_YES)
+        if (!value_is_size(shape.items[i]) || size_less(shape.items[i], value_int(0)) == TRUTH_YES)
             return false;
     return true;
 }
@@ -33,7 +32,7 @@ static Value finish(const TypeScope *scope, const Type *fields) {
 // Each setter takes an argument, and is false if that is of no use. None changes nothing.
 
 static bool set_shape(const TypeScope *scope, Type *type, Value shape) {
-    if (!is_shape(scope, shape))
+    if (!is_shape(shape))
         return shape.kind == VALUE_NONE;
     Value *strides = new_sizes(scope, shape.count);
     type_contiguous_strides(scope->types, shape.items, shape.count, strides);
@@ -76,16 +75,15 @@ static bool set_strides(const TypeScope *scope, Type *type, Value strides) {
         return strides.kind == VALUE_UNKNOWN || strides.kind == VALUE_NONE;
     type->strides = strides.count ? strides.items : new_sizes(scope, 0);
     for (uint32_t i = 0; i < strides.count; i++)
-        if (size_less(&scope->types->sizes, strides.items[i], value_int(0)) == TRUTH_YES)
+        if (size_less(strides.items[i], value_int(0)) == TRUTH_YES)
             return false;
     return true;
 }
 
-static bool set_offset(const TypeScope *scope, Type *type, Value offset) {
+static bool set_offset(Type *type, Value offset) {
     type->offset = offset.kind == VALUE_NONE ? value_int(0) : offset;
     return offset.kind == VALUE_UNKNOWN ||
-           (value_is_size(type->offset) &&
-            size_less(&scope->types->sizes, type->offset, value_int(0)) != TRUTH_YES);
+           (value_is_size(type->offset) && size_less(type->offset, value_int(0)) != TRUTH_YES);
 }
 
 // The number of dimensions whose order could differ.
@@ -110,7 +108,7 @@ static Value call_tensor(const TypeScope *scope, const Value *arguments) {
     Type type = {.kind = TYPE_TENSOR, .device = scope->device ? scope->device : "cpu"};
     bool valid = arguments[0].kind != VALUE_NONE && set_shape(scope, &type, arguments[0]) &&
                  set_dtype(&type, arguments[1]) && set_strides(scope, &type, arguments[2]) &&
-                 set_device(scope, &type, arguments[3]) && set_offset(scope, &type, arguments[4]);
+                 set_device(scope, &type, arguments[3]) && set_offset(&type, arguments[4]);
     return valid ? finish(scope, &type) : UNKNOWN_VALUE;
 }
 
@@ -131,20 +129,19 @@ static Value call_like(const TypeScope *scope, const Value *arguments) {
     }
     bool valid = set_dtype(&type, arguments[1]) && set_shape(scope, &type, shape) &&
                  set_strides(scope, &type, strides) && set_device(scope, &type, arguments[4]) &&
-                 set_offset(scope, &type, arguments[5]);
+                 set_offset(&type, arguments[5]);
     return valid ? finish(scope, &type) : UNKNOWN_VALUE;
 }
 
 static Value broadcast_pair(const TypeScope *scope, Value a, Value b) {
-    if (!is_shape(scope, a) || !is_shape(scope, b))
+    if (!is_shape(a) || !is_shape(b))
         return UNKNOWN_VALUE;
     uint32_t rank = a.count > b.count ? a.count : b.count;
     Value *shape = new_sizes(scope, rank);
     for (uint32_t back = 1; back <= rank; back++) {
         Value x = back <= a.count ? a.items[a.count - back] : value_int(1);
         Value y = back <= b.count ? b.items[b.count - back] : value_int(1);
-        if (!value_is_int(x, 1) && !value_is_int(y, 1) &&
-            size_equal(&scope->types->sizes, x, y) != TRUTH_YES)
+        if (!value_is_int(x, 1) && !value_is_int(y, 1) && size_equal(x, y) != TRUTH_YES)
             return UNKNOWN_VALUE;
         shape[rank - back] = value_is_int(x, 1) ? y : x;
     }
@@ -165,12 +162,12 @@ static Value call_broadcasts_to(const TypeScope *scope, const Value *arguments) 
     Value to = arguments[1];
     if (!value_is_sequence(from) || !value_is_sequence(to))
         return UNKNOWN_VALUE;
-    Sizes *sizes = &scope->types->sizes;
+    (void)scope;
     Truth fits = truth_of(from.count <= to.count);
     for (uint32_t back = 1; back <= from.count && fits != TRUTH_NO; back++) {
         Value size = from.items[from.count - back];
-        fits = truth_and(fits, truth_or(size_equal(sizes, size, value_int(1)),
-                                        size_equal(sizes, size, to.items[to.count - back])));
+        fits = truth_and(fits, truth_or(size_equal(size, value_int(1)),
+                                        size_equal(size, to.items[to.count - back])));
     }
     return value_truth(fits);
 }
@@ -261,7 +258,7 @@ static bool casts_keep_strides(const TypeScope *scope, const Type *result, Type 
     Type other = {.kind = TYPE_TENSOR, .count = result->count, .strides = strides};
     return !any_cast || (strides_pointwise(scope->types, operands, count, result->shape,
                                            result->count, strides) &&
-                         type_same_strides(scope->types, result, &other) == TRUTH_YES);
+                         type_same_strides(result, &other) == TRUTH_YES);
 }
 
 // The operands as tensors. NULL if one is neither a plain tensor nor a number.
@@ -304,7 +301,7 @@ static Value call_pointwise(const TypeScope *scope, const Value *arguments) {
 static Value call_view_strides(const TypeScope *scope, const Value *arguments) {
     const Type *tensor = as_tensor(arguments[0]);
     Value shape = arguments[1];
-    if (!tensor || !is_shape(scope, shape))
+    if (!tensor || !is_shape(shape))
         return UNKNOWN_VALUE;
     Value *strides = new_sizes(scope, shape.count);
     Truth possible = strides_of_view(scope->types, tensor, shape.items, shape.count, strides);

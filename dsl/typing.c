@@ -106,10 +106,10 @@ const Type *scalar_type(Types *types, Value value) {
                        &(Type){.kind = TYPE_SCALAR, .dtype = dtype_named(dtype), .value = value});
 }
 
-bool same_shape(Types *types, const Type *a, const Type *b) {
+bool same_shape(const Type *a, const Type *b) {
     bool same = a->count == b->count;
     for (uint32_t i = 0; same && i < a->count; i++)
-        same = size_equal(&types->sizes, a->shape[i], b->shape[i]) == TRUTH_YES;
+        same = size_equal(a->shape[i], b->shape[i]) == TRUTH_YES;
     return same;
 }
 

@@ -175,15 +175,15 @@ static bool prefers_bases(const Subject *subject) {
 // Whether a step along one dimension provably goes nowhere, or stays within the extent of another.
 static bool overlaps_itself(Sizes *sizes, const Type *type) {
     for (uint32_t i = 0; i < type->count; i++) {
-        if (size_less(sizes, value_int(1), type->shape[i]) == TRUTH_NO)
+        if (size_less(value_int(1), type->shape[i]) == TRUTH_NO)
             continue;
         if (value_is_int(type->strides[i], 0))
             return true;
         for (uint32_t j = 0; j < type->count; j++) {
             Value steps = size_apply(sizes, SIZE_SUBTRACT, type->shape[j], value_int(1));
             Value extent = size_apply(sizes, SIZE_MULTIPLY, steps, type->strides[j]);
-            if (j != i && size_less(sizes, type->strides[i], type->strides[j]) == TRUTH_NO &&
-                size_less(sizes, extent, type->strides[i]) == TRUTH_NO)
+            if (j != i && size_less(type->strides[i], type->strides[j]) == TRUTH_NO &&
+                size_less(extent, type->strides[i]) == TRUTH_NO)
                 return true;
         }
     }

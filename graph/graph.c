@@ -183,3 +183,10 @@ Value graph_fill_items(const Graph *graph, NodeId node, Value part, Pool *pool) 
         items[i] = graph_fill(graph, node, part.items[i], pool);
     return (Value){.kind = part.kind, .count = part.count, .items = items};
 }
+
+Call graph_filled_call(const Graph *graph, NodeId node, Pool *pool) {
+    Call call = *graph_call(graph, node);
+    Value arguments = value_items(VALUE_LIST, call.arguments, call.count);
+    call.arguments = graph_fill(graph, node, arguments, pool).items;
+    return call;
+}

@@ -107,7 +107,7 @@ struct Graph {
     Visit visit;
     bool in_custom_pass;           // a custom pass has the graph, and may edit it
     const Source *source;          // the text that it was read from, or NULL
-    const struct Framing *framing; // the text around its statements; see graph/write.h
+    const struct Framing *framing; // the text around its statements; see graph/framing.h
 };
 
 enum { MAX_GRAPH_DEPTH = 32, MAX_NODES = 1 << 26 };
@@ -158,6 +158,11 @@ static inline bool graph_has(const Graph *graph, NodeId node, uint32_t flags) {
     return (graph->nodes.items[node].flags & flags) != 0;
 }
 
+// The node that this one stands for, which no rule made.
+static inline NodeId graph_origin(const Graph *graph, NodeId node) {
+    return graph->nodes.items[node].origin ? graph->nodes.items[node].origin : node;
+}
+
 // For live nodes. Node 0 is before all others.
 static inline bool graph_before(const Graph *graph, NodeId a, NodeId b) {
     return graph->nodes.items[a].order < graph->nodes.items[b].order;
@@ -195,6 +200,9 @@ static inline Value graph_fill(const Graph *graph, NodeId node, Value part, Pool
         return value_node(graph_input(graph, node, part.count));
     return part.has_holes ? graph_fill_items(graph, node, part, pool) : part;
 }
+
+// The whole call, with its holes filled.
+Call graph_filled_call(const Graph *graph, NodeId node, Pool *pool);
 
 // With `after` 0, these put the node first.
 void graph_attach(Graph *graph, NodeId node, NodeId after);

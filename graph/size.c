@@ -140,7 +140,7 @@ static Value divide_by_size(Sizes *sizes, SizeOp op, Value a, Value b) {
     Value quotient = divide_exactly(sizes, a, &divisor);
     if (value_is_size(quotient))
         return op == SIZE_DIVIDE ? quotient : value_int(0);
-    if (size_less(sizes, a, value_int(0)) == TRUTH_NO && size_less(sizes, a, b) == TRUTH_YES)
+    if (size_less(a, value_int(0)) == TRUTH_NO && size_less(a, b) == TRUTH_YES)
         return op == SIZE_DIVIDE ? value_int(0) : a;
     Term common = common_factor(common_factor(leading_term(b), b, true), a, true);
     if (op == SIZE_MODULO || (!common.degree && common.coefficient == 1))
@@ -152,9 +152,9 @@ static Value divide_by_size(Sizes *sizes, SizeOp op, Value a, Value b) {
 }
 
 static Value pick(Sizes *sizes, SizeOp op, Value a, Value b) {
-    if (size_less(sizes, a, b) == TRUTH_NO)
+    if (size_less(a, b) == TRUTH_NO)
         return op == SIZE_MINIMUM ? b : a;
-    if (size_less(sizes, b, a) == TRUTH_NO)
+    if (size_less(b, a) == TRUTH_NO)
         return op == SIZE_MINIMUM ? a : b;
     return size_order(a, b) < 0 ? size_operation(sizes, op, a, b) : size_operation(sizes, op, b, a);
 }

@@ -34,8 +34,8 @@ Value size_symbol(Sizes *sizes, const char *name, size_t length);
 void size_bound(Value size, int64_t low, int64_t high);
 
 Value size_apply(Sizes *sizes, SizeOp op, Value a, Value b);
-Truth size_equal(Sizes *sizes, Value a, Value b);
-Truth size_less(Sizes *sizes, Value a, Value b);
+Truth size_equal(Value a, Value b);
+Truth size_less(Value a, Value b);
 
 // What a comparison may take for granted beyond the bounds: that the lone symbols among `sizes` are
 // at least `least`. Without `sizes`, that all symbols are.

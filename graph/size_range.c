@@ -315,12 +315,12 @@ Truth size_less_given(const Premise *premise, Value a, Value b) {
     return range.high < 0 ? TRUTH_YES : TRUTH_MAYBE;
 }
 
-Truth size_equal(Sizes *sizes, Value a, Value b) {
-    (void)sizes;
+Truth size_equal(Value a, Value b) {
+
     return size_equal_given(NULL, a, b);
 }
 
-Truth size_less(Sizes *sizes, Value a, Value b) {
-    (void)sizes;
+Truth size_less(Value a, Value b) {
+
     return size_less_given(NULL, a, b);
 }

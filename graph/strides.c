@@ -100,7 +100,7 @@ static void dense_strides(const Ballot *ballot, const uint32_t *dims, Value *str
 static bool all_have_strides(const Ballot *ballot, const Value *strides) {
     Type wanted = {.kind = TYPE_TENSOR, .count = ballot->rank, .strides = strides};
     for (uint32_t i = 0; i < ballot->count; i++)
-        if (type_same_strides(ballot->types, &ballot->operands[i], &wanted) != TRUTH_YES)
+        if (type_same_strides(&ballot->operands[i], &wanted) != TRUTH_YES)
             return false;
     return true;
 }
@@ -213,7 +213,7 @@ static bool place_runs(Viewer *viewer, const Type *tensor) {
 Truth strides_of_view(Types *types, const Type *tensor, const Value *shape, uint32_t rank,
                       Value *strides) {
     Value numel = type_numel(types, &(Type){.kind = TYPE_TENSOR, .count = rank, .shape = shape});
-    Truth fits = size_equal(&types->sizes, numel, type_numel(types, tensor));
+    Truth fits = size_equal(numel, type_numel(types, tensor));
     if (fits != TRUTH_YES)
         return fits;
     if (!tensor->count || is_empty(shape, rank)) {

@@ -201,17 +201,17 @@ void type_contiguous_strides(Types *types, const Value *shape, uint32_t rank, Va
 }
 
 // With `a` or `b` NULL, they are not known.
-static Truth same_layout(Types *types, const Type *tensor, const Value *a, const Value *b) {
+static Truth same_layout(const Type *tensor, const Value *a, const Value *b) {
     Premise not_empty = {1, tensor->shape, tensor->count};
     Truth same = TRUTH_YES;
     for (uint32_t i = 0; i < tensor->count; i++) {
         Truth equal = a && b ? size_equal_given(&not_empty, a[i], b[i]) : TRUTH_MAYBE;
         if (equal != TRUTH_YES)
-            equal = truth_or(equal, size_equal(&types->sizes, tensor->shape[i], value_int(1)));
+            equal = truth_or(equal, size_equal(tensor->shape[i], value_int(1)));
         same = truth_and(same, equal);
     }
     for (uint32_t i = 0; i < tensor->count && same != TRUTH_YES; i++)
-        same = truth_or(same, size_equal(&types->sizes, tensor->shape[i], value_int(0)));
+        same = truth_or(same, size_equal(tensor->shape[i], value_int(0)));
     return same;
 }
 
@@ -220,11 +220,11 @@ Truth type_is_contiguous(Types *types, const Type *tensor) {
         return TRUTH_MAYBE;
     Value contiguous[MAX_RANK];
     type_contiguous_strides(types, tensor->shape, tensor->count, contiguous);
-    return same_layout(types, tensor, tensor->strides, contiguous);
+    return same_layout(tensor, tensor->strides, contiguous);
 }
 
-Truth type_same_strides(Types *types, const Type *a, const Type *b) {
+Truth type_same_strides(const Type *a, const Type *b) {
     if (a->kind != TYPE_TENSOR || b->kind != TYPE_TENSOR || a->count != b->count)
         return TRUTH_MAYBE;
-    return same_layout(types, a, a->strides, b->strides);
+    return same_layout(a, a->strides, b->strides);
 }

@@ -62,7 +62,7 @@ Value type_numel(Types *types, const Type *tensor);
 // MAYBE when the strides are not known; assumed strides count as known.
 Truth type_is_contiguous(Types *types, const Type *tensor);
 // For tensors of one shape. Dimensions of size 1 do not count, and empty tensors are all alike.
-Truth type_same_strides(Types *types, const Type *a, const Type *b);
+Truth type_same_strides(const Type *a, const Type *b);
 // Writes `rank` strides.
 void type_contiguous_strides(Types *types, const Value *shape, uint32_t rank, Value *strides);
 

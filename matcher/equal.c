@@ -39,8 +39,7 @@ static bool ends_whole(Evaluator *evaluator, const Site *site, Value end) {
         return false;
     int64_t index = dim.integer < 0 ? dim.integer + type->count : dim.integer;
     return (uint64_t)index < type->count &&
-           size_less(&evaluator->subject->graph->types.sizes, as_number(evaluator, end),
-                     type->shape[index]) == TRUTH_NO;
+           size_less(as_number(evaluator, end), type->shape[index]) == TRUTH_NO;
 }
 
 static bool starts_whole(Value start) {

@@ -1,3 +1,6 @@
+// A transition leads from a meaning and its inputs' states to a state. One that is met for the
+// first time is built by trying the items that the automaton files under the node's op and
+// arguments.
 #include "matcher/labels.h"
 
 #include <stdlib.h>
@@ -263,7 +266,7 @@ static Handling handling_of(const Automaton *automaton, const Meaning *meaning) 
         uint32_t op = meaning->readings[i].op->id;
         named |= op < automaton->op_count && automaton->by_op[op].count;
     }
-    if (!named || (meaning->wrapper && !meaning->written_results))
+    if (!named || wrapper_hides_call(meaning))
         return HANDLING_NONE;
     return meaning->input_count <= 2        ? HANDLING_SHORT
            : meaning->input_count <= WIDEST ? HANDLING_LONG

@@ -1,3 +1,4 @@
+// Keeps the chains of effects and modes, and the direction of a joint graph's nodes.
 #include "matcher/storage.h"
 
 Modes regions_modes(Regions *regions, NodeId node) {

@@ -167,8 +167,7 @@ static bool resizes_output(Subject *subject, NodeId write) {
             subject_type(subject, graph_input(subject->graph, write, writes.items[i]));
         const Type *after =
             results->kind == TYPE_TUPLE && i < results->count ? results->items[i] : results;
-        if (before->kind == TYPE_TENSOR && after->kind == TYPE_TENSOR &&
-            !same_shape(&subject->graph->types, before, after))
+        if (before->kind == TYPE_TENSOR && after->kind == TYPE_TENSOR && !same_shape(before, after))
             return true;
     }
     return false;

@@ -32,11 +32,7 @@ static void run_pass(void *argument) {
     // A host cannot infer the types of what a pass makes: they stand for nothing that it knows.
     Host host = *setup->host;
     host.infer = NULL;
-    OpTable ops = {.pool = &run->pool,
-                   .parent = setup->ops,
-                   .op_count = setup->ops ? setup->ops->op_count : 0,
-                   .declare = host.declare,
-                   .user = host.user};
+    OpTable ops = ops_layer(&run->pool, setup->ops, host.declare, host.user);
     Subject subject;
     subject_init(&subject, run->graph, &ops, &host, setup->stage, &run->scratch);
     run->pass(&subject);

@@ -70,7 +70,7 @@ static void unwrap(const Tokens *tokens, NodeId node) {
     Graph *graph = tokens->graph;
     const Op *op = stateful_op_within(tokens, node);
     IdVec picks = tokens_users(tokens, node);
-    Call call = filled_call(graph, node, tokens->subject->pool);
+    Call call = graph_filled_call(graph, node, tokens->subject->pool);
     const Type *type = NULL;
     call.target = call.arguments[1].text;
     call.arguments += 2;

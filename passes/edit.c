@@ -12,13 +12,6 @@ NodeId last_leading_input(const Graph *graph) {
     return graph_last(graph);
 }
 
-Call filled_call(const Graph *graph, NodeId node, Pool *pool) {
-    Call call = *graph_call(graph, node);
-    Value arguments = value_items(VALUE_LIST, call.arguments, call.count);
-    call.arguments = graph_fill(graph, node, arguments, pool).items;
-    return call;
-}
-
 void edit_note(Graph *graph, NodeId node, NodeFlag edit) {
     graph_node(graph, node)->flags |= edit;
     graph->edited = true;

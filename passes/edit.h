@@ -15,8 +15,6 @@ static inline bool has_form(const Graph *graph, NodeId node, Form form) {
 NodeId origin_for(const Graph *graph, NodeId node);
 // The last of the inputs that start the graph, or 0.
 NodeId last_leading_input(const Graph *graph);
-// The node's call, with nodes in place of holes. Its arguments are in `pool`.
-Call filled_call(const Graph *graph, NodeId node, Pool *pool);
 
 void edit_note(Graph *graph, NodeId node, NodeFlag edit);
 // Attaches a detached node. `type` may be NULL.

@@ -67,7 +67,7 @@ static Value with_list(const Flattening *job, Value value, Value list, uint32_t 
 }
 
 static void pass_list(const Flattening *job, NodeId user, Value list) {
-    Call call = filled_call(job->graph, user, job->scratch);
+    Call call = graph_filled_call(job->graph, user, job->scratch);
     call.arguments =
         with_list(job, value_items(VALUE_LIST, call.arguments, call.count), list, 0).items;
     edit_set_call(job->graph, user, &call);

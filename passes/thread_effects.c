@@ -77,7 +77,7 @@ static Call plain_call(const Tokens *tokens, NodeId node) {
     Pool *pool = tokens->subject->pool;
     const Reading *reading = &subject_meaning(tokens->subject, node)->readings[0];
     const Signature *signature = &reading->op->signature;
-    Call call = filled_call(tokens->graph, node, pool);
+    Call call = graph_filled_call(tokens->graph, node, pool);
     if (!strstr(call.target, "::") && !signature->variadic) {
         const char **keywords = POOL_ARRAY(pool, const char *, signature->count);
         for (uint32_t i = 0; i < signature->count; i++)

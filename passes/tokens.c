@@ -99,7 +99,7 @@ void tokens_set_pick(const Tokens *tokens, NodeId pick, NodeId whole, int64_t in
 }
 
 Value tokens_outputs(const Tokens *tokens) {
-    Call call = filled_call(tokens->graph, graph_last(tokens->graph), tokens->subject->pool);
+    Call call = graph_filled_call(tokens->graph, graph_last(tokens->graph), tokens->subject->pool);
     return call.count && value_is_sequence(call.arguments[0])
                ? call.arguments[0]
                : value_items(VALUE_TUPLE, call.arguments, call.count);

@@ -9,7 +9,7 @@ static Verdict differs(const char *why, NodeId blame, const Type *old, const Typ
 static const char *tensor_difference(Plan *plan, const Type *old, const Type *new) {
     if (old->dtype != new->dtype && !(plan->allowances & ALLOW_DTYPE))
         return "the replacement has another dtype";
-    if (!same_shape(&plan->graph->types, old, new) && !(plan->allowances & ALLOW_SHAPE))
+    if (!same_shape(old, new) && !(plan->allowances & ALLOW_SHAPE))
         return "the replacement has another shape";
     if (old->device && new->device && old->device != new->device)
         return "the replacement is on another device";
@@ -122,19 +122,37 @@ static bool would_fail(Plan *plan, NodeId node) {
            (subject->modes.autocast == TRUTH_NO && !find_autocast(plan));
 }
 
+// Whether the op's declaration gives it no type, though it says how and the inputs have theirs.
+static bool defies_declaration(Subject *subject, NodeId node) {
+    const Meaning *meaning = subject_meaning(subject, node);
+    for (uint32_t i = 0; i < meaning->input_count; i++)
+        if (subject_type(subject, graph_input(subject->graph, node, i))->kind == TYPE_UNKNOWN)
+            return false;
+    return meaning->kind == MEANING_OP && op_has_clause(meaning->readings[0].op, CLAUSE_RETURNS) &&
+           subject_declared_type(subject, node)->kind == TYPE_UNKNOWN;
+}
+
+static bool is_replacement(const Plan *plan, NodeId node) {
+    for (uint32_t i = 0; i < plan->pairs.count; i++)
+        if (plan->pairs.items[i].new == node)
+            return true;
+    return false;
+}
+
 static Verdict check_new_node(Plan *plan, NodeId node) {
     Subject *subject = plan->subject;
     bool is_typed = subject_type(subject, node)->kind != TYPE_UNKNOWN;
     if (subject->stage == STAGE_PRE_GRAD)
         may_need_grad(plan, node);
+    if (would_fail(plan, node))
+        return refuse(REFUSAL_TYPE, "the operands' types do not suit the new node", node);
     if (plan->allowances & ALLOW_UNCHECKED)
         return ACCEPTED;
-    if (subject->host->infer && !is_typed)
-        return refuse(REFUSAL_TYPE, "the host cannot type the new node", node);
     if (subject->host->infer)
-        return would_fail(plan, node)
-                   ? refuse(REFUSAL_TYPE, "the operands' types do not suit the new node", node)
-                   : ACCEPTED;
+        return is_typed ? ACCEPTED
+                        : refuse(REFUSAL_TYPE, "the host cannot type the new node", node);
+    if (!is_typed && defies_declaration(subject, node) && !is_replacement(plan, node))
+        return refuse(REFUSAL_TYPE, "its declaration gives no type to the new node", node);
     bool may_cast = subject->stage == STAGE_PRE_GRAD &&
                     (subject_meaning(subject, node)->facts.tags & TAG_AUTOCASTS);
     NodeId cast = may_cast ? find_autocast(plan) : 0;

@@ -17,7 +17,7 @@
 #define RW_REWRITE_OPENED_CALL_H
 
 #include "dsl/wrapper.h"
-#include "rewrite/written_views.h"
+#include "rewrite/opened.h"
 
 // A tensor that the call writes.
 typedef struct View {
@@ -49,7 +49,7 @@ typedef struct OpenedCall {
     UseId *heirs; // by input of `old`: a new use that reads the same value, or 0
 } OpenedCall;
 
-// rewrite/written_geometry.c
+// rewrite/opened_geometry.c
 // Fills in a view from its placement and base. False if it can have no node.
 bool view_plan(Evaluator *evaluator, View *view);
 // Plans `back`, which is 0 if it cannot be made.
@@ -59,14 +59,14 @@ bool views_are_disjoint(Evaluator *evaluator, const View *a, const View *b);
 // Whether the view has its node still, and its placement is true of what that node now reads.
 bool view_is_intact(const Subject *subject, const View *view);
 
-// rewrite/written_bare.c
+// rewrite/opened_bare.c
 bool has_functional_form(const Op *op);
 // Whether a call that writes the tensor in place changes only what its later readers see.
 bool is_private_until(const Subject *subject, NodeId tensor, NodeId call);
 // The same after the rules have run, when nothing may need the value from before the call.
 bool may_write_again(const Subject *subject, NodeId tensor, NodeId call, bool is_replacement);
 
-// rewrite/written_views.c
+// rewrite/opened.c
 void attach_made(Subject *subject, NodeId first, NodeId last, NodeId after);
 // Gives the users of one node to another without flagging them, and erases it.
 void hand_over(Graph *graph, NodeId from, NodeId to);

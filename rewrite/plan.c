@@ -74,9 +74,9 @@ static Verdict run_checks(Plan *plan) {
 }
 
 void plan_start(Plan *plan, const Rule *rule, NodeId anchor, uint64_t budget) {
-    NodeId origin = graph_node(plan->graph, anchor)->origin;
+
     plan->subject->planned_from = plan->graph->nodes.count;
-    plan->subject->origin = origin ? origin : anchor;
+    plan->subject->origin = graph_origin(plan->graph, anchor);
     plan->subject->modes = regions_modes(plan->regions, anchor);
     search_start(plan->search, rule, anchor, budget);
 }

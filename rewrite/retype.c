@@ -17,18 +17,18 @@ typedef struct Retyper {
     bool guessing; // the graph's strides are not stated, so only a sure difference counts
 } Retyper;
 
-static bool looks_same(Types *types, const Type *old, const Type *new) {
+static bool looks_same(const Type *old, const Type *new) {
     if (old->plain == new->plain)
         return true;
     if (old->kind != new->kind || old->count != new->count)
         return false;
     bool same = old->kind != TYPE_SCALAR || value_identical(old->value, new->value);
     for (uint32_t i = 0; same && old->kind == TYPE_TUPLE && i < old->count; i++)
-        same = looks_same(types, old->items[i], new->items[i]);
+        same = looks_same(old->items[i], new->items[i]);
     if (old->kind != TYPE_TENSOR)
         return same;
-    return old->dtype == new->dtype &&same_shape(types, old, new) &&
-           ((!old->strides && !new->strides) || type_same_strides(types, old, new) == TRUTH_YES);
+    return old->dtype == new->dtype &&same_shape(old, new) &&
+           ((!old->strides && !new->strides) || type_same_strides(old, new) == TRUTH_YES);
 }
 
 static void add_users(Retyper *retyper, NodeId node, NodeId stand_in) {
@@ -159,8 +159,7 @@ static NodeId typed_copy(Retyper *retyper, NodeId user) {
     Subject *subject = plan->subject;
     NodeId origin = subject->origin;
     Modes modes = subject->modes;
-    subject->origin =
-        graph_node(plan->graph, user)->origin ? graph_node(plan->graph, user)->origin : user;
+    subject->origin = graph_origin(plan->graph, user);
     subject->modes = regions_modes(plan->regions, user);
     NodeId copy = copy_user(retyper, user);
     bool fails = subject_type(subject, copy)->kind == TYPE_UNKNOWN;
@@ -207,7 +206,7 @@ static Verdict retype_user(Retyper *retyper, NodeId user) {
                         : refuse(REFUSAL_TYPE,
                                  "with the replacement's type, there is no known type for", user);
     }
-    bool same = looks_same(&plan->graph->types, old, new);
+    bool same = looks_same(old, new);
     bool shows = !same && (!retyper->guessing || (plan->allowances & (ALLOW_SHAPE | ALLOW_DTYPE)));
     VEC_PUSH(subject->pool, plan->retypes, (Retype){user, copy, shows, reshares});
     if (!same || (!retyper->guessing && may_shift(plan, user, copy)))
@@ -229,7 +228,7 @@ static Verdict retype_users(Plan *plan) {
         const Type *old = subject_type(plan->subject, pair->old);
         const Type *new = subject_type(plan->subject, pair->new);
         if (old->kind == TYPE_UNKNOWN || new->kind == TYPE_UNKNOWN || old->kind == TYPE_SCALAR ||
-            looks_same(&plan->graph->types, old, new))
+            looks_same(old, new))
             continue;
         retyper.guessing &= old->kind == TYPE_TENSOR && (!old->strides || old->strides_assumed);
         first_new = first_old ? first_new : new;

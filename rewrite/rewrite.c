@@ -7,7 +7,7 @@
 #include "matcher/scan.h"
 #include "rewrite/heap.h"
 #include "rewrite/lineage.h"
-#include "rewrite/written_views.h"
+#include "rewrite/opened.h"
 
 enum {
     FUEL_A_NODE = 8,
@@ -249,20 +249,18 @@ static void run_rules(void *argument) {
     Run *run = argument;
     const Program *program = run->automaton->program;
     const RewriteOptions *options = run->options;
-    run->ops = (OpTable){.pool = &run->pool,
-                         .parent = &program->ops,
-                         .op_count = program->ops.op_count,
-                         .declare = options->host->declare,
-                         .user = options->host->user};
+    run->ops = ops_layer(&run->pool, &program->ops, options->host->declare, options->host->user);
     pool_take(&run->scratch, 1); // so that releasing it keeps a chunk
     subject_start(&run->subject, run->graph, &run->ops, options->host, run->automaton->stage,
                   &run->scratch);
     labels_init(&run->labels, run->automaton, &run->subject);
     Scan scan = {0};
     scan_graph(&scan, &run->labels);
-    if (written_views_open(&run->subject, run->automaton, &run->opened))
+    if (open_calls(&run->subject, run->automaton, &run->opened))
         scan_again(&scan, &run->labels);
     run->anchors = scan.anchors;
+    if (!scan.anchors.count && !options->watcher && options->mutation != MUTATION_OFF)
+        return; // nothing can fire, and there is no mode to fall back from
     regions_init(&run->regions, &run->subject, &scan.landmarks);
     search_init(&run->search, &run->labels, &run->work, &run->kept);
     bool falls_back = options->mutation == MUTATION_OFF && run->regions.has_inner_writes;
@@ -285,7 +283,7 @@ static void run_rules(void *argument) {
     settle(run);
     if (options->watcher && options->watcher->settled)
         options->watcher->settled(options->watcher->context, &run->plan);
-    written_views_fold(&run->subject, &run->opened);
+    fold_opened_calls(&run->subject, &run->opened);
 }
 
 void rewrite_graph(const Automaton *automaton, Graph *graph, const RewriteOptions *options,
@@ -302,7 +300,7 @@ void rewrite_graph(const Automaton *automaton, Graph *graph, const RewriteOption
                .kept = empty};
     bool finished = report_guard(report, run_rules, &run);
     plan_clear(&run.plan);
-    written_views_close(&run.subject, &run.opened);
+    close_opened_calls(&run.subject, &run.opened);
     pool_free(&run.pool);
     pool_free(&run.scratch);
     pool_free(&run.work);

@@ -35,7 +35,8 @@ typedef struct Watcher {
 typedef struct RewriteOptions {
     Mutation mutation;
     bool unchecked;
-    uint32_t waived; // a bit for each refusal not to make, so that tests can show that it is needed
+    // A bit for each refusal not to make: for looking for loops, and to test that each is needed.
+    uint32_t waived;
     const Host *host; // not NULL
     const Watcher *watcher;
 } RewriteOptions;

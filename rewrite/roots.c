@@ -177,8 +177,7 @@ static Verdict pair_list(Plan *plan, const Expr *expr, Value roots, Value values
     if (values.kind == VALUE_UNKNOWN)
         return no_value(plan, expr, NULL);
     if (values.count != roots.count)
-        report_fail(plan->subject->pool->report, expr->syntax->span,
-                    "this gives %u replacements for %u roots", values.count, roots.count);
+        return no_value(plan, expr, "there are not as many replacements as roots");
     Verdict verdict = ACCEPTED;
     for (uint32_t i = 0; i < roots.count && !verdict.refusal; i++) {
         if (roots.items[i].kind == VALUE_LIST)

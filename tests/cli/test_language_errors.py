@@ -119,7 +119,12 @@ def test_a_file_that_is_cut_anywhere_is_an_error(engine):
         assert engine.fault(text[:end]).line == 1
 
 
-def test_too_few_replacements_for_siblings(engine):
-    fault = engine.fault(rule("match [a - k for k in ks] rewrite [-a]"), "x - 1, x - 2")
-    assert fault.text == "[-a]"
-    assert re.search("1 replacement.* 2 roots", fault.message)
+def test_a_list_of_replacements_that_does_not_fit_the_siblings_is_refused(engine):
+    rules = rule("match [a - k for k in ks] rewrite [-a]")
+    assert list(engine.rewrite(rules, "x - 1, x - 2").refused) == ["type"]
+    assert engine.rewrite(rules, "x - 1, y - 2").outputs == ["aten.neg(x)", "aten.neg(y)"]
+
+
+def test_a_written_list_of_replacements_must_fit_the_roots(engine):
+    fault = engine.fault(rule("match a - 1, a - 2 rewrite [-a]"), "x - 1, x - 2")
+    assert re.search("2 roots.* 1 replacement", fault.message)

@@ -371,3 +371,29 @@ def test_a_guard_on_an_absent_name(engine):
     assert engine.bindings(pattern, "t.f(x + y)", "b") == "None"
     assert engine.bindings("t.f(a + b | a)", "t.f(x)", "b or 0") == "0"
     assert engine.bindings("t.f(a + b | a)", "t.f(x + y)", "b or 0") == "y"
+
+
+def test_a_list_is_constant_if_its_items_are(engine):
+    assert engine.truth("[1, [2.5, None]].is_constant") is True
+    assert engine.truth("[1, x].is_constant") is False
+
+
+def test_an_attribute_that_may_be_written_is_no_constant(engine):
+    assert engine.truth("x.is_constant", "b = self.running; b") is True
+    written = "b = self.running; c = torch.ops.aten.copy_.default(b, y); b"
+    assert engine.truth("x.is_constant", written) is False
+
+
+def test_in_looks_at_the_names_of_collected_keywords(engine):
+    shown = '"alpha" in rest, "beta" in rest, 2 in rest'
+    found = engine.bindings("aten.add(a, b, **rest)", "torch.add(x, y, alpha=2)", shown)
+    assert found == "True, False, False"
+
+
+def test_a_call_that_is_made_again_keeps_its_operands_apart(engine):
+    rules = "rule r { match t.use([a, b, k]) rewrite aten.sub(b, a, alpha=k) }"
+    made = [("x", "x", 2), ("x", "y", 2), ("z", "x", 2), ("y", "y", 2), ("y", "z", 3), ("x", 5, 2)]
+    for order in (made, made[::-1]):
+        body = ", ".join(f"t.use([{b}, {a}, {k}])" for a, b, k in order)
+        outputs = engine.rewrite(rules, body, "--unchecked").outputs
+        assert outputs == [f"aten.sub({a}, {b}, alpha={k})" for a, b, k in order]

@@ -378,3 +378,22 @@ def test_an_unused_root_is_not_joined_after_a_write(engine, outputs, expected):
     rule = "match x @ p, x @ q  let both = x @ aten.stack([p, q])  rewrite both[0], both[1]"
     body = "u = -y; s = u.sin(); w = u.neg_(); m = x @ z; n = x @ s; a = m.sum(); b = n.sum(); "
     assert outcome(engine, rule, body + outputs) == expected
+
+
+@pytest.mark.parametrize(
+    ("inner", "expected"),
+    [
+        ("aten.mm(x, x)", FIRES),
+        ("aten.mm(x, aten.reshape(x, [16, 1]))", "type"),
+        ("t.use(x)", FIRES),  # its declaration says nothing of types
+        ("t.picky(x, 0)", FIRES),
+        ("t.picky(x, 1)", "type"),
+    ],
+)
+def test_an_inner_new_node_must_be_able_to_run(engine, inner, expected):
+    rules = f"""
+        op t::picky(Tensor x, int k) -> Tensor {{ returns like(x) tags fails if k == 1 }}
+        op t::first(Tensor x, Tensor y) -> Tensor {{ returns like(x) }}
+        rule r {{ match t.f(x) rewrite t.first(x, {inner}) }}"""
+    result = engine.rewrite(rules, "t.f(x)")
+    assert (FIRES if result.fired else " ".join(result.refused)) == expected

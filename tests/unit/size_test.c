@@ -90,8 +90,8 @@ POOL_TEST(proves_only_what_follows) {
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         Value a = postfix(&sizes, cases[i].a);
         Value b = postfix(&sizes, cases[i].b);
-        CU_ASSERT_EQUAL(size_equal(&sizes, a, b), cases[i].equal);
-        CU_ASSERT_EQUAL(size_less(&sizes, a, b), cases[i].less);
+        CU_ASSERT_EQUAL(size_equal(a, b), cases[i].equal);
+        CU_ASSERT_EQUAL(size_less(a, b), cases[i].less);
     }
 }
 
@@ -99,10 +99,10 @@ POOL_TEST(uses_later_bounds) {
     Sizes sizes = {.pool = pool};
     Value clamped = postfix(&sizes, "n1>a*");
     Value plain = postfix(&sizes, "na*");
-    CU_ASSERT_EQUAL(size_equal(&sizes, clamped, plain), TRUTH_MAYBE);
+    CU_ASSERT_EQUAL(size_equal(clamped, plain), TRUTH_MAYBE);
     CU_ASSERT_EQUAL(size_equal_given(&(Premise){.least = 1}, clamped, plain), TRUTH_YES);
     symbol(&sizes, "n", 2);
-    CU_ASSERT_EQUAL(size_equal(&sizes, clamped, plain), TRUTH_YES);
+    CU_ASSERT_EQUAL(size_equal(clamped, plain), TRUTH_YES);
 }
 
 POOL_TEST(stops_at_its_limits) {
@@ -190,9 +190,9 @@ static bool combine(Sizes *sizes, SizeOp op, const Sample *a, const Sample *b, S
     return value_is_size(result->size);
 }
 
-static void check_comparisons(Sizes *sizes, const Sample *a, const Sample *b) {
-    Truth equal = size_equal(sizes, a->size, b->size);
-    Truth less = size_less(sizes, a->size, b->size);
+static void check_comparisons(const Sample *a, const Sample *b) {
+    Truth equal = size_equal(a->size, b->size);
+    Truth less = size_less(a->size, b->size);
     for (int point = 0; point < POINTS; point++) {
         CU_ASSERT_NOT_EQUAL(equal, truth_of(a->at[point] != b->at[point]));
         CU_ASSERT_NOT_EQUAL(less, truth_of(a->at[point] >= b->at[point]));
@@ -216,8 +216,8 @@ POOL_TEST(agrees_with_integers) {
                 continue;
             for (int point = 0; point < POINTS; point++)
                 CU_ASSERT_EQUAL(evaluate(&sizes, samples, result->size, point), result->at[point]);
-            check_comparisons(&sizes, result, &a);
-            check_comparisons(&sizes, &b, result);
+            check_comparisons(result, &a);
+            check_comparisons(&b, result);
             count++;
             made++;
         }

@@ -72,7 +72,7 @@ POOL_TEST(interns_and_writes) {
     CU_ASSERT_PTR_NULL(types.all.items[0]);
     CU_ASSERT_PTR_EQUAL(types.all.items[matrix->id], matrix);
     CU_ASSERT_PTR_EQUAL(strided(&types, LIST(s0, N(8)), LIST(N(8), N(1))), matrix);
-    CU_ASSERT_EQUAL(size_less(&types.sizes, s0, N(0)), TRUTH_NO);
+    CU_ASSERT_EQUAL(size_less(s0, N(0)), TRUTH_NO);
     CU_ASSERT_PTR_EQUAL(strided(&types, LIST(UNKNOWN_VALUE), NONE_VALUE), types.unknown);
 
     Type more = *matrix;

@@ -1,6 +1,6 @@
 // Lets patterns see a wrapped call that writes a list, or a view of a tensor.
-#ifndef RW_REWRITE_WRITTEN_VIEWS_H
-#define RW_REWRITE_WRITTEN_VIEWS_H
+#ifndef RW_REWRITE_OPENED_H
+#define RW_REWRITE_OPENED_H
 
 #include "dsl/subject.h"
 #include "matcher/automaton.h"
@@ -9,11 +9,11 @@ typedef VEC(struct OpenedCall *) OpenedCalls;
 
 // Gives each written tensor a node, in the calls of ops that the automaton's patterns name. False
 // if there is no such call.
-bool written_views_open(Subject *subject, const Automaton *automaton, OpenedCalls *opened);
+bool open_calls(Subject *subject, const Automaton *automaton, OpenedCalls *opened);
 // Once the rules are done, lets each new call that writes those views write their bases in place.
-void written_views_fold(Subject *subject, const OpenedCalls *all);
+void fold_opened_calls(Subject *subject, const OpenedCalls *all);
 // Puts back each call that the rules left as it was. It must follow, even after a failure, and
 // cannot fail.
-void written_views_close(Subject *subject, const OpenedCalls *all);
+void close_opened_calls(Subject *subject, const OpenedCalls *all);
 
 #endif

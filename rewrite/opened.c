@@ -233,13 +233,6 @@ static void commit_opening(Subject *subject, const OpenedCall *opened) {
     graph_erase(subject->graph, opened->old);
 }
 
-static Call filled_call(const Graph *graph, NodeId node, Pool *pool) {
-    Call call = *graph_call(graph, node);
-    Value arguments = value_items(VALUE_LIST, call.arguments, call.count);
-    call.arguments = graph_fill(graph, node, arguments, pool).items;
-    return call;
-}
-
 // Gives the node that now stands where this one did.
 static NodeId open_call(Subject *subject, NodeId node, OpenedCalls *all) {
     Graph *graph = subject->graph;
@@ -251,9 +244,9 @@ static NodeId open_call(Subject *subject, NodeId node, OpenedCalls *all) {
                    .bare = !subject_meaning(subject, node)->wrapper,
                    .first = graph->nodes.count},
         .op = subject_meaning(subject, node)->readings[0].op,
-        .call = filled_call(graph, node, subject->scratch)};
+        .call = graph_filled_call(graph, node, subject->scratch)};
     OpenedCall *opened = &opener.opened;
-    subject->origin = graph_node(graph, node)->origin ? graph_node(graph, node)->origin : node;
+    subject->origin = graph_origin(graph, node);
     bool planned = plan_call(&opener) && plan_results(&opener);
     if (planned) {
         for (NodeId made = opened->first; made <= opened->last_list; made++)
@@ -278,7 +271,7 @@ static bool wants_opening(const Meaning *meaning, const Automaton *automaton) {
     return meaning->wrapper ? wrapper_hides_call(meaning) : has_functional_form(op);
 }
 
-bool written_views_open(Subject *subject, const Automaton *automaton, OpenedCalls *opened) {
+bool open_calls(Subject *subject, const Automaton *automaton, OpenedCalls *opened) {
     bool any = false;
     for (uint32_t i = 1; i < subject->meanings.count; i++)
         any |= wants_opening(subject->meanings.items[i], automaton);

@@ -39,8 +39,7 @@ static bool find_slice_layout(Evaluator *evaluator, const View *view, Type *layo
     Value start = as_number(evaluator, view->placement.view[VIEW_START]);
     Value end = as_number(evaluator, view->placement.view[VIEW_END]);
     if (dim.kind != VALUE_INT || (uint64_t)dim.integer >= base->count ||
-        size_less(sizes, start, value_int(0)) == TRUTH_YES ||
-        size_less(sizes, end, start) == TRUTH_YES)
+        size_less(start, value_int(0)) == TRUTH_YES || size_less(end, start) == TRUTH_YES)
         return false;
     Value *shape = pool_copy(evaluator->scratch, base->shape, base->count * sizeof *shape);
     shape[dim.integer] = size_apply(sizes, SIZE_SUBTRACT, end, start);
@@ -178,8 +177,8 @@ static bool lies_before(Sizes *sizes, const Type *a, const Type *b) {
     for (uint32_t i = 0; i <= a->count; i++) {
         Value period = i < a->count ? a->strides[i] : UNKNOWN_VALUE;
         Value next_row = size_apply(sizes, SIZE_ADD, a->offset, period);
-        if (size_less(sizes, b->offset, end_within(sizes, a, period)) == TRUTH_NO &&
-            (i == a->count || size_less(sizes, next_row, end_within(sizes, b, period)) == TRUTH_NO))
+        if (size_less(b->offset, end_within(sizes, a, period)) == TRUTH_NO &&
+            (i == a->count || size_less(next_row, end_within(sizes, b, period)) == TRUTH_NO))
             return true;
     }
     return false;

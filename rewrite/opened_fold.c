@@ -183,7 +183,7 @@ static void fold(const Folder *folder) {
     graph_erase(graph, folder->call);
 }
 
-void written_views_fold(Subject *subject, const OpenedCalls *all) {
+void fold_opened_calls(Subject *subject, const OpenedCalls *all) {
     for (uint32_t i = all->count; i-- > 0;) {
         PoolMark mark = pool_mark(subject->scratch);
         Folder folder = {.subject = subject, .opened = all->items[i]};

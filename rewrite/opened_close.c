@@ -105,7 +105,7 @@ static void close_call(Graph *graph, const OpenedCall *opened) {
     erase_unused(graph, opened->call, opened->last);
 }
 
-void written_views_close(Subject *subject, const OpenedCalls *all) {
+void close_opened_calls(Subject *subject, const OpenedCalls *all) {
     Graph *graph = subject->graph;
     // Last to first, since a call may read the result of one that was opened before it.
     for (uint32_t i = all->count; i-- > 0;) {
