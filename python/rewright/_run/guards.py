@@ -84,7 +84,7 @@ class Guards:
             case "if":
                 return self._choose(children, frame)
             case "stage":
-                return self._choices.term("stage", self._draft.example.stage)
+                return Term(self._draft.example.stage, ["stage"], self._set_stage)
             case "def":
                 assert expression.body is not None
                 given = {i: self._evaluate(child, frame) for i, child in enumerate(children)}
@@ -100,6 +100,10 @@ class Guards:
             return unknown.term
         except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError):
             return Term(FAILS, terms)
+
+    def _set_stage(self, wanted: object) -> None:
+        if wanted in self._draft.rule.stages:
+            self._choices.pin("stage", wanted)
 
     def _choose(self, children: list[Expression], frame: Frame) -> Term:
         condition = self.logic.truth(self._evaluate(children[1], frame))

@@ -146,8 +146,10 @@ class Logic:
                 self._steer(by_items, wanted)
             elif isinstance(other.value, Node) or term.value is None or other.value is None:
                 self._set_presence(term, other, wanted)
+            elif (goal := other.bare() if wanted else self._unlike(other.bare())) is not None:
+                self._steer(term, goal)
             else:
-                self._steer(term, other.bare() if wanted else self._unlike(other.bare()))
+                self._choices.shake(term.keys())
 
         return Truth(value, [left, right], setter, distance)
 
@@ -191,6 +193,7 @@ class Logic:
         return bound + step if relation in ("gt", "ge") else bound - step
 
     def _unlike(self, value: Any) -> Any:
+        """None if it knows of no other value of that kind."""
         if isinstance(value, bool):
             return not value
         if isinstance(value, int | float):
