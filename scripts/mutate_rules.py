@@ -116,9 +116,9 @@ def check(tool: str, *words: object) -> subprocess.CompletedProcess[str]:
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
 
 
-def choose(tool: str, count: int, only: str, folder: Path) -> dict[Path, str]:
+def choose(tool: str, count: int, sample: int, only: str, folder: Path) -> dict[Path, str]:
     """Mutants that compile, from each rule in turn. Hashes order a rule's own, so that most stay
-    chosen when the library changes."""
+    chosen when the library changes. Each sample goes on where the one before it ended."""
     every = {each.name: each for path in sorted(LIBRARY.glob("*.rw")) for each in mutants(path)}
     by_rule: dict[str, list[str]] = {}
     for name in sorted(every, key=lambda name: hashlib.sha256(name.encode()).digest()):
@@ -129,9 +129,10 @@ def choose(tool: str, count: int, only: str, folder: Path) -> dict[Path, str]:
         path.write_text(every[name].text)
         if check(tool, path).returncode == 0:
             chosen[path] = name
-        if len(chosen) == count:
+        if len(chosen) == count * sample:
             break
-    return {path: name for path, name in chosen.items() if re.search(only, name)}
+    latest = list(chosen.items())[count * (sample - 1) :]
+    return {path: name for path, name in latest if re.search(only, name)}
 
 
 def harmless() -> set[str]:
@@ -161,12 +162,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tool", default=os.environ.get("REWRIGHT_TOOL", "rewright"))
     parser.add_argument("--count", type=int, default=200, help="how many mutants to make")
+    parser.add_argument("--sample", type=int, default=1, help="no two samples share a mutant")
     parser.add_argument("--examples", type=int, default=80, help="for each mutant")
     parser.add_argument("--only", default="", help="a regular expression for the names to run")
     options = parser.parse_args()
     subprocess.run([options.tool, "--version"], check=True)
     with tempfile.TemporaryDirectory() as folder:
-        chosen = choose(options.tool, options.count, options.only, Path(folder))
+        chosen = choose(options.tool, options.count, options.sample, options.only, Path(folder))
         document = json.loads(
             check(options.tool, "--run", "--examples", options.examples, *chosen).stdout
         )

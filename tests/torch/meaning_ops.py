@@ -31,3 +31,7 @@ def crash(x: Tensor) -> Tensor:
 
 def is_even(n):
     return n % 2 == 0
+
+
+def is_broken(n):
+    raise OSError("no table")

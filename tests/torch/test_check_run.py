@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from pinning import assert_pinned
 
 HERE = Path(__file__).parent
 LIBRARY = HERE.parent.parent / "rules" / "std"
@@ -22,6 +23,7 @@ pattern norm(x, w, eps) {
 }
 extern is_even(n: int) -> bool
 extern is_unknown(n: int) -> bool
+extern is_broken(n: int) -> bool
 op absent::twice(Tensor x) -> Tensor
 
 rule right_norm in post_grad { match norm(x, w, eps)  rewrite meaning.rms_norm(x, w, eps) }
@@ -33,12 +35,18 @@ rule right_write in post_grad {
     rewrite x + x
 }
 rule wrong_write in post_grad { match meaning.double(result=_, x=x).result  rewrite x * x }
+rule wrong_buffer in post_grad {
+    match (doubled := meaning.double(result=aten.empty(...), x=x).result)
+    where doubled.dtype == torch.float8_e4m3fn
+    rewrite prims.convert_element_type(x, doubled.dtype)
+}
 rule supplied {
     match aten.pow(-x, n: int)
     where is_even(n) and x.dtype.is_float
     rewrite aten.pow(x, n)
 }
 rule assumed { match aten.pow(-x, n: int)  where is_unknown(n)  rewrite aten.pow(x, n) }
+rule raising { match aten.pow(-x, n: int)  where is_broken(n)  rewrite aten.pow(x, n) }
 rule unregistered in post_grad { match x * 2  rewrite absent.twice(x) }
 rule crashing { match meaning.crash(x)  rewrite x }
 """
@@ -144,9 +152,25 @@ def test_every_counterexample_is_a_program_that_fails(wrong):
             exec(program, {})
 
 
-def test_what_was_not_shown_right_has_not_passed(check, rules):
-    result = check("--json", rules(UNSURE))
-    found = findings(result)
+@pytest.fixture(scope="module")
+def unsure(check, tmp_path_factory):
+    path = tmp_path_factory.mktemp("unsure") / "unsure.rw"
+    path.write_text(UNSURE)
+    return check("--json", path)
+
+
+def test_the_keys_of_json(unsure):
+    def paths(path, objects):
+        for key, value in (item for each in objects for item in each.items()):
+            yield f"{path}.{key}"
+            yield from paths(f"{path}.{key}[]", value if isinstance(value, list) else [])
+
+    keys = paths("check --run ", [json.loads(unsure.stdout)])
+    assert_pinned(list(keys), HERE.parent / "surface" / "json_run.txt")
+
+
+def test_what_was_not_shown_right_has_not_passed(unsure):
+    found = findings(unsure)
     assert statuses(found) == {
         "refused": "untested",
         "partly": "doubtful",
@@ -155,6 +179,7 @@ def test_what_was_not_shown_right_has_not_passed(check, rules):
         "by_test": "failed",
     }
     assert "refused for 'type'" in found["refused"]["said"][-1]["message"]
+    assert "another shape" in found["refused"]["said"][-1]["message"]
     assert [(place["line"], place["column"]) for place in found["partly"]["unreached"]] == [(3, 40)]
     assert "not with torch.int64" in found["wraps"]["said"][-1]["message"]
     assert "0 becomes -128" in found["least"]["said"][-1]["message"]
@@ -166,11 +191,12 @@ def test_imported_ops_and_externs(check, rules, tmp_path):
     found = findings(check(*words, rules(CUSTOM)))
     assert statuses(found) == {
         **dict.fromkeys(("right_norm", "right_write", "supplied"), "passed"),
-        **dict.fromkeys(("wrong_norm", "no_backward", "wrong_write"), "failed"),
-        **dict.fromkeys(("unregistered", "crashing"), "untested"),
+        **dict.fromkeys(("wrong_norm", "no_backward", "wrong_write", "wrong_buffer"), "failed"),
+        **dict.fromkeys(("unregistered", "crashing", "raising"), "untested"),
         "assumed": "doubtful",
     }
     assert "--import" in found["unregistered"]["said"][-1]["message"]
+    assert "raised OSError: no table" in found["raising"]["said"][-1]["message"]
     assert "backward pass raises" in error_of(found["no_backward"])["message"]
     assert "import meaning_ops\n" in error_of(found["wrong_write"])["program"]
     assert not cache.exists()

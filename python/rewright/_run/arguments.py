@@ -15,7 +15,7 @@ from .shapes import DTYPES, FLOATS, Site, Theme, vary_shape
 _NUMBERS = (2, 3, -1, -2, 0, 1, 0.5, -0.5, 2.5, -1.5, 0.0, 1.0, 2.0, 0.1, 1e-5, 100)
 _EXTREMES = (math.inf, -math.inf, -0.0)
 _FORMATS = (torch.contiguous_format, torch.preserve_format, torch.channels_last)
-_RESHAPES = re.compile(r"(unsafe_)?view|reshape")
+RESHAPES = re.compile(r"(unsafe_)?view|reshape")
 _WORDS = {
     "approximate": ("none", "tanh"),
     "rounding_mode": ("floor", "trunc"),
@@ -93,6 +93,8 @@ class Arguments:
         if needed or not (parameter.optional or default == []):
             return proposal
         absent: Any = None if parameter.optional else []
+        if parameter.kind == "dtype" and site.lead() is None and site.want.dtype:
+            return proposal  # a new tensor should go with its user's other operands
         odds = 0.15 if default is NO_DEFAULT or parameter.is_dim else 0.05
         return Proposal(
             absent if default in (None, []) else proposal.plain,
@@ -160,7 +162,8 @@ class Arguments:
             return _among([*range(rank), *range(-rank, 0), *ones * 2], _ALWAYS)
         if name in ("start", "end", "index") and site.op.word != "arange":
             ends = (length, length + 2, 2**63 - 1) if name == "end" else (0,)
-            return _among([*ends, *range(-length, length), length // 2], _ALWAYS)
+            beyond = () if name == "index" else (length, length + 1, -length - 1)
+            return _among([*ends, *range(-length, length), length // 2, *beyond], _ALWAYS)
         if name in ("split_size", "chunks", "sections", "k", "length"):
             return _among([max(length // 2, 1), *range(1, length + 2)], _ALWAYS)
         if name == "groups" and (weight := site.tensors().get("weight")) is not None:
@@ -173,7 +176,7 @@ class Arguments:
 
 def is_outgrown(site: Site, sizes: object) -> bool:
     """Whether the sizes that were pinned for a reshape no longer fit its operand."""
-    if not isinstance(sizes, list) or not _RESHAPES.fullmatch(site.op.word) or -1 in sizes:
+    if not isinstance(sizes, list) or not RESHAPES.fullmatch(site.op.word) or -1 in sizes:
         return False
     lead = site.lead()
     return lead is not None and math.prod(sizes) != lead.numel()
@@ -197,12 +200,12 @@ def _integers(site: Site, parameter: Parameter, shape: Shape) -> Proposal:
     if parameter.is_dim or name in ("source", "destination", "axis", "dimensions"):
         return Proposal([-1], lambda r: _dims(r, rank, r.choice((1, 1, 1, 2, 2, rank, 0))), _ALWAYS)
     if name in ("size", "shape") and site.lead() is not None:
-        if _RESHAPES.fullmatch(word):
-            fits = site.want.shape is not None and math.prod(site.want.shape) == math.prod(shape)
+        if RESHAPES.fullmatch(word):
+            fitting = _fitted(shape, site.want.shape)
             return Proposal(
-                site.want.shape if fits else shape,
-                lambda r: _reshaped(r, shape),
-                _SELDOM if fits else _OFTEN,
+                shape if fitting is None else fitting,
+                lambda r: _restored(r, site, shape) or _reshaped(r, shape),
+                _OFTEN if fitting is None else _SELDOM,
             )
         if word in ("expand", "broadcast_to"):
             return Proposal(shape, lambda random: _expanded(random, shape), _OFTEN)
@@ -246,6 +249,22 @@ def _parts(random: Random, length: int) -> list[int]:
     cuts = range(length + 1) if random.random() < 0.15 else range(1, length)
     ends = [*sorted(random.sample(cuts, min(random.choice((1, 1, 2, 3)), len(cuts)))), length]
     return [end - start for start, end in zip([0, *ends], ends, strict=False)]
+
+
+def _fitted(shape: Shape, wanted: Shape | None) -> Shape | None:
+    """The shape that a reshape's user wants, or else its rank, by joining leading dimensions."""
+    if wanted is None or math.prod(wanted) == math.prod(shape):
+        return wanted
+    joined = len(shape) - len(wanted) + 1
+    return [math.prod(shape[:joined]), *shape[joined:]] if wanted and joined > 1 else None
+
+
+def _restored(random: Random, site: Site, shape: Shape) -> Shape | None:
+    """At times another shape that the example has already: a reshape often undoes one."""
+    tensors = (node.value for node in site.earlier if isinstance(node.value, torch.Tensor))
+    shapes = [list(t.shape) for t in tensors if t.numel() == math.prod(shape)]
+    others = [other for other in shapes if other != shape]
+    return random.choice(others) if others and random.random() < 0.3 else None
 
 
 def _reshaped(random: Random, shape: Shape) -> Shape:

@@ -6,8 +6,10 @@ from typing import Any
 
 import torch
 
+from .._fakes import tensors_in
 from .choices import Choices, Term, listed
-from .example import Call, Example, Input, Node, Shape, operands
+from .example import Call, Example, Input, Node, Shape, learns, operands
+from .logic import FAILS, UNSURE
 from .shapes import DTYPES, tensor_of
 
 _KINDS: dict[str, Any] = {
@@ -71,7 +73,21 @@ class Attributes:
             return Term(
                 [Term(user, ["exit"]) for user in self._example.users(value)], ["exit", term]
             )
+        if name == "requires_grad":
+            return self._requires_grad(term)
         return self._of_tensor(term, value.value, name)
+
+    def _requires_grad(self, term: Term) -> Term:
+        inputs = _trainable_inputs(term.value)
+        if self._example.stage != "pre_grad":
+            return Term(FAILS, ["stage"])
+
+        def choose(wanted: bool) -> None:
+            for node in self._random.sample(inputs, 1) if wanted else inputs:
+                self.steer(node.terms["grad"], wanted)
+
+        is_on = self._example.device.type == "cpu" and any(map(learns, inputs))
+        return Term(is_on, [term], choose if inputs else None)
 
     def _of_dtype(self, term: Term, name: str) -> Term:
         def choose(wanted: object) -> None:
@@ -88,20 +104,21 @@ class Attributes:
             case "rank":
                 return Term(len(shape), [term], lambda rank: self._set_rank(term, shape, rank))
             case "numel":
-                return Term(
-                    tensor.numel(), [term], lambda n: self.set_shape(term, _sized(shape, n))
-                )
+                return Term(tensor.numel(), [term], lambda n: self.set_shape(term, sized(shape, n)))
             case "dtype":
                 return Term(tensor.dtype, [term], lambda dtype: self.set_dtype(term, dtype))
             case "device":
                 return Term(self._example.device, ["device"], self._set_device)
         layout = [key for key in term.keys() if key.endswith(".layout")]  # noqa: SIM118
         sources: list[Term | str] = [*layout, *layout, term]
-        if name == "strides":
-            return listed(tensor.stride(), Term(None, sources))
-        return Term(
-            tensor.storage_offset() if name == "offset" else tensor.is_contiguous(), sources
-        )
+        match name:
+            case "strides":
+                return listed(tensor.stride(), Term(None, sources))
+            case "offset":
+                return Term(tensor.storage_offset(), sources)
+            case "is_contiguous":
+                return Term(tensor.is_contiguous(), sources)
+        return Term(UNSURE, [term])
 
     def _set_device(self, wanted: object) -> None:
         kind = str(wanted).partition(":")[0]
@@ -194,6 +211,16 @@ def _is(value: object, name: str) -> bool:
     return name == "is_constant" and not isinstance(value, list)
 
 
+def _trainable_inputs(node: Node) -> list[Input]:
+    """Those that a gradient of the node could reach."""
+    is_real = any(tensor.is_floating_point() for tensor in tensors_in(node.value))
+    if not is_real or (isinstance(node, Call) and "detach" in str(node.target)):
+        return []
+    if isinstance(node, Input):
+        return [node]
+    return list(dict.fromkeys(i for operand in operands(node) for i in _trainable_inputs(operand)))
+
+
 def _is_shape(shape: object) -> bool:
     return isinstance(shape, list) and all(type(size) is int and size >= 0 for size in shape)
 
@@ -222,7 +249,7 @@ def _carried(operand: Shape, old: Shape, new: Shape) -> Shape | None:
     return None if made == operand else made
 
 
-def _sized(shape: Shape, count: int) -> Shape:
+def sized(shape: Shape, count: int) -> Shape:
     """One of the same rank with at least that many elements, and few more."""
     if count < math.prod(shape):
         return [*[1] * (len(shape) - 1), count]

@@ -1,14 +1,13 @@
 """Makes the example that a rule's pattern and a set of choices stand for."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
-from .arguments import Arguments, is_outgrown
+from .arguments import RESHAPES, Arguments
 from .attributes import has_kind
-from .choices import Choices, Term, constant_term, listed
+from .choices import Choices, Term, constant_term
 from .description import (
     NO_DEFAULT,
     Alternative,
@@ -20,35 +19,22 @@ from .description import (
     Rule,
     Variant,
 )
-from .draft import Draft, Frame, Misfit, Obligation
-from .example import LAYOUTS, Call, Input, Node, Unavailable, blank, find_op
-from .shapes import DTYPES, Site, Theme, Want, is_index, tensor_of, vary_shape
+from .draft import Frame, Misfit, Obligation
+from .example import Call, Node, Unavailable, find_op
+from .leaves import TENSOR, Leaves, Spot
+from .shapes import Site, Want, tensor_of
 
 _CAST = "prims::convert_element_type.default"
-_TENSOR = Parameter("x", "Tensor", 0, False, False, False, False, False)
 
 
-class Spot(NamedTuple):
-    """Where a value goes."""
-
-    key: str
-    site: Site | None = None
-    parameter: Parameter = _TENSOR
-    want: Want = Want()
-    kinds: Sequence[str] = ()  # empty for any
-    name: str = "x"
-
-
-class Builder(Draft):
+class Builder(Leaves):
     """For one example. With a `focus`, it takes the branches that lead to that alternative."""
 
     def __init__(
         self, rule: Rule, arguments: Arguments, choices: Choices, focus: Alternative | None
     ) -> None:
-        super().__init__(rule, choices)
-        self._arguments = arguments
+        super().__init__(rule, arguments, choices)
         self._focus = focus
-        self._theme = Theme(choices)
         self._names = {slot: name for name, slot in rule.variables.items()}
         self._item = ""  # tells apart the keys of the items of comprehensions
         self._locals: list[Frame] = []
@@ -62,7 +48,7 @@ class Builder(Draft):
                 continue
             spot = Spot(f"root{pattern.number}")
             if pattern.kind == "each":
-                spot = spot._replace(parameter=replace(_TENSOR, is_list=True))
+                spot = spot._replace(parameter=replace(TENSOR, is_list=True))
             roots.append(self._make(pattern, spot))
         self.is_whole = True
         self.expose(roots)
@@ -94,7 +80,7 @@ class Builder(Draft):
             case "result":
                 return self._result(pattern, spot)
             case "results":
-                whole = self._make(pattern.children[0], _item_spot(spot, 0))
+                whole = self._make(pattern.children[0], spot.item(0))
                 return Term(self.results(whole), [whole])
             case "list":
                 return self._list(pattern, spot)
@@ -173,7 +159,7 @@ class Builder(Draft):
                     self._make(child, spot._replace(key=f"{spot.key}*", kinds=["splice"]))
                 )
             else:
-                made[i] = [self._make(child, _item_spot(spot, i))]
+                made[i] = [self._make(child, spot.item(i))]
             spot = _like(spot, made[i])
         items = [item for i in sorted(made) for item in made[i]]
         return Term(items, items)
@@ -192,7 +178,7 @@ class Builder(Draft):
             self._locals.append(own)
             self._item = f"{outer}#{i}"
             self.frame.update({target: values[i] for target, values in given.items()})
-            items.append(self._make(pattern.children[0], _item_spot(spot, i)))
+            items.append(self._make(pattern.children[0], spot.item(i)))
             own.update({s: self.frame.pop(s) for s in pattern.locals if s in self.frame})
             frames.append(self._locals.pop())
             spot = _like(spot, items) if spot.site else spot
@@ -203,92 +189,11 @@ class Builder(Draft):
                 self.frame[collection.slot] = self._counted(key, values)
         return self._counted(key, items)
 
-    def _count(self, key: str, spot: Spot) -> int:
-        options = (1, 0, 2, 2) if "splice" in spot.kinds else (2, 1, 3, 3, 4)
-        return min(self.choices.pick(key, options, odds=0.5, worth=2), 16)
-
-    def _counted(self, key: str, items: list[Term]) -> Term:
-        return Term(items, [key, *items], lambda wanted: self.choices.pin(key, len(wanted)))
-
-    def _fresh(self, spot: Spot) -> Term:
-        parameter, kinds = spot.parameter, [kind for kind in spot.kinds if kind != "splice"]
-        if parameter.kind != "Tensor" and not (parameter.kind == "any" and kinds == ["Tensor"]):
-            return self._argument(spot, kinds)
-        if parameter.is_list:
-            key = f"{spot.key}.count"
-            items = [self._tensor(_item_spot(spot, i)) for i in range(self._count(key, spot))]
-            return self._counted(key, items)
-        key = f"{spot.key}.sort"
-        sorts = ["Tensor"]
-        if parameter.optional and not kinds:
-            sorts.append("None")
-        if spot.site and spot.site.op.wraps_numbers and not kinds:
-            sorts.append("number")
-        if kinds and "Tensor" not in kinds:
-            sorts = ["number"]
-        sort = self.choices.pick(key, sorts, odds=0.5 if parameter.optional else 0.25, worth=2)
-        if sort == "None":
-            return Term(None, [key])
-        if sort == "number":
-            plain, vary, _ = self._arguments.number(kinds or ("int", "float"))
-            value = self.choices.decide(spot.key, plain, vary, odds=1, worth=4)
-            return self.choices.term(spot.key, value, [key])
-        term = self._tensor(spot)
-        return Term(term.value, [term, key]) if len(sorts) > 1 else term
-
-    def _argument(self, spot: Spot, kinds: list[str]) -> Term:
-        assert spot.site is not None
-        parameter = spot.parameter
-        if parameter.kind in ("Scalar", "any") and {"int", "float", "bool"}.issuperset(
-            kinds or [""]
-        ):
-            plain, vary, odds = self._arguments.number(kinds)
-        else:
-            needed = bool(spot.kinds)
-            plain, vary, odds = self._arguments.propose(spot.site, parameter, self._theme, needed)
-        worth = {"bool": 2, "device": 0.1, "layout": 0.1, "object": 0.1}.get(parameter.kind, 4)
-        if is_outgrown(spot.site, self.choices.pins.get(spot.key)):
-            self.choices.make_plain(spot.key)
-        if parameter.kind == "dtype":
-            self.dtype_arguments.append(spot.key)
-        value = self.choices.decide(spot.key, plain, vary, odds, worth)
-        return _argument_term(self.choices, spot.key, value)
-
-    def _tensor(self, spot: Spot) -> Term:
-        key, choices, theme = spot.key, self.choices, self._theme
-        inputs = [node for node in self.example.nodes if isinstance(node, Input)]
-        is_twin = choices.pick(f"{key}.twin", (False, bool(inputs)), odds=0.04, worth=0.4)
-        if is_twin:
-            twin = inputs[-1]
-            return Term(twin, [f"{key}.twin", *twin.terms.values()])
-        guess = theme.shape if spot.want.shape is None else spot.want.shape
-        others = [theme.shape, *(list(node.value.shape) for node in inputs)]
-        shape = choices.decide(
-            f"{key}.shape", guess, lambda r: vary_shape(r, guess, others), 0.3, 4
-        )
-        dtype = choices.pick(f"{key}.dtype", (spot.want.dtype or theme.dtype, *DTYPES), 0.2, 3)
-        layout = choices.pick(f"{key}.layout", LAYOUTS, odds=0.25)
-        terms = {
-            "shape": choices.term(f"{key}.shape", shape),
-            "dtype": choices.term(f"{key}.dtype", dtype),
-            "layout": choices.term(f"{key}.layout", layout),
-        }
-        if spot.want.shape is None and choices.is_plain(f"{key}.shape"):
-            terms["rank"] = choices.term("theme.rank", theme.rank)
-        if spot.want.dtype in (None, theme.dtype) and choices.is_plain(f"{key}.dtype"):
-            terms["theme"] = choices.term("theme.dtype", theme.dtype)
-        bound = _bound(spot)
-        try:
-            value = blank(shape, dtype, layout, int(bound is None))
-        except (RuntimeError, ValueError, TypeError) as cause:
-            raise Misfit(str(cause), Term(None, terms.values())) from None
-        node = self.add_input(key, spot.name, value, bound=bound, terms=terms)
-        return Term(node, [*terms.values(), f"{key}.twin", *theme.keys])
-
     def _call(self, pattern: Pattern, spot: Spot) -> Term:
         key = f"{pattern.number}{self._item}"
         variant = self._variant(pattern, key)
-        site = Site(variant.op, key, spot.want, keys=[f"{key}.op", f"{key}.overload"])
+        keys = [f"{key}.op", f"{key}.overload"]
+        site = Site(variant.op, key, spot.want, keys=keys, earlier=self.example.nodes)
         wants: dict[str, Want] = {}
         for parameter in sorted(variant.op.parameters, key=lambda p: self._turn(variant, p)):
             name, operand = parameter.name, variant.operands.get(parameter.name)
@@ -311,9 +216,13 @@ class Builder(Draft):
                 and key.count(".") == 1
                 and key.partition(".")[2] in site.given
             ]
-            raise Misfit(f"{variant.op.family}: {cause}", term, pattern, guesses, own) from None
+            raise Misfit(f"{variant.op.title}: {cause}", term, pattern, guesses, own) from None
         term.value.terms = site.given
         self.calls.add(pattern)
+        if RESHAPES.fullmatch(variant.op.word):
+            nearest = (key for given in site.given.values() for key in given.keys()[:1])
+            shape = list(term.value.value.shape)
+            self.reshapes |= {key: shape for key in nearest if key in self.arguments}
         return term
 
     def _variant(self, pattern: Pattern, key: str) -> Variant:
@@ -327,7 +236,9 @@ class Builder(Draft):
             )
             branch = names.index(chosen.value.name) if chosen.value.name in names else branch
         self.example.alternatives.add(Alternative(pattern, branch))
-        return self.choices.pick(f"{key}.overload", pattern.families[branch], odds=0.3, worth=2)
+        family = pattern.families[branch]
+        variants = [variant for variant in family if _takes_its_numbers(variant)] or family
+        return self.choices.pick(f"{key}.overload", variants, odds=0.3, worth=2)
 
     def _turn(self, variant: Variant, parameter: Parameter) -> tuple[int, int]:
         """What is more constrained comes first, so that the rest can be made to fit it."""
@@ -338,6 +249,8 @@ class Builder(Draft):
             return 3, not parameter.is_dim
         if operand and operand.slot in self.frame and operand.kind != "either":
             return 1, 0
+        if parameter.written and parameter.name.startswith(("result", "out")):
+            return 2, 1  # a buffer tells nothing of the inputs
         return 2, -operand.calls if operand else 0
 
     def _add(self, op: Op, values: dict[str, Any]) -> Call:
@@ -349,6 +262,13 @@ class Builder(Draft):
         if op.needs_wrapper:
             return self.add_wrapped(op, target, values)
         return self.example.add_call(target, *_spell(op, values))
+
+
+def _takes_its_numbers(variant: Variant) -> bool:
+    """False if the pattern has a number where this overload needs a tensor."""
+    tensors = (variant.operands.get(p.name) for p in variant.op.parameters if p.kind == "Tensor")
+    constants = [operand.value for operand in tensors if operand and operand.kind == "constant"]
+    return variant.op.wraps_numbers or not any(type(value) in (int, float) for value in constants)
 
 
 def _spell(op: Op, values: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
@@ -363,33 +283,13 @@ def _spell(op: Op, values: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
     return args, {p.name: values[p.name] for p in given if p.keyword_only}
 
 
-def _argument_term(choices: Choices, key: str, value: Any) -> Term:
-    return (
-        listed(value, choices.term(key, value))
-        if isinstance(value, list)
-        else choices.term(key, value)
-    )
-
-
 def _items(term: Term) -> list[Term]:
     if not isinstance(term.value, list):
         raise Misfit("a value is no list", term)
     return [Term(item.value, [item, term], item.setter) for item in term.value]
 
 
-def _item_spot(spot: Spot, index: int) -> Spot:
-    parameter = replace(spot.parameter, is_list=False, optional=False, default=NO_DEFAULT)
-    return spot._replace(key=f"{spot.key}[{index}]", parameter=parameter, kinds=())
-
-
 def _like(spot: Spot, items: list[Term]) -> Spot:
     """The next items of a list are like its first."""
     first = tensor_of(Term(items))
     return spot if first is None else spot._replace(want=Want(list(first.shape), first.dtype))
-
-
-def _bound(spot: Spot) -> int | None:
-    if spot.site is None or not is_index(spot.site.op, spot.parameter):
-        return None
-    lead = spot.site.lead()
-    return max(min(() if lead is None else lead.shape, default=2), 1)

@@ -4,22 +4,19 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from random import Random
-from typing import NamedTuple
-
-import torch
 
 from .. import _native
 from . import sweeps
-from .compare import Comparison, Difference, Inconclusive
+from .compare import Inconclusive
 from .description import Alternative, OpName, Rule
-from .engine import Engine, NotFired, Rewritten
-from .example import Example, Unavailable, converted, find_op
+from .engine import Engine, NotFired
+from .example import Example, Unavailable, find_op
+from .findings import Examiner, Finding
+from .from_tests import from_test
 from .guards import Externs
-from .listing import listing
 from .search import Attempt, Search
 from .values import FINITE, MOODS, Values
 from .verdict import Verdict
-from .written import from_test
 
 # Limits on the search, in rounds and in Search.work.
 _FIRST_ROUNDS, _FIRST_WORK, _FIRST_WORK_A_PATTERN = 200, 6_000, 100
@@ -27,15 +24,6 @@ _ALTERNATIVE_ROUNDS, _ALTERNATIVE_WORK = 40, 6_000
 _WORK_AN_EXAMPLE = 200
 _THOROUGH_EXAMPLES = 10  # these get every kind of values; later ones, a few
 _SHRINKING_STEPS = 80
-_NARROW = (torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32)
-_HEADLINES = {
-    "value": "changes the result",
-    "special": "changes the result where NaN or infinity is involved",
-    "sign": "changes the sign of a zero",
-    "gradient": "changes a gradient",
-    "type": "changes the type of the result",
-    "raises": "breaks a program that works",
-}
 
 
 @dataclass(frozen=True)
@@ -43,16 +31,6 @@ class Settings:
     seed: int = 0
     examples: int = 80
     imports: Sequence[str] = ()
-
-
-class Finding(NamedTuple):
-    case: Rewritten
-    difference: Difference
-    excuse: str  # why it may not be the rule's fault, or ""
-
-    @property
-    def gravity(self) -> tuple[bool, bool]:
-        return not self.excuse, self.difference.kind != "sign"
 
 
 class _Failed(Exception):
@@ -69,7 +47,7 @@ class Checker:
         self._random = Random(f"{settings.seed} {rule.name}")
         self._engine = Engine(rules, externs)
         self._search = Search(rule, externs, self._random)
-        self._values = Values(self._random)
+        self._examiner = Examiner(rule, self._engine, Values(self._random))
         self._moods = FINITE if "fastmath" in rule.allows else MOODS
         self._seen: set[str] = set()
         self._fired: list[Attempt] = []
@@ -77,6 +55,7 @@ class Checker:
         self._compared = 0
         self._mistyped: list[Attempt] = []  # the engine refused these for their types
         self._obstacles: Counter[str] = Counter()
+        self._refused: dict[str, Example] = {}  # the first that met each of those obstacles
         self._doubt: tuple[Finding, Attempt | None] | None = None
 
     def verdict(self) -> Verdict:
@@ -87,13 +66,14 @@ class Checker:
             self._sweep()
             self._try_tests()
         except _Failed as failure:
-            return self._report(failure.finding)
+            return failure.finding.verdict(self._compared, self._settings.imports)
         if not self._compared:
             return Verdict("untested", 0, f"is untested: {self._obstacle()}")
         unreached = self._unreached()
         missed = [[each.pattern.number, each.branch] for each in unreached]
         if self._doubt:
-            return replace(self._report(self._shrunk(*self._doubt)), missed=missed)
+            doubt = self._shrunk(*self._doubt).verdict(self._compared, self._settings.imports)
+            return replace(doubt, missed=missed)
         # A rule's guards often exclude some alternatives of a pattern that several rules share.
         is_partial = any(self._rule.contains(each.place) for each in unreached)
         return Verdict("doubtful" if is_partial else "passed", self._compared, missed=missed)
@@ -109,7 +89,7 @@ class Checker:
             self._try(nearest.example, None)  # the engine may judge its guards otherwise
 
     def _cover_alternatives(self) -> None:
-        for alternative in self._rule.alternatives if self._fired else ():
+        for alternative in self._rule.alternatives if self._fired or self._mistyped else ():
             limit = self._search.work + _ALTERNATIVE_WORK
             for _ in range(_ALTERNATIVE_ROUNDS):
                 if alternative in self._covered or self._search.work > limit:
@@ -125,20 +105,23 @@ class Checker:
             self._round(None, steps=16)
 
     def _sweep(self) -> None:
-        search, fired = self._search, list(self._fired)
+        search, random, fired = self._search, self._random, list(self._fired)
         if fired:
             self._try_some(sweeps.input_dtypes(search, fired))
             self._try_some(sweeps.argument_dtypes(search, fired))
             self._try_some(sweeps.broadcasts(search, fired))
+            self._try_some(sweeps.regroupings(search, fired, random), is_thorough=False)
+        if starts := fired or list(self._mistyped):
+            self._try_some(sweeps.arguments(search, starts, random), is_thorough=False)
         count = 2 * self._settings.examples
-        self._try_some(sweeps.coincidences(search, list(self._mistyped), self._random, count))
+        self._try_some(sweeps.coincidences(search, list(self._mistyped), random, count))
 
-    def _try_some(self, sweep: sweeps.Sweep) -> None:
+    def _try_some(self, sweep: sweeps.Sweep, is_thorough: bool = True) -> None:
         extra = (self._settings.examples + 1) // 2
         wanted, limit = self._compared + extra, self._search.work + extra * _WORK_AN_EXAMPLE
         for attempt in sweep:
             if attempt:
-                self._keep(attempt, is_thorough=True)
+                self._keep(attempt, is_thorough)
             if self._compared >= wanted or self._search.work > limit:
                 break
 
@@ -159,6 +142,7 @@ class Checker:
 
     def _keep(self, attempt: Attempt, is_thorough: bool = False) -> None:
         if self._try(attempt.example, attempt, is_thorough):
+            attempt.has_fired = True
             self._fired.append(attempt)
             self._covered |= attempt.example.alternatives
 
@@ -186,11 +170,12 @@ class Checker:
         if self._compared >= _THOROUGH_EXAMPLES and not is_thorough:
             moods[1:] = self._random.sample(moods[1:], 4)
         try:
-            finding = self._examine(example, moods)
+            finding = self._examiner.examine(example, moods)
         except NotFired as reason:
-            if attempt and "'type'" in str(reason):
+            if attempt and "type" in reason.refusals:
                 self._mistyped.append(attempt)
-            self._obstacles[f"the engine {reason}"] += 1000 if "stopped" in str(reason) else 1
+            self._obstacles[f"the engine {reason}"] += 1000 if reason.is_error else 1
+            self._refused.setdefault(f"the engine {reason}", example)
             return False
         except Inconclusive as reason:
             self._obstacles[str(reason)] += 10
@@ -202,44 +187,6 @@ class Checker:
             self._doubt = self._doubt or (finding, attempt)
         return True
 
-    def _examine(self, example: Example, moods: Sequence[str]) -> Finding | None:
-        case = self._engine.apply(example)
-        comparison = Comparison(case, self._rule.allows, self._values)
-        failures: list[Inconclusive] = []
-        found = None
-        for mood in moods:
-            inputs = self._values.fill(case.inputs, mood, comparison.constants)
-            try:
-                if difference := comparison.check(inputs, mood):
-                    found = Finding(
-                        case, difference, self._excuse(comparison, case, difference, mood)
-                    )
-                    if difference.kind != "sign":  # other values may show something graver
-                        break
-            except Inconclusive as failure:
-                failures.append(failure)
-        if len(failures) == len(moods):
-            raise failures[0]
-        return found
-
-    def _excuse(self, comparison: Comparison, case: Rewritten, found: Difference, mood: str) -> str:
-        if case.example.answers:
-            names = " and ".join(case.example.answers)
-            return f"the extern {names} may rule this out: supply it with --import"
-        narrow = {t.dtype for t in found.inputs if t.dtype in _NARROW} - set(
-            filter(lambda value: isinstance(value, torch.dtype), self._rule.constants)
-        )
-        if not narrow:
-            return ""
-        wider = [converted(t, torch.int64) if t.dtype in narrow else t for t in found.inputs]
-        try:
-            if comparison.check(wider, mood) is not None:
-                return ""
-        except Inconclusive:
-            return ""
-        names = " and ".join(sorted(map(str, narrow)))
-        return f"this happens with {names}, but not with torch.int64"
-
     def _shrunk(self, finding: Finding, attempt: Attempt | None) -> Finding:
         """Undoes each decision that the failure does not need."""
         if attempt is None:
@@ -248,25 +195,12 @@ class Checker:
         for key in (keys * 2)[:_SHRINKING_STEPS]:
             try:
                 simpler = self._search.without(attempt, key)
-                found = simpler and self._examine(simpler.example, self._moods)
+                found = simpler and self._examiner.examine(simpler.example, self._moods)
             except (NotFired, Inconclusive, Unavailable):
                 continue
             if simpler and found and found.gravity >= finding.gravity:
                 finding, attempt = found, simpler
         return finding
-
-    def _report(self, finding: Finding) -> Verdict:
-        case, difference, excuse = finding
-        headline = _HEADLINES[difference.kind]
-        if difference.kind == "gradient":
-            headline = f"changes the gradient of {case.before.inputs[difference.position].name}"
-        message = f"{headline}: {difference.detail}"
-        if excuse:
-            message += f"; {excuse}"
-        elif difference.kind in ("special", "sign"):
-            message += "; if that is intended, write `allow fastmath`"
-        program = listing(case, difference, self._settings.imports)
-        return Verdict("doubtful" if excuse else "failed", self._compared, message, program)
 
     def _unreached(self) -> list[Alternative]:
         """The outermost alternatives that no example took, in any use of their pattern."""
@@ -284,7 +218,10 @@ class Checker:
                 return str(lack)
         nearest = self._search.nearest
         if self._obstacles:
-            return self._obstacles.most_common(1)[0][0]
+            ((obstacle, _),) = self._obstacles.most_common(1)
+            example = self._refused.get(obstacle)
+            why = self._engine.objection(example) if example else ""
+            return f"{obstacle} (in one example, {why})" if why else obstacle
         if nearest and nearest.misfit:
             fault = str(nearest.misfit).splitlines()[0][:200]
             return f"no graph was found that its pattern matches ({fault})"

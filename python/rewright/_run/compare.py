@@ -15,6 +15,7 @@ from .engine import Rewritten
 from .gradients import Gradients, Weights
 from .program import Run
 from .sides import Sides
+from .signs import Signs
 from .tolerance import (
     Margin,
     aligned,
@@ -48,6 +49,7 @@ class Comparison:
     def __init__(self, case: Rewritten, allows: list[str], values: Values) -> None:
         self._case = case
         self._sides = Sides(case)
+        self._signs = Signs(self._sides)
         self._allows = allows
         self._values = values
         self._is_strict = "fastmath" not in allows and not self._sides.is_complex
@@ -58,7 +60,7 @@ class Comparison:
         try:
             before = self._sides.run(self._case.before, inputs)
         except Exception as error:
-            raise Inconclusive(f"its pattern raised {_summary(error)}") from None
+            raise Inconclusive(f"its pattern raised {summary(error)}") from None
         try:
             after = self._sides.run(self._case.after, inputs)
         except Exception as error:
@@ -75,8 +77,8 @@ class Comparison:
     def _raised(self, error: Exception, inputs: list[Tensor], what: str) -> Difference:
         has_no_kernel = isinstance(error, NotImplementedError) and "backend" in str(error)
         if has_no_kernel or self._sides.is_complex or self._case.example.device.type != "cpu":
-            raise Inconclusive(f"{what} cannot run on the CPU: {_summary(error)}")
-        return Difference("raises", f"{what} raises {_summary(error)}", inputs)
+            raise Inconclusive(f"{what} cannot run on the CPU: {summary(error)}")
+        return Difference("raises", f"{what} raises {summary(error)}", inputs)
 
     def _is_defined(self, found: Difference) -> bool:
         """Some kernels do not check an argument's shape or strides, and read what lies beyond."""
@@ -108,15 +110,26 @@ class Comparison:
             pair, dtype = aligned(old, new), coarsest([old.dtype, new.dtype])
             if pair is None or (wrong := mismatches(*pair, self._margin(dtype))) is None:
                 continue
+            if (wrong := self._without_free_signs(wrong, pair, inputs, i)) is None:
+                continue
             wrong = both(wrong, self._beyond_rounding(inputs, (before, after), i, dtype))
             if wrong is not None and not self._sides.may_differ_by_chance(inputs, i):
                 return _describe(*pair, wrong, inputs, i)
         return None
 
+    def _without_free_signs(
+        self, wrong: Tensor, pair: tuple[Tensor, Tensor], inputs: list[Tensor], i: int
+    ) -> Tensor | None:
+        zeros = both(wrong, pair[0] == pair[1])
+        free = None if zeros is None else self._signs.unsettled(inputs, i)
+        if zeros is None or free is None:
+            return wrong
+        return both(wrong, ~(zeros & free))
+
     def _margin(self, dtype: torch.dtype) -> Margin:
         # A custom kernel may work in any precision, so its errors scale with its largest result.
         rate = tolerance(dtype)
-        signs = self._is_strict and self._sides.signs_are_defined
+        signs = self._is_strict and self._signs.are_compared
         return Margin(rate, rate * self._sides.has_custom_op, 0, self._is_strict, signs)
 
     def _beyond_rounding(
@@ -246,5 +259,5 @@ def _show(value: object) -> str:
     return str(list(value) if isinstance(value, torch.Size) else value)
 
 
-def _summary(error: Exception) -> str:
+def summary(error: Exception) -> str:
     return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:200]}"

@@ -54,6 +54,11 @@ class Op:
         return self.name.partition(".")[0]
 
     @cached_property
+    def title(self) -> str:
+        """As a rule writes it."""
+        return self.family.replace("::", ".")
+
+    @cached_property
     def word(self) -> str:
         """The name by which its kin are known too: "add" for aten::add_.Tensor and prims::add."""
         return self.family.partition("::")[2].strip("_").removesuffix("_copy")

@@ -1,7 +1,8 @@
 """An example under construction: what surrounds the match, and what remains to be satisfied."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from random import Random
 from typing import Any, NamedTuple
 
 import torch
@@ -9,7 +10,7 @@ from torch._higher_order_ops.auto_functionalize import auto_functionalized
 
 from .choices import Choices, Term
 from .description import Expression, Op, Pattern, Rule
-from .example import Call, Example, Input, Node
+from .example import Call, Example, Input, Node, Shape
 from .shapes import Want
 
 Frame = dict[int, Term]
@@ -57,6 +58,13 @@ class Obligation(NamedTuple):
     frames: list[Frame]  # of the items of comprehensions that it lies within
 
 
+class Open(NamedTuple):
+    """An argument that is no tensor, and that the pattern leaves open."""
+
+    value: Any
+    vary: Callable[[Random], Any]
+
+
 class Draft:
     def __init__(self, rule: Rule, choices: Choices) -> None:
         self.rule = rule
@@ -77,7 +85,9 @@ class Draft:
         self.is_whole = False
         self.branches: dict[str, int] = {}  # by the keys that chose between patterns
         self.inputs: dict[str, Input] = {}  # by their keys
+        self.arguments: dict[str, Open] = {}  # by their keys, but for dtypes
         self.dtype_arguments: list[str] = []  # their keys
+        self.reshapes: dict[str, Shape] = {}  # the results' shapes, by the keys that chose them
         self._written: dict[Node, dict[str, int]] = {}
 
     def unmade(self) -> int:
@@ -90,6 +100,7 @@ class Draft:
             node.kind = self.choices.pick(f"{key}.kind", _INPUT_KINDS, odds=0.2, worth=0.5)
             node.terms["kind"] = self.choices.term(f"{key}.kind", node.kind)
         node.requires_grad = self.choices.pick(f"{key}.grad", (True, False), odds=0.1, worth=0.3)
+        node.terms["grad"] = self.choices.term(f"{key}.grad", node.requires_grad)
         return node
 
     def add_wrapped(self, op: Op, target: Any, values: dict[str, Any]) -> Call:
@@ -103,7 +114,9 @@ class Draft:
     def written(self, call: Term, name: str) -> Term:
         if name not in self._written.get(call.value, {}):
             return call  # an in-place op gives its argument
-        return Term(self.example.result(call.value, self._written[call.value][name]), [call])
+        node = self.example.result(call.value, self._written[call.value][name])
+        node.terms = {name: call.value.terms[name]}  # it has the type of that argument
+        return Term(node, [call])
 
     def results(self, call: Term, make: bool = True) -> list[Term]:
         """Without `make`, only their number is right."""
@@ -139,7 +152,11 @@ class Draft:
             raise Misfit("a root is no op", root)
         if not isinstance(root.value.value, list | tuple):
             return [root.value]
-        results = [term.value for term in self.results(root)]
+        # A result that nothing reads needs no replacement, and has no type that one must keep.
+        indexes = range(len(root.value.value))
+        key = f"unread{self.example.nodes.index(root.value)}"
+        unread = self.choices.pick(key, (None, *indexes), odds=0.25) if len(indexes) > 1 else None
+        results = [self.example.result(root.value, i) for i in indexes if i != unread]
         return [n for n in results if n.value is not None and not self.example.users(n)]
 
 

@@ -1,6 +1,7 @@
 """Applies one rule to an example, with the same engine and pass that a user's graph would meet."""
 
-from collections.abc import Callable, Mapping
+import json
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
@@ -16,7 +17,7 @@ from .._pass import Pass
 from .._plan import Stage
 from .._rules import RuleSet
 from . import example as examples
-from .example import Example, Input
+from .example import Example, Input, learns
 from .program import Program
 
 
@@ -41,6 +42,11 @@ class Rewritten(NamedTuple):
 class NotFired(Exception):
     """The message says why, and completes "the engine ..."."""
 
+    def __init__(self, why: str, refusals: Iterable[str] = (), is_error: bool = False) -> None:
+        super().__init__(why)
+        self.refusals = frozenset(refusals)
+        self.is_error = is_error
+
 
 class _Compiled(RuleSet):
     def __init__(self, rules: _native.Rules, externs: dict[str, Callable[..., object]]) -> None:
@@ -59,16 +65,31 @@ class Engine:
         graph, sources = _graph_of(example)
         before = Program(graph, sources)
         with_gradients = self._record_values(example, inputs, before)
-        externs = {name: self._extern(name, example) for name in self._rules.externs()}
-        rewrite = Pass._of(_Compiled(self._rules, externs), cast(Stage, example.stage), None)
+        rewrite = self._pass(example)
         try:
             rewrite(graph)
         except Error as error:
-            raise NotFired(f"stopped: {str(error).splitlines()[0]}") from None
+            raise NotFired(f"stopped: {str(error).splitlines()[0]}", is_error=True) from None
         if not rewrite.fired:
             reasons = " and ".join(f"'{reason}'" for reason in sorted(rewrite.refused))
-            raise NotFired(f"refused for {reasons}" if reasons else "found no match")
+            why = f"refused for {reasons}" if reasons else "found no match"
+            raise NotFired(why, rewrite.refused)
         return Rewritten(example, inputs, before, Program(graph, sources), with_gradients)
+
+    def objection(self, example: Example) -> str:
+        """The engine's own words for why the rule does not fire, or ""."""
+        inputs = [node for node in example.nodes if isinstance(node, Input)]
+        graph, sources = _graph_of(example)
+        self._record_values(example, inputs, Program(graph, sources))
+        try:
+            (rule,) = json.loads(self._pass(example).explain(graph, format="json"))["rules"]
+        except Error:
+            return ""
+        return next((why["message"] for miss in rule["misses"] for why in miss["reasons"]), "")
+
+    def _pass(self, example: Example) -> Pass:
+        externs = {name: self._extern(name, example) for name in self._rules.externs()}
+        return Pass._of(_Compiled(self._rules, externs), cast(Stage, example.stage), None)
 
     def _extern(self, name: str, example: Example) -> Callable[..., object]:
         return self._externs.get(name) or (lambda *_: example.answers.setdefault(name, True))
@@ -98,12 +119,6 @@ class Engine:
         storage = torch.empty(value.untyped_storage().nbytes(), dtype=value.dtype, device="meta")
         data = storage.as_strided(*examples.geometry(value)).detach()
         return FakeTensor(self._fake_mode, data, device)
-
-
-def learns(node: Input) -> bool:
-    dtype = node.value.dtype
-    is_trainable = dtype.is_floating_point and dtype.itemsize > 1
-    return is_trainable and node.requires_grad and node.kind != "constant"
 
 
 def _graph_of(example: Example) -> tuple[Graph, list[Node]]:

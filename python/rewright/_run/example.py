@@ -35,7 +35,7 @@ class Input:
     kind: str = "input"  # or "constant", "parameter", or "computed" by a node outside the match
     bound: int | None = None  # for indices: its elements are below this
     requires_grad: bool = True
-    terms: dict[str, Term] = field(default_factory=dict)  # its shape, dtype, layout and kind
+    terms: dict[str, Term] = field(default_factory=dict)  # its shape, dtype, layout and so on
     meta: dict[str, Any] = field(default_factory=dict)
 
 
@@ -118,6 +118,12 @@ def operands(call: Call) -> list[Node]:
     return [item for item in found if isinstance(item, Node)]
 
 
+def learns(node: Input) -> bool:
+    dtype = node.value.dtype
+    is_trainable = dtype.is_floating_point and dtype.itemsize > 1
+    return is_trainable and node.requires_grad and node.kind != "constant"
+
+
 def geometry(tensor: torch.Tensor) -> tuple[Shape, Shape, int]:
     return list(tensor.shape), list(tensor.stride()), int(tensor.storage_offset())
 
@@ -154,9 +160,9 @@ def find_op(name: str) -> Any:
         found = getattr(found, overload, None) if overload else found
     if found is None or not callable(found):
         advice = "" if namespace in ("aten", "prims", "python") else ": load it with --import"
-        raise Unavailable(f"PyTorch has no op {namespace}::{family}{advice}")
+        raise Unavailable(f"PyTorch has no op {namespace}.{family}{advice}")
     if namespace == "aten" and _FORBIDDEN.fullmatch(family):
-        raise Unavailable(f"{namespace}::{family} is never run")
+        raise Unavailable(f"{namespace}.{family} is never run")
     return found
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .engine import learns
+from .example import learns
 from .program import Program
 from .sides import Sides, widened
 from .tolerance import Margin, both, magnitude, mismatches

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from .._evaluate import map_leaves
-from .attributes import Attributes, has_kind
+from .attributes import Attributes, has_kind, sized
 from .choices import Term, constant_term
 from .description import Expression
 from .draft import Draft, Frame, Obligation
@@ -275,6 +275,9 @@ class Guards:
             case "abs" | "int" | "float":
                 function: Any = {"abs": abs, "int": int, "float": float}[name]
                 return Term(function(first.value), terms, first.setter)
+            case "prod" if len(terms) == 1:
+                sizes = first.bare()
+                return Term(math.prod(sizes), terms, lambda n: steer(first, sized(sizes, n)))
             case "broadcasts_to":
                 return self.logic.broadcasts(first, terms[1])
             case _ if name in _FUNCTIONS:

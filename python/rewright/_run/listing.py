@@ -11,8 +11,8 @@ from torch.fx import Node
 from torch.fx.node import _get_qualified_name
 
 from .compare import Difference
-from .engine import Rewritten, learns
-from .example import geometry, whole_storage
+from .engine import Rewritten
+from .example import geometry, learns, whole_storage
 from .program import Program
 from .values import PERIOD
 

@@ -1,6 +1,7 @@
 """Progress and findings: text on standard error, or one JSON document."""
 
 import json
+import re
 import sys
 from collections import Counter
 from typing import Any
@@ -9,6 +10,7 @@ from .description import Alternative, Place, Rule
 from .verdict import Verdict
 
 _STATUSES = ("passed", "doubtful", "untested", "failed")
+_REACH = 60  # characters shown on each side of a place in a long line
 
 
 class Report:
@@ -44,14 +46,14 @@ class Report:
         if place is None:
             print(f"rewright: {severity}: {message}", file=sys.stderr)
             return
-        indent = "".join(c if c == "\t" else " " for c in text[: column - 1])
-        print(f"{file}:{line}:{column}: {severity}: {message}\n{text}\n{indent}^", file=sys.stderr)
+        excerpt = _excerpt(text, column - 1)
+        print(f"{file}:{line}:{column}: {severity}: {message}\n{excerpt}", file=sys.stderr)
         if "program" in extra:
             print(f"# This program shows it:\n{extra['program']}", file=sys.stderr)
 
     def add_verdict(self, rule: Rule, verdict: Verdict, recalled: bool) -> None:
-        file, line, _, _ = rule.place
-        item: dict[str, Any] = {"name": rule.name, "file": file, "line": line}
+        file, line, column, _ = rule.place
+        item: dict[str, Any] = {"name": rule.name, "file": file, "line": line, "column": column}
         item |= {"status": verdict.status, "examples": verdict.examples, "cached": recalled}
         self._document["rules"].append(item)
         item["unreached"] = []
@@ -65,7 +67,7 @@ class Report:
                 {"file": place.file, "line": place.line, "column": place.column}
             )
             is_call = pattern.kind == "call"
-            what = pattern.families[branch][0].op.family if is_call else "this alternative"
+            what = pattern.families[branch][0].op.title if is_call else "this alternative"
             message = f"no example with {what} made the rule '{rule.name}' fire"
             if rule.contains(place):
                 self.add("warning", place, f"{message}, so that part is untested")
@@ -79,3 +81,12 @@ class Report:
         parts = [f"{counts[status]} {status}" for status in _STATUSES if counts[status]]
         total = counts.total()
         return f"{total} rule{'s' * (total != 1)}: {', '.join(parts)}\n" if total else ""
+
+
+def _excerpt(line: str, at: int) -> str:
+    """In the style of the tool's own diagnostics."""
+    start = max(at - _REACH, 0)
+    end = start + 2 * _REACH
+    lead = "    " + "..." * (start > 0)
+    shown = re.sub(r"[\0-\x1f\x7f]", " ", line[start:end]) + "..." * (end < len(line))
+    return f"{lead}{shown}\n{' ' * (len(lead) + at - start)}^"

@@ -26,6 +26,7 @@ class Attempt:
     guards: Guards
     verdict: Truth
     misfit: Misfit | None
+    has_fired: bool = False
 
     @property
     def example(self) -> Example:

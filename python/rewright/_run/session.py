@@ -18,6 +18,7 @@ from .. import _native, _schemas
 from .._error import Error
 from .cache import Cache, default_folder, key_of
 from .checker import Checker, Settings
+from .compare import summary
 from .description import Rule
 from .engine import Source
 from .report import Report
@@ -53,7 +54,7 @@ class Session:
 
     def _import(self, module: str) -> None:
         is_file = module.endswith(".py") or os.sep in module
-        sys.path.append(os.path.dirname(os.path.abspath(module)) if is_file else os.getcwd())
+        sys.path.insert(0, os.path.dirname(os.path.abspath(module)) if is_file else os.getcwd())
         try:
             if is_file:
                 self._imported |= runpy.run_path(module, run_name=Path(module).stem)
@@ -134,7 +135,10 @@ class Session:
                 for name in rules.externs()
                 if callable(self._imported.get(name))
             }
-            return Checker(rules, rule, settings, found).verdict()
+            try:
+                return Checker(rules, rule, settings, found).verdict()
+            except Exception as error:  # one rule's trouble must not cost the others their verdicts
+                return Verdict("untested", 0, f"is untested: checking it raised {summary(error)}")
 
         return Workers(work, _SECONDS_AN_EXAMPLE * max(settings.examples, Settings.examples))
 

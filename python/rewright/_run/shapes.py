@@ -1,7 +1,9 @@
 """Guesses at the types of an op's tensor operands. A wrong guess costs only another try."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from random import Random
 from typing import Any, NamedTuple
 
@@ -68,6 +70,7 @@ class Site:
     want: Want
     given: dict[str, Term] = field(default_factory=dict)
     keys: list[str] = field(default_factory=list)  # the decisions behind the guesses
+    earlier: Sequence[Node] = ()  # the nodes of the example so far
 
     def tensors(self) -> dict[str, torch.Tensor]:
         """Those made so far, in that order. A list is known by its first."""
@@ -119,6 +122,8 @@ class Theme:
             return torch.bool
         if is_index(site.op, parameter):
             return torch.int64
+        if _is_scale(site.op, parameter.name):
+            return torch.float32
         for name, tensor in site.tensors().items():
             if name not in ("condition", "mask", "pred", "index", "indices", "target"):
                 return tensor.dtype
@@ -128,6 +133,8 @@ class Theme:
         structure = self._structure(site)
         if name in structure:
             return self._from_letters(site, structure, name)
+        if _is_scale(site.op, name) and site.tensors():
+            return [1]
         for tensor in site.tensors().values():
             is_per_feature = not site.op.is_builtin and re.search("weight|bias|gamma|beta", name)
             return list(tensor.shape[-1:] if is_per_feature else tensor.shape)
@@ -168,14 +175,9 @@ class Theme:
         return [size for letter in form for size in letters[letter]]
 
 
-_known_structures: dict[str, dict[str, str]] = {}
-
-
+@cache
 def _structure_of(word: str) -> dict[str, str]:
-    if word not in _known_structures:
-        fitting = (found for words, found in _STRUCTURES.items() if re.fullmatch(words, word))
-        _known_structures[word] = next(fitting, {})
-    return _known_structures[word]
+    return next((found for words, found in _STRUCTURES.items() if re.fullmatch(words, word)), {})
 
 
 def _bind(form: str, shape: Shape, letters: dict[str, Shape]) -> None:
@@ -212,6 +214,10 @@ def _least_rank(site: Site) -> int:
     return min(max(ranks, default=0), 8)
 
 
+def _is_scale(op: Op, name: str) -> bool:
+    return not op.is_builtin and bool(re.fullmatch(r"(\w+_)?scale(_\w+)?", name))
+
+
 def is_index(op: Op, parameter: Parameter) -> bool:
     is_class = parameter.name == "target" and re.match("nll_loss|cross_entropy", op.word)
     is_word = op.name.startswith("python::embedding") and parameter.name == "input"
@@ -235,7 +241,9 @@ def vary_shape(random: Random, shape: Shape, others: list[Shape]) -> Shape:
         *(shape[1:], shape[dim:], shape[:-1], shape[dim : dim + 1], [1], [1] * rank),
         *([size, *shape], [1, *shape], [*shape[:dim], 1, *shape[dim:]], exchanged),
         *([*shape[-1:], size], [size, *shape[-1:]], random.choice(others)),
+        *([[max(size, *shape) if length == 1 else length for length in shape]] * 2 * (1 in shape)),
         [random.choice(_SIZES) for _ in range(random.randrange(5))],
+        *([*shape[:-1], last] for length in shape[-1:] for last in (2 * length, length // 2 or 1)),
     ]
     if random.random() < 0.03:
         return [*shape[:dim], 0, *shape[dim + 1 :]]

@@ -1,6 +1,5 @@
 """Runs the two sides of a rewrite: as they are, in double precision, or with added noise."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -13,7 +12,7 @@ from torch._ops import HigherOrderOperator, OpOverload
 from .._evaluate import map_leaves
 from .._fakes import tensors_in
 from .engine import Rewritten
-from .example import converted, is_pointwise
+from .example import converted
 from .program import Adapter, Program, Run
 from .tolerance import (
     Margin,
@@ -26,13 +25,6 @@ from .tolerance import (
     tolerance,
 )
 
-# Kernels are free to give either zero for these, as they are for sums and products of matrices.
-_PICKS_A_ZERO = re.compile(r"f?(max|min)(imum)?|clamp.*|clip|relu6?|hardtanh|threshold|lerp|si?gn")
-_KEEPS_A_ZERO = re.compile(
-    r"getitem|cat|stack|to|convert_element_type|(new_)?(full|zeros|ones)(_like)?|scalar_tensor|"
-    r"\w+_copy|clone|where|masked_fill|constant_pad_nd|pad|flip|roll|repeat|\w+_scatter|add|sub|"
-    r"mul|neg|(true)?div"
-)
 _NOISY_RUNS = 6
 _RANDOM_RUNS = 200
 
@@ -42,7 +34,7 @@ class Sides:
         self.case = case
         self.both = (case.before, case.after)
         self.constants = case.before.arguments()
-        self._targets = [step.target for side in self.both for step in side.steps]
+        self.targets = [step.target for side in self.both for step in side.steps]
 
     def run(self, side: Program, inputs: list[Tensor], *adapters: Adapter, seed: int = 0) -> Run:
         torch.default_generator.manual_seed(seed)
@@ -142,30 +134,16 @@ class Sides:
         return any(
             isinstance(op, HigherOrderOperator)
             or (isinstance(op, OpOverload) and op.namespace not in ("aten", "prims"))
-            for op in self._targets
+            for op in self.targets
         )
 
     @cached_property
     def reads_strides(self) -> bool:
-        return any("as_strided" in str(target) for target in self._targets)
-
-    @cached_property
-    def signs_are_defined(self) -> bool:
-        def keeps_signs(target: Any) -> bool:
-            word = str(getattr(target, "__name__", target)).partition(".")[0].strip("_")
-            is_simple = is_pointwise(target) or getattr(target, "is_view", False)
-            return not _PICKS_A_ZERO.fullmatch(word) and bool(
-                is_simple or _KEEPS_A_ZERO.fullmatch(word)
-            )
-
-        # An integer has only one zero, so -x is not even the same for the integer 0 and for 0.0.
-        dtypes = {node.value.dtype for node in self.case.inputs if node.bound is None}
-        has_integers = any(not dtype.is_floating_point for dtype in dtypes - {torch.bool})
-        return not (self.has_custom_op or has_integers) and all(map(keeps_signs, self._targets))
+        return any("as_strided" in str(target) for target in self.targets)
 
     @cached_property
     def _may_write(self) -> bool:
-        return any(not isinstance(t, OpOverload) or t._schema.is_mutable for t in self._targets)
+        return any(not isinstance(t, OpOverload) or t._schema.is_mutable for t in self.targets)
 
 
 def widened(tensor: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Examples from the graphs of `test` blocks, as they are written and with variations."""
 
+import math
 import operator
 import re
 from collections.abc import Callable
@@ -20,7 +21,7 @@ _OPERATORS = re.compile(
     r"neg|pos|invert|abs|[gl][te]|eq|ne|[gs]etitem"
 )
 _METHODS = ("float", "double", "half", "bfloat16", "long", "int", "bool")
-_SYMBOL_VALUE = 3
+_SYMBOL_VALUES = (3, 2, 5, 4)
 _LARGEST_SIZE = 16
 
 
@@ -41,6 +42,7 @@ class _Reader:
         self._made: dict[int, Any] = {}
         self._dtypes: dict[torch.dtype, torch.dtype] = {}
         self._sizes: dict[int, int] = {}
+        self._symbols: dict[str, int] = {}
         for node in nodes:
             if node["form"] in ("input", "attribute"):
                 self._made[node["id"]] = self._input(node)
@@ -66,11 +68,22 @@ class _Reader:
         return self._dtypes[dtype]
 
     def _size(self, text: str) -> int:
-        size = int(text) if text.strip().isdigit() else _SYMBOL_VALUE
+        if not text.strip().isdigit():
+            terms = [text] if re.search(r"[-/(]|\*\*", text) else text.split("+")
+            return sum(math.prod(map(self._factor, term.split("*"))) for term in terms)
+        size = int(text)
         if size not in self._sizes:
             varies = size > 1 and self._varies(0.8 if size > _LARGEST_SIZE else 0.3)
             self._sizes[size] = self._choice((1, 2, 3, 4)) if varies else size
         return self._sizes[size]
+
+    def _factor(self, text: str) -> int:
+        """What is no sum or product counts as one more symbol."""
+        if text.strip().isdigit():
+            return int(text)
+        usual = _SYMBOL_VALUES[len(self._symbols) % len(_SYMBOL_VALUES)]
+        value = self._choice(_SYMBOL_VALUES) if self._varies(0.3) else usual
+        return self._symbols.setdefault(text.strip(), value)
 
     def _input(self, node: dict[str, Any]) -> Any:
         found = _TYPE.fullmatch(node["type"])
