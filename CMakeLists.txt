@@ -72,8 +72,11 @@ rewright_glob(tool_sources FOLDERS cli PATTERNS *.c)
 add_executable(rewright_tool ${tool_sources})
 target_link_libraries(rewright_tool PRIVATE rewright rewright_options)
 file(RELATIVE_PATH tool_to_library "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
+# One path for both places: where CMake must edit it on installing, it leaves an empty entry in the
+# built tool, which makes the loader look in the current folder.
 set_target_properties(rewright_tool PROPERTIES
-    OUTPUT_NAME rewright BUILD_RPATH_USE_ORIGIN ON INSTALL_RPATH "$ORIGIN/${tool_to_library}")
+    OUTPUT_NAME rewright BUILD_WITH_INSTALL_RPATH ON
+    INSTALL_RPATH "$ORIGIN;$ORIGIN/${tool_to_library}")
 
 if(NOT SKBUILD)
     include(cmake/Install.cmake)

@@ -50,10 +50,19 @@ static const Syntax *parse_or_leave(Pool *pool, Span span) {
     return file;
 }
 
+// One declaration may name a hundred families, so each is parsed only once.
 static const Syntax *parse_shipped(OpTable *ops, uint32_t index) {
     const ShippedEntry *entry = &shipped_entries[index];
+    uint64_t key = pair_key(entry->file, entry->start);
+    for (const OpTable *table = ops; table; table = table->parent) {
+        const Syntax *known = table_get(&table->parsed, key);
+        if (known)
+            return known;
+    }
     Span span = {&shipped_files[entry->file], entry->start, entry->end};
-    return parse_or_leave(ops->pool, span)->first;
+    const Syntax *declaration = parse_or_leave(ops->pool, span)->first;
+    table_add(ops->pool, &ops->parsed, key, declaration);
+    return declaration;
 }
 
 const Syntax *ops_shipped_def(OpTable *ops, const char *name) {

@@ -167,6 +167,7 @@ typedef struct OpTable {
     uint32_t op_count;
     uint64_t parts; // of all that has been compiled against this table
     Table families, spellings, defs;
+    Table parsed; // shipped declarations, by their places
     Declarer *declare;
     void *user;
     VEC(const Syntax *) from_host; // the files that `declare` gave

@@ -18,6 +18,11 @@ static uint32_t *hint_for(Chain *chain, uint64_t order) {
     return &hints[stretch];
 }
 
+static uint64_t distance_to(const Chain *chain, LinkId link, uint64_t order) {
+    uint64_t own = graph_node(chain->graph, chain_node(chain, link))->order;
+    return own < order ? order - own : own - order;
+}
+
 LinkId chain_at(Chain *chain, NodeId node) {
     if (!chain->last)
         return 0;
@@ -26,12 +31,15 @@ LinkId chain_at(Chain *chain, NodeId node) {
     uint64_t order = graph_node(graph, node)->order;
     uint32_t *hint = hint_for(chain, order);
     LinkId link = chain_live(chain, *hint - 1);
+    LinkId recent = chain_live(chain, chain->recent);
+    if (distance_to(chain, recent, order) < distance_to(chain, link, order))
+        link = recent;
     while (graph_node(graph, links[link].node)->order > order)
         link = links[link].previous;
     while (links[link].next && graph_node(graph, links[links[link].next].node)->order <= order)
         link = links[link].next;
     *hint = link + 1;
-    return link;
+    return chain->recent = link;
 }
 
 void chain_reserve(Chain *chain, uint32_t count) {

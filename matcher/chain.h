@@ -1,8 +1,8 @@
 // Some of a graph's nodes, in graph order, with a way to find the last one before any node.
 //
 // Each stretch of order labels, about eight nodes' worth, remembers a link near it. Edits do not
-// update these hints: a lookup corrects the one that it uses, by as many steps as there are links
-// nearby.
+// update these hints: a lookup walks from the hint or from the last lookup's answer, whichever is
+// nearer, and corrects the hint.
 #ifndef RW_MATCHER_CHAIN_H
 #define RW_MATCHER_CHAIN_H
 
@@ -21,7 +21,8 @@ typedef struct Chain {
     const Graph *graph;
     VEC(Link) links;
     LinkId last;
-    IdVec hints; // by stretch: a link plus 1, or 0 to take the hint before it
+    LinkId recent; // what the last lookup found
+    IdVec hints;   // by stretch: a link plus 1, or 0 to take the hint before it
 } Chain;
 
 // The last link whose node is `node` or before it.
