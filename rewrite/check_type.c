@@ -113,12 +113,23 @@ static NodeId find_autocast(Plan *plan) {
     return 0;
 }
 
+// Autocast leaves double precision alone, and all that is no float.
+static bool autocast_unifies(Plan *plan, NodeId node) {
+    for (uint32_t i = 0; i < graph_input_count(plan->graph, node); i++) {
+        const Type *type = subject_type(plan->subject, graph_input(plan->graph, node, i));
+        if (type->kind == TYPE_TENSOR &&
+            (type->dtype->class != DTYPE_FLOAT || type->dtype->itemsize > 4))
+            return false;
+    }
+    return (subject_meaning(plan->subject, node)->facts.tags & TAG_AUTOCASTS) != 0;
+}
+
 // A host may type a call that its kernel would reject. Autocast mends the dtypes of some ops.
 static bool would_fail(Plan *plan, NodeId node) {
     Subject *subject = plan->subject;
     if (facts_has_tag(subject, node, "fails") != TRUTH_YES)
         return false;
-    return !(subject_meaning(subject, node)->facts.tags & TAG_AUTOCASTS) ||
+    return !autocast_unifies(plan, node) ||
            (subject->modes.autocast == TRUTH_NO && !find_autocast(plan));
 }
 

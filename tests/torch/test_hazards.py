@@ -236,6 +236,7 @@ ROWS = {
     ),
     "mixed dtypes": (ADDMM, lambda a, b, c: (a @ b + c,), [HALF, HALF, X], "type"),
     "autocast": (ADDMM, under_autocast, [X, X, X], "type"),
+    "a mask under autocast": (ADDMM, under_autocast, [X, X, matrix(torch.bool)], "type"),
     "random order": (
         "rule r { match aten.rand(s) - aten.rand(u) rewrite -aten.rand(u) + aten.rand(s) }",
         lambda x: (x * (torch.rand(4) - torch.rand(4)),),
