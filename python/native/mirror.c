@@ -211,13 +211,13 @@ static PyObject *mirror_edits(PyObject *object, PyObject *Py_UNUSED(arguments)) 
     const Mirror *self = (Mirror *)object;
     rw_node first_made = (rw_node)PyList_Size(self->nodes);
     PyObject *edits = PyDict_New();
-    for (rw_node node = 1; edits && node < first_made; node++)
-        append_edit(&edits, self->graph, node);
-    for (rw_node node = rw_graph_next(self->graph, 0); edits && node;
-         node = rw_graph_next(self->graph, node)) {
-        if (node >= first_made)
+    for (rw_node node = 1; edits && node < first_made; node++) {
+        if (rw_node_flags(self->graph, node) & RW_ERASED)
             append_edit(&edits, self->graph, node);
     }
+    for (rw_node node = rw_graph_next(self->graph, 0); edits && node;
+         node = rw_graph_next(self->graph, node))
+        append_edit(&edits, self->graph, node);
     return edits;
 }
 

@@ -43,7 +43,9 @@ static const char *const form_names[] = {
     [RW_METHOD] = "call_method", [RW_MODULE] = "call_module", [RW_OUTPUT] = "output",
 };
 
-enum { CACHE_LINE = 64, NODE_BYTES = 192, TUPLE_BYTES = 32 };
+// The first words are attributes that PyTorch declares as members of a node's struct.
+enum { MEMBER_COUNT = WORD_META + 1 };
+enum { CACHE_LINE = 64, NODE_BYTES = 192 };
 
 typedef struct Reader {
     Call *call;
@@ -52,8 +54,8 @@ typedef struct Reader {
     bool in_full;
     PyObject *scalar_types;
     PyObject *words[WORD_COUNT];
-    size_t next_at, args_at, kwargs_at; // offsets in a node, or 0; only for prefetching
-    IdentityMap forms;                  // by a node's `op`
+    size_t offsets[MEMBER_COUNT]; // of each in a node, or 0 if it is no plain member
+    IdentityMap forms;            // by a node's `op`
     IdentityMap targets; // each one's name, and 1 if it is an op, whose schema tells its result
 } Reader;
 
@@ -74,6 +76,21 @@ static bool read_graph(Reader *reader, PyObject *source, rw_graph *graph, PyObje
 
 static bool keep(Reader *reader, PyObject *object) {
     return PyList_Append(reader->encoder.kept, object) == 0;
+}
+
+// Borrowed. NULL, with no exception, unless the node has the word as a member that is set.
+static PyObject *member(const Reader *reader, const PyObject *node, Word word) {
+    if (Py_TYPE(node) != reader->encoder.node_type || !reader->offsets[word])
+        return NULL;
+    return *(PyObject *const *)((const char *)node + reader->offsets[word]);
+}
+
+static PyObject *attribute(const Reader *reader, PyObject *node, Word word) {
+    PyObject *found = member(reader, node, word);
+    if (!found)
+        return PyObject_GetAttr(node, reader->words[word]);
+    Py_INCREF(found);
+    return found;
 }
 
 static bool read_form(Reader *reader, PyObject *op, rw_form *form) {
@@ -160,7 +177,7 @@ static bool binds_symbols(const Reader *reader, PyObject *meta) {
 }
 
 static bool read_meta(const Reader *reader, PyObject *node, bool may_be_number, unsigned *flags) {
-    PyObject *meta = PyObject_GetAttr(node, reader->words[WORD_META]);
+    PyObject *meta = attribute(reader, node, WORD_META);
     if (!meta)
         return false;
     int is_number = may_be_number ? holds_number(reader, meta) : 0;
@@ -184,7 +201,7 @@ static bool read_input_flags(Reader *reader, PyObject *node, unsigned *flags) {
 
 // The attribute that an earlier pipeline made an input from.
 static bool read_lifted(Reader *reader, PyObject *node, const char **target) {
-    PyObject *meta = PyObject_GetAttr(node, reader->words[WORD_META]);
+    PyObject *meta = attribute(reader, node, WORD_META);
     PyObject *path = meta ? PyDict_GetItem(meta, reader->words[WORD_LIFTED]) : NULL;
     if (path && keep(reader, path))
         *target = name_text(path);
@@ -267,7 +284,7 @@ static bool read_node(Reader *reader, Copy *copy, PyObject *node) {
     size_t count = sizeof members / sizeof *members;
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++) {
-        *members[i] = PyObject_GetAttr(node, reader->words[WORD_OP + i]);
+        *members[i] = attribute(reader, node, (Word)(WORD_OP + i));
         ok = *members[i] != NULL;
     }
     ok = ok && add_node(reader, copy, node, &parts);
@@ -276,24 +293,30 @@ static bool read_node(Reader *reader, Copy *copy, PyObject *node) {
     return ok;
 }
 
-// An address to prefetch, and no more.
-static const char *member(const PyObject *node, size_t offset) {
-    return *(const char *const *)((const char *)node + offset);
+// Most of the time would go in waiting for memory. So a node is fetched three turns ahead, its
+// arguments two, and their items one. GCC drops a call of a function that only prefetches.
+__attribute__((always_inline)) static inline void prefetch_ahead(const Reader *reader,
+                                                                 const PyObject *next) {
+    PyObject *args = member(reader, next, WORD_ARGS);
+    for (Py_ssize_t i = 0; args && PyTuple_CheckExact(args) && i < Py_SIZE(args); i++)
+        __builtin_prefetch(PyTuple_GetItem(args, i));
+    const PyObject *second = member(reader, next, WORD_NEXT);
+    if (!second)
+        return;
+    __builtin_prefetch(member(reader, second, WORD_ARGS));
+    __builtin_prefetch(member(reader, second, WORD_KWARGS));
+    const char *third = (const char *)member(reader, second, WORD_NEXT);
+    for (size_t at = 0; third && at < NODE_BYTES; at += CACHE_LINE)
+        __builtin_prefetch(third + at);
 }
 
 static bool read_as_listed(Reader *reader, Copy *copy, PyObject *source) {
     PyObject *root = PyObject_GetAttrString(source, "_root");
-    PyObject *node = root ? PyObject_GetAttr(root, reader->words[WORD_NEXT]) : NULL;
+    PyObject *node = root ? attribute(reader, root, WORD_NEXT) : NULL;
     while (node && node != root) {
-        PyObject *next = PyObject_GetAttr(node, reader->words[WORD_NEXT]);
-        // Most of the time goes in waiting for memory, and getting an attribute waits for it.
-        if (next && Py_TYPE(next) == reader->encoder.node_type) {
-            for (size_t at = 0; at < NODE_BYTES; at += CACHE_LINE)
-                __builtin_prefetch(member(next, reader->next_at) + at);
-            __builtin_prefetch(member(next, reader->args_at));
-            __builtin_prefetch(member(next, reader->args_at) + TUPLE_BYTES);
-            __builtin_prefetch(member(next, reader->kwargs_at));
-        }
+        PyObject *next = attribute(reader, node, WORD_NEXT);
+        if (next)
+            prefetch_ahead(reader, next);
         if (next && !read_node(reader, copy, node))
             Py_CLEAR(next);
         Py_DECREF(node);
@@ -349,6 +372,20 @@ static size_t member_offset(PyTypeObject *type, const char *name) {
     return 0;
 }
 
+static bool find_members(Reader *reader) {
+    PyTypeObject *type = reader->encoder.node_type;
+    for (size_t i = 0; i < MEMBER_COUNT; i++) {
+        PyObject *descriptor = PyObject_GetAttr((PyObject *)type, reader->words[i]);
+        if (!descriptor && !PyErr_ExceptionMatches(PyExc_AttributeError))
+            return false;
+        PyErr_Clear();
+        if (descriptor && Py_TYPE(descriptor) == &PyMemberDescr_Type)
+            reader->offsets[i] = member_offset(type, word_texts[i]);
+        Py_XDECREF(descriptor);
+    }
+    return true;
+}
+
 static bool prepare(Reader *reader, PyObject *names) {
     if (!encoder_init(&reader->encoder, names))
         return false;
@@ -361,12 +398,7 @@ static bool prepare(Reader *reader, PyObject *names) {
     if (reader->scalar_types)
         reader->encoder.node_type =
             (PyTypeObject *)kept(reader, PyObject_GetAttrString(names, "node_type"));
-    if (!reader->encoder.node_type)
-        return false;
-    reader->next_at = member_offset(reader->encoder.node_type, word_texts[WORD_NEXT]);
-    reader->args_at = member_offset(reader->encoder.node_type, word_texts[WORD_ARGS]);
-    reader->kwargs_at = member_offset(reader->encoder.node_type, word_texts[WORD_KWARGS]);
-    return true;
+    return reader->encoder.node_type && find_members(reader);
 }
 
 Reading read_fx(Mirror *mirror, Call *call, PyObject *graph, PyObject *order) {

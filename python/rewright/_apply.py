@@ -1,7 +1,7 @@
 """Makes in an FX graph the net edits that the engine made in its copy.
 
-One walk over the final order puts each new or moved node after the one before it. Then dead nodes
-are erased, and the example values brought up to date.
+The edits come in the final order, and each new or moved node is put after the one before it. Then
+dead nodes are erased, and the example values brought up to date.
 """
 
 from functools import cached_property
@@ -42,12 +42,12 @@ class _Editor:
     def apply(self) -> None:
         self._begin()
         mirror, edits = self._host.mirror, self._edits
-        # An edit may add later nodes to `edits`.
-        for number in filter(edits.__contains__, mirror.order()):
-            previous = mirror.previous(number)
-            if previous not in edits:
-                self._maker.last = self._host.nodes[previous]
-            self._edit(number, edits[number])
+        for number in edits:
+            if not edits[number] & ERASED:
+                previous = mirror.previous(number)
+                if previous not in edits:
+                    self._maker.last = self._host.nodes[previous]
+                self._edit(number, edits[number])
         self._forget_mutation_regions()
         self._erase_dead()
         self._updater.finish()
@@ -101,12 +101,16 @@ class _Editor:
             self._replaced += [(old, new, node) for old, new in pairs if old is not new]
 
     def _replace(self, number: int, replacement: Any) -> None:
-        """For a node that picks a result of a composite op. Its users come later in the walk."""
+        """For a node that picks a result of a composite op."""
         node = self._host.nodes[number]
         self._made[number] = replacement
         self._dead.append(number)
-        for user in map(self._numbers.__getitem__, node.users):
-            self._edits[user] = self._edits.get(user, 0) | CHANGED
+        for user in list(node.users):
+            later = self._numbers[user]
+            if later in self._edits:
+                self._edits[later] |= CHANGED
+            else:
+                self._change(later, user)
 
     @cached_property
     def _numbers(self) -> dict[Node, int]:

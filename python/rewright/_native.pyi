@@ -95,4 +95,7 @@ class Mirror:
     def order(self) -> list[int]: ...
     def previous(self, node: int, /) -> int: ...
     def edits(self) -> dict[int, int]:
-        """Each node that the run edited, with its flags, but for those it both made and erased."""
+        """The flags of each node that the run edited: the erased, then the rest in their order.
+
+        Those that it both made and erased are left out.
+        """

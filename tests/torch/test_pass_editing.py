@@ -290,6 +290,20 @@ def test_a_composite_op_is_traced_on_the_strides_that_earlier_edits_leave(rules)
     torch.testing.assert_close(module(X), program(X))
 
 
+def test_the_results_of_a_composite_op_reach_nodes_that_no_rule_touched(rules):
+    def program(x):
+        top, bottom = x.split(2)
+        return (top.t() @ bottom).sin(), -top[1] + bottom
+
+    path = rules(NEGATED_SUM + "rule r { match aten.split.Tensor(x, 2) rewrite aten.vsplit(x, 2) }")
+    p = rewright.Pass(path, "joint")
+    module = rewritten(traced(program, X), p)
+    assert p.fired == {"r": 1, "negated_sum": 1}
+    assert operator.getitem not in calls(module)
+    assert_values_are_true(module, X)
+    torch.testing.assert_close(module(X), program(X))
+
+
 def test_the_hooks_of_the_module_see_whole_nodes(rules):
     module = traced(lambda x, y: (-x + y).sin(), X, Y)
     seen = []
