@@ -292,16 +292,37 @@ def test_a_composite_op_is_traced_on_the_strides_that_earlier_edits_leave(rules)
 
 def test_the_results_of_a_composite_op_reach_nodes_that_no_rule_touched(rules):
     def program(x):
-        top, bottom = x.split(2)
-        return (top.t() @ bottom).sin(), -top[1] + bottom
+        sine, cosine = torch.ops.fx_test.sin_cos(x * 1)
+        return (sine.t() @ cosine).exp(), sine * cosine, -sine[1] + cosine, (-x + x) * sine
 
-    path = rules(NEGATED_SUM + "rule r { match aten.split.Tensor(x, 2) rewrite aten.vsplit(x, 2) }")
+    path = rules(f"""
+        op fx_test::sin_cos {{ tags composite }}
+        rule r {{ match fx_test.sin_cos(x * 1) rewrite fx_test.sin_cos(x) }}
+        {NEGATED_SUM}
+    """)
     p = rewright.Pass(path, "joint")
     module = rewritten(traced(program, X), p)
-    assert p.fired == {"r": 1, "negated_sum": 1}
+    assert p.fired == {"r": 1, "negated_sum": 2}
     assert operator.getitem not in calls(module)
     assert_values_are_true(module, X)
     torch.testing.assert_close(module(X), program(X))
+
+
+def test_a_slice_of_the_results_of_a_composite_op_is_taken_apart(rules):
+    module = traced(lambda x: x.split(1)[1].t() @ x.split(1)[1], X)
+    module.graph.eliminate_dead_code()
+    for pick in module.graph.find_nodes(op="call_function", target=operator.getitem):
+        with module.graph.inserting_before(pick):
+            rest = module.graph.call_function(operator.getitem, (pick.args[0], slice(1, None)))
+        rest.meta["val"] = pick.args[0].meta["val"][1:]
+        pick.args = (rest, 0)
+    path = rules("rule r { match aten.split.Tensor(x, 1) rewrite aten.vsplit(x, 4) }")
+    p = rewright.Pass(path, "joint")
+    rewritten(module, p)
+    assert p.fired == {"r": 2}
+    assert operator.getitem not in calls(module)
+    assert_values_are_true(module, X)
+    torch.testing.assert_close(module(X), X[1:2].t() @ X[1:2])
 
 
 def test_the_hooks_of_the_module_see_whole_nodes(rules):
