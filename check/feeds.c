@@ -33,10 +33,12 @@ static void add_family(Maker *maker, const Family *family) {
     VEC_PUSH(maker->pool, maker->made, family);
     for (uint32_t i = 0; i < family->overloads.count; i++) {
         const Op *op = family->overloads.items[i];
-        for (const Clause *at = op->clauses.items; at < op->clauses.items + op->clauses.count; at++)
-            for (uint32_t j = 0;
-                 (at->kind == CLAUSE_MATCHES || at->kind == CLAUSE_EMITS) && j < at->count; j++)
-                walk(maker, at->items[j], false);
+        for (uint32_t j = 0; j < op->clauses.count; j++) {
+            const Clause *clause = &op->clauses.items[j];
+            bool names_equals = clause->kind == CLAUSE_MATCHES || clause->kind == CLAUSE_EMITS;
+            for (uint32_t k = 0; names_equals && k < clause->count; k++)
+                walk(maker, clause->items[k], false);
+        }
     }
 }
 
