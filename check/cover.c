@@ -83,9 +83,10 @@ static bool commutes(Cover *cover, const Part *call, const Variant *variant) {
         const Part *part = part_operand(cover->pool, call, variant, i);
         operands[i] = part && part->kind == PART_CONSTANT ? part->constant : UNKNOWN_VALUE;
     }
-    for (const Clause *at = op->clauses.items; at < op->clauses.items + op->clauses.count; at++)
-        if (at->kind == CLAUSE_TAGS && (at->tags & TAG_COMMUTATIVE) &&
-            clause_holds(&(Evaluator){.scratch = cover->pool}, op, at, operands) == TRUTH_YES)
+    for (uint32_t i = 0; i < op->clauses.count; i++)
+        if ((op->clauses.items[i].tags & TAG_COMMUTATIVE) &&
+            clause_holds(&(Evaluator){.scratch = cover->pool}, op, &op->clauses.items[i],
+                         operands) == TRUTH_YES)
             return true;
     return false;
 }

@@ -35,9 +35,14 @@ LinkId chain_insert(Chain *chain, NodeId node);
 void chain_remove(Chain *chain, NodeId node);
 
 // A link that is still in the chain: this one, or the nearest before it.
-static inline LinkId chain_live(const Chain *chain, LinkId link) {
-    while (link && !chain->links.items[link].node)
-        link = chain->links.items[link].previous;
+static inline LinkId chain_live(Chain *chain, LinkId link) {
+    Link *links = chain->links.items;
+    while (link && !links[link].node) {
+        LinkId before = links[link].previous;
+        if (before && !links[before].node) // halves the way for the next time
+            links[link].previous = links[before].previous;
+        link = links[link].previous;
+    }
     return link;
 }
 

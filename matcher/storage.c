@@ -46,9 +46,11 @@ static inline NodeId base_of(Regions *regions, NodeId node) {
         return node;
     if (meaning->kind == MEANING_RESULT) {
         NodeId producer = graph_input(subject->graph, node, 0);
-        return has_fresh_results(subject, producer) && !regions->storage_of.items[producer]
-                   ? first_twin(regions, node)
-                   : producer;
+        if (!has_fresh_results(subject, producer))
+            return producer;
+        // Such an op has a class only once its results have been passed on as one list.
+        NodeId twin = first_twin(regions, node);
+        return twin == node && regions->storage_of.items[producer] ? producer : twin;
     }
     Inputs aliases = subject_facts(subject, node)->aliases;
     return aliases.count ? graph_input(subject->graph, node, aliases.items[0]) : node;
@@ -89,10 +91,13 @@ static inline uint32_t own_storage(Regions *regions, NodeId node) {
     return id ? id : give_storage(regions, node);
 }
 
+// For a query, which must not give a class to an op whose results are each storage of their own.
 static uint32_t storage_if_live(Regions *regions, NodeId node) {
-    return regions->tracks_storage && graph_has(regions->subject->graph, node, NODE_LIVE)
-               ? own_storage(regions, node)
-               : given_storage(regions, node);
+    uint32_t id = given_storage(regions, node);
+    bool may_have_one = !id && regions->tracks_storage &&
+                        graph_has(regions->subject->graph, node, NODE_LIVE) &&
+                        !has_fresh_results(regions->subject, node);
+    return may_have_one ? give_storage(regions, node) : id;
 }
 
 bool regions_may_share(Regions *regions, NodeId a, NodeId b) {
@@ -100,7 +105,7 @@ bool regions_may_share(Regions *regions, NodeId a, NodeId b) {
     return a == b || (storage && storage == storage_if_live(regions, b));
 }
 
-static LinkId later(const Regions *regions, LinkId a, LinkId b) {
+static LinkId later(Regions *regions, LinkId a, LinkId b) {
     a = chain_live(&regions->writes, a);
     b = chain_live(&regions->writes, b);
     return graph_before(regions->subject->graph, chain_node(&regions->writes, a),

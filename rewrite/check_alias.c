@@ -8,7 +8,13 @@
 // and changes of shape in the place of writes.
 #include "rewrite/reach.h"
 
-typedef enum Sign { SIGN_ORIGIN_WRITTEN, SIGN_ROOT_WRITTEN, SIGN_RETURNED, SIGN_COUNT } Sign;
+typedef enum Sign {
+    SIGN_ORIGIN_WRITTEN,
+    SIGN_ROOT_WRITTEN,
+    SIGN_RETURNED,
+    SIGN_WATCHED,
+    SIGN_COUNT
+} Sign;
 
 static Verdict shows(Bond bond, Sign sign, NodeId blame) {
     static const char reasons[BOND_COUNT][SIGN_COUNT][96] = {
@@ -17,7 +23,8 @@ static Verdict shows(Bond bond, Sign sign, NodeId blame) {
          "the value would start or stop sharing storage that the caller has, and leaves through"},
         {"the value would start or stop being a tensor that is then changed in place by",
          "the value would start or stop being another tensor, and is changed in place by",
-         "the value would start or stop being a tensor that the caller has, and leaves through"}};
+         "the value would start or stop being a tensor that the caller has, and leaves through",
+         "the value would start or stop being another tensor, and its gradient may be seen by"}};
     return refuse(REFUSAL_ALIAS, reasons[bond][sign], blame);
 }
 
@@ -46,13 +53,20 @@ static Verdict check_side(Plan *plan, const Pair *pair, const Reach *root, Origi
     NodeId write = write_under_root(plan, pair, root, origin.node, bond);
     if (write)
         return shows(bond, SIGN_ORIGIN_WRITTEN, write);
-    if (!root->escape && !root->first_write)
+    // A hook, or a call that takes a gradient, tells one tensor from another that is equal.
+    NodeId watcher = bond == BOND_IDENTITY && plan->subject->stage == STAGE_PRE_GRAD &&
+                             root->external && may_need_grad(plan, pair->old)
+                         ? root->external
+                         : 0;
+    if (!root->escape && !root->first_write && !watcher)
         return ACCEPTED;
     Reach other = reach_around(plan, pair, origin.node, bond);
     bool is_held = other.external || other.escape;
     if (root->first_write &&
         (is_held || other.saver || !graph_before(plan->graph, other.last_read, root->first_write)))
         return shows(bond, SIGN_ROOT_WRITTEN, root->first_write);
+    if (watcher && (is_held || other.last_read))
+        return shows(bond, SIGN_WATCHED, watcher);
     if (root->tracked_write && other.unwritable && bond == BOND_STORAGE)
         return refuse(REFUSAL_ALIAS, "the value would be one that autograd forbids to write by",
                       root->tracked_write);

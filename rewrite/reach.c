@@ -114,7 +114,7 @@ static void follow_use(Walk *walk, UseId use) {
     if (kind == MEANING_RESULT || inputs_have(tied_inputs(facts, walk->bond), index) ||
         (walk->extent == EXTENT_COPIES && inputs_have(facts->copies, index)))
         visit(plan, user);
-    if (kind == MEANING_OUTPUT) {
+    if (kind == MEANING_OUTPUT || (facts->tags & TAG_FORBIDS_ALIASES)) {
         reach->escapes_twice |= reach->escape != 0;
         reach->escape = user;
     }

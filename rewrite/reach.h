@@ -10,9 +10,9 @@ typedef struct Reach {
     NodeId first_write, last_write, last_read;
     NodeId tracked_write; // a write that autograd may record
     NodeId wrapped_write; // writes a copy of one that has the same strides
-    NodeId escape;        // returns one
+    NodeId escape;        // returns one, or can otherwise tell what it shares storage with
     bool escapes_twice;
-    NodeId external;   // is an input or an attribute
+    NodeId external;   // is an input or an attribute, or an unknown call that takes one
     NodeId saver;      // may keep one for the backward pass
     NodeId unwritable; // makes one that autograd lets no op write
     NodeId storage_reader, offset_reader, backward_reader;

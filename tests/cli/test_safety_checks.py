@@ -397,3 +397,12 @@ def test_an_inner_new_node_must_be_able_to_run(engine, inner, expected):
         rule r {{ match t.f(x) rewrite t.first(x, {inner}) }}"""
     result = engine.rewrite(rules, "t.f(x)")
     assert (FIRES if result.fired else " ".join(result.refused)) == expected
+
+
+def test_results_that_are_picked_twice_share_storage_whichever_is_asked_about_first(engine):
+    norm = "torch.ops.aten.native_batch_norm.default(x, None, None, m, v, True, 0.1, 1e-05)"
+    body = f"p = {norm}; a = p[0]; b = p[0]; e = -b; w = a.add_(1); s = e + y; k = p[1] * 1; s, -k"
+    inputs = 'x: "f32[4, 4]cpu", y: "f32[4, 4]cpu", m: "f32[4]cpu", v: "f32[4]cpu"'
+    rules = f"rule first {{ {TIMES_ONE} }} rule second {{ {NEGATED_SUM} }}"
+    result = engine.rewrite(rules, body, "--mutation", "precise", stage="pre_grad", inputs=inputs)
+    assert (result.fired, result.refused) == ({"first": 1}, {"mutation": 1})

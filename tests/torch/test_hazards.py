@@ -263,6 +263,35 @@ def test_post_grad(judge, name):
     assert judge(rule, function, *makers, stage="post_grad") == expected
 
 
+def tripled(gradient):
+    return gradient * 3
+
+
+@pytest.mark.parametrize(("shares", "expected"), [(True, "alias"), (False, FIRES)])
+def test_a_hook_does_not_come_to_see_more_of_the_gradient(judge, shares, expected):
+    def hooked(x):
+        h = x.sin()
+        y = h.view(4, 4)
+        y.register_hook(tripled)
+        return y.cos() + h if shares else y.cos()
+
+    module = captured(hooked, torch.ones(4, 4, requires_grad=True))
+    rule = "rule r { match aten.view(x, size) where size == x.shape rewrite x }"
+    graph_pass = rewright.Pass(judge.rules(rule), "pre_grad")
+    graph_pass(module.graph)
+    assert answer(graph_pass.fired, graph_pass.refused) == expected
+
+
+def test_the_operands_of_cond_do_not_come_to_share_storage(judge):
+    def chosen(x):
+        return torch.cond(x.sum() > 0, torch.add, torch.sub, (x, x.clone())).sin()
+
+    module = captured(chosen, torch.ones(4, 4))
+    graph_pass = rewright.Pass(judge.rules("rule r { match aten.clone(x) rewrite x }"), "pre_grad")
+    graph_pass(module.graph)
+    assert answer(graph_pass.fired, graph_pass.refused) == "alias"
+
+
 def test_a_symbolic_size_is_not_judged_by_its_example(judge):
     rule = "rule r { match (p := aten.pad(x, ...)) where p.shape == x.shape rewrite x }"
     module = captured(lambda x: F.pad(x, (0, -len(x) % 8)).sin(), torch.ones(16), dynamic=True)
