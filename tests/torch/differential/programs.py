@@ -51,6 +51,8 @@ VIEWS = """
     X.chunk(2)[1] | X.unbind()[2] | X.split(4)[0] | X.detach() | X.view_as(Y) | X.movedim(0, -1)
     X.as_strided((2, 2), (1, 2), 1) | X.as_strided((4,), (1,)) | X.float() | X.type_as(Y)
     torch.atleast_2d(X) | torch.broadcast_tensors(X, Y)[0] | torch.einsum('ij->ji', X) | X.ravel()
+    X.mT | X.real | X.unflatten(0, (2, 2)) | X.tensor_split(2)[1] | X.cpu() | torch.as_tensor(X)
+    X.sum_to_size(4, 4) | X.broadcast_to(4, 4) | torch.meshgrid(X[0], Y[1])[1]
 """
 WRITES = """
     X.add_(1) | X.mul_(2) | X.sub_(Y) | X.copy_(Y) | X.zero_() | X.neg_() | X *= 2 | X += Y
@@ -58,12 +60,17 @@ WRITES = """
     F.relu(X, inplace=True) | F.hardtanh(X, -1.0, 1.0, True) | torch.mul(Y, 3, out=X)
     X.masked_fill_(Y > 0, 4) | X.detach().add_(1) | torch._foreach_add_([X, Y], 1) | X.clamp_(-1, 1)
     accumulate(X, Y) | torch.ops.differential.accumulate(X, Y) | X.bernoulli_(0.5)
+    X.index_add_(0, torch.arange(4), Y) | X.index_put_((torch.arange(4).flip(0),), Y) | X.tril_()
+    X.data.mul_(2) | X.fill_diagonal_(3) | F.leaky_relu(X, 2.0, True)
+    F.dropout(X, 0.5, True, True) | torch.cat([Y[:2], Z[:2]], out=X)
+    torch.nn.init.constant_(X, 2)
 """
 RESHAPES = "X.unsqueeze_(0) | X.t_() | X.squeeze_() | X.transpose_(0, -1) | X.unsqueeze_(1)"
 OTHERS = """
     X + Y | X - Y | X * Y | X.relu() | X.flip(0) | X.sum(0) | X.amax(0) | torch.cat([X, Y])[2:6]
     X.long() | X > 0 | X.bfloat16() | X.t().contiguous() | torch.where(X > 0, X, Y)
     F.dropout(X, 0.5) | (torch.rand(4, 4) * 4).floor() | torch.randint_like(X, 3)
+    X.max(0)[0] | X.sort(1)[0] | X.masked_fill(Y > 0, 1) | F.linear(X, Y)
 """
 UNRELATED_WRITES = """
     X.new_ones(4, 4).add_(Y) | X.flip(0).mul_(2) | X.tril().t().neg_() | accumulate(X.triu(), Y)
