@@ -13,6 +13,7 @@ static NodeId copy_of(Plan *plan, NodeId node, uint32_t index, NodeId input) {
 
 // Graph text states no offsets, and a graph traced on real tensors states 0 for all. This gives a
 // node like the one given, whose type has the offset that follows from the views that lead to it.
+// A view whose op does not tell its offset gets one that no other value has.
 static NodeId with_offset(Plan *plan, NodeId node, uint32_t depth) {
     Subject *subject = plan->subject;
     Type fields = *subject_type(subject, node);
@@ -21,11 +22,14 @@ static NodeId with_offset(Plan *plan, NodeId node, uint32_t depth) {
         uint32_t index = subject_is_result(subject, node) ? 0 : aliases.items[0];
         NodeId base = with_offset(plan, graph_input(plan->graph, node, index), depth + 1);
         NodeId copy = copy_of(plan, node, index, base);
-        return subject_type(subject, copy)->kind == fields.kind ? copy : node;
+        const Type *type = subject_type(subject, copy);
+        if (type->kind == fields.kind &&
+            (type->kind != TYPE_TENSOR || type->offset.kind != VALUE_UNSET))
+            return copy;
     }
-    if (aliases.count || fields.kind != TYPE_TENSOR || fields.offset.kind != VALUE_UNSET)
+    if (fields.kind != TYPE_TENSOR || fields.offset.kind != VALUE_UNSET)
         return node;
-    fields.offset = value_int(0);
+    fields.offset = value_int(aliases.count ? (int64_t)node << 32U : 0);
     NodeId copy = copy_of(plan, node, 0, 0);
     subject->nodes.items[copy].type = type_intern(&plan->graph->types, &fields)->id;
     return copy;

@@ -406,3 +406,16 @@ def test_results_that_are_picked_twice_share_storage_whichever_is_asked_about_fi
     rules = f"rule first {{ {TIMES_ONE} }} rule second {{ {NEGATED_SUM} }}"
     result = engine.rewrite(rules, body, "--mutation", "precise", stage="pre_grad", inputs=inputs)
     assert (result.fired, result.refused) == ({"first": 1}, {"mutation": 1})
+
+
+@pytest.mark.parametrize(
+    ("rule", "last", "expected"),
+    [
+        (TIMES_ONE, "p * 1", "type"),
+        (TIMES_ONE, "-(p * 1)", FIRES),
+        ("match aten.t(aten.t(x)) rewrite x", "p.t().t()", FIRES),
+    ],
+)
+def test_an_offset_that_is_not_known_is_not_taken_for_zero(engine, rule, last, expected):
+    body = f'u = -x\nall = u.tensor_split(2)\np: "f32[2, 4][4, 1]cpu" = all[1]\nr = {last}\nr'
+    assert outcome(engine, rule, body) == expected
