@@ -50,6 +50,7 @@ class Attributes:
         self._example = example
         self._choices = choices
         self._random = choices.random
+        self._read: set[Node] = set()  # those that have their users outside the match already
 
     def steer(self, term: Term, wanted: object) -> None:
         """Changes the choices so that the term may come to have this value."""
@@ -70,12 +71,28 @@ class Attributes:
         if name in ("start", "stop", "step"):
             return Term(getattr(value, name), [term])
         if name == "users":
-            return Term(
-                [Term(user, ["exit"]) for user in self._example.users(value)], ["exit", term]
-            )
+            return self._users(term)
         if name == "requires_grad":
             return self._requires_grad(term)
         return self._of_tensor(term, value.value, name)
+
+    def _users(self, term: Term) -> Term:
+        """A guard may ask for more than the match has, so nodes outside it may be added."""
+        node, example = term.value, self._example
+        key = f"readers{example.nodes.index(node)}"
+        extra = self._choices.pick(key, (0, 1), odds=0.1) if tensor_of(term) is not None else 0
+        for _ in range(0 if node in self._read else extra):
+            example.outputs.append(example.add_call(torch.ops.aten.alias_copy.default, [node], {}))
+        self._read.add(node)
+        users = [Term(user, ["exit"]) for user in example.users(node)]
+
+        def set_count(wanted: list[object]) -> None:
+            if (count := len(wanted) - len(users) + extra) >= 0:
+                self._choices.pin(key, count)
+            else:
+                self._choices.shake(["exit", *term.keys()])
+
+        return Term(users, [key, "exit", term], set_count)
 
     def _requires_grad(self, term: Term) -> Term:
         inputs = _trainable_inputs(term.value)

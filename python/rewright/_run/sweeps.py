@@ -82,13 +82,16 @@ def arguments(search: Search, starts: Sequence[Attempt], random: Random) -> Swee
 
 
 def broadcasts(search: Search, fired: Sequence[Attempt]) -> Sweep:
-    """Each input along each of its dimensions alone, where all sizes are equal."""
+    """Each input along each of its dimensions alone, where all sizes are equal. A vector is also
+    tried as a column, and a batch without its first dimension."""
     for start in _fullest(fired)[:_STARTS]:
         square = search.resized(start, side=3, kept=0)
         if square is None:
             continue
         for key, node in square.draft.inputs.items():
             sizes = list(node.value.shape)
+            if len(sizes) not in (0, 2):
+                yield search.changed(square, f"{key}.shape", sizes[1:] or [*sizes, 1])
             for dim in range(len(sizes)) if len(sizes) > 1 else ():
                 shape = [size if i == dim else 1 for i, size in enumerate(sizes)]
                 yield search.changed(square, f"{key}.shape", shape)
