@@ -108,8 +108,8 @@ static bool may_shift(Plan *plan, NodeId user, NodeId copy) {
     Value after = subject_type(subject, copy)->offset;
     if (before.kind != VALUE_UNSET && after.kind != VALUE_UNSET && !value_identical(before, after))
         return true;
-    return subject_facts(subject, plan_op_of(plan, user))->aliases_surely &&
-           subject_facts(subject, plan_op_of(plan, copy))->aliases_surely;
+    return subject_facts(subject, plan_op_of(plan, user))->aliases.count &&
+           subject_facts(subject, plan_op_of(plan, copy))->aliases.count;
 }
 
 // A later write to the user's result, or to what that may be a view of; or 0.

@@ -237,6 +237,12 @@ ROWS = {
     "mixed dtypes": (ADDMM, lambda a, b, c: (a @ b + c,), [HALF, HALF, X], "type"),
     "autocast": (ADDMM, under_autocast, [X, X, X], "type"),
     "a mask under autocast": (ADDMM, under_autocast, [X, X, matrix(torch.bool)], "type"),
+    "an offset through a view of several": (
+        "rule r { match aten.neg(x) rewrite (aten.cat([x, x], 1) * -1)[:, :4] }",
+        lambda x, y: (torch.meshgrid((-x)[1], y[0], indexing="ij")[0],),
+        [X, X],
+        "type",
+    ),
     "random order": (
         "rule r { match aten.rand(s) - aten.rand(u) rewrite -aten.rand(u) + aten.rand(s) }",
         lambda x: (x * (torch.rand(4) - torch.rand(4)),),
