@@ -89,6 +89,8 @@ bool run_check_usage(const CommandLine *line) {
     for (size_t i = 0; !runs && i < COUNT_OF(own_flags); i++)
         if (flag_value(line, own_flags[i]))
             return complain("%s needs --run", own_flags[i]->name);
+    if (flag_value(line, &verdicts_flag) && flag_value(line, &no_verdicts_flag))
+        return complain("--cache does not go with --no-cache");
     for (const Argument *file = NULL; runs && (file = next_argument(line, NULL, file));)
         if (is_standard_stream(file->value))
             return complain("--run cannot read rules from standard input: name a file");
