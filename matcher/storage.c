@@ -234,7 +234,7 @@ void storage_start(Regions *regions, uint32_t landmark_count) {
     regions->tracks_storage = true;
     VEC_RESERVE(subject->pool, regions->storage_of, graph_room(subject->graph));
     VEC_EXTEND(subject->pool, regions->storage_of, subject->graph->nodes.count);
-    VEC_RESERVE(subject->pool, regions->storages, (size_t)landmark_count + 2 * EXTERNAL);
+    VEC_RESERVE(subject->pool, regions->storages, (size_t)landmark_count + EXTERNAL + 1);
     chain_reserve(&regions->writes, landmark_count);
     while (regions->storages.count <= EXTERNAL)
         new_storage(regions);
