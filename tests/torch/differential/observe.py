@@ -56,6 +56,9 @@ def _gradients(arguments, outputs):
 
 def _close(old, new, tolerance):
     old, new = old.double(), new.double()
+    if not torch.equal(old.isnan(), new.isnan()):
+        return False
+    old, new = old.nan_to_num(0, torch.inf, -torch.inf), new.nan_to_num(0, torch.inf, -torch.inf)
     return torch.equal(old, new) or bool((old - new).abs().max() <= tolerance * old.abs().max())
 
 
