@@ -14,7 +14,7 @@ static const char tag_names[][20] = {
     "autocasts",         "assertion",       "mode",         "grad_on",
     "grad_off",          "autocast_on",     "autocast_off", "restores",
     "adds_dim",          "slices",          "literal_dims", "returns_argument",
-    "reads_offset",      "forbids_aliases"};
+    "reads_offset",      "forbids_aliases", "hides_writes"};
 
 static uint32_t tag_named(const char *name) {
     for (uint32_t i = 0; i < COUNT_OF(tag_names); i++)

@@ -162,6 +162,26 @@ static bool meets_later_write(Plan *plan) {
     return meets;
 }
 
+// A write that spoils what a matched op saved makes the backward pass raise, unless autograd does
+// not notice it: the gradient then depends on what was saved. This gives such a write, or 0.
+static NodeId unnoticed_write(Plan *plan) {
+    NodeId write = 0;
+    for (uint32_t i = 0; i < plan->matched.count && !write; i++) {
+        NodeId node = plan->matched.items[i];
+        NodeId op = plan_op_of(plan, node);
+        if (!plan_erases(plan, node) || !is_tracked(plan, op))
+            continue;
+        WriteQuery query = {.kind = WRITES_DECLARED, .after = op, .ignored = MARK_MATCHED};
+        Inputs saves = subject_facts(plan->subject, node)->saves;
+        if (subject_facts(plan->subject, op)->saves_result)
+            write = regions_query_write(plan->regions, node, query);
+        for (uint32_t j = 0; j < saves.count && !write; j++)
+            write = regions_query_write(plan->regions,
+                                        graph_input(plan->graph, node, saves.items[j]), query);
+    }
+    return write;
+}
+
 static Verdict check_saved(Plan *plan) {
     NodeId idle = plan->rule->root_count > 1 || search_root(plan->search, 0).kind == VALUE_LIST
                       ? idle_root(plan)
@@ -169,6 +189,11 @@ static Verdict check_saved(Plan *plan) {
     if (idle)
         return refuse(REFUSAL_AUTOGRAD, "the backward pass might come to reach the unused value",
                       idle);
+    NodeId write = plan->subject->seen_tags & TAG_HIDES_WRITES ? unnoticed_write(plan) : 0;
+    if (write)
+        return refuse(REFUSAL_AUTOGRAD,
+                      "a tensor that the match saves for backward may be changed unnoticed by",
+                      write);
     if (!meets_later_write(plan))
         return ACCEPTED;
     mark_written(plan);

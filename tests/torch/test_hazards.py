@@ -195,6 +195,15 @@ ATTENTION = """rule r {
     rewrite aten.scaled_dot_product_attention(q, k, v, scale=1.0)
 }"""
 X, HALF, HEADS = matrix(), matrix(torch.bfloat16), matrix(shape=(2, 4, 4, 4))
+
+
+def spoilt_unnoticed(x, y):
+    negated = -x
+    product = negated * y
+    negated.data.mul_(2)
+    return (product,)
+
+
 ROWS = {
     "alpha": (NEGATED_SUM, lambda x, y: (torch.add(-x, y, alpha=2),), [X, X], NO_MATCH),
     "returned copy": (TIMES_ONE, lambda x: (x * 1,), [X], "alias"),
@@ -242,6 +251,12 @@ ROWS = {
         lambda x, y: (torch.meshgrid((-x)[1], y[0], indexing="ij")[0],),
         [X, X],
         "type",
+    ),
+    "a write that autograd does not notice": (
+        "rule r { match shared(-x) * (y: Tensor) rewrite -(x * y) }",
+        spoilt_unnoticed,
+        [matrix(grad=True)] * 2,
+        "autograd",
     ),
     "random order": (
         "rule r { match aten.rand(s) - aten.rand(u) rewrite -aten.rand(u) + aten.rand(s) }",
