@@ -161,6 +161,21 @@ static bool find_structural(const Call *call, Meaning *meaning) {
     return true;
 }
 
+static void find_extended(Meaning *meaning) {
+    const Facts *facts = &meaning->facts;
+    Inputs tied = facts->writes.count ? facts->writes : facts->aliases;
+    if (meaning->kind != MEANING_OP || tied.count != 1 || meaning_ties_storages(meaning) ||
+        meaning->input_sorts[tied.items[0]] != SORT_TENSOR ||
+        (facts->tags & (TAG_OPAQUE | TAG_RESHAPES | TAGS_OF_EFFECTS | TAG_MODE)))
+        return;
+    bool gives_it = meaning->sort == SORT_TENSOR && inputs_have(facts->aliases, tied.items[0]);
+    bool gives_nothing = !meaning->wrapper && !meaning->readings[0].op->result_count;
+    meaning->is_update = facts->writes.count && (gives_it || gives_nothing) &&
+                         !meaning->facts_need_types && !meaning_has_out_argument(meaning);
+    meaning->extends_input = facts->writes.count ? meaning->is_update : gives_it;
+    meaning->extended = tied.items[0];
+}
+
 void meaning_find(Subject *subject, Meaning *meaning) {
     const Call *call = subject->graph->calls.items[meaning->call];
     PoolMark mark = pool_mark(subject->scratch);
@@ -183,6 +198,7 @@ void meaning_find(Subject *subject, Meaning *meaning) {
     meaning->facts_need_types = evaluator.saw_hole;
     meaning->stands_alone = (meaning->kind == MEANING_OP || meaning->kind == MEANING_ARITHMETIC) &&
                             !facts_write(&meaning->facts) && !meaning->facts.aliases.count;
+    find_extended(meaning);
     meaning->is_landmark = facts_act(&meaning->facts) || meaning_ties_storages(meaning);
     pool_release(subject->scratch, mark);
 }

@@ -58,6 +58,10 @@ typedef struct Meaning {
     Facts facts;           // true whatever the types
     bool facts_need_types; // they may be more exact for a node
     bool stands_alone;     // it writes nothing, and its one result is storage of its own
+    // It extends input `extended`, a tensor, if all that it may do is view it, or else update it:
+    // write its elements, whatever the types, and give back that tensor or nothing.
+    bool extends_input, is_update;
+    uint32_t extended;
     // It writes, has an effect, changes a mode, or may tie the storages of several values together:
     // what lies far from it may depend on it.
     bool is_landmark;
@@ -74,6 +78,13 @@ static inline bool meaning_ties_storages(const Meaning *meaning) {
     Inputs aliases = meaning->facts.aliases;
     return aliases.count > 1 ||
            (aliases.count && meaning->input_sorts[aliases.items[0]] != SORT_TENSOR);
+}
+
+static inline bool meaning_has_out_argument(const Meaning *meaning) {
+    const Signature *signature =
+        meaning->kind == MEANING_OP ? &meaning->readings[0].op->signature : NULL;
+    return signature && signature->positional < signature->count &&
+           signature->parameters[signature->count - 1].written;
 }
 
 // dsl/meaning.c

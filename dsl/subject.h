@@ -75,6 +75,11 @@ static inline bool subject_is_result(const Subject *subject, NodeId node) {
     return subject_meaning(subject, node)->kind == MEANING_RESULT;
 }
 
+// The input that the node extends; see Meaning.extends_input.
+static inline NodeId subject_extended(const Subject *subject, NodeId node) {
+    return graph_input(subject->graph, node, subject_meaning(subject, node)->extended);
+}
+
 // On a large graph, visiting a list of nodes would mostly wait for memory. This fetches one that is
 // due soon, with its neighbours, and returns it or 0. `next` is due now, of `left`, and `step`
 // leads to the one after it. GCC would drop a call that only prefetches.

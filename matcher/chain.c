@@ -7,7 +7,23 @@ static inline uint32_t stretch_of(const Chain *chain, uint64_t order) {
     return stretch < chain->hints.count ? (uint32_t)stretch : chain->hints.count - 1;
 }
 
+static inline void leave_hint(Chain *chain, LinkId link) {
+    uint64_t order = graph_node(chain->graph, chain_node(chain, link))->order;
+    chain->hints.items[stretch_of(chain, order)] = link + 1;
+}
+
+static void make_hints(Chain *chain) {
+    uint64_t stretches = graph_node(chain->graph, graph_last(chain->graph))->order >> STRETCH_BITS;
+    uint32_t most = chain->graph->nodes.count;
+    VEC_EXTEND(chain->pool, chain->hints, (stretches < most ? (uint32_t)stretches : most) + 1);
+    chain->hints.items[0] = 1;
+    for (LinkId link = chain->links.items[0].next; link; link = chain->links.items[link].next)
+        leave_hint(chain, link);
+}
+
 static uint32_t *hint_for(Chain *chain, uint64_t order) {
+    if (!chain->hints.count)
+        make_hints(chain);
     uint32_t *hints = chain->hints.items;
     uint32_t stretch = stretch_of(chain, order);
     uint32_t known = stretch;
@@ -42,30 +58,34 @@ LinkId chain_at(Chain *chain, NodeId node) {
     return chain->recent = link;
 }
 
-void chain_reserve(Chain *chain, uint32_t count) {
-    VEC_RESERVE(chain->pool, chain->links, (size_t)count + 1);
-    if (chain->links.count)
-        return;
-    VEC_EXTEND(chain->pool, chain->links, 1U);
-    uint64_t stretches = graph_node(chain->graph, graph_last(chain->graph))->order >> STRETCH_BITS;
-    uint32_t most = chain->graph->nodes.count;
-    VEC_EXTEND(chain->pool, chain->hints, (stretches < most ? (uint32_t)stretches : most) + 1);
-    chain->hints.items[0] = 1;
+void chain_fill(Chain *chain, const IdVec *nodes, uint32_t more) {
+    uint32_t count = nodes->count;
+    VEC_RESERVE(chain->pool, chain->links, (size_t)count + more + 1);
+    Link *links = chain->links.items;
+    links[0] = (Link){.next = 1};
+    for (LinkId link = 1; link <= count; link++)
+        links[link] = (Link){nodes->items[link - 1], link - 1, link + 1};
+    links[count].next = 0;
+    chain->last = count;
+    chain->links.count = count + 1;
 }
 
 LinkId chain_insert(Chain *chain, NodeId node) {
-    const Graph *graph = chain->graph;
-    if (chain->links.count == chain->links.capacity)
-        chain_reserve(chain, chain->links.count + 1);
+    VEC_EXTEND(chain->pool, chain->links, 1U);
+    VEC_RESERVE(chain->pool, chain->links, (size_t)chain->links.count + 1);
     Link *links = chain->links.items;
-    LinkId after =
-        graph_before(graph, links[chain->last].node, node) ? chain->last : chain_at(chain, node);
+    LinkId after = graph_before(chain->graph, links[chain->last].node, node)
+                       ? chain->last
+                       : chain_at(chain, node);
+    if (links[after].node == node)
+        return after;
     LinkId link = chain->links.count++;
     LinkId next = links[after].next;
     links[link] = (Link){node, after, next};
     links[after].next = link;
     *(next ? &links[next].previous : &chain->last) = link;
-    chain->hints.items[stretch_of(chain, graph_node(graph, node)->order)] = link + 1;
+    if (chain->hints.count)
+        leave_hint(chain, link);
     return link;
 }
 

@@ -22,14 +22,14 @@ typedef struct Chain {
     VEC(Link) links;
     LinkId last;
     LinkId recent; // what the last lookup found
-    IdVec hints;   // by stretch: a link plus 1, or 0 to take the hint before it
+    IdVec hints;   // from the first lookup on; by stretch: a link plus 1, or 0 for the one before
 } Chain;
 
 // The last link whose node is `node` or before it.
 LinkId chain_at(Chain *chain, NodeId node);
-// Makes room for so many links.
-void chain_reserve(Chain *chain, uint32_t count);
-// Adds a live node.
+// Gives an empty chain its nodes, which are in graph order, and room for `more`.
+void chain_fill(Chain *chain, const IdVec *nodes, uint32_t more);
+// The link of a live node, which is added if it is not there yet.
 LinkId chain_insert(Chain *chain, NodeId node);
 // The node need not be in the chain. It may have been erased, but no node has moved since.
 void chain_remove(Chain *chain, NodeId node);

@@ -31,7 +31,7 @@ typedef struct Trial {
 } Trial;
 
 static uint32_t state_id(const Labels *labels, NodeId node) {
-    return labels->by_node.items[node] >> SORT_BITS;
+    return labels->by_node.items[node] >> STATE_SHIFT;
 }
 
 bool labels_have(const Labels *labels, NodeId node, uint32_t item) {
@@ -309,7 +309,7 @@ bool labels_update(Labels *labels, NodeId node) {
     labels->version++;
     uint32_t old = state_id(labels, node);
     uint32_t state = find_state(labels, node);
-    labels->by_node.items[node] = state << SORT_BITS | subject_meaning(subject, node)->sort;
+    labels->by_node.items[node] = state << STATE_SHIFT | subject_meaning(subject, node)->sort;
     if (labels->user_lists.count)
         labels_note_user(labels, node);
     return state != old;

@@ -19,7 +19,8 @@ typedef struct UserLink {
     struct UserLink *next;
 } UserLink;
 
-enum { SORT_BITS = 4 };
+// matcher/scan.c has the bits between a label's sort and its state.
+enum { SORT_BITS = 4, STATE_SHIFT = 6 };
 _Static_assert(SORT_OPAQUE_GRAPH < 1 << SORT_BITS, "a label has room for any sort");
 
 typedef struct Labels {
@@ -44,7 +45,7 @@ bool labels_update(Labels *labels, NodeId node);
 
 static inline const State *labels_state(const Labels *labels, NodeId node) {
     uint32_t label = node < labels->by_node.count ? labels->by_node.items[node] : 0;
-    return labels->states.items[label >> SORT_BITS];
+    return labels->states.items[label >> STATE_SHIFT];
 }
 
 static inline bool labels_anchor(const Labels *labels, NodeId node) {

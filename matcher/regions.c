@@ -67,35 +67,28 @@ static Modes find_first_modes(const Subject *subject, const IdVec *landmarks) {
     return (Modes){TRUTH_NO, TRUTH_NO};
 }
 
-void regions_init(Regions *regions, Subject *subject, const IdVec *landmarks) {
+void regions_init(Regions *regions, Subject *subject, const Landmarks *landmarks) {
+    const IdVec *urgent = &landmarks->urgent;
     Chain empty = {.pool = subject->pool, .graph = subject->graph};
     *regions = (Regions){.subject = subject,
                          .writes = empty,
                          .effects = empty,
                          .modes = empty,
-                         .first_modes = find_first_modes(subject, landmarks)};
+                         .first_modes = find_first_modes(subject, urgent)};
     if (subject->seen_writes)
-        storage_start(regions, landmarks->count);
-    for (uint32_t i = 0; regions->tracks_storage && i < landmarks->count; i++) {
-        NodeId soon = subject_prefetch(subject, landmarks->items + i, landmarks->count - i, 1);
-        __builtin_prefetch(regions->storage_of.items + soon);
-        storage_add(regions, landmarks->items[i]);
-    }
+        writes_start(regions, landmarks);
     if (subject->seen_tags & (TAGS_OF_EFFECTS | TAG_MODE))
-        for (uint32_t i = 0; i < landmarks->count; i++)
-            add_to_order(regions, landmarks->items[i]);
+        for (uint32_t i = 0; i < urgent->count; i++)
+            add_to_order(regions, urgent->items[i]);
     if (subject->stage == STAGE_JOINT && has_tangents(subject->graph))
         FOR_EACH_NODE (subject->graph, node)
             add_direction(regions, node);
 }
 
 void regions_add(Regions *regions, NodeId node) {
-    if (regions->tracks_storage)
-        VEC_COVER(regions->subject->pool, regions->storage_of,
-                  regions->subject->graph->nodes.count);
     if (subject_meaning(regions->subject, node)->is_landmark) {
         if (regions->tracks_storage)
-            storage_add(regions, node);
+            writes_add(regions, node);
         add_to_order(regions, node);
     }
     if (regions->backward.count)
@@ -105,10 +98,10 @@ void regions_add(Regions *regions, NodeId node) {
 void regions_settle(Regions *regions) {
     if (!regions->subject->seen_writes || regions->tracks_storage)
         return;
-    storage_start(regions, 1);
+    writes_start(regions, &(Landmarks){0});
     FOR_EACH_NODE (regions->subject->graph, node)
         if (subject_meaning(regions->subject, node)->is_landmark)
-            storage_add(regions, node);
+            writes_add(regions, node);
 }
 
 void regions_moved(Regions *regions, NodeId node) {
@@ -123,5 +116,5 @@ void regions_lift(Regions *regions, NodeId node) {
 void regions_remove(Regions *regions, NodeId node) {
     regions_lift(regions, node);
     if (regions->tracks_storage)
-        storage_remove(regions, node);
+        writes_remove(regions, node);
 }

@@ -12,6 +12,7 @@
 
 typedef enum Mutation { MUTATION_BARRIER, MUTATION_PRECISE, MUTATION_OFF } Mutation;
 
+// Each kind takes in those after it.
 typedef enum WriteKind {
     WRITES_ALL,
     WRITES_DECLARED,  // not those of opaque calls
@@ -31,23 +32,29 @@ typedef struct Storage {
     LinkId last_write[WRITE_KIND_COUNT]; // no such write to it is later
 } Storage;
 
+// A graph's landmarks, in graph order. An update is sorted by its base: the first node that extends
+// no other, on the way up from it.
+typedef struct Landmarks {
+    IdVec updates;       // all of them
+    IdVec input_updates; // those whose base is an input or an attribute
+    IdVec urgent;        // all but those, and the updates whose base stands alone
+} Landmarks;
+
 typedef struct Regions {
     Subject *subject;
     Chain writes, effects, modes;
     Modes first_modes;
     VEC(Modes) modes_after; // by link of `modes`
     bool tracks_storage;    // from the first write on
-    bool has_inner_writes;  // some write is not a functional graph's update of an input
     bool has_reshapes;      // some write changes a tensor itself
     IdVec storage_of;       // by node; 0 until it is wanted
-
+    IdVec unspread;         // nodes that have a class that their users may lack
     VEC(Storage) storages;
     Table results;      // the first node that picks each result
     VEC(bool) backward; // by node, in a joint graph: it depends on a tangent
 } Regions;
 
-// `landmarks` are all of the graph's, in graph order.
-void regions_init(Regions *regions, Subject *subject, const IdVec *landmarks);
+void regions_init(Regions *regions, Subject *subject, const Landmarks *landmarks);
 // For nodes that have just been attached or moved, in graph order.
 void regions_add(Regions *regions, NodeId node);
 void regions_moved(Regions *regions, NodeId node);
@@ -60,14 +67,16 @@ void regions_settle(Regions *regions);
 void regions_share(Regions *regions, NodeId a, NodeId b);
 // Says that the users of one value now read another.
 void regions_replace(Regions *regions, NodeId old, NodeId replacement);
+// For each of the uses that it concerns.
+void regions_rewired(Regions *regions, UseId use);
 
 Modes regions_modes(Regions *regions, NodeId node);
 // A node that is only planned shares with itself alone.
 bool regions_may_share(Regions *regions, NodeId a, NodeId b);
-// A quick test: if it is false, no write after `after` reaches the node's storage.
-bool regions_written_after(Regions *regions, NodeId node, NodeId after);
-// The last such write that may reach the node's storage, or 0.
+// The last write that the query allows and that may reach the node's storage, or 0.
 NodeId regions_query_write(Regions *regions, NodeId node, WriteQuery query);
+// Whether some write is not a functional graph's update of an input.
+bool regions_has_inner_writes(Regions *regions);
 // Whether a write may change the shape, strides or storage of a tensor.
 bool regions_reshapes(Regions *regions, NodeId write);
 

@@ -3,7 +3,10 @@
 #include "matcher/scan.h"
 
 enum { MOST_INPUTS = 3, LEAST_CASES = 64, MOST_CASES = 4096 };
-enum { IS_ANCHOR = 1, IS_LANDMARK = 2 };
+enum { IS_ANCHOR = 1, IS_UPDATE = 2, IS_INPUT_UPDATE = 4, IS_URGENT = 8 };
+// A node's base, as Landmarks has it. It goes in the label, and so in the case of each user.
+enum { BASE_ALONE = 1 << SORT_BITS, BASE_INPUT = 2 << SORT_BITS, BASES = BASE_ALONE | BASE_INPUT };
+_Static_assert(BASES < 1 << STATE_SHIFT, "a label has room for a base");
 
 typedef struct Case {
     uint64_t key[2]; // all zeros is no call's
@@ -12,24 +15,46 @@ typedef struct Case {
 } Case;
 
 static uint32_t lists_of(const Labels *labels, NodeId node) {
-    return (labels_anchor(labels, node) ? IS_ANCHOR : 0U) |
-           (subject_meaning(labels->subject, node)->is_landmark ? IS_LANDMARK : 0U);
+    const Meaning *meaning = subject_meaning(labels->subject, node);
+    uint32_t lists = labels_anchor(labels, node) ? IS_ANCHOR : 0U;
+    uint32_t base = labels->by_node.items[node] & BASES;
+    if (!meaning->is_update)
+        return lists | (meaning->is_landmark ? IS_URGENT : 0U);
+    return lists | IS_UPDATE | (base == BASE_INPUT ? IS_INPUT_UPDATE : 0U) |
+           (base ? 0U : IS_URGENT);
 }
 
 static inline void add_to_lists(Scan *scan, Pool *pool, NodeId node, uint32_t lists) {
     if (lists & IS_ANCHOR)
         VEC_PUSH(pool, scan->anchors, node);
-    if (lists & IS_LANDMARK)
-        VEC_PUSH(pool, scan->landmarks, node);
+    if (lists & IS_UPDATE)
+        VEC_PUSH(pool, scan->landmarks.updates, node);
+    if (lists & IS_INPUT_UPDATE)
+        VEC_PUSH(pool, scan->landmarks.input_updates, node);
+    if (lists & IS_URGENT)
+        VEC_PUSH(pool, scan->landmarks.urgent, node);
+}
+
+static uint32_t base_bits(const Labels *labels, NodeId node) {
+    const Meaning *meaning = subject_meaning(labels->subject, node);
+    if (meaning->extends_input)
+        return labels->by_node.items[subject_extended(labels->subject, node)] & BASES;
+    if (meaning->kind == MEANING_INPUT || meaning->kind == MEANING_ATTRIBUTE)
+        return BASE_INPUT;
+    return meaning->stands_alone ? BASE_ALONE : 0U;
+}
+
+static uint32_t label(Labels *labels, NodeId node) {
+    labels_update(labels, node);
+    return labels->by_node.items[node] |= base_bits(labels, node);
 }
 
 static Case work_out(Labels *labels, NodeId node, uint64_t first, uint64_t second) {
     subject_resolve(labels->subject, node);
-    labels_update(labels, node);
-    return (Case){{first, second},
-                  labels->subject->nodes.items[node].meaning,
-                  labels->by_node.items[node],
-                  lists_of(labels, node)};
+    Case found = {
+        {first, second}, labels->subject->nodes.items[node].meaning, label(labels, node), 0};
+    found.lists = lists_of(labels, node);
+    return found;
 }
 
 void scan_graph(Scan *scan, Labels *labels) {
@@ -64,9 +89,9 @@ void scan_graph(Scan *scan, Labels *labels) {
 }
 
 void scan_again(Scan *scan, Labels *labels) {
-    scan->anchors.count = scan->landmarks.count = 0;
+    *scan = (Scan){0};
     FOR_EACH_NODE (labels->subject->graph, node) {
-        labels_update(labels, node);
+        label(labels, node);
         add_to_lists(scan, labels->subject->pool, node, lists_of(labels, node));
     }
 }

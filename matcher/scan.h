@@ -3,11 +3,11 @@
 #define RW_MATCHER_SCAN_H
 
 #include "matcher/labels.h"
+#include "matcher/regions.h"
 
-// Both lists are in graph order.
 typedef struct Scan {
-    IdVec anchors;   // where some rule is worth a search
-    IdVec landmarks; // see Meaning.is_landmark
+    IdVec anchors; // where some rule is worth a search, in graph order
+    Landmarks landmarks;
 } Scan;
 
 // Gives every node its meaning and its label.

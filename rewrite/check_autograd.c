@@ -154,11 +154,12 @@ static bool meets_later_write(Plan *plan) {
     const Graph *graph = plan->graph;
     bool meets = plan->has_landmarks;
     for (uint32_t i = 0; i < plan->pairs.count && !meets; i++)
-        meets = regions_written_after(plan->regions, plan->pairs.items[i].old, plan->first);
+        meets =
+            regions_find_write(plan->regions, plan->pairs.items[i].old, plan->first, WRITES_ALL);
     for (uint32_t i = 0; i < plan->made.count && !meets; i++)
         for (uint32_t j = 0; j < graph_input_count(graph, plan->made.items[i]) && !meets; j++)
-            meets = regions_written_after(plan->regions, graph_input(graph, plan->made.items[i], j),
-                                          plan->place);
+            meets = regions_find_write(plan->regions, graph_input(graph, plan->made.items[i], j),
+                                       plan->place, WRITES_ALL);
     return meets;
 }
 

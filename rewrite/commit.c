@@ -116,6 +116,8 @@ static void update_regions(Plan *plan) {
     }
     for (uint32_t i = 0; i < plan->pairs.count; i++)
         regions_replace(regions, plan->pairs.items[i].old, plan->pairs.items[i].new);
+    for (uint32_t i = 0; i < plan->rewires.count; i++)
+        regions_rewired(regions, plan->rewires.items[i].use);
     // With other strides, a user that made a copy may now make a view.
     for (uint32_t i = 0; i < plan->retypes.count; i++) {
         NodeId node = plan->retypes.items[i].node;

@@ -26,42 +26,50 @@ static bool cuts_gradient(Plan *plan, NodeId node) {
 // Whether a write in grad mode may give the node's storage a gradient.
 static bool may_gain_gradient(Plan *plan, NodeId node) {
     Regions *regions = plan->regions;
-    NodeId write = regions_written_after(regions, node, node)
-                       ? regions_find_write(regions, node, node, WRITES_DECLARED)
-                       : 0;
+    NodeId write = regions_find_write(regions, node, node, WRITES_DECLARED);
     return write && (regions_modes(regions, write).grad_off != TRUTH_YES ||
                      chain_at(&regions->modes, write) != chain_at(&regions->modes, node));
 }
 
-// For a node outside the match: it follows views to their base, and looks one step further.
-static bool far_node_may_need(Plan *plan, NodeId node) {
-    Subject *subject = plan->subject;
-    for (int depth = 0; depth < MOST_VIEWS; depth++) {
-        const Meaning *meaning = subject_meaning(subject, node);
-        const Facts *facts = subject_facts(subject, node);
-        Truth stated = stated_need(subject, node);
-        if (stated != TRUTH_MAYBE)
-            return stated == TRUTH_YES;
-        if (meaning->kind > MEANING_ARITHMETIC || may_gain_gradient(plan, node))
-            return true;
-        if (cuts_gradient(plan, node))
-            return false;
-        bool is_view = facts->aliases.count == 1 &&
-                       (meaning->input_count == 1 || plan_modes(plan, node).grad_off == TRUTH_YES);
-        if (meaning->kind != MEANING_RESULT && !is_view)
-            break;
-        node = graph_input(plan->graph, node, is_view ? facts->aliases.items[0] : 0);
-    }
+static bool some_input_may_need(Plan *plan, NodeId node) {
     for (uint32_t i = 0; i < graph_input_count(plan->graph, node); i++)
-        if (stated_need(subject, graph_input(plan->graph, node, i)) != TRUTH_NO)
+        if (stated_need(plan->subject, graph_input(plan->graph, node, i)) != TRUTH_NO)
             return true;
     return !graph_input_count(plan->graph, node);
+}
+
+// For a node outside the match: it follows views to their base, and looks one step further. Writes
+// are the dearest to ask about, so they come last.
+static bool far_node_may_need(Plan *plan, NodeId node, int depth) {
+    if (depth == MOST_VIEWS)
+        return some_input_may_need(plan, node);
+    const Meaning *meaning = subject_meaning(plan->subject, node);
+    Truth stated = stated_need(plan->subject, node);
+    if (stated != TRUTH_MAYBE)
+        return stated == TRUTH_YES;
+    if (meaning->kind > MEANING_ARITHMETIC)
+        return true;
+    if (cuts_gradient(plan, node))
+        return may_gain_gradient(plan, node);
+    // It is itself a write that may give its input a gradient.
+    if (meaning->is_update && plan_modes(plan, node).grad_off != TRUTH_YES &&
+        stated_need(plan->subject, subject_extended(plan->subject, node)) == TRUTH_MAYBE)
+        return true;
+    Inputs aliases = subject_facts(plan->subject, node)->aliases;
+    bool is_view = aliases.count == 1 &&
+                   (meaning->input_count == 1 || plan_modes(plan, node).grad_off == TRUTH_YES);
+    bool inherits =
+        is_view || meaning->kind == MEANING_RESULT
+            ? far_node_may_need(
+                  plan, graph_input(plan->graph, node, is_view ? aliases.items[0] : 0), depth + 1)
+            : some_input_may_need(plan, node);
+    return inherits || may_gain_gradient(plan, node);
 }
 
 static bool work_out_need(Plan *plan, NodeId node) {
     const Graph *graph = plan->graph;
     if (graph_has(graph, node, NODE_LIVE) && !graph_has(graph, node, MARK_MATCHED))
-        return far_node_may_need(plan, node);
+        return far_node_may_need(plan, node, 0);
     Truth stated = stated_need(plan->subject, node);
     if (stated != TRUTH_MAYBE || cuts_gradient(plan, node))
         return stated == TRUTH_YES;

@@ -78,8 +78,6 @@ static NodeId dequeue(Run *run) {
                                : subject_prefetch(&run->subject, &VEC_LAST(run->anchors),
                                                   run->anchors.count, -1);
         __builtin_prefetch(run->labels.by_node.items + soon);
-        if (run->regions.tracks_storage)
-            __builtin_prefetch(run->regions.storage_of.items + soon);
         NodeId node =
             revisits ? heap_pop(&run->revisits, graph) : run->anchors.items[--run->anchors.count];
         run->visits.items[node] &= (uint8_t)~VISIT_QUEUED;
@@ -263,7 +261,7 @@ static void run_rules(void *argument) {
         return; // nothing can fire, and there is no mode to fall back from
     regions_init(&run->regions, &run->subject, &scan.landmarks);
     search_init(&run->search, &run->labels, &run->work, &run->kept);
-    bool falls_back = options->mutation == MUTATION_OFF && run->regions.has_inner_writes;
+    bool falls_back = options->mutation == MUTATION_OFF && regions_has_inner_writes(&run->regions);
     run->tally->fell_back |= falls_back;
     run->plan = (Plan){.subject = &run->subject,
                        .graph = run->graph,
