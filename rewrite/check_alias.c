@@ -178,16 +178,29 @@ static bool is_held_twice(Plan *plan) {
     return ways > 1;
 }
 
+// Whether the caller gets what the node may be a view of, by another way than that node.
+static bool is_base_held(Plan *plan, NodeId node) {
+    Inputs aliases = subject_meaning(plan->subject, node)->facts.aliases;
+    for (uint32_t i = 0; i < aliases.count; i++) {
+        Reach base = reach_beside(plan, node, graph_input(plan->graph, node, aliases.items[i]));
+        if (base.escape || base.external)
+            return true;
+    }
+    return false;
+}
+
 // With other strides, a user that made a copy may make a view, or the reverse.
 static Verdict check_retyped_users(Plan *plan) {
+    bool has_seen_roots = false;
     for (uint32_t i = 0; i < plan->retypes.count; i++) {
         const Retype *retype = &plan->retypes.items[i];
-        if (retype->reshares && reach_from(plan, retype->node, BOND_STORAGE).escape)
-            return is_held_twice(plan)
-                       ? refuse(REFUSAL_ALIAS,
-                                "the caller could tell a copy from a view in the result of",
-                                retype->node)
-                       : ACCEPTED;
+        if (!retype->reshares || !reach_from(plan, retype->node, BOND_STORAGE).escape)
+            continue;
+        if (is_base_held(plan, retype->node) || (!has_seen_roots && is_held_twice(plan)))
+            return refuse(REFUSAL_ALIAS,
+                          "the caller could tell a copy from a view in the result of",
+                          retype->node);
+        has_seen_roots = true;
     }
     return ACCEPTED;
 }

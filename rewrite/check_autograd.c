@@ -1,7 +1,7 @@
 // The `autograd` refusal: the backward pass must still find what it needs.
 #include "rewrite/reach.h"
 
-enum { MOST_WRITES = 16, MOST_IDLE_NODES = 32 };
+enum { MOST_WRITES = 16 };
 
 // Autograd needs a value to stay as it is once `keeper` has run.
 typedef struct Need {
@@ -116,39 +116,6 @@ static Verdict check_keeper(Plan *plan, NodeId node) {
                  : ACCEPTED;
 }
 
-// Whether the node leads to no output and no write. Past the allowance it is taken to lead to one.
-static bool is_idle(Plan *plan, NodeId node, uint32_t *allowance) {
-    if (!*allowance || node == graph_last(plan->graph))
-        return false;
-    --*allowance;
-    FOR_EACH_USE (plan->graph, node, use) {
-        NodeId user = graph_user(plan->graph, use);
-        if (facts_write(&subject_meaning(plan->subject, user)->facts) ||
-            !is_idle(plan, user, allowance))
-            return false;
-    }
-    return true;
-}
-
-// No backward pass goes through an idle root, so a write may have spoilt what lies behind it. One
-// op for that root and another would lead there. This gives such a root, or 0.
-static NodeId idle_root(Plan *plan) {
-    NodeId idle = 0;
-    bool some_is_read = false;
-    for (uint32_t i = 0; plan->made.count && i < plan->matched.count; i++) {
-        NodeId node = plan->matched.items[i];
-        uint32_t allowance = MOST_IDLE_NODES;
-        if (!graph_has(plan->graph, node, MARK_ROOT) || subject_is_result(plan->subject, node) ||
-            !may_need_grad(plan, node))
-            continue;
-        if (is_idle(plan, node, &allowance))
-            idle = node;
-        else
-            some_is_read = true;
-    }
-    return some_is_read ? idle : 0;
-}
-
 // If not, nothing that the replacement saves or views can be spoilt.
 static bool meets_later_write(Plan *plan) {
     const Graph *graph = plan->graph;
@@ -184,12 +151,9 @@ static NodeId unnoticed_write(Plan *plan) {
 }
 
 static Verdict check_saved(Plan *plan) {
-    NodeId idle = plan->rule->root_count > 1 || search_root(plan->search, 0).kind == VALUE_LIST
-                      ? idle_root(plan)
-                      : 0;
-    if (idle)
-        return refuse(REFUSAL_AUTOGRAD, "the backward pass might come to reach the unused value",
-                      idle);
+    Verdict verdict = check_join(plan);
+    if (verdict.refusal)
+        return verdict;
     NodeId write = plan->subject->seen_tags & TAG_HIDES_WRITES ? unnoticed_write(plan) : 0;
     if (write)
         return refuse(REFUSAL_AUTOGRAD,
@@ -198,7 +162,6 @@ static Verdict check_saved(Plan *plan) {
     if (!meets_later_write(plan))
         return ACCEPTED;
     mark_written(plan);
-    Verdict verdict = ACCEPTED;
     for (uint32_t i = 0; i < plan->made.count && !verdict.refusal; i++)
         verdict = check_keeper(plan, plan->made.items[i]);
     for (uint32_t i = 0; i < plan->matched.count && !verdict.refusal; i++) {

@@ -142,6 +142,8 @@ void plan_commit(Plan *plan) {
 
     erase_orphans(plan);
     update_regions(plan);
+    if (plan->spoilt.count)
+        plan_inherit_histories(plan);
     for (uint32_t i = 0; i < plan->pairs.count; i++)
         subject_note_replacement(plan->subject, plan->pairs.items[i].old, plan->pairs.items[i].new);
 }

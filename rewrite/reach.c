@@ -258,6 +258,14 @@ Reach reach_around(Plan *plan, const Pair *pair, NodeId origin, Bond bond) {
                     origin);
 }
 
+Reach reach_beside(Plan *plan, NodeId view, NodeId input) {
+    plan_mark(plan, view, MARK_SEEN);
+    Reach reach =
+        run_walk((Walk){.plan = plan, .bond = BOND_STORAGE, .extent = EXTENT_WHOLE}, input);
+    graph_node(plan->graph, view)->flags &= ~(uint32_t)MARK_SEEN;
+    return reach;
+}
+
 NodeId outdating_reshape(Plan *plan, NodeId node) {
     if (plan->subject->stage != STAGE_PRE_GRAD || !plan->regions->has_reshapes ||
         !regions_find_write(plan->regions, node, node, WRITES_RESHAPING))

@@ -26,6 +26,8 @@ Reach reach_from(Plan *plan, NodeId node, Bond bond);
 Reach reach_with_copies(Plan *plan, NodeId node);
 // Everything else that is tied to one of the pair's origins: all but the users of its root.
 Reach reach_around(Plan *plan, const Pair *pair, NodeId origin, Bond bond);
+// All that shares storage with one of a view's inputs, in the graph as it is, but for that view.
+Reach reach_beside(Plan *plan, NodeId view, NodeId input);
 // A pre-grad graph has one type for a tensor, even if its shape changes. This gives an op after the
 // node that may change it, or 0.
 NodeId outdating_reshape(Plan *plan, NodeId node);

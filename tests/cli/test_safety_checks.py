@@ -373,11 +373,42 @@ def test_an_output_does_not_become_a_view_that_autograd_never_saw(engine, mode, 
     assert outcome(engine, "match aten.t(aten.t(x)) rewrite x", body) == expected
 
 
+JOINED = "match x @ p, x @ q  let both = x @ aten.stack([p, q])  rewrite both[0], both[1]"
+
+
+@pytest.mark.parametrize(
+    ("start", "expected"),
+    [
+        ("u = -y; s = u.sin(); w = u.neg_(); k = -x", "autograd"),
+        ("u = -y; r = u.sin(); w = u.neg_(); s = -r; k = -x", "autograd"),
+        ("s = y.exp(); v = s[0]; w = v.neg_(); k = -x", "autograd"),
+        ("u = y.exp(); w = u.neg_(); s = -z; v = s.t(); e = v.add_(u); k = -x", "autograd"),
+        ("u = -y; s = -u; w = u.neg_(); k = -x", FIRES),  # nothing saves u
+        ("u = -y; w = u.neg_(); s = u.sin(); k = -x", FIRES),
+        (f"u = -y; {OFF}; r = u.sin(); {ON}; w = u.neg_(); s = r + y; k = -x", FIRES),
+        ("u = -x; k = u.sin(); w = u.neg_(); s = -y", FIRES),  # both roots led there already
+    ],
+)
+def test_a_root_is_not_joined_to_a_spoilt_history(engine, start, expected):
+    assert (
+        outcome(engine, JOINED, f"{start}; m = k @ z; n = k @ s; a = m.sum(); b = n.sum(); a, b")
+        == expected
+    )
+
+
 @pytest.mark.parametrize(("outputs", "expected"), [("a, b", FIRES), ("a", "autograd")])
-def test_an_unused_root_is_not_joined_after_a_write(engine, outputs, expected):
-    rule = "match x @ p, x @ q  let both = x @ aten.stack([p, q])  rewrite both[0], both[1]"
-    body = "u = -y; s = u.sin(); w = u.neg_(); m = x @ z; n = x @ s; a = m.sum(); b = n.sum(); "
-    assert outcome(engine, rule, body + outputs) == expected
+def test_an_unused_root_is_not_joined_after_an_unknown_call(engine, outputs, expected):
+    body = "u = -y; s = u.sin(); w = mystery(u); m = x @ z; n = x @ s; a = m.sum(); b = n.sum(); "
+    assert outcome(engine, JOINED, body + outputs) == expected
+
+
+@pytest.mark.parametrize(
+    ("outputs", "expected"), [("r", FIRES), ("r, m", "alias"), ("r, q", "alias")]
+)
+def test_a_later_view_does_not_become_a_copy_in_sight_of_the_caller(engine, outputs, expected):
+    rules = f"rule r allow strides {{ {TURNED} }}"
+    result = engine.rewrite(rules, f"f = t.f(x); m = f * 2; r = m.view(16); q = m[0]; {outputs}")
+    assert (FIRES if result.fired else " ".join(result.refused)) == expected
 
 
 @pytest.mark.parametrize(
