@@ -126,9 +126,9 @@ VIEWS = "; ".join(f"v{i + 1} = v{i}.t()" for i in range(40))
     [
         (f"u = x.flip(0); v0 = u.t(); {VIEWS}", "v40.add_(1)", "z.flip(0)", False),
         (f"u = x.flip(0); v0 = x.flip(0); {VIEWS}", "v40.add_(1)", "z.flip(0)", True),
-        ("u = x.t(); v = z.t()", "v.add_(1)", "x.add_(1)", False),  # z may be x
-        ("u = x.t(); v = z.t()", "v.add_(1)", "z.double().add_(1)", False),
-        ("u = x.t(); v = z.double()", "v.add_(1)", "v.add_(1)", True),
+        ("u = x.view(4, 4); v = z.t()", "v.add_(1)", "x.add_(1)", False),  # z may be x
+        ("u = x.view(4, 4); v = z.t()", "v.add_(1)", "z.double().add_(1)", False),
+        ("u = x.view(4, 4); v = z.double()", "v.add_(1)", "v.add_(1)", True),
         ("u = x.flip(0); v = u.double()", "v.add_(1)", "z.flip(0)", True),
         ("u = x.flip(0); v = u.float()", "v.add_(1)", "z.flip(0)", False),
         ("u = x.flip(0); v = u.t()", "operator.setitem(v, 0, 3)", "z.flip(0)", False),
