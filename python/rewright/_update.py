@@ -116,7 +116,11 @@ class Updater:
             old = of(node)
             after = self._present.get(node) or operands(node)
             new = self._moved(old, tensors_in(before), tensors_in(after))
-            if new is not old and not node._erased:
+            if new is old or node._erased:
+                continue
+            if new is MISSING:
+                new = self._values.evaluate(node, self._origins.get(node, node))
+            if new is not MISSING:
                 moved[node] = new
         self._present.clear()
         self._earlier = {
@@ -133,7 +137,10 @@ class Updater:
                     meta[key] = new
 
     def _moved(self, value: Any, before: list[torch.Tensor], after: list[torch.Tensor]) -> object:
-        """The value itself, unless it shares storage with an input that now has another."""
+        """The value itself, unless it shares storage with an input that now has another.
+
+        MISSING if only the call can make such a view, as for one that is conjugated.
+        """
         if isinstance(value, TENSORS):
             storage = storage_of(value)
             for index, old in enumerate(before):
@@ -142,13 +149,15 @@ class Updater:
                     return value if storage_of(base) == storage else self._view(value, base)
         elif isinstance(value, SEQUENCES):
             items = [self._moved(item, before, after) for item in value]
+            if any(item is MISSING for item in items):
+                return MISSING
             if not all(map(operator.is_, items, value)):
                 return items if isinstance(value, list) else tuple(items)
         return value
 
-    def _view(self, like: torch.Tensor, base: torch.Tensor) -> torch.Tensor:
+    def _view(self, like: torch.Tensor, base: torch.Tensor) -> object:
         wanted = self._host.types.of(like)
-        return self._host.fakes.tensor(wanted, base) if isinstance(wanted, TensorType) else like
+        return self._host.fakes.tensor(wanted, base) if isinstance(wanted, TensorType) else MISSING
 
 
 def _may_share(value: object, base: object) -> bool:

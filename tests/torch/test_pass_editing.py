@@ -137,6 +137,14 @@ def test_views_with_symbolic_sizes_follow_a_new_value(rules):
     assert shape_env(module).guards == guards
 
 
+def test_a_conjugated_view_follows_a_new_value(rules):
+    module = traced(lambda x, y: (-x + y).conj().t(), X.cfloat(), Y.cfloat())
+    rewritten(module, rewright.Pass(rules(NEGATED_SUM), "post_grad"))
+    view, base = (only(module, op).meta["val"] for op in (aten.t.default, aten.sub.Tensor))
+    assert view.is_conj()
+    assert torch._C._is_alias_of(view, base)
+
+
 def test_nodes_are_moved_where_needed(rules):
     def program(x, y):
         total = x + y
