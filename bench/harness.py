@@ -73,10 +73,12 @@ class Bench:
         self.rounds = rounds
         self.torch_python = torch_python
 
-    def interleave(self, commands: Mapping[str, Command], limit: float = 300) -> dict[str, Output]:
+    def interleave(
+        self, commands: Mapping[str, Command], limit: float = 300, more_rounds: int = 1
+    ) -> dict[str, Output]:
         """Each round runs every command once, so a slow spell falls on all of them alike."""
         outputs = {name: Output() for name in commands}
-        for _ in range(self.rounds):
+        for _ in range(self.rounds * more_rounds):
             for name, command in commands.items():
                 outputs[name].read(execute(command, limit))
         return outputs

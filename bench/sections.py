@@ -21,6 +21,14 @@ STRESS_CASES = {
     "mm-siblings": "three roots, each over an `mm`, siblings match; {} users",
     "mm-no-partner": "three roots, each over an `mm`, a partner missing; {} users",
 }
+MUTATION_LIMITS = {"barrier": 1.1, "precise": 1.5}
+# With repeats, and a factor for the rounds: a difference of a few percent needs many.
+MUTATION_CASES = (
+    (NODES, f"{NODES:,} nodes of which a tenth write", 3, 8),
+    (MANY_NODES, f"{MANY_NODES:,} nodes of which a tenth write", 1, 3),
+    ("input", f"{NODES:,} nodes of which a tenth write an input", 3, 8),
+    ("root", f"{NODES:,} nodes of which a tenth write, each root among them", 3, 8),
+)
 
 
 def check(name: str, work: Workload, output: Output) -> None:
@@ -54,10 +62,10 @@ def check_tool(bench: Bench, name: str) -> Command:
 
 
 def run_checked(
-    bench: Bench, names: list[str], repeats: int, limit: float = 300
+    bench: Bench, names: list[str], repeats: int, limit: float = 300, more_rounds: int = 1
 ) -> dict[str, Output]:
     commands = {name: bench.rewright(bench.workloads[name], repeats) for name in names}
-    outputs = bench.interleave(commands, limit)
+    outputs = bench.interleave(commands, limit, more_rounds)
     for name, output in outputs.items():
         check(name, bench.workloads[name], output)
     return outputs
@@ -178,12 +186,14 @@ def startup(bench: Bench, report: Report) -> None:
 
 
 def mutation(bench: Bench, report: Report) -> None:
-    for nodes in (NODES, MANY_NODES):
-        names = [f"{mode}-{nodes}" for mode in ("off", "barrier", "precise")]
-        outputs = run_checked(bench, names, 5 if nodes == NODES else 1)
-        off, barrier, precise = map(per_node, outputs.values())
-        for mode, cost, limit in (("barrier", barrier, 1.1), ("precise", precise, 1.5)):
-            work = f"`{mode}`, {nodes:,} nodes of which a tenth write"
+    for case, title, repeats, more_rounds in MUTATION_CASES:
+        limits = {m: n for m, n in MUTATION_LIMITS.items() if f"{m}-{case}" in bench.workloads}
+        names = [f"{mode}-{case}" for mode in ("off", *limits)]
+        off, *costs = map(
+            per_node, run_checked(bench, names, repeats, more_rounds=more_rounds).values()
+        )
+        for (mode, limit), cost in zip(limits.items(), costs, strict=True):
+            work = f"`{mode}`, {title}"
             report.rows.append(Row(work, PER_NODE, cost, "`off`, no writes", off, times_cost=limit))
 
 

@@ -1,4 +1,5 @@
-"""Patterns and graphs on which a naive matcher takes exponential or quadratic time."""
+"""Patterns and graphs on which a naive matcher takes exponential or quadratic time, or on which
+the checks have much to do."""
 
 from __future__ import annotations
 
@@ -71,4 +72,27 @@ def sibling_graph(users: int, ops: Sequence[str], through_mm: bool) -> Graph:
         total = graph.pointwise(
             "aten.add.Tensor", total, graph.pointwise(f"aten.{op}.default", read)
         )
+    return graph
+
+
+def negated_sum_rule() -> list[str]:
+    return ["rule negated_sum { match -x + y rewrite y - x }"]
+
+
+def updated_graph(blocks: int, op: str, target: str) -> Graph:
+    """Blocks of ten nodes, with a match in every other, where `op` adds 1 to a value of each.
+
+    The `target` is "input", for a view of one, or "root", for the sum that may be a match.
+    """
+    graph = Graph()
+    x, state = graph.input(F32, 8), graph.input(F32, 8)
+    x = graph.pointwise("aten.sin.default", x)
+    for first in islice(cycle(("neg", "exp")), blocks):
+        term = graph.pointwise(f"aten.{first}.default", graph.pointwise("aten.cos.default", x))
+        root = graph.pointwise("aten.add.Tensor", term, x)
+        view = graph.pointwise("aten.view.default", state, [8])
+        graph.pointwise(f"aten.{op}.Tensor", root if target == "root" else view, 1)
+        x = graph.pointwise("aten.mul.Tensor", root, view)
+        for rest in ("tanh", "sigmoid", "cos", "sin"):
+            x = graph.pointwise(f"aten.{rest}.default", x)
     return graph

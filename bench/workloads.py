@@ -135,6 +135,21 @@ def stress_workloads(size: int) -> dict[str, Workload]:
     return found
 
 
+def update_workloads() -> dict[str, Workload]:
+    rules, blocks = Text("negated-sum.rw", stress.negated_sum_rule), NODES // 10
+    return {
+        f"{mode}-{target}": Workload(
+            rules,
+            graph_text(f"{op}-{target}", partial(stress.updated_graph, blocks, op, target)),
+            {"negated_sum": blocks // 2},
+            "pre_grad",
+            mode,
+        )
+        for target in ("input", "root")
+        for mode, op in (("off", "add"), ("barrier", "add_"))
+    }
+
+
 def sample_workloads() -> dict[str, Workload]:
     rules = ROOT / "examples" / "rms_norm.rw"
     return {
@@ -145,7 +160,7 @@ def sample_workloads() -> dict[str, Workload]:
 
 
 def all_workloads(seed: int) -> dict[str, Workload]:
-    found = llama_workloads(seed) | sample_workloads()
+    found = llama_workloads(seed) | update_workloads() | sample_workloads()
     for size in STRESS_SIZES:
         found |= stress_workloads(size)
     return found
