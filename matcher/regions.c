@@ -12,6 +12,22 @@ static Truth switched(Truth before, const Facts *facts, uint32_t on, uint32_t of
     return facts->tags & (on | off) ? TRUTH_MAYBE : before;
 }
 
+// A switch of autocast is for the device that its first argument names. Once a graph has named two,
+// turning one off may leave the other on.
+static Truth switched_autocast(Regions *regions, Truth before, NodeId node, const Facts *facts) {
+    if (!(facts->tags & (TAG_AUTOCAST_ON | TAG_AUTOCAST_OFF)))
+        return before;
+    const Reading *reading = subject_meaning(regions->subject, node)->readings;
+    Value device = reading->op->signature.count ? reading->operands[0] : (Value){0};
+    if (device.kind == VALUE_STRING && regions->autocast_device.kind == VALUE_UNSET)
+        regions->autocast_device = device;
+    regions->autocasts_several |=
+        device.kind == VALUE_STRING && !value_identical(device, regions->autocast_device);
+    Truth after = switched(before, facts, TAG_AUTOCAST_ON, TAG_AUTOCAST_OFF);
+    return after == TRUTH_NO && before != TRUTH_NO && regions->autocasts_several ? TRUTH_MAYBE
+                                                                                 : after;
+}
+
 static void add_mode(Regions *regions, NodeId node, const Facts *facts) {
     const Graph *graph = regions->subject->graph;
     Modes modes = regions_modes(regions, graph_node(graph, node)->previous);
@@ -24,7 +40,7 @@ static void add_mode(Regions *regions, NodeId node, const Facts *facts) {
             changed & (TAG_AUTOCAST_ON | TAG_AUTOCAST_OFF) ? outer.autocast : modes.autocast;
     }
     modes.grad_off = switched(modes.grad_off, facts, TAG_GRAD_OFF, TAG_GRAD_ON);
-    modes.autocast = switched(modes.autocast, facts, TAG_AUTOCAST_ON, TAG_AUTOCAST_OFF);
+    modes.autocast = switched_autocast(regions, modes.autocast, node, facts);
     LinkId link = chain_insert(&regions->modes, node);
     VEC_EXTEND(regions->subject->pool, regions->modes_after, link + 1);
     regions->modes_after.items[link] = modes;

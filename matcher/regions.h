@@ -45,6 +45,8 @@ typedef struct Regions {
     Chain writes, effects, modes;
     Modes first_modes;
     VEC(Modes) modes_after; // by link of `modes`
+    Value autocast_device;  // the first that a switch named
+    bool autocasts_several; // a switch has named another
     bool tracks_storage;    // from the first write on
     bool has_reshapes;      // some write changes a tensor itself
     IdVec storage_of;       // by node; 0 until it is wanted

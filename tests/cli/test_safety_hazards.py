@@ -126,6 +126,17 @@ def test_addmm_is_not_made_of_mixed_dtypes(engine, dtype, start):
     assert refusal(engine, ADDMM, body, inputs=inputs) == "type"
 
 
+@pytest.mark.parametrize(("device", "fires"), [("cpu", True), ("cuda", False)])
+def test_autocast_is_turned_off_for_one_device(engine, device, fires):
+    enter = "torch.amp.autocast_mode._enter_autocast"
+    body = f"""
+        on = {enter}('cpu', torch.bfloat16, True, None)
+        off = {enter}('{device}', torch.bfloat16, False, None)
+        p = x * y; s: "f32[4, 4][4, 1]cpu" = t.f(p); s"""
+    rule = "rule r { match t.f(a * b) rewrite aten.mm(a, b) }"
+    assert bool(engine.rewrite(rule, body, stage="pre_grad").fired) == fires
+
+
 def test_random_ops_keep_their_order(engine):
     rule = "rule r { match aten.rand(s) - aten.rand(u) rewrite -aten.rand(u) + aten.rand(s) }"
     assert refusal(engine, rule, "a = torch.rand(4); b = torch.rand(4); d = a - b; d") == "effect"
