@@ -62,7 +62,6 @@ static void make_room(Subject *subject) {
 }
 
 void subject_resolve(Subject *subject, NodeId node) {
-
     make_room(subject);
     resolve(subject, node);
     if (node < subject->constness.count)

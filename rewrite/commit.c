@@ -139,7 +139,6 @@ void plan_commit(Plan *plan) {
     for (uint32_t i = 0; i < plan->retypes.count; i++)
         apply_retype(plan, &plan->retypes.items[i]);
     erase_match(plan);
-
     erase_orphans(plan);
     update_regions(plan);
     if (plan->spoilt.count)

@@ -74,7 +74,6 @@ static Verdict run_checks(Plan *plan) {
 }
 
 void plan_start(Plan *plan, const Rule *rule, NodeId anchor, uint64_t budget) {
-
     plan->subject->planned_from = plan->graph->nodes.count;
     plan->subject->origin = graph_origin(plan->graph, anchor);
     plan->subject->modes = regions_modes(plan->regions, anchor);

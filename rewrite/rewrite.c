@@ -19,7 +19,6 @@ enum {
     WASTE_FACTOR = 16,
     FEW_USERS = 8,
     POLL_INTERVAL = 1024,
-
 };
 
 enum { VISIT_QUEUED = 1, VISIT_WAITING = 2 };
@@ -69,7 +68,6 @@ static void enqueue(Run *run, NodeId node) {
 // The latest node that is still to be visited, or 0.
 static NodeId dequeue(Run *run) {
     const Graph *graph = run->graph;
-
     while (run->anchors.count || run->revisits.nodes.count) {
         bool revisits = run->revisits.nodes.count &&
                         (!run->anchors.count ||
