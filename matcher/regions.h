@@ -27,8 +27,8 @@ typedef struct WriteQuery {
 } WriteQuery;
 
 typedef struct Storage {
-    uint32_t parent; // itself, for the one that stands for its class
-    uint32_t write_count;
+    uint32_t parent;                     // itself, for the one that stands for its class
+    uint32_t write_count;                // inexact, but not 0 while it has a write
     LinkId last_write[WRITE_KIND_COUNT]; // no such write to it is later
 } Storage;
 
@@ -37,7 +37,7 @@ typedef struct Storage {
 typedef struct Landmarks {
     IdVec updates;       // all of them
     IdVec input_updates; // those whose base is an input or an attribute
-    IdVec urgent;        // all but those, and the updates whose base stands alone
+    IdVec urgent;        // updates whose base is neither that nor stands alone, and all the rest
 } Landmarks;
 
 typedef struct Regions {

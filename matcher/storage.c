@@ -171,8 +171,8 @@ void regions_replace(Regions *regions, NodeId old, NodeId replacement) {
     }
 }
 
-// The user may lead to updates that no class knows of. They can go on waiting only under a value
-// whose class has yet to spread, and that no other node's class can take in.
+// There may be updates below the user that no class has met. If the value stands alone and has no
+// class yet, its class will spread to them in time. Otherwise they must get theirs now.
 void regions_rewired(Regions *regions, UseId use) {
     const Subject *subject = regions->subject;
     Use rewired = subject->graph->uses.items[use];

@@ -4,7 +4,8 @@
 
 #include "matcher/regions.h"
 
-enum { STORAGE_EXTERNAL = 1 }; // the class of inputs and attributes
+// The class of inputs and attributes. Class 0 is none, and never has a write.
+enum { STORAGE_EXTERNAL = 1 };
 
 // matcher/storage.c
 void storage_start(Regions *regions, uint32_t expected_classes);

@@ -151,9 +151,6 @@ static NodeId unnoticed_write(Plan *plan) {
 }
 
 static Verdict check_saved(Plan *plan) {
-    Verdict verdict = check_join(plan);
-    if (verdict.refusal)
-        return verdict;
     NodeId write = plan->subject->seen_tags & TAG_HIDES_WRITES ? unnoticed_write(plan) : 0;
     if (write)
         return refuse(REFUSAL_AUTOGRAD,
@@ -162,6 +159,7 @@ static Verdict check_saved(Plan *plan) {
     if (!meets_later_write(plan))
         return ACCEPTED;
     mark_written(plan);
+    Verdict verdict = ACCEPTED;
     for (uint32_t i = 0; i < plan->made.count && !verdict.refusal; i++)
         verdict = check_keeper(plan, plan->made.items[i]);
     for (uint32_t i = 0; i < plan->matched.count && !verdict.refusal; i++) {
@@ -256,6 +254,8 @@ static Verdict check_joint(Plan *plan) {
 Verdict check_autograd(Plan *plan) {
     if (plan->regions->backward.count)
         return check_joint(plan);
-    return plan->subject->stage == STAGE_PRE_GRAD && plan->subject->seen_writes ? check_saved(plan)
-                                                                                : ACCEPTED;
+    if (plan->subject->stage != STAGE_PRE_GRAD)
+        return ACCEPTED;
+    Verdict verdict = check_join(plan);
+    return verdict.refusal || !plan->subject->seen_writes ? verdict : check_saved(plan);
 }

@@ -1,6 +1,6 @@
 // Making a planned rewrite. From the first change to the graph until the match is erased, nothing
 // allocates, so the rewrite is whole even if the bookkeeping after it fails.
-#include "rewrite/plan.h"
+#include "rewrite/history.h"
 
 static void reserve(Plan *plan) {
     size_t inputs = 0;
@@ -141,8 +141,7 @@ void plan_commit(Plan *plan) {
     erase_match(plan);
     erase_orphans(plan);
     update_regions(plan);
-    if (plan->spoilt.count)
-        plan_inherit_histories(plan);
+    history_follow_commit(plan);
     for (uint32_t i = 0; i < plan->pairs.count; i++)
         subject_note_replacement(plan->subject, plan->pairs.items[i].old, plan->pairs.items[i].new);
 }

@@ -96,7 +96,7 @@ struct Plan {
     NodeId place;       // new and moving nodes go after it
     IdVec placed;       // in this order
     bool has_landmarks; // among the matched and the placed nodes
-    VEC(bool) spoilt;   // by node, once wanted: a backward pass through it would raise
+    VEC(bool) spoilt;   // by node, once wanted; see rewrite/history.h
     IdVec stack, walked;
     IdVec erased, loosened; // by the commit: nodes that are gone, and nodes that lost a user
 };
@@ -162,7 +162,5 @@ Verdict check_aliases(Plan *plan);
 Verdict check_autograd(Plan *plan);
 // rewrite/check_join.c
 Verdict check_join(Plan *plan);
-// Extends `spoilt` to the nodes that the plan has made.
-void plan_inherit_histories(Plan *plan);
 
 #endif

@@ -94,10 +94,27 @@ static bool can_tell(Retyper *retyper, NodeId user) {
 
 // Whether the user may make a copy where it made a view, or the reverse.
 static bool may_reshare(Subject *subject, NodeId user, NodeId copy) {
+    Inputs viewed = subject_meaning(subject, user)->facts.aliases;
+    bool changes = !looks_same(subject_type(subject, user), subject_type(subject, copy));
+    for (uint32_t i = 0; i < viewed.count && !changes; i++)
+        changes = graph_input(subject->graph, user, viewed.items[i]) !=
+                  graph_input(subject->graph, copy, viewed.items[i]);
     const Facts *before = subject_facts(subject, user);
     const Facts *after = subject_facts(subject, copy);
-    return (before->aliases.count || after->aliases.count) &&
+    return changes && (before->aliases.count || after->aliases.count) &&
            !(before->aliases_surely && after->aliases_surely);
+}
+
+// Without grad mode, a tensor that is given back keeps its gradient, and a copy has none.
+static bool may_cut_gradient(Plan *plan, NodeId user) {
+    Inputs viewed = subject_meaning(plan->subject, user)->facts.aliases;
+    if (plan->subject->stage != STAGE_PRE_GRAD ||
+        regions_modes(plan->regions, user).grad_off == TRUTH_NO)
+        return false;
+    for (uint32_t i = 0; i < viewed.count; i++)
+        if (may_need_grad(plan, graph_input(plan->graph, user, viewed.items[i])))
+            return true;
+    return false;
 }
 
 // Whether the user's result may begin elsewhere in its storage. The offset that a graph states for
@@ -197,6 +214,9 @@ static Verdict retype_user(Retyper *retyper, NodeId user) {
         return refuse(REFUSAL_TYPE,
                       "the replacement's type may turn a copy into a view, or the reverse, before",
                       write);
+    if (reshares && may_cut_gradient(plan, user))
+        return refuse(REFUSAL_TYPE,
+                      "the replacement's type may decide whether a gradient passes through", user);
     if (new->kind == TYPE_UNKNOWN) {
         bool harmless = (plan->allowances & ALLOW_UNCHECKED) ||
                         (meaning->kind == MEANING_OPAQUE && retyper->allowed) ||

@@ -383,6 +383,11 @@ JOINED = "match x @ p, x @ q  let both = x @ aten.stack([p, q])  rewrite both[0]
         ("u = -y; r = u.sin(); w = u.neg_(); s = -r; k = -x", "autograd"),
         ("s = y.exp(); v = s[0]; w = v.neg_(); k = -x", "autograd"),
         ("u = y.exp(); w = u.neg_(); s = -z; v = s.t(); e = v.add_(u); k = -x", "autograd"),
+        (
+            "u = y.exp(); w = u.neg_(); s = -z; k = -x; r = -y; "
+            "p = torch.broadcast_tensors(r, s); v = p[1]; e = v.add_(u)",
+            "autograd",
+        ),
         ("u = -y; s = -u; w = u.neg_(); k = -x", FIRES),  # nothing saves u
         ("u = -y; w = u.neg_(); s = u.sin(); k = -x", FIRES),
         (f"u = -y; {OFF}; r = u.sin(); {ON}; w = u.neg_(); s = r + y; k = -x", FIRES),
@@ -396,18 +401,54 @@ def test_a_root_is_not_joined_to_a_spoilt_history(engine, start, expected):
     )
 
 
-@pytest.mark.parametrize(("outputs", "expected"), [("a, b", FIRES), ("a", "autograd")])
-def test_an_unused_root_is_not_joined_after_an_unknown_call(engine, outputs, expected):
-    body = "u = -y; s = u.sin(); w = mystery(u); m = x @ z; n = x @ s; a = m.sum(); b = n.sum(); "
-    assert outcome(engine, JOINED, body + outputs) == expected
+def test_a_spoilt_history_outlives_a_rewrite(engine):
+    rules = f"rule joined {{ {JOINED} }} rule tripled {{ match x * 2 + x rewrite x * 3 }}"
+    start = "u = y.exp(); w = u.neg_(); d = z * 2; s = d + z; e = s.add_(u)"
+    body = f"{start}; m = x @ z; n = x @ s; a = m.sum(); b = n.sum(); a, b"
+    result = engine.rewrite(rules, body, stage="pre_grad")
+    assert (result.fired, result.refused) == ({"tripled": 1}, {"autograd": 2})
+
+
+@pytest.mark.parametrize(("options", "fires"), [([], False), (["--static", "z"], True)])
+def test_a_write_to_a_buffer_spoils_no_other_input(engine, options, fires):
+    body = "s = y.sin(); w = z.add_(1); k = -x; r = -x; m = k @ r; n = k @ s; a = m + n; a"
+    result = engine.rewrite(f"rule r {{ {JOINED} }}", body, *options, stage="pre_grad")
+    assert bool(result.fired) == fires
 
 
 @pytest.mark.parametrize(
-    ("outputs", "expected"), [("r", FIRES), ("r, m", "alias"), ("r, q", "alias")]
+    ("rule", "rest", "expected"),
+    [
+        (JOINED, "b = n.sum(); a, b", FIRES),
+        (JOINED, "b = n.sum(); a", "autograd"),
+        (JOINED, "b = n.detach(); a, b", "autograd"),
+        (JOINED, "b = n > 0; a, b", "autograd"),
+        ("match x @ p, x @ q  rewrite -(x @ -p), -(x @ -q)", "b = n.detach(); a, b", FIRES),
+    ],
+)
+def test_a_root_without_a_gradient_is_not_joined(engine, rule, rest, expected):
+    body = f"s = y.sqrt(); m = x @ z; n = x @ s; a = m.sum(); {rest}"
+    result = engine.rewrite(f"rule r once {{ {rule} }}", body, stage="pre_grad")
+    assert expected in ([FIRES] if result.fired else result.refused)
+
+
+@pytest.mark.parametrize(
+    ("use", "expected"),
+    [("r = m.contiguous()", FIRES), (f"{OFF}; r = m.contiguous(); {ON}", "type")],
+)
+def test_strides_do_not_decide_whether_a_gradient_passes(engine, use, expected):
+    body = f"u = -x; v = u[::2]; m = v.clone(); {use}; s = r.sum(); s"
+    assert outcome(engine, NO_CLONE, body) == expected
+
+
+@pytest.mark.parametrize(
+    ("outputs", "expected"), [("r", FIRES), ("r, m", "alias"), ("r, q", "alias"), ("k, m", FIRES)]
 )
 def test_a_later_view_does_not_become_a_copy_in_sight_of_the_caller(engine, outputs, expected):
     rules = f"rule r allow strides {{ {TURNED} }}"
-    result = engine.rewrite(rules, f"f = t.f(x); m = f * 2; r = m.view(16); q = m[0]; {outputs}")
+    result = engine.rewrite(
+        rules, f"f = t.f(x); m = f * 2; r = m.view(16); q = m[0]; k = m.reshape(4, 4, 1); {outputs}"
+    )
     assert (FIRES if result.fired else " ".join(result.refused)) == expected
 
 
