@@ -33,8 +33,8 @@ def dynamo_graph(program):
     except _Captured as captured:
         module, inputs = captured.args
         return module, [names[id(tensor)] for tensor in inputs]
-    except torch._dynamo.exc.TorchDynamoException:
-        pass
+    except (torch._dynamo.exc.TorchDynamoException, IndexError):
+        pass  # a statement that the writer dropped may have resized a tensor before it failed
     return None
 
 
