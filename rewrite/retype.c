@@ -171,6 +171,13 @@ static Verdict check_overlap(Plan *plan, NodeId root, const Type *old, const Typ
                  : ACCEPTED;
 }
 
+// A host may type a call that its kernel would reject.
+static bool has_no_type(Subject *subject, NodeId user, NodeId copy) {
+    return subject_type(subject, copy)->kind == TYPE_UNKNOWN ||
+           (facts_has_tag(subject, copy, "fails") == TRUTH_YES &&
+            facts_has_tag(subject, user, "fails") != TRUTH_YES);
+}
+
 static NodeId typed_copy(Retyper *retyper, NodeId user) {
     Plan *plan = retyper->plan;
     Subject *subject = plan->subject;
@@ -179,8 +186,7 @@ static NodeId typed_copy(Retyper *retyper, NodeId user) {
     subject->origin = graph_origin(plan->graph, user);
     subject->modes = regions_modes(plan->regions, user);
     NodeId copy = copy_user(retyper, user);
-    bool fails = subject_type(subject, copy)->kind == TYPE_UNKNOWN;
-    NodeId relaxed = fails && retyper->allowed ? relax(plan, copy) : 0;
+    NodeId relaxed = has_no_type(subject, user, copy) && retyper->allowed ? relax(plan, copy) : 0;
     if (relaxed)
         subject_type(subject, copy = relaxed);
     subject->origin = origin;
@@ -217,7 +223,7 @@ static Verdict retype_user(Retyper *retyper, NodeId user) {
     if (reshares && may_cut_gradient(plan, user))
         return refuse(REFUSAL_TYPE,
                       "the replacement's type may decide whether a gradient passes through", user);
-    if (new->kind == TYPE_UNKNOWN) {
+    if (has_no_type(subject, user, copy)) {
         bool harmless = (plan->allowances & ALLOW_UNCHECKED) ||
                         (meaning->kind == MEANING_OPAQUE && retyper->allowed) ||
                         (retyper->guessing && !(meaning->facts.tags & TAG_READS_STRIDES) &&

@@ -283,6 +283,18 @@ def test_a_composite_op_is_traced_after_pre_grad(rules):
         assert_values_are_true(module, X, Y, X[0].clone())
 
 
+@pytest.mark.parametrize(("header", "fired"), [("", {}), ("allow strides", {"no_copy": 1})])
+def test_a_view_that_only_a_fake_tensor_allows_is_not_left(rules, header, fired):
+    def program(x):
+        return x.t().clone(memory_format=torch.contiguous_format).unsqueeze(1).view(-1).sin()
+
+    path = rules(f"rule no_copy {header} {{ match aten.clone(x, ...) rewrite x }}")
+    p = rewright.Pass(path, "joint")
+    module = rewritten(traced(program, X), p)
+    assert p.fired == fired
+    torch.testing.assert_close(module(X), program(X))
+
+
 def test_a_composite_op_is_traced_on_the_strides_that_earlier_edits_leave(rules):
     def program(x):
         return x.t().clone(memory_format=torch.contiguous_format).exp().view(16).sin()
