@@ -129,6 +129,8 @@ static void update_regions(Plan *plan) {
 }
 
 void plan_commit(Plan *plan) {
+    if (plan->subject->stage == STAGE_PRE_GRAD && !plan->subject->host->infer)
+        plan_keep_stated_needs(plan);
     reserve(plan);
     for (uint32_t i = 0; plan->has_landmarks && i < plan->placed.count; i++)
         if (graph_has(plan->graph, plan->placed.items[i], MARK_MOVING))

@@ -85,3 +85,38 @@ bool may_need_grad(Plan *plan, NodeId node) {
         plan_mark(plan, node, MARK_GRAD_KNOWN | (work_out_need(plan, node) ? MARK_GRAD : 0));
     return graph_has(plan->graph, node, MARK_GRAD);
 }
+
+static void state_need(Subject *subject, NodeId planned, GradNeed need) {
+    Type fields = *subject_type(subject, planned);
+    if (fields.kind != TYPE_TENSOR || fields.grad != GRAD_UNKNOWN ||
+        (need == GRAD_NEEDED && stated_need(subject, planned) == TRUTH_NO))
+        return;
+    fields.grad = need;
+    subject->nodes.items[planned].type = type_intern(&subject->graph->types, &fields)->id;
+}
+
+static void pass_need(Subject *subject, NodeId old, NodeId planned) {
+    GradNeed need = subject_type(subject, old)->grad;
+    if (need != GRAD_UNKNOWN)
+        state_need(subject, planned, need);
+}
+
+static bool some_input_states_need(Subject *subject, NodeId node) {
+    for (uint32_t i = 0; i < graph_input_count(subject->graph, node); i++)
+        if (subject_type(subject, graph_input(subject->graph, node, i))->grad != GRAD_UNKNOWN)
+            return true;
+    return false;
+}
+
+void plan_keep_stated_needs(Plan *plan) {
+    Subject *subject = plan->subject;
+    for (uint32_t i = 0; i < plan->pairs.count; i++)
+        if (graph_has(plan->graph, plan->pairs.items[i].new, MARK_NEW))
+            pass_need(subject, plan->pairs.items[i].old, plan->pairs.items[i].new);
+    for (uint32_t i = 0; i < plan->retypes.count; i++)
+        pass_need(subject, plan->retypes.items[i].node, plan->retypes.items[i].copy);
+    for (uint32_t i = 0; i < plan->made.count; i++)
+        if (!may_need_grad(plan, plan->made.items[i]) &&
+            some_input_states_need(subject, plan->made.items[i]))
+            state_need(subject, plan->made.items[i], GRAD_NOT_NEEDED);
+}

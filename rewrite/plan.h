@@ -149,6 +149,9 @@ Verdict check_types(Plan *plan);
 Verdict check_reshaped_inputs(Plan *plan);
 // rewrite/gradients.c
 bool may_need_grad(Plan *plan, NodeId node);
+// Has the types of new and retyped nodes say what the graph's text said about gradients, so that
+// later rewrites know it too.
+void plan_keep_stated_needs(Plan *plan);
 // rewrite/retype.c
 Verdict plan_retypes(Plan *plan);
 // rewrite/check_offset.c

@@ -10,6 +10,7 @@ NO_CONTIGUOUS = "match aten.contiguous(x) rewrite x"
 NEGATED_SUM = "match -x + y rewrite y - x"
 COMMON = "let a = t.f(x)  match a, t.f(x)  rewrite a, a"
 TURNED = "match t.f(x) rewrite aten.t(t.g(aten.contiguous(aten.t(x))))"
+JOINED = "match x @ p, x @ q  let both = x @ aten.stack([p, q])  rewrite both[0], both[1]"
 OFF = "off = torch._C._set_grad_enabled(False)"
 ON = "on = torch._C._set_grad_enabled(True)"
 FIRES = "fires"
@@ -351,6 +352,23 @@ def test_a_new_node_is_known_to_need_no_gradient(engine):
     assert result.fired == {"first": 1}
 
 
+@pytest.mark.parametrize(
+    "first",
+    [
+        "match aten.roll(x, ...) rewrite x",  # its users get other strides
+        "match x @ -aten.detach(y) rewrite x @ (aten.detach(y) * -1)",
+    ],
+)
+def test_a_stated_lack_of_gradient_outlives_a_rewrite(engine, first):
+    plain, tracked = (f'"f32[4, 4][4, 1]cpu {word}"' for word in ("nograd", "grad"))
+    inputs = f'x: {plain}, y: "f32[4, 4][1, 4]cpu grad", z: {tracked}'
+    body = f"""
+        r: {tracked} = y.roll(4, 0); d: {plain} = r.detach(); u: {plain} = -d
+        m: {plain} = x @ u; n: {tracked} = x @ z; a = m.sum(); b = n.sum(); a, b"""
+    rules = f"rule first {{ {first} }} rule joined {{ {JOINED} }}"
+    assert engine.rewrite(rules, body, stage="pre_grad", inputs=inputs).fired == {"first": 1}
+
+
 def test_a_long_chain_of_views_is_taken_to_escape(engine):
     views = "; ".join(f"v{i + 1} = v{i}.t()" for i in range(1100))
     assert outcome(engine, TIMES_ONE, f"v0 = x * 1; {views}; v1100") == "alias"
@@ -371,9 +389,6 @@ def test_every_run_gives_the_same_bytes(engine, stage):
 def test_an_output_does_not_become_a_view_that_autograd_never_saw(engine, mode, expected):
     body = f"u = -x; {mode}; v = u[1:]; {ON if mode == OFF else 'pass'}; a = v.t(); b = a.t(); b"
     assert outcome(engine, "match aten.t(aten.t(x)) rewrite x", body) == expected
-
-
-JOINED = "match x @ p, x @ q  let both = x @ aten.stack([p, q])  rewrite both[0], both[1]"
 
 
 @pytest.mark.parametrize(
