@@ -72,13 +72,13 @@ void chain_fill(Chain *chain, const IdVec *nodes, uint32_t more) {
 
 LinkId chain_insert(Chain *chain, NodeId node) {
     VEC_EXTEND(chain->pool, chain->links, 1U);
-    VEC_RESERVE(chain->pool, chain->links, (size_t)chain->links.count + 1);
-    Link *links = chain->links.items;
-    LinkId after = graph_before(chain->graph, links[chain->last].node, node)
+    LinkId after = graph_before(chain->graph, chain_node(chain, chain->last), node)
                        ? chain->last
                        : chain_at(chain, node);
-    if (links[after].node == node)
+    if (chain_node(chain, after) == node)
         return after;
+    VEC_RESERVE(chain->pool, chain->links, (size_t)chain->links.count + 1);
+    Link *links = chain->links.items;
     LinkId link = chain->links.count++;
     LinkId next = links[after].next;
     links[link] = (Link){node, after, next};
