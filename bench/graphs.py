@@ -109,7 +109,7 @@ class Graph:
         return self.inputs[-1]
 
     def call(self, op: str, type: Type, *arguments: Argument) -> Node:
-        name = f"{op.split('.')[1]}_{len(self.calls)}"
+        name = f"{op.split('.')[1].rstrip('_')}_{len(self.calls)}"
         self.calls.append(Node(name, op, arguments, type))
         return self.calls[-1]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 import shutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -91,6 +92,16 @@ def llama_graph(nodes: int, activation: str | None = None) -> Text:
     return graph_text(f"llama-{nodes}-{activation or 'plain'}", partial(Llama, nodes, activation))
 
 
+def pure_twin(text: Text, op: str) -> Text:
+    """Pads each call of `op` on one tensor to the length of its in-place form.
+
+    How many pages the reader leaves for a run to reuse depends on the exact size of the text, and
+    makes a greater difference than the one that is being measured.
+    """
+    call = re.compile(rf"(aten\.{op}\.\w+\()(?=\w+(, 1)?\))")
+    return Text(text.name, lambda: (call.sub(r"\1 ", line) for line in text.lines()))
+
+
 def ten_nodes() -> Graph:
     graph = Graph()
     x = graph.input(F32, 8)
@@ -111,6 +122,7 @@ def llama_workloads(seed: int) -> dict[str, Workload]:
         found[f"scale-{nodes}"] = Workload(rules, llama_graph(nodes), fusions_in(nodes))
         for mode, op in (("off", "hardtanh"), ("barrier", "hardtanh_"), ("precise", "hardtanh_")):
             graph, fired = llama_graph(nodes, op), fusions_in(nodes, op)
+            graph = pure_twin(graph, "hardtanh")
             found[f"{mode}-{nodes}"] = Workload(rules, graph, fired, "pre_grad", mode)
     rules = Text("fusions.rw", partial(rw_lines, FUSIONS))
     found["ten-nodes"] = Workload(rules, graph_text("ten-nodes", ten_nodes), {"silu": 2})
@@ -140,7 +152,10 @@ def update_workloads() -> dict[str, Workload]:
     return {
         f"{mode}-{target}": Workload(
             rules,
-            graph_text(f"{op}-{target}", partial(stress.updated_graph, blocks, op, target)),
+            pure_twin(
+                graph_text(f"{op}-{target}", partial(stress.updated_graph, blocks, op, target)),
+                "add",
+            ),
             {"negated_sum": blocks // 2},
             "pre_grad",
             mode,
