@@ -1,7 +1,7 @@
 // Calls, types and flags from a host.
 #include "api/api.h"
 
-#include "graph/read.h"
+#include "graph/text/read.h"
 
 void require_editable(const Entry *entry, const char *function) {
     bool editable = !entry->graph_report;

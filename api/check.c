@@ -1,11 +1,11 @@
 // The rule checker.
 #include "api/api.h"
 
-#include "check/attempt.h"
-#include "check/describe_rules.h"
-#include "check/dot.h"
-#include "check/lint.h"
-#include "check/test.h"
+#include "check/common/attempt.h"
+#include "check/explain/dot.h"
+#include "check/export/describe_rules.h"
+#include "check/lint/lint.h"
+#include "check/test/test.h"
 
 static const RuleSet *require_compiled(const Entry *entry, const rw_rules *rules,
                                        const char *function) {

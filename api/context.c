@@ -1,9 +1,9 @@
 // Contexts, and the way in and out of the library.
 #include "api/api.h"
 
+#include "base/json.h"
 #include "base/system.h"
-#include "check/json.h"
-#include "dsl/shipped.h"
+#include "ops/shipped.h"
 
 const char *rw_version(void) {
     return RW_VERSION;

@@ -1,8 +1,8 @@
 // A host's own edits to a graph.
 #include "api/api.h"
 
-#include "passes/edit.h"
-#include "passes/flatten.h"
+#include "passes/builtin/edit.h"
+#include "passes/builtin/flatten.h"
 
 #define OUT_OF_ORDER "a node would read one that is not before it"
 #define OUTPUT_IS_FIXED "the output must stay, as the graph's last node"

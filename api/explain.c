@@ -1,7 +1,7 @@
 // Explanations.
 #include "api/api.h"
 
-#include "check/explain.h"
+#include "check/explain/explain.h"
 
 const char *rw_pipeline_explain(rw_context *context, const rw_pipeline *pipeline, rw_stage stage,
                                 rw_graph *graph, const rw_host *host, void *user, const char *rule,

@@ -1,9 +1,9 @@
 // Making, reading and writing whole graphs.
 #include "api/api.h"
 
-#include "graph/python.h"
-#include "graph/read.h"
-#include "graph/write.h"
+#include "graph/text/python.h"
+#include "graph/text/read.h"
+#include "graph/text/write.h"
 
 _Static_assert((int)RW_STATIC == (int)NODE_STATIC && (int)RW_RETYPED == (int)NODE_RETYPED,
                "the flags are the same");

@@ -1,7 +1,7 @@
 // Calling a host.
 #include "api/api.h"
 
-#include "graph/read.h"
+#include "graph/text/read.h"
 
 // The size of rw_host in the first version of the header.
 #define FIRST_HOST_SIZE (offsetof(rw_host, identity) + sizeof(const char *))

@@ -1,7 +1,7 @@
 // Values between a host and the engine.
 #include "api/api.h"
 
-#include "graph/python.h"
+#include "graph/text/python.h"
 
 // In the order of rw_kind.
 static const ValueKind kinds[] = {VALUE_NONE,   VALUE_BOOL,     VALUE_INT,    VALUE_REAL,

@@ -1,10 +1,11 @@
-// What the parts of the rule compiler share. All faults leave through report_fail; dsl/faults.c
+// What the parts of the rule compiler share. All faults leave through report_fail; dsl/recovery.c
 // then finds the others.
 #ifndef RW_DSL_COMPILE_H
 #define RW_DSL_COMPILE_H
 
-#include "dsl/eval.h"
+#include "dsl/declarations.h"
 #include "dsl/pattern.h"
+#include "eval/eval.h"
 
 typedef struct Scope Scope;
 typedef struct Recovery Recovery;
@@ -84,7 +85,7 @@ enum {
 // The name of a broken Global that stands for all that a failed import might have declared.
 #define LOST_IMPORT "*"
 
-// dsl/faults.c
+// dsl/recovery.c
 typedef void CompileBody(Compiler *compiler, void *argument);
 typedef void CompileStep(Scope *scope, const Syntax *syntax, void *result);
 // Runs `body` with a copy of the compiler. If that fails, reads again for every fault: then false.
@@ -127,9 +128,6 @@ void scope_check_depth(const Scope *scope, const Syntax *at, uint32_t depth);
 Value scope_constant(Scope *scope, const Syntax *syntax);
 bool names_kinds(const Syntax *syntax); // as the last argument of isinstance does
 uint32_t kinds_named(Pool *pool, const Syntax *name);
-
-// dsl/clauses.c
-void check_tag_name(Pool *pool, const Syntax *word);
 
 // dsl/globals.c
 // Checks a global if that has not been done. `from` is where it is used.

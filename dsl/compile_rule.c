@@ -1,8 +1,6 @@
 // A rule: its header, its roots, and what it makes of them.
 #include "dsl/compile.h"
 
-const char stage_names[STAGE_COUNT][WORD_SIZE] = {"pre_grad", "joint", "post_grad"};
-
 const char allowance_words[ALLOWANCE_WORD_COUNT][WORD_SIZE] = {"shape",  "dtype",     "strides",
                                                                "effect", "unchecked", "fastmath"};
 

@@ -1,6 +1,6 @@
 // A digest of what a program means: its syntax trees without their places, and its params' values.
-#include "dsl/eval.h"
 #include "dsl/program.h"
+#include "eval/eval.h"
 
 static void write_tree(Text *out, const Syntax *syntax) {
     bool has_number = syntax->integer != 0;

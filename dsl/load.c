@@ -7,7 +7,7 @@
 
 #include "base/source.h"
 #include "dsl/program.h"
-#include "dsl/shipped.h"
+#include "ops/shipped.h"
 
 enum { MAX_IMPORT_DEPTH = 64 };
 

@@ -2,7 +2,7 @@
 #ifndef RW_DSL_PATTERN_H
 #define RW_DSL_PATTERN_H
 
-#include "dsl/expr.h"
+#include "ops/expr.h"
 
 typedef struct Pattern Pattern;
 
@@ -60,7 +60,7 @@ struct Pattern {
     uint32_t height; // in patterns
     uint32_t weight; // the size of the tree that the DAG stands for, down to its calls
     uint32_t count;
-    bool faulty;    // it has a hole: see dsl/faults.c
+    bool faulty;    // it has a hole: see dsl/recovery.c
     uint64_t shape; // a hash of all that it demands of ops and constants; 0 if it demands nothing
     const Syntax *syntax;
     const Pattern *inner;
@@ -84,11 +84,7 @@ typedef struct Root {
     bool optional;
 } Root;
 
-typedef enum Stage { STAGE_PRE_GRAD, STAGE_JOINT, STAGE_POST_GRAD, STAGE_COUNT } Stage;
-
-enum { WORD_SIZE = 10, MAX_ROOTS = 32 };
-
-extern const char stage_names[STAGE_COUNT][WORD_SIZE];
+enum { MAX_ROOTS = 32 };
 
 typedef enum Allowance {
     ALLOW_SHAPE = 1 << 0,

@@ -179,7 +179,7 @@ static void for_each_declaration(Job *job, void (*step)(void *)) {
 void program_compile(Program *program, Declarer *declare, void *user) {
     Pool *pool = program->pool;
     uint32_t errors = pool->report->errors;
-    program->ops = (OpTable){.pool = pool, .declare = declare, .user = user};
+    program->ops = ops_layer(pool, NULL, declare, user);
     Job job = {.program = program,
                .compiler = {.pool = pool,
                             .ops = &program->ops,

@@ -2,6 +2,7 @@
 #ifndef RW_DSL_PROGRAM_H
 #define RW_DSL_PROGRAM_H
 
+#include "dsl/declarations.h"
 #include "dsl/pattern.h"
 
 // A param's value from the host, or the text of one.

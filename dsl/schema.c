@@ -152,25 +152,6 @@ void signature_read(OpTable *ops, const Syntax *parameters, Signature *signature
         report_leave(pool->report);
 }
 
-int signature_find(const Signature *signature, const char *name) {
-    for (uint32_t i = 0; i < signature->count; i++)
-        if (same_text(signature->parameters[i].name, name))
-            return (int)i;
-    return -1;
-}
-
-int op_find_result(const Op *op, const char *name) {
-    for (uint32_t i = 0; op->result_count > 1 && i < op->result_count; i++)
-        if (same_text(op->results[i].name, name))
-            return (int)i;
-    return -1;
-}
-
-const char *op_dotted(Pool *pool, const char *name) {
-    const char *colons = strstr(name, "::");
-    return colons ? pool_format(pool, "%.*s.%s", (int)(colons - name), name, colons + 2) : name;
-}
-
 void op_write(Text *out, const Op *op) {
     const Signature *signature = &op->signature;
     const char *name = same_text(op->overload, "default") ? op->ref.family->name : op->name;
@@ -185,14 +166,4 @@ void op_write(Text *out, const Op *op) {
         }
     }
     text_char(out, ')');
-}
-
-bool op_needs_wrapper(const Op *op) {
-    for (uint32_t i = 0; i < op->result_count; i++)
-        if (op->results[i].written)
-            return false;
-    for (uint32_t i = 0; i < op->signature.count; i++)
-        if (op->signature.parameters[i].written)
-            return true;
-    return false;
 }

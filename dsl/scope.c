@@ -3,7 +3,7 @@
 #include <stdarg.h>
 
 #include "dsl/compile.h"
-#include "dsl/shipped.h"
+#include "ops/shipped.h"
 
 void scope_fail(const Scope *scope, const Syntax *at, const char *format, ...) {
     Report *report = scope->compiler->pool->report;

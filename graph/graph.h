@@ -107,7 +107,7 @@ struct Graph {
     Visit visit;
     bool in_custom_pass;           // a custom pass has the graph, and may edit it
     const Source *source;          // the text that it was read from, or NULL
-    const struct Framing *framing; // the text around its statements; see graph/framing.h
+    const struct Framing *framing; // the text around its statements; see graph/text/layout.h
 };
 
 enum { MAX_GRAPH_DEPTH = 32, MAX_NODES = 1 << 26 };

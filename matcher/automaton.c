@@ -1,6 +1,6 @@
 #include "matcher/automaton.h"
 
-#include "dsl/eval.h"
+#include "eval/eval.h"
 
 enum { MOST_DEMANDS = 8, MAX_ITEMS = 1000000 };
 

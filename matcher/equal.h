@@ -3,7 +3,7 @@
 #ifndef RW_MATCHER_EQUAL_H
 #define RW_MATCHER_EQUAL_H
 
-#include "dsl/eval.h"
+#include "eval/eval.h"
 
 // Where an argument stands.
 typedef struct Site {

@@ -2,7 +2,7 @@
 #ifndef RW_MATCHER_LABELS_H
 #define RW_MATCHER_LABELS_H
 
-#include "dsl/subject.h"
+#include "eval/analysis.h"
 #include "matcher/automaton.h"
 
 typedef struct State {
@@ -19,7 +19,7 @@ typedef struct UserLink {
     struct UserLink *next;
 } UserLink;
 
-// matcher/scan.c has the bits between a label's sort and its state.
+// rewrite/scan.c has the bits between a label's sort and its state.
 enum { SORT_BITS = 4, STATE_SHIFT = 6 };
 _Static_assert(SORT_OPAQUE_GRAPH < 1 << SORT_BITS, "a label has room for any sort");
 
@@ -38,7 +38,7 @@ typedef struct Labels {
     uint64_t version; // grows whenever a node is labelled again
 } Labels;
 
-// No node has a label yet; see matcher/scan.h.
+// No node has a label yet; see rewrite/scan.h.
 void labels_init(Labels *labels, const Automaton *automaton, Subject *subject);
 // Labels a node that is new or has a new input. True if its state changed.
 bool labels_update(Labels *labels, NodeId node);

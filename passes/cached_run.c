@@ -3,9 +3,9 @@
 // The key is a digest of the engine, the whole pipeline, the graph, and what the host says of the
 // graph's ops and types. A host may be asked more during the run, so its callbacks are watched: a
 // result is stored only if nothing that the key leaves out has had a say in it.
-#include "dsl/shipped.h"
+#include "ops/shipped.h"
+#include "passes/cache/snapshot.h"
 #include "passes/pipeline.h"
-#include "passes/snapshot.h"
 
 typedef struct CachedRun {
     const Pipeline *pipeline;

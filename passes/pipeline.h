@@ -2,8 +2,8 @@
 #ifndef RW_PASSES_PIPELINE_H
 #define RW_PASSES_PIPELINE_H
 
-#include "passes/builtin.h"
-#include "passes/cache.h"
+#include "passes/builtin/builtin.h"
+#include "passes/cache/cache.h"
 #include "passes/rule_set.h"
 #include "rewrite/rewrite.h"
 

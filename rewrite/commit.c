@@ -1,6 +1,7 @@
 // Making a planned rewrite. From the first change to the graph until the match is erased, nothing
 // allocates, so the rewrite is whole even if the bookkeeping after it fails.
-#include "rewrite/history.h"
+#include "rewrite/commit.h"
+#include "rewrite/safety/history.h"
 
 static void reserve(Plan *plan) {
     size_t inputs = 0;

@@ -2,7 +2,7 @@
 #ifndef RW_REWRITE_LINEAGE_H
 #define RW_REWRITE_LINEAGE_H
 
-#include "rewrite/plan.h"
+#include "rewrite/plan/plan.h"
 
 typedef struct Ancestor {
     const Rule *rule;

@@ -4,10 +4,13 @@
 // up to date, and the nodes above each change are visited again, as far as a pattern reaches. A
 // refusal can also depend on what is far away (a write, a sibling, a busy value's users), so once
 // the list is empty, nodes that did not fire are tried again if anything has fired since.
-#include "matcher/scan.h"
-#include "rewrite/heap.h"
+#include "rewrite/rewrite.h"
+#include "rewrite/commit.h"
+#include "rewrite/functionalize/unpack.h"
 #include "rewrite/lineage.h"
-#include "rewrite/opened.h"
+#include "rewrite/plan/heap.h"
+#include "rewrite/safety/safety.h"
+#include "rewrite/scan.h"
 
 enum {
     FUEL_A_NODE = 8,

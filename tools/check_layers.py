@@ -1,34 +1,94 @@
-"""Checks that the source folders include each other in one direction only."""
+"""Checks that the source folders depend on each other in one direction only.
+
+A folder depends on another if it includes a file there, or calls a function that is defined there.
+So a declaration that is put in a lower folder's header does not get round the check.
+"""
 
 import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-# Each may include those before it, and the public header.
-ENGINE = ("base", "grammar", "graph", "dsl", "matcher", "rewrite", "passes", "check", "api")
+# Each may use those on earlier lines, and the public header. Those on one line are strangers.
+LAYERS = (
+    ("base",),
+    ("grammar",),
+    ("graph",),
+    ("graph/text",),
+    ("ops",),
+    ("eval",),
+    ("dsl",),
+    ("matcher", "rewrite/memory"),
+    ("rewrite/functionalize",),
+    ("rewrite/plan",),
+    ("rewrite/safety",),
+    ("rewrite",),
+    ("passes/builtin",),
+    ("passes/cache",),
+    ("passes",),
+    ("check/common",),
+    ("check/test", "check/explain", "check/export"),
+    ("check/lint",),
+    ("api",),
+)
+RANK = {folder: rank for rank, layer in enumerate(LAYERS) for folder in layer}
 # These see the engine through the public header alone.
-HOSTS = ("include", "cli", "python")
+HOSTS = ("include", "cli", "python/native")
+TOPS = {folder.split("/")[0] for folder in (*RANK, *HOSTS)}
 SUFFIXES = (".c", ".h", ".re", ".y")
+
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
+DEFINITION = re.compile(r"^(?!static\b)\w[\w *]*?\b(\w+)\([^;{]*\) \{$", re.M)
+STATIC = re.compile(r"^static\b[^;{(]*?\b(\w+)\(", re.M)
+CALL = re.compile(r"(?<![\w.>])(\w+)\(")
+COMMENT_OR_STRING = re.compile(r'//.*|"(?:\\.|[^"\\\n])*"')
 
 
-def faults(root: Path, folder: str) -> Iterator[str]:
-    allowed = ENGINE[: ENGINE.index(folder) + 1] if folder in ENGINE else (folder,)
-    forbidden = {*ENGINE, "cli", "python", "tools", "tests", "bench", ".."} - set(allowed)
-    for path in sorted((root / folder).rglob("*")):
-        if path.suffix not in SUFFIXES:
+def may_use(folder: str, other: str) -> bool:
+    if folder == other:
+        return True
+    return folder in RANK and other in RANK and RANK[other] < RANK[folder]
+
+
+def file_faults(folder: str, text: str, homes: dict[str, str]) -> Iterator[tuple[int, str]]:
+    own = set(STATIC.findall(text))
+    for number, line in enumerate(text.splitlines(), 1):
+        if included := INCLUDE.match(line):
+            other = Path(included[1]).parent
+            ours = {*TOPS, "tools", "tests", "bench", ".."}.intersection(other.parts[:1])
+            if ours and not may_use(folder, other.as_posix()):
+                yield number, f"{folder}/ may not include {included[1]}"
+        for name in CALL.findall(COMMENT_OR_STRING.sub("", line)):
+            home = homes.get(name)
+            if folder in RANK and home and name not in own and not may_use(folder, home):
+                yield number, f"{folder}/ may not use {name}, which is in {home}/"
+
+
+def faults(root: Path) -> Iterator[str]:
+    sources = {
+        path.relative_to(root): path.read_text(encoding="utf-8")
+        for top in sorted(TOPS)
+        for path in sorted((root / top).rglob("*"))
+        if path.suffix in SUFFIXES
+    }
+    homes = {
+        name: path.parent.as_posix()
+        for path, text in sources.items()
+        if path.parent.as_posix() in RANK
+        for name in DEFINITION.findall(text)
+    }
+    for path, text in sources.items():
+        folder = path.parent.as_posix()
+        if folder not in RANK and folder not in HOSTS:
+            yield f"{path}:1: error: {folder}/ has no place among the layers"
             continue
-        for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
-            included = INCLUDE.match(line)
-            if included and forbidden.intersection(Path(included[1]).parent.parts):
-                place = f"{path.relative_to(root)}:{number}"
-                yield f"{place}: error: {folder}/ may not include {included[1]}"
+        for number, message in file_faults(folder, text, homes):
+            yield f"{path}:{number}: error: {message}"
 
 
 def main() -> int:
     root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).resolve().parent.parent
-    found = [fault for folder in ENGINE + HOSTS for fault in faults(root, folder)]
+    found = list(faults(root))
     for fault in found:
         print(fault, file=sys.stderr)
     return 1 if found else 0

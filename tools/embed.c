@@ -1,4 +1,4 @@
-// Writes the tables of dsl/shipped.h: `embed MANIFEST OUTPUT`, run in the root of the checkout.
+// Writes the tables of ops/shipped.h: `embed MANIFEST OUTPUT`, run in the root of the checkout.
 //
 // The manifest's first line is a salt, and each other line the path of a file. All of it goes into
 // the engine key. The files under rules/ are embedded too, and those under rules/torch/ indexed.
@@ -168,7 +168,7 @@ static void embed(void *argument) {
     char key[DIGEST_TEXT_SIZE];
     hash_digest(embedding->digests.data, embedding->digests.size, key);
     Text out = {.pool = embedding->pool};
-    text_put(&out, "// Written by tools/embed.c.\n#include \"dsl/shipped.h\"\n\n");
+    text_put(&out, "// Written by tools/embed.c.\n#include \"ops/shipped.h\"\n\n");
     write_files(embedding, &out);
     write_entries(embedding, &out);
     text_format(&out, "const char shipped_engine_key[] = \"%s\";\n", key);

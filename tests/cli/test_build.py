@@ -150,3 +150,20 @@ def test_the_order_of_folders_is_checked(tmp_path):
     run(*check)
     write_files(tmp_path, {"base/b.h": '#include "graph/a.h"', "cli/b.c": '#include "base/a.h"'})
     assert re.findall(r"^(\S+):1:", run(*check, status=1), re.M) == ["base/b.h", "cli/b.c"]
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"graph/a.c": '#include "graph/text/read.h"'}, "may not include graph/text/read.h"),
+        ({"check/test/a.c": '#include "check/explain/a.h"'}, "may not include check/explain/a.h"),
+        ({"graph/new/a.c": ""}, "graph/new/ has no place"),
+        (
+            {"ops/a.h": "void compile(int x);", "dsl/a.c": "void compile(int x) {\n}\n"},
+            "ops/ may not use compile, which is in dsl/",
+        ),
+    ],
+)
+def test_subfolders_and_declarations_do_not_get_round_the_order(tmp_path, files, message):
+    write_files(tmp_path, files)
+    assert message in run(sys.executable, ROOT / "tools" / "check_layers.py", tmp_path, status=1)

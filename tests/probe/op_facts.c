@@ -7,9 +7,9 @@
 #include <stdlib.h>
 
 #include "base/source.h"
-#include "dsl/shipped.h"
-#include "dsl/subject.h"
-#include "graph/read.h"
+#include "eval/analysis.h"
+#include "graph/text/read.h"
+#include "ops/shipped.h"
 
 typedef struct Probe {
     char **arguments;

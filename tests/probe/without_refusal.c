@@ -5,9 +5,10 @@
 #include <stdio.h>
 
 #include "base/source.h"
-#include "graph/read.h"
-#include "graph/write.h"
-#include "rewrite/plan.h"
+#include "graph/text/read.h"
+#include "graph/text/write.h"
+#include "rewrite/plan/plan.h"
+#include "rewrite/rewrite.h"
 
 typedef struct Probe {
     const char *rules_path, *graph_path;

@@ -1,4 +1,4 @@
-#include "graph/read.h"
+#include "graph/text/read.h"
 #include "tests/unit/support.h"
 
 static const Type *read_text(Types *types, const char *text) {

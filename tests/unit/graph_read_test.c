@@ -1,5 +1,5 @@
-#include "graph/read.h"
-#include "graph/write.h"
+#include "graph/text/read.h"
+#include "graph/text/write.h"
 #include "tests/unit/support.h"
 
 typedef struct Reading {

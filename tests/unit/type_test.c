@@ -1,4 +1,4 @@
-#include "dsl/builtin.h"
+#include "ops/builtin.h"
 #include "tests/unit/support.h"
 
 #define LIST(...)                                                                                  \

@@ -132,7 +132,7 @@ class Pattern:
 
 @dataclass(eq=False, repr=False)
 class Expression:
-    """See dsl/expr.h."""
+    """See ops/expr.h."""
 
     kind: str = ""
     slot: int = 0

@@ -1,0 +1,18 @@
+#include "check/common/attempt.h"
+
+bool attempt_quietly(Report *report, void (*body)(void *), void *argument) {
+    Report before = *report;
+    if (report_guard(report, body, argument))
+        return true;
+    leave_if_fatal(report);
+    report_clear(&(Report){.first = before.last ? before.last->next : report->first});
+    *report = before;
+    if (report->last)
+        report->last->next = NULL;
+    return false;
+}
+
+Value extern_unknown(void *user, Subject *subject, const char *name, Value arguments) {
+    (void)user, (void)subject, (void)name, (void)arguments;
+    return UNKNOWN_VALUE;
+}

@@ -1,0 +1,91 @@
+// The ops that a pattern needs, and that the graph lacks altogether.
+#include "check/common/quote.h"
+#include "check/explain/survey.h"
+
+enum { MAX_STEPS = 10000 };
+
+typedef struct Inventory {
+    const Explanation *explanation;
+    bool within;
+    uint32_t steps;
+} Inventory;
+
+static void note_op(Explanation *explanation, const char *name) {
+    table_intern(explanation->pool, &explanation->ops, name, strlen(name));
+}
+
+static bool same_name(const void *entry, const void *name) {
+    return same_text(entry, name);
+}
+
+static bool has_op(const Explanation *explanation, const char *name) {
+    return table_find(&explanation->ops, hash_string(name), same_name, name) != NULL;
+}
+
+void survey_ops(Survey *survey) {
+    Subject *subject = survey->plan->subject;
+    PoolMark mark = pool_mark(subject->scratch);
+    bool *seen = POOL_ARRAY(subject->scratch, bool, subject->meanings.count);
+    FOR_EACH_NODE (subject->graph, node) {
+        const Meaning *meaning = subject_meaning(subject, node);
+        for (uint32_t i = 0; !seen[meaning->id] && i < meaning->reading_count; i++) {
+            note_op(survey->explanation, meaning->readings[i].op->name);
+            note_op(survey->explanation, meaning->readings[i].op->ref.family->name);
+        }
+        seen[meaning->id] = true;
+    }
+    pool_release(subject->scratch, mark);
+}
+
+static bool has_some_op(const Explanation *explanation, const CallPattern *call) {
+    for (uint32_t i = 0; i < call->count; i++) {
+        const OpRef *named = call->variants[i].named;
+        if (has_op(explanation, named->op ? named->op->name : named->family->name))
+            return true;
+    }
+    return false;
+}
+
+// A call that every match goes through, or alternatives of such, whose ops are absent; or NULL.
+static const Pattern *find_absent(Inventory *inventory, const Pattern *pattern, bool is_root) {
+    if (++inventory->steps > MAX_STEPS || (pattern->kind == PATTERN_EACH && !is_root))
+        return NULL;
+    if (pattern->inner)
+        return find_absent(inventory, pattern->inner, is_root);
+    if (pattern->kind == PATTERN_EITHER) {
+        const Pattern *first = find_absent(inventory, pattern->children[0], is_root);
+        const Pattern *second =
+            first ? find_absent(inventory, pattern->children[1], is_root) : NULL;
+        return !second ? NULL : inventory->within ? first : pattern;
+    }
+    if (pattern->kind == PATTERN_CALL && !has_some_op(inventory->explanation, pattern->call))
+        return pattern;
+    const Pattern *absent = NULL;
+    for (uint32_t i = 0; inventory->within && !absent && i < pattern->count; i++)
+        absent = find_absent(inventory, pattern->children[i], false);
+    return absent;
+}
+
+static const char *say_cause(const Explanation *explanation, const Pattern *absent) {
+    Pool *pool = explanation->pool;
+    const Op *op = absent->kind == PATTERN_CALL ? absent->call->variants[0].op : NULL;
+    const char *in_place = op ? pool_format(pool, "%s_", op->ref.family->name) : NULL;
+    if (op && has_op(explanation, in_place))
+        return pool_format(pool, ", only its in-place form, %s", op_dotted(pool, in_place));
+    if (op && explanation->stage != STAGE_PRE_GRAD && op_may_have_tag(op, "composite"))
+        return ", which is traced into other ops after pre_grad";
+    return "";
+}
+
+const char *say_absent_op(const Explanation *explanation, const Rule *rule, bool within) {
+    const Pattern *absent = find_absent(&(Inventory){.explanation = explanation},
+                                        rule->roots[rule->anchor].pattern, true);
+    Inventory inventory = {explanation, .within = true};
+    for (uint32_t i = 0; within && !absent && i < rule->root_count; i++)
+        if (!rule->roots[i].optional)
+            absent = find_absent(&inventory, rule->roots[i].pattern, true);
+    if (!absent)
+        return NULL;
+    return pool_format(explanation->pool, "the graph has no %s%s",
+                       quote_ops(explanation->pool, absent), say_cause(explanation, absent));
+}

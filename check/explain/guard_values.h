@@ -1,0 +1,20 @@
+// Why a guard does not hold: the part of it to blame, and the values in that part.
+#ifndef RW_CHECK_EXPLAIN_GUARD_VALUES_H
+#define RW_CHECK_EXPLAIN_GUARD_VALUES_H
+
+#include "eval/eval.h"
+
+typedef struct Culprit {
+    const Expr *expr;    // the smallest part that must hold, and does not
+    const Expr *through; // the outermost call of a def that it is within, or NULL
+    Truth truth;
+    const char *doubt; // why that is not known, or NULL
+    Text values;       // "x.rank is 3, n is 4"
+} Culprit;
+
+Culprit find_culprit(Evaluator *evaluator, const Expr *guard, Value *frame);
+
+// How many operands of the guard's `and`s, through defs and lets, are certainly false.
+uint32_t count_falsehoods(Evaluator *evaluator, const Expr *guard, Value *frame);
+
+#endif

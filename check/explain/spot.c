@@ -1,0 +1,83 @@
+// Where a node is: in the graph's text, and in the model.
+#include "check/common/quote.h"
+#include "check/explain/survey.h"
+#include "graph/text/write.h"
+
+enum { LONGEST_STATEMENT = 200 };
+
+static uint32_t line_at(Explanation *explanation, const Source *source, uint32_t offset) {
+    IdVec *starts = &explanation->line_starts;
+    if (explanation->source != source) {
+        explanation->source = source;
+        starts->count = 0;
+        for (uint32_t i = 0; i <= source->size; i++)
+            if (!i || source->text[i - 1] == '\n')
+                VEC_PUSH(explanation->pool, *starts, i);
+    }
+    uint32_t low = 0;
+    for (uint32_t high = starts->count; low < high;) {
+        uint32_t middle = low + (high - low) / 2;
+        if (starts->items[middle] <= offset)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+// The innermost frame of a Python traceback, as FX's comments give it. Any other text is its own.
+static const char *innermost_frame(Pool *pool, const char *trace) {
+    static const char opening[] = "File \"";
+    const char *file = NULL;
+    for (const char *at = trace; (at = strstr(at, opening)); at++)
+        if (at == trace || strchr(" \n", at[-1]))
+            file = at + strlen(opening);
+    const char *line = file ? strstr(file, "\", line ") : NULL;
+    const char *function = line ? strstr(line, ", in ") : NULL;
+    if (!function)
+        return pool_string(pool, trace, strcspn(trace, "\n"));
+    const char *number = line + strlen("\", line ");
+    const char *end = function + strcspn(function, "\n");
+    const char *code = end + strspn(end, " \n");
+    return pool_format(pool, "%.*s:%.*s%.*s%s%.*s", (int)(line - file), file,
+                       (int)(function - number), number, (int)(end - function - 1), function + 1,
+                       *code ? ", code: " : "", (int)strcspn(code, "\n"), code);
+}
+
+static const char *source_of(Pool *pool, Subject *subject, NodeId node) {
+    const char *line = graph_source_line(subject->graph, node);
+    if (line)
+        return pool_strdup(pool, line);
+    const Host *host = subject->host;
+    Value trace = host->meta ? host->meta(host->user, subject, node, "stack_trace") : NONE_VALUE;
+    return trace.kind == VALUE_STRING && trace.count ? innermost_frame(pool, trace.text) : NULL;
+}
+
+Spot spot_of(Survey *survey, NodeId node) {
+    if (!node)
+        return (Spot){0};
+    Pool *pool = survey->explanation->pool;
+    Subject *subject = survey->plan->subject;
+    const Graph *graph = subject->graph;
+    NodeId origin = graph_node(graph, node)->origin ? graph_node(graph, node)->origin : node;
+    const Rule *maker = survey_history(survey, node)->maker;
+    const char *name = graph_label(graph, node).name;
+    PoolMark mark = pool_mark(subject->scratch);
+    Text text = {.pool = subject->scratch};
+    graph_describe(&text, graph, node);
+    Spot spot = {
+        .text = pool_strdup(pool, quote_short(text.pool, text_string(&text), LONGEST_STATEMENT)),
+        .name = name ? pool_strdup(pool, name) : NULL,
+        .graph = graph->name ? pool_strdup(pool, graph->name) : NULL,
+        .source = source_of(pool, subject, origin),
+        .made_by = maker ? maker->name : NULL,
+        .order = pair_key(survey->number, origin),
+    };
+    pool_release(subject->scratch, mark);
+    Label label = graph_label(graph, origin);
+    if (graph->source && label.end) {
+        spot.file = graph->source->name;
+        spot.line = line_at(survey->explanation, graph->source, label.start);
+    }
+    return spot;
+}

@@ -1,0 +1,141 @@
+// Rules whose every match an earlier, unguarded rule also takes: in each of its stages, each
+// instance of the later pattern is matched by some earlier one.
+#include "check/common/quote.h"
+#include "check/lint/instance.h"
+#include "check/lint/lint.h"
+
+enum { MAX_INSTANCES = 4096, MAX_NAMED = 4, DEEPEST_DEMAND = 4 };
+
+static uint64_t bit_of(uint64_t hash, uint32_t depth) {
+    return 1ULL << (hash_mix(hash_mix(UINT64_MAX, depth), hash) % 64);
+}
+
+static uint64_t bit_of_op(const OpRef *ref, uint32_t depth) {
+    return bit_of(ref->family->overloads.items[0]->id, depth);
+}
+
+static uint64_t bit_of_constant(Value constant, uint32_t depth) {
+    bool is_one = value_is_sequence(constant) && constant.count == 1;
+    return bit_of(value_equivalence_hash(is_one ? constant.items[0] : constant), depth);
+}
+
+// The other rule may leave such an argument out.
+static bool is_some_default(const CallPattern *call, const Pattern *argument) {
+    for (const Variant *at = call->variants; at < call->variants + call->count; at++)
+        for (uint32_t i = 0; i < at->op->signature.count; i++)
+            if (at->operands[i] == argument &&
+                at->op->signature.parameters[i].fallback.kind != VALUE_UNSET)
+                return true;
+    return false;
+}
+
+// A bit for each op and constant, at its depth, that every match has. It rules most pairs of rules
+// out at once.
+static uint64_t demands_of(const Pattern *pattern, uint32_t depth) {
+    if (pattern->inner)
+        return pattern->kind < PATTERN_ALL_RESULTS ? demands_of(pattern->inner, depth) : 0;
+    if (pattern->kind != PATTERN_CALL || depth > DEEPEST_DEMAND)
+        return 0;
+    const Variant *first = pattern->call->variants;
+    bool is_one_op = first->named == first[pattern->call->count - 1].named;
+    uint64_t bits = is_one_op ? bit_of_op(first->named, depth) : 0;
+    for (uint32_t i = 0; i < pattern->count; i++)
+        if (pattern->children[i]->kind != PATTERN_CONSTANT)
+            bits |= demands_of(pattern->children[i], depth + 1);
+        else if (!is_some_default(pattern->call, pattern->children[i]))
+            bits |= bit_of_constant(pattern->children[i]->constant, depth + 1);
+    return bits;
+}
+
+// The op, and those that a pattern may take it for.
+static uint64_t bits_of_equals(const OpRef *ref, uint32_t depth) {
+    uint64_t bits = bit_of_op(ref, depth);
+    for (uint32_t i = 0; i < ref->family->overloads.count; i++) {
+        const Op *op = ref->family->overloads.items[i];
+        for (uint32_t j = 0; j < op->clauses.count; j++) {
+            const Expr *equal = plain_equal(&op->clauses.items[j]);
+            bits |= equal ? bit_of_op(equal->children[0]->constant.pointer, depth) : 0;
+        }
+    }
+    return bits;
+}
+
+// Those that the part has.
+static uint64_t offers_of(const Part *part, uint32_t depth) {
+    bool is_call = part->kind == PART_CALL;
+    if (part->kind == PART_CONSTANT)
+        return bit_of_constant(part->constant, depth);
+    if (depth > DEEPEST_DEMAND || (!is_call && part->kind != PART_RESULT))
+        return 0;
+    uint64_t bits = is_call ? bits_of_equals(part->named, depth) : 0;
+    for (uint32_t i = 0; i < part->children.count; i++)
+        bits |= offers_of(part->children.items[i], depth + is_call);
+    return bits;
+}
+
+static bool goes_first(const Rule *earlier, const Rule *rule) {
+    uint32_t further = rule->allowances & ~earlier->allowances & ~(uint32_t)ALLOW_FASTMATH;
+    return !earlier->guards.count && !earlier->once && !further &&
+           (earlier->priority != rule->priority ? earlier->priority > rule->priority
+                                                : earlier->index < rule->index);
+}
+
+typedef VEC(const Rule *) RuleVec;
+
+static void note_taker(Pool *pool, RuleVec *takers, const Rule *taker) {
+    for (uint32_t i = 0; i < takers->count; i++)
+        if (takers->items[i] == taker)
+            return;
+    VEC_PUSH(pool, *takers, taker);
+}
+
+// None, if some match is left to the rule.
+static RuleVec find_takers(Pool *pool, const Program *program, const uint64_t *demands,
+                           const Rule *rule) {
+    RuleVec takers = {0};
+    Instances instance = {.pool = pool, .rule = rule};
+    for (uint32_t count = 0; instances_next(&instance); count++) {
+        if (count == MAX_INSTANCES || !instance.faithful)
+            return (RuleVec){0};
+        uint32_t stages = rule->stages;
+        uint64_t offers = offers_of(instance.roots[rule->anchor], 0);
+        for (uint32_t i = 0; stages && i < program->rules.count; i++) {
+            const Rule *earlier = program->rules.items[i];
+            if ((demands[i] & ~offers) || !(earlier->stages & stages) ||
+                !goes_first(earlier, rule) || !takes_instance(pool, earlier, &instance))
+                continue;
+            stages &= ~earlier->stages;
+            note_taker(pool, &takers, earlier);
+        }
+        if (stages)
+            return (RuleVec){0};
+    }
+    return takers;
+}
+
+static void warn_shadowed(Pool *pool, const Rule *rule, RuleVec takers) {
+    Text names = {.pool = pool};
+    for (uint32_t i = 0; i < takers.count && i < MAX_NAMED; i++)
+        text_format(&names, "%s'%s' (%s)", i ? " or " : "", takers.items[i]->name,
+                    quote_line(pool, syntax_place(takers.items[i]->syntax)));
+    report_add(
+        pool->report, SEVERITY_WARNING, syntax_place(rule->syntax),
+        "the rule '%s' is shadowed: every match of it is taken first by the unguarded rule "
+        "%s%s, so it fires only where that is refused; give it a higher priority, or remove it",
+        rule->name, text_string(&names), takers.count > MAX_NAMED ? " or another" : "");
+}
+
+void lint_shadows(Pool *pool, const Program *program) {
+    uint64_t *demands = POOL_ARRAY(pool, uint64_t, program->rules.count);
+    for (uint32_t i = 0; i < program->rules.count; i++) {
+        const Rule *rule = program->rules.items[i];
+        demands[i] = demands_of(rule->roots[rule->anchor].pattern, 0);
+    }
+    for (uint32_t i = 0; i < program->rules.count; i++) {
+        PoolMark mark = pool_mark(pool);
+        RuleVec takers = find_takers(pool, program, demands, program->rules.items[i]);
+        if (takers.count)
+            warn_shadowed(pool, program->rules.items[i], takers);
+        pool_release(pool, mark);
+    }
+}

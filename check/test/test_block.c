@@ -1,0 +1,191 @@
+#include "check/test/test_block.h"
+
+#include "check/common/attempt.h"
+#include "graph/text/layout.h"
+#include "graph/text/read.h"
+
+static bool is_word(const Syntax *item, const char *word) {
+    return item && item->kind == SYNTAX_NAME && same_text(item->text, word);
+}
+
+static bool is_final(const Syntax *item, SyntaxKind kind) {
+    return item && item->kind == kind && !item->next;
+}
+
+static void read_string(Pool *pool, const Syntax *clause, const Syntax **string) {
+    if (!is_final(clause->last, SYNTAX_STRING) ||
+        syntax_count(clause) != 1U + same_text(clause->text, "expect"))
+        report_fail(pool->report, syntax_place(clause),
+                    "`graph` takes one string: graph \"\"\"def forward(...): ...\"\"\"");
+    if (*string)
+        report_fail(pool->report, syntax_place(clause), "a test has one `%s`",
+                    same_text(clause->text, "expect") ? "expect graph" : "graph");
+    *string = clause->last;
+}
+
+static void read_options(Pool *pool, const Syntax *clause, TestBlock *block) {
+    static const char words[][WORD_SIZE] = {"barrier", "precise", "off", "unchecked"};
+    FOR_EACH_CHILD (clause, word) {
+        uint32_t index = word_index(pool, word, words, COUNT_OF(words), "option of a test");
+        if (index > MUTATION_OFF) {
+            block->unchecked = true;
+            continue;
+        }
+        if (block->mode)
+            report_fail(pool->report, syntax_place(word), "this test already runs with %s",
+                        block->mode->text);
+        block->mode = word;
+        block->mutation = (Mutation)index;
+    }
+}
+
+// NULL for a rule with a fault, which has been reported.
+static const Rule *find_rule(Pool *pool, const Program *program, const Syntax *name) {
+    for (uint32_t i = 0; i < program->rules.count; i++)
+        if (same_text(program->rules.items[i]->name, name->text))
+            return program->rules.items[i];
+    Suggestion suggestion = {.wrong = name->text};
+    for (uint32_t i = 0; i < program->declarations.count; i++) {
+        const Syntax *declaration = program->declarations.items[i];
+        if (declaration->kind != SYNTAX_RULE)
+            continue;
+        if (same_text(declaration->text, name->text))
+            return NULL;
+        suggestion_offer(&suggestion, declaration->text);
+    }
+    for (uint32_t i = 0; i < program->lost.count; i++)
+        if (program->lost.items[i]->kind == SYNTAX_IMPORT ||
+            same_text(program->lost.items[i]->text, name->text))
+            return NULL;
+    report_fail(pool->report, syntax_place(name), "there is no rule '%s'%s", name->text,
+                suggestion_text(pool, &suggestion));
+}
+
+static Expectation read_count(Pool *pool, const Program *program, const Syntax *clause) {
+    const Syntax *first = clause->first;
+    const Syntax *second = first->next;
+    bool fires = is_word(second, "fires");
+    if (first->kind != SYNTAX_NAME || !second || !is_final(second->next, SYNTAX_INT) ||
+        clause->last->integer < 0 || !(fires || is_word(first, "refused")))
+        report_fail(pool->report, syntax_place(first),
+                    "expected `RULE fires N`, `refused REASON N` or `graph \"\"\"...\"\"\"`");
+    Expectation expectation = {.syntax = clause, .count = (uint64_t)clause->last->integer};
+    if (fires)
+        expectation.rule = find_rule(pool, program, first);
+    else
+        expectation.refusal =
+            (Refusal)(REFUSAL_GUARD + word_index(pool, second, refusal_names + REFUSAL_GUARD,
+                                                 REFUSAL_COUNT - REFUSAL_GUARD, "refusal"));
+    return expectation;
+}
+
+typedef struct BlockReader {
+    Pool *pool;
+    const Program *program;
+    const Syntax *part;
+    TestBlock block;
+} BlockReader;
+
+static void read_stage(void *argument) {
+    BlockReader *reader = argument;
+    reader->block.stages |=
+        1U << word_index(reader->pool, reader->part, stage_names, STAGE_COUNT, "stage");
+}
+
+static void read_clause(void *argument) {
+    BlockReader *reader = argument;
+    Pool *pool = reader->pool;
+    const Syntax *clause = reader->part;
+    TestBlock *block = &reader->block;
+    if (same_text(clause->text, "graph")) {
+        read_string(pool, clause, &block->graph);
+    } else if (same_text(clause->text, "with")) {
+        read_options(pool, clause, block);
+    } else if (is_word(clause->first, "graph") && !is_word(clause->first->next, "fires")) {
+        read_string(pool, clause, &block->goal);
+    } else {
+        Expectation expectation = read_count(pool, reader->program, clause);
+        VEC_PUSH(pool, block->expectations, expectation);
+    }
+}
+
+static void read_each(BlockReader *reader, const Syntax *first, void (*read)(void *)) {
+    for (reader->part = first; reader->part; reader->part = reader->part->next)
+        if (!report_guard(reader->pool->report, read, reader))
+            leave_if_fatal(reader->pool->report);
+}
+
+static void require_clause(Pool *pool, const Syntax *test, const char *word) {
+    for (const Syntax *clause = test->first->next; clause; clause = clause->next)
+        if (same_text(clause->text, word))
+            return;
+    report_add(pool->report, SEVERITY_ERROR, syntax_place(test), "this test has no `%s`", word);
+}
+
+TestBlock test_block_read(Pool *pool, const Program *program, const Syntax *syntax) {
+    BlockReader reader = {.pool = pool, .program = program, .block = {.syntax = syntax}};
+    read_each(&reader, syntax->first->first, read_stage);
+    read_each(&reader, syntax->first->next, read_clause);
+    require_clause(pool, syntax, "graph");
+    require_clause(pool, syntax, "expect");
+    return reader.block;
+}
+
+static uint32_t count_lines(const char *text, size_t size) {
+    uint32_t count = 0;
+    for (size_t i = 0; i < size; i++)
+        count += text[i] == '\n';
+    return count;
+}
+
+// Empty lines take the place of all that comes before the string. Escapes that make or hide line
+// ends would put the lines out of step, so such a string counts its own.
+void test_block_graph(Pool *pool, const Syntax *string, Graph *graph) {
+    Span span = string->span;
+    size_t size = (size_t)string->integer;
+    uint32_t line = span_position(span).line;
+    bool in_step = count_lines(string->text, size) ==
+                   count_lines(span.source->text + span.start, span.end - span.start);
+    Text text = {.pool = pool};
+    for (uint32_t i = 1; in_step && i < line; i++)
+        text_char(&text, '\n');
+    text_append(&text, string->text, size);
+    const char *name = span.source->name;
+    graph_read(graph, in_step ? name : pool_format(pool, "<the string at %s:%u>", name, line),
+               text_string(&text), text.size, 0);
+}
+
+// The stage that gives graphs like this one. After tracing, every op is named by its overload.
+static Stage likely_stage(const Graph *graph) {
+    bool is_traced = true;
+    FOR_EACH_NODE (graph, node) {
+        const Call *call = graph_call(graph, node);
+        if (graph_has(graph, node, NODE_TANGENT))
+            return STAGE_JOINT;
+        const char *op = call->form == FORM_FUNCTION ? strstr(call->target, "::") : NULL;
+        if (call->form == FORM_METHOD || call->form == FORM_MODULE ||
+            (call->form == FORM_FUNCTION && !(op && strchr(op, '.')) &&
+             !starts_with(call->target, "higher_order::") &&
+             !same_text(call->target, "operator.getitem") && call->hint != TYPE_SCALAR))
+            is_traced = false;
+    }
+    return is_traced ? STAGE_POST_GRAD : STAGE_PRE_GRAD;
+}
+
+uint32_t test_block_stages(const TestBlock *block, const Program *program, const Graph *graph) {
+    if (block->stages)
+        return block->stages;
+    uint32_t fitting = 0;
+    for (uint32_t i = 0; i < program->rules.count; i++)
+        fitting |= program->rules.items[i]->stages;
+    for (uint32_t i = 0; i < block->expectations.count; i++) {
+        const Rule *rule = block->expectations.items[i].rule;
+        if (rule && (fitting & rule->stages))
+            fitting &= rule->stages;
+    }
+    uint32_t likely = 1U << likely_stage(graph);
+    if (!fitting || (fitting & likely))
+        return likely;
+    uint32_t traced = fitting & ~(1U << STAGE_PRE_GRAD);
+    return !traced ? fitting : traced & 1U << STAGE_POST_GRAD ? 1U << STAGE_POST_GRAD : traced;
+}

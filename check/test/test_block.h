@@ -1,0 +1,33 @@
+// A `test` block, checked against the rules around it. docs/checker.md has its clauses.
+#ifndef RW_CHECK_TEST_TEST_BLOCK_H
+#define RW_CHECK_TEST_TEST_BLOCK_H
+
+#include "rewrite/rewrite.h"
+
+// `expect RULE fires N`, or with no rule, `expect refused REASON N`.
+typedef struct Expectation {
+    const Syntax *syntax;
+    const Rule *rule;
+    Refusal refusal;
+    uint64_t count;
+} Expectation;
+
+typedef struct TestBlock {
+    const Syntax *syntax;
+    uint32_t stages;     // a bit for each; 0 if it leaves them open
+    const Syntax *graph; // a STRING
+    const Syntax *goal;  // the STRING of `expect graph`, or NULL
+    const Syntax *mode;  // the word that set `mutation`, or NULL
+    Mutation mutation;
+    bool unchecked;
+    VEC(Expectation) expectations;
+} TestBlock;
+
+// Reports the block's faults and leaves those clauses out. It does not read the graphs.
+TestBlock test_block_read(Pool *pool, const Program *program, const Syntax *syntax);
+// Fills an empty graph from one of the block's strings. Its places are those in the rule file.
+void test_block_graph(Pool *pool, const Syntax *string, Graph *graph);
+// The stages to run in, given the block's graph.
+uint32_t test_block_stages(const TestBlock *block, const Program *program, const Graph *graph);
+
+#endif

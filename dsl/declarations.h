@@ -1,0 +1,17 @@
+// Compiling `op` and `spell` declarations for an op table.
+#ifndef RW_DSL_DECLARATIONS_H
+#define RW_DSL_DECLARATIONS_H
+
+#include "ops/table.h"
+
+// dsl/clauses.c
+// An empty table on top of `parent`. Either that or `declare` may be NULL.
+OpTable ops_layer(Pool *pool, const OpTable *parent, Declarer *declare, void *user);
+
+// dsl/schema.c
+void signature_read(OpTable *ops, const Syntax *parameters, Signature *signature);
+void parameter_read_type(Pool *pool, const Syntax *type, Parameter *parameter);
+// "aten.add.Tensor(Tensor self, Tensor other, *, Scalar alpha=1)"
+void op_write(Text *out, const Op *op);
+
+#endif

@@ -1,0 +1,156 @@
+// Planning the nodes that a rule's expressions call for.
+#include "eval/emitted.h"
+#include "eval/eval.h"
+
+enum { MAX_EMITS = 4 }; // how many `emits` clauses may follow one another
+
+// The call that an `emits` clause puts in place of this one. False if none applies.
+static bool follow_emits(Evaluator *evaluator, Reading *reading) {
+    const Op *op = reading->op;
+    Evaluator inner = clause_evaluator(evaluator->subject, NULL, 0);
+    for (uint32_t i = 0; i < op->clauses.count; i++) {
+        const Clause *clause = &op->clauses.items[i];
+        if (clause->kind != CLAUSE_EMITS || !clause->count ||
+            clause_holds(&inner, op, clause, reading->operands) != TRUTH_YES)
+            continue;
+        Value other =
+            evaluate(&inner, clause->items[0], clause_frame(&inner, op, clause, reading->operands));
+        const Application *application = other.pointer;
+        Reading bound;
+        if (other.kind == VALUE_APPLICATION &&
+            bind_call(evaluator, application->ref, &application->call, &bound)) {
+            *reading = bound;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool has_number_first(const Evaluator *evaluator, const Reading *reading) {
+    const Op *op = reading->op;
+    return (op->possible_tags & TAG_COMMUTATIVE) && (op->possible_tags & TAG_WRAPS_NUMBERS) &&
+           op->signature.count >= 2 && !is_tensor(evaluator, reading->operands[0]) &&
+           is_tensor(evaluator, reading->operands[1]);
+}
+
+// Python evaluates `2 * x` as `x * 2`.
+static void put_tensor_first(Evaluator *evaluator, Reading *reading) {
+    Value *operands = (Value *)reading->operands;
+    const Op *op = reading->op;
+    if (!has_number_first(evaluator, reading))
+        return;
+    Evaluator inner = clause_evaluator(evaluator->subject, NULL, 0);
+    uint32_t certain = 0;
+    facts_tags(&inner, op, operands, &certain);
+    if (certain & TAG_COMMUTATIVE) {
+        Value number = operands[0];
+        operands[0] = operands[1];
+        operands[1] = number;
+    }
+}
+
+static bool is_default(const Parameter *parameter, Value operand) {
+    return parameter->fallback.kind != VALUE_UNSET && value_identical(parameter->fallback, operand);
+}
+
+// As a tracer writes it: by position up to the last that is not its default, then by name.
+static Value make_node(Evaluator *evaluator, const Op *op, const Value *operands) {
+    const Signature *signature = &op->signature;
+    Value none = value_items(VALUE_LIST, NULL, 0);
+    Value rest = signature->variadic ? operands[signature->count].items[0] : none;
+    Value named = signature->variadic ? operands[signature->count].items[1] : none;
+    size_t most = (size_t)signature->count + rest.count + named.count;
+    Value *arguments = pool_take(evaluator->scratch, most * sizeof *arguments);
+    const char **keywords = pool_take(evaluator->scratch, most * sizeof *keywords);
+    Call call = {.form = FORM_FUNCTION,
+                 .target = op->name,
+                 .count = signature->positional,
+                 .arguments = arguments,
+                 .keywords = keywords};
+    while (!rest.count && call.count &&
+           is_default(&signature->parameters[call.count - 1], operands[call.count - 1]))
+        call.count--;
+    memcpy(arguments, operands, call.count * sizeof *arguments);
+    for (uint32_t i = 0; i < rest.count; i++)
+        arguments[call.count++] = rest.items[i];
+    for (uint32_t i = signature->positional; i < signature->count; i++) {
+        if (!is_default(&signature->parameters[i], operands[i])) {
+            keywords[call.keyword_count++] = signature->parameters[i].name;
+            arguments[call.count++] = operands[i];
+        }
+    }
+    for (uint32_t i = 0; i < named.count; i += 2) {
+        keywords[call.keyword_count++] = named.items[i].text;
+        arguments[call.count++] = named.items[i + 1];
+    }
+    // A higher-order op has no overloads to name.
+    if (op->possible_tags & TAG_HIGHER_ORDER)
+        call.target = op->ref.family->name;
+    return value_node(subject_make(evaluator->subject, &call));
+}
+
+Value as_operand(Evaluator *evaluator, const Expr *expr, Value value) {
+    if (value_is_sequence(value)) {
+        Value *items = list_items(evaluator, expr, value.count);
+        for (uint32_t i = 0; i < value.count; i++)
+            items[i] = as_operand(evaluator, expr, value.items[i]);
+        return value_items(value.kind, items, value.count);
+    }
+    Subject *subject = evaluator->subject;
+    const Meaning *meaning = value.kind == VALUE_NODE ? subject_meaning(subject, value.node) : NULL;
+    return meaning && meaning->wrapper && meaning->readings[0].op->result_count == 1
+               ? value_node(subject_result(subject, value.node, 0))
+               : value;
+}
+
+Value emit_reading(Evaluator *evaluator, const Expr *expr, const Reading *reading) {
+    const Signature *signature = &reading->op->signature;
+    uint32_t count = signature->count + signature->variadic;
+    Value *operands = pool_take(evaluator->scratch, count * sizeof *operands);
+    for (uint32_t i = 0; i < count; i++) {
+        Value operand = reading->operands[i];
+        // A tracer passes a list of tensors item by item.
+        if (i < signature->count && signature->parameters[i].kind == PARAMETER_TENSOR &&
+            signature->parameters[i].is_list && operand.kind == VALUE_NODE)
+            operand = as_sequence(evaluator, expr, operand);
+        operands[i] = emit_value(evaluator, expr, operand);
+        if (operands[i].kind == VALUE_UNKNOWN)
+            return operands[i];
+        if (i < signature->count && signature->parameters[i].is_list &&
+            operands[i].kind == VALUE_TUPLE)
+            operands[i].kind = VALUE_LIST;
+    }
+    charge(evaluator, expr, count + STEPS_A_NODE);
+    if (op_needs_wrapper(reading->op))
+        return wrapper_make(evaluator, expr, &(Reading){.op = reading->op, .operands = operands});
+    return make_node(evaluator, reading->op, operands);
+}
+
+// Whether the node that a bound call makes may depend on what its tensors are.
+static bool may_vary(const Evaluator *evaluator, const Reading *reading) {
+    const Op *op = reading->op;
+    return op_has_clause(op, CLAUSE_EMITS) || op_needs_wrapper(op) ||
+           has_number_first(evaluator, reading);
+}
+
+Value emit_call(Evaluator *evaluator, const Expr *expr, const OpRef *ref, const Call *call) {
+    NodeId repeated = emitted_repeat(evaluator->subject, ref, call);
+    if (repeated) {
+        charge(evaluator, expr, call->count + STEPS_A_NODE);
+        return value_node(repeated);
+    }
+    Reading reading;
+    Call plain = *call;
+    plain.arguments =
+        as_operand(evaluator, expr, value_items(VALUE_LIST, call->arguments, call->count)).items;
+    if (!bind_call(evaluator, ref, &plain, &reading))
+        return doubt(evaluator, expr, "no overload of the op takes these arguments");
+    bool varies = may_vary(evaluator, &reading);
+    put_tensor_first(evaluator, &reading);
+    for (int i = 0; i < MAX_EMITS && follow_emits(evaluator, &reading);)
+        i++;
+    Value made = emit_reading(evaluator, expr, &reading);
+    if (!varies && made.kind == VALUE_NODE)
+        emitted_remember(evaluator->subject, ref, call, made.node);
+    return made;
+}

@@ -1,0 +1,205 @@
+// Facts from an op's schema and clauses. A condition that cannot be decided counts as "may".
+#include "eval/eval.h"
+
+// For each input of a node, how surely it is in a set.
+typedef struct InputSet {
+    const Meaning *meaning;
+    uint8_t *truths;
+} InputSet;
+
+Evaluator clause_evaluator(Subject *subject, const Meaning *meaning, NodeId node) {
+    return (Evaluator){.subject = subject,
+                       .scratch = subject->scratch,
+                       .hole_sorts = meaning ? meaning->input_sorts : NULL,
+                       .node = node};
+}
+
+Value *clause_frame(Evaluator *evaluator, const Op *op, const Clause *clause,
+                    const Value *operands) {
+    Value *frame = POOL_ARRAY(evaluator->scratch, Value, clause->slot_count);
+    return memcpy(frame, operands, op->signature.count * sizeof *frame);
+}
+
+Truth clause_holds(Evaluator *evaluator, const Op *op, const Clause *clause,
+                   const Value *operands) {
+    if (!clause->condition)
+        return TRUTH_YES;
+    return evaluate_truth(evaluator, clause->condition,
+                          clause_frame(evaluator, op, clause, operands));
+}
+
+uint32_t facts_tags(Evaluator *evaluator, const Op *op, const Value *operands, uint32_t *certain) {
+    uint32_t possible = 0;
+    *certain = 0;
+    for (uint32_t i = 0; i < op->clauses.count; i++) {
+        const Clause *clause = &op->clauses.items[i];
+        Truth holds = clause->tags ? clause_holds(evaluator, op, clause, operands) : TRUTH_NO;
+        possible |= holds != TRUTH_NO ? clause->tags : 0;
+        *certain |= holds == TRUTH_YES ? clause->tags : 0;
+    }
+    return possible;
+}
+
+Truth facts_has_tag(Subject *subject, NodeId node, const char *tag) {
+    const Meaning *meaning = subject_meaning(subject, node);
+    if (meaning->kind != MEANING_OP)
+        return meaning->kind == MEANING_OPAQUE ? TRUTH_MAYBE : TRUTH_NO;
+    Evaluator evaluator = clause_evaluator(subject, meaning, node);
+    const Op *op = meaning->readings[0].op;
+    Truth has = TRUTH_NO;
+    for (uint32_t i = 0; i < op->clauses.count; i++)
+        if (clause_gives_tag(&op->clauses.items[i], tag))
+            has = truth_or(has, clause_holds(&evaluator, op, &op->clauses.items[i],
+                                             meaning->readings[0].operands));
+    return has;
+}
+
+static InputSet new_set(Evaluator *evaluator, const Meaning *meaning, Truth all) {
+    uint8_t *truths = pool_take(evaluator->scratch, meaning->input_count);
+    return (InputSet){meaning, memset(truths, (int)all, meaning->input_count)};
+}
+
+static void add_holes(InputSet set, Value operand, Truth truth) {
+    if (operand.kind == VALUE_HOLE)
+        set.truths[operand.count] = (uint8_t)truth_or(set.truths[operand.count], truth);
+    for (uint32_t i = 0; value_has_items(operand) && operand.has_holes && i < operand.count; i++)
+        add_holes(set, operand.items[i], truth);
+}
+
+// Those of the set that may have storage.
+static Inputs keep_set(Evaluator *evaluator, InputSet set) {
+    IdVec kept = {0};
+    for (uint32_t i = 0; i < set.meaning->input_count; i++) {
+        Sort sort = set.meaning->input_sorts[i];
+        if (set.truths[i] && (sort == SORT_TENSOR || sort == SORT_TENSORS || sort == SORT_ANY))
+            VEC_PUSH(evaluator->subject->pool, kept, i);
+    }
+    return (Inputs){kept.items, kept.count};
+}
+
+// Adds what the clauses of one kind list. False if the op has none.
+static bool add_clauses(Evaluator *evaluator, ClauseKind kind, InputSet set, bool *lists_result) {
+    const Reading *reading = &set.meaning->readings[0];
+    const Op *op = reading->op;
+    bool found = false;
+    for (uint32_t i = 0; i < op->clauses.count; i++) {
+        const Clause *clause = &op->clauses.items[i];
+        if (clause->kind != kind)
+            continue;
+        found = true;
+        Truth holds =
+            clause->count ? clause_holds(evaluator, op, clause, reading->operands) : TRUTH_NO;
+        for (uint32_t j = 0; holds != TRUTH_NO && j < clause->count; j++) {
+            if (clause->parameters[j] < op->signature.count)
+                add_holes(set, reading->operands[clause->parameters[j]], holds);
+            else if (clause->parameters[j] > op->signature.count)
+                add_holes(set, reading->operands[op->signature.count], holds);
+            else if (lists_result)
+                *lists_result = true;
+        }
+    }
+    return found;
+}
+
+static void add_schema_aliases(InputSet set, bool only_written) {
+    const Reading *reading = &set.meaning->readings[0];
+    const Op *op = reading->op;
+    for (uint32_t i = 0; i < op->result_count; i++) {
+        const Parameter *result = &op->results[i];
+        for (uint32_t j = 0;
+             (only_written ? result->written : result->alias) && j < op->signature.count; j++) {
+            const Parameter *parameter = &op->signature.parameters[j];
+            if (result->alias == '*' ||
+                (parameter->alias == result->alias && (result->alias || parameter->written)))
+                add_holes(set, reading->operands[j],
+                          result->alias == '*' ? TRUTH_MAYBE : TRUTH_YES);
+        }
+    }
+}
+
+static void find_storage_facts(Evaluator *evaluator, const Meaning *meaning, Facts *facts) {
+    const Reading *reading = &meaning->readings[0];
+    InputSet writes = new_set(evaluator, meaning, TRUTH_NO);
+    for (uint32_t i = 0; i < reading->op->signature.count; i++)
+        if (reading->op->signature.parameters[i].written)
+            add_holes(writes, reading->operands[i], TRUTH_YES);
+    add_clauses(evaluator, CLAUSE_WRITES, writes, NULL);
+    facts->writes = keep_set(evaluator, writes);
+
+    InputSet aliases = new_set(evaluator, meaning, TRUTH_NO);
+    if (!add_clauses(evaluator, CLAUSE_ALIASES, aliases, NULL))
+        add_schema_aliases(aliases, false);
+    add_schema_aliases(aliases, true);
+    facts->aliases = keep_set(evaluator, aliases);
+    facts->aliases_surely =
+        facts->aliases.count == 1 && aliases.truths[facts->aliases.items[0]] == TRUTH_YES;
+
+    // An op gives back the very tensor that it writes.
+    for (uint32_t i = 0; i < facts->aliases.count; i++)
+        if (inputs_have(facts->writes, facts->aliases.items[i])) {
+            facts->tags |= TAG_RETURNS_ARGUMENT;
+            facts->certain_tags |= facts->aliases_surely ? TAG_RETURNS_ARGUMENT : 0;
+        }
+}
+
+// A wrapper runs its op on copies of the written arguments.
+static Inputs find_copies(Evaluator *evaluator, const Meaning *meaning) {
+    const Reading *reading = &meaning->readings[0];
+    InputSet copies = new_set(evaluator, meaning, truth_of(wrapper_hides_call(meaning)));
+    for (uint32_t i = 0; meaning->written_results && i < reading->op->signature.count; i++)
+        if (meaning->written_results[i] >= 0)
+            add_holes(copies, reading->operands[i], TRUTH_YES);
+    if (reading->op->signature.count && op_may_have_tag(reading->op, "copies_storage"))
+        add_holes(copies, reading->operands[0], TRUTH_YES);
+    return keep_set(evaluator, copies);
+}
+
+// The tags that a higher-order op takes from the graphs that it runs.
+static uint32_t tags_of_bodies(const Meaning *meaning) {
+    Sort worst = SORT_TENSOR;
+    for (uint32_t i = 0; i < meaning->input_count; i++)
+        worst = meaning->input_sorts[i] > worst ? meaning->input_sorts[i] : worst;
+    if (worst < SORT_PURE_GRAPH || worst == SORT_OPAQUE_GRAPH)
+        return TAG_OPAQUE;
+    return TAG_READS_STRIDES | TAG_READS_STORAGE |
+           (worst == SORT_EFFECTFUL_GRAPH ? TAG_STATEFUL : 0);
+}
+
+Facts facts_of(Evaluator *evaluator, const Meaning *meaning) {
+    Facts facts = {.tags = meaning->kind == MEANING_OPAQUE ? TAG_OPAQUE : 0};
+    if (meaning->kind != MEANING_OP && meaning->kind != MEANING_OPAQUE)
+        return facts;
+    if (meaning->kind == MEANING_OP) {
+        facts.tags = facts_tags(evaluator, meaning->readings[0].op, meaning->readings[0].operands,
+                                &facts.certain_tags);
+        facts.copies = find_copies(evaluator, meaning);
+    }
+    // It finds the views that it writes by their strides and offsets.
+    if (wrapper_hides_call(meaning)) {
+        facts.tags |= TAG_READS_STRIDES | TAG_READS_STORAGE;
+        facts.certain_tags |= TAG_READS_STORAGE;
+    }
+    if (facts.tags & TAG_HIGHER_ORDER)
+        facts.tags |= tags_of_bodies(meaning);
+    if (meaning->is_bare)
+        facts.writes = facts.copies;
+    // Autograd records nothing of a call within a wrapper.
+    InputSet saves = new_set(evaluator, meaning, TRUTH_NO);
+    if ((facts.tags & (TAG_OPAQUE | TAG_HIGHER_ORDER)) ||
+        !(meaning->wrapper || add_clauses(evaluator, CLAUSE_SAVES, saves, &facts.saves_result))) {
+        saves = new_set(evaluator, meaning, TRUTH_MAYBE);
+        facts.saves_result = true;
+    }
+    facts.saves = keep_set(evaluator, saves);
+    if (facts.tags & TAG_OPAQUE) {
+        facts.tags |=
+            TAGS_OF_EFFECTS | TAG_READS_STRIDES | TAG_READS_STORAGE | TAG_RETURNS_ARGUMENT;
+        facts.writes = facts.aliases = facts.saves;
+    } else if (facts.tags & TAG_HIGHER_ORDER) {
+        facts.tags |= TAG_RETURNS_ARGUMENT;
+        facts.aliases = facts.saves;
+    } else if (!meaning->wrapper) {
+        find_storage_facts(evaluator, meaning, &facts);
+    }
+    return facts;
+}

@@ -1,0 +1,50 @@
+// What a call may do besides computing its value.
+#ifndef RW_EVAL_FACTS_H
+#define RW_EVAL_FACTS_H
+
+#include "ops/expr.h"
+
+typedef struct Meaning Meaning;
+typedef struct Subject Subject;
+
+// Some of a node's inputs, by their numbers.
+typedef struct Inputs {
+    const uint32_t *items;
+    uint32_t count;
+} Inputs;
+
+typedef struct Facts {
+    uint32_t tags;         // that it may have
+    uint32_t certain_tags; // that it has
+    Inputs writes;
+    Inputs aliases;      // its results may share storage with these
+    bool aliases_surely; // and do, with the one of them
+    Inputs copies;       // a result may lie in a copy of their whole storage, where they lay
+    bool saves_result;   // for the backward pass, as `saves`
+    Inputs saves;
+} Facts;
+
+static inline bool inputs_have(Inputs inputs, uint32_t index) {
+    for (uint32_t i = 0; i < inputs.count; i++)
+        if (inputs.items[i] == index)
+            return true;
+    return false;
+}
+
+static inline bool facts_write(const Facts *facts) {
+    return facts->writes.count || (facts->tags & TAG_OPAQUE);
+}
+
+// Whether it must stay, and in its place, though nothing reads it.
+static inline bool facts_act(const Facts *facts) {
+    return facts_write(facts) || (facts->tags & (TAGS_OF_EFFECTS | TAG_MODE));
+}
+
+// The facts of a meaning, given what the evaluator can tell of its holes.
+Facts facts_of(Evaluator *evaluator, const Meaning *meaning);
+// The tags that a bound call may have, and in `*certain` those that it has.
+uint32_t facts_tags(Evaluator *evaluator, const Op *op, const Value *operands, uint32_t *certain);
+// Whether a node has any tag, by name.
+Truth facts_has_tag(Subject *subject, NodeId node, const char *tag);
+
+#endif

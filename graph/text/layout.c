@@ -1,0 +1,35 @@
+#include "graph/text/layout.h"
+
+const FlagName flag_names[FLAG_NAME_COUNT] = {
+    {"static", NODE_STATIC},   {"parameter", NODE_PARAMETER}, {"token", NODE_TOKEN},
+    {"tangent", NODE_TANGENT}, {"constant", NODE_CONSTANT},   {"disjoint", NODE_DISJOINT},
+    {"pinned", NODE_PINNED},
+};
+
+const Framing *framing_of(const Graph *graph) {
+    static const Framing plain = {
+        .class_name = "GraphModule", .function = "forward", .has_self = true};
+    return graph->framing ? graph->framing : &plain;
+}
+
+Detail framing_detail(const Graph *graph, NodeId node) {
+    const Detail *detail = table_get(&framing_of(graph)->details, node);
+    return detail ? *detail : (Detail){0};
+}
+
+// The reader numbers nodes in the order of the text.
+const Attribution *framing_attribution(const Graph *graph, NodeId node) {
+    const Framing *framing = framing_of(graph);
+    if (graph_node(graph, node)->origin)
+        node = graph_node(graph, node)->origin;
+    uint32_t low = 0;
+    uint32_t high = framing_was_read(graph, node) ? framing->attributions.count : 0;
+    while (low < high) {
+        uint32_t middle = low + (high - low) / 2;
+        if (framing->attributions.items[middle].node <= node)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low ? &framing->attributions.items[low - 1] : NULL;
+}

@@ -1,0 +1,91 @@
+// What a graph's text says beyond its nodes. The reader records it so that the writer can repeat
+// it. A graph that was not read from text has none.
+#ifndef RW_GRAPH_TEXT_LAYOUT_H
+#define RW_GRAPH_TEXT_LAYOUT_H
+
+#include "graph/graph.h"
+
+typedef VEC(const char *) Strings;
+
+// How the function's parameters become the graph's inputs.
+typedef enum InputStyle {
+    INPUTS_PLAIN,
+    INPUTS_BOXED,     // x = next(args_iter)
+    INPUTS_FLATTENED, // x, y, = fx_pytree.tree_flatten_spec(...)
+    INPUTS_SHUFFLED,  // x, y, = self._in_shuffle_graph(...), from the parameters' leaves
+} InputStyle;
+
+// What few nodes have, and so is not in a Label. Any member may be zero.
+typedef struct Detail {
+    const char *alias;                     // the variable that an input is renamed to
+    const char *remark;                    // the comment at the end of its line
+    uint32_t stars;                        // of `*args` and `**kwargs`
+    bool ends_positional, starts_keywords; // a `/` follows it; a lone `*` comes before it
+} Detail;
+
+// A comment that says where in the model the nodes from `node` on came from.
+typedef struct Attribution {
+    NodeId node;
+    const char *place; // "model.py:9 in forward, code: ...", or NULL if FX knew none
+} Attribution;
+
+typedef struct Framing {
+    Strings preamble;       // the imports and comments above it
+    Table imported;         // every word of those imports, by name
+    const char *class_name; // NULL for a bare function
+    Strings members;        // the class's lines above `forward`, indented as within it
+    const char *function;
+    bool has_self;
+    bool expanded;      // each parameter has a line
+    const char *result; // the annotation after `->`
+
+    // Other styles than the plain one have parameters that are not inputs, and but for the boxed
+    // one they hold only while the inputs and the number of outputs are the ones that were read.
+    InputStyle style;
+    Strings parameters;
+    IdVec inputs;
+    const char *unpacking; // the call that gives the inputs
+    bool unpacks_self;     // its first result is `self`
+    Strings leaves;        // the variables that the shuffling graphs are given
+    const char *leaves_statement;
+    bool unflattens; // the outputs go through pytree.tree_unflatten
+    uint32_t output_count;
+    Strings output_remarks; // empty, or one for each output, which then has a line
+
+    Table details;                 // by node
+    Table mangled;                 // targets written as FX's globals: "math.sqrt" as `math_sqrt`
+    VEC(Attribution) attributions; // in the order of their nodes
+    VEC(bool) was_annotated;       // by node, for all that were read
+} Framing;
+
+// Never NULL.
+const Framing *framing_of(const Graph *graph);
+Detail framing_detail(const Graph *graph, NodeId node);
+// The one in force where the node, or the origin of a made node, was read. NULL if none was.
+const Attribution *framing_attribution(const Graph *graph, NodeId node);
+
+static inline bool framing_was_read(const Graph *graph, NodeId node) {
+    return node < framing_of(graph)->was_annotated.count;
+}
+
+// The comment that carries what Python cannot say: `# rewright: static=a,b parameter=a`.
+#define DIRECTIVE "# rewright:"
+#define DIRECTIVE_GLOBAL "global" // its names are modules and constants, not nodes
+#define DIRECTIVE_LIFTED "lifted" // `w:layer.weight`: an input, and the attribute that it was
+// After a class header, the attribute that a nested graph has when that is no identifier.
+#define ATTRIBUTE_REMARK "  # attribute: "
+#define NO_ATTRIBUTION "# No stacktrace found for following nodes"
+
+typedef struct FlagName {
+    const char *name;
+    NodeFlag flag;
+} FlagName;
+
+enum { FLAG_NAME_COUNT = 7 };
+extern const FlagName flag_names[FLAG_NAME_COUNT];
+
+static inline bool names_tangent(const char *name) {
+    return starts_with(name, "tangents_");
+}
+
+#endif

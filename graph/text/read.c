@@ -1,0 +1,168 @@
+// A file's graph, with its class and the graphs nested in it. Functions are read by
+// graph/text/reader.h.
+#include "graph/text/read.h"
+
+#include "base/source.h"
+#include "graph/text/listing.h"
+#include "graph/text/reader.h"
+
+// A variable's list is copied at each use. Beyond what the text spells out, a graph may have this
+// many items.
+enum { MAX_COPIED_ITEMS = 1 << 22, ITEMS_PER_BYTE = 8 };
+
+typedef struct Reading {
+    Graph *graph;
+    uint32_t choice;
+    Pool file_pool, function_pool, line_pool;
+    Quota quota;
+} Reading;
+
+static void keep_line(Reader *reader, Strings *lines, uint32_t indent, Line line) {
+    const char *text = pool_format(&reader->graph->pool, "%*s%.*s", (int)indent, "",
+                                   (int)(line.end - line.start), reader->source->text + line.start);
+    VEC_PUSH(&reader->graph->pool, *lines, text);
+}
+
+static void note_imports(Reader *reader, const char *import) {
+    while (*import) {
+        size_t size = strcspn(import, " ,.");
+        remember_name(reader, &reader->framing->imported, pool_string(reader->pool, import, size));
+        import += size + strspn(import + size, " ,.");
+    }
+}
+
+// Keeps the imports and comments above the file's first graph.
+static void read_preamble(Reader *reader, const Listing *listing) {
+    const Lines plain = {.source = reader->source};
+    uint32_t end = listing->first_def;
+    if (end == listing->def.start && listing->header.end)
+        end = listing->header.start;
+    Line line;
+    lines_match(&plain, 0, &line);
+    for (bool more = true; more && line.end < end; more = lines_after(&plain, line.end, &line)) {
+        const char *text = line_text(&plain, line);
+        if (starts_with(text, DIRECTIVE)) {
+            if (listing->first_def == listing->def.start)
+                read_comment(reader, (Span){reader->source, line.start, line.end});
+        } else if (*text == '#' && strchr(" !\n", text[1])) {
+            keep_line(reader, &reader->framing->preamble, 0, line);
+        } else if (is_python_import(text, line.end - line.start)) {
+            keep_line(reader, &reader->framing->preamble, 0, line);
+            note_imports(reader, VEC_LAST(reader->framing->preamble));
+        }
+    }
+}
+
+// Keeps what the class has above `forward`, such as an `__init__`. FX's `wrap("f")` only tells a
+// later trace to skip `f`, and fails within a class.
+static void read_members(Reader *reader, const Listing *listing) {
+    Strings *members = &reader->framing->members;
+    Line line = listing->header;
+    while (lines_after(&listing->lines, line.end, &line) && line.end < listing->def.start) {
+        const char *text = line_text(&listing->lines, line);
+        bool is_member = members->count ? line.indent >= listing->def.indent
+                                        : line.indent == listing->def.indent;
+        if (starts_with(text, DIRECTIVE))
+            read_comment(reader, (Span){reader->source, line.start, line.end});
+        else if (line.start == line.end && members->count)
+            keep_line(reader, members, 0, line);
+        else if (line.start < line.end && is_member &&
+                 !starts_with(text, "torch.fx._symbolic_trace.wrap("))
+            keep_line(reader, members, line.indent - listing->def.indent, line);
+    }
+}
+
+// Fails if the next line starts a nested class that has no graph.
+static void check_next_class(const Reader *reader, const Listing *listing) {
+    const Listing *outermost = listing;
+    const Listing *expected = listing->first_child;
+    for (; outermost->parent; outermost = outermost->parent)
+        expected = expected ? expected : outermost->next;
+    Line line = {.end = reader->parser.at};
+    while (outermost->header.end && lines_after(&listing->lines, line.end, &line)) {
+        const char *text = line_text(&listing->lines, line);
+        size_t size = line.end - line.start < 6 ? line.end - line.start : 6;
+        if (!size || *text == '#')
+            continue;
+        if (line.indent >= outermost->def.indent && strncmp(text, "class ", size) == 0 &&
+            !(expected && expected->header.start == line.start))
+            report_fail(reader->pool->report, (Span){reader->source, line.start, line.end},
+                        "this nested class has no 'def forward('; was the file cut off?");
+        return;
+    }
+}
+
+static void read_function(Reading *reading, Graph *graph, const Listing *listing) {
+    Reader reader = {
+        .graph = graph,
+        .framing = POOL_NEW(&graph->pool, Framing),
+        .source = graph->source,
+        .pool = &reading->function_pool,
+        .parser = {&reading->line_pool, listing->lines, listing->def.start, listing->def.indent + 1,
+                   false},
+        .comment = {.pool = &reading->function_pool},
+        .quota = &reading->quota,
+    };
+    graph->framing = reader.framing;
+    if (!listing->parent)
+        read_preamble(&reader, listing);
+    if (listing->header.end) {
+        reader.framing->class_name = listing_class_name(&graph->pool, listing);
+        read_members(&reader, listing);
+    }
+    read_inputs(&reader);
+    read_body(&reader);
+    read_output(&reader);
+    apply_directives(&reader);
+    check_next_class(&reader, listing);
+    pool_release(&reading->function_pool, (PoolMark){0});
+}
+
+static const char *attribute_of(Pool *pool, const Listing *listing) {
+    const Source *source = listing->lines.source;
+    const char *remark =
+        find_between(source, listing->header.start, listing->header.end, ATTRIBUTE_REMARK);
+    if (!remark)
+        return listing_class_name(pool, listing);
+    remark += strlen(ATTRIBUTE_REMARK);
+    return pool_string(pool, remark, (size_t)(source->text + listing->header.end - remark));
+}
+
+static void read_listing(Reading *reading, Graph *graph, const Listing *listing, uint32_t depth) {
+    read_function(reading, graph, listing);
+    for (const Listing *nested = listing->first_child; nested; nested = nested->next) {
+        if (depth + 1 >= MAX_GRAPH_DEPTH)
+            report_fail(graph->pool.report,
+                        (Span){graph->source, nested->header.start, nested->header.end},
+                        "graphs nest deeper than the limit of %d", MAX_GRAPH_DEPTH);
+        Graph *child = graph_add_child(graph, attribute_of(&reading->file_pool, nested));
+        child->source = graph->source;
+        read_listing(reading, child, nested, depth + 1);
+    }
+}
+
+static void read_chosen(void *argument) {
+    Reading *reading = argument;
+    Graph *graph = reading->graph;
+    read_listing(reading, graph,
+                 listing_choose(&reading->file_pool, graph->source, reading->choice), 0);
+}
+
+void graph_read(Graph *graph, const char *name, const void *data, size_t size, uint32_t choice) {
+    Report *report = graph->pool.report;
+    graph->source = source_from_bytes(&graph->pool, name, data, size);
+    Pool empty = {.report = report};
+    Reading reading = {.graph = graph,
+                       .choice = choice,
+                       .file_pool = empty,
+                       .function_pool = empty,
+                       .line_pool = empty,
+                       .quota.items_left =
+                           MAX_COPIED_ITEMS + (uint64_t)graph->source->size * ITEMS_PER_BYTE};
+    bool succeeded = report_guard(report, read_chosen, &reading);
+    pool_free(&reading.file_pool);
+    pool_free(&reading.function_pool);
+    pool_free(&reading.line_pool);
+    if (!succeeded)
+        report_leave(report);
+}

@@ -1,0 +1,145 @@
+// The parts of the graph reader, to each other.
+//
+// The reader runs a function's statements on symbols: a variable holds a Value, and a call makes a
+// node. So Python's own rules settle renames, reassignment and nested expressions.
+#ifndef RW_GRAPH_TEXT_READER_H
+#define RW_GRAPH_TEXT_READER_H
+
+#include "graph/text/layout.h"
+#include "graph/text/python.h"
+
+typedef struct Annotation {
+    const char *text; // as written
+    uint32_t type;
+    TypeKind hint;
+} Annotation;
+
+typedef enum VariableState {
+    VARIABLE_UNSET,
+    VARIABLE_SET,
+    VARIABLE_FREED,  // by `del`, or by FX's `;  x = None`
+    VARIABLE_GLOBAL, // not the function's: a module, say
+} VariableState;
+
+typedef struct Variable {
+    const char *name; // in the graph's pool, for labels to share
+    uint32_t size;
+    VariableState state;
+    Value value;
+    const Annotation *declared; // for the next node that gets this name
+    const char *remark;         // of that declaration
+} Variable;
+
+// The limits that a graph shares with those nested in it.
+typedef struct Quota {
+    uint64_t items_left; // of lists
+    uint32_t nodes_used;
+} Quota;
+
+typedef struct Reader {
+    Graph *graph;
+    Framing *framing;
+    const Source *source;
+    Pool *pool; // lasts for the function. `parser.pool` lasts for a line, once the inputs are made
+    GraphParser parser;
+    bool has_inputs;
+
+    GraphLine line;
+    const Phrase *statement; // the current one, of `line`
+    const Phrase *named;     // the expression whose node will be called `name`
+    Variable *name;
+
+    Table variables;
+    VEC(Variable *) recent; // the same, in order of first mention
+    Table annotations;
+    Table strings;
+    Text comment; // lines that wait for the next node
+    VEC(Span) directives;
+    bool frees_values;
+    Quota *quota;
+} Reader;
+
+// ---- reader.c: places, variables and nodes ----
+
+static inline Span place_of(const Reader *reader, const Phrase *phrase) {
+    return (Span){reader->source, phrase->start, phrase->end};
+}
+
+#define FAIL_AT(reader, phrase, ...)                                                               \
+    report_fail((reader)->pool->report, place_of(reader, phrase), __VA_ARGS__)
+
+bool phrase_is(const Reader *reader, const Phrase *phrase, const char *text);
+bool phrase_calls(const Reader *reader, const Phrase *phrase, const char *callee);
+bool phrases_match(const Reader *reader, const Phrase *a, const Phrase *b);
+// Its text without log prefixes, in the graph's pool.
+const char *phrase_text(Reader *reader, const Phrase *phrase);
+
+// These two make the variable if it is new.
+Variable *variable_named(Reader *reader, const char *name, size_t size);
+Variable *variable_of(Reader *reader, const Phrase *name);
+// The same for a target, whose annotation it takes.
+Variable *variable_declare(Reader *reader, const Phrase *name);
+void variable_set(Reader *reader, Variable *variable, Value value);
+
+// Fails if the value is past the limits on nesting and items.
+void check_value(Reader *reader, const Phrase *place, Value value);
+// Appends a node, which takes `name` if that is not NULL.
+NodeId add_node(Reader *reader, const Phrase *place, Call call, Variable *name);
+Detail *detail_of(Reader *reader, NodeId node);
+// Adds to one of the framing's sets, which table_named searches.
+void remember_name(Reader *reader, Table *set, const char *name);
+
+// ---- read_comments.c ----
+
+// Keeps a comment for the next node, or follows it if it is a directive.
+void read_comment(Reader *reader, Span comment);
+// The waiting comment, which from now on is `node`'s. NULL if there is none.
+const char *take_comment(Reader *reader, NodeId node);
+// The first of the line's comments between two offsets, or NULL.
+const char *take_remark(Reader *reader, uint32_t from, uint32_t to);
+// Sets the flags that directives named, once all nodes exist.
+void apply_directives(Reader *reader);
+
+// ---- read_names.c: what is not a variable ----
+
+// Writes the dotted name that the phrase spells. False if it is none, or starts with a value.
+bool read_path(Reader *reader, const Phrase *phrase, Text *path);
+// The constant or the attribute that a path stands for.
+Value path_value(Reader *reader, const Phrase *phrase, const char *path);
+// Sets the form and target of a call, whose arguments are already read, from its callee's path.
+void path_callee(Reader *reader, const Phrase *phrase, const char *path, Call *call);
+
+// ---- read_expression.c, read_call.c ----
+
+// What an expression is to the one around it.
+typedef enum Role {
+    ROLE_VALUE,    // all of a statement's value
+    ROLE_OPERAND,  // a part that keeps its exact Python type
+    ROLE_ARGUMENT, // within a call's argument, where a torch.Size is as good as a tuple
+} Role;
+
+Value read_expression(Reader *reader, const Phrase *phrase, Role role);
+// Appends the value of an item, or those of a starred one.
+void evaluate_item(Reader *reader, const Phrase *item, Role role, ValueVec *values);
+Value evaluate_call(Reader *reader, const Phrase *phrase, Role role);
+// The same for something whose method or item may change it.
+Value evaluate_receiver(Reader *reader, const Phrase *phrase);
+Value evaluate_string(Reader *reader, const Phrase *string);
+// Adds the node for an expression, with the statement's name if it is the named one.
+Value add_call(Reader *reader, const Phrase *phrase, Call call);
+
+static inline Call function_call(const char *target, const Value *arguments, uint32_t count) {
+    return (Call){.form = FORM_FUNCTION, .target = target, .arguments = arguments, .count = count};
+}
+
+// ---- read_inputs.c, read_statement.c, read_output.c ----
+
+// Moves to the next statement. Fails if there is none: only `return` may be the last.
+void next_statement(Reader *reader);
+// Reads the `def` and whatever unpacks its parameters, up to the body's first statement.
+void read_inputs(Reader *reader);
+// Reads on, up to the `return`.
+void read_body(Reader *reader);
+void read_output(Reader *reader);
+
+#endif

@@ -1,0 +1,165 @@
+// A graph's class, with the graphs nested in it. Functions are written by graph/text/writer.h.
+#include "graph/text/write.h"
+
+#include "base/source.h"
+#include "graph/text/writer.h"
+
+typedef struct Writing {
+    Text *out;
+    const Graph *graph;
+    Pool pool;
+} Writing;
+
+// Whether the pytree specs that came with the text still describe the inputs and outputs.
+static bool specs_still_fit(const Writer *writer) {
+    const Framing *framing = writer->framing;
+    const Graph *graph = writer->graph;
+    if (!graph->framing || writer->inputs.count != framing->inputs.count)
+        return false;
+    for (uint32_t i = 0; i < framing->inputs.count; i++)
+        if (writer->inputs.items[i].node != framing->inputs.items[i])
+            return false;
+    const Call *output = graph_call(graph, graph_last(graph));
+    if (output->form != FORM_OUTPUT || output->count != 1)
+        return false;
+    return value_is_sequence(output->arguments[0])
+               ? output->arguments[0].count == framing->output_count
+               : framing->output_count == 1 && framing->style != INPUTS_SHUFFLED;
+}
+
+static void choose_style(Writer *writer) {
+    const Framing *framing = writer->framing;
+    bool fits = specs_still_fit(writer);
+    writer->style = fits || framing->style == INPUTS_BOXED ? framing->style : INPUTS_PLAIN;
+    writer->unflattens = fits && framing->unflattens;
+    need_global(writer, "self", true);
+    need_global(writer, "args_iter", true); // a reader would take it for the boxed style
+    if (writer->style != INPUTS_PLAIN || writer->unflattens) {
+        static const char *const words[] = {"pytree", "fx_pytree", "args_list", "iter", "next"};
+        for (size_t i = 0; i < COUNT_OF(words); i++)
+            need_global(writer, words[i], true);
+    }
+    for (uint32_t i = 0; writer->style == INPUTS_SHUFFLED && i < framing->leaves.count; i++)
+        need_global(writer, framing->leaves.items[i], true);
+}
+
+static void survey(Writer *writer) {
+    const Graph *graph = writer->graph;
+    writer->spellings = POOL_ARRAY(writer->pool, const Spelling *, graph->calls.count);
+    writer->type_texts = POOL_ARRAY(writer->pool, const char *, graph->types.all.count);
+    FOR_EACH_NODE (graph, node) {
+        const Call *call = graph_call(graph, node);
+        if (call->form == FORM_INPUT)
+            VEC_PUSH(writer->pool, writer->inputs, (Input){.node = node});
+        if (!writer->spellings[call->id]) {
+            Spelling spelling = spell_call(writer, call);
+            writer->spellings[call->id] = pool_copy(writer->pool, &spelling, sizeof spelling);
+        }
+    }
+}
+
+static void write_lines(const Writer *writer, const Strings *lines) {
+    for (uint32_t i = 0; i < lines->count; i++) {
+        if (*lines->items[i])
+            start_line(writer);
+        text_put(writer->out, lines->items[i]);
+        end_line(writer, NULL);
+    }
+}
+
+static bool fits_in_comment(const char *name) {
+    const char *at = name;
+    while ((unsigned char)*at > ' ' || (*at == ' ' && at[1]))
+        at++;
+    return at > name && !*at;
+}
+
+static void write_header(const Writer *writer) {
+    const Graph *graph = writer->graph;
+    const char *name = writer->indent ? graph->name : writer->framing->class_name;
+    name = name ? name : "GraphModule";
+    const char *word = make_word(writer->pool, name, strlen(name));
+    start_line(writer);
+    text_format(writer->out, "class %s%s(torch.nn.Module):", word,
+                is_python_keyword(word, strlen(word)) ? "_" : "");
+    if (writer->indent && fits_in_comment(name) && !is_identifier(name, strlen(name)))
+        text_format(writer->out, ATTRIBUTE_REMARK "%s", name);
+    end_line(writer, NULL);
+}
+
+static void write_graph(Writing *writing, const Graph *graph, uint32_t indent) {
+    Writer writer = {writing->out, &writing->pool, graph, framing_of(graph), .indent = indent};
+    survey(&writer);
+    choose_style(&writer);
+    choose_names(&writer);
+
+    write_lines(&writer, &writer.framing->preamble);
+    text_put(writer.out, writer.framing->preamble.count ? "\n" : "");
+    if (writer.framing->class_name || graph->children.count) {
+        write_header(&writer);
+        writer.indent++;
+        write_lines(&writer, &writer.framing->members);
+    }
+    write_body(&writer, write_inputs(&writer));
+    pool_release(&writing->pool, (PoolMark){0});
+
+    for (uint32_t i = 0; i < graph->children.count; i++) {
+        text_char(writing->out, '\n');
+        write_graph(writing, graph->children.items[i], indent + 1);
+    }
+}
+
+// They can only be in strings, and a reader would take them for plain spaces.
+static void escape_no_break_spaces(Writing *writing, size_t start) {
+    Text *out = writing->out;
+    const char *first = strstr(text_string(out) + start, NO_BREAK_SPACE);
+    if (!first)
+        return;
+    const char *rest = pool_strdup(&writing->pool, first);
+    out->size = (size_t)(first - out->data);
+    for (; *rest; rest++) {
+        if (starts_with(rest, NO_BREAK_SPACE)) {
+            text_put(out, "\\xa0");
+            rest++;
+        } else {
+            text_char(out, *rest);
+        }
+    }
+}
+
+static void write_outermost(void *argument) {
+    Writing *writing = argument;
+    size_t start = writing->out->size;
+    write_graph(writing, writing->graph, 0);
+    escape_no_break_spaces(writing, start);
+}
+
+void graph_write(Text *out, const Graph *graph) {
+    Writing writing = {out, graph, {.report = out->pool->report}};
+    bool succeeded = report_guard(out->pool->report, write_outermost, &writing);
+    pool_free(&writing.pool);
+    if (!succeeded)
+        report_leave(out->pool->report);
+}
+
+void graph_describe(Text *out, const Graph *graph, NodeId node) {
+    Writer writer = {out, out->pool, graph, framing_of(graph), .indent = 0};
+    const Call *call = graph_call(graph, node);
+    const char *name = graph_label(graph, node).name;
+    Spelling spelling = spell_call(&writer, call);
+    if (call->form == FORM_INPUT) {
+        text_put(out, name ? name : name_of_node(&writer, node));
+    } else if (call->form == FORM_OUTPUT) {
+        text_put(out, "return ");
+        write_argument(&writer, node, call->count ? spelling.arguments[0] : NONE_VALUE);
+    } else {
+        if (name && spelling.notation != NOTATION_AUGMENT && spelling.notation != NOTATION_SET_ITEM)
+            text_format(out, "%s = ", name);
+        write_call(&writer, node, &spelling);
+    }
+}
+
+const char *graph_source_line(const Graph *graph, NodeId node) {
+    const Attribution *attribution = framing_attribution(graph, node);
+    return attribution ? attribution->place : NULL;
+}

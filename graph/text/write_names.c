@@ -1,0 +1,116 @@
+// Variables' names. A node keeps its own unless an earlier node or a global that the code needs
+// has it. The rest are named as FX would: by their callee, with the first number that is free.
+#include "graph/text/writer.h"
+
+typedef struct Word {
+    const char *text;
+    uint32_t last_suffix; // of the names made from it
+    bool is_taken, is_declared;
+} Word;
+
+static Word *word_of(Writer *writer, const char *text) {
+    Word *word = table_named(&writer->words, text);
+    if (!word) {
+        word = pool_copy(writer->pool, &(Word){.text = text}, sizeof *word);
+        table_add_named(writer->pool, &writer->words, word);
+    }
+    return word;
+}
+
+static bool is_imported(const Graph *graph, const char *name) {
+    while (graph->parent)
+        graph = graph->parent;
+    return table_named(&framing_of(graph)->imported, name) != NULL;
+}
+
+void need_global(Writer *writer, const char *path, bool is_evident) {
+    Word *word = word_of(writer, pool_string(writer->pool, path, strcspn(path, ".")));
+    word->is_taken = true;
+    if (is_evident || word->is_declared || is_standard_global(word->text, strlen(word->text)) ||
+        is_imported(writer->graph, word->text))
+        return;
+    word->is_declared = true;
+    VEC_PUSH(writer->pool, writer->undeclared, word->text);
+}
+
+// The name, or NULL if it cannot be had.
+static const char *claim(Writer *writer, const char *name) {
+    Word *word = name && is_identifier(name, strlen(name)) ? word_of(writer, name) : NULL;
+    if (!word || word->is_taken)
+        return NULL;
+    word->is_taken = true;
+    return name;
+}
+
+const char *make_word(Pool *pool, const char *text, size_t size) {
+    if (is_python_word(text, size))
+        return pool_string(pool, text, size);
+    Text word = {.pool = pool};
+    if (!size || (*text >= '0' && *text <= '9'))
+        text_char(&word, '_');
+    for (size_t i = 0; i < size; i++) {
+        char pair[] = {'_', text[i], '\0'};
+        text_char(&word, (char)(is_python_word(pair, 2) ? text[i] : '_'));
+    }
+    return text_string(&word);
+}
+
+static const char *stem_of(Pool *pool, const Call *call) {
+    const char *start = call->form == FORM_INPUT ? "arg" : call->target;
+    const char *colons = strstr(start, "::");
+    if (call->form == FORM_FUNCTION && colons)
+        return make_word(pool, colons + 2, strcspn(colons + 2, "."));
+    if (call->form == FORM_FUNCTION && strrchr(start, '.'))
+        start = strrchr(start, '.') + 1;
+    size_t size = strlen(start);
+    bool is_special = size > 4 && starts_with(start, "__") && same_text(start + size - 2, "__");
+    return is_special ? make_word(pool, start + 2, size - 4) : make_word(pool, start, size);
+}
+
+static const char *fresh_name(Writer *writer, NodeId node) {
+    const char *label = graph_label(writer->graph, node).name;
+    const char *stem = label && *label ? make_word(writer->pool, label, strlen(label))
+                                       : stem_of(writer->pool, graph_call(writer->graph, node));
+    Word *word = word_of(writer, stem);
+    bool is_plain =
+        !word->last_suffix && !is_builtin(stem) && !is_standard_global(stem, strlen(stem));
+    const char *name = is_plain ? claim(writer, stem) : NULL;
+    while (!name)
+        name = claim(writer, pool_format(writer->pool, "%s_%u", stem, ++word->last_suffix));
+    return name;
+}
+
+void choose_names(Writer *writer) {
+    const Graph *graph = writer->graph;
+    const char **names = writer->names = POOL_ARRAY(writer->pool, const char *, graph->nodes.count);
+    Input *inputs = writer->inputs.items;
+    for (uint32_t i = 0; i < writer->inputs.count; i++)
+        inputs[i].name = claim(writer, graph_label(graph, inputs[i].node).name);
+    FOR_EACH_NODE (graph, node) {
+        bool is_input = graph_call(graph, node)->form == FORM_INPUT;
+        names[node] = claim(writer, is_input ? framing_detail(graph, node).alias
+                                             : graph_label(graph, node).name);
+    }
+    // A new node with an erased one's name would mislead whoever compares the two texts.
+    for (NodeId node = 1; node < graph->labels.count; node++)
+        if (!graph_has(graph, node, NODE_LIVE))
+            claim(writer, graph_label(graph, node).name);
+
+    for (uint32_t i = 0; i < writer->inputs.count; i++) {
+        if (!inputs[i].name)
+            inputs[i].name = fresh_name(writer, inputs[i].node);
+        if (!names[inputs[i].node])
+            names[inputs[i].node] = inputs[i].name;
+    }
+    FOR_EACH_NODE (graph, node)
+        if (!names[node] && graph_call(graph, node)->form != FORM_OUTPUT)
+            names[node] = fresh_name(writer, node);
+}
+
+const char *name_of_node(const Writer *writer, NodeId node) {
+    if (writer->names)
+        return writer->names[node];
+    const char *name = framing_detail(writer->graph, node).alias;
+    name = name ? name : graph_label(writer->graph, node).name;
+    return name ? name : stem_of(writer->pool, graph_call(writer->graph, node));
+}

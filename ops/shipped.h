@@ -1,0 +1,28 @@
+// The files of rules/, built into the library. The tables are generated at build time.
+#ifndef RW_OPS_SHIPPED_H
+#define RW_OPS_SHIPPED_H
+
+#include "base/report.h"
+
+// A declaration in rules/torch/, which is parsed only when its key is first wanted. The key is
+// "aten::add" for each family that an `op` names, "=torch.add" or "=torch.*" for a `spell`, and
+// the bare name for a `def`. Members are offsets, so that loading the library relocates nothing.
+typedef struct ShippedEntry {
+    uint32_t key; // within shipped_keys
+    uint32_t file;
+    uint32_t start, end;
+} ShippedEntry;
+
+// Named by their paths within rules/: "std/norms.rw".
+extern const Source shipped_files[];
+extern const uint32_t shipped_file_count;
+
+// Sorted by key. Among equal keys, declarations with a signature come first; then file order.
+extern const ShippedEntry shipped_entries[];
+extern const uint32_t shipped_entry_count;
+extern const char shipped_keys[];
+
+// A digest of the engine's sources and of rules/, as 32 hexadecimal digits.
+extern const char shipped_engine_key[];
+
+#endif

@@ -1,0 +1,241 @@
+// Op declarations: schemas, the clauses of `op` blocks, and Python spellings. See docs/ops.md.
+//
+// A table loads a shipped or host declaration when its name is first asked for. Compiled rules
+// keep theirs read-only; each run puts a table of its own on top for the other ops in its graph.
+#ifndef RW_OPS_TABLE_H
+#define RW_OPS_TABLE_H
+
+#include "base/table.h"
+#include "grammar/syntax.h"
+#include "graph/value.h"
+
+typedef struct Expr Expr;
+typedef struct Family Family;
+typedef struct Op Op;
+
+typedef enum Tag {
+    TAG_COMMUTATIVE = 1 << 0,
+    TAG_WRAPS_NUMBERS = 1 << 1,
+    TAG_RANDOM = 1 << 2,
+    TAG_COLLECTIVE = 1 << 3,
+    TAG_STATEFUL = 1 << 4,
+    TAG_OPAQUE = 1 << 5,
+    TAG_HIGHER_ORDER = 1 << 6,
+    TAG_FUNCTIONALIZES_V1 = 1 << 7,
+    TAG_FUNCTIONALIZES_V2 = 1 << 8,
+    TAG_UPDATES_INPUT = 1 << 9,
+    TAG_RESHAPES = 1 << 10,
+    TAG_READS_STRIDES = 1 << 11,
+    TAG_READS_STORAGE = 1 << 12,
+    TAG_READS_TYPE_ONLY = 1 << 13,
+    TAG_DETACHES = 1 << 14,
+    TAG_UNINITIALIZED = 1 << 15,
+    TAG_AUTOCASTS = 1 << 16,
+    TAG_ASSERTION = 1 << 17,
+    TAG_MODE = 1 << 18,
+    TAG_GRAD_ON = 1 << 19,
+    TAG_GRAD_OFF = 1 << 20,
+    TAG_AUTOCAST_ON = 1 << 21,
+    TAG_AUTOCAST_OFF = 1 << 22,
+    TAG_RESTORES = 1 << 23,
+    TAG_ADDS_DIM = 1 << 24,
+    TAG_SLICES = 1 << 25,
+    TAG_LITERAL_DIMS = 1 << 26,
+    TAG_RETURNS_ARGUMENT = 1 << 27,
+    TAG_READS_OFFSET = 1 << 28,
+    TAG_FORBIDS_ALIASES = 1 << 29,
+    TAG_HIDES_WRITES = 1 << 30,
+    TAGS_OF_EFFECTS = TAG_RANDOM | TAG_COLLECTIVE | TAG_STATEFUL,
+} Tag;
+
+typedef enum ParameterKind {
+    PARAMETER_ANY,
+    PARAMETER_TENSOR,
+    PARAMETER_SCALAR,
+    PARAMETER_INT,
+    PARAMETER_REAL,
+    PARAMETER_BOOL,
+    PARAMETER_STRING,
+    PARAMETER_DTYPE,
+    PARAMETER_DEVICE,
+    PARAMETER_LAYOUT,
+    PARAMETER_MEMORY_FORMAT,
+    PARAMETER_OBJECT, // a generator, a stream, a storage
+} ParameterKind;
+
+// Arguments with a role have several ways to say the same.
+typedef enum Role { ROLE_PLAIN, ROLE_DIM, ROLE_START, ROLE_END } Role;
+
+// A parameter or a result.
+typedef struct Parameter {
+    const char *name;
+    const char *type; // as written
+    ParameterKind kind;
+    Role role;
+    bool is_list, optional, items_optional, symbolic, keyword_only, written;
+    bool takes_rest; // a spelling's `*rest`
+    uint32_t alias;  // the letter in `Tensor(a)`, a hash of a longer name, or 0
+    uint32_t length; // the N of `int[N]`, or 0
+    Value fallback;  // its default; UNSET if it has none
+} Parameter;
+
+enum { MAX_PARAMETERS = 256 };
+
+typedef struct Signature {
+    Parameter *parameters;
+    uint32_t count;
+    uint32_t positional; // how many come before the keyword-only ones
+    bool variadic;       // it ends in `...`: a bound call has one more operand, holding the rest
+} Signature;
+
+// What a name such as `aten.add` or `aten.add.Tensor` stands for.
+typedef struct OpRef {
+    const Family *family;
+    const Op *op; // NULL for any overload
+} OpRef;
+
+typedef enum ClauseKind {
+    CLAUSE_RETURNS,
+    CLAUSE_TAGS,
+    CLAUSE_WRITES,
+    CLAUSE_ALIASES,
+    CLAUSE_SAVES,
+    CLAUSE_MATCHES,
+    CLAUSE_EMITS,
+} ClauseKind;
+
+// Its expressions find parameter i in slot i.
+typedef struct Clause {
+    ClauseKind kind;
+    const Expr *condition; // or NULL
+    const Expr **items;    // returns, matches and emits
+    const char **words;    // tags
+    // writes, aliases and saves. One past the last stands for the result, and two past for `...`.
+    uint32_t *parameters;
+    uint32_t count; // of whichever it has
+    uint32_t tags;
+    uint32_t slot_count;
+} Clause;
+
+struct Op {
+    const char *name; // "aten::add.Tensor", "aten::relu.default"
+    const char *overload;
+    OpRef ref;
+    uint32_t id; // dense, over a table and those beneath it
+    Signature signature;
+    Parameter *results;
+    uint32_t result_count;
+    uint32_t possible_tags; // under any condition
+    VEC(Clause) clauses;
+};
+
+struct Family {
+    const char *name; // "aten::add"
+    OpRef ref;
+    VEC(Op *) overloads;
+};
+
+static inline bool op_has_clause(const Op *op, ClauseKind kind) {
+    for (uint32_t i = 0; i < op->clauses.count; i++)
+        if (op->clauses.items[i].kind == kind)
+            return true;
+    return false;
+}
+
+static inline const char *ref_name(const OpRef *ref) {
+    return ref->op ? ref->op->name : ref->family->name;
+}
+
+typedef struct Spelling {
+    const Signature *signature; // NULL if the arguments pass as they are
+    const Expr *meaning;
+    uint32_t slot_count;
+    const char *prefix; // of a `*` spelling: "aten::linalg_"
+} Spelling;
+
+typedef struct Spellings {
+    const char *name;
+    VEC(Spelling) list;
+    uint32_t own_count; // those of rule files, which come first
+} Spellings;
+
+// Gives `op` declarations for a family, or NULL. It may fail.
+typedef const char *Declarer(void *user, const char *name);
+
+typedef struct OpTable OpTable;
+
+// Turns the syntax of a declaration into what a table holds. Declarations have expressions in them,
+// so this is the rule compiler's work; a table calls up to it whenever it loads one.
+typedef struct DeclarationCompiler {
+    void (*signature)(OpTable *ops, const Syntax *parameters, Signature *signature);
+    // Adds a block's clauses to one op, or with no `only`, to a whole family.
+    void (*clauses)(OpTable *ops, const Table *globals, const Syntax *declaration, Family *family,
+                    const Op *only);
+    Spelling (*spelling)(OpTable *ops, const Table *globals, const Syntax *declaration);
+} DeclarationCompiler;
+
+// The ops and spellings that have been asked for so far.
+//
+// Tables stack. Compiled rules own the lowest, which holds what their files declare and mention,
+// and which no run changes. Each run puts its own on top, where it loads whatever else its graph
+// calls. So threads share compiled rules without locks. `ops_layer` in dsl/declarations.h makes
+// one.
+struct OpTable {
+    Pool *pool;
+    const OpTable *parent; // or NULL
+    const DeclarationCompiler *compiler;
+    uint32_t op_count; // in this table and those beneath it
+    uint64_t parts;    // of all that has been compiled against this table
+    Table families, spellings, defs;
+    Table parsed; // shipped declarations, by their places
+    Declarer *declare;
+    void *user;
+    VEC(const Syntax *) from_host; // the files that `declare` gave
+};
+
+// These give NULL when there is none.
+const Family *ops_family(OpTable *ops, const char *name);
+const OpRef *ops_find(OpTable *ops, const char *target); // "aten::add" or "aten::add.Tensor"
+const Spellings *ops_spellings(OpTable *ops, const char *name);
+// The op of a spelling that passes its arguments as they are.
+const OpRef *ops_spelled(OpTable *ops, const char *name);
+const OpRef *ops_operator(OpTable *ops, Operator op);
+const char *operator_callee(Operator op); // "operator.add"
+const Syntax *ops_shipped_def(OpTable *ops, const char *name);
+
+// A rule file's declarations, in two steps, as clauses may name ops that come later.
+// `globals` are the file's defs and params.
+void ops_add_schema(OpTable *ops, const Syntax *declaration);
+void ops_add_clauses(OpTable *ops, const Table *globals, const Syntax *declaration);
+void ops_add_spelling(OpTable *ops, const Table *globals, const Syntax *declaration);
+
+// Whether any op that has been loaded writes a parameter of that name.
+bool ops_write_parameter(const OpTable *ops, const char *name);
+_Noreturn void ops_fail_unknown(OpTable *ops, Span span, const char *name, const char *overload);
+
+// ops/op.c
+int signature_find(const Signature *signature, const char *name); // or -1
+// The place of a named result of an op with several, or -1.
+int op_find_result(const Op *op, const char *name);
+// "aten.add", from "aten::add".
+const char *op_dotted(Pool *pool, const char *name);
+// Whether it writes arguments that it does not return, and so is traced through a wrapper.
+bool op_needs_wrapper(const Op *op);
+
+// ops/tags.c
+uint32_t tag_named(const char *name); // its bit, or 0
+// Warns of a word that is nearly the name of one of the engine's tags.
+void check_tag_name(Pool *pool, const Syntax *word);
+// Whether a clause gives the tag, under any condition.
+bool op_may_have_tag(const Op *op, const char *tag);
+bool clause_gives_tag(const Clause *clause, const char *tag);
+
+static inline bool op_has_several_results(const Op *op) {
+    return op->result_count > 1 || (op->result_count == 1 && op->results[0].is_list);
+}
+
+static inline bool ref_covers(const OpRef *a, const OpRef *b) {
+    return a->family == b->family && (!a->op || !b->op || a->op == b->op);
+}
+
+#endif

@@ -1,0 +1,55 @@
+#include "passes/builtin/builtin.h"
+
+#include "dsl/declarations.h"
+#include "passes/builtin/edit.h"
+
+static const BuiltinPass passes[] = {
+    {"lift-params", lift_params, false},       {"thread-effects", thread_effects, true},
+    {"drop-tokens", drop_tokens, true},        {"freeze", freeze_params, false},
+    {"mark-constants", mark_constants, false},
+};
+
+const BuiltinPass *builtin_pass_named(Pool *pool, const char *name) {
+    Suggestion suggestion = {.wrong = name};
+    for (size_t i = 0; i < COUNT_OF(passes); i++) {
+        if (same_text(passes[i].name, name))
+            return &passes[i];
+        suggestion_offer(&suggestion, passes[i].name);
+    }
+    report_fail(pool->report, NOWHERE, "there is no built-in pass '%s'%s", name,
+                suggestion_text(pool, &suggestion));
+}
+
+typedef struct Run {
+    void (*pass)(Subject *subject);
+    Graph *graph;
+    const PassSetup *setup;
+    Pool pool, scratch;
+} Run;
+
+static void run_pass(void *argument) {
+    Run *run = argument;
+    const PassSetup *setup = run->setup;
+    // A host cannot infer the types of what a pass makes: they stand for nothing that it knows.
+    Host host = *setup->host;
+    host.infer = NULL;
+    OpTable ops = ops_layer(&run->pool, setup->ops, host.declare, host.user);
+    Subject subject;
+    subject_init(&subject, run->graph, &ops, &host, setup->stage, &run->scratch);
+    run->pass(&subject);
+}
+
+static void run_as_one(void *argument) {
+    Run *run = argument;
+    edit_as_one(run->graph, run_pass, run);
+}
+
+void pass_run(void (*pass)(Subject *subject), Graph *graph, const PassSetup *setup) {
+    Report *report = graph->pool.report;
+    Run run = {pass, graph, setup, {.report = report}, {.report = report}};
+    bool finished = report_guard(report, run_as_one, &run);
+    pool_free(&run.pool);
+    pool_free(&run.scratch);
+    if (!finished)
+        report_leave(report);
+}

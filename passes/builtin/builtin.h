@@ -1,0 +1,37 @@
+// The built-in passes, most of which change a graph's signature. See docs/pipelines.md.
+//
+// A node that becomes an input, or stops being one, keeps its number: that is its identity.
+#ifndef RW_PASSES_BUILTIN_BUILTIN_H
+#define RW_PASSES_BUILTIN_BUILTIN_H
+
+#include "eval/analysis.h"
+
+typedef struct BuiltinPass {
+    const char *name;
+    void (*run)(Subject *subject);
+    bool enters_nested;
+} BuiltinPass;
+
+// Fails if there is none.
+const BuiltinPass *builtin_pass_named(Pool *pool, const char *name);
+
+// What a pass needs to tell what a graph's nodes mean.
+typedef struct PassSetup {
+    const OpTable *ops; // or NULL, for the shipped ops and the host's alone
+    const Host *host;
+    Stage stage;
+} PassSetup;
+
+// Runs a pass over one graph. If it fails, it has changed nothing.
+void pass_run(void (*pass)(Subject *subject), Graph *graph, const PassSetup *setup);
+
+// passes/builtin/params.c
+void lift_params(Subject *subject);
+void freeze_params(Subject *subject);
+void mark_constants(Subject *subject);
+// passes/builtin/thread_effects.c
+void thread_effects(Subject *subject);
+// passes/builtin/drop_tokens.c
+void drop_tokens(Subject *subject);
+
+#endif

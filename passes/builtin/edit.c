@@ -1,0 +1,111 @@
+#include "passes/builtin/edit.h"
+
+NodeId origin_for(const Graph *graph, NodeId node) {
+    NodeId origin = graph_node(graph, node)->origin;
+    return origin || graph_has(graph, node, NODE_CREATED) ? origin : node;
+}
+
+NodeId last_leading_input(const Graph *graph) {
+    FOR_EACH_NODE (graph, node)
+        if (!has_form(graph, node, FORM_INPUT))
+            return graph_node(graph, node)->previous;
+    return graph_last(graph);
+}
+
+void edit_note(Graph *graph, NodeId node, NodeFlag edit) {
+    graph_node(graph, node)->flags |= edit;
+    graph->edited = true;
+}
+
+void edit_attach(Graph *graph, NodeId node, NodeId after, const Type *type) {
+    graph_node(graph, node)->type = (type ? type : graph->types.unknown)->id;
+    graph_attach(graph, node, after);
+    edit_note(graph, node, NODE_CREATED);
+}
+
+void edit_set_call(Graph *graph, NodeId node, const Call *written) {
+    // The node takes over the call and the uses of one that is made and at once forgotten.
+    NodeId made = graph_make(graph, written);
+    Node *changed = graph_node(graph, node);
+    Node before = *changed;
+    graph_erase(graph, node);
+    changed->call = graph_node(graph, made)->call;
+    changed->inputs = graph_node(graph, made)->inputs;
+    graph->nodes.count--;
+    for (uint32_t i = 0; i < graph_input_count(graph, node); i++)
+        graph->uses.items[changed->inputs + i].user = node;
+    graph_attach(graph, node, before.previous);
+    changed->flags = before.flags;
+    edit_note(graph, node, NODE_CHANGED);
+}
+
+void edit_set_type(Graph *graph, NodeId node, const Type *type) {
+    graph_node(graph, node)->type = (type ? type : graph->types.unknown)->id;
+    if (node < graph->labels.count)
+        graph->labels.items[node].annotation = NULL;
+    edit_note(graph, node, NODE_RETYPED);
+}
+
+void edit_set_name(Graph *graph, NodeId node, const char *name) {
+    Label label = graph_label(graph, node);
+    label.name = pool_strdup(&graph->pool, name);
+    graph_set_label(graph, node, label);
+}
+
+void edit_replace(Graph *graph, NodeId node, NodeId from, NodeId replacement) {
+    for (UseId use = graph_node(graph, node)->users, next = 0; use; use = next) {
+        next = graph->uses.items[use].next;
+        if (graph_before(graph, from, graph_user(graph, use)))
+            graph_rewire(graph, use, replacement);
+    }
+}
+
+void edit_forget_nodes(Graph *graph) {
+    graph->nodes.items[0] = (Node){0};
+    graph->nodes.count = graph->uses.count = 1;
+    graph->labels.count = graph->live_count = 0;
+}
+
+void edit_forget_text(Graph *graph) {
+    graph->source = NULL;
+    graph->framing = NULL;
+}
+
+typedef struct Attempt {
+    Pool pool;
+    Graph *graph;
+    Graph saved; // has `nodes` only once all three arrays are copied
+    void (*body)(void *);
+    void *argument;
+} Attempt;
+
+#define COPY_OF(pool, vec) pool_copy(pool, (vec).items, (vec).count * sizeof *(vec).items)
+#define PUT_BACK(vec, saved)                                                                       \
+    ((vec).count = (saved).count,                                                                  \
+     (void)((saved).count &&                                                                       \
+            memcpy((vec).items, (saved).items, (saved).count * sizeof *(vec).items)))
+
+static void save_and_run(void *argument) {
+    Attempt *attempt = argument;
+    Graph saved = *attempt->graph;
+    saved.nodes.items = COPY_OF(&attempt->pool, saved.nodes);
+    saved.uses.items = COPY_OF(&attempt->pool, saved.uses);
+    saved.labels.items = COPY_OF(&attempt->pool, saved.labels);
+    attempt->saved = saved;
+    attempt->body(attempt->argument);
+}
+
+void edit_as_one(Graph *graph, void (*body)(void *), void *argument) {
+    Report *report = graph->pool.report;
+    Attempt attempt = {{.report = report}, graph, .body = body, .argument = argument};
+    bool finished = report_guard(report, save_and_run, &attempt);
+    if (!finished && attempt.saved.nodes.items) {
+        PUT_BACK(graph->nodes, attempt.saved.nodes);
+        PUT_BACK(graph->uses, attempt.saved.uses);
+        PUT_BACK(graph->labels, attempt.saved.labels);
+        graph->live_count = attempt.saved.live_count;
+    }
+    pool_free(&attempt.pool);
+    if (!finished)
+        report_leave(report);
+}

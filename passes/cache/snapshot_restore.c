@@ -1,0 +1,294 @@
+// First every graph is read into an image, and given room for it. Only then, when nothing can fail
+// any more, do the images take the place of the nodes.
+#include "passes/builtin/edit.h"
+#include "passes/cache/snapshot.h"
+
+typedef struct NodeImage {
+    CallId call;
+    NodeId *inputs;
+    uint32_t type, flags;
+    NodeId origin;
+    Label label;
+} NodeImage;
+
+typedef struct Image {
+    Cursor *cursor;
+    Graph *graph;
+    IdVec calls;             // by rank
+    VEC(const Type *) types; // by rank
+    bool has_text;
+    uint32_t node_count, live_count;
+    NodeImage *nodes;
+    NodeId *order;
+    uint32_t old_child_count; // the graph's children after these were made for the image
+    uint32_t child_count;
+    struct Image *children;
+} Image;
+
+static void require(const Cursor *cursor, bool holds) {
+    if (!holds)
+        report_fail(cursor->pool->report, NOWHERE,
+                    "an entry of the cache has a valid digest, but cannot be read");
+}
+
+static const char *take_bytes(Cursor *cursor, uint64_t size) {
+    require(cursor, size <= cursor->rest.size);
+    cursor->rest.size -= size;
+    cursor->rest.data += size;
+    return cursor->rest.data - size;
+}
+
+uint64_t take_number(Cursor *cursor) {
+    uint64_t number = 0;
+    for (uint32_t shift = 0;; shift += 7) {
+        require(cursor, shift < 64);
+        uint64_t byte = (unsigned char)*take_bytes(cursor, 1);
+        number |= (byte & 0x7FU) << shift;
+        if (byte <= 0x7F)
+            return number;
+    }
+}
+
+static uint32_t take_below(Cursor *cursor, uint64_t limit) {
+    uint64_t number = take_number(cursor);
+    require(cursor, number < limit && number <= UINT32_MAX);
+    return (uint32_t)number;
+}
+
+// Each thing that is counted takes a byte at least.
+static uint32_t take_count(Cursor *cursor) {
+    return take_below(cursor, cursor->rest.size);
+}
+
+static Value take_text(Cursor *cursor, ValueKind kind) {
+    uint32_t size = take_count(cursor);
+    const char *text = size ? take_bytes(cursor, size) : NULL;
+    require(cursor, !size || !text[size - 1]);
+    return (Value){.kind = (uint8_t)kind, .count = size ? size - 1 : 0, .text = text};
+}
+
+const char *take_string(Cursor *cursor) {
+    return take_text(cursor, VALUE_STRING).text;
+}
+
+static const char *take_kept_string(const Image *image) {
+    const char *string = take_string(image->cursor);
+    return string ? pool_strdup(&image->graph->pool, string) : NULL;
+}
+
+static const Dtype *take_dtype(Cursor *cursor) {
+    const char *name = take_string(cursor);
+    return name ? dtype_named(name) : NULL;
+}
+
+static Value take_symbol(const Image *image) {
+    Value name = take_text(image->cursor, VALUE_STRING);
+    return size_symbol(&image->graph->types.sizes, name.text, name.count);
+}
+
+static Value take_value(const Image *image);
+
+static Value take_items(const Image *image, ValueKind kind) {
+    uint32_t count = take_count(image->cursor);
+    Value *items = POOL_ARRAY(image->cursor->pool, Value, count);
+    for (uint32_t i = 0; i < count; i++)
+        items[i] = take_value(image);
+    return value_items(kind, items, count);
+}
+
+static Value take_size(const Image *image) {
+    if (!take_number(image->cursor))
+        return take_symbol(image);
+    SizeOp op = (SizeOp)take_number(image->cursor);
+    Value left = take_value(image);
+    return size_apply(&image->graph->types.sizes, op, left, take_value(image));
+}
+
+// A hole comes back as a node, which is how a call is made.
+static Value take_value(const Image *image) {
+    Value value = {.kind = (uint8_t)take_below(image->cursor, VALUE_SIZE + 1)};
+    if (value_is_number(value))
+        value.integer = (int64_t)take_number(image->cursor);
+    else if (value_has_text(value))
+        value = take_text(image->cursor, value.kind);
+    else if (value_has_items(value))
+        value = take_items(image, value.kind);
+    else if (value.kind == VALUE_DTYPE)
+        value.dtype = take_dtype(image->cursor);
+    else if (value.kind == VALUE_SIZE)
+        value = take_size(image);
+    return value.kind == VALUE_HOLE ? value_node(0) : value;
+}
+
+static CallId take_call(Image *image) {
+    Cursor *cursor = image->cursor;
+    uint32_t rank = take_below(cursor, image->calls.count + 1);
+    if (rank < image->calls.count)
+        return image->calls.items[rank];
+    Call call = {.form = (Form)take_below(cursor, FORM_OUTPUT + 1)};
+    call.hint = (TypeKind)take_below(cursor, TYPE_NONE + 1);
+    call.target = take_string(cursor);
+    Value arguments = take_items(image, VALUE_LIST);
+    call.arguments = arguments.items;
+    call.count = arguments.count;
+    call.keyword_count = take_below(cursor, call.count + 1);
+    const char **keywords = POOL_ARRAY(cursor->pool, const char *, call.keyword_count);
+    for (uint32_t i = 0; i < call.keyword_count; i++)
+        keywords[i] = take_string(cursor);
+    call.keywords = keywords;
+    NodeId made = graph_make(image->graph, &call);
+    CallId id = graph_node(image->graph, made)->call;
+    graph_discard_from(image->graph, made);
+    VEC_PUSH(cursor->pool, image->calls, id);
+    return id;
+}
+
+static void take_shape(const Image *image, Type *tensor, bool has_strides) {
+    Value *shape = POOL_ARRAY(image->cursor->pool, Value, 2 * tensor->count);
+    for (uint32_t i = 0; i < tensor->count; i++) {
+        shape[i] = take_value(image);
+        if (has_strides)
+            shape[tensor->count + i] = take_value(image);
+    }
+    tensor->shape = shape;
+    tensor->strides = has_strides ? shape + tensor->count : NULL;
+}
+
+static const Type *take_type(Image *image) {
+    Cursor *cursor = image->cursor;
+    uint32_t rank = take_below(cursor, image->types.count + 1);
+    if (rank < image->types.count)
+        return image->types.items[rank];
+    VEC_PUSH(cursor->pool, image->types, image->graph->types.unknown);
+    Type type = {.kind = (TypeKind)take_below(cursor, TYPE_NONE + 1)};
+    type.count = take_count(cursor);
+    type.dtype = take_dtype(cursor);
+    bool has_strides = take_number(cursor) != 0;
+    if (type.kind == TYPE_TENSOR)
+        take_shape(image, &type, has_strides);
+    if (type.kind == TYPE_TUPLE) {
+        const Type **items = POOL_ARRAY(cursor->pool, const Type *, type.count);
+        for (uint32_t i = 0; i < type.count; i++)
+            items[i] = take_type(image);
+        type.items = items;
+    }
+    type.strides_assumed = take_number(cursor) != 0;
+    type.grad = (GradNeed)take_below(cursor, GRAD_NEEDED + 1);
+    type.offset = take_value(image);
+    type.value = take_value(image);
+    type.device = take_string(cursor);
+    type.layout = take_string(cursor);
+    return image->types.items[rank] = type_intern(&image->graph->types, &type);
+}
+
+static void take_bounds(const Image *image) {
+    for (uint32_t count = take_count(image->cursor); count; count--) {
+        Value symbol = take_symbol(image);
+        int64_t low = (int64_t)take_number(image->cursor);
+        size_bound(symbol, low, (int64_t)take_number(image->cursor));
+    }
+}
+
+// Returns the number of its inputs.
+static uint32_t take_node(Image *image, NodeId id) {
+    Cursor *cursor = image->cursor;
+    NodeImage *node = &image->nodes[id];
+    node->call = take_call(image);
+    uint32_t count = image->graph->calls.items[node->call]->input_count;
+    node->inputs = POOL_ARRAY(cursor->pool, NodeId, count);
+    for (uint32_t i = 0; i < count; i++)
+        node->inputs[i] = take_below(cursor, image->node_count);
+    node->type = take_number(cursor) ? take_type(image)->id : 0;
+    node->flags = take_below(cursor, UINT32_MAX);
+    node->origin = take_below(cursor, image->node_count);
+    node->label = image->has_text ? graph_label(image->graph, id) : (Label){0};
+    node->label.name = take_kept_string(image);
+    node->label.annotation = take_kept_string(image);
+    take_string(cursor); // its alias, which passes may read but do not change
+    return count;
+}
+
+static void take_image(Image *image, Cursor *cursor, Graph *graph) {
+    *image = (Image){cursor, graph, .old_child_count = graph->children.count};
+    image->has_text = take_number(cursor) != 0;
+    take_bounds(image);
+    image->node_count = take_count(cursor);
+    image->nodes = POOL_ARRAY(cursor->pool, NodeImage, image->node_count);
+    size_t use_count = 1;
+    for (NodeId node = 1; node < image->node_count; node++)
+        use_count += take_node(image, node);
+    image->live_count = take_count(cursor);
+    image->order = POOL_ARRAY(cursor->pool, NodeId, image->live_count);
+    for (uint32_t i = 0; i < image->live_count; i++)
+        image->order[i] = take_below(cursor, image->node_count);
+    VEC_RESERVE(&graph->pool, graph->nodes, image->node_count);
+    VEC_RESERVE(&graph->pool, graph->labels, image->node_count);
+    VEC_RESERVE(&graph->pool, graph->uses, use_count);
+
+    uint32_t count = take_count(cursor);
+    image->children = POOL_ARRAY(cursor->pool, Image, count);
+    while (image->child_count < count) {
+        const char *name = take_string(cursor);
+        Graph *child = graph_child(graph, name);
+        child = child ? child : graph_add_child(graph, name);
+        take_image(&image->children[image->child_count++], cursor, child);
+    }
+}
+
+static void abandon(const Image *image) {
+    Graph *graph = image->graph;
+    for (uint32_t i = 0; i < image->child_count; i++)
+        abandon(&image->children[i]);
+    while (graph->children.count > image->old_child_count)
+        graph_free(graph->children.items[--graph->children.count]);
+}
+
+static void impose(const Image *image);
+
+// Puts the graph's children in the image's order, and frees the rest.
+static void impose_children(const Image *image) {
+    Graph **children = image->graph->children.items;
+    for (uint32_t i = 0; i < image->child_count; i++) {
+        uint32_t place = i;
+        while (children[place] != image->children[i].graph)
+            place++;
+        children[place] = children[i];
+        children[i] = image->children[i].graph;
+        impose(&image->children[i]);
+    }
+    while (image->graph->children.count > image->child_count)
+        graph_free(children[--image->graph->children.count]);
+}
+
+static void impose(const Image *image) {
+    Graph *graph = image->graph;
+    edit_forget_nodes(graph);
+    if (!image->has_text)
+        edit_forget_text(graph);
+    for (NodeId id = 1; id < image->node_count; id++) {
+        const NodeImage *from = &image->nodes[id];
+        Node *node = graph_node(graph, graph_make_from(graph, from->call, from->inputs));
+        node->type = from->type;
+        node->flags = from->flags;
+        node->origin = from->origin;
+        graph_set_label(graph, id, from->label);
+    }
+    for (uint32_t i = 0; i < image->live_count; i++)
+        graph_attach(graph, image->order[i], graph_last(graph));
+    graph->edited = true;
+    impose_children(image);
+}
+
+static void take_root(void *argument) {
+    Image *root = argument;
+    take_image(root, root->cursor, root->graph);
+}
+
+void snapshot_restore(Cursor *cursor, Graph *graph) {
+    Image root = {.cursor = cursor, .graph = graph};
+    if (!report_guard(cursor->pool->report, take_root, &root)) {
+        abandon(&root);
+        report_leave(cursor->pool->report);
+    }
+    impose(&root);
+}

@@ -1,0 +1,9 @@
+// Making a rewrite that has been planned and accepted.
+#ifndef RW_REWRITE_COMMIT_H
+#define RW_REWRITE_COMMIT_H
+
+#include "rewrite/plan/plan.h"
+
+void plan_commit(Plan *plan);
+
+#endif

@@ -1,0 +1,19 @@
+// Lets patterns see a wrapped call that writes a list, or a view of a tensor.
+#ifndef RW_REWRITE_FUNCTIONALIZE_UNPACK_H
+#define RW_REWRITE_FUNCTIONALIZE_UNPACK_H
+
+#include "eval/analysis.h"
+#include "matcher/automaton.h"
+
+typedef VEC(struct OpenedCall *) OpenedCalls;
+
+// Gives each written tensor a node, in the calls of ops that the automaton's patterns name. False
+// if there is no such call.
+bool open_calls(Subject *subject, const Automaton *automaton, OpenedCalls *opened);
+// Once the rules are done, lets each new call that writes those views write their bases in place.
+void fold_opened_calls(Subject *subject, const OpenedCalls *all);
+// Puts back each call that the rules left as it was. It must follow, even after a failure, and
+// cannot fail.
+void close_opened_calls(Subject *subject, const OpenedCalls *all);
+
+#endif

@@ -1,0 +1,63 @@
+// When a call that writes in place, and its functional form, may stand for each other. Nothing here
+// allocates.
+#include <stdlib.h>
+
+#include "ops/shipped.h"
+#include "rewrite/functionalize/unpacked_call.h"
+
+static int compare_key(const void *name, const void *entry) {
+    return strcmp(name, shipped_keys + ((const ShippedEntry *)entry)->key);
+}
+
+// The wrapper does not take the host's own ops.
+bool has_functional_form(const Op *op) {
+    return !op->result_count && op_needs_wrapper(op) &&
+           !bsearch(op->ref.family->name, shipped_entries, shipped_entry_count,
+                    sizeof *shipped_entries, compare_key);
+}
+
+static bool has_own_storage(const Subject *subject, NodeId tensor) {
+    const Graph *graph = subject->graph;
+    const Meaning *meaning = subject_meaning(subject, tensor);
+    if (meaning->kind != MEANING_RESULT)
+        return meaning->kind == MEANING_OP && meaning->stands_alone;
+    NodeId producer = graph_input(graph, tensor, 0);
+    FOR_EACH_USE (graph, producer, use) {
+        const Meaning *other = subject_meaning(subject, graph_user(graph, use));
+        if (other->kind != MEANING_RESULT || other->index < 0 ||
+            (other->index == meaning->index && graph_user(graph, use) != tensor))
+            return false;
+    }
+    const Meaning *whole = subject_meaning(subject, producer);
+    return whole->stands_alone || whole->is_bare;
+}
+
+static uint32_t input_number(const Graph *graph, UseId use) {
+    return use - graph_node(graph, graph_user(graph, use))->inputs;
+}
+
+bool is_private_until(const Subject *subject, NodeId tensor, NodeId call) {
+    const Graph *graph = subject->graph;
+    uint32_t uses_by_call = 0;
+    FOR_EACH_USE (graph, tensor, use) {
+        NodeId user = graph_user(graph, use);
+        uses_by_call += user == call;
+        if (graph_before(graph, user, call) &&
+            inputs_have(subject_meaning(subject, user)->facts.aliases, input_number(graph, use)))
+            return false;
+    }
+    return uses_by_call == 1 && has_own_storage(subject, tensor);
+}
+
+bool may_write_again(const Subject *subject, NodeId tensor, NodeId call, bool is_replacement) {
+    const Graph *graph = subject->graph;
+    FOR_EACH_USE (graph, tensor, use) {
+        NodeId user = graph_user(graph, use);
+        bool is_new = is_replacement || graph_has(graph, user, NODE_CREATED | NODE_CHANGED);
+        bool saves =
+            inputs_have(subject_meaning(subject, user)->facts.saves, input_number(graph, use));
+        if (user != call && (graph_before(graph, call, user) || (is_new && saves)))
+            return false;
+    }
+    return is_private_until(subject, tensor, call);
+}

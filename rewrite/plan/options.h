@@ -1,0 +1,43 @@
+// How a run judges matches, and the reasons that it may give.
+#ifndef RW_REWRITE_PLAN_OPTIONS_H
+#define RW_REWRITE_PLAN_OPTIONS_H
+
+#include "rewrite/memory/memory.h"
+
+// In the order in which they are checked.
+typedef enum Refusal {
+    REFUSAL_NONE,
+    REFUSAL_GUARD,
+    REFUSAL_USERS,
+    REFUSAL_TYPE,
+    REFUSAL_CYCLE,
+    REFUSAL_MUTATION,
+    REFUSAL_ALIAS,
+    REFUSAL_EFFECT,
+    REFUSAL_AUTOGRAD,
+    REFUSAL_BUDGET,
+    REFUSAL_COUNT,
+} Refusal;
+
+extern const char refusal_names[REFUSAL_COUNT][WORD_SIZE];
+
+typedef struct Plan Plan;
+
+// Lets an explanation look on. Any function may be NULL.
+typedef struct Watcher {
+    void *context;
+    void (*starting)(void *context, Plan *plan); // nothing has fired yet
+    void (*firing)(void *context, Plan *plan);   // the plan has passed every check
+    void (*settled)(void *context, Plan *plan);  // nothing fires any more
+} Watcher;
+
+typedef struct RewriteOptions {
+    Mutation mutation;
+    bool unchecked;
+    // A bit for each refusal not to make: for looking for loops, and to test that each is needed.
+    uint32_t waived;
+    const Host *host; // not NULL
+    const Watcher *watcher;
+} RewriteOptions;
+
+#endif

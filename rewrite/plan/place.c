@@ -1,0 +1,142 @@
+// Where a rewrite's nodes go.
+//
+// They go together, at the first place that follows the first root and all that they read. Users
+// of a root that lie before that place move behind it, with whatever depends on them up to there.
+// The search is bounded by those two positions, as in Pearce and Kelly's algorithm, and a cycle
+// shows while the new and the moving nodes are sorted.
+#include <stdlib.h>
+
+#include "rewrite/plan/plan.h"
+
+static void raise_to(const Graph *graph, NodeId *bound, NodeId node) {
+    if (graph_has(graph, node, NODE_LIVE) && graph_before(graph, *bound, node))
+        *bound = node;
+}
+
+static void lower_to(const Graph *graph, NodeId *bound, NodeId node) {
+    if (!*bound || graph_before(graph, node, *bound))
+        *bound = node;
+}
+
+static void find_bounds(Plan *plan) {
+    const Graph *graph = plan->graph;
+    plan->first = plan->last = plan->place = 0;
+    plan->has_landmarks = false;
+    for (uint32_t i = 0; i < plan->pairs.count; i++)
+        lower_to(graph, &plan->place, plan_op_of(plan, plan->pairs.items[i].old));
+    for (uint32_t i = 0; i < plan->matched.count; i++) {
+        NodeId node = plan->matched.items[i];
+        const Meaning *meaning = subject_meaning(plan->subject, node);
+        if (meaning->kind == MEANING_RESULT)
+            continue;
+        plan->has_landmarks |= meaning->is_landmark;
+        lower_to(graph, &plan->first, node);
+        raise_to(graph, &plan->last, node);
+        // An effect that is made again keeps its place.
+        if ((meaning->facts.tags & TAGS_OF_EFFECTS) && plan_erases(plan, node))
+            raise_to(graph, &plan->place, node);
+    }
+    for (uint32_t i = 0; i < plan->pairs.count; i++)
+        raise_to(graph, &plan->place, plan->pairs.items[i].new);
+    for (uint32_t i = 0; i < plan->made.count; i++) {
+        const Meaning *meaning = subject_meaning(plan->subject, plan->made.items[i]);
+        plan->has_landmarks |= meaning->is_landmark;
+        for (uint32_t j = 0; j < meaning->input_count; j++)
+            raise_to(graph, &plan->place, graph_input(graph, plan->made.items[i], j));
+    }
+    raise_to(graph, &plan->last, plan->place);
+}
+
+typedef struct Mover {
+    uint64_t order;
+    NodeId node;
+} Mover;
+
+typedef VEC(Mover) MoverVec;
+
+static void add_mover(Plan *plan, MoverVec *movers, NodeId node) {
+    if (graph_before(plan->graph, plan->place, node) || graph_has(plan->graph, node, MARK_MOVING) ||
+        plan_erases(plan, node))
+        return;
+    plan_mark(plan, node, MARK_MOVING);
+    plan->has_landmarks |= subject_meaning(plan->subject, node)->is_landmark;
+    VEC_PUSH(plan->subject->scratch, *movers, (Mover){graph_node(plan->graph, node)->order, node});
+}
+
+static int compare_movers(const void *a, const void *b) {
+    return ((const Mover *)a)->order < ((const Mover *)b)->order ? -1 : 1;
+}
+
+// What a use will read, by the use.
+static Table index_rewires(Plan *plan) {
+    Table table = {0};
+    for (uint32_t i = 0; i < plan->rewires.count; i++)
+        if (graph_has(plan->graph, graph_user(plan->graph, plan->rewires.items[i].use),
+                      MARK_MOVING))
+            table_add(plan->subject->scratch, &table, plan->rewires.items[i].use,
+                      &plan->rewires.items[i]);
+    return table;
+}
+
+// Pushes the node's inputs that still need a place. Returns one that is waiting for it, or 0.
+static NodeId push_inputs(Plan *plan, const Table *rewires, NodeId node) {
+    const Graph *graph = plan->graph;
+    for (uint32_t i = graph_input_count(graph, node); i-- > 0;) {
+        const Rewire *rewire = table_get(rewires, graph_node(graph, node)->inputs + i);
+        NodeId input = rewire ? rewire->value : graph_input(graph, node, i);
+        if (!graph_has(graph, input, MARK_NEW | MARK_MOVING) ||
+            graph_has(graph, input, MARK_PLACED))
+            continue;
+        if (graph_has(graph, input, MARK_OPEN))
+            return graph_has(graph, input, MARK_MOVING) ? input : node;
+        VEC_PUSH(plan->subject->pool, plan->stack, input);
+    }
+    return 0;
+}
+
+// Places a node after its inputs, as far as a cycle allows. Returns a node on a cycle, or 0.
+static NodeId place_node(Plan *plan, const Table *rewires, NodeId start) {
+    NodeId looped = 0;
+    VEC_PUSH(plan->subject->pool, plan->stack, start);
+    while (plan->stack.count) {
+        NodeId node = VEC_LAST(plan->stack);
+        if (!graph_has(plan->graph, node, MARK_OPEN)) {
+            plan_mark(plan, node, MARK_OPEN);
+            NodeId waiting = push_inputs(plan, rewires, node);
+            looped = looped ? looped : waiting;
+            continue;
+        }
+        plan->stack.count--;
+        if (!graph_has(plan->graph, node, MARK_PLACED))
+            VEC_PUSH(plan->subject->pool, plan->placed, node);
+        plan_mark(plan, node, MARK_PLACED);
+    }
+    return looped;
+}
+
+Verdict plan_place(Plan *plan) {
+    const Graph *graph = plan->graph;
+    find_bounds(plan);
+    MoverVec movers = {0};
+    for (uint32_t i = 0; i < plan->rewires.count; i++)
+        add_mover(plan, &movers, graph_user(graph, plan->rewires.items[i].use));
+    if (!movers.count) {
+        for (uint32_t i = 0; i < plan->made.count; i++)
+            VEC_PUSH(plan->subject->pool, plan->placed, plan->made.items[i]);
+        return ACCEPTED;
+    }
+    for (uint32_t i = 0; i < movers.count; i++)
+        FOR_EACH_USE (graph, movers.items[i].node, use)
+            add_mover(plan, &movers, graph_user(graph, use));
+    qsort(movers.items, movers.count, sizeof *movers.items, compare_movers);
+    Table rewires = index_rewires(plan);
+    NodeId looped = 0;
+    for (uint32_t i = 0; i < plan->made.count + movers.count; i++) {
+        NodeId found = place_node(plan, &rewires,
+                                  i < plan->made.count ? plan->made.items[i]
+                                                       : movers.items[i - plan->made.count].node);
+        looped = looped ? looped : found;
+    }
+    return looped ? refuse(REFUSAL_CYCLE, "the replacement would depend on itself, through", looped)
+                  : ACCEPTED;
+}

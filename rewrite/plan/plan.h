@@ -1,0 +1,144 @@
+// One rewrite, from a match to its commit. Until the commit, the graph has only gained detached
+// nodes and marks, so a refusal leaves nothing behind. docs/safety.md says what each check is for.
+#ifndef RW_REWRITE_PLAN_PLAN_H
+#define RW_REWRITE_PLAN_PLAN_H
+
+#include "matcher/search.h"
+#include "rewrite/plan/options.h"
+
+// Kept in Node.flags, above NodeFlag's bits, while a plan lasts.
+typedef enum Mark {
+    MARK_MEASURES = 1 << 15, // a size of an inner node that only the match reads
+    MARK_MATCHED = 1 << 16,
+    MARK_SHARED = 1 << 17,
+    MARK_ROOT = 1 << 18,
+    MARK_REPLACED = 1 << 19, // a root whose outside users get another value
+    MARK_KEPT = 1 << 20,     // matched, but needed by nodes outside the match
+    MARK_STAYS = 1 << 21,    // kept, or read by the replacement
+    MARK_NEW = 1 << 22,
+    MARK_MOVING = 1 << 23,
+    MARK_OPEN = 1 << 24, // these two are for ordering
+    MARK_PLACED = 1 << 25,
+    MARK_SEEN = 1 << 26, // by one walk, which clears it
+    MARK_GRAD_KNOWN = 1 << 27,
+    MARK_GRAD = 1 << 28,
+    MARK_WRITTEN_LATER = 1 << 29,
+    MARK_ERASING = 1 << 30, // plan_erases, for searches that skip marked nodes
+    MARKS = 0x7FFF8000,
+} Mark;
+
+// Why a match was not rewritten.
+typedef struct Verdict {
+    Refusal refusal;
+    const char *why;                 // a clause that the blamed node's description may follow
+    NodeId blame;                    // or 0
+    const Expr *expr;                // the guard, or the expression with no value; or NULL
+    const Type *old_type, *new_type; // where they differ
+} Verdict;
+
+#define ACCEPTED ((Verdict){0})
+
+static inline Verdict refuse(Refusal refusal, const char *why, NodeId blame) {
+    return (Verdict){.refusal = refusal, .why = why, .blame = blame};
+}
+
+// What two values may have in common: their storage, or being one and the same tensor.
+typedef enum Bond { BOND_STORAGE, BOND_IDENTITY, BOND_COUNT } Bond;
+
+// What a value is tied to, as far as the match and its replacement show.
+typedef struct Origin {
+    NodeId node; // where following the bond stops
+    bool fresh;  // that node is made within the rewrite, and nothing outside it is tied to it
+    bool sure;   // the value is tied to it, and to no other
+} Origin;
+
+typedef struct Origins {
+    Origin old, new;
+} Origins;
+
+typedef struct Pair {
+    NodeId old, new;
+    Origins origins[BOND_COUNT];
+} Pair;
+
+typedef struct Rewire {
+    UseId use;
+    NodeId value;
+} Rewire;
+
+// A user whose type changes. `copy` is a detached node with its new type, and perhaps a new call.
+typedef struct Retype {
+    NodeId node, copy;
+    bool shows;    // its annotation changes
+    bool reshares; // it may start or stop being a view
+} Retype;
+
+struct Plan {
+    Subject *subject;
+    Graph *graph;
+    Regions *regions;
+    Search *search;
+    const RewriteOptions *options;
+    Mutation mutation;
+
+    const Rule *rule;
+    uint32_t allowances;
+    Evaluator evaluator;
+    Value *frame;
+    IdVec marked;
+    IdVec matched; // each once
+    VEC(Pair) pairs;
+    bool is_fresh; // there is one pair, and both of its values are their own fresh origins
+    VEC(Rewire) rewires;
+    IdVec made; // the new nodes that are needed, inputs first
+    VEC(Retype) retypes;
+    NodeId first, last; // the span
+    NodeId place;       // new and moving nodes go after it
+    IdVec placed;       // in this order
+    bool has_landmarks; // among the matched and the placed nodes
+    VEC(bool) spoilt;   // by node, once wanted; see rewrite/safety/history.h
+    IdVec stack, walked;
+    IdVec erased, loosened; // by the commit: nodes that are gone, and nodes that lost a user
+};
+
+// Starts the search for a rule at a node. Planned nodes begin at the subject's `planned_from`.
+void plan_start(Plan *plan, const Rule *rule, NodeId anchor, uint64_t budget);
+void plan_clear(Plan *plan);
+
+static inline void plan_mark(Plan *plan, NodeId node, uint32_t marks) {
+    if (!graph_has(plan->graph, node, MARKS))
+        VEC_PUSH(plan->subject->pool, plan->marked, node);
+    graph_node(plan->graph, node)->flags |= marks;
+}
+
+// Whether the node is in the graph now, and will not be afterwards.
+static inline bool plan_erases(const Plan *plan, NodeId node) {
+    uint32_t flags = graph_node(plan->graph, node)->flags;
+    return (flags & (NODE_LIVE | MARK_MATCHED | MARK_STAYS)) == (NODE_LIVE | MARK_MATCHED);
+}
+
+// Whether a node's uses of replaced roots are to be rewired.
+static inline bool plan_rewires(const Plan *plan, NodeId user) {
+    return !graph_has(plan->graph, user, MARK_MATCHED) || graph_has(plan->graph, user, MARK_KEPT);
+}
+
+// Whether, after the rewrite, nothing outside it will read the node but as a replacement.
+static inline bool plan_owns(const Plan *plan, NodeId node) {
+    return graph_has(plan->graph, node, MARK_MATCHED | MARK_NEW) &&
+           !graph_has(plan->graph, node, MARK_KEPT);
+}
+
+// The op that a result belongs to, through any nesting; any other node itself.
+NodeId plan_op_of(const Plan *plan, NodeId node);
+// The modes where a node is, or would go.
+Modes plan_modes(Plan *plan, NodeId node);
+// Whether the new value is plainly tied to just what the old one was.
+bool plan_keeps_origin(Plan *plan, const Pair *pair, Bond bond);
+
+// rewrite/plan/roots.c
+Verdict check_users(Plan *plan);
+Verdict plan_replacements(Plan *plan);
+// rewrite/plan/place.c
+Verdict plan_place(Plan *plan);
+
+#endif

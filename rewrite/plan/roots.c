@@ -1,0 +1,286 @@
+// What a rewrite replaces, what it makes, and what stays of the match.
+#include "rewrite/plan/plan.h"
+
+enum { MOST_MEASURES = 64 };
+
+static void add_matched(Plan *plan, NodeId node, uint32_t marks) {
+    if (!graph_has(plan->graph, node, MARK_MATCHED))
+        VEC_PUSH(plan->subject->pool, plan->matched, node);
+    plan_mark(plan, node, MARK_MATCHED | marks);
+}
+
+// The nodes that a root stands for: the node itself, any other that picks the same result, and
+// the nodes that pick its own results.
+static void mark_root(Plan *plan, NodeId root) {
+    const Graph *graph = plan->graph;
+    Subject *subject = plan->subject;
+    add_matched(plan, root, MARK_ROOT);
+    if (subject_is_result(subject, root))
+        FOR_EACH_USE (graph, graph_input(graph, root, 0), use)
+            if (subject_same_node(subject, graph_user(graph, use), root))
+                add_matched(plan, graph_user(graph, use), MARK_ROOT);
+    if (subject_meaning(subject, root)->sort != SORT_TENSOR)
+        FOR_EACH_USE (graph, root, use)
+            if (subject_is_result(subject, graph_user(graph, use)))
+                add_matched(plan, graph_user(graph, use), MARK_ROOT);
+}
+
+// An unread result, or a check of a type, has no reason to outlive its input.
+static bool goes_with_input(const Plan *plan, NodeId user) {
+    const Meaning *meaning = subject_meaning(plan->subject, user);
+    return !graph_node(plan->graph, user)->users && !graph_has(plan->graph, user, NODE_PINNED) &&
+           (meaning->kind == MEANING_RESULT || (meaning->facts.tags & TAG_ASSERTION));
+}
+
+// Whether a node only works out a size, which nothing but the match reads in the end.
+static bool measures_for_match(Plan *plan, NodeId node, uint32_t *steps) {
+    const Meaning *meaning = subject_meaning(plan->subject, node);
+    bool measures = meaning->kind == MEANING_ARITHMETIC || meaning->kind == MEANING_RESULT ||
+                    (meaning->facts.certain_tags & TAG_READS_TYPE_ONLY);
+    if (!measures || (meaning->sort != SORT_SCALAR && meaning->sort != SORT_SCALARS) ||
+        graph_has(plan->graph, node, NODE_PINNED))
+        return false;
+    FOR_EACH_USE (plan->graph, node, use) {
+        NodeId user = graph_user(plan->graph, use);
+        if (++*steps > MOST_MEASURES ||
+            !(graph_has(plan->graph, user, MARK_MATCHED) || measures_for_match(plan, user, steps)))
+            return false;
+    }
+    return true;
+}
+
+static void add_measure(Plan *plan, NodeId node) {
+    if (graph_has(plan->graph, node, MARK_MATCHED))
+        return;
+    add_matched(plan, node, MARK_MEASURES);
+    FOR_EACH_USE (plan->graph, node, use)
+        add_measure(plan, graph_user(plan->graph, use));
+}
+
+// A user that the match does not account for, or 0.
+static NodeId outside_user(Plan *plan, NodeId node) {
+    FOR_EACH_USE (plan->graph, node, use) {
+        NodeId user = graph_user(plan->graph, use);
+        if (!graph_has(plan->graph, user, MARK_MATCHED) && !goes_with_input(plan, user))
+            return user;
+    }
+    return 0;
+}
+
+// The same for an inner node, whose sizes may go with the match.
+static NodeId user_in_the_way(Plan *plan, NodeId node) {
+    NodeId user = outside_user(plan, node);
+    for (; user && measures_for_match(plan, user, &(uint32_t){0}); user = outside_user(plan, node))
+        add_measure(plan, user);
+    return user;
+}
+
+// A `let` is matched at its first use, and may be shared only at a later one.
+static void share_beneath(Plan *plan) {
+    const Graph *graph = plan->graph;
+    for (uint32_t i = 0; i < plan->matched.count; i++)
+        if (graph_has(graph, plan->matched.items[i], MARK_SHARED))
+            VEC_PUSH(plan->subject->pool, plan->stack, plan->matched.items[i]);
+    while (plan->stack.count) {
+        NodeId node = plan->stack.items[--plan->stack.count];
+        for (uint32_t i = 0; i < graph_input_count(graph, node); i++) {
+            NodeId input = graph_input(graph, node, i);
+            if (graph_has(graph, input, MARK_MATCHED) && !graph_has(graph, input, MARK_SHARED)) {
+                plan_mark(plan, input, MARK_SHARED);
+                VEC_PUSH(plan->subject->pool, plan->stack, input);
+            }
+        }
+    }
+}
+
+Verdict check_users(Plan *plan) {
+    const Search *search = plan->search;
+    for (uint32_t i = 0; i < search->matched.count; i++)
+        add_matched(plan, search->matched.items[i].node,
+                    search->matched.items[i].shared ? MARK_SHARED : 0);
+    share_beneath(plan);
+    for (uint32_t i = 0; i < plan->rule->root_count; i++) {
+        Value root = search_root(search, i);
+        if (root.kind == VALUE_NODE)
+            mark_root(plan, root.node);
+        for (uint32_t j = 0; root.kind == VALUE_LIST && j < root.count; j++)
+            mark_root(plan, root.items[j].node);
+    }
+    for (uint32_t i = 0; i < plan->matched.count; i++) {
+        NodeId node = plan->matched.items[i];
+        NodeId user =
+            graph_has(plan->graph, node, MARK_ROOT | MARK_SHARED) ? 0 : user_in_the_way(plan, node);
+        if (user)
+            return refuse(REFUSAL_USERS, "an inner node is also used by", user);
+    }
+    return ACCEPTED;
+}
+
+static Verdict no_value(const Plan *plan, const Expr *expr, const char *why) {
+    Doubt doubt = plan->evaluator.doubt;
+    return (Verdict){.refusal = REFUSAL_TYPE,
+                     .why = why         ? why
+                            : doubt.why ? doubt.why
+                                        : "the replacement is not known",
+                     .expr = !why && doubt.expr ? doubt.expr : expr};
+}
+
+// A value that is no node stands as node 0, which matters only if the old one turns out to be read.
+static void add_pair(Plan *plan, const Expr *expr, NodeId old, Value value) {
+    if (value.kind == VALUE_SIZE)
+        value = emit_value(&plan->evaluator, expr, value);
+    NodeId new = value.kind == VALUE_NODE ? value.node : 0;
+    if (new &&subject_same_node(plan->subject, old, new)) {
+        plan_mark(plan, old, MARK_KEPT);
+    } else if (!graph_has(plan->graph, old, MARK_REPLACED)) {
+        plan_mark(plan, old, MARK_REPLACED);
+        VEC_PUSH(plan->subject->pool, plan->pairs, (Pair){.old = old, .new = new});
+    }
+}
+
+// Pairs each node that reads a result of the op.
+static Verdict pair_results(Plan *plan, const Expr *expr, NodeId root, Value value) {
+    const Graph *graph = plan->graph;
+    Subject *subject = plan->subject;
+    int64_t count = subject_result_count(subject, root);
+    int64_t given = value_is_sequence(value)   ? value.count
+                    : value.kind == VALUE_NODE ? subject_result_count(subject, value.node)
+                                               : -1;
+    if (count >= 0 && given >= 0 && count != given)
+        return no_value(plan, expr,
+                        "the replacement has not as many values as the root has results");
+    FOR_EACH_USE (graph, root, use) {
+        NodeId user = graph_user(graph, use);
+        if (subject_is_result(subject, user))
+            add_pair(plan, expr, user,
+                     apply_index(&plan->evaluator, expr, value,
+                                 value_int(subject_result_index(subject, user))));
+    }
+    return ACCEPTED;
+}
+
+static Verdict pair_root(Plan *plan, const Expr *expr, NodeId root, Value value) {
+    const Graph *graph = plan->graph;
+    Subject *subject = plan->subject;
+    add_pair(plan, expr, root, value);
+    if (subject_is_result(subject, root))
+        FOR_EACH_USE (graph, graph_input(graph, root, 0), use)
+            if (subject_same_node(subject, graph_user(graph, use), root))
+                add_pair(plan, expr, graph_user(graph, use), value);
+    return subject_meaning(subject, root)->sort == SORT_TENSOR
+               ? ACCEPTED
+               : pair_results(plan, expr, root, value);
+}
+
+static Verdict pair_list(Plan *plan, const Expr *expr, Value roots, Value values) {
+    values = as_sequence(&plan->evaluator, expr, values);
+    if (values.kind == VALUE_UNKNOWN)
+        return no_value(plan, expr, NULL);
+    if (values.count != roots.count)
+        return no_value(plan, expr, "there are not as many replacements as roots");
+    Verdict verdict = ACCEPTED;
+    for (uint32_t i = 0; i < roots.count && !verdict.refusal; i++) {
+        if (roots.items[i].kind == VALUE_LIST)
+            verdict = pair_list(plan, expr, roots.items[i], values.items[i]);
+        else if (roots.items[i].kind == VALUE_NODE)
+            verdict = pair_root(plan, expr, roots.items[i].node, values.items[i]);
+    }
+    return verdict;
+}
+
+static Verdict evaluate_pairs(Plan *plan) {
+    const Rule *rule = plan->rule;
+    for (uint32_t i = 0; i < rule->replacements.count; i++) {
+        const Expr *expr = rule->replacements.items[i];
+        Value root = rule->replacements.count == rule->root_count
+                         ? search_root(plan->search, i)
+                         : value_items(VALUE_LIST, plan->search->slots.items + rule->slot_count,
+                                       rule->root_count);
+        if (root.kind == VALUE_NONE)
+            continue;
+        Value value = evaluate(&plan->evaluator, expr, plan->frame);
+        Verdict verdict = root.kind == VALUE_LIST ? pair_list(plan, expr, root, value)
+                                                  : pair_root(plan, expr, root.node, value);
+        if (verdict.refusal)
+            return verdict;
+    }
+    return ACCEPTED;
+}
+
+// Gives `marks` to the stacked nodes and to the matched or planned nodes beneath them, but not
+// through a node with any of `stop`.
+static void spread(Plan *plan, uint32_t marks, uint32_t stop) {
+    const Graph *graph = plan->graph;
+    while (plan->stack.count) {
+        NodeId node = plan->stack.items[--plan->stack.count];
+        bool planned = !graph_has(graph, node, NODE_LIVE);
+        if (graph_has(graph, node, MARK_STAYS) ||
+            !(planned || graph_has(graph, node, MARK_MATCHED)))
+            continue;
+        plan_mark(plan, node, marks | (planned && !(marks & MARK_KEPT) ? MARK_NEW : 0));
+        for (uint32_t i = 0; i < graph_input_count(graph, node); i++)
+            if (!graph_has(graph, graph_input(graph, node, i), stop))
+                VEC_PUSH(plan->subject->pool, plan->stack, graph_input(graph, node, i));
+    }
+}
+
+static void find_kept(Plan *plan) {
+    const Graph *graph = plan->graph;
+    for (uint32_t i = 0; i < plan->matched.count; i++) {
+        NodeId node = plan->matched.items[i];
+        bool is_read = graph_has(graph, node, MARK_SHARED) &&
+                       !graph_has(graph, node, MARK_REPLACED) && outside_user(plan, node);
+        if (graph_has(graph, node, NODE_LIVE) &&
+            (is_read || graph_has(graph, node, MARK_KEPT | NODE_PINNED)))
+            VEC_PUSH(plan->subject->pool, plan->stack, node);
+    }
+    spread(plan, MARK_KEPT | MARK_STAYS, MARK_REPLACED);
+}
+
+// Drops the pairs whose old value no one will read. If that is all of them, the rewrite is of dead
+// code, and those that can be made are made.
+static Verdict find_rewires(Plan *plan) {
+    const Graph *graph = plan->graph;
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < plan->pairs.count; i++) {
+        Pair pair = plan->pairs.items[i];
+        uint32_t before = plan->rewires.count;
+        FOR_EACH_USE (graph, pair.old, use)
+            if (plan_rewires(plan, graph_user(graph, use)))
+                VEC_PUSH(plan->subject->pool, plan->rewires, (Rewire){use, pair.new});
+        if (plan->rewires.count > before && !pair.new)
+            return no_value(plan, plan->rule->replacements.items[0],
+                            plan->evaluator.doubt.why ? NULL : "a replacement must be a node");
+        if (plan->rewires.count > before)
+            plan->pairs.items[kept++] = pair;
+    }
+    bool had_pairs = plan->pairs.count > 0;
+    for (uint32_t i = 0; !plan->rewires.count && i < plan->pairs.count; i++)
+        if (plan->pairs.items[i].new &&graph_has(graph, plan->pairs.items[i].old, NODE_LIVE) &&
+            !graph_has(graph, plan->pairs.items[i].old, MARK_STAYS))
+            plan->pairs.items[kept++] = plan->pairs.items[i];
+    plan->pairs.count = kept;
+    return had_pairs && !kept && plan->evaluator.doubt.why ? no_value(plan, NULL, NULL) : ACCEPTED;
+}
+
+Verdict plan_replacements(Plan *plan) {
+    Verdict paired = evaluate_pairs(plan);
+    if (paired.refusal)
+        return paired;
+    find_kept(plan);
+    Verdict rewired = find_rewires(plan);
+    if (rewired.refusal)
+        return rewired;
+    for (uint32_t i = 0; i < plan->pairs.count; i++)
+        VEC_PUSH(plan->subject->pool, plan->stack, plan->pairs.items[i].new);
+    spread(plan, MARK_STAYS, 0);
+    for (uint32_t i = 0; i < plan->matched.count; i++)
+        if (graph_has(plan->graph, plan->matched.items[i], MARK_MEASURES) &&
+            graph_has(plan->graph, plan->matched.items[i], MARK_STAYS))
+            return refuse(REFUSAL_USERS, "an inner node would stay for the size",
+                          plan->matched.items[i]);
+    for (NodeId node = plan->subject->planned_from; node < plan->graph->nodes.count; node++)
+        if (graph_has(plan->graph, node, MARK_NEW))
+            VEC_PUSH(plan->subject->pool, plan->made, node);
+    return ACCEPTED;
+}

@@ -1,0 +1,122 @@
+// Which values may need a gradient, where their types do not say.
+#include "rewrite/safety/safety.h"
+
+enum { MOST_VIEWS = 16 };
+
+// What the node's type says, or MAYBE.
+static Truth stated_need(Subject *subject, NodeId node) {
+    const Type *type = subject_type(subject, node);
+    if (type->grad != GRAD_UNKNOWN)
+        return truth_of(type->grad == GRAD_NEEDED);
+    bool is_exact = type->kind == TYPE_TENSOR && type->dtype->class != DTYPE_FLOAT &&
+                    type->dtype->class != DTYPE_COMPLEX;
+    return is_exact || subject_meaning(subject, node)->sort == SORT_SCALAR ? TRUTH_NO : TRUTH_MAYBE;
+}
+
+// Whether the node's op gives a result without a gradient, whatever its inputs need.
+static bool cuts_gradient(Plan *plan, NodeId node) {
+    const Meaning *meaning = subject_meaning(plan->subject, node);
+    if (meaning->kind != MEANING_OP)
+        return false;
+    return (meaning->facts.certain_tags & TAG_DETACHES) || !meaning->input_count ||
+           (plan_modes(plan, node).grad_off == TRUTH_YES &&
+            !subject_facts(plan->subject, node)->aliases.count);
+}
+
+// Whether a write in grad mode may give the node's storage a gradient.
+static bool may_gain_gradient(Plan *plan, NodeId node) {
+    Regions *regions = plan->regions;
+    NodeId write = regions_find_write(regions, node, node, WRITES_DECLARED);
+    return write && (regions_modes(regions, write).grad_off != TRUTH_YES ||
+                     chain_at(&regions->modes, write) != chain_at(&regions->modes, node));
+}
+
+static bool some_input_may_need(Plan *plan, NodeId node) {
+    for (uint32_t i = 0; i < graph_input_count(plan->graph, node); i++)
+        if (stated_need(plan->subject, graph_input(plan->graph, node, i)) != TRUTH_NO)
+            return true;
+    return !graph_input_count(plan->graph, node);
+}
+
+// For a node outside the match: it follows views to their base, and looks one step further. Writes
+// are the dearest to ask about, so they come last.
+static bool far_node_may_need(Plan *plan, NodeId node, int depth) {
+    if (depth == MOST_VIEWS)
+        return some_input_may_need(plan, node);
+    const Meaning *meaning = subject_meaning(plan->subject, node);
+    Truth stated = stated_need(plan->subject, node);
+    if (stated != TRUTH_MAYBE)
+        return stated == TRUTH_YES;
+    if (meaning->kind > MEANING_ARITHMETIC)
+        return true;
+    if (cuts_gradient(plan, node))
+        return may_gain_gradient(plan, node);
+    // It is itself a write that may give its input a gradient.
+    if (meaning->is_update && plan_modes(plan, node).grad_off != TRUTH_YES &&
+        stated_need(plan->subject, subject_extended(plan->subject, node)) == TRUTH_MAYBE)
+        return true;
+    Inputs aliases = subject_facts(plan->subject, node)->aliases;
+    bool is_view = aliases.count == 1 &&
+                   (meaning->input_count == 1 || plan_modes(plan, node).grad_off == TRUTH_YES);
+    bool inherits =
+        is_view || meaning->kind == MEANING_RESULT
+            ? far_node_may_need(
+                  plan, graph_input(plan->graph, node, is_view ? aliases.items[0] : 0), depth + 1)
+            : some_input_may_need(plan, node);
+    return inherits || may_gain_gradient(plan, node);
+}
+
+static bool work_out_need(Plan *plan, NodeId node) {
+    const Graph *graph = plan->graph;
+    if (graph_has(graph, node, NODE_LIVE) && !graph_has(graph, node, MARK_MATCHED))
+        return far_node_may_need(plan, node, 0);
+    Truth stated = stated_need(plan->subject, node);
+    if (stated != TRUTH_MAYBE || cuts_gradient(plan, node))
+        return stated == TRUTH_YES;
+    for (uint32_t i = 0; i < graph_input_count(graph, node); i++)
+        if (may_need_grad(plan, graph_input(graph, node, i)))
+            return true;
+    return subject_meaning(plan->subject, node)->kind > MEANING_ARITHMETIC;
+}
+
+// New nodes are asked inputs first, which keeps the recursion shallow.
+bool may_need_grad(Plan *plan, NodeId node) {
+    if (!graph_has(plan->graph, node, MARK_GRAD_KNOWN))
+        plan_mark(plan, node, MARK_GRAD_KNOWN | (work_out_need(plan, node) ? MARK_GRAD : 0));
+    return graph_has(plan->graph, node, MARK_GRAD);
+}
+
+static void state_need(Subject *subject, NodeId planned, GradNeed need) {
+    Type fields = *subject_type(subject, planned);
+    if (fields.kind != TYPE_TENSOR || fields.grad != GRAD_UNKNOWN ||
+        (need == GRAD_NEEDED && stated_need(subject, planned) == TRUTH_NO))
+        return;
+    fields.grad = need;
+    subject->nodes.items[planned].type = type_intern(&subject->graph->types, &fields)->id;
+}
+
+static void pass_need(Subject *subject, NodeId old, NodeId planned) {
+    GradNeed need = subject_type(subject, old)->grad;
+    if (need != GRAD_UNKNOWN)
+        state_need(subject, planned, need);
+}
+
+static bool some_input_states_need(Subject *subject, NodeId node) {
+    for (uint32_t i = 0; i < graph_input_count(subject->graph, node); i++)
+        if (subject_type(subject, graph_input(subject->graph, node, i))->grad != GRAD_UNKNOWN)
+            return true;
+    return false;
+}
+
+void plan_keep_stated_needs(Plan *plan) {
+    Subject *subject = plan->subject;
+    for (uint32_t i = 0; i < plan->pairs.count; i++)
+        if (graph_has(plan->graph, plan->pairs.items[i].new, MARK_NEW))
+            pass_need(subject, plan->pairs.items[i].old, plan->pairs.items[i].new);
+    for (uint32_t i = 0; i < plan->retypes.count; i++)
+        pass_need(subject, plan->retypes.items[i].node, plan->retypes.items[i].copy);
+    for (uint32_t i = 0; i < plan->made.count; i++)
+        if (!may_need_grad(plan, plan->made.items[i]) &&
+            some_input_states_need(subject, plan->made.items[i]))
+            state_need(subject, plan->made.items[i], GRAD_NOT_NEEDED);
+}

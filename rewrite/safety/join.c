@@ -1,0 +1,104 @@
+// The `autograd` refusal for roots that one op comes to compute.
+//
+// The backward pass of each then visits the operands of all. Where it never went before, it may
+// raise, or turn a gradient into NaN, or give zeros for a gradient that was None.
+#include "rewrite/plan/heap.h"
+#include "rewrite/safety/history.h"
+#include "rewrite/safety/observers.h"
+
+enum { MOST_IDLE_NODES = 32 };
+
+// Whether no gradient can come to the node. Past the allowance, one is taken to come.
+static bool is_idle(Plan *plan, NodeId node, uint32_t *allowance) {
+    if (!*allowance)
+        return false;
+    --*allowance;
+    FOR_EACH_USE (plan->graph, node, use) {
+        NodeId user = graph_user(plan->graph, use);
+        const Facts *facts = &subject_meaning(plan->subject, user)->facts;
+        if (user == graph_last(plan->graph) || facts_write(facts))
+            return false;
+        if (!(facts->certain_tags & TAG_DETACHES) && may_need_grad(plan, user) &&
+            !is_idle(plan, user, allowance))
+            return false;
+    }
+    return true;
+}
+
+// A root that no backward pass goes through, if one may go through another; else 0.
+static NodeId idle_root(Plan *plan) {
+    NodeId idle = 0;
+    bool some_is_read = false;
+    for (uint32_t i = 0; i < plan->matched.count; i++) {
+        NodeId node = plan->matched.items[i];
+        uint32_t allowance = MOST_IDLE_NODES;
+        if (!graph_has(plan->graph, node, MARK_ROOT) || subject_is_result(plan->subject, node) ||
+            !is_tracked(plan, node))
+            continue;
+        if (is_idle(plan, node, &allowance))
+            idle = node;
+        else
+            some_is_read = true;
+    }
+    return some_is_read ? idle : 0;
+}
+
+static void add_if_reader(Plan *plan, Table *readers, NodeId node) {
+    for (uint32_t i = 0; i < graph_input_count(plan->graph, node); i++)
+        if (table_get(readers, graph_input(plan->graph, node, i))) {
+            table_add(plan->subject->scratch, readers, node, plan);
+            return;
+        }
+}
+
+// Whether some root comes to be computed from the operand, and was not.
+static bool is_gained(Plan *plan, NodeId operand) {
+    Pool *scratch = plan->subject->scratch;
+    Table readers = {0};
+    Heap matched = {.earliest_first = true};
+    table_add(scratch, &readers, operand, plan);
+    for (uint32_t i = 0; i < plan->matched.count; i++)
+        if (plan->matched.items[i] != operand)
+            heap_push(scratch, &matched, plan->graph, plan->matched.items[i]);
+    while (matched.nodes.count)
+        add_if_reader(plan, &readers, heap_pop(&matched, plan->graph));
+    for (uint32_t i = 0; i < plan->made.count; i++)
+        add_if_reader(plan, &readers, plan->made.items[i]);
+    for (uint32_t i = 0; i < plan->pairs.count; i++)
+        if (table_get(&readers, plan->pairs.items[i].new) &&
+            !table_get(&readers, plan->pairs.items[i].old))
+            return true;
+    return false;
+}
+
+// An operand of the replacement that passes the test and that some root gains, or 0.
+static NodeId gained_operand(Plan *plan, bool (*passes)(Plan *, NodeId)) {
+    const Graph *graph = plan->graph;
+    NodeId harmless = 0;
+    for (uint32_t i = 0; i < plan->made.count; i++)
+        for (uint32_t j = 0; j < graph_input_count(graph, plan->made.items[i]); j++) {
+            NodeId operand = graph_input(graph, plan->made.items[i], j);
+            if (operand == harmless || !graph_has(graph, operand, NODE_LIVE) ||
+                !passes(plan, operand))
+                continue;
+            if (is_gained(plan, operand))
+                return operand;
+            harmless = operand;
+        }
+    return 0;
+}
+
+Verdict check_join(Plan *plan) {
+    if (plan->rule->root_count == 1 && search_root(plan->search, 0).kind != VALUE_LIST)
+        return ACCEPTED;
+    NodeId idle = idle_root(plan);
+    if (idle && gained_operand(plan, may_need_grad))
+        return refuse(REFUSAL_AUTOGRAD, "the backward pass would come to go through", idle);
+    NodeId spoilt = plan->subject->seen_writes ? gained_operand(plan, history_is_spoilt) : 0;
+    return spoilt
+               ? refuse(
+                     REFUSAL_AUTOGRAD,
+                     "a write has spoilt what the backward pass needs, and it would come to reach",
+                     spoilt)
+               : ACCEPTED;
+}

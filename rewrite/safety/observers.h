@@ -1,0 +1,41 @@
+// Following storage through views, and a tensor through the ops that return it, near one rewrite.
+#ifndef RW_REWRITE_SAFETY_OBSERVERS_H
+#define RW_REWRITE_SAFETY_OBSERVERS_H
+
+#include "rewrite/safety/safety.h"
+
+// What happens to the values that a bond ties together. Each node is one that does so, or 0. For
+// identity, only a change of shape counts as a write.
+typedef struct Reach {
+    NodeId first_write, last_write, last_read;
+    NodeId tracked_write; // a write that autograd may record
+    NodeId wrapped_write; // writes a copy of one that has the same strides
+    NodeId escape;        // returns one, or can otherwise tell what it shares storage with
+    bool escapes_twice;
+    NodeId external;   // is an input or an attribute, or an unknown call that takes one
+    NodeId saver;      // may keep one for the backward pass
+    NodeId unwritable; // makes one that autograd lets no op write
+    NodeId storage_reader, offset_reader, backward_reader;
+} Reach;
+
+Origin origin_of(Plan *plan, NodeId node, Bond bond);
+
+// From a node on, through the users that stay.
+Reach reach_from(Plan *plan, NodeId node, Bond bond);
+// The same for storage, and on through the ops that copy the whole of it.
+Reach reach_with_copies(Plan *plan, NodeId node);
+// Everything else that is tied to one of the pair's origins: all but the users of its root.
+Reach reach_around(Plan *plan, const Pair *pair, NodeId origin, Bond bond);
+// All that shares storage with one of a view's inputs, in the graph as it is, but for that view.
+Reach reach_beside(Plan *plan, NodeId view, NodeId input);
+// A pre-grad graph has one type for a tensor, even if its shape changes. This gives an op after the
+// node that may change it, or 0.
+NodeId outdating_reshape(Plan *plan, NodeId node);
+
+// Whether autograd may record the op.
+bool is_tracked(Plan *plan, NodeId node);
+// Whether the node makes a view that autograd lets no op write: one of several, or one made
+// without grad mode.
+bool makes_unwritable_view(Plan *plan, NodeId node);
+
+#endif

@@ -1,0 +1,97 @@
+// A node's meaning and label both follow from its call and its inputs' labels, and a graph repeats
+// a few hundred such cases. A small direct-mapped cache of them serves most nodes in one probe.
+#include "rewrite/scan.h"
+
+enum { MOST_INPUTS = 3, LEAST_CASES = 64, MOST_CASES = 4096 };
+enum { IS_ANCHOR = 1, IS_UPDATE = 2, IS_INPUT_UPDATE = 4, IS_URGENT = 8 };
+// A node's base, as Landmarks has it. It goes in the label, and so in the case of each user.
+enum { BASE_ALONE = 1 << SORT_BITS, BASE_INPUT = 2 << SORT_BITS, BASES = BASE_ALONE | BASE_INPUT };
+_Static_assert(BASES < 1 << STATE_SHIFT, "a label has room for a base");
+
+typedef struct Case {
+    uint64_t key[2]; // all zeros is no call's
+    uint32_t meaning, label;
+    uint32_t lists;
+} Case;
+
+static uint32_t lists_of(const Labels *labels, NodeId node) {
+    const Meaning *meaning = subject_meaning(labels->subject, node);
+    uint32_t lists = labels_anchor(labels, node) ? IS_ANCHOR : 0U;
+    uint32_t base = labels->by_node.items[node] & BASES;
+    if (!meaning->is_update)
+        return lists | (meaning->is_landmark ? IS_URGENT : 0U);
+    return lists | IS_UPDATE | (base == BASE_INPUT ? IS_INPUT_UPDATE : 0U) |
+           (base ? 0U : IS_URGENT);
+}
+
+static inline void add_to_lists(Scan *scan, Pool *pool, NodeId node, uint32_t lists) {
+    if (lists & IS_ANCHOR)
+        VEC_PUSH(pool, scan->anchors, node);
+    if (lists & IS_UPDATE)
+        VEC_PUSH(pool, scan->landmarks.updates, node);
+    if (lists & IS_INPUT_UPDATE)
+        VEC_PUSH(pool, scan->landmarks.input_updates, node);
+    if (lists & IS_URGENT)
+        VEC_PUSH(pool, scan->landmarks.urgent, node);
+}
+
+static uint32_t base_bits(const Labels *labels, NodeId node) {
+    const Meaning *meaning = subject_meaning(labels->subject, node);
+    if (meaning->extends_input)
+        return labels->by_node.items[subject_extended(labels->subject, node)] & BASES;
+    if (meaning->kind == MEANING_INPUT || meaning->kind == MEANING_ATTRIBUTE)
+        return BASE_INPUT;
+    return meaning->stands_alone ? BASE_ALONE : 0U;
+}
+
+static uint32_t label(Labels *labels, NodeId node) {
+    labels_update(labels, node);
+    return labels->by_node.items[node] |= base_bits(labels, node);
+}
+
+static Case work_out(Labels *labels, NodeId node, uint64_t first, uint64_t second) {
+    subject_resolve(labels->subject, node);
+    Case found = {
+        {first, second}, labels->subject->nodes.items[node].meaning, label(labels, node), 0};
+    found.lists = lists_of(labels, node);
+    return found;
+}
+
+void scan_graph(Scan *scan, Labels *labels) {
+    Subject *subject = labels->subject;
+    const Graph *graph = subject->graph;
+    uint32_t size = LEAST_CASES;
+    while (size < MOST_CASES && size < graph->live_count)
+        size *= 2;
+    Case *cases = POOL_ARRAY(subject->pool, Case, size);
+    // Nothing here makes a node, so these arrays stay where they are.
+    const Node *nodes = graph->nodes.items;
+    const Use *uses = graph->uses.items;
+    const Call *const *calls = graph->calls.items;
+    NodeInfo *infos = subject->nodes.items;
+    uint32_t *by_node = labels->by_node.items;
+    for (NodeId node = nodes[0].next; node; node = nodes[node].next) {
+        const Use *inputs = uses + nodes[node].inputs;
+        uint32_t count = calls[nodes[node].call]->input_count;
+        uint64_t first = pair_key(count > 0 ? by_node[inputs[0].value] : 0, nodes[node].call + 1);
+        uint64_t second = count > 1 ? by_node[inputs[1].value] : 0;
+        if (count > 2)
+            second |= pair_key(by_node[inputs[2].value], 0);
+        uint64_t hash = first * 0x9E3779B97F4A7C15ULL + second * 0xC2B2AE3D27D4EB4FULL;
+        Case *known = &cases[(hash >> 52U) & (size - 1)];
+        if (known->key[0] != first || known->key[1] != second)
+            *known = work_out(labels, node, count > MOST_INPUTS ? 0 : first, second);
+        infos[node].meaning = known->meaning;
+        by_node[node] = known->label;
+        if (known->lists)
+            add_to_lists(scan, subject->pool, node, known->lists);
+    }
+}
+
+void scan_again(Scan *scan, Labels *labels) {
+    *scan = (Scan){0};
+    FOR_EACH_NODE (labels->subject->graph, node) {
+        label(labels, node);
+        add_to_lists(scan, labels->subject->pool, node, lists_of(labels, node));
+    }
+}
