@@ -15,19 +15,19 @@
 #include "rewright.h"
 
 // Memory for what one function hands back, which lasts until that function is next called.
-typedef enum Outbox {
-    OUTBOX_MESSAGES,
-    OUTBOX_TEXT,
-    OUTBOX_CALL,
-    OUTBOX_TYPE,
-    OUTBOX_WORK,
-    OUTBOX_COUNT
-} Outbox;
+typedef enum ReturnBuffer {
+    RETURN_MESSAGES,
+    RETURN_TEXT,
+    RETURN_CALL,
+    RETURN_TYPE,
+    RETURN_WORK,
+    RETURN_COUNT
+} ReturnBuffer;
 
 struct rw_context {
     Report report; // first, for context_of
-    Pool outboxes[OUTBOX_COUNT];
-    PoolMark outbox_starts[OUTBOX_COUNT];
+    Pool buffers[RETURN_COUNT];
+    PoolMark buffer_starts[RETURN_COUNT];
 };
 
 // A call into the library. It may be within a callback of another, with any context.
@@ -74,7 +74,7 @@ void entry_require(const Entry *entry, bool holds, const char *function, const c
 // Puts the diagnostics in order of place, unless an outer call is still adding to them.
 void entry_sort_diagnostics(const Entry *entry);
 // The outbox, emptied.
-Pool *context_outbox(rw_context *context, Outbox outbox);
+Pool *context_return_buffer(rw_context *context, ReturnBuffer buffer);
 
 static inline rw_context *context_of(Report *report) {
     return (rw_context *)report;

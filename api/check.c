@@ -74,7 +74,7 @@ static const char *write_rules(rw_context *context, const rw_rules *rules, const
     if (setjmp(entry.trap))
         return entry_failed_null(&entry);
     const RuleSet *set = require_compiled(&entry, rules, function);
-    Text text = {.pool = context_outbox(context, OUTBOX_TEXT)};
+    Text text = {.pool = context_return_buffer(context, RETURN_TEXT)};
     write(&text, set);
     const char *written = text_string(&text);
     entry_close(&entry);

@@ -24,8 +24,8 @@ void rw_context_free(rw_context *context) {
     if (!context)
         return;
     report_clear(&context->report);
-    for (Outbox outbox = 0; outbox < OUTBOX_COUNT; outbox++)
-        pool_free(&context->outboxes[outbox]);
+    for (ReturnBuffer buffer = 0; buffer < RETURN_COUNT; buffer++)
+        pool_free(&context->buffers[buffer]);
     system_free(context);
 }
 
@@ -36,7 +36,7 @@ const char *rw_context_json(rw_context *context) {
     entry_open(&entry, context, NULL, NULL);
     if (setjmp(entry.trap))
         return entry_failed_null(&entry);
-    Text text = {.pool = context_outbox(context, OUTBOX_MESSAGES)};
+    Text text = {.pool = context_return_buffer(context, RETURN_MESSAGES)};
     json_report(&text, entry.report);
     const char *json = text_string(&text);
     entry_close(&entry);
@@ -52,21 +52,21 @@ void rw_context_clear(rw_context *context) {
         report_clear(&context->report);
 }
 
-Pool *context_outbox(rw_context *context, Outbox outbox) {
-    Pool *pool = &context->outboxes[outbox];
+Pool *context_return_buffer(rw_context *context, ReturnBuffer buffer) {
+    Pool *pool = &context->buffers[buffer];
     pool->report = &context->report;
     if (!pool->chunk) { // so that emptying it keeps a chunk
         pool_take(pool, 1);
-        context->outbox_starts[outbox] = pool_mark(pool);
+        context->buffer_starts[buffer] = pool_mark(pool);
     }
-    pool_release(pool, context->outbox_starts[outbox]);
+    pool_release(pool, context->buffer_starts[buffer]);
     return pool;
 }
 
 #define OUT_OF_MEMORY "error: out of memory\n"
 
 static const char *join_messages(rw_context *context) {
-    Text text = {.pool = context_outbox(context, OUTBOX_MESSAGES)};
+    Text text = {.pool = context_return_buffer(context, RETURN_MESSAGES)};
     for (const Diagnostic *at = context->report.first; at; at = at->next)
         text_put(&text, at->rendered);
     if (context->report.out_of_memory)

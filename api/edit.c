@@ -175,10 +175,11 @@ static void flatten(const Entry *entry, Pool *scratch, rw_node input, const rw_p
     entry_require(entry, count < MAX_NODES && (given || !count), function,
                   "the count does not fit the parts");
     entry_require(entry, !rebuild || *rebuild, function, "the function to rebuild with is empty");
-    Part *parts = POOL_ARRAY(scratch, Part, count);
+    InputPart *parts = POOL_ARRAY(scratch, InputPart, count);
     for (size_t i = 0; given && i < count; i++) {
         const Type *type = type_from_host(entry, function, given[i].type);
-        parts[i] = (Part){given[i].attribute, type, .hint = hint_from_host(type, given[i].flags)};
+        parts[i] =
+            (InputPart){given[i].attribute, type, .hint = hint_from_host(type, given[i].flags)};
     }
     flatten_input(entry->graph, input, parts, (uint32_t)count, rebuild, scratch);
     for (size_t i = 0; inputs && i < count; i++)
@@ -193,6 +194,7 @@ bool rw_graph_flatten(rw_context *context, rw_graph *graph, rw_node input, const
     entry_open(&entry, context, NULL, graph);
     if (setjmp(entry.trap))
         return entry_failed(&entry);
-    flatten(&entry, context_outbox(context, OUTBOX_WORK), input, parts, count, rebuild, inputs);
+    flatten(&entry, context_return_buffer(context, RETURN_WORK), input, parts, count, rebuild,
+            inputs);
     return entry_close(&entry);
 }

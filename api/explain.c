@@ -15,7 +15,7 @@ const char *rw_pipeline_explain(rw_context *context, const rw_pipeline *pipeline
     entry_require(&entry, (unsigned)format <= RW_DOT, __func__, "the format is no rw_format");
     Bridge bridge;
     prepare_run(&entry, __func__, stage, &bridge, host, user);
-    Text text = {.pool = context_outbox(context, OUTBOX_TEXT)};
+    Text text = {.pool = context_return_buffer(context, RETURN_TEXT)};
     explain(&text, &(Question){(const Pipeline *)pipeline, (Stage)stage, entry.graph, &bridge.host,
                                rule, (Format)format});
     const char *answer = text_string(&text);

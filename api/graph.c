@@ -50,7 +50,7 @@ void rw_graph_free(rw_graph *graph) {
 }
 
 static const char *write_text(rw_context *context, Graph *graph, size_t *size) {
-    Text text = {.pool = context_outbox(context, OUTBOX_TEXT)};
+    Text text = {.pool = context_return_buffer(context, RETURN_TEXT)};
     graph_write(&text, graph);
     if (size)
         *size = text.size;

@@ -16,9 +16,9 @@ static void require_success(const Bridge *bridge, bool succeeded, const char *ca
 }
 
 // While a host has control, it can read the graph through the run's own knowledge of it.
-static Visit begin_visit(Subject *subject, NodeId asked) {
-    Visit outer = subject->graph->visit;
-    subject->graph->visit = (Visit){subject, asked};
+static Visit begin_visit(Analysis *analysis, NodeId asked) {
+    Visit outer = analysis->graph->visit;
+    analysis->graph->visit = (Visit){analysis, asked};
     return outer;
 }
 
@@ -29,46 +29,46 @@ static const char *declare(void *user, const char *name) {
     return text;
 }
 
-static const Type *ask_type(const Bridge *bridge, Subject *subject, NodeId node, bool infers) {
+static const Type *ask_type(const Bridge *bridge, Analysis *analysis, NodeId node, bool infers) {
     const rw_host *callbacks = &bridge->callbacks;
     const char *text = NULL;
-    Visit outer = begin_visit(subject, node);
+    Visit outer = begin_visit(analysis, node);
     bool succeeded = (infers ? callbacks->infer : callbacks->type_of)(
-        bridge->user, (rw_graph *)subject->graph, node, &text);
-    subject->graph->visit = outer;
+        bridge->user, (rw_graph *)analysis->graph, node, &text);
+    analysis->graph->visit = outer;
     require_success(bridge, succeeded, infers ? "infer" : "type_of", NULL);
-    return text ? type_read(&subject->graph->types, text, strlen(text)) : NULL;
+    return text ? type_read(&analysis->graph->types, text, strlen(text)) : NULL;
 }
 
-static const Type *type_of(void *user, Subject *subject, NodeId node) {
-    return ask_type(user, subject, node, false);
+static const Type *type_of(void *user, Analysis *analysis, NodeId node) {
+    return ask_type(user, analysis, node, false);
 }
 
-static const Type *infer(void *user, Subject *subject, NodeId node) {
-    return ask_type(user, subject, node, true);
+static const Type *infer(void *user, Analysis *analysis, NodeId node) {
+    return ask_type(user, analysis, node, true);
 }
 
-static Value meta(void *user, Subject *subject, NodeId node, const char *key) {
+static Value meta(void *user, Analysis *analysis, NodeId node, const char *key) {
     const Bridge *bridge = user;
     rw_value value = {.kind = RW_NONE};
-    Visit outer = begin_visit(subject, 0);
+    Visit outer = begin_visit(analysis, 0);
     bool succeeded =
-        bridge->callbacks.meta(bridge->user, (rw_graph *)subject->graph, node, key, &value);
-    subject->graph->visit = outer;
+        bridge->callbacks.meta(bridge->user, (rw_graph *)analysis->graph, node, key, &value);
+    analysis->graph->visit = outer;
     require_success(bridge, succeeded, "meta", key);
-    return value_from_host(subject->scratch, subject->graph, &value);
+    return value_from_host(analysis->scratch, analysis->graph, &value);
 }
 
-static Value call_extern(void *user, Subject *subject, const char *name, Value arguments) {
+static Value call_extern(void *user, Analysis *analysis, const char *name, Value arguments) {
     const Bridge *bridge = user;
-    rw_value list = value_for_host(subject->scratch, arguments);
+    rw_value list = value_for_host(analysis->scratch, arguments);
     rw_value result = {.kind = RW_NONE};
-    Visit outer = begin_visit(subject, 0);
-    bool succeeded = bridge->callbacks.call_extern(bridge->user, (rw_graph *)subject->graph, name,
+    Visit outer = begin_visit(analysis, 0);
+    bool succeeded = bridge->callbacks.call_extern(bridge->user, (rw_graph *)analysis->graph, name,
                                                    list.as.items, list.count, &result);
-    subject->graph->visit = outer;
+    analysis->graph->visit = outer;
     require_success(bridge, succeeded, "extern", name);
-    return value_from_host(subject->scratch, subject->graph, &result);
+    return value_from_host(analysis->scratch, analysis->graph, &result);
 }
 
 static void poll(void *user) {

@@ -41,30 +41,30 @@ const rw_call *rw_node_call(rw_context *context, const rw_graph *graph, rw_node 
         return entry_failed_null(&entry);
     entry_require(&entry, holds(graph, node), __func__, "the graph has no such node");
     const rw_call *call =
-        call_for_host(context_outbox(context, OUTBOX_CALL), graph_of(graph), node);
+        call_for_host(context_return_buffer(context, RETURN_CALL), graph_of(graph), node);
     entry_close(&entry);
     return call;
 }
 
-typedef struct Question {
-    Subject *subject;
+typedef struct NodeQuery {
+    Analysis *analysis;
     NodeId node;
     const Type *type;
-} Question;
+} NodeQuery;
 
 static void ask_run(void *argument) {
-    Question *question = argument;
-    question->type = subject_type(question->subject, question->node);
+    NodeQuery *question = argument;
+    question->type = analysis_type(question->analysis, question->node);
 }
 
 static const char *type_text(rw_context *context, const Graph *graph, NodeId node) {
-    Question question = {graph->visit.subject, node, graph_type(graph, node)};
+    NodeQuery question = {graph->visit.analysis, node, graph_type(graph, node)};
     // The run's memory reports to the run's context, so a failure there must stop short of the
     // host.
-    if (question.subject && node != graph->visit.asked &&
-        !report_guard(question.subject->pool->report, ask_run, &question))
+    if (question.analysis && node != graph->visit.asked &&
+        !report_guard(question.analysis->pool->report, ask_run, &question))
         report_fail(&context->report, NOWHERE, "rw_node_type: the type could not be found");
-    Text text = {.pool = context_outbox(context, OUTBOX_TYPE)};
+    Text text = {.pool = context_return_buffer(context, RETURN_TYPE)};
     type_write(&text, question.type ? question.type : graph->types.unknown, true);
     return text_string(&text);
 }

@@ -7,10 +7,10 @@
 
 enum { ESCAPE = 0x1B, END_OF_FILE_MARK = 0x1A, READ_SIZE = 1 << 16 };
 
-typedef struct Bytes {
+typedef struct RawText {
     const unsigned char *data;
     size_t size;
-} Bytes;
+} RawText;
 
 typedef struct Encoding {
     size_t width; // of a code unit, in bytes
@@ -38,12 +38,12 @@ static const struct {
     {"{\\rtf", "a rich text document; save it as plain text"},
 };
 
-static bool begins(Bytes bytes, const char *magic, size_t size) {
+static bool begins(RawText bytes, const char *magic, size_t size) {
     return bytes.size >= size && memcmp(bytes.data, magic, size) == 0;
 }
 
 // What the data is, if its first bytes say that it is no text.
-static const char *binary_kind(Bytes bytes) {
+static const char *binary_kind(RawText bytes) {
     for (size_t i = 0; i < COUNT_OF(binary_kinds); i++)
         if (begins(bytes, binary_kinds[i].magic, strlen(binary_kinds[i].magic)))
             return binary_kinds[i].description;
@@ -57,7 +57,7 @@ static const char *binary_kind(Bytes bytes) {
 }
 
 // Without a byte order mark, wide text shows in the zeros beside its first ASCII characters.
-static Encoding detect_encoding(Bytes bytes) {
+static Encoding detect_encoding(RawText bytes) {
     const unsigned char *data = bytes.data;
     if (begins(bytes, "\xFF\xFE\0\0", 4) || begins(bytes, "\0\0\xFE\xFF", 4))
         return (Encoding){4, !data[0]};
@@ -68,14 +68,14 @@ static Encoding detect_encoding(Bytes bytes) {
     return (Encoding){1, false};
 }
 
-static uint32_t code_unit(Bytes bytes, size_t at, Encoding encoding) {
+static uint32_t code_unit(RawText bytes, size_t at, Encoding encoding) {
     uint32_t unit = 0;
     for (size_t i = 0; i < encoding.width; i++)
         unit = unit << 8U | bytes.data[at + (encoding.big_endian ? i : encoding.width - 1 - i)];
     return unit;
 }
 
-static void decode_wide(Text *out, Bytes bytes, Encoding encoding) {
+static void decode_wide(Text *out, RawText bytes, Encoding encoding) {
     for (size_t at = 0; at + encoding.width <= bytes.size; at += encoding.width) {
         uint32_t code = code_unit(bytes, at, encoding);
         bool leads_pair = encoding.width == 2 && code >> 10U == 0x36 && at + 4 <= bytes.size;
@@ -96,7 +96,7 @@ static uint32_t windows_1252(unsigned char byte) {
 }
 
 // A byte that is not UTF-8 is taken to come from an editor that saves Windows-1252.
-static void decode_narrow(Text *out, Bytes bytes) {
+static void decode_narrow(Text *out, RawText bytes) {
     const char *data = (const char *)bytes.data;
     size_t copied = 0;
     for (size_t at = 0; at < bytes.size;) {
@@ -178,7 +178,7 @@ static _Noreturn void fail_as_binary(Pool *pool, const char *name, const char *k
 }
 
 const Source *source_from_bytes(Pool *pool, const char *name, const void *data, size_t size) {
-    Bytes bytes = {data, size};
+    RawText bytes = {data, size};
     check_size(pool, name, size, NOWHERE);
     const char *kind = binary_kind(bytes);
     if (kind)
@@ -201,16 +201,16 @@ const Source *source_from_bytes(Pool *pool, const char *name, const void *data, 
     return source;
 }
 
-typedef struct Reading {
+typedef struct FileRead {
     Pool *pool;
     const char *path;
     Span from;
     int file;
     Pool scratch;
     const Source *source;
-} Reading;
+} FileRead;
 
-static _Noreturn void fail_to_read(const Reading *reading) {
+static _Noreturn void fail_to_read(const FileRead *reading) {
     char reason[128];
     if (strerror_r(errno, reason, sizeof reason) != 0)
         reason[0] = '\0';
@@ -218,7 +218,7 @@ static _Noreturn void fail_to_read(const Reading *reading) {
 }
 
 static void read_whole_file(void *argument) {
-    Reading *reading = argument;
+    FileRead *reading = argument;
     struct stat status;
     if (fstat(reading->file, &status) != 0)
         fail_to_read(reading);
@@ -238,7 +238,7 @@ static void read_whole_file(void *argument) {
 }
 
 const Source *source_from_file(Pool *pool, const char *path, Span from) {
-    Reading reading = {pool, path, from, .scratch = {.report = pool->report}};
+    FileRead reading = {pool, path, from, .scratch = {.report = pool->report}};
     reading.file = open(path, O_RDONLY | O_CLOEXEC);
     if (reading.file < 0)
         fail_to_read(&reading);

@@ -52,11 +52,11 @@ static void check_result_count(const Scope *scope, const Syntax *syntax, const O
                    op->result_count == 1 ? "" : "s", clause->count);
 }
 
-typedef struct ClauseReading {
+typedef struct ClauseDraft {
     const Syntax *syntax;
     Clause clause;
     bool missed; // it mentions a name that the op lacks; without `tolerant`, that is an error
-} ClauseReading;
+} ClauseDraft;
 
 static void read_item(Scope *scope, const Syntax *item, void *argument) {
     Clause *clause = argument;
@@ -71,7 +71,7 @@ static void read_item(Scope *scope, const Syntax *item, void *argument) {
 }
 
 static void read_clause(Compiler *compiler, void *argument) {
-    ClauseReading *reading = argument;
+    ClauseDraft *reading = argument;
     const Syntax *syntax = reading->syntax;
     Clause *clause = &reading->clause;
     const Op *op = compiler->op;
@@ -119,7 +119,7 @@ static void add_clause(Pool *pool, Op *op, const Clause *clause) {
 
 // Gives a clause to each overload that has the names that it mentions. False after a fault.
 static bool give_clause(Compiler compiler, const Syntax *syntax, Family *family, const Op *only) {
-    ClauseReading reading = {.syntax = syntax};
+    ClauseDraft reading = {.syntax = syntax};
     bool taken = false;
     for (uint32_t i = 0; i < family->overloads.count; i++) {
         Op *op = family->overloads.items[i];
@@ -147,13 +147,13 @@ static void clauses_add(OpTable *ops, const Table *globals, const Syntax *declar
         report_leave(ops->pool->report);
 }
 
-typedef struct SpellingReading {
+typedef struct SpellingDraft {
     const Syntax *declaration;
     Spelling spelling;
-} SpellingReading;
+} SpellingDraft;
 
 static void read_spelling(Compiler *compiler, void *argument) {
-    SpellingReading *reading = argument;
+    SpellingDraft *reading = argument;
     const Syntax *parameters = reading->declaration->first;
     const Syntax *meaning = reading->declaration->last;
     Scope scope = {.compiler = compiler};
@@ -176,7 +176,7 @@ static Spelling spelling_read(OpTable *ops, const Table *globals, const Syntax *
     if (strchr(declaration->text, '*'))
         return (Spelling){.prefix = declaration->last->text};
     Compiler compiler = {.pool = ops->pool, .ops = ops, .globals = globals};
-    SpellingReading reading = {.declaration = declaration};
+    SpellingDraft reading = {.declaration = declaration};
     if (!compile_or_diagnose(&compiler, read_spelling, &reading))
         report_leave(ops->pool->report);
     return reading.spelling;

@@ -318,8 +318,8 @@ Value compile_constant(Scope *scope, const Syntax *syntax) {
     scope_add_parts(scope, syntax, evaluator.steps / STEPS_A_PART);
     if (is_known(value))
         return value;
-    if (evaluator.doubt.expr)
-        scope_fail(scope, evaluator.doubt.expr->syntax, "this must be a constant, but %s",
-                   evaluator.doubt.why);
+    if (evaluator.unknown.expr)
+        scope_fail(scope, evaluator.unknown.expr->syntax, "this must be a constant, but %s",
+                   evaluator.unknown.why);
     scope_fail(scope, syntax, "this must be a constant");
 }

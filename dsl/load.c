@@ -11,16 +11,16 @@
 
 enum { MAX_IMPORT_DEPTH = 64 };
 
-typedef struct File {
+typedef struct LoadedFile {
     const char *identity;
     const Source *source;
-    const struct File *importer; // while it is being read
+    const struct LoadedFile *importer; // while it is being read
     bool reading;
-} File;
+} LoadedFile;
 
 typedef struct Import {
     Program *program;
-    const File *importer;
+    const LoadedFile *importer;
     const Syntax *syntax;
 } Import;
 
@@ -45,7 +45,7 @@ static void lose_import(Program *program, const Syntax *import) {
     VEC_PUSH(program->pool, program->lost, import);
 }
 
-static void read_file(Program *program, File *file) {
+static void read_file(Program *program, LoadedFile *file) {
     Pool *pool = program->pool;
     if (program->syntax_nodes > MAX_SYNTAX_NODES)
         report_fail(pool->report, (Span){file->source, 0, 0}, TOO_MANY_NODES, MAX_SYNTAX_NODES);
@@ -63,7 +63,8 @@ static void read_file(Program *program, File *file) {
 }
 
 // Nothing is lost by it, as each file of the cycle is read.
-static void report_cycle(Pool *pool, const File *file, const File *importer, Span span) {
+static void report_cycle(Pool *pool, const LoadedFile *file, const LoadedFile *importer,
+                         Span span) {
     const char *loop = file->source->name;
     for (; importer && importer != file; importer = importer->importer)
         loop = pool_format(pool, "%s -> %s", importer->source->name, loop);
@@ -72,16 +73,16 @@ static void report_cycle(Pool *pool, const File *file, const File *importer, Spa
 }
 
 static void add_path(Program *program, const char *path, const Source *shipped,
-                     const File *importer, Span span) {
+                     const LoadedFile *importer, Span span) {
     Pool *pool = program->pool;
     char *real = pool_take(pool, PATH_MAX);
     const char *identity = shipped ? shipped->name : realpath(path, real) ? real : path;
-    File *file = table_named(&program->files, identity);
+    LoadedFile *file = table_named(&program->files, identity);
     if (file && file->reading && importer)
         report_cycle(pool, file, importer, span);
     if (file)
         return;
-    file = POOL_NEW(pool, File);
+    file = POOL_NEW(pool, LoadedFile);
     file->identity = pool_strdup(pool, identity);
     file->source = shipped ? shipped : source_from_file(pool, path, span);
     file->importer = importer;
@@ -107,7 +108,7 @@ static void add_import(void *argument) {
     const char *path = import->syntax->text;
     Span span = syntax_place(import->syntax);
     uint32_t depth = 1;
-    for (const File *outer = import->importer->importer; outer; outer = outer->importer)
+    for (const LoadedFile *outer = import->importer->importer; outer; outer = outer->importer)
         if (++depth > MAX_IMPORT_DEPTH)
             report_fail(pool->report, span, "imports nest deeper than the limit of %d",
                         MAX_IMPORT_DEPTH);
@@ -133,7 +134,7 @@ static void add(Program *program, const char *path, const char *text, size_t siz
     uint32_t errors = report->errors;
     program->broken = true;
     if (text) {
-        File *file = POOL_NEW(program->pool, File);
+        LoadedFile *file = POOL_NEW(program->pool, LoadedFile);
         file->source = source_from_bytes(program->pool, path, text, size);
         read_file(program, file);
     } else {

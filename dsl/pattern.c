@@ -14,14 +14,14 @@ bool pattern_any_part(const Pattern *pattern, bool (*visit)(const Pattern *, voi
     return pattern->kind == PATTERN_RESULT && pattern->index && visit(pattern->index, context);
 }
 
-typedef struct Walk {
+typedef struct PatternWalk {
     bool *seen;
     bool (*visit)(const Pattern *, void *);
     void *context;
-} Walk;
+} PatternWalk;
 
 static bool walk_into(const Pattern *pattern, void *context) {
-    const Walk *walk = context;
+    const PatternWalk *walk = context;
     if (pattern->kind == PATTERN_LET) {
         if (walk->seen[pattern->slot])
             return false;
@@ -33,7 +33,7 @@ static bool walk_into(const Pattern *pattern, void *context) {
 // NOLINTNEXTLINE(readability-non-const-parameter): the walk writes to `seen`
 bool pattern_any(const Pattern *pattern, bool *seen, bool (*visit)(const Pattern *, void *),
                  void *context) {
-    return walk_into(pattern, &(Walk){seen, visit, context});
+    return walk_into(pattern, &(PatternWalk){seen, visit, context});
 }
 
 static void check_size(const Scope *scope, const Syntax *at, uint32_t size) {

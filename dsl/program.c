@@ -3,12 +3,12 @@
 
 #include "dsl/compile.h"
 
-typedef struct Job {
+typedef struct DeclarationJob {
     Program *program;
     Compiler compiler;
     const Syntax *syntax;
     Table rule_names;
-} Job;
+} DeclarationJob;
 
 static bool is_global(const Syntax *syntax) {
     return syntax->kind == SYNTAX_PARAM || syntax->kind == SYNTAX_EXTERN ||
@@ -28,7 +28,7 @@ static Global *claim_name(Pool *pool, Table *table, const Syntax *syntax) {
     return global;
 }
 
-static void attempt(Job *job, void (*step)(void *)) {
+static void attempt(DeclarationJob *job, void (*step)(void *)) {
     if (!report_guard(job->program->pool->report, step, job))
         leave_if_hopeless(&job->program->ops);
 }
@@ -56,11 +56,11 @@ static const char *family_of(Pool *pool, const Syntax *op) {
 }
 
 static void add_schema(void *argument) {
-    Job *job = argument;
+    DeclarationJob *job = argument;
     ops_add_schema(&job->program->ops, job->syntax);
 }
 
-static void declare_op(Job *job) {
+static void declare_op(DeclarationJob *job) {
     Program *program = job->program;
     if (report_guard(program->pool->report, add_schema, job))
         return;
@@ -69,7 +69,7 @@ static void declare_op(Job *job) {
 }
 
 static void declare_names(void *argument) {
-    Job *job = argument;
+    DeclarationJob *job = argument;
     Program *program = job->program;
     if (job->syntax->kind == SYNTAX_OP)
         declare_op(job);
@@ -83,7 +83,7 @@ static void declare_names(void *argument) {
 }
 
 // Text is a literal, but a string needs no quotes, and a dtype no `torch.`.
-static Value parse_setting(Job *job, const Global *param, const char *text) {
+static Value parse_setting(DeclarationJob *job, const Global *param, const char *text) {
     Pool *pool = job->program->pool;
     Parameter type = {0};
     parameter_read_type(pool, param->syntax->first, &type);
@@ -110,7 +110,7 @@ static Value parse_setting(Job *job, const Global *param, const char *text) {
 }
 
 static void apply_settings(void *argument) {
-    Job *job = argument;
+    DeclarationJob *job = argument;
     Program *program = job->program;
     for (uint32_t i = 0; i < program->settings.count; i++) {
         const Setting *setting = &program->settings.items[i];
@@ -132,7 +132,7 @@ static void apply_settings(void *argument) {
 }
 
 static void describe_ops(void *argument) {
-    Job *job = argument;
+    DeclarationJob *job = argument;
     Program *program = job->program;
     if (job->syntax->kind == SYNTAX_OP &&
         !is_lost(&program->globals, family_of(program->pool, job->syntax)))
@@ -142,7 +142,7 @@ static void describe_ops(void *argument) {
 }
 
 static void check_globals(void *argument) {
-    Job *job = argument;
+    DeclarationJob *job = argument;
     if (!is_global(job->syntax))
         return;
     Global *global = table_named(&job->program->globals, job->syntax->text);
@@ -154,7 +154,7 @@ static void check_globals(void *argument) {
 }
 
 static void compile_rules(void *argument) {
-    Job *job = argument;
+    DeclarationJob *job = argument;
     Program *program = job->program;
     if (job->syntax->kind == SYNTAX_TEST)
         VEC_PUSH(program->pool, program->tests, job->syntax);
@@ -169,7 +169,7 @@ static void compile_rules(void *argument) {
     }
 }
 
-static void for_each_declaration(Job *job, void (*step)(void *)) {
+static void for_each_declaration(DeclarationJob *job, void (*step)(void *)) {
     for (uint32_t i = 0; i < job->program->declarations.count; i++) {
         job->syntax = job->program->declarations.items[i];
         attempt(job, step);
@@ -180,11 +180,11 @@ void program_compile(Program *program, Declarer *declare, void *user) {
     Pool *pool = program->pool;
     uint32_t errors = pool->report->errors;
     program->ops = ops_layer(pool, NULL, declare, user);
-    Job job = {.program = program,
-               .compiler = {.pool = pool,
-                            .ops = &program->ops,
-                            .globals = &program->globals,
-                            .items = &program->items}};
+    DeclarationJob job = {.program = program,
+                          .compiler = {.pool = pool,
+                                       .ops = &program->ops,
+                                       .globals = &program->globals,
+                                       .items = &program->items}};
     for_each_declaration(&job, declare_names);
     declare_all_lost(program);
     attempt(&job, apply_settings);

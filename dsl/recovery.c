@@ -44,15 +44,15 @@ bool compile_or_diagnose(const Compiler *fresh, CompileBody *body, void *argumen
     return false;
 }
 
-typedef struct Attempt {
+typedef struct StepAttempt {
     Scope *scope;
     const Syntax *syntax;
     CompileStep *step;
     void *result;
-} Attempt;
+} StepAttempt;
 
 static void run_attempt(void *argument) {
-    const Attempt *attempt = argument;
+    const StepAttempt *attempt = argument;
     attempt->step(attempt->scope, attempt->syntax, attempt->result);
 }
 
@@ -74,7 +74,8 @@ bool scope_attempt(Scope *scope, const Syntax *syntax, CompileStep *step, void *
     if (!was_read(scope, syntax))
         table_add(compiler->pool, &compiler->recovery->read, place_key(syntax), syntax);
     uint32_t depth = compiler->depth;
-    if (report_guard(compiler->pool->report, run_attempt, &(Attempt){scope, syntax, step, result}))
+    if (report_guard(compiler->pool->report, run_attempt,
+                     &(StepAttempt){scope, syntax, step, result}))
         return true;
     leave_if_hopeless(compiler->ops);
     if (compiler->past_limit)

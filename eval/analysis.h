@@ -10,15 +10,15 @@
 typedef struct Host {
     void *user;
     Declarer *declare;
-    const Type *(*type_of)(void *user, Subject *subject, NodeId node); // or NULL
-    const Type *(*infer)(void *user, Subject *subject, NodeId node);   // or NULL
-    Value (*meta)(void *user, Subject *subject, NodeId node, const char *key);
-    Value (*call_extern)(void *user, Subject *subject, const char *name, Value arguments);
+    const Type *(*type_of)(void *user, Analysis *analysis, NodeId node); // or NULL
+    const Type *(*infer)(void *user, Analysis *analysis, NodeId node);   // or NULL
+    Value (*meta)(void *user, Analysis *analysis, NodeId node, const char *key);
+    Value (*call_extern)(void *user, Analysis *analysis, const char *name, Value arguments);
     void (*poll)(void *user);
 } Host;
 
 typedef struct NodeInfo {
-    uint32_t meaning;
+    uint32_t info;
     uint32_t type; // 0 until it is asked for
 } NodeInfo;
 
@@ -28,7 +28,7 @@ typedef struct Modes {
     Truth autocast;
 } Modes;
 
-struct Subject {
+struct Analysis {
     Graph *graph;
     OpTable *ops;
     const Host *host; // not NULL
@@ -37,9 +37,9 @@ struct Subject {
     Pool *scratch; // released by whoever marked it
 
     VEC(NodeInfo) nodes;
-    VEC(Meaning *) meanings;
-    IdVec plain_meanings; // by call, for when every input is a tensor; 0 until it is met
-    Table meaning_table;
+    VEC(CallInfo *) call_infos;
+    IdVec plain_call_infos; // by call, for when every input is a tensor; 0 until it is met
+    Table call_info_table;
     uint32_t seen_tags; // of every meaning so far
     bool seen_writes;
     Table typed;   // what is known of a meaning, given its inputs' types
@@ -56,43 +56,43 @@ struct Subject {
 };
 
 // Finds the meaning of every node.
-void subject_init(Subject *subject, Graph *graph, OpTable *ops, const Host *host, Stage stage,
-                  Pool *scratch);
-// The same, but leaves it to the caller to resolve the nodes, in graph order.
-void subject_start(Subject *subject, Graph *graph, OpTable *ops, const Host *host, Stage stage,
+void analysis_init(Analysis *analysis, Graph *graph, OpTable *ops, const Host *host, Stage stage,
                    Pool *scratch);
+// The same, but leaves it to the caller to resolve the nodes, in graph order.
+void analysis_start(Analysis *analysis, Graph *graph, OpTable *ops, const Host *host, Stage stage,
+                    Pool *scratch);
 // Finds the meaning of a node that is new, or has a new call. Its inputs have theirs.
-void subject_resolve(Subject *subject, NodeId node);
+void analysis_resolve(Analysis *analysis, NodeId node);
 // Has a call of a functionalizing wrapper stand for the plain call of its op.
-void subject_take_as_bare(Subject *subject, NodeId node);
+void analysis_take_as_unwrapped(Analysis *analysis, NodeId node);
 
-static inline const Meaning *subject_meaning(const Subject *subject, NodeId node) {
-    return subject->meanings.items[subject->nodes.items[node].meaning];
+static inline const CallInfo *analysis_call_info(const Analysis *analysis, NodeId node) {
+    return analysis->call_infos.items[analysis->nodes.items[node].info];
 }
 
-static inline bool subject_is_result(const Subject *subject, NodeId node) {
-    return subject_meaning(subject, node)->kind == MEANING_RESULT;
+static inline bool analysis_is_result(const Analysis *analysis, NodeId node) {
+    return analysis_call_info(analysis, node)->kind == CALL_RESULT;
 }
 
-// The input that the node extends; see Meaning.extends_input.
-static inline NodeId subject_extended(const Subject *subject, NodeId node) {
-    return graph_input(subject->graph, node, subject_meaning(subject, node)->extended);
+// The input that the node extends; see CallInfo.aliases_one_input.
+static inline NodeId analysis_aliased_input(const Analysis *analysis, NodeId node) {
+    return graph_input(analysis->graph, node, analysis_call_info(analysis, node)->aliased_input);
 }
 
 // On a large graph, visiting a list of nodes would mostly wait for memory. This fetches one that is
 // due soon, with its neighbours, and returns it or 0. `next` is due now, of `left`, and `step`
 // leads to the one after it. GCC would drop a call that only prefetches.
 __attribute__((always_inline)) static inline NodeId
-subject_prefetch(const Subject *subject, const NodeId *next, uint32_t left, ptrdiff_t step) {
+analysis_prefetch(const Analysis *analysis, const NodeId *next, uint32_t left, ptrdiff_t step) {
     enum { FAR = 6, NEAR = 3, BEFORE = 4, AFTER = 2 };
-    const Graph *graph = subject->graph;
+    const Graph *graph = analysis->graph;
     NodeId far = left > FAR ? next[FAR * step] : 0;
     if (far < BEFORE || far + AFTER >= graph->nodes.count)
         return 0;
     for (NodeId node = far - BEFORE; node <= far + AFTER; node++)
         __builtin_prefetch(graph_node(graph, node));
-    __builtin_prefetch(subject->nodes.items + far - BEFORE);
-    __builtin_prefetch(subject->nodes.items + far + AFTER);
+    __builtin_prefetch(analysis->nodes.items + far - BEFORE);
+    __builtin_prefetch(analysis->nodes.items + far + AFTER);
 
     UseId inputs = graph_node(graph, next[NEAR * step])->inputs;
     if (inputs < 2 * BEFORE || inputs + BEFORE > graph->uses.count)
@@ -106,40 +106,40 @@ subject_prefetch(const Subject *subject, const NodeId *next, uint32_t left, ptrd
 const Type *scalar_type(Types *types, Value value);
 bool same_shape(const Type *a, const Type *b);
 // The type that an op's `returns` clauses give, whatever its annotation says.
-const Type *subject_declared_type(Subject *subject, NodeId node);
-const Type *subject_type_slowly(Subject *subject, NodeId wanted);
+const Type *analysis_declared_type(Analysis *analysis, NodeId node);
+const Type *analysis_type_slowly(Analysis *analysis, NodeId wanted);
 
 // Never NULL, but it may be of kind TYPE_UNKNOWN.
-static inline const Type *subject_type(Subject *subject, NodeId node) {
-    uint32_t id = subject->nodes.items[node].type;
-    return id ? subject->graph->types.all.items[id] : subject_type_slowly(subject, node);
+static inline const Type *analysis_type(Analysis *analysis, NodeId node) {
+    uint32_t id = analysis->nodes.items[node].type;
+    return id ? analysis->graph->types.all.items[id] : analysis_type_slowly(analysis, node);
 }
 
 // The facts of a node's meaning, made more exact by its inputs' types.
-const Facts *subject_typed_facts(Subject *subject, NodeId node);
+const Facts *analysis_typed_facts(Analysis *analysis, NodeId node);
 
-static inline const Facts *subject_facts(Subject *subject, NodeId node) {
-    const Meaning *meaning = subject_meaning(subject, node);
-    return meaning->facts_need_types ? subject_typed_facts(subject, node) : &meaning->facts;
+static inline const Facts *analysis_facts(Analysis *analysis, NodeId node) {
+    const CallInfo *info = analysis_call_info(analysis, node);
+    return info->facts_need_types ? analysis_typed_facts(analysis, node) : &info->facts;
 }
 
 // eval/nodes.c
 // A detached node, with its meaning.
-NodeId subject_make(Subject *subject, const Call *call);
-NodeId subject_make_from(Subject *subject, CallId call, const NodeId *inputs);
+NodeId analysis_make(Analysis *analysis, const Call *call);
+NodeId analysis_make_from(Analysis *analysis, CallId call, const NodeId *inputs);
 // How many results an op with several has, or -1 if that is not known.
-int64_t subject_result_count(Subject *subject, NodeId node);
+int64_t analysis_result_count(Analysis *analysis, NodeId node);
 // A node that picks that result: one in the graph, or else a detached one.
-NodeId subject_result(Subject *subject, NodeId node, int64_t index);
-NodeId subject_make_result(Subject *subject, NodeId node, int64_t index);
+NodeId analysis_result(Analysis *analysis, NodeId node, int64_t index);
+NodeId analysis_make_result(Analysis *analysis, NodeId node, int64_t index);
 // Which result a RESULT node picks, counted from the first where that is known.
-int64_t subject_result_index(Subject *subject, NodeId result);
+int64_t analysis_result_index(Analysis *analysis, NodeId result);
 // The index of the result that holds a wrapped call's written argument, or -1.
-int64_t subject_written_result(const Subject *subject, NodeId node, const char *name);
+int64_t analysis_written_result(const Analysis *analysis, NodeId node, const char *name);
 // Whether two nodes stand for one value: they are the same, or pick the same result or attribute.
-bool subject_same_node(Subject *subject, NodeId a, NodeId b);
-bool subject_is_constant(Subject *subject, NodeId node);
+bool analysis_same_node(Analysis *analysis, NodeId a, NodeId b);
+bool analysis_is_constant(Analysis *analysis, NodeId node);
 // Call when one value gives way to another.
-void subject_note_replacement(Subject *subject, NodeId old, NodeId replacement);
+void analysis_note_replacement(Analysis *analysis, NodeId old, NodeId replacement);
 
 #endif

@@ -1,9 +1,10 @@
 // What expressions can learn of nodes, types, dtypes and devices.
 #include "eval/eval.h"
 
-Sort reference_sort(const Evaluator *evaluator, Value reference) {
-    return reference.kind == VALUE_HOLE ? evaluator->hole_sorts[reference.count]
-                                        : subject_meaning(evaluator->subject, reference.node)->sort;
+ValueClass reference_class(const Evaluator *evaluator, Value reference) {
+    return reference.kind == VALUE_HOLE
+               ? evaluator->hole_classes[reference.count]
+               : analysis_call_info(evaluator->analysis, reference.node)->value_class;
 }
 
 const Type *value_type(Evaluator *evaluator, Value value) {
@@ -12,21 +13,22 @@ const Type *value_type(Evaluator *evaluator, Value value) {
     if (value.kind == VALUE_HOLE && !evaluator->node)
         evaluator->saw_hole = true;
     else if (value.kind == VALUE_HOLE)
-        value = value_node(graph_input(evaluator->subject->graph, evaluator->node, value.count));
+        value = value_node(graph_input(evaluator->analysis->graph, evaluator->node, value.count));
     const Type *type =
-        value.kind == VALUE_NODE ? subject_type(evaluator->subject, value.node) : NULL;
+        value.kind == VALUE_NODE ? analysis_type(evaluator->analysis, value.node) : NULL;
     return type && type->kind != TYPE_UNKNOWN ? type : NULL;
 }
 
 bool is_tensor(const Evaluator *evaluator, Value value) {
-    Sort sort = is_reference(value) ? reference_sort(evaluator, value) : SORT_OBJECT;
-    return sort == SORT_TENSOR || sort == SORT_ANY;
+    ValueClass value_class = is_reference(value) ? reference_class(evaluator, value) : CLASS_OBJECT;
+    return value_class == CLASS_TENSOR || value_class == CLASS_ANY;
 }
 
 Value as_number(Evaluator *evaluator, Value value) {
-    Sort sort = is_reference(value) ? reference_sort(evaluator, value) : SORT_OBJECT;
-    const Type *type =
-        sort == SORT_SCALAR || sort == SORT_SCALARS ? value_type(evaluator, value) : NULL;
+    ValueClass value_class = is_reference(value) ? reference_class(evaluator, value) : CLASS_OBJECT;
+    const Type *type = value_class == CLASS_SCALAR || value_class == CLASS_SCALARS
+                           ? value_type(evaluator, value)
+                           : NULL;
     if (!type)
         return value;
     if (type->kind != TYPE_TUPLE)
@@ -72,15 +74,15 @@ Truth value_has_kind(Evaluator *evaluator, Value value, uint32_t kinds) {
     if (!is_reference(value))
         return value.kind == VALUE_UNKNOWN ? TRUTH_MAYBE
                                            : truth_of(kind_of_constant(value) & kinds);
-    switch (reference_sort(evaluator, value)) {
-    case SORT_TENSOR:
+    switch (reference_class(evaluator, value)) {
+    case CLASS_TENSOR:
         return truth_of(kinds & KIND_TENSOR);
-    case SORT_SCALAR:
+    case CLASS_SCALAR:
         return scalar_has_kind(evaluator, value, kinds);
-    case SORT_TENSORS:
-    case SORT_SCALARS:
+    case CLASS_TENSORS:
+    case CLASS_SCALARS:
         return truth_of(kinds & (KIND_LIST | KIND_TUPLE));
-    case SORT_ANY: {
+    case CLASS_ANY: {
         const Type *type = value_type(evaluator, value);
         if (!type)
             return TRUTH_MAYBE;
@@ -113,33 +115,36 @@ static Value layout_attribute(Evaluator *evaluator, const Expr *expr, const Type
     if (!type->strides || (type->strides_assumed && evaluator->proves))
         return type->count == 0 && expr->attribute == ATTRIBUTE_IS_CONTIGUOUS
                    ? value_bool(true)
-                   : doubt(evaluator, expr, "the strides are not known");
+                   : unknown_because(evaluator, expr, "the strides are not known");
     evaluator->saw_assumed |= type->strides_assumed && type->count;
     if (expr->attribute == ATTRIBUTE_STRIDES)
         return (Value){.kind = VALUE_LIST, .count = type->count, .items = type->strides};
-    return value_truth(type_is_contiguous(&evaluator->subject->graph->types, type));
+    return value_truth(type_is_contiguous(&evaluator->analysis->graph->types, type));
 }
 
 static Value tensor_attribute(Evaluator *evaluator, const Expr *expr, Value object) {
     const Type *type = value_type(evaluator, object);
     if (!type || type->kind != TYPE_TENSOR)
-        return doubt(evaluator, expr,
-                     is_tensor(evaluator, object) ? "the type is not known" : "this is no tensor");
+        return unknown_because(evaluator, expr,
+                               is_tensor(evaluator, object) ? "the type is not known"
+                                                            : "this is no tensor");
     switch (expr->attribute) {
     case ATTRIBUTE_SHAPE:
         return (Value){.kind = VALUE_LIST, .count = type->count, .items = type->shape};
     case ATTRIBUTE_OFFSET:
-        return type->offset.kind == VALUE_UNSET ? doubt(evaluator, expr, "the offset is not known")
-                                                : type->offset;
+        return type->offset.kind == VALUE_UNSET
+                   ? unknown_because(evaluator, expr, "the offset is not known")
+                   : type->offset;
     case ATTRIBUTE_RANK:
         return value_int(type->count);
     case ATTRIBUTE_NUMEL:
-        return type_numel(&evaluator->subject->graph->types, type);
+        return type_numel(&evaluator->analysis->graph->types, type);
     case ATTRIBUTE_DTYPE:
         return value_dtype(type->dtype);
     case ATTRIBUTE_REQUIRES_GRAD:
         return type->grad == GRAD_UNKNOWN
-                   ? doubt(evaluator, expr, "it is not known whether this needs a gradient")
+                   ? unknown_because(evaluator, expr,
+                                     "it is not known whether this needs a gradient")
                    : value_bool(type->grad == GRAD_NEEDED);
     case ATTRIBUTE_DEVICE:
         return value_text(VALUE_DEVICE, type->device ? type->device : "");
@@ -158,7 +163,7 @@ static bool is_first_use(const Graph *graph, UseId use) {
 }
 
 static Value users_of(Evaluator *evaluator, const Expr *expr, NodeId node) {
-    const Graph *graph = evaluator->subject->graph;
+    const Graph *graph = evaluator->analysis->graph;
     ValueVec users = {0};
     FOR_EACH_USE (graph, node, use)
         if (is_first_use(graph, use))
@@ -166,32 +171,32 @@ static Value users_of(Evaluator *evaluator, const Expr *expr, NodeId node) {
     return make_list(evaluator, expr, users.items, users.count);
 }
 
-static bool is_constant(Subject *subject, Value value) {
+static bool is_constant(Analysis *analysis, Value value) {
     if (value.kind == VALUE_NODE)
-        return subject_is_constant(subject, value.node);
+        return analysis_is_constant(analysis, value.node);
     bool constant = value.kind != VALUE_UNKNOWN && value.kind < VALUE_HOLE;
     for (uint32_t i = 0; constant && value_has_items(value) && i < value.count; i++)
-        constant = is_constant(subject, value.items[i]);
+        constant = is_constant(analysis, value.items[i]);
     return constant;
 }
 
 static Value node_attribute(Evaluator *evaluator, const Expr *expr, Value object) {
     if (object.kind != VALUE_NODE) {
         if (object.kind == VALUE_HOLE || expr->attribute == ATTRIBUTE_USERS)
-            return doubt(evaluator, expr, "this is no node");
+            return unknown_because(evaluator, expr, "this is no node");
         return value_bool(expr->attribute == ATTRIBUTE_IS_CONSTANT &&
-                          is_constant(evaluator->subject, object));
+                          is_constant(evaluator->analysis, object));
     }
-    Subject *subject = evaluator->subject;
-    MeaningKind kind = subject_meaning(subject, object.node)->kind;
+    Analysis *analysis = evaluator->analysis;
+    CallKind kind = analysis_call_info(analysis, object.node)->kind;
     switch (expr->attribute) {
     case ATTRIBUTE_IS_INPUT:
-        return value_bool(kind == MEANING_INPUT);
+        return value_bool(kind == CALL_INPUT);
     case ATTRIBUTE_IS_STATIC:
-        return value_bool(kind == MEANING_ATTRIBUTE ||
-                          graph_has(subject->graph, object.node, NODE_STATIC));
+        return value_bool(kind == CALL_ATTRIBUTE ||
+                          graph_has(analysis->graph, object.node, NODE_STATIC));
     case ATTRIBUTE_IS_CONSTANT:
-        return value_bool(subject_is_constant(subject, object.node));
+        return value_bool(analysis_is_constant(analysis, object.node));
     default:
         return users_of(evaluator, expr, object.node);
     }
@@ -214,12 +219,12 @@ Value get_attribute(Evaluator *evaluator, const Expr *expr, Value object) {
         return node_attribute(evaluator, expr, object);
     if (attribute < ATTRIBUTE_TYPE)
         return object.kind == VALUE_DTYPE ? dtype_attribute(attribute, object.dtype)
-                                          : doubt(evaluator, expr, "this is no dtype");
+                                          : unknown_because(evaluator, expr, "this is no dtype");
     if (attribute > ATTRIBUTE_TYPE)
         return object.kind == VALUE_SLICE ? object.items[attribute - ATTRIBUTE_START]
-                                          : doubt(evaluator, expr, "this is no slice");
+                                          : unknown_because(evaluator, expr, "this is no slice");
     if (!value_has_text(object) || !object.count)
-        return doubt(evaluator, expr, "the device is not known");
+        return unknown_because(evaluator, expr, "the device is not known");
     return value_text(VALUE_STRING,
                       pool_string(evaluator->scratch, object.text, strcspn(object.text, ":")));
 }

@@ -1,19 +1,20 @@
 // Binding a call's arguments to a schema, as Python's argument parser does.
 #include "eval/eval.h"
 
-static bool accepts_reference(const Evaluator *evaluator, const Parameter *parameter, Sort sort) {
+static bool accepts_reference(const Evaluator *evaluator, const Parameter *parameter,
+                              ValueClass value_class) {
     switch (parameter->kind) {
     case PARAMETER_TENSOR:
-        return sort == SORT_TENSOR || sort == SORT_ANY;
+        return value_class == CLASS_TENSOR || value_class == CLASS_ANY;
     case PARAMETER_SCALAR:
     case PARAMETER_INT:
     case PARAMETER_REAL:
     case PARAMETER_BOOL:
         // A new node may not pass a symbol where the op would need its value.
-        return (sort == SORT_SCALAR || sort == SORT_ANY) &&
+        return (value_class == CLASS_SCALAR || value_class == CLASS_ANY) &&
                (parameter->symbolic || !evaluator->in_rule);
     default:
-        return sort == SORT_OBJECT || sort == SORT_ANY;
+        return value_class == CLASS_OBJECT || value_class == CLASS_ANY;
     }
 }
 
@@ -22,9 +23,10 @@ static bool accepts_item(const Evaluator *evaluator, const Parameter *parameter,
     if (kind == PARAMETER_ANY)
         return true;
     if (is_reference(value) || value.kind == VALUE_SIZE)
-        return evaluator && accepts_reference(evaluator, parameter,
-                                              is_reference(value) ? reference_sort(evaluator, value)
-                                                                  : SORT_SCALAR);
+        return evaluator &&
+               accepts_reference(evaluator, parameter,
+                                 is_reference(value) ? reference_class(evaluator, value)
+                                                     : CLASS_SCALAR);
     switch (value.kind) {
     case VALUE_BOOL:
         return kind == PARAMETER_BOOL || kind == PARAMETER_SCALAR;
@@ -59,9 +61,9 @@ bool parameter_accepts(const Evaluator *evaluator, const Parameter *parameter, V
                 return false;
         return true;
     }
-    Sort sort = is_reference(value) ? reference_sort(evaluator, value) : SORT_OBJECT;
-    if (sort == SORT_ANY ||
-        sort == (parameter->kind == PARAMETER_TENSOR ? SORT_TENSORS : SORT_SCALARS))
+    ValueClass value_class = is_reference(value) ? reference_class(evaluator, value) : CLASS_OBJECT;
+    if (value_class == CLASS_ANY ||
+        value_class == (parameter->kind == PARAMETER_TENSOR ? CLASS_TENSORS : CLASS_SCALARS))
         return true;
     return parameter->length && accepts_item(evaluator, parameter, value);
 }
@@ -88,7 +90,7 @@ Value parameter_normalize(Pool *pool, const Parameter *parameter, Value value) {
 
 static bool is_one_number(const Evaluator *evaluator, Value value) {
     return value_is_number(value) || value.kind == VALUE_SIZE ||
-           (is_reference(value) && reference_sort(evaluator, value) == SORT_SCALAR);
+           (is_reference(value) && reference_class(evaluator, value) == CLASS_SCALAR);
 }
 
 // The parameter that takes the rest of the positional arguments, as in `x.view(2, 3)`; or -1.
@@ -185,17 +187,17 @@ bool bind_signature(Evaluator *evaluator, const Signature *signature, uint32_t t
 }
 
 static bool bind_overload(Evaluator *evaluator, const Op *op, bool chosen, const Call *call,
-                          Reading *reading) {
+                          BoundCall *bound) {
     Value *operands = pool_take(evaluator->scratch, (op->signature.count + 1) * sizeof *operands);
-    *reading = (Reading){.op = op, .operands = operands};
+    *bound = (BoundCall){.op = op, .operands = operands};
     return bind_signature(evaluator, &op->signature, op->possible_tags, chosen, call, operands);
 }
 
-bool bind_call(Evaluator *evaluator, const OpRef *ref, const Call *call, Reading *reading) {
+bool bind_call(Evaluator *evaluator, const OpRef *ref, const Call *call, BoundCall *bound) {
     if (ref->op)
-        return bind_overload(evaluator, ref->op, !evaluator->in_rule, call, reading);
+        return bind_overload(evaluator, ref->op, !evaluator->in_rule, call, bound);
     for (uint32_t i = 0; i < ref->family->overloads.count; i++)
-        if (bind_overload(evaluator, ref->family->overloads.items[i], false, call, reading))
+        if (bind_overload(evaluator, ref->family->overloads.items[i], false, call, bound))
             return true;
     return false;
 }

@@ -19,8 +19,8 @@ static Value range(Evaluator *evaluator, const Expr *expr, const Value *argument
     for (uint32_t i = 0; i < count; i++) {
         Value bound = as_number(evaluator, arguments[i]);
         if (bound.kind != VALUE_INT || (i == 2 && bound.integer == 0))
-            return doubt(evaluator, expr,
-                         "a range needs constant integers, and a step that is not 0");
+            return unknown_because(evaluator, expr,
+                                   "a range needs constant integers, and a step that is not 0");
         bounds[count == 1 ? 1 : i] = bound.integer;
     }
     bool rises = bounds[2] > 0;
@@ -112,13 +112,13 @@ static Value extreme(Evaluator *evaluator, const Expr *expr, SizeOp op, const Va
     Value list = count == 1 ? as_sequence(evaluator, expr, arguments[0])
                             : value_items(VALUE_LIST, arguments, count);
     if (!list.count)
-        return doubt(evaluator, expr, "the list is empty");
+        return unknown_because(evaluator, expr, "the list is empty");
     charge(evaluator, expr, list.count);
     Value best = as_number(evaluator, list.items[0]);
     for (uint32_t i = 1; i < list.count; i++) {
         Value item = as_number(evaluator, list.items[i]);
         if (best.kind == VALUE_SIZE || item.kind == VALUE_SIZE) {
-            best = size_apply(&evaluator->subject->graph->types.sizes, op, best, item);
+            best = size_apply(&evaluator->analysis->graph->types.sizes, op, best, item);
             continue;
         }
         Truth better = op == SIZE_MINIMUM ? value_less(evaluator, expr, item, best)
@@ -145,9 +145,9 @@ static Value absolute(Evaluator *evaluator, const Expr *expr, const Value *argum
         return value_real(fabs(arguments[0].real));
     if (is_tensor(evaluator, arguments[0])) {
         const OpRef *ref =
-            evaluator->in_rule ? ops_spelled(evaluator->subject->ops, "operator.abs") : NULL;
+            evaluator->in_rule ? ops_spelled(evaluator->analysis->ops, "operator.abs") : NULL;
         return ref ? emit_call(evaluator, expr, ref, &(Call){.count = 1, .arguments = arguments})
-                   : doubt(evaluator, expr, "this is no number");
+                   : unknown_because(evaluator, expr, "this is no number");
     }
     Value negated = apply_unary(evaluator, expr, OPERATOR_NEGATE, arguments[0]);
     return maximum(evaluator, expr, (Value[]){arguments[0], negated}, 2);

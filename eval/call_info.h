@@ -1,5 +1,5 @@
 // What a call means: its op, its arguments in the schema's order, and its facts. Nodes that share
-// a Call, and whose inputs are of the same sorts, share a Meaning.
+// a Call, and whose inputs are of the same sorts, share a CallInfo.
 #ifndef RW_EVAL_CALL_INFO_H
 #define RW_EVAL_CALL_INFO_H
 
@@ -7,104 +7,103 @@
 #include "graph/graph.h"
 
 // As much of a node's type as choosing an overload needs, and as is known without asking a host.
-typedef enum Sort {
-    SORT_TENSOR,
-    SORT_SCALAR,
-    SORT_TENSORS, // several results
-    SORT_SCALARS,
-    SORT_ANY,
-    SORT_OBJECT, // a dtype, a device, None
+typedef enum ValueClass {
+    CLASS_TENSOR,
+    CLASS_SCALAR,
+    CLASS_TENSORS, // several results
+    CLASS_SCALARS,
+    CLASS_ANY,
+    CLASS_OBJECT, // a dtype, a device, None
     // A nested graph, by the most that running it may do.
-    SORT_PURE_GRAPH,
-    SORT_EFFECTFUL_GRAPH,
-    SORT_OPAQUE_GRAPH,
-} Sort;
+    CLASS_PURE_GRAPH,
+    CLASS_EFFECTFUL_GRAPH,
+    CLASS_OPAQUE_GRAPH,
+} ValueClass;
 
-typedef enum MeaningKind {
-    MEANING_OP,
-    MEANING_RESULT,     // picks result `index` of its one input
-    MEANING_ARITHMETIC, // a Python operator on numbers
-    MEANING_INPUT,
-    MEANING_ATTRIBUTE,
-    MEANING_OUTPUT,
-    MEANING_OPAQUE,
-} MeaningKind;
+typedef enum CallKind {
+    CALL_OP,
+    CALL_RESULT,     // picks result `index` of its one input
+    CALL_ARITHMETIC, // a Python operator on numbers
+    CALL_INPUT,
+    CALL_ATTRIBUTE,
+    CALL_OUTPUT,
+    CALL_OPAQUE,
+} CallKind;
 
 // A call of one overload. The operands have holes for the node's inputs.
-typedef struct Reading {
+typedef struct BoundCall {
     const Op *op;
     const Value *operands;
     bool commutative;
-} Reading;
+} BoundCall;
 
 typedef struct Typed Typed;
 
-typedef struct Meaning {
-    Sort sort;
+typedef struct CallInfo {
+    ValueClass value_class;
     uint32_t input_count;
     uint32_t id;
-    MeaningKind kind;
+    CallKind kind;
     CallId call;
-    const uint8_t *input_sorts;
-    const Reading *readings; // the call itself, then those that its `matches` clauses add
-    uint32_t reading_count;
+    const uint8_t *input_classes;
+    const BoundCall *bound_calls; // the call itself, then those that its `matches` clauses add
+    uint32_t bound_call_count;
     int64_t index;
     // For a call within a functionalizing wrapper: the wrapper's tag, and by parameter, which
     // result holds the argument after the call, or -1. NULL if patterns cannot see the call.
     uint32_t wrapper;
     const int32_t *written_results;
-    bool is_bare;          // the wrapper stands for a plain call, and has that call's writes
+    bool is_unwrapped;     // the wrapper stands for a plain call, and has that call's writes
     uint32_t result_count; // with the written arguments
     Facts facts;           // true whatever the types
     bool facts_need_types; // they may be more exact for a node
-    bool stands_alone;     // it writes nothing, and its one result is storage of its own
-    // It extends input `extended`, a tensor, if all that it may do is view it, or else update it:
-    // write its elements, whatever the types, and give back that tensor or nothing.
-    bool extends_input, is_update;
-    uint32_t extended;
+    bool allocates_result; // it writes nothing, and its one result is storage of its own
+    // It extends input `aliased_input`, a tensor, if all that it may do is view it, or else update
+    // it: write its elements, whatever the types, and give back that tensor or nothing.
+    bool aliases_one_input, is_update;
+    uint32_t aliased_input;
     // It writes, has an effect, changes a mode, or may tie the storages of several values together:
     // what lies far from it may depend on it.
-    bool is_landmark;
+    bool has_side_effects;
     Typed *last_typed; // a cache of eval/infer.c
-} Meaning;
+} CallInfo;
 
-static inline bool meaning_has_several_results(const Meaning *meaning) {
-    return meaning->kind == MEANING_OP && meaning->sort != SORT_TENSOR &&
-           (meaning->wrapper || op_has_several_results(meaning->readings[0].op));
+static inline bool call_has_several_results(const CallInfo *info) {
+    return info->kind == CALL_OP && info->value_class != CLASS_TENSOR &&
+           (info->wrapper || op_has_several_results(info->bound_calls[0].op));
 }
 
 // Whether its result may be a view of several values, or of a whole list of them.
-static inline bool meaning_ties_storages(const Meaning *meaning) {
-    Inputs aliases = meaning->facts.aliases;
+static inline bool call_ties_storages(const CallInfo *info) {
+    Inputs aliases = info->facts.aliases;
     return aliases.count > 1 ||
-           (aliases.count && meaning->input_sorts[aliases.items[0]] != SORT_TENSOR);
+           (aliases.count && info->input_classes[aliases.items[0]] != CLASS_TENSOR);
 }
 
-static inline bool meaning_has_out_argument(const Meaning *meaning) {
-    const Signature *signature =
-        meaning->kind == MEANING_OP ? &meaning->readings[0].op->signature : NULL;
+static inline bool call_has_out_argument(const CallInfo *info) {
+    const Signature *signature = info->kind == CALL_OP ? &info->bound_calls[0].op->signature : NULL;
     return signature && signature->positional < signature->count &&
            signature->parameters[signature->count - 1].written;
 }
 
 // eval/call_info.c
-// `meaning` has its call and its inputs' sorts; this fills in the rest.
-void meaning_find(Subject *subject, Meaning *meaning);
+// `info` has its call and its inputs' value classes; this fills in the rest.
+void call_info_find(Analysis *analysis, CallInfo *info);
 // eval/analysis.c
-Sort nested_graph_sort(const Subject *outer, Graph *graph);
+ValueClass nested_graph_class(const Analysis *outer, Graph *graph);
 
 // eval/wrapper.c
 #define BASES_KEYWORD "_all_bases"
 
-static inline bool wrapper_hides_call(const Meaning *meaning) {
-    return meaning->wrapper && !meaning->written_results;
+static inline bool wrapper_hides_call(const CallInfo *info) {
+    return info->wrapper && !info->written_results;
 }
 
 // The argument of that name, or UNSET.
 Value wrapper_keyword(const Call *call, const char *name);
 // Reads a call of a functionalizing wrapper as a call of the op within. False if that is unknown.
-bool wrapper_read(Evaluator *evaluator, const Call *call, Meaning *meaning, Reading *inner);
+bool wrapper_read(Evaluator *evaluator, const Call *call, CallInfo *info, BoundCall *inner);
 // A call of the wrapper, for a bound call of an op that writes.
-Value wrapper_make(Evaluator *evaluator, const Expr *expr, const Reading *reading);
+Value wrapper_make(Evaluator *evaluator, const Expr *expr, const BoundCall *bound);
 
 #endif

@@ -2,7 +2,7 @@
 #include "eval/eval.h"
 
 static Truth unsure(Evaluator *evaluator, const Expr *expr, const char *why) {
-    doubt(evaluator, expr, why);
+    unknown_because(evaluator, expr, why);
     return TRUTH_MAYBE;
 }
 
@@ -114,7 +114,7 @@ Truth value_less(Evaluator *evaluator, const Expr *expr, Value a, Value b) {
 
 bool values_same(Evaluator *evaluator, Value a, Value b) {
     if (a.kind == VALUE_NODE && b.kind == VALUE_NODE &&
-        subject_same_node(evaluator->subject, a.node, b.node))
+        analysis_same_node(evaluator->analysis, a.node, b.node))
         return true;
     if (a.kind == VALUE_NONE || b.kind == VALUE_NONE)
         return a.kind == b.kind;

@@ -1,7 +1,7 @@
 #include "eval/eval.h"
 
 static void write_reference(Text *out, Value value, const void *context) {
-    const Subject *subject = context;
+    const Analysis *analysis = context;
     if (value.kind == VALUE_SIZE) {
         size_write(out, value);
     } else if (value.kind == VALUE_TYPE) {
@@ -9,8 +9,8 @@ static void write_reference(Text *out, Value value, const void *context) {
     } else if (value.kind == VALUE_OP) {
         const OpRef *ref = value.pointer;
         text_put(out, op_dotted(out->pool, ref_name(ref)));
-    } else if (value.kind == VALUE_NODE && subject) {
-        const char *name = graph_label(subject->graph, value.node).name;
+    } else if (value.kind == VALUE_NODE && analysis) {
+        const char *name = graph_label(analysis->graph, value.node).name;
         if (name)
             text_put(out, name);
         else
@@ -20,6 +20,6 @@ static void write_reference(Text *out, Value value, const void *context) {
     }
 }
 
-void describe_value(Text *out, const Subject *subject, Value value) {
-    value_write(out, value, write_reference, subject);
+void describe_value(Text *out, const Analysis *analysis, Value value) {
+    value_write(out, value, write_reference, analysis);
 }

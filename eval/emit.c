@@ -5,41 +5,41 @@
 enum { MAX_EMITS = 4 }; // how many `emits` clauses may follow one another
 
 // The call that an `emits` clause puts in place of this one. False if none applies.
-static bool follow_emits(Evaluator *evaluator, Reading *reading) {
-    const Op *op = reading->op;
-    Evaluator inner = clause_evaluator(evaluator->subject, NULL, 0);
+static bool follow_emits(Evaluator *evaluator, BoundCall *bound) {
+    const Op *op = bound->op;
+    Evaluator inner = clause_evaluator(evaluator->analysis, NULL, 0);
     for (uint32_t i = 0; i < op->clauses.count; i++) {
         const Clause *clause = &op->clauses.items[i];
         if (clause->kind != CLAUSE_EMITS || !clause->count ||
-            clause_holds(&inner, op, clause, reading->operands) != TRUTH_YES)
+            clause_holds(&inner, op, clause, bound->operands) != TRUTH_YES)
             continue;
         Value other =
-            evaluate(&inner, clause->items[0], clause_frame(&inner, op, clause, reading->operands));
+            evaluate(&inner, clause->items[0], clause_frame(&inner, op, clause, bound->operands));
         const Application *application = other.pointer;
-        Reading bound;
+        BoundCall emitted;
         if (other.kind == VALUE_APPLICATION &&
-            bind_call(evaluator, application->ref, &application->call, &bound)) {
-            *reading = bound;
+            bind_call(evaluator, application->ref, &application->call, &emitted)) {
+            *bound = emitted;
             return true;
         }
     }
     return false;
 }
 
-static bool has_number_first(const Evaluator *evaluator, const Reading *reading) {
-    const Op *op = reading->op;
+static bool has_number_first(const Evaluator *evaluator, const BoundCall *bound) {
+    const Op *op = bound->op;
     return (op->possible_tags & TAG_COMMUTATIVE) && (op->possible_tags & TAG_WRAPS_NUMBERS) &&
-           op->signature.count >= 2 && !is_tensor(evaluator, reading->operands[0]) &&
-           is_tensor(evaluator, reading->operands[1]);
+           op->signature.count >= 2 && !is_tensor(evaluator, bound->operands[0]) &&
+           is_tensor(evaluator, bound->operands[1]);
 }
 
 // Python evaluates `2 * x` as `x * 2`.
-static void put_tensor_first(Evaluator *evaluator, Reading *reading) {
-    Value *operands = (Value *)reading->operands;
-    const Op *op = reading->op;
-    if (!has_number_first(evaluator, reading))
+static void put_tensor_first(Evaluator *evaluator, BoundCall *bound) {
+    Value *operands = (Value *)bound->operands;
+    const Op *op = bound->op;
+    if (!has_number_first(evaluator, bound))
         return;
-    Evaluator inner = clause_evaluator(evaluator->subject, NULL, 0);
+    Evaluator inner = clause_evaluator(evaluator->analysis, NULL, 0);
     uint32_t certain = 0;
     facts_tags(&inner, op, operands, &certain);
     if (certain & TAG_COMMUTATIVE) {
@@ -86,7 +86,7 @@ static Value make_node(Evaluator *evaluator, const Op *op, const Value *operands
     // A higher-order op has no overloads to name.
     if (op->possible_tags & TAG_HIGHER_ORDER)
         call.target = op->ref.family->name;
-    return value_node(subject_make(evaluator->subject, &call));
+    return value_node(analysis_make(evaluator->analysis, &call));
 }
 
 Value as_operand(Evaluator *evaluator, const Expr *expr, Value value) {
@@ -96,19 +96,20 @@ Value as_operand(Evaluator *evaluator, const Expr *expr, Value value) {
             items[i] = as_operand(evaluator, expr, value.items[i]);
         return value_items(value.kind, items, value.count);
     }
-    Subject *subject = evaluator->subject;
-    const Meaning *meaning = value.kind == VALUE_NODE ? subject_meaning(subject, value.node) : NULL;
-    return meaning && meaning->wrapper && meaning->readings[0].op->result_count == 1
-               ? value_node(subject_result(subject, value.node, 0))
+    Analysis *analysis = evaluator->analysis;
+    const CallInfo *info =
+        value.kind == VALUE_NODE ? analysis_call_info(analysis, value.node) : NULL;
+    return info && info->wrapper && info->bound_calls[0].op->result_count == 1
+               ? value_node(analysis_result(analysis, value.node, 0))
                : value;
 }
 
-Value emit_reading(Evaluator *evaluator, const Expr *expr, const Reading *reading) {
-    const Signature *signature = &reading->op->signature;
+Value emit_bound_call(Evaluator *evaluator, const Expr *expr, const BoundCall *bound) {
+    const Signature *signature = &bound->op->signature;
     uint32_t count = signature->count + signature->variadic;
     Value *operands = pool_take(evaluator->scratch, count * sizeof *operands);
     for (uint32_t i = 0; i < count; i++) {
-        Value operand = reading->operands[i];
+        Value operand = bound->operands[i];
         // A tracer passes a list of tensors item by item.
         if (i < signature->count && signature->parameters[i].kind == PARAMETER_TENSOR &&
             signature->parameters[i].is_list && operand.kind == VALUE_NODE)
@@ -121,36 +122,36 @@ Value emit_reading(Evaluator *evaluator, const Expr *expr, const Reading *readin
             operands[i].kind = VALUE_LIST;
     }
     charge(evaluator, expr, count + STEPS_A_NODE);
-    if (op_needs_wrapper(reading->op))
-        return wrapper_make(evaluator, expr, &(Reading){.op = reading->op, .operands = operands});
-    return make_node(evaluator, reading->op, operands);
+    if (op_needs_wrapper(bound->op))
+        return wrapper_make(evaluator, expr, &(BoundCall){.op = bound->op, .operands = operands});
+    return make_node(evaluator, bound->op, operands);
 }
 
 // Whether the node that a bound call makes may depend on what its tensors are.
-static bool may_vary(const Evaluator *evaluator, const Reading *reading) {
-    const Op *op = reading->op;
+static bool may_vary(const Evaluator *evaluator, const BoundCall *bound) {
+    const Op *op = bound->op;
     return op_has_clause(op, CLAUSE_EMITS) || op_needs_wrapper(op) ||
-           has_number_first(evaluator, reading);
+           has_number_first(evaluator, bound);
 }
 
 Value emit_call(Evaluator *evaluator, const Expr *expr, const OpRef *ref, const Call *call) {
-    NodeId repeated = emitted_repeat(evaluator->subject, ref, call);
+    NodeId repeated = emitted_repeat(evaluator->analysis, ref, call);
     if (repeated) {
         charge(evaluator, expr, call->count + STEPS_A_NODE);
         return value_node(repeated);
     }
-    Reading reading;
+    BoundCall bound;
     Call plain = *call;
     plain.arguments =
         as_operand(evaluator, expr, value_items(VALUE_LIST, call->arguments, call->count)).items;
-    if (!bind_call(evaluator, ref, &plain, &reading))
-        return doubt(evaluator, expr, "no overload of the op takes these arguments");
-    bool varies = may_vary(evaluator, &reading);
-    put_tensor_first(evaluator, &reading);
-    for (int i = 0; i < MAX_EMITS && follow_emits(evaluator, &reading);)
+    if (!bind_call(evaluator, ref, &plain, &bound))
+        return unknown_because(evaluator, expr, "no overload of the op takes these arguments");
+    bool varies = may_vary(evaluator, &bound);
+    put_tensor_first(evaluator, &bound);
+    for (int i = 0; i < MAX_EMITS && follow_emits(evaluator, &bound);)
         i++;
-    Value made = emit_reading(evaluator, expr, &reading);
+    Value made = emit_bound_call(evaluator, expr, &bound);
     if (!varies && made.kind == VALUE_NODE)
-        emitted_remember(evaluator->subject, ref, call, made.node);
+        emitted_remember(evaluator->analysis, ref, call, made.node);
     return made;
 }

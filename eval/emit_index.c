@@ -16,10 +16,10 @@ static Value view_by(Evaluator *evaluator, const Expr *expr, Value tensor, Value
         {.kind = VALUE_NONE}, {.kind = VALUE_NONE}, {.kind = VALUE_NONE}};
     if (tensor.kind == VALUE_UNKNOWN || is_whole(item))
         return tensor;
-    const Spellings *spellings = ops_spellings(evaluator->subject->ops, "operator.getitem");
+    const Spellings *spellings = ops_spellings(evaluator->analysis->ops, "operator.getitem");
     const Spelling *spelling = spellings ? &spellings->list.items[0] : NULL;
     if (!spelling || !spelling->signature || spelling->signature->count != 2)
-        return doubt(evaluator, expr, NO_VIEW);
+        return unknown_because(evaluator, expr, NO_VIEW);
     uint32_t count = skipped + 1 + from_end;
     Value *index = list_items(evaluator, expr, count);
     for (uint32_t i = 0; i < count; i++)
@@ -31,7 +31,7 @@ static Value view_by(Evaluator *evaluator, const Expr *expr, Value tensor, Value
     frame[0] = tensor;
     frame[1] = value_items(VALUE_TUPLE, index, count);
     Value view = evaluate(evaluator, spelling->meaning, frame);
-    return view.kind == VALUE_NODE ? view : doubt(evaluator, expr, NO_VIEW);
+    return view.kind == VALUE_NODE ? view : unknown_because(evaluator, expr, NO_VIEW);
 }
 
 static uint32_t dimensions_in(const Value *items, uint32_t count) {
@@ -44,7 +44,7 @@ static uint32_t dimensions_in(const Value *items, uint32_t count) {
 Value emit_index(Evaluator *evaluator, const Expr *expr, Value tensor, Value index) {
     bool has_commas = expr->children[1]->kind == EXPR_LIST && expr->children[1]->syntax->integer;
     if (index.kind == VALUE_UNKNOWN || (has_commas && index.count > MAX_RANK))
-        return doubt(evaluator, expr, NO_VIEW);
+        return unknown_because(evaluator, expr, NO_VIEW);
     const Value *items = has_commas ? index.items : &index;
     uint32_t count = has_commas ? index.count : 1;
     uint32_t gap = 0;

@@ -9,31 +9,31 @@ typedef struct SizeSource {
     int32_t dimension; // -1 for the node itself
 } SizeSource;
 
-static void offer(Subject *subject, Value size, SizeSource source) {
+static void offer(Analysis *analysis, Value size, SizeSource source) {
     if (size.kind != VALUE_SIZE)
         return;
-    SizeSource *known = table_get(&subject->size_sources, (uintptr_t)size.size);
+    SizeSource *known = table_get(&analysis->size_sources, (uintptr_t)size.size);
     if (!known)
-        table_add(subject->pool, &subject->size_sources, (uintptr_t)size.size,
-                  pool_copy(subject->pool, &source, sizeof source));
+        table_add(analysis->pool, &analysis->size_sources, (uintptr_t)size.size,
+                  pool_copy(analysis->pool, &source, sizeof source));
     else if (source.dimension < 0 && known->dimension >= 0)
         *known = source;
 }
 
-static const SizeSource *input_source(Subject *subject, Value size) {
-    const Graph *graph = subject->graph;
-    for (NodeId node = subject->has_size_sources ? 0 : graph_node(graph, 0)->next;
+static const SizeSource *input_source(Analysis *analysis, Value size) {
+    const Graph *graph = analysis->graph;
+    for (NodeId node = analysis->has_size_sources ? 0 : graph_node(graph, 0)->next;
          node && graph_call(graph, node)->form == FORM_INPUT;
          node = graph_node(graph, node)->next) {
         if (graph_has(graph, node, NODE_TANGENT))
             continue;
-        const Type *type = subject_type(subject, node);
-        offer(subject, type->value, (SizeSource){node, -1});
+        const Type *type = analysis_type(analysis, node);
+        offer(analysis, type->value, (SizeSource){node, -1});
         for (uint32_t i = 0; type->kind == TYPE_TENSOR && i < type->count; i++)
-            offer(subject, type->shape[i], (SizeSource){node, (int32_t)i});
+            offer(analysis, type->shape[i], (SizeSource){node, (int32_t)i});
     }
-    subject->has_size_sources = true;
-    return table_get(&subject->size_sources, (uintptr_t)size.size);
+    analysis->has_size_sources = true;
+    return table_get(&analysis->size_sources, (uintptr_t)size.size);
 }
 
 static SizeSource find_among(Evaluator *evaluator, const Value *values, uint32_t count, Value size,
@@ -56,38 +56,38 @@ static SizeSource find_among(Evaluator *evaluator, const Value *values, uint32_t
 
 static Value make_number(Evaluator *evaluator, const char *target, Value first, Value second,
                          const Type *type) {
-    Subject *subject = evaluator->subject;
+    Analysis *analysis = evaluator->analysis;
     Value arguments[] = {first, second};
-    NodeId node = subject_make(subject, &(Call){.form = FORM_FUNCTION,
-                                                .hint = TYPE_SCALAR,
-                                                .target = target,
-                                                .count = 2,
-                                                .arguments = arguments});
-    subject->nodes.items[node].type = type->id;
+    NodeId node = analysis_make(analysis, &(Call){.form = FORM_FUNCTION,
+                                                  .hint = TYPE_SCALAR,
+                                                  .target = target,
+                                                  .count = 2,
+                                                  .arguments = arguments});
+    analysis->nodes.items[node].type = type->id;
     return value_node(node);
 }
 
 static Value read_source(Evaluator *evaluator, const Expr *expr, SizeSource source, Value size) {
     if (source.node && source.dimension < 0)
         return value_node(source.node);
-    const OpRef *ref = source.node ? ops_spelled(evaluator->subject->ops, "engine.size") : NULL;
+    const OpRef *ref = source.node ? ops_spelled(evaluator->analysis->ops, "engine.size") : NULL;
     if (!ref)
-        return doubt(evaluator, expr, "no node gives this symbolic size");
+        return unknown_because(evaluator, expr, "no node gives this symbolic size");
     return make_number(evaluator, ref_name(ref), value_node(source.node),
                        value_int(source.dimension),
-                       scalar_type(&evaluator->subject->graph->types, size));
+                       scalar_type(&evaluator->analysis->graph->types, size));
 }
 
 static Value emit_size(Evaluator *evaluator, const Expr *expr, Value size) {
-    Subject *subject = evaluator->subject;
-    Types *types = &subject->graph->types;
+    Analysis *analysis = evaluator->analysis;
+    Types *types = &analysis->graph->types;
     const Type *type = scalar_type(types, size);
-    charge(evaluator, expr, (subject->graph->nodes.count - subject->planned_from) / 16);
-    for (NodeId planned = subject->planned_from; planned < subject->graph->nodes.count; planned++)
-        if (subject->nodes.items[planned].type == type->id)
+    charge(evaluator, expr, (analysis->graph->nodes.count - analysis->planned_from) / 16);
+    for (NodeId planned = analysis->planned_from; planned < analysis->graph->nodes.count; planned++)
+        if (analysis->nodes.items[planned].type == type->id)
             return value_node(planned);
 
-    const SizeSource *input = input_source(subject, size);
+    const SizeSource *input = input_source(analysis, size);
     SizeSource source =
         input && input->dimension < 0
             ? *input
@@ -127,7 +127,7 @@ Value emit_real(Evaluator *evaluator, const Expr *expr, Operator op, Value a, Va
     charge(evaluator, expr, STEPS_A_NODE);
     Type real = {.kind = TYPE_SCALAR, .dtype = dtype_named("float64")};
     return make_number(evaluator, operator_callee(op), made.items[0], made.items[1],
-                       type_intern(&evaluator->subject->graph->types, &real));
+                       type_intern(&evaluator->analysis->graph->types, &real));
 }
 
 // A device that the annotations leave out is read from the match's first tensor.
@@ -135,12 +135,12 @@ static Value emit_unnamed_device(Evaluator *evaluator, const Expr *expr) {
     for (uint32_t i = 0; i < evaluator->source_count; i++) {
         Value arguments[] = {evaluator->sources[i], value_text(VALUE_STRING, "device")};
         if (is_tensor(evaluator, arguments[0]))
-            return value_node(subject_make(evaluator->subject, &(Call){.form = FORM_FUNCTION,
-                                                                       .target = "getattr",
-                                                                       .count = 2,
-                                                                       .arguments = arguments}));
+            return value_node(analysis_make(evaluator->analysis, &(Call){.form = FORM_FUNCTION,
+                                                                         .target = "getattr",
+                                                                         .count = 2,
+                                                                         .arguments = arguments}));
     }
-    return doubt(evaluator, expr, "the device is not known");
+    return unknown_because(evaluator, expr, "the device is not known");
 }
 
 Value emit_value(Evaluator *evaluator, const Expr *expr, Value value) {
@@ -153,7 +153,7 @@ Value emit_value(Evaluator *evaluator, const Expr *expr, Value value) {
         return value_text(VALUE_NAME, ref_name(ref));
     }
     if (value.kind >= VALUE_TYPE)
-        return doubt(evaluator, expr, "a type is no argument");
+        return unknown_because(evaluator, expr, "a type is no argument");
     if (!value_has_items(value))
         return value;
     Value *items = list_items(evaluator, expr, value.count);

@@ -18,15 +18,15 @@ static bool is_constant(Value value) {
 }
 
 // 0 if some argument is neither a tensor nor a constant.
-static uint64_t hash_call(const Subject *subject, const OpRef *ref, const Call *call) {
+static uint64_t hash_call(const Analysis *analysis, const OpRef *ref, const Call *call) {
     uint64_t hash = (uintptr_t)ref;
     for (uint32_t i = 0; i < call->count; i++) {
         Value value = call->arguments[i];
-        const Meaning *meaning =
-            value.kind == VALUE_NODE ? subject_meaning(subject, value.node) : NULL;
-        if (meaning ? meaning->sort != SORT_TENSOR || meaning->wrapper : !is_constant(value))
+        const CallInfo *info =
+            value.kind == VALUE_NODE ? analysis_call_info(analysis, value.node) : NULL;
+        if (info ? info->value_class != CLASS_TENSOR || info->wrapper : !is_constant(value))
             return 0;
-        hash = meaning ? hash + 1 : value_hash(hash, value);
+        hash = info ? hash + 1 : value_hash(hash, value);
     }
     return call->count <= MOST_ARGUMENTS ? hash : 0;
 }
@@ -45,17 +45,17 @@ static bool is_alike(const void *entry, const void *key) {
     return alike;
 }
 
-NodeId emitted_repeat(Subject *subject, const OpRef *ref, const Call *call) {
-    uint64_t hash = hash_call(subject, ref, call);
+NodeId emitted_repeat(Analysis *analysis, const OpRef *ref, const Call *call) {
+    uint64_t hash = hash_call(analysis, ref, call);
     const Emitted *known =
-        hash ? table_find(&subject->emitted, hash, is_alike, &(Emitted){.ref = ref, .call = *call})
+        hash ? table_find(&analysis->emitted, hash, is_alike, &(Emitted){.ref = ref, .call = *call})
              : NULL;
     if (!known)
         return 0;
     NodeId inputs[MOST_ARGUMENTS];
-    for (uint32_t i = 0; i < subject->graph->calls.items[known->made]->input_count; i++)
+    for (uint32_t i = 0; i < analysis->graph->calls.items[known->made]->input_count; i++)
         inputs[i] = call->arguments[known->sources[i]].node;
-    return subject_make_from(subject, known->made, inputs);
+    return analysis_make_from(analysis, known->made, inputs);
 }
 
 // False unless exactly one argument is the node.
@@ -70,10 +70,10 @@ static bool find_source(const Call *call, NodeId node, uint8_t *source) {
     return found == 1;
 }
 
-void emitted_remember(Subject *subject, const OpRef *ref, const Call *call, NodeId made) {
-    const Graph *graph = subject->graph;
-    Pool *pool = subject->pool;
-    uint64_t hash = hash_call(subject, ref, call);
+void emitted_remember(Analysis *analysis, const OpRef *ref, const Call *call, NodeId made) {
+    const Graph *graph = analysis->graph;
+    Pool *pool = analysis->pool;
+    uint64_t hash = hash_call(analysis, ref, call);
     uint32_t count = graph_input_count(graph, made);
     Emitted emitted = {.ref = ref, .call = *call, .made = graph_node(graph, made)->call};
     if (!hash || count > call->count)
@@ -87,5 +87,5 @@ void emitted_remember(Subject *subject, const OpRef *ref, const Call *call, Node
     emitted.call.keywords = keywords;
     emitted.call.arguments =
         value_copy(pool, value_items(VALUE_LIST, call->arguments, call->count)).items;
-    table_add(pool, &subject->emitted, hash, pool_copy(pool, &emitted, sizeof emitted));
+    table_add(pool, &analysis->emitted, hash, pool_copy(pool, &emitted, sizeof emitted));
 }

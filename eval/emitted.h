@@ -6,8 +6,8 @@
 #include "eval/analysis.h"
 
 // A detached node for the call, or 0 if none like it is remembered.
-NodeId emitted_repeat(Subject *subject, const OpRef *ref, const Call *call);
+NodeId emitted_repeat(Analysis *analysis, const OpRef *ref, const Call *call);
 // Says that the call made this one node, and would whatever its tensors were.
-void emitted_remember(Subject *subject, const OpRef *ref, const Call *call, NodeId made);
+void emitted_remember(Analysis *analysis, const OpRef *ref, const Call *call, NodeId made);
 
 #endif

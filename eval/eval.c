@@ -1,9 +1,9 @@
 // The interpreter of checked expressions. Operators, attributes and built-ins have their own files.
 #include "eval/eval.h"
 
-Value doubt(Evaluator *evaluator, const Expr *expr, const char *why) {
-    if (!evaluator->doubt.why)
-        evaluator->doubt = (Doubt){expr, why};
+Value unknown_because(Evaluator *evaluator, const Expr *expr, const char *why) {
+    if (!evaluator->unknown.why)
+        evaluator->unknown = (UnknownCause){expr, why};
     return UNKNOWN_VALUE;
 }
 
@@ -47,26 +47,26 @@ Value make_list(Evaluator *evaluator, const Expr *expr, const Value *items, uint
     return list;
 }
 
-static void note_result(Subject *subject, NodeId op, NodeId node, Value *items, int64_t count) {
-    if (!subject_is_result(subject, node) || graph_input(subject->graph, node, 0) != op)
+static void note_result(Analysis *analysis, NodeId op, NodeId node, Value *items, int64_t count) {
+    if (!analysis_is_result(analysis, node) || graph_input(analysis->graph, node, 0) != op)
         return;
-    int64_t index = subject_result_index(subject, node);
+    int64_t index = analysis_result_index(analysis, node);
     if (index >= 0 && index < count && items[index].kind == VALUE_UNSET)
         items[index] = value_node(node);
 }
 
-// As subject_result would give them, but in one pass.
-static void find_results(Subject *subject, NodeId op, Value *items, int64_t count) {
-    const Graph *graph = subject->graph;
+// As analysis_result would give them, but in one pass.
+static void find_results(Analysis *analysis, NodeId op, Value *items, int64_t count) {
+    const Graph *graph = analysis->graph;
     memset(items, 0, (size_t)count * sizeof *items);
     FOR_EACH_USE (graph, op, use)
-        note_result(subject, op, graph_user(graph, use), items, count);
-    for (NodeId planned = op > subject->planned_from ? op : subject->planned_from;
+        note_result(analysis, op, graph_user(graph, use), items, count);
+    for (NodeId planned = op > analysis->planned_from ? op : analysis->planned_from;
          planned < graph->nodes.count; planned++)
-        note_result(subject, op, planned, items, count);
+        note_result(analysis, op, planned, items, count);
     for (int64_t i = 0; i < count; i++)
         if (items[i].kind == VALUE_UNSET)
-            items[i] = value_node(subject_make_result(subject, op, i));
+            items[i] = value_node(analysis_make_result(analysis, op, i));
 }
 
 Value as_sequence(Evaluator *evaluator, const Expr *expr, Value value) {
@@ -76,12 +76,12 @@ Value as_sequence(Evaluator *evaluator, const Expr *expr, Value value) {
     if (value_is_sequence(value))
         return value;
     int64_t count =
-        value.kind == VALUE_NODE ? subject_result_count(evaluator->subject, value.node) : -1;
+        value.kind == VALUE_NODE ? analysis_result_count(evaluator->analysis, value.node) : -1;
     if (count < 0)
-        return doubt(evaluator, expr, "this is no list of a known length");
+        return unknown_because(evaluator, expr, "this is no list of a known length");
     Value *items = list_items(evaluator, expr, (uint64_t)count);
     charge(evaluator, expr, 10 * (uint64_t)count); // each may be a new node
-    find_results(evaluator->subject, value.node, items, count);
+    find_results(evaluator->analysis, value.node, items, count);
     return value_items(VALUE_LIST, items, (uint32_t)count);
 }
 
@@ -153,17 +153,17 @@ static bool run_loops(Evaluator *evaluator, const Expr *each, uint32_t level, Va
 static Value evaluate_each(Evaluator *evaluator, const Expr *expr, Value *frame) {
     ValueVec list = {0};
     if (!run_loops(evaluator, expr, 1, frame, &list))
-        return doubt(evaluator, expr, "the items of this list are not known");
+        return unknown_because(evaluator, expr, "the items of this list are not known");
     return make_list(evaluator, expr, list.items, list.count);
 }
 
 static Value evaluate_unpack(Evaluator *evaluator, const Expr *expr, Value *frame) {
     Value whole = evaluate(evaluator, expr->children[0], frame);
-    if (whole.kind == VALUE_NODE && subject_result_count(evaluator->subject, whole.node) < 0)
+    if (whole.kind == VALUE_NODE && analysis_result_count(evaluator->analysis, whole.node) < 0)
         return apply_index(evaluator, expr, whole, value_int(expr->slot));
     whole = as_sequence(evaluator, expr, whole);
     if (whole.kind == VALUE_UNKNOWN || whole.count != expr->arity)
-        return doubt(evaluator, expr, "there are not as many values as names");
+        return unknown_because(evaluator, expr, "there are not as many values as names");
     return whole.items[expr->slot];
 }
 
@@ -194,7 +194,7 @@ static Value evaluate_index(Evaluator *evaluator, const Expr *expr, Value *frame
     Value object = evaluate(evaluator, expr->children[0], frame);
     Value index = evaluate(evaluator, expr->children[1], frame);
     if (evaluator->in_rule && is_reference(object) &&
-        reference_sort(evaluator, object) == SORT_TENSOR)
+        reference_class(evaluator, object) == CLASS_TENSOR)
         return emit_index(evaluator, expr, object, index);
     return apply_index(evaluator, expr, object, index);
 }
@@ -227,7 +227,7 @@ static Value call_builtin(Evaluator *evaluator, const Expr *expr, Value *frame) 
         if (arguments.items[i].kind == VALUE_UNKNOWN)
             return UNKNOWN_VALUE;
     if (arguments.count < expr->builtin->least || arguments.count > expr->builtin->most)
-        return doubt(evaluator, expr, "the number of arguments is wrong");
+        return unknown_because(evaluator, expr, "the number of arguments is wrong");
     return expr->builtin->call(evaluator, expr, arguments.items, arguments.count);
 }
 
@@ -238,23 +238,24 @@ static Value call_type_function(Evaluator *evaluator, const Expr *expr, Value *f
     if (expr->function->tells_strides && arguments[0].kind == VALUE_TYPE &&
         arguments[0].type->strides_assumed) {
         if (evaluator->proves)
-            return doubt(evaluator, expr, "the strides are not known");
+            return unknown_because(evaluator, expr, "the strides are not known");
         evaluator->saw_assumed = true;
     }
-    TypeScope scope = {&evaluator->subject->graph->types, evaluator->scratch, evaluator->device};
+    TypeScope scope = {&evaluator->analysis->graph->types, evaluator->scratch, evaluator->device};
     Value result = expr->function->call(&scope, arguments);
-    return result.kind == VALUE_UNKNOWN ? doubt(evaluator, expr, "this is not known") : result;
+    return result.kind == VALUE_UNKNOWN ? unknown_because(evaluator, expr, "this is not known")
+                                        : result;
 }
 
 static Value call_extern(Evaluator *evaluator, const Expr *expr, Value *frame) {
-    const Host *host = evaluator->subject->host;
+    const Host *host = evaluator->analysis->host;
     const Global *global = expr->global;
     Report *report = evaluator->scratch->report;
     if (!host->call_extern) {
         report_add(report, SEVERITY_WARNING, syntax_place(global->syntax),
                    "no host provides the extern '%s', so rules that need its answer do not fire",
                    global->name);
-        return doubt(evaluator, expr, "no host provides this extern");
+        return unknown_because(evaluator, expr, "no host provides this extern");
     }
     Value *arguments = evaluate_children(evaluator, expr, frame, expr->count);
     for (uint32_t i = 0; i < expr->count; i++) {
@@ -265,12 +266,13 @@ static Value call_extern(Evaluator *evaluator, const Expr *expr, Value *frame) {
         if (!parameter_accepts(evaluator, &constant, arguments[i]) ||
             arguments[i].kind == VALUE_UNKNOWN ||
             (arguments[i].kind == VALUE_SIZE && parameter->kind != PARAMETER_ANY))
-            return doubt(evaluator, expr->children[i], "this is no constant of the declared type");
+            return unknown_because(evaluator, expr->children[i],
+                                   "this is no constant of the declared type");
     }
-    Value result = host->call_extern(host->user, evaluator->subject, global->name,
+    Value result = host->call_extern(host->user, evaluator->analysis, global->name,
                                      value_items(VALUE_LIST, arguments, expr->count));
     if (result.kind == VALUE_UNKNOWN)
-        return doubt(evaluator, expr, "the host does not know");
+        return unknown_because(evaluator, expr, "the host does not know");
     if (!parameter_accepts(evaluator, &global->result, result))
         report_fail(report, expr->syntax->span, "the extern '%s' must return %s", global->name,
                     global->result.type);
@@ -278,30 +280,30 @@ static Value call_extern(Evaluator *evaluator, const Expr *expr, Value *frame) {
 }
 
 static Value written_argument(Evaluator *evaluator, const Expr *expr, NodeId call) {
-    int64_t index = subject_written_result(evaluator->subject, call, expr->name);
+    int64_t index = analysis_written_result(evaluator->analysis, call, expr->name);
     if (index < 0)
-        return doubt(evaluator, expr, "this call does not write that argument");
-    const Reading *reading = subject_meaning(evaluator->subject, call)->readings;
-    Value given = reading->operands[signature_find(&reading->op->signature, expr->name)];
+        return unknown_because(evaluator, expr, "this call does not write that argument");
+    const BoundCall *bound = analysis_call_info(evaluator->analysis, call)->bound_calls;
+    Value given = bound->operands[signature_find(&bound->op->signature, expr->name)];
     return given.kind == VALUE_NONE ? given
-                                    : value_node(subject_result(evaluator->subject, call, index));
+                                    : value_node(analysis_result(evaluator->analysis, call, index));
 }
 
 // `.meta`, `.has_tag` and a written argument.
 static Value ask_node(Evaluator *evaluator, const Expr *expr, Value *frame) {
-    Subject *subject = evaluator->subject;
+    Analysis *analysis = evaluator->analysis;
     const Value *values = evaluate_children(evaluator, expr, frame, 2);
     if (values[0].kind != VALUE_NODE)
-        return doubt(evaluator, expr, "this is no node");
+        return unknown_because(evaluator, expr, "this is no node");
     NodeId node = values[0].node;
     if (expr->kind == EXPR_WRITTEN)
         return written_argument(evaluator, expr, node);
     if (values[1].kind != VALUE_STRING)
-        return doubt(evaluator, expr->children[1], "this is no string");
+        return unknown_because(evaluator, expr->children[1], "this is no string");
     if (expr->kind == EXPR_HAS_TAG)
-        return value_truth(facts_has_tag(subject, node, values[1].text));
-    const Host *host = subject->host;
-    return host->meta ? host->meta(host->user, subject, node, values[1].text) : NONE_VALUE;
+        return value_truth(facts_has_tag(analysis, node, values[1].text));
+    const Host *host = analysis->host;
+    return host->meta ? host->meta(host->user, analysis, node, values[1].text) : NONE_VALUE;
 }
 
 typedef struct Arguments {
@@ -334,12 +336,12 @@ static bool add_argument(Evaluator *evaluator, const Expr *expr, Value *frame,
 static Value evaluate_apply(Evaluator *evaluator, const Expr *expr, Value *frame) {
     Value callee = evaluate(evaluator, expr->children[0], frame);
     if (callee.kind != VALUE_OP)
-        return doubt(evaluator, expr->children[0], "this is no op");
+        return unknown_because(evaluator, expr->children[0], "this is no op");
     Arguments arguments = {
         .values = {pool_take(evaluator->scratch, expr->count * sizeof(Value)), 0, expr->count}};
     for (uint32_t i = 1; i < expr->count; i++)
         if (!add_argument(evaluator, expr->children[i], frame, &arguments))
-            return doubt(evaluator, expr->children[i], "these arguments are not known");
+            return unknown_because(evaluator, expr->children[i], "these arguments are not known");
     for (uint32_t i = 0; i < arguments.keywords.count; i++)
         push(evaluator, expr, &arguments.values, arguments.keyword_values.items[i]);
     Application application = {callee.pointer,
@@ -354,11 +356,11 @@ static Value evaluate_apply(Evaluator *evaluator, const Expr *expr, Value *frame
 }
 
 static Value evaluate_on_graph(Evaluator *evaluator, const Expr *expr, Value *frame) {
-    if (!evaluator->subject)
-        return doubt(evaluator, expr, "this needs a graph");
+    if (!evaluator->analysis)
+        return unknown_because(evaluator, expr, "this needs a graph");
     switch (expr->kind) {
     case EXPR_STAGE:
-        return value_text(VALUE_STRING, stage_names[evaluator->subject->stage]);
+        return value_text(VALUE_STRING, stage_names[evaluator->analysis->stage]);
     case EXPR_TYPE_FUNCTION:
         return call_type_function(evaluator, expr, frame);
     case EXPR_EXTERN:

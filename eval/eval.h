@@ -8,16 +8,16 @@
 #include "eval/analysis.h"
 
 // Why a value is not known.
-typedef struct Doubt {
+typedef struct UnknownCause {
     const Expr *expr;
     const char *why;
-} Doubt;
+} UnknownCause;
 
 struct Evaluator {
-    Subject *subject; // NULL while constants are folded
+    Analysis *analysis; // NULL while constants are folded
     Pool *scratch;
     // In an op's clauses and in spellings, arguments are holes.
-    const uint8_t *hole_sorts;
+    const uint8_t *hole_classes;
     NodeId node;   // whose inputs they stand for, or 0
     bool saw_hole; // the type of one was wanted, and there is no node
     // In a rule, a call of an op makes a node; elsewhere, an APPLICATION.
@@ -28,7 +28,7 @@ struct Evaluator {
     uint32_t source_count;
     const char *device;
     uint64_t steps;
-    Doubt doubt; // the first
+    UnknownCause unknown; // the first
 };
 
 typedef struct Application {
@@ -47,7 +47,7 @@ enum {
 
 Value evaluate(Evaluator *evaluator, const Expr *expr, Value *frame);
 Truth evaluate_truth(Evaluator *evaluator, const Expr *expr, Value *frame);
-Value doubt(Evaluator *evaluator, const Expr *expr, const char *why);
+Value unknown_because(Evaluator *evaluator, const Expr *expr, const char *why);
 void charge(Evaluator *evaluator, const Expr *expr, uint64_t steps);
 // Room for a list, within the limit.
 Value *list_items(Evaluator *evaluator, const Expr *expr, uint64_t count);
@@ -57,7 +57,7 @@ Value as_sequence(Evaluator *evaluator, const Expr *expr, Value value);
 
 // eval/facts.c
 // An evaluator for the clauses of a node's op, or of any node of that meaning when `node` is 0.
-Evaluator clause_evaluator(Subject *subject, const Meaning *meaning, NodeId node);
+Evaluator clause_evaluator(Analysis *analysis, const CallInfo *info, NodeId node);
 Value *clause_frame(Evaluator *evaluator, const Op *op, const Clause *clause,
                     const Value *operands);
 Truth clause_holds(Evaluator *evaluator, const Op *op, const Clause *clause, const Value *operands);
@@ -97,7 +97,7 @@ bool values_same(Evaluator *evaluator, Value a, Value b);
 static inline bool is_reference(Value value) {
     return value.kind == VALUE_NODE || value.kind == VALUE_HOLE;
 }
-Sort reference_sort(const Evaluator *evaluator, Value reference);
+ValueClass reference_class(const Evaluator *evaluator, Value reference);
 const Type *value_type(Evaluator *evaluator, Value value); // NULL if it has none, or it is unknown
 bool is_tensor(const Evaluator *evaluator, Value value);
 // A node that is a number or a size, as that; any other value as it is.
@@ -113,7 +113,7 @@ Value as_type_argument(Evaluator *evaluator, Value value);
 bool bind_signature(Evaluator *evaluator, const Signature *signature, uint32_t tags, bool chosen,
                     const Call *call, Value *operands);
 // Picks the overload. The operands are in scratch memory.
-bool bind_call(Evaluator *evaluator, const OpRef *ref, const Call *call, Reading *reading);
+bool bind_call(Evaluator *evaluator, const OpRef *ref, const Call *call, BoundCall *bound);
 // Whether a parameter takes this argument. `evaluator` may be NULL for a constant.
 bool parameter_accepts(const Evaluator *evaluator, const Parameter *parameter, Value value);
 // One integer as the list that the parameter takes; any other value as it is.
@@ -125,7 +125,7 @@ Value emit_call(Evaluator *evaluator, const Expr *expr, const OpRef *ref, const 
 // A wrapped call of an op with one result stands for that result, in a list too.
 Value as_operand(Evaluator *evaluator, const Expr *expr, Value value);
 // Plans a node for exactly this overload.
-Value emit_reading(Evaluator *evaluator, const Expr *expr, const Reading *reading);
+Value emit_bound_call(Evaluator *evaluator, const Expr *expr, const BoundCall *bound);
 // eval/emit_index.c
 Value emit_index(Evaluator *evaluator, const Expr *expr, Value tensor, Value index);
 // eval/emit_size.c
@@ -135,7 +135,7 @@ Value emit_real(Evaluator *evaluator, const Expr *expr, Operator op, Value a, Va
 Value emit_value(Evaluator *evaluator, const Expr *expr, Value value);
 
 // eval/describe.c
-// For a message. `subject` may be NULL.
-void describe_value(Text *out, const Subject *subject, Value value);
+// For a message. `analysis` may be NULL.
+void describe_value(Text *out, const Analysis *analysis, Value value);
 
 #endif

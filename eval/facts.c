@@ -3,14 +3,14 @@
 
 // For each input of a node, how surely it is in a set.
 typedef struct InputSet {
-    const Meaning *meaning;
+    const CallInfo *info;
     uint8_t *truths;
 } InputSet;
 
-Evaluator clause_evaluator(Subject *subject, const Meaning *meaning, NodeId node) {
-    return (Evaluator){.subject = subject,
-                       .scratch = subject->scratch,
-                       .hole_sorts = meaning ? meaning->input_sorts : NULL,
+Evaluator clause_evaluator(Analysis *analysis, const CallInfo *info, NodeId node) {
+    return (Evaluator){.analysis = analysis,
+                       .scratch = analysis->scratch,
+                       .hole_classes = info ? info->input_classes : NULL,
                        .node = node};
 }
 
@@ -40,23 +40,23 @@ uint32_t facts_tags(Evaluator *evaluator, const Op *op, const Value *operands, u
     return possible;
 }
 
-Truth facts_has_tag(Subject *subject, NodeId node, const char *tag) {
-    const Meaning *meaning = subject_meaning(subject, node);
-    if (meaning->kind != MEANING_OP)
-        return meaning->kind == MEANING_OPAQUE ? TRUTH_MAYBE : TRUTH_NO;
-    Evaluator evaluator = clause_evaluator(subject, meaning, node);
-    const Op *op = meaning->readings[0].op;
+Truth facts_has_tag(Analysis *analysis, NodeId node, const char *tag) {
+    const CallInfo *info = analysis_call_info(analysis, node);
+    if (info->kind != CALL_OP)
+        return info->kind == CALL_OPAQUE ? TRUTH_MAYBE : TRUTH_NO;
+    Evaluator evaluator = clause_evaluator(analysis, info, node);
+    const Op *op = info->bound_calls[0].op;
     Truth has = TRUTH_NO;
     for (uint32_t i = 0; i < op->clauses.count; i++)
         if (clause_gives_tag(&op->clauses.items[i], tag))
             has = truth_or(has, clause_holds(&evaluator, op, &op->clauses.items[i],
-                                             meaning->readings[0].operands));
+                                             info->bound_calls[0].operands));
     return has;
 }
 
-static InputSet new_set(Evaluator *evaluator, const Meaning *meaning, Truth all) {
-    uint8_t *truths = pool_take(evaluator->scratch, meaning->input_count);
-    return (InputSet){meaning, memset(truths, (int)all, meaning->input_count)};
+static InputSet new_set(Evaluator *evaluator, const CallInfo *info, Truth all) {
+    uint8_t *truths = pool_take(evaluator->scratch, info->input_count);
+    return (InputSet){info, memset(truths, (int)all, info->input_count)};
 }
 
 static void add_holes(InputSet set, Value operand, Truth truth) {
@@ -69,18 +69,19 @@ static void add_holes(InputSet set, Value operand, Truth truth) {
 // Those of the set that may have storage.
 static Inputs keep_set(Evaluator *evaluator, InputSet set) {
     IdVec kept = {0};
-    for (uint32_t i = 0; i < set.meaning->input_count; i++) {
-        Sort sort = set.meaning->input_sorts[i];
-        if (set.truths[i] && (sort == SORT_TENSOR || sort == SORT_TENSORS || sort == SORT_ANY))
-            VEC_PUSH(evaluator->subject->pool, kept, i);
+    for (uint32_t i = 0; i < set.info->input_count; i++) {
+        ValueClass value_class = set.info->input_classes[i];
+        if (set.truths[i] && (value_class == CLASS_TENSOR || value_class == CLASS_TENSORS ||
+                              value_class == CLASS_ANY))
+            VEC_PUSH(evaluator->analysis->pool, kept, i);
     }
     return (Inputs){kept.items, kept.count};
 }
 
 // Adds what the clauses of one kind list. False if the op has none.
 static bool add_clauses(Evaluator *evaluator, ClauseKind kind, InputSet set, bool *lists_result) {
-    const Reading *reading = &set.meaning->readings[0];
-    const Op *op = reading->op;
+    const BoundCall *bound = &set.info->bound_calls[0];
+    const Op *op = bound->op;
     bool found = false;
     for (uint32_t i = 0; i < op->clauses.count; i++) {
         const Clause *clause = &op->clauses.items[i];
@@ -88,12 +89,12 @@ static bool add_clauses(Evaluator *evaluator, ClauseKind kind, InputSet set, boo
             continue;
         found = true;
         Truth holds =
-            clause->count ? clause_holds(evaluator, op, clause, reading->operands) : TRUTH_NO;
+            clause->count ? clause_holds(evaluator, op, clause, bound->operands) : TRUTH_NO;
         for (uint32_t j = 0; holds != TRUTH_NO && j < clause->count; j++) {
             if (clause->parameters[j] < op->signature.count)
-                add_holes(set, reading->operands[clause->parameters[j]], holds);
+                add_holes(set, bound->operands[clause->parameters[j]], holds);
             else if (clause->parameters[j] > op->signature.count)
-                add_holes(set, reading->operands[op->signature.count], holds);
+                add_holes(set, bound->operands[op->signature.count], holds);
             else if (lists_result)
                 *lists_result = true;
         }
@@ -102,8 +103,8 @@ static bool add_clauses(Evaluator *evaluator, ClauseKind kind, InputSet set, boo
 }
 
 static void add_schema_aliases(InputSet set, bool only_written) {
-    const Reading *reading = &set.meaning->readings[0];
-    const Op *op = reading->op;
+    const BoundCall *bound = &set.info->bound_calls[0];
+    const Op *op = bound->op;
     for (uint32_t i = 0; i < op->result_count; i++) {
         const Parameter *result = &op->results[i];
         for (uint32_t j = 0;
@@ -111,22 +112,21 @@ static void add_schema_aliases(InputSet set, bool only_written) {
             const Parameter *parameter = &op->signature.parameters[j];
             if (result->alias == '*' ||
                 (parameter->alias == result->alias && (result->alias || parameter->written)))
-                add_holes(set, reading->operands[j],
-                          result->alias == '*' ? TRUTH_MAYBE : TRUTH_YES);
+                add_holes(set, bound->operands[j], result->alias == '*' ? TRUTH_MAYBE : TRUTH_YES);
         }
     }
 }
 
-static void find_storage_facts(Evaluator *evaluator, const Meaning *meaning, Facts *facts) {
-    const Reading *reading = &meaning->readings[0];
-    InputSet writes = new_set(evaluator, meaning, TRUTH_NO);
-    for (uint32_t i = 0; i < reading->op->signature.count; i++)
-        if (reading->op->signature.parameters[i].written)
-            add_holes(writes, reading->operands[i], TRUTH_YES);
+static void find_storage_facts(Evaluator *evaluator, const CallInfo *info, Facts *facts) {
+    const BoundCall *bound = &info->bound_calls[0];
+    InputSet writes = new_set(evaluator, info, TRUTH_NO);
+    for (uint32_t i = 0; i < bound->op->signature.count; i++)
+        if (bound->op->signature.parameters[i].written)
+            add_holes(writes, bound->operands[i], TRUTH_YES);
     add_clauses(evaluator, CLAUSE_WRITES, writes, NULL);
     facts->writes = keep_set(evaluator, writes);
 
-    InputSet aliases = new_set(evaluator, meaning, TRUTH_NO);
+    InputSet aliases = new_set(evaluator, info, TRUTH_NO);
     if (!add_clauses(evaluator, CLAUSE_ALIASES, aliases, NULL))
         add_schema_aliases(aliases, false);
     add_schema_aliases(aliases, true);
@@ -143,51 +143,51 @@ static void find_storage_facts(Evaluator *evaluator, const Meaning *meaning, Fac
 }
 
 // A wrapper runs its op on copies of the written arguments.
-static Inputs find_copies(Evaluator *evaluator, const Meaning *meaning) {
-    const Reading *reading = &meaning->readings[0];
-    InputSet copies = new_set(evaluator, meaning, truth_of(wrapper_hides_call(meaning)));
-    for (uint32_t i = 0; meaning->written_results && i < reading->op->signature.count; i++)
-        if (meaning->written_results[i] >= 0)
-            add_holes(copies, reading->operands[i], TRUTH_YES);
-    if (reading->op->signature.count && op_may_have_tag(reading->op, "copies_storage"))
-        add_holes(copies, reading->operands[0], TRUTH_YES);
+static Inputs find_copies(Evaluator *evaluator, const CallInfo *info) {
+    const BoundCall *bound = &info->bound_calls[0];
+    InputSet copies = new_set(evaluator, info, truth_of(wrapper_hides_call(info)));
+    for (uint32_t i = 0; info->written_results && i < bound->op->signature.count; i++)
+        if (info->written_results[i] >= 0)
+            add_holes(copies, bound->operands[i], TRUTH_YES);
+    if (bound->op->signature.count && op_may_have_tag(bound->op, "copies_storage"))
+        add_holes(copies, bound->operands[0], TRUTH_YES);
     return keep_set(evaluator, copies);
 }
 
 // The tags that a higher-order op takes from the graphs that it runs.
-static uint32_t tags_of_bodies(const Meaning *meaning) {
-    Sort worst = SORT_TENSOR;
-    for (uint32_t i = 0; i < meaning->input_count; i++)
-        worst = meaning->input_sorts[i] > worst ? meaning->input_sorts[i] : worst;
-    if (worst < SORT_PURE_GRAPH || worst == SORT_OPAQUE_GRAPH)
+static uint32_t tags_of_bodies(const CallInfo *info) {
+    ValueClass worst = CLASS_TENSOR;
+    for (uint32_t i = 0; i < info->input_count; i++)
+        worst = info->input_classes[i] > worst ? info->input_classes[i] : worst;
+    if (worst < CLASS_PURE_GRAPH || worst == CLASS_OPAQUE_GRAPH)
         return TAG_OPAQUE;
     return TAG_READS_STRIDES | TAG_READS_STORAGE |
-           (worst == SORT_EFFECTFUL_GRAPH ? TAG_STATEFUL : 0);
+           (worst == CLASS_EFFECTFUL_GRAPH ? TAG_STATEFUL : 0);
 }
 
-Facts facts_of(Evaluator *evaluator, const Meaning *meaning) {
-    Facts facts = {.tags = meaning->kind == MEANING_OPAQUE ? TAG_OPAQUE : 0};
-    if (meaning->kind != MEANING_OP && meaning->kind != MEANING_OPAQUE)
+Facts facts_of(Evaluator *evaluator, const CallInfo *info) {
+    Facts facts = {.tags = info->kind == CALL_OPAQUE ? TAG_OPAQUE : 0};
+    if (info->kind != CALL_OP && info->kind != CALL_OPAQUE)
         return facts;
-    if (meaning->kind == MEANING_OP) {
-        facts.tags = facts_tags(evaluator, meaning->readings[0].op, meaning->readings[0].operands,
+    if (info->kind == CALL_OP) {
+        facts.tags = facts_tags(evaluator, info->bound_calls[0].op, info->bound_calls[0].operands,
                                 &facts.certain_tags);
-        facts.copies = find_copies(evaluator, meaning);
+        facts.copies = find_copies(evaluator, info);
     }
     // It finds the views that it writes by their strides and offsets.
-    if (wrapper_hides_call(meaning)) {
+    if (wrapper_hides_call(info)) {
         facts.tags |= TAG_READS_STRIDES | TAG_READS_STORAGE;
         facts.certain_tags |= TAG_READS_STORAGE;
     }
     if (facts.tags & TAG_HIGHER_ORDER)
-        facts.tags |= tags_of_bodies(meaning);
-    if (meaning->is_bare)
+        facts.tags |= tags_of_bodies(info);
+    if (info->is_unwrapped)
         facts.writes = facts.copies;
     // Autograd records nothing of a call within a wrapper.
-    InputSet saves = new_set(evaluator, meaning, TRUTH_NO);
+    InputSet saves = new_set(evaluator, info, TRUTH_NO);
     if ((facts.tags & (TAG_OPAQUE | TAG_HIGHER_ORDER)) ||
-        !(meaning->wrapper || add_clauses(evaluator, CLAUSE_SAVES, saves, &facts.saves_result))) {
-        saves = new_set(evaluator, meaning, TRUTH_MAYBE);
+        !(info->wrapper || add_clauses(evaluator, CLAUSE_SAVES, saves, &facts.saves_result))) {
+        saves = new_set(evaluator, info, TRUTH_MAYBE);
         facts.saves_result = true;
     }
     facts.saves = keep_set(evaluator, saves);
@@ -198,8 +198,8 @@ Facts facts_of(Evaluator *evaluator, const Meaning *meaning) {
     } else if (facts.tags & TAG_HIGHER_ORDER) {
         facts.tags |= TAG_RETURNS_ARGUMENT;
         facts.aliases = facts.saves;
-    } else if (!meaning->wrapper) {
-        find_storage_facts(evaluator, meaning, &facts);
+    } else if (!info->wrapper) {
+        find_storage_facts(evaluator, info, &facts);
     }
     return facts;
 }

@@ -4,8 +4,8 @@
 
 #include "ops/expr.h"
 
-typedef struct Meaning Meaning;
-typedef struct Subject Subject;
+typedef struct CallInfo CallInfo;
+typedef struct Analysis Analysis;
 
 // Some of a node's inputs, by their numbers.
 typedef struct Inputs {
@@ -41,10 +41,10 @@ static inline bool facts_act(const Facts *facts) {
 }
 
 // The facts of a meaning, given what the evaluator can tell of its holes.
-Facts facts_of(Evaluator *evaluator, const Meaning *meaning);
+Facts facts_of(Evaluator *evaluator, const CallInfo *info);
 // The tags that a bound call may have, and in `*certain` those that it has.
 uint32_t facts_tags(Evaluator *evaluator, const Op *op, const Value *operands, uint32_t *certain);
 // Whether a node has any tag, by name.
-Truth facts_has_tag(Subject *subject, NodeId node, const char *tag);
+Truth facts_has_tag(Analysis *analysis, NodeId node, const char *tag);
 
 #endif

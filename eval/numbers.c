@@ -10,7 +10,7 @@ static Value to_whole(Evaluator *evaluator, const Expr *expr, Value value, doubl
     if (number.kind == VALUE_SIZE)
         return number;
     if (!value_is_number(number) || (number.kind == VALUE_REAL && !(fabs(number.real) < 0x1p63)))
-        return doubt(evaluator, expr, "this is no number that fits 64 bits");
+        return unknown_because(evaluator, expr, "this is no number that fits 64 bits");
     return value_int(number.kind == VALUE_REAL ? (int64_t)how(number.real) : number.integer);
 }
 
@@ -20,10 +20,11 @@ static Value apply_real(Evaluator *evaluator, const Expr *expr, Value value,
     if (number.kind == VALUE_SIZE && function == sqrt)
         return apply_binary(evaluator, expr, OPERATOR_POWER, number, value_real(0.5));
     if (!value_is_number(number))
-        return doubt(evaluator, expr, NO_NUMBER);
+        return unknown_because(evaluator, expr, NO_NUMBER);
     double result = function(real_of(number));
-    return isfinite(result) || !isfinite(real_of(number)) ? value_real(result)
-                                                          : doubt(evaluator, expr, NOT_FINITE);
+    return isfinite(result) || !isfinite(real_of(number))
+               ? value_real(result)
+               : unknown_because(evaluator, expr, NOT_FINITE);
 }
 
 static Value to_real(Evaluator *evaluator, const Expr *expr, Value value) {
@@ -32,7 +33,7 @@ static Value to_real(Evaluator *evaluator, const Expr *expr, Value value) {
     if (value.kind == VALUE_STRING && same_text(value.text + (value.text[0] == '-'), "inf"))
         return value_real(value.text[0] == '-' ? -INFINITY : INFINITY);
     return is_tensor(evaluator, value)
-               ? doubt(evaluator, expr, NO_NUMBER)
+               ? unknown_because(evaluator, expr, NO_NUMBER)
                : apply_binary(evaluator, expr, OPERATOR_MULTIPLY, value, value_real(1));
 }
 

@@ -10,17 +10,17 @@
 
 static Value on_tensors(Evaluator *evaluator, const Expr *expr, Operator op, const Value *operands,
                         uint32_t count) {
-    Subject *subject = evaluator->subject;
+    Analysis *analysis = evaluator->analysis;
     if (!evaluator->in_rule || op >= OPERATOR_PLUS)
-        return doubt(evaluator, expr, WRONG_OPERANDS);
+        return unknown_because(evaluator, expr, WRONG_OPERANDS);
     if (op >= OPERATOR_LESS && op <= OPERATOR_GREATER_EQUAL && !is_tensor(evaluator, operands[0]))
         return on_tensors(evaluator, expr, mirrored_order(op), (Value[]){operands[1], operands[0]},
                           2); // `0 < x` is `x > 0`
-    if (!subject->operators[op])
-        subject->operators[op] = ops_operator(subject->ops, op);
-    if (!subject->operators[op])
-        return doubt(evaluator, expr, WRONG_OPERANDS);
-    return emit_call(evaluator, expr, subject->operators[op],
+    if (!analysis->operators[op])
+        analysis->operators[op] = ops_operator(analysis->ops, op);
+    if (!analysis->operators[op])
+        return unknown_because(evaluator, expr, WRONG_OPERANDS);
+    return emit_call(evaluator, expr, analysis->operators[op],
                      &(Call){.count = count, .arguments = operands});
 }
 
@@ -38,11 +38,11 @@ static bool integer_power(int64_t base, int64_t exponent, int64_t *result) {
 static Value divide_integers(Evaluator *evaluator, const Expr *expr, Operator op, int64_t a,
                              int64_t b) {
     if (b == 0)
-        return doubt(evaluator, expr, DIVIDES_BY_ZERO);
+        return unknown_because(evaluator, expr, DIVIDES_BY_ZERO);
     if (b == -1 && op == OPERATOR_MODULO)
         return value_int(0);
     if (b == -1 && a == INT64_MIN)
-        return doubt(evaluator, expr, OVERFLOWS);
+        return unknown_because(evaluator, expr, OVERFLOWS);
     return value_int(op == OPERATOR_MODULO ? floor_modulo(a, b) : floor_divide(a, b));
 }
 
@@ -82,11 +82,11 @@ static Value on_integers(Evaluator *evaluator, const Expr *expr, Operator op, in
             return value_int(a < 0 ? -1 : 0);
         if (b >= 0 && integer_power(2, b, &result))
             return divide_integers(evaluator, expr, OPERATOR_FLOOR_DIVIDE, a, result);
-        return doubt(evaluator, expr, WRONG_OPERANDS);
+        return unknown_because(evaluator, expr, WRONG_OPERANDS);
     default:
-        return doubt(evaluator, expr, WRONG_OPERANDS);
+        return unknown_because(evaluator, expr, WRONG_OPERANDS);
     }
-    return fits ? value_int(result) : doubt(evaluator, expr, OVERFLOWS);
+    return fits ? value_int(result) : unknown_because(evaluator, expr, OVERFLOWS);
 }
 
 static double real_modulo(double a, double b) {
@@ -97,7 +97,7 @@ static double real_modulo(double a, double b) {
 static Value on_reals(Evaluator *evaluator, const Expr *expr, Operator op, double a, double b) {
     bool divides = op == OPERATOR_DIVIDE || op == OPERATOR_FLOOR_DIVIDE || op == OPERATOR_MODULO;
     if ((divides && b == 0) || (op == OPERATOR_POWER && a == 0 && b < 0))
-        return doubt(evaluator, expr, DIVIDES_BY_ZERO);
+        return unknown_because(evaluator, expr, DIVIDES_BY_ZERO);
     double result = 0;
     switch (op) {
     case OPERATOR_ADD:
@@ -122,10 +122,10 @@ static Value on_reals(Evaluator *evaluator, const Expr *expr, Operator op, doubl
         result = pow(a, b);
         break;
     default:
-        return doubt(evaluator, expr, WRONG_OPERANDS);
+        return unknown_because(evaluator, expr, WRONG_OPERANDS);
     }
     if (!isfinite(result) && isfinite(a) && isfinite(b))
-        return doubt(evaluator, expr, NOT_FINITE);
+        return unknown_because(evaluator, expr, NOT_FINITE);
     return value_real(result);
 }
 
@@ -142,7 +142,7 @@ static Value on_numbers(Evaluator *evaluator, const Expr *expr, Operator op, Val
 
 static Value on_sizes(Evaluator *evaluator, const Expr *expr, Operator op, Value a, Value b) {
     enum { HIGHEST_POWER = 8 };
-    Sizes *sizes = &evaluator->subject->graph->types.sizes;
+    Sizes *sizes = &evaluator->analysis->graph->types.sizes;
     Value result = UNKNOWN_VALUE;
     if (op == OPERATOR_POWER && b.kind == VALUE_INT && b.integer >= 0 &&
         b.integer <= HIGHEST_POWER) {
@@ -153,7 +153,8 @@ static Value on_sizes(Evaluator *evaluator, const Expr *expr, Operator op, Value
     for (SizeOp known = SIZE_ADD; known <= SIZE_MODULO; known++)
         if (size_operator(known) == op)
             result = size_apply(sizes, known, a, b);
-    return result.kind == VALUE_UNKNOWN ? doubt(evaluator, expr, "a size is symbolic") : result;
+    return result.kind == VALUE_UNKNOWN ? unknown_because(evaluator, expr, "a size is symbolic")
+                                        : result;
 }
 
 static Value on_lists(Evaluator *evaluator, const Expr *expr, Operator op, Value a, Value b) {
@@ -161,7 +162,7 @@ static Value on_lists(Evaluator *evaluator, const Expr *expr, Operator op, Value
         return on_lists(evaluator, expr, op, b, a);
     bool repeats = op == OPERATOR_MULTIPLY && b.kind == VALUE_INT;
     if (!repeats && !(op == OPERATOR_ADD && value_is_sequence(a) && value_is_sequence(b)))
-        return doubt(evaluator, expr, WRONG_OPERANDS);
+        return unknown_because(evaluator, expr, WRONG_OPERANDS);
     uint64_t times = !repeats                ? 1
                      : b.integer < 0         ? 0
                      : b.integer > INT32_MAX ? INT32_MAX
@@ -249,7 +250,7 @@ Value apply_binary(Evaluator *evaluator, const Expr *expr, Operator op, Value a,
         return on_sizes(evaluator, expr, op, a, b);
     if (op == OPERATOR_ADD && a.kind == VALUE_STRING && b.kind == VALUE_STRING)
         return join_strings(evaluator, expr, a, b);
-    return doubt(evaluator, expr, WRONG_OPERANDS);
+    return unknown_because(evaluator, expr, WRONG_OPERANDS);
 }
 
 Value apply_unary(Evaluator *evaluator, const Expr *expr, Operator op, Value operand) {
@@ -284,7 +285,7 @@ static Value slice_list(Evaluator *evaluator, const Expr *expr, Value list, cons
     int64_t stop = 0;
     if (!step || !slice_end(slice[0], length, step, step < 0 ? length - 1 : 0, &start) ||
         !slice_end(slice[1], length, step, step < 0 ? -1 : length, &stop))
-        return doubt(evaluator, expr, "a slice needs integers, and a step that is not 0");
+        return unknown_because(evaluator, expr, "a slice needs integers, and a step that is not 0");
     Value *items = list_items(evaluator, expr, list.count);
     uint32_t count = 0;
     for (int64_t i = start; step < 0 ? i > stop : i < stop; i += step)
@@ -293,20 +294,20 @@ static Value slice_list(Evaluator *evaluator, const Expr *expr, Value list, cons
 }
 
 static Value pick_result(Evaluator *evaluator, const Expr *expr, NodeId node, int64_t index) {
-    int64_t count = subject_result_count(evaluator->subject, node);
+    int64_t count = analysis_result_count(evaluator->analysis, node);
     index += index < 0 && count > 0 ? count : 0;
     if (index < 0 || (count >= 0 && index >= count))
-        return doubt(evaluator, expr, "the op has no such result");
-    return value_node(subject_result(evaluator->subject, node, index));
+        return unknown_because(evaluator, expr, "the op has no such result");
+    return value_node(analysis_result(evaluator->analysis, node, index));
 }
 
 Value apply_index(Evaluator *evaluator, const Expr *expr, Value object, Value index) {
     index = as_number(evaluator, index);
-    if (is_tensor(evaluator, object) && reference_sort(evaluator, object) == SORT_TENSOR)
-        return doubt(evaluator, expr, "this is one tensor, not several results");
+    if (is_tensor(evaluator, object) && reference_class(evaluator, object) == CLASS_TENSOR)
+        return unknown_because(evaluator, expr, "this is one tensor, not several results");
     object = as_number(evaluator, object);
     if (object.kind == VALUE_NODE && index.kind == VALUE_INT &&
-        reference_sort(evaluator, object) != SORT_SCALAR)
+        reference_class(evaluator, object) != CLASS_SCALAR)
         return pick_result(evaluator, expr, object.node, index.integer);
     for (uint32_t i = 0; object.kind == VALUE_DICT && i < object.count; i += 2)
         if (value_equivalent(object.items[i], index))
@@ -317,9 +318,9 @@ Value apply_index(Evaluator *evaluator, const Expr *expr, Value object, Value in
     if (index.kind == VALUE_SLICE)
         return slice_list(evaluator, expr, object, index.items);
     if (index.kind != VALUE_INT && index.kind != VALUE_BOOL)
-        return doubt(evaluator, expr, "the index is no integer");
+        return unknown_because(evaluator, expr, "the index is no integer");
     int64_t place = index.integer < 0 ? index.integer + object.count : index.integer;
     if (place < 0 || place >= object.count)
-        return doubt(evaluator, expr, "the index is out of range");
+        return unknown_because(evaluator, expr, "the index is out of range");
     return object.items[place];
 }

@@ -78,56 +78,57 @@ static bool gives_only_tensors(const Op *op, bool by_bases) {
     return by_bases || !writes_list(op);
 }
 
-bool wrapper_read(Evaluator *evaluator, const Call *call, Meaning *meaning, Reading *inner) {
-    Subject *subject = evaluator->subject;
+bool wrapper_read(Evaluator *evaluator, const Call *call, CallInfo *info, BoundCall *inner) {
+    Analysis *analysis = evaluator->analysis;
     bool names_op = call->count == call->keyword_count + 1 && call->arguments[0].kind == VALUE_NAME;
-    const OpRef *ref = names_op ? ops_find(subject->ops, call->arguments[0].text) : NULL;
+    const OpRef *ref = names_op ? ops_find(analysis->ops, call->arguments[0].text) : NULL;
     if (!ref || !ref->op)
         return false;
     const Signature *signature = &ref->op->signature;
     Value *operands = POOL_ARRAY(evaluator->scratch, Value, signature->count + 1);
-    int32_t *written = POOL_ARRAY(subject->pool, int32_t, signature->count);
+    int32_t *written = POOL_ARRAY(analysis->pool, int32_t, signature->count);
     uint32_t first = wrapper_first_written(ref->op);
-    bool by_bases = meaning->wrapper == TAG_FUNCTIONALIZES_V2;
+    bool by_bases = info->wrapper == TAG_FUNCTIONALIZES_V2;
     bool visible = true;
-    meaning->result_count = first + (by_bases ? wrapper_bases(call).count : 0);
+    info->result_count = first + (by_bases ? wrapper_bases(call).count : 0);
     for (uint32_t i = 0; i < signature->count; i++) {
         const Parameter *parameter = &signature->parameters[i];
-        written[i] = parameter->written && !by_bases ? (int32_t)meaning->result_count++ : -1;
+        written[i] = parameter->written && !by_bases ? (int32_t)info->result_count++ : -1;
         Value given = parameter->written && by_bases
                           ? read_base(evaluator->scratch, call, parameter, first, written, i)
                           : wrapper_keyword(call, parameter->name);
         if (parameter->written && by_bases && given.kind == VALUE_NONE)
-            written[i] = (int32_t)meaning->result_count++;
+            written[i] = (int32_t)info->result_count++;
         operands[i] = given.kind == VALUE_UNSET
                           ? parameter->fallback
                           : parameter_normalize(evaluator->scratch, parameter, given);
         visible &= operands[i].kind > VALUE_UNKNOWN;
     }
-    meaning->written_results = visible ? written : NULL;
-    meaning->sort = gives_only_tensors(ref->op, by_bases) ? SORT_TENSORS : SORT_ANY;
-    *inner = (Reading){.op = ref->op, .operands = operands};
+    info->written_results = visible ? written : NULL;
+    info->value_class = gives_only_tensors(ref->op, by_bases) ? CLASS_TENSORS : CLASS_ANY;
+    *inner = (BoundCall){.op = ref->op, .operands = operands};
     return true;
 }
 
-typedef struct Arguments {
+typedef struct WrapperArguments {
     Pool *pool;
     ValueVec values;
     VEC(const char *) keywords;
-} Arguments;
+} WrapperArguments;
 
-static Arguments start_arguments(Pool *pool, const Op *op) {
-    Arguments arguments = {.pool = pool};
+static WrapperArguments start_arguments(Pool *pool, const Op *op) {
+    WrapperArguments arguments = {.pool = pool};
     VEC_PUSH(pool, arguments.values, value_text(VALUE_NAME, op->name));
     return arguments;
 }
 
-static void add_argument(Arguments *arguments, const char *keyword, Value value) {
+static void add_argument(WrapperArguments *arguments, const char *keyword, Value value) {
     VEC_PUSH(arguments->pool, arguments->keywords, keyword);
     VEC_PUSH(arguments->pool, arguments->values, value);
 }
 
-static void add_placement(Arguments *arguments, const char *name, const Placement *placement) {
+static void add_placement(WrapperArguments *arguments, const char *name,
+                          const Placement *placement) {
     add_argument(arguments, keyword_for(arguments->pool, name, "base_index"),
                  placement->base == NO_BASE ? NONE_VALUE : value_int(placement->base));
     for (uint32_t i = 0; i < VIEW_NUMBERS; i++)
@@ -137,38 +138,38 @@ static void add_placement(Arguments *arguments, const char *name, const Placemen
 }
 
 static Value make_wrapper(Evaluator *evaluator, const Expr *expr, const char *spelling,
-                          const Arguments *arguments) {
-    const OpRef *wrapper = ops_spelled(evaluator->subject->ops, spelling);
+                          const WrapperArguments *arguments) {
+    const OpRef *wrapper = ops_spelled(evaluator->analysis->ops, spelling);
     if (!wrapper)
-        return doubt(evaluator, expr, "there is no wrapper for an op that writes");
+        return unknown_because(evaluator, expr, "there is no wrapper for an op that writes");
     Call call = {.form = FORM_FUNCTION,
                  .target = wrapper->family->name,
                  .count = arguments->values.count,
                  .keyword_count = arguments->keywords.count,
                  .arguments = arguments->values.items,
                  .keywords = arguments->keywords.items};
-    return value_node(subject_make(evaluator->subject, &call));
+    return value_node(analysis_make(evaluator->analysis, &call));
 }
 
-Value wrapper_make_placed(Evaluator *evaluator, const Expr *expr, const Reading *reading,
+Value wrapper_make_placed(Evaluator *evaluator, const Expr *expr, const BoundCall *bound,
                           const Placement *placements, Value bases) {
-    const Signature *signature = &reading->op->signature;
-    Arguments arguments = start_arguments(evaluator->scratch, reading->op);
+    const Signature *signature = &bound->op->signature;
+    WrapperArguments arguments = start_arguments(evaluator->scratch, bound->op);
     for (uint32_t i = 0; i < signature->count; i++) {
         if (signature->parameters[i].written)
             add_placement(&arguments, signature->parameters[i].name, &placements[i]);
         else
-            add_argument(&arguments, signature->parameters[i].name, reading->operands[i]);
+            add_argument(&arguments, signature->parameters[i].name, bound->operands[i]);
     }
     add_argument(&arguments, BASES_KEYWORD, bases);
     return make_wrapper(evaluator, expr, "engine.functionalize_v2", &arguments);
 }
 
 // Version 1 if the graph already uses it, so that a graph keeps to one.
-static bool prefers_bases(const Subject *subject) {
-    for (uint32_t i = 1; i < subject->meanings.count; i++)
-        if (subject->meanings.items[i]->wrapper)
-            return subject->meanings.items[i]->wrapper == TAG_FUNCTIONALIZES_V2;
+static bool prefers_bases(const Analysis *analysis) {
+    for (uint32_t i = 1; i < analysis->call_infos.count; i++)
+        if (analysis->call_infos.items[i]->wrapper)
+            return analysis->call_infos.items[i]->wrapper == TAG_FUNCTIONALIZES_V2;
     return true;
 }
 
@@ -197,30 +198,31 @@ static bool can_be_written(Evaluator *evaluator, Value value) {
             return false;
     const Type *type = value.kind == VALUE_NODE ? value_type(evaluator, value) : NULL;
     return !type || type->kind != TYPE_TENSOR || !type->strides ||
-           !overlaps_itself(&evaluator->subject->graph->types.sizes, type);
+           !overlaps_itself(&evaluator->analysis->graph->types.sizes, type);
 }
 
-Value wrapper_make(Evaluator *evaluator, const Expr *expr, const Reading *reading) {
+Value wrapper_make(Evaluator *evaluator, const Expr *expr, const BoundCall *bound) {
     Pool *pool = evaluator->scratch;
-    const Signature *signature = &reading->op->signature;
+    const Signature *signature = &bound->op->signature;
     for (uint32_t i = 0; i < signature->count; i++)
-        if (signature->parameters[i].written && !can_be_written(evaluator, reading->operands[i]))
-            return doubt(evaluator, expr, "the op would write a tensor whose elements overlap");
+        if (signature->parameters[i].written && !can_be_written(evaluator, bound->operands[i]))
+            return unknown_because(evaluator, expr,
+                                   "the op would write a tensor whose elements overlap");
     // Only version 1 has a written list as one result.
-    if (writes_list(reading->op) || !prefers_bases(evaluator->subject)) {
-        Arguments arguments = start_arguments(pool, reading->op);
+    if (writes_list(bound->op) || !prefers_bases(evaluator->analysis)) {
+        WrapperArguments arguments = start_arguments(pool, bound->op);
         for (uint32_t i = 0; i < signature->count; i++)
-            add_argument(&arguments, signature->parameters[i].name, reading->operands[i]);
+            add_argument(&arguments, signature->parameters[i].name, bound->operands[i]);
         return make_wrapper(evaluator, expr, "engine.functionalize_v1", &arguments);
     }
     Placement *placements = POOL_ARRAY(pool, Placement, signature->count);
     ValueVec bases = {0};
     for (uint32_t i = 0; i < signature->count; i++) {
-        bool is_base = signature->parameters[i].written && reading->operands[i].kind != VALUE_NONE;
+        bool is_base = signature->parameters[i].written && bound->operands[i].kind != VALUE_NONE;
         placements[i].base = is_base ? (int64_t)bases.count : NO_BASE;
         if (is_base)
-            VEC_PUSH(pool, bases, reading->operands[i]);
+            VEC_PUSH(pool, bases, bound->operands[i]);
     }
-    return wrapper_make_placed(evaluator, expr, reading, placements,
+    return wrapper_make_placed(evaluator, expr, bound, placements,
                                value_items(VALUE_LIST, bases.items, bases.count));
 }

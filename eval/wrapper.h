@@ -33,7 +33,7 @@ Value wrapper_list_length(Pool *pool, const Call *call, const char *name);
 // Item 0 of the list `xs` has the name `xs_0`. False if the call does not say.
 bool wrapper_placement(Pool *pool, const Call *call, const char *name, Placement *placement);
 // A call of version 2, given a placement for each parameter. The op writes no list.
-Value wrapper_make_placed(Evaluator *evaluator, const Expr *expr, const Reading *reading,
+Value wrapper_make_placed(Evaluator *evaluator, const Expr *expr, const BoundCall *bound,
                           const Placement *placements, Value bases);
 
 #endif

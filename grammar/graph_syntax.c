@@ -85,7 +85,7 @@ static uint32_t read_digits(const char *text, uint32_t base, uint32_t most, uint
 // Appends what the escape after a backslash stands for. Returns its length, or 0 if it is faulty.
 static uint32_t resolve_escape(Text *out, const char *escape) {
     static const char letters[] = "\\'\"abfnrtv";
-    static const char meanings[] = "\\'\"\a\b\f\n\r\t\v";
+    static const char call_infos[] = "\\'\"\a\b\f\n\r\t\v";
     const char *letter = strchr(letters, *escape);
     uint32_t wanted = *escape == 'x' ? 2 : *escape == 'u' ? 4 : *escape == 'U' ? 8 : 0;
     uint32_t code = 0;
@@ -96,7 +96,7 @@ static uint32_t resolve_escape(Text *out, const char *escape) {
     if (length)
         text_character(out, code);
     else if (letter)
-        text_char(out, meanings[letter - letters]);
+        text_char(out, call_infos[letter - letters]);
     else
         text_append(out, escape - 1, 2);
     return length ? length : 1;

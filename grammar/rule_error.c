@@ -14,13 +14,13 @@ enum { BEFORE_EXPRESSION = 1, AFTER_EXPRESSION = 2, BEFORE_TYPE = 4, AFTER_TYPE 
 enum { BEFORE_VALUE = BEFORE_EXPRESSION | BEFORE_TYPE };
 enum { AFTER_VALUE = AFTER_EXPRESSION | AFTER_TYPE };
 
-typedef struct Expectation {
+typedef struct ExpectedToken {
     const char *text;
     uint8_t token;
     uint8_t implied; // the situations in which it goes without saying
-} Expectation;
+} ExpectedToken;
 
-static const Expectation expectations[] = {
+static const ExpectedToken expectations[] = {
     {"a name", TOKEN_NAME, BEFORE_VALUE},
     {"an integer", TOKEN_INT, BEFORE_VALUE},
     {"a string", TOKEN_STRING, BEFORE_VALUE},
@@ -167,7 +167,7 @@ static const char *describe_expected(const Slip *slip, Suggestion *suggestion) {
     if (slip->situation & AFTER_EXPRESSION)
         choices[count++] = "an operator";
     for (size_t i = 0; i < COUNT_OF(expectations); i++) {
-        const Expectation *expected = &expectations[i];
+        const ExpectedToken *expected = &expectations[i];
         if ((expected->implied & slip->situation) || !admits(slip, expected->token, TOKEN_END))
             continue;
         bool doubled = expected->token == TOKEN_COLON && slip->scanner.declaration == TOKEN_OP;

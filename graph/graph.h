@@ -83,7 +83,7 @@ typedef struct Graph Graph;
 
 // Set while a run has called a host, which may then look at the graph but not change it.
 typedef struct Visit {
-    struct Subject *subject;
+    struct Analysis *analysis;
     NodeId asked; // the node whose type the host is giving, or 0
 } Visit;
 
@@ -105,9 +105,9 @@ struct Graph {
     VEC(Graph *) children;
 
     Visit visit;
-    bool in_custom_pass;           // a custom pass has the graph, and may edit it
-    const Source *source;          // the text that it was read from, or NULL
-    const struct Framing *framing; // the text around its statements; see graph/text/layout.h
+    bool in_custom_pass;               // a custom pass has the graph, and may edit it
+    const Source *source;              // the text that it was read from, or NULL
+    const struct SourceLayout *layout; // the text around its statements; see graph/text/layout.h
 };
 
 enum { MAX_GRAPH_DEPTH = 32, MAX_NODES = 1 << 26 };

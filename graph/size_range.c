@@ -14,10 +14,10 @@ enum { MAX_SHARPENINGS = 24 };
 #define LARGEST_BOUND (INT64_C(1) << 62U)
 #define ANY_RANGE ((Range){INT64_MIN, INT64_MAX})
 
-typedef struct Prover {
+typedef struct SizeProver {
     const Premise *premise;
     uint32_t steps_left;
-} Prover;
+} SizeProver;
 
 static int64_t smaller(int64_t a, int64_t b) {
     return a < b ? a : b;
@@ -97,9 +97,9 @@ static bool premise_covers(const Premise *premise, const Size *symbol) {
     return !premise->sizes;
 }
 
-static Range sum_range(Prover *prover, const Polynomial *sum);
+static Range sum_range(SizeProver *prover, const Polynomial *sum);
 
-static Range difference_range(Prover *prover, Value a, Value b) {
+static Range difference_range(SizeProver *prover, Value a, Value b) {
     Polynomial difference;
     polynomial_set(&difference, a);
     polynomial_add_size(&difference, b, -1);
@@ -180,7 +180,8 @@ static Range shifted_range(const Premise *premise, const Polynomial *sum) {
     return total;
 }
 
-static Range substituted_range(Prover *prover, const Polynomial *sum, const Size *atom, Value by) {
+static Range substituted_range(SizeProver *prover, const Polynomial *sum, const Size *atom,
+                               Value by) {
     Polynomial result;
     Polynomial product;
     polynomial_clear(&result);
@@ -206,7 +207,7 @@ static int64_t linear_coefficient(const Polynomial *sum, const Size *atom) {
     return 0;
 }
 
-static Range range_by_cases(Prover *prover, const Polynomial *sum, const Size *atom) {
+static Range range_by_cases(SizeProver *prover, const Polynomial *sum, const Size *atom) {
     bool is_minimum = atom->op == SIZE_MINIMUM;
     Range gap = difference_range(prover, atom->left, atom->right);
     if (gap.low >= 0 || gap.high <= 0)
@@ -221,7 +222,7 @@ static Range range_by_cases(Prover *prover, const Polynomial *sum, const Size *a
 }
 
 // For sum = rest + c*(x//k), bounds k*sum = k*rest + c*x - c*remainder.
-static Range range_undivided(Prover *prover, const Polynomial *sum, const Term *term) {
+static Range range_undivided(SizeProver *prover, const Polynomial *sum, const Term *term) {
     const Size *atom = term->factors[0];
     int64_t divisor = atom->right.integer;
     Polynomial scaled;
@@ -238,7 +239,7 @@ static Range range_undivided(Prover *prover, const Polynomial *sum, const Term *
                    is_infinite(range.high) ? range.high : floor_divide(range.high, divisor)};
 }
 
-static Range sharpened_range(Prover *prover, const Polynomial *sum) {
+static Range sharpened_range(SizeProver *prover, const Polynomial *sum) {
     for (const Term *term = sum->terms; term < sum->terms + sum->count; term++) {
         for (uint32_t i = 0; i < term->degree; i++) {
             const Size *atom = term->factors[i];
@@ -253,7 +254,7 @@ static Range sharpened_range(Prover *prover, const Polynomial *sum) {
     return ANY_RANGE;
 }
 
-static Range sum_range(Prover *prover, const Polynomial *sum) {
+static Range sum_range(SizeProver *prover, const Polynomial *sum) {
     if (sum->failed)
         return ANY_RANGE;
     Range range = terms_range(prover->premise, sum->terms, sum->count);
@@ -267,7 +268,7 @@ static Range sum_range(Prover *prover, const Polynomial *sum) {
 }
 
 Range polynomial_range(const Polynomial *sum, const Premise *premise) {
-    return sum_range(&(Prover){premise, MAX_SHARPENINGS}, sum);
+    return sum_range(&(SizeProver){premise, MAX_SHARPENINGS}, sum);
 }
 
 // A bound that contradicts those before it is dropped: an empty range would prove anything.
@@ -309,7 +310,7 @@ Truth size_less_given(const Premise *premise, Value a, Value b) {
     // A size fits in 64 bits, and so INT64_MAX, which is how a slice says "to the end", is no less.
     if (value_is_int(a, INT64_MAX) && b.kind == VALUE_SIZE)
         return TRUTH_NO;
-    Range range = difference_range(&(Prover){premise, MAX_SHARPENINGS}, a, b);
+    Range range = difference_range(&(SizeProver){premise, MAX_SHARPENINGS}, a, b);
     if (range.low >= 0)
         return TRUTH_NO;
     return range.high < 0 ? TRUTH_YES : TRUTH_MAYBE;

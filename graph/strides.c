@@ -13,7 +13,7 @@ static bool is_empty(const Value *shape, uint32_t rank) {
     return false;
 }
 
-typedef enum Order { ORDER_LESS, ORDER_SAME, ORDER_GREATER, ORDER_UNKNOWN } Order;
+typedef enum StrideOrder { ORDER_LESS, ORDER_SAME, ORDER_GREATER, ORDER_UNKNOWN } StrideOrder;
 
 // A multiple is at least its factor, unless it is 0 and the tensor empty.
 static bool at_most(Types *types, Value a, Value b) {
@@ -22,7 +22,7 @@ static bool at_most(Types *types, Value a, Value b) {
 }
 
 // Two strides that are only sometimes equal are so when a dimension has size 1, which has no order.
-static Order compare(Types *types, Value a, Value b) {
+static StrideOrder compare(Types *types, Value a, Value b) {
     if (size_equal_given(&large_symbols, a, b) == TRUTH_YES)
         return ORDER_SAME;
     if (at_most(types, a, b))
@@ -50,13 +50,13 @@ static Value stride_along(const Ballot *ballot, const Type *operand, uint32_t di
 }
 
 // The first operand that tells two dimensions apart decides. SAME if none does.
-static Order compare_dims(const Ballot *ballot, uint32_t first, uint32_t second) {
+static StrideOrder compare_dims(const Ballot *ballot, uint32_t first, uint32_t second) {
     for (uint32_t i = 0; i < ballot->count; i++) {
         Value a = stride_along(ballot, &ballot->operands[i], first);
         Value b = stride_along(ballot, &ballot->operands[i], second);
         if (value_is_int(a, 0) || value_is_int(b, 0))
             continue;
-        Order order = compare(ballot->types, a, b);
+        StrideOrder order = compare(ballot->types, a, b);
         if (order != ORDER_SAME)
             return order;
         order = compare(ballot->types, ballot->shape[first], ballot->shape[second]);
@@ -72,7 +72,7 @@ static bool sort_dims(const Ballot *ballot, uint32_t *dims) {
     for (uint32_t i = 0; i < ballot->rank; i++) {
         dims[i] = ballot->rank - 1 - i;
         for (uint32_t moving = i, other = i; other-- > 0;) {
-            Order order = compare_dims(ballot, dims[other], dims[moving]);
+            StrideOrder order = compare_dims(ballot, dims[other], dims[moving]);
             if (order == ORDER_UNKNOWN)
                 return false;
             if (order == ORDER_LESS)

@@ -102,15 +102,16 @@ uint64_t value_equivalence_hash(Value value) {
     return hash;
 }
 
-typedef struct Writer {
+typedef struct ValueWriter {
     Text *out;
     ReferenceWriter *write_reference;
     const void *context;
-} Writer;
+} ValueWriter;
 
-static void write_value(const Writer *writer, Value value);
+static void write_value(const ValueWriter *writer, Value value);
 
-static void write_items(const Writer *writer, const char *open, Value value, const char *close) {
+static void write_items(const ValueWriter *writer, const char *open, Value value,
+                        const char *close) {
     text_put(writer->out, open);
     for (uint32_t i = 0; i < value.count; i++) {
         if (i)
@@ -120,7 +121,7 @@ static void write_items(const Writer *writer, const char *open, Value value, con
     text_put(writer->out, close);
 }
 
-static void write_construct(const Writer *writer, Value value) {
+static void write_construct(const ValueWriter *writer, Value value) {
     Value keywords = value.items[2];
     write_value(writer, value.items[0]);
     write_items(writer, "(", value.items[1], "");
@@ -149,7 +150,7 @@ static void write_name(Text *out, const char *name) {
         text_put(out, name);
 }
 
-static void write_value(const Writer *writer, Value value) {
+static void write_value(const ValueWriter *writer, Value value) {
     Text *out = writer->out;
     switch (value.kind) {
     case VALUE_UNSET:
@@ -207,5 +208,5 @@ static void write_value(const Writer *writer, Value value) {
 }
 
 void value_write(Text *out, Value value, ReferenceWriter *write_reference, const void *context) {
-    write_value(&(Writer){out, write_reference, context}, value);
+    write_value(&(ValueWriter){out, write_reference, context}, value);
 }

@@ -18,7 +18,7 @@ static NodeId known_node(const Search *search, const Pattern *pattern) {
         value = value.items[0];
     // Equal sizes may be different nodes, so a size leads nowhere.
     return value.kind == VALUE_NODE &&
-                   subject_meaning(search->subject, value.node)->sort != SORT_SCALAR
+                   analysis_call_info(search->analysis, value.node)->value_class != CLASS_SCALAR
                ? value.node
                : 0;
 }
@@ -36,7 +36,7 @@ static uint32_t cost_within(const Search *search, const Pattern *pattern, const 
                             uint64_t *costs) {
     NodeId known = known_node(search, pattern);
     if (known)
-        return count_users(search->subject->graph, known);
+        return count_users(search->analysis->graph, known);
     if (pattern->inner && pattern->kind == PATTERN_LET) {
         if (!costs[pattern->slot])
             costs[pattern->slot] = (uint64_t)cost_within(search, pattern->inner, NULL, costs) + 1;
@@ -119,7 +119,7 @@ static bool next_indexed_user(Search *search, Goal rest) {
 
 // At first the goal has no value. After that it holds the node, and the use to go on from.
 static bool next_user(Search *search, const Goal *goal) {
-    const Graph *graph = search->subject->graph;
+    const Graph *graph = search->analysis->graph;
     Goal rest = *goal;
     bool starts = goal->value.kind == VALUE_UNSET;
     if (starts) {
@@ -134,7 +134,7 @@ static bool next_user(Search *search, const Goal *goal) {
         NodeId user = graph_user(graph, rest.index);
         rest.index = graph->uses.items[rest.index].next;
         if (wants_result
-                ? subject_is_result(search->subject, user)
+                ? analysis_is_result(search->analysis, user)
                 : search->miss || labels_have(search->labels, user, goal->pattern->call->item)) {
             push_choice(search, rest);
             search->cursor = user;
@@ -146,23 +146,23 @@ static bool next_user(Search *search, const Goal *goal) {
 
 // A result that the pattern fixes is found even if the graph never reads it.
 static bool next_result(Search *search, const Goal *goal) {
-    Subject *subject = search->subject;
+    Analysis *analysis = search->analysis;
     const Pattern *pattern = goal->pattern;
     const Pattern *index = pattern->kind == PATTERN_RESULT ? pattern->index : NULL;
     if (index && (index->kind != PATTERN_CONSTANT || index->constant.kind != VALUE_INT))
         return next_user(search, goal);
     NodeId producer = search->cursor;
-    int64_t count = subject_result_count(subject, producer);
+    int64_t count = analysis_result_count(analysis, producer);
     int64_t place = index ? index->constant.integer : 0;
     if (pattern->kind == PATTERN_RESULT && pattern->written)
-        place = subject_written_result(subject, producer, pattern->written);
+        place = analysis_written_result(analysis, producer, pattern->written);
     else if (place < 0)
         place += count < 0 ? 0 : count;
     if (place < 0 || (count >= 0 && place >= count) ||
-        subject_meaning(subject, producer)->sort == SORT_TENSOR)
+        analysis_call_info(analysis, producer)->value_class == CLASS_TENSOR)
         return miss(search, &(Goal){.pattern = pattern, .value = value_node(producer)}, (Value){0});
-    search->cursor = subject_result(subject, producer, place);
-    return count >= 0 || graph_has(subject->graph, search->cursor, NODE_LIVE);
+    search->cursor = analysis_result(analysis, producer, place);
+    return count >= 0 || graph_has(analysis->graph, search->cursor, NODE_LIVE);
 }
 
 static const Pattern *root_pattern(const Search *search, uint32_t index) {
@@ -176,8 +176,8 @@ static bool take_root(Search *search, uint32_t index, NodeId node) {
         bool is_list = other.kind == VALUE_LIST;
         for (uint32_t j = 0; i != index && j < (is_list ? other.count : other.kind == VALUE_NODE);
              j++)
-            if (subject_same_node(search->subject, node,
-                                  is_list ? other.items[j].node : other.node))
+            if (analysis_same_node(search->analysis, node,
+                                   is_list ? other.items[j].node : other.node))
                 return false;
     }
     set_slot(search, search->rule->slot_count + index, value_node(node));
@@ -222,8 +222,8 @@ static DeadEnd *dead_end(Search *search, uint32_t index) {
                 POOL_ARRAY(search->work, bool, search->rule->slot_count), hash_known, &known);
     DeadEnd *entry = table_get(&search->dead_ends, known.hash);
     if (!entry) {
-        entry = POOL_NEW(search->subject->pool, DeadEnd);
-        table_add(search->subject->pool, &search->dead_ends, known.hash, entry);
+        entry = POOL_NEW(search->analysis->pool, DeadEnd);
+        table_add(search->analysis->pool, &search->dead_ends, known.hash, entry);
     }
     return entry;
 }
@@ -262,7 +262,7 @@ static bool seek_sibling(Search *search, uint32_t index, NodeId at, bool first) 
 }
 
 static void keep_sibling(Search *search, const Goal *goal, NodeId node, bool first) {
-    const Graph *graph = search->subject->graph;
+    const Graph *graph = search->analysis->graph;
     const EachPattern *each = goal->pattern->each;
     NodeId placed = graph_has(graph, node, NODE_LIVE) ? node : graph_input(graph, node, 0);
     Sibling sibling = {graph_node(graph, placed)->order, value_node(node),
@@ -276,7 +276,7 @@ static void keep_sibling(Search *search, const Goal *goal, NodeId node, bool fir
         sibling.targets[i] =
             value.kind == VALUE_UNSET ? NONE_VALUE : value_copy(search->kept, value);
     }
-    VEC_PUSH(search->subject->pool, search->siblings, sibling);
+    VEC_PUSH(search->analysis->pool, search->siblings, sibling);
     table_add(search->kept, &search->seen_siblings, node, sibling.targets);
 }
 
@@ -318,7 +318,7 @@ static bool finish_siblings(Search *search, const Goal *goal) {
         for (size_t j = 0; j < each->count; j++)
             columns[j * count + i] = sibling->targets[j];
         for (uint32_t j = 0; j < sibling->matched_count; j++)
-            VEC_PUSH(search->subject->pool, search->matched, sibling->matched[j]);
+            VEC_PUSH(search->analysis->pool, search->matched, sibling->matched[j]);
     }
     set_slot(search, search->rule->slot_count + goal->index,
              value_items(VALUE_LIST, nodes, (uint32_t)count));

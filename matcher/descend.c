@@ -4,7 +4,7 @@
 #define NOTHING ((Value){0})
 
 static void note_node(Search *search, const Goal *goal, NodeId node) {
-    VEC_PUSH(search->subject->pool, search->matched, (Matched){node, goal->shared, goal->pattern});
+    VEC_PUSH(search->analysis->pool, search->matched, (Matched){node, goal->shared, goal->pattern});
 }
 
 static bool bind_slot(Search *search, const Goal *goal, uint32_t slot) {
@@ -59,7 +59,7 @@ static bool match_either(Search *search, const Goal *goal) {
 
 // A way to read a node as a call pattern is a reading, a variant and an order, in one number.
 typedef struct Way {
-    const Reading *reading;
+    const BoundCall *bound;
     const Variant *variant;
     bool swapped;
 } Way;
@@ -67,19 +67,19 @@ typedef struct Way {
 // The number of the first possible way from `from` on, or UINT32_MAX.
 static uint32_t find_way(Search *search, const Goal *goal, uint32_t from, Way *way) {
     NodeId node = goal->value.node;
-    const Meaning *meaning = subject_meaning(search->subject, node);
+    const CallInfo *info = analysis_call_info(search->analysis, node);
     const CallPattern *call = goal->pattern->call;
     uint32_t number = 0;
-    for (uint32_t i = 0; i < meaning->reading_count; i++) {
-        const Reading *reading = &meaning->readings[i];
+    for (uint32_t i = 0; i < info->bound_call_count; i++) {
+        const BoundCall *bound = &info->bound_calls[i];
         for (uint32_t j = 0; j < call->count; j++) {
-            uint32_t orders = call->variants[j].op == reading->op ? 1U + reading->commutative : 0;
+            uint32_t orders = call->variants[j].op == bound->op ? 1U + bound->commutative : 0;
             for (uint32_t swapped = 0; swapped < orders; swapped++, number++) {
-                *way = (Way){reading, &call->variants[j], swapped};
+                *way = (Way){bound, &call->variants[j], swapped};
                 // The node's label has already vouched for a call that can be read only one way.
-                bool vouched = search->miss || (orders == 1 && meaning->reading_count == 1);
+                bool vouched = search->miss || (orders == 1 && info->bound_call_count == 1);
                 if (number >= from &&
-                    (vouched || labels_allow(search->labels, node, reading, way->variant, swapped)))
+                    (vouched || labels_allow(search->labels, node, bound, way->variant, swapped)))
                     return number;
             }
         }
@@ -90,16 +90,16 @@ static uint32_t find_way(Search *search, const Goal *goal, uint32_t from, Way *w
 // `rest` is a list, or a dict of names and values. When it is repeated, each argument is compared
 // as its own parameter has it, so that dimensions may be written in either way.
 static bool bind_rest(Search *search, const Goal *goal, Way way, uint32_t slot, ValueKind kind) {
-    const Signature *signature = &way.reading->op->signature;
+    const Signature *signature = &way.bound->op->signature;
     Value held = search->slots.items[slot];
     ValueVec rest = {0};
     for (uint32_t i = 0; i < signature->count; i++) {
         bool by_position = goal->pattern->call->star_slot != NO_SLOT && i < signature->positional;
         if (way.variant->operands[i] || by_position != (kind == VALUE_LIST))
             continue;
-        Site site = {goal->value.node, way.reading, &signature->parameters[i]};
-        Value operand = way.reading->operands[way.swapped && i < 2 ? 1 - i : i];
-        operand = graph_fill(search->subject->graph, site.node, operand, search->work);
+        Site site = {goal->value.node, way.bound, &signature->parameters[i]};
+        Value operand = way.bound->operands[way.swapped && i < 2 ? 1 - i : i];
+        operand = graph_fill(search->analysis->graph, site.node, operand, search->work);
         if (!by_position)
             VEC_PUSH(search->work, rest, value_text(VALUE_STRING, site.parameter->name));
         if (held.kind == kind && rest.count < held.count &&
@@ -124,7 +124,7 @@ static bool holds_plainly(Search *search, const Pattern *pattern, Value operand)
 }
 
 static bool want_operands(Search *search, const Goal *goal, Way way) {
-    const Signature *signature = &way.reading->op->signature;
+    const Signature *signature = &way.bound->op->signature;
     NodeId node = goal->value.node;
     // Last to first, so that the first is matched first.
     for (uint32_t i = signature->count; i-- > 0;) {
@@ -133,11 +133,11 @@ static bool want_operands(Search *search, const Goal *goal, Way way) {
             continue;
         uint32_t place = way.swapped && i < 2 ? 1 - i : i;
         Value operand =
-            graph_fill(search->subject->graph, node, way.reading->operands[place], search->work);
+            graph_fill(search->analysis->graph, node, way.bound->operands[place], search->work);
         if (holds_plainly(search, pattern, operand))
             continue;
         Site *site = pool_take(search->work, sizeof *site);
-        *site = (Site){node, way.reading, &signature->parameters[place]};
+        *site = (Site){node, way.bound, &signature->parameters[place]};
         if (pattern->kind == PATTERN_CALL)
             push_goal(search, (Goal){GOAL_MATCH, goal->shared, .pattern = pattern, .value = operand,
                                      .site = site});
@@ -147,9 +147,9 @@ static bool want_operands(Search *search, const Goal *goal, Way way) {
     return true;
 }
 
-static bool has_unseen_arguments(const CallPattern *call, const Reading *reading) {
-    const Signature *signature = &reading->op->signature;
-    const Value *rest = signature->variadic ? reading->operands[signature->count].items : NULL;
+static bool has_unseen_arguments(const CallPattern *call, const BoundCall *bound) {
+    const Signature *signature = &bound->op->signature;
+    const Value *rest = signature->variadic ? bound->operands[signature->count].items : NULL;
     return rest && !call->open && (rest[0].count || rest[1].count);
 }
 
@@ -158,15 +158,15 @@ static bool match_call(Search *search, const Goal *goal) {
     if (goal->value.kind != VALUE_NODE)
         return miss(search, goal, NOTHING);
     NodeId node = goal->value.node;
-    const Meaning *meaning = subject_meaning(search->subject, node);
-    if (wrapper_hides_call(meaning) ||
+    const CallInfo *info = analysis_call_info(search->analysis, node);
+    if (wrapper_hides_call(info) ||
         (!search->miss && !labels_have(search->labels, node, call->item)))
         return miss(search, goal, NOTHING);
     Way way;
     uint32_t number = find_way(search, goal, goal->index, &way);
-    if (number == UINT32_MAX || has_unseen_arguments(call, way.reading))
+    if (number == UINT32_MAX || has_unseen_arguments(call, way.bound))
         return miss(search, goal, NOTHING);
-    if (meaning->reading_count > 1 || way.reading->commutative > way.swapped) {
+    if (info->bound_call_count > 1 || way.bound->commutative > way.swapped) {
         Goal rest = *goal;
         rest.kind = GOAL_CALL;
         rest.index = number + 1;
@@ -185,26 +185,27 @@ static bool match_call(Search *search, const Goal *goal) {
 
 // The op whose result the value is, or 0.
 static NodeId producer_of(const Search *search, Value value) {
-    return value.kind == VALUE_NODE && subject_is_result(search->subject, value.node)
-               ? graph_input(search->subject->graph, value.node, 0)
+    return value.kind == VALUE_NODE && analysis_is_result(search->analysis, value.node)
+               ? graph_input(search->analysis->graph, value.node, 0)
                : 0;
 }
 
 static bool match_result(Search *search, const Goal *goal) {
-    Subject *subject = search->subject;
+    Analysis *analysis = search->analysis;
     const Pattern *pattern = goal->pattern;
     NodeId producer = producer_of(search, goal->value);
     // Only a fixed index finds a result that the graph never reads.
     if (!producer || (pattern->index && pattern->index->kind != PATTERN_CONSTANT &&
-                      !graph_has(subject->graph, goal->value.node, NODE_LIVE)))
+                      !graph_has(analysis->graph, goal->value.node, NODE_LIVE)))
         return miss(search, goal, NOTHING);
-    int64_t index = subject_result_index(subject, goal->value.node);
+    int64_t index = analysis_result_index(analysis, goal->value.node);
     bool from_end = pattern->index && pattern->index->kind == PATTERN_CONSTANT &&
                     pattern->index->constant.kind == VALUE_INT &&
                     pattern->index->constant.integer < 0;
-    int64_t count = pattern->arity || from_end ? subject_result_count(subject, producer) : -1;
+    int64_t count = pattern->arity || from_end ? analysis_result_count(analysis, producer) : -1;
     if ((pattern->arity && count != pattern->arity) ||
-        (pattern->written && subject_written_result(subject, producer, pattern->written) != index))
+        (pattern->written &&
+         analysis_written_result(analysis, producer, pattern->written) != index))
         return miss(search, goal, NOTHING);
     note_node(search, goal, goal->value.node);
     return want(search, goal, pattern->inner, value_node(producer), NULL) &&
@@ -214,17 +215,17 @@ static bool match_result(Search *search, const Goal *goal) {
 }
 
 static bool match_all_results(Search *search, const Goal *goal) {
-    Subject *subject = search->subject;
+    Analysis *analysis = search->analysis;
     Value list = goal->value;
     if (list.kind == VALUE_NODE)
         return want_inner(search, goal);
     NodeId producer =
         value_is_sequence(list) && list.count ? producer_of(search, list.items[0]) : 0;
-    if (!producer || subject_result_count(subject, producer) != list.count)
+    if (!producer || analysis_result_count(analysis, producer) != list.count)
         return miss(search, goal, NOTHING);
     for (uint32_t i = 0; i < list.count; i++) {
         if (producer_of(search, list.items[i]) != producer ||
-            subject_result_index(subject, list.items[i].node) != i)
+            analysis_result_index(analysis, list.items[i].node) != i)
             return miss(search, goal, NOTHING);
         note_node(search, goal, list.items[i].node);
     }

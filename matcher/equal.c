@@ -2,14 +2,14 @@
 
 // The type of the call's first tensor, or NULL.
 static const Type *first_tensor(Evaluator *evaluator, const Site *site) {
-    Value operand = site->reading->operands[0];
+    Value operand = site->bound->operands[0];
     if (value_is_sequence(operand) && operand.count)
         operand = operand.items[0];
     if (operand.kind != VALUE_HOLE)
         return NULL;
-    Subject *subject = evaluator->subject;
+    Analysis *analysis = evaluator->analysis;
     const Type *type =
-        subject_type(subject, graph_input(subject->graph, site->node, operand.count));
+        analysis_type(analysis, graph_input(analysis->graph, site->node, operand.count));
     if (type->kind == TYPE_TUPLE && type->count)
         type = type->items[0];
     return type->kind == TYPE_TENSOR ? type : NULL;
@@ -25,7 +25,7 @@ static bool same_dimension(Evaluator *evaluator, const Site *site, int64_t a, in
     const Type *type = first_tensor(evaluator, site);
     if (!type)
         return false;
-    int64_t rank = type->count + ((site->reading->op->possible_tags & TAG_ADDS_DIM) != 0);
+    int64_t rank = type->count + ((site->bound->op->possible_tags & TAG_ADDS_DIM) != 0);
     return low + (rank ? rank : 1) == high;
 }
 
@@ -33,8 +33,8 @@ static bool ends_whole(Evaluator *evaluator, const Site *site, Value end) {
     if (end.kind == VALUE_NONE || value_is_int(end, INT64_MAX) || !site->node)
         return true;
     const Type *type = first_tensor(evaluator, site);
-    int place = signature_find(&site->reading->op->signature, "dim");
-    Value dim = place < 0 ? value_int(0) : site->reading->operands[place];
+    int place = signature_find(&site->bound->op->signature, "dim");
+    Value dim = place < 0 ? value_int(0) : site->bound->operands[place];
     if (!type || dim.kind != VALUE_INT)
         return false;
     int64_t index = dim.integer < 0 ? dim.integer + type->count : dim.integer;

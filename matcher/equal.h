@@ -8,7 +8,7 @@
 // Where an argument stands.
 typedef struct Site {
     NodeId node; // 0 when any node of the meaning is meant: the answer is then "may be"
-    const Reading *reading;
+    const BoundCall *bound;
     const Parameter *parameter;
 } Site;
 

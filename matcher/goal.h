@@ -48,7 +48,7 @@ __attribute__((always_inline)) static inline void push_goal(Search *search, Goal
 }
 
 static inline void set_slot(Search *search, uint32_t slot, Value value) {
-    VEC_PUSH(search->subject->pool, search->trail, (Undo){slot, search->slots.items[slot]});
+    VEC_PUSH(search->analysis->pool, search->trail, (Undo){slot, search->slots.items[slot]});
     search->slots.items[slot] = value;
 }
 

@@ -18,17 +18,17 @@ typedef enum Handling {
 enum { KEY_BITS = 21, WIDEST = 16 };
 
 typedef struct LongTransition {
-    uint32_t meaning, count;
+    uint32_t info, count;
     uint32_t inputs[WIDEST];
     const State *state;
 } LongTransition;
 
-typedef struct Trial {
+typedef struct ItemTrial {
     const Labels *labels;
     NodeId node;
     Site site;
     Evaluator *evaluator;
-} Trial;
+} ItemTrial;
 
 static uint32_t state_id(const Labels *labels, NodeId node) {
     return labels->by_node.items[node] >> STATE_SHIFT;
@@ -47,9 +47,9 @@ bool labels_have(const Labels *labels, NodeId node, uint32_t item) {
     return low < state->item_count && state->items[low] == item;
 }
 
-static bool may_match(const Trial *trial, const Pattern *pattern, Value value);
+static bool may_match(const ItemTrial *trial, const Pattern *pattern, Value value);
 
-static bool list_may_match(const Trial *trial, const Pattern *list, Value value) {
+static bool list_may_match(const ItemTrial *trial, const Pattern *list, Value value) {
     uint32_t splice = list->count;
     for (uint32_t i = 0; i < list->count; i++)
         splice = list->children[i]->kind == PATTERN_SPLICE ? i : splice;
@@ -63,7 +63,7 @@ static bool list_may_match(const Trial *trial, const Pattern *list, Value value)
     return true;
 }
 
-static bool items_may_match(const Trial *trial, const Pattern *pattern, Value value) {
+static bool items_may_match(const ItemTrial *trial, const Pattern *pattern, Value value) {
     if (!value_is_sequence(value))
         return value.kind == VALUE_HOLE;
     if (pattern->kind == PATTERN_LIST)
@@ -74,10 +74,10 @@ static bool items_may_match(const Trial *trial, const Pattern *pattern, Value va
     return true;
 }
 
-static bool may_match(const Trial *trial, const Pattern *pattern, Value value) {
+static bool may_match(const ItemTrial *trial, const Pattern *pattern, Value value) {
     if (!pattern->shape)
         return true;
-    const Graph *graph = trial->labels->subject->graph;
+    const Graph *graph = trial->labels->analysis->graph;
     pattern = pattern_core(pattern);
     switch (pattern->kind) {
     case PATTERN_CONSTANT:
@@ -98,52 +98,52 @@ static bool may_match(const Trial *trial, const Pattern *pattern, Value value) {
     }
 }
 
-bool labels_allow(const Labels *labels, NodeId node, const Reading *reading, const Variant *variant,
+bool labels_allow(const Labels *labels, NodeId node, const BoundCall *bound, const Variant *variant,
                   bool swapped) {
-    Evaluator evaluator = {.subject = labels->subject, .scratch = labels->subject->scratch};
-    Trial trial = {labels, node, {.reading = reading}, &evaluator};
-    const Signature *signature = &reading->op->signature;
+    Evaluator evaluator = {.analysis = labels->analysis, .scratch = labels->analysis->scratch};
+    ItemTrial trial = {labels, node, {.bound = bound}, &evaluator};
+    const Signature *signature = &bound->op->signature;
     for (uint32_t i = 0; i < signature->count; i++) {
         uint32_t place = swapped && i < 2 ? 1 - i : i;
         trial.site.parameter = &signature->parameters[place];
         if (variant->operands[i] &&
-            !may_match(&trial, variant->operands[i], reading->operands[place]))
+            !may_match(&trial, variant->operands[i], bound->operands[place]))
             return false;
     }
     return true;
 }
 
-static void try_bucket(Labels *labels, NodeId node, const Reading *reading, const Bucket *bucket) {
+static void try_bucket(Labels *labels, NodeId node, const BoundCall *bound, const Bucket *bucket) {
     for (const Candidate *at = bucket ? bucket->first : NULL; at; at = at->next)
-        if (at->variant->op == reading->op &&
-            (labels_allow(labels, node, reading, at->variant, false) ||
-             (reading->commutative && labels_allow(labels, node, reading, at->variant, true))))
-            VEC_PUSH(labels->subject->pool, labels->found, at->call->item);
+        if (at->variant->op == bound->op &&
+            (labels_allow(labels, node, bound, at->variant, false) ||
+             (bound->commutative && labels_allow(labels, node, bound, at->variant, true))))
+            VEC_PUSH(labels->analysis->pool, labels->found, at->call->item);
 }
 
-static void try_demand(Labels *labels, NodeId node, const Reading *reading, uint64_t demand) {
-    try_bucket(labels, node, reading,
-               table_get(&labels->automaton->by_demand, demand_key(reading->op, demand)));
+static void try_demand(Labels *labels, NodeId node, const BoundCall *bound, uint64_t demand) {
+    try_bucket(labels, node, bound,
+               table_get(&labels->automaton->by_demand, demand_key(bound->op, demand)));
 }
 
-static void try_reading(Labels *labels, NodeId node, const Reading *reading) {
-    const Graph *graph = labels->subject->graph;
-    if (reading->op->id >= labels->automaton->op_count)
+static void try_bound_call(Labels *labels, NodeId node, const BoundCall *bound) {
+    const Graph *graph = labels->analysis->graph;
+    if (bound->op->id >= labels->automaton->op_count)
         return;
     if (graph_input_count(graph, node) > WIDEST) {
-        try_bucket(labels, node, reading, &labels->automaton->by_op[reading->op->id]);
+        try_bucket(labels, node, bound, &labels->automaton->by_op[bound->op->id]);
         return;
     }
-    try_demand(labels, node, reading, 0);
-    for (uint32_t i = 0; i < reading->op->signature.count; i++) {
-        Value operand = reading->operands[i];
+    try_demand(labels, node, bound, 0);
+    for (uint32_t i = 0; i < bound->op->signature.count; i++) {
+        Value operand = bound->operands[i];
         if (!operand.has_holes)
-            try_demand(labels, node, reading, value_equivalence_hash(operand));
+            try_demand(labels, node, bound, value_equivalence_hash(operand));
         if (operand.kind != VALUE_HOLE)
             continue;
         const State *state = labels_state(labels, graph_input(graph, node, operand.count));
         for (uint32_t j = 0; j < state->item_count; j++)
-            try_demand(labels, node, reading, demand_of_item(state->items[j]));
+            try_demand(labels, node, bound, demand_of_item(state->items[j]));
     }
 }
 
@@ -183,7 +183,7 @@ static bool has_items(const void *entry, const void *key) {
 }
 
 static const State *intern_state(Labels *labels) {
-    Pool *pool = labels->subject->pool;
+    Pool *pool = labels->analysis->pool;
     IdVec *found = &labels->found;
     if (!found->count)
         return labels->states.items[0];
@@ -209,12 +209,12 @@ static const State *intern_state(Labels *labels) {
 }
 
 static const State *build_state(Labels *labels, NodeId node) {
-    const Meaning *meaning = subject_meaning(labels->subject, node);
-    PoolMark mark = pool_mark(labels->subject->scratch);
+    const CallInfo *info = analysis_call_info(labels->analysis, node);
+    PoolMark mark = pool_mark(labels->analysis->scratch);
     labels->found.count = 0;
-    for (uint32_t i = 0; i < meaning->reading_count; i++)
-        try_reading(labels, node, &meaning->readings[i]);
-    pool_release(labels->subject->scratch, mark);
+    for (uint32_t i = 0; i < info->bound_call_count; i++)
+        try_bound_call(labels, node, &info->bound_calls[i]);
+    pool_release(labels->analysis->scratch, mark);
     return intern_state(labels);
 }
 
@@ -223,13 +223,12 @@ static bool same_transition(const void *entry, const void *key) {
 }
 
 static uint32_t long_transition(Labels *labels, NodeId node, Handling handling) {
-    Subject *subject = labels->subject;
-    const Meaning *meaning = subject_meaning(subject, node);
-    LongTransition key = {
-        meaning->id, handling == HANDLING_WIDE ? 0 : meaning->input_count, {0}, NULL};
-    uint64_t hash = meaning->id;
+    Analysis *analysis = labels->analysis;
+    const CallInfo *info = analysis_call_info(analysis, node);
+    LongTransition key = {info->id, handling == HANDLING_WIDE ? 0 : info->input_count, {0}, NULL};
+    uint64_t hash = info->id;
     for (uint32_t i = 0; i < key.count; i++) {
-        key.inputs[i] = state_id(labels, graph_input(subject->graph, node, i));
+        key.inputs[i] = state_id(labels, graph_input(analysis->graph, node, i));
         hash = hash_mix(hash, (uint64_t)key.inputs[i] << 32U);
     }
     const LongTransition *known =
@@ -237,79 +236,80 @@ static uint32_t long_transition(Labels *labels, NodeId node, Handling handling) 
     if (known)
         return known->state->id;
     key.state = build_state(labels, node);
-    table_add(subject->pool, &labels->long_transitions, hash,
-              pool_copy(subject->pool, &key, sizeof key));
+    table_add(analysis->pool, &labels->long_transitions, hash,
+              pool_copy(analysis->pool, &key, sizeof key));
     return key.state->id;
 }
 
-static inline uint32_t short_transition(Labels *labels, NodeId node, uint32_t meaning) {
-    const Graph *graph = labels->subject->graph;
-    uint32_t count = labels->subject->meanings.items[meaning]->input_count;
+static inline uint32_t short_transition(Labels *labels, NodeId node, uint32_t info) {
+    const Graph *graph = labels->analysis->graph;
+    uint32_t count = labels->analysis->call_infos.items[info]->input_count;
     uint32_t first = count > 0 ? state_id(labels, graph_input(graph, node, 0)) : 0;
     uint32_t second = count > 1 ? state_id(labels, graph_input(graph, node, 1)) : 0;
-    if ((meaning | first | second) >> KEY_BITS)
+    if ((info | first | second) >> KEY_BITS)
         return long_transition(labels, node, HANDLING_LONG);
-    uint64_t key = ((uint64_t)meaning << KEY_BITS | first) << KEY_BITS | second;
+    uint64_t key = ((uint64_t)info << KEY_BITS | first) << KEY_BITS | second;
     const State *state = table_get(&labels->short_transitions, key);
     if (!state) {
         state = build_state(labels, node);
-        table_add(labels->subject->pool, &labels->short_transitions, key, state);
+        table_add(labels->analysis->pool, &labels->short_transitions, key, state);
     }
     return state->id;
 }
 
-static Handling handling_of(const Automaton *automaton, const Meaning *meaning) {
-    if (meaning->kind == MEANING_RESULT)
+static Handling handling_of(const Automaton *automaton, const CallInfo *info) {
+    if (info->kind == CALL_RESULT)
         return HANDLING_RESULT;
     bool named = false;
-    for (uint32_t i = 0; i < meaning->reading_count; i++) {
-        uint32_t op = meaning->readings[i].op->id;
+    for (uint32_t i = 0; i < info->bound_call_count; i++) {
+        uint32_t op = info->bound_calls[i].op->id;
         named |= op < automaton->op_count && automaton->by_op[op].count;
     }
-    if (!named || wrapper_hides_call(meaning))
+    if (!named || wrapper_hides_call(info))
         return HANDLING_NONE;
-    return meaning->input_count <= 2        ? HANDLING_SHORT
-           : meaning->input_count <= WIDEST ? HANDLING_LONG
-                                            : HANDLING_WIDE;
+    return info->input_count <= 2        ? HANDLING_SHORT
+           : info->input_count <= WIDEST ? HANDLING_LONG
+                                         : HANDLING_WIDE;
 }
 
 static void make_room(Labels *labels) {
-    const Subject *subject = labels->subject;
-    VEC_COVER(subject->pool, labels->by_node, subject->graph->nodes.count);
-    for (uint32_t id = labels->handling.count; id < subject->meanings.count; id++)
-        VEC_PUSH(subject->pool, labels->handling,
-                 (uint8_t)(id ? handling_of(labels->automaton, subject->meanings.items[id])
+    const Analysis *analysis = labels->analysis;
+    VEC_COVER(analysis->pool, labels->by_node, analysis->graph->nodes.count);
+    for (uint32_t id = labels->handling.count; id < analysis->call_infos.count; id++)
+        VEC_PUSH(analysis->pool, labels->handling,
+                 (uint8_t)(id ? handling_of(labels->automaton, analysis->call_infos.items[id])
                               : HANDLING_NONE));
 }
 
 static inline uint32_t find_state(Labels *labels, NodeId node) {
-    uint32_t meaning = labels->subject->nodes.items[node].meaning;
-    Handling handling = labels->handling.items[meaning];
+    uint32_t info = labels->analysis->nodes.items[node].info;
+    Handling handling = labels->handling.items[info];
     if (handling == HANDLING_SHORT)
-        return short_transition(labels, node, meaning);
+        return short_transition(labels, node, info);
     if (handling == HANDLING_NONE)
         return 0;
     return handling == HANDLING_RESULT
-               ? state_id(labels, graph_input(labels->subject->graph, node, 0))
+               ? state_id(labels, graph_input(labels->analysis->graph, node, 0))
                : long_transition(labels, node, handling);
 }
 
-void labels_init(Labels *labels, const Automaton *automaton, Subject *subject) {
+void labels_init(Labels *labels, const Automaton *automaton, Analysis *analysis) {
     static const State empty = {0};
-    *labels = (Labels){.automaton = automaton, .subject = subject};
-    VEC_PUSH(subject->pool, labels->states, &empty);
-    VEC_RESERVE(subject->pool, labels->by_node, graph_room(subject->graph));
+    *labels = (Labels){.automaton = automaton, .analysis = analysis};
+    VEC_PUSH(analysis->pool, labels->states, &empty);
+    VEC_RESERVE(analysis->pool, labels->by_node, graph_room(analysis->graph));
     make_room(labels);
 }
 
 bool labels_update(Labels *labels, NodeId node) {
-    const Subject *subject = labels->subject;
-    if (node >= labels->by_node.count || labels->handling.count < subject->meanings.count)
+    const Analysis *analysis = labels->analysis;
+    if (node >= labels->by_node.count || labels->handling.count < analysis->call_infos.count)
         make_room(labels);
     labels->version++;
     uint32_t old = state_id(labels, node);
     uint32_t state = find_state(labels, node);
-    labels->by_node.items[node] = state << STATE_SHIFT | subject_meaning(subject, node)->sort;
+    labels->by_node.items[node] =
+        state << STATE_SHIFT | analysis_call_info(analysis, node)->value_class;
     if (labels->user_lists.count)
         labels_note_user(labels, node);
     return state != old;

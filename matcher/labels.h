@@ -20,13 +20,13 @@ typedef struct UserLink {
 } UserLink;
 
 // rewrite/scan.c has the bits between a label's sort and its state.
-enum { SORT_BITS = 4, STATE_SHIFT = 6 };
-_Static_assert(SORT_OPAQUE_GRAPH < 1 << SORT_BITS, "a label has room for any sort");
+enum { CLASS_BITS = 4, STATE_SHIFT = 6 };
+_Static_assert(CLASS_OPAQUE_GRAPH < 1 << CLASS_BITS, "a label has room for any sort");
 
 typedef struct Labels {
     const Automaton *automaton;
-    Subject *subject;
-    // A label is a state's id, and below it the node's Sort: all that its users' meanings and
+    Analysis *analysis;
+    // A label is a state's id, and below it the node's ValueClass: all that its users' meanings and
     // labels depend on. A node that picks a result has the state of the op.
     IdVec by_node;
     VEC(const State *) states;
@@ -39,7 +39,7 @@ typedef struct Labels {
 } Labels;
 
 // No node has a label yet; see rewrite/scan.h.
-void labels_init(Labels *labels, const Automaton *automaton, Subject *subject);
+void labels_init(Labels *labels, const Automaton *automaton, Analysis *analysis);
 // Labels a node that is new or has a new input. True if its state changed.
 bool labels_update(Labels *labels, NodeId node);
 
@@ -49,13 +49,13 @@ static inline const State *labels_state(const Labels *labels, NodeId node) {
 }
 
 static inline bool labels_anchor(const Labels *labels, NodeId node) {
-    return labels_state(labels, node)->rule_count && !subject_is_result(labels->subject, node);
+    return labels_state(labels, node)->rule_count && !analysis_is_result(labels->analysis, node);
 }
 
 bool labels_have(const Labels *labels, NodeId node, uint32_t item);
 // Whether the node, read in this way, may match the variant, with its first two arguments swapped
 // or not.
-bool labels_allow(const Labels *labels, NodeId node, const Reading *reading, const Variant *variant,
+bool labels_allow(const Labels *labels, NodeId node, const BoundCall *bound, const Variant *variant,
                   bool swapped);
 
 // matcher/users.c

@@ -6,7 +6,7 @@ void search_init(Search *search, Labels *labels, Pool *work, Pool *kept) {
     pool_take(work, 1);
     pool_take(kept, 1);
     *search = (Search){.labels = labels,
-                       .subject = labels->subject,
+                       .analysis = labels->analysis,
                        .work = work,
                        .kept = kept,
                        .work_start = pool_mark(work),
@@ -15,7 +15,7 @@ void search_init(Search *search, Labels *labels, Pool *work, Pool *kept) {
 
 void push_choice(Search *search, Goal alternative) {
     push_goal(search, alternative);
-    VEC_PUSH(search->subject->pool, search->choices,
+    VEC_PUSH(search->analysis->pool, search->choices,
              (Choice){search->goals, pool_mark(search->work), search->trail.count,
                       search->matched.count, search->pending});
     search->goals = search->goals->next;
@@ -45,24 +45,24 @@ bool miss(Search *search, const Goal *goal, Value wanted) {
 }
 
 Value *search_frame(const Search *search, Evaluator *evaluator) {
-    Subject *subject = search->subject;
+    Analysis *analysis = search->analysis;
     uint32_t count = search->rule->slot_count;
-    *evaluator = (Evaluator){.subject = subject,
-                             .scratch = subject->scratch,
+    *evaluator = (Evaluator){.analysis = analysis,
+                             .scratch = analysis->scratch,
                              .in_rule = true,
                              .proves = true,
                              .sources = search->slots.items,
                              .source_count = count};
-    return pool_copy(subject->scratch, search->slots.items, count * sizeof(Value));
+    return pool_copy(analysis->scratch, search->slots.items, count * sizeof(Value));
 }
 
 static const Expr *first_failed(Evaluator *evaluator, const ExprVec *guards, Value *frame) {
     for (uint32_t i = 0; i < guards->count; i++) {
-        evaluator->doubt = (Doubt){0};
+        evaluator->unknown = (UnknownCause){0};
         if (evaluate_truth(evaluator, guards->items[i], frame) != TRUTH_YES)
             return guards->items[i];
     }
-    evaluator->doubt = (Doubt){0};
+    evaluator->unknown = (UnknownCause){0};
     return NULL;
 }
 
@@ -82,11 +82,11 @@ const Expr *search_failed_guard(const Search *search, Evaluator *evaluator, Valu
 bool settle_guards(Search *search, const Pending *earlier) {
     if (search->pending == earlier)
         return true;
-    PoolMark mark = pool_mark(search->subject->scratch);
+    PoolMark mark = pool_mark(search->analysis->scratch);
     Evaluator evaluator;
     const Expr *failed =
         failed_pending(search, earlier, &evaluator, search_frame(search, &evaluator));
-    pool_release(search->subject->scratch, mark);
+    pool_release(search->analysis->scratch, mark);
     search->steps += evaluator.steps;
     search->pending = earlier;
     return !failed || (search->miss && search->miss->guard(search, failed));
@@ -95,7 +95,7 @@ bool settle_guards(Search *search, const Pending *earlier) {
 void search_start(Search *search, const Rule *rule, NodeId anchor, uint64_t budget) {
     pool_release(search->work, search->work_start);
     pool_release(search->kept, search->kept_start);
-    search->evaluator = (Evaluator){.subject = search->subject, .scratch = search->work};
+    search->evaluator = (Evaluator){.analysis = search->analysis, .scratch = search->work};
     search->rule = rule;
     search->anchor = anchor;
     search->slots.count = search->matched.count = 0;
@@ -105,7 +105,7 @@ void search_start(Search *search, const Rule *rule, NodeId anchor, uint64_t budg
     search->resumes = false;
     search->steps = 0;
     search->budget = budget;
-    VEC_EXTEND(search->subject->pool, search->slots, rule->slot_count + rule->root_count);
+    VEC_EXTEND(search->analysis->pool, search->slots, rule->slot_count + rule->root_count);
     const Pattern *first = rule->roots[0].pattern;
     if (rule->root_count == 1 && first->kind == PATTERN_CALL) { // there is nothing to climb to
         search->slots.items[rule->slot_count] = value_node(anchor);

@@ -58,7 +58,7 @@ typedef enum Outcome { OUTCOME_MATCH, OUTCOME_EXHAUSTED, OUTCOME_OVER_BUDGET } O
 
 struct Search {
     Labels *labels;
-    Subject *subject;
+    Analysis *analysis;
     Pool *work; // goals and lists; released on the way back
     Pool *kept; // what outlives a step back, until the next search
     PoolMark work_start, kept_start;
@@ -86,7 +86,7 @@ struct Search {
 
 // The two pools are the search's own, and the caller frees them.
 void search_init(Search *search, Labels *labels, Pool *work, Pool *kept);
-// Unread results that the search meets become detached nodes of the subject.
+// Unread results that the search meets become detached nodes of the analysis.
 void search_start(Search *search, const Rule *rule, NodeId anchor, uint64_t budget);
 Outcome search_next(Search *search);
 
@@ -95,7 +95,7 @@ static inline Value search_root(const Search *search, uint32_t index) {
     return search->slots.items[search->rule->slot_count + index];
 }
 
-// A copy of the variables, in the subject's scratch memory, and an evaluator for the match.
+// A copy of the variables, in the analysis's scratch memory, and an evaluator for the match.
 Value *search_frame(const Search *search, Evaluator *evaluator);
 // The first guard of the match that is not provably true, or NULL.
 const Expr *search_failed_guard(const Search *search, Evaluator *evaluator, Value *frame);

@@ -10,12 +10,12 @@ typedef struct UserList {
 static void append(Labels *labels, UserList *list, NodeId user) {
     // The list ends in an empty link, which is never dropped, so that appending needs no search.
     list->end->user = user;
-    list->end = list->end->next = POOL_NEW(labels->subject->pool, UserLink);
+    list->end = list->end->next = POOL_NEW(labels->analysis->pool, UserLink);
 }
 
 UserLink **labels_users(Labels *labels, NodeId value, uint32_t item) {
-    const Graph *graph = labels->subject->graph;
-    Pool *pool = labels->subject->pool;
+    const Graph *graph = labels->analysis->graph;
+    Pool *pool = labels->analysis->pool;
     UserList *list = table_get(&labels->user_lists, pair_key(value, item));
     if (list)
         return &list->first;
@@ -36,7 +36,7 @@ static bool reads(const Graph *graph, NodeId user, NodeId value) {
 }
 
 UserLink *labels_next_user(const Labels *labels, UserLink **place, NodeId value, uint32_t item) {
-    const Graph *graph = labels->subject->graph;
+    const Graph *graph = labels->analysis->graph;
     for (; (*place)->user; *place = (*place)->next) {
         NodeId user = (*place)->user;
         if (graph_has(graph, user, NODE_LIVE) && labels_have(labels, user, item) &&
@@ -47,7 +47,7 @@ UserLink *labels_next_user(const Labels *labels, UserLink **place, NodeId value,
 }
 
 void labels_note_user(Labels *labels, NodeId user) {
-    const Graph *graph = labels->subject->graph;
+    const Graph *graph = labels->analysis->graph;
     const State *state = labels_state(labels, user);
     for (uint32_t i = 0; i < state->item_count; i++) {
         for (uint32_t j = 0; j < graph_input_count(graph, user); j++) {

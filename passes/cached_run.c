@@ -32,28 +32,28 @@ static const char *declare(void *user, const char *name) {
     return text;
 }
 
-static const Type *type_of(void *user, Subject *subject, NodeId node) {
+static const Type *type_of(void *user, Analysis *analysis, NodeId node) {
     CachedRun *run = user;
     run->asked_of_identity |= run->key_is_done;
-    return run->host->type_of(run->host->user, subject, node);
+    return run->host->type_of(run->host->user, analysis, node);
 }
 
-static const Type *infer(void *user, Subject *subject, NodeId node) {
+static const Type *infer(void *user, Analysis *analysis, NodeId node) {
     CachedRun *run = user;
     run->asked_of_identity = true;
-    return run->host->infer(run->host->user, subject, node);
+    return run->host->infer(run->host->user, analysis, node);
 }
 
-static Value meta(void *user, Subject *subject, NodeId node, const char *key) {
+static Value meta(void *user, Analysis *analysis, NodeId node, const char *key) {
     CachedRun *run = user;
     run->asked_for_meta = true;
-    return run->host->meta(run->host->user, subject, node, key);
+    return run->host->meta(run->host->user, analysis, node, key);
 }
 
-static Value call_extern(void *user, Subject *subject, const char *name, Value arguments) {
+static Value call_extern(void *user, Analysis *analysis, const char *name, Value arguments) {
     CachedRun *run = user;
     run->asked_of_identity = true;
-    return run->host->call_extern(run->host->user, subject, name, arguments);
+    return run->host->call_extern(run->host->user, analysis, name, arguments);
 }
 
 static void poll(void *user) {
@@ -93,10 +93,10 @@ static bool put_pipeline(Text *key, const Pipeline *pipeline) {
     return true;
 }
 
-static void ask_types(Subject *subject) {
-    FOR_EACH_NODE (subject->graph, node)
-        if (subject->host->type_of && !graph_type(subject->graph, node))
-            subject_type(subject, node);
+static void ask_types(Analysis *analysis) {
+    FOR_EACH_NODE (analysis->graph, node)
+        if (analysis->host->type_of && !graph_type(analysis->graph, node))
+            analysis_type(analysis, node);
 }
 
 // Has the host say all that it would of the graph. It also puts each value's uses in the order of

@@ -1,13 +1,13 @@
 #include "passes/pipeline.h"
 
-typedef struct Job {
+typedef struct StageJob {
     const Pipeline *pipeline;
     const StagePlan *plan;
     Stage stage;
     Graph *graph;
     RewriteOptions options;
     Result *result;
-} Job;
+} StageJob;
 
 Pipeline *pipeline_new(Report *report) {
     Pool pool = {.report = report};
@@ -52,7 +52,8 @@ static size_t count_nodes(const Graph *graph) {
 }
 
 // Children first, so that a graph sees the effects that its nested graphs end up with.
-static void rewrite_nested(const Job *job, const Automaton *automaton, Graph *graph, Tally *tally) {
+static void rewrite_nested(const StageJob *job, const Automaton *automaton, Graph *graph,
+                           Tally *tally) {
     for (uint32_t i = 0; !job->plan->skips_nested && i < graph->children.count; i++)
         rewrite_nested(job, automaton, graph->children.items[i], tally);
     rewrite_graph(automaton, graph, &job->options, tally);
@@ -69,7 +70,7 @@ void result_add_fired(Result *result, const char *name, uint64_t times) {
     count->count += times;
 }
 
-static void run_rules(const Job *job, const RuleSet *rules) {
+static void run_rules(const StageJob *job, const RuleSet *rules) {
     Result *result = job->result;
     const Program *program = &rules->program;
     Tally tally = {.fired = POOL_ARRAY(&result->pool, uint64_t, program->rules.count)};
@@ -85,7 +86,7 @@ static void run_rules(const Job *job, const RuleSet *rules) {
 
 // The declarations of the last rules before a step, else of the first after it, else of any
 // stage's.
-static const OpTable *nearest_ops(const Job *job, const Step *step) {
+static const OpTable *nearest_ops(const StageJob *job, const Step *step) {
     const RuleSet *rules = NULL;
     for (uint32_t i = 0; i < job->plan->steps.count; i++) {
         const Step *other = &job->plan->steps.items[i];
@@ -97,7 +98,7 @@ static const OpTable *nearest_ops(const Job *job, const Step *step) {
     return rules ? &rules->program.ops : NULL;
 }
 
-static void run_builtin(const Job *job, const Step *step, Graph *graph) {
+static void run_builtin(const StageJob *job, const Step *step, Graph *graph) {
     bool enters = step->builtin->enters_nested && !job->plan->skips_nested;
     for (uint32_t i = 0; enters && i < graph->children.count; i++)
         run_builtin(job, step, graph->children.items[i]);
@@ -105,7 +106,7 @@ static void run_builtin(const Job *job, const Step *step, Graph *graph) {
              &(PassSetup){nearest_ops(job, step), job->options.host, job->stage});
 }
 
-static void run_custom(const Job *job, const Step *step) {
+static void run_custom(const StageJob *job, const Step *step) {
     Report *report = job->graph->pool.report;
     job->graph->in_custom_pass = true;
     CustomStatus status = step->custom(step->closure, job->graph);
@@ -127,7 +128,7 @@ void result_warn_of_mode(const Result *result, const Pipeline *pipeline, Stage s
 }
 
 static void run_steps(void *argument) {
-    const Job *job = argument;
+    const StageJob *job = argument;
     job->result->nodes_in = count_nodes(job->graph);
     graph_forget_edits(job->graph);
     for (uint32_t i = 0; i < job->plan->steps.count; i++) {
@@ -149,15 +150,15 @@ Result *pipeline_run(const Pipeline *pipeline, Stage stage, Graph *graph, const 
     Report *report = graph->pool.report;
     Result *result = result_new(report);
     result->mutation = plan->mutation;
-    Job job = {pipeline,
-               plan,
-               stage,
-               graph,
-               {.mutation = plan->mutation,
-                .unchecked = plan->unchecked,
-                .host = host,
-                .watcher = watcher},
-               result};
+    StageJob job = {pipeline,
+                    plan,
+                    stage,
+                    graph,
+                    {.mutation = plan->mutation,
+                     .unchecked = plan->unchecked,
+                     .host = host,
+                     .watcher = watcher},
+                    result};
     if (!report_guard(report, run_steps, &job)) {
         result_free(result);
         report_leave(report);

@@ -16,8 +16,8 @@ static void reserve(Plan *plan) {
             inputs += graph_input_count(plan->graph, graph_user(plan->graph, use));
         }
     }
-    VEC_RESERVE(plan->subject->pool, plan->erased, count);
-    VEC_RESERVE(plan->subject->pool, plan->loosened, inputs);
+    VEC_RESERVE(plan->analysis->pool, plan->erased, count);
+    VEC_RESERVE(plan->analysis->pool, plan->loosened, inputs);
 }
 
 static void attach_nodes(Plan *plan) {
@@ -32,7 +32,7 @@ static void attach_nodes(Plan *plan) {
         } else {
             graph_attach(graph, node, after);
             graph_node(graph, node)->flags |= NODE_CREATED;
-            graph_node(graph, node)->type = plan->subject->nodes.items[node].type;
+            graph_node(graph, node)->type = plan->analysis->nodes.items[node].type;
         }
     }
     graph->edited = true;
@@ -41,21 +41,21 @@ static void attach_nodes(Plan *plan) {
 static void apply_retype(Plan *plan, const Retype *retype) {
     Graph *graph = plan->graph;
     Node *node = graph_node(graph, retype->node);
-    plan->subject->nodes.items[retype->node] = plan->subject->nodes.items[retype->copy];
+    plan->analysis->nodes.items[retype->node] = plan->analysis->nodes.items[retype->copy];
     if (node->call != graph_node(graph, retype->copy)->call) {
         node->call = graph_node(graph, retype->copy)->call;
         node->flags |= NODE_CHANGED;
     }
     if (!retype->shows)
         return;
-    node->type = plan->subject->nodes.items[retype->copy].type;
+    node->type = plan->analysis->nodes.items[retype->copy].type;
     node->flags |= NODE_RETYPED;
     if (retype->node < graph->labels.count)
         graph->labels.items[retype->node].annotation = NULL;
 }
 
 static void erase(Plan *plan, NodeId node) {
-    Pool *pool = plan->subject->pool;
+    Pool *pool = plan->analysis->pool;
     const Graph *graph = plan->graph;
     uint32_t count = graph_input_count(graph, node);
     VEC_RESERVE(pool, plan->loosened, (size_t)plan->loosened.count + count);
@@ -95,47 +95,47 @@ static void erase_orphans(Plan *plan) {
     const Graph *graph = plan->graph;
     for (uint32_t i = 0; i < plan->loosened.count; i++) {
         NodeId node = plan->loosened.items[i];
-        const Meaning *meaning = subject_meaning(plan->subject, node);
+        const CallInfo *info = analysis_call_info(plan->analysis, node);
         if (graph_has(graph, node, NODE_LIVE) && !graph_node(graph, node)->users &&
-            !graph_has(graph, node, NODE_PINNED | MARK_NEW) && meaning->kind != MEANING_INPUT &&
-            !facts_act(&meaning->facts))
+            !graph_has(graph, node, NODE_PINNED | MARK_NEW) && info->kind != CALL_INPUT &&
+            !facts_act(&info->facts))
             erase(plan, node);
     }
 }
 
-static void update_regions(Plan *plan) {
-    Regions *regions = plan->regions;
+static void update_memory(Plan *plan) {
+    Memory *memory = plan->memory;
     const Graph *graph = plan->graph;
     for (uint32_t i = 0; i < plan->erased.count; i++)
-        if (subject_meaning(plan->subject, plan->erased.items[i])->is_landmark)
-            regions_remove(regions, plan->erased.items[i]);
+        if (analysis_call_info(plan->analysis, plan->erased.items[i])->has_side_effects)
+            memory_remove(memory, plan->erased.items[i]);
     for (uint32_t i = 0; i < plan->placed.count; i++) {
         if (graph_has(graph, plan->placed.items[i], MARK_MOVING))
-            regions_moved(regions, plan->placed.items[i]);
+            memory_moved(memory, plan->placed.items[i]);
         else
-            regions_add(regions, plan->placed.items[i]);
+            memory_add(memory, plan->placed.items[i]);
     }
     for (uint32_t i = 0; i < plan->pairs.count; i++)
-        regions_replace(regions, plan->pairs.items[i].old, plan->pairs.items[i].new);
+        memory_replace(memory, plan->pairs.items[i].old, plan->pairs.items[i].new);
     for (uint32_t i = 0; i < plan->rewires.count; i++)
-        regions_rewired(regions, plan->rewires.items[i].use);
+        memory_rewired(memory, plan->rewires.items[i].use);
     // With other strides, a user that made a copy may now make a view.
     for (uint32_t i = 0; i < plan->retypes.count; i++) {
         NodeId node = plan->retypes.items[i].node;
-        Inputs aliases = subject_meaning(plan->subject, node)->facts.aliases;
+        Inputs aliases = analysis_call_info(plan->analysis, node)->facts.aliases;
         for (uint32_t j = 0; j < aliases.count; j++)
-            regions_share(regions, node, graph_input(graph, node, aliases.items[j]));
+            memory_share(memory, node, graph_input(graph, node, aliases.items[j]));
     }
-    regions_settle(regions);
+    memory_settle(memory);
 }
 
 void plan_commit(Plan *plan) {
-    if (plan->subject->stage == STAGE_PRE_GRAD && !plan->subject->host->infer)
+    if (plan->analysis->stage == STAGE_PRE_GRAD && !plan->analysis->host->infer)
         plan_keep_stated_needs(plan);
     reserve(plan);
-    for (uint32_t i = 0; plan->has_landmarks && i < plan->placed.count; i++)
+    for (uint32_t i = 0; plan->has_side_effects && i < plan->placed.count; i++)
         if (graph_has(plan->graph, plan->placed.items[i], MARK_MOVING))
-            regions_lift(plan->regions, plan->placed.items[i]);
+            memory_lift(plan->memory, plan->placed.items[i]);
     attach_nodes(plan);
     for (uint32_t i = 0; i < plan->rewires.count; i++)
         graph_rewire(plan->graph, plan->rewires.items[i].use, plan->rewires.items[i].value);
@@ -143,8 +143,9 @@ void plan_commit(Plan *plan) {
         apply_retype(plan, &plan->retypes.items[i]);
     erase_match(plan);
     erase_orphans(plan);
-    update_regions(plan);
+    update_memory(plan);
     history_follow_commit(plan);
     for (uint32_t i = 0; i < plan->pairs.count; i++)
-        subject_note_replacement(plan->subject, plan->pairs.items[i].old, plan->pairs.items[i].new);
+        analysis_note_replacement(plan->analysis, plan->pairs.items[i].old,
+                                  plan->pairs.items[i].new);
 }

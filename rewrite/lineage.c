@@ -24,7 +24,7 @@ bool lineage_forbids(const Lineage *lineage, const Search *search) {
 }
 
 void lineage_record(Lineage *lineage, const Plan *plan) {
-    Pool *pool = plan->subject->pool;
+    Pool *pool = plan->analysis->pool;
     const Ancestor *all = plan->rule->once ? with_rule(pool, NULL, plan->rule) : NULL;
     for (uint32_t i = 0; i < plan->matched.count; i++)
         for (const Ancestor *at = ancestors_of(lineage, plan->matched.items[i]); at; at = at->next)

@@ -36,20 +36,20 @@ typedef struct Climber {
     uint32_t reach; // how many users further up to go, even if no label changes
 } Climber;
 
-typedef struct Run {
+typedef struct RewriteRun {
     const Automaton *automaton;
     Graph *graph;
     const RewriteOptions *options;
     Tally *tally;
     Pool pool, scratch, work, kept;
     OpTable ops;
-    Subject subject;
-    Regions regions;
+    Analysis analysis;
+    Memory memory;
     Labels labels;
     Search search;
     Plan plan;
     Lineage lineage;
-    OpenedCalls opened;
+    UnpackedCalls unpacked;
 
     IdVec anchors; // the first visits, in graph order
     Heap revisits;
@@ -59,9 +59,9 @@ typedef struct Run {
     Table refused; // by rule and node
     RuleState *rules;
     uint64_t rewrites, fuel, budget, tries;
-} Run;
+} RewriteRun;
 
-static void enqueue(Run *run, NodeId node) {
+static void enqueue(RewriteRun *run, NodeId node) {
     if (!labels_anchor(&run->labels, node) || (run->visits.items[node] & VISIT_QUEUED))
         return;
     run->visits.items[node] |= VISIT_QUEUED;
@@ -69,15 +69,15 @@ static void enqueue(Run *run, NodeId node) {
 }
 
 // The latest node that is still to be visited, or 0.
-static NodeId dequeue(Run *run) {
+static NodeId dequeue(RewriteRun *run) {
     const Graph *graph = run->graph;
     while (run->anchors.count || run->revisits.nodes.count) {
         bool revisits = run->revisits.nodes.count &&
                         (!run->anchors.count ||
                          graph_before(graph, VEC_LAST(run->anchors), run->revisits.nodes.items[0]));
         NodeId soon = revisits ? 0
-                               : subject_prefetch(&run->subject, &VEC_LAST(run->anchors),
-                                                  run->anchors.count, -1);
+                               : analysis_prefetch(&run->analysis, &VEC_LAST(run->anchors),
+                                                   run->anchors.count, -1);
         __builtin_prefetch(run->labels.by_node.items + soon);
         NodeId node =
             revisits ? heap_pop(&run->revisits, graph) : run->anchors.items[--run->anchors.count];
@@ -88,9 +88,9 @@ static NodeId dequeue(Run *run) {
     return 0;
 }
 
-static void add_climber(Run *run, NodeId node, uint32_t reach) {
+static void add_climber(RewriteRun *run, NodeId node, uint32_t reach) {
     if (graph_has(run->graph, node, NODE_LIVE) &&
-        subject_meaning(&run->subject, node)->kind <= MEANING_RESULT)
+        analysis_call_info(&run->analysis, node)->kind <= CALL_RESULT)
         VEC_PUSH(&run->pool, run->climbers, (Climber){node, reach});
 }
 
@@ -103,7 +103,7 @@ static bool has_few_users(const Graph *graph, NodeId node) {
 
 // A changed label always goes on to the users. Otherwise only a node that can be inside a match
 // leads further, and only for a bounded number of steps: the later round makes up for the rest.
-static void climb(Run *run) {
+static void climb(RewriteRun *run) {
     const Graph *graph = run->graph;
     uint32_t allowance = run->climbers.count * FEW_USERS * FEW_USERS;
     for (uint32_t i = 0; i < run->climbers.count; i++) {
@@ -120,7 +120,7 @@ static void climb(Run *run) {
     run->climbers.count = 0;
 }
 
-static void revisit_around(Run *run) {
+static void revisit_around(RewriteRun *run) {
     const Plan *plan = &run->plan;
     uint32_t reach = run->automaton->depth - 1;
     VEC_COVER(&run->pool, run->visits, run->graph->nodes.count);
@@ -139,7 +139,7 @@ static void revisit_around(Run *run) {
     climb(run);
 }
 
-static _Noreturn void fail_out_of_fuel(Run *run) {
+static _Noreturn void fail_out_of_fuel(RewriteRun *run) {
     const Program *program = run->automaton->program;
     Text names = {.pool = &run->pool};
     const Rule *first = run->plan.rule;
@@ -156,7 +156,7 @@ static _Noreturn void fail_out_of_fuel(Run *run) {
         (unsigned long long)run->fuel, text_string(&names));
 }
 
-static void fire(Run *run) {
+static void fire(RewriteRun *run) {
     const Watcher *watcher = run->options->watcher;
     uint32_t index = run->plan.rule->index;
     if (run->rewrites >= run->fuel)
@@ -172,7 +172,7 @@ static void fire(Run *run) {
     revisit_around(run);
 }
 
-static void count_refusal(Run *run, const Rule *rule, NodeId node, Refusal refusal) {
+static void count_refusal(RewriteRun *run, const Rule *rule, NodeId node, Refusal refusal) {
     uint64_t key = pair_key(rule->index, node);
     if (!refusal || table_get(&run->refused, key))
         return;
@@ -182,7 +182,7 @@ static void count_refusal(Run *run, const Rule *rule, NodeId node, Refusal refus
 
 // Considers the search's match. Of several refusals at one root, the one from the latest check
 // counts.
-static bool try_match(Run *run, Refusal *furthest) {
+static bool try_match(RewriteRun *run, Refusal *furthest) {
     PoolMark mark = pool_mark(&run->scratch);
     NodeId planned = run->graph->nodes.count;
     Verdict verdict = plan_consider(&run->plan);
@@ -198,7 +198,7 @@ static bool try_match(Run *run, Refusal *furthest) {
     return fires;
 }
 
-static bool try_rule(Run *run, const Rule *rule, NodeId node) {
+static bool try_rule(RewriteRun *run, const Rule *rule, NodeId node) {
     RuleState *state = &run->rules[rule->index];
     bool spent = state->wasted > WASTE_FACTOR * run->budget;
     plan_start(&run->plan, rule, node, spent ? SPENT_BUDGET : run->budget);
@@ -207,13 +207,13 @@ static bool try_rule(Run *run, const Rule *rule, NodeId node) {
     for (; outcome == OUTCOME_MATCH; outcome = search_next(&run->search))
         if (!lineage_forbids(&run->lineage, &run->search) && try_match(run, &furthest))
             return true;
-    graph_discard_from(run->graph, run->subject.planned_from);
+    graph_discard_from(run->graph, run->analysis.planned_from);
     state->wasted += run->search.steps > SPENT_BUDGET ? run->search.steps : 0;
     count_refusal(run, rule, node, outcome == OUTCOME_OVER_BUDGET ? REFUSAL_BUDGET : furthest);
     return false;
 }
 
-static void visit(Run *run, NodeId node) {
+static void visit(RewriteRun *run, NodeId node) {
     const Host *host = run->options->host;
     if (host->poll && ++run->tries % POLL_INTERVAL == 0)
         host->poll(host->user);
@@ -230,7 +230,7 @@ static void visit(Run *run, NodeId node) {
     run->visits.items[node] |= VISIT_WAITING;
 }
 
-static void settle(Run *run) {
+static void settle(RewriteRun *run) {
     for (uint64_t before = UINT64_MAX; before != run->rewrites;) {
         before = run->rewrites;
         for (uint32_t i = 0; i < run->waiting.count; i++) {
@@ -245,28 +245,28 @@ static void settle(Run *run) {
 }
 
 static void run_rules(void *argument) {
-    Run *run = argument;
+    RewriteRun *run = argument;
     const Program *program = run->automaton->program;
     const RewriteOptions *options = run->options;
     run->ops = ops_layer(&run->pool, &program->ops, options->host->declare, options->host->user);
     pool_take(&run->scratch, 1); // so that releasing it keeps a chunk
-    subject_start(&run->subject, run->graph, &run->ops, options->host, run->automaton->stage,
-                  &run->scratch);
-    labels_init(&run->labels, run->automaton, &run->subject);
+    analysis_start(&run->analysis, run->graph, &run->ops, options->host, run->automaton->stage,
+                   &run->scratch);
+    labels_init(&run->labels, run->automaton, &run->analysis);
     Scan scan = {0};
     scan_graph(&scan, &run->labels);
-    if (open_calls(&run->subject, run->automaton, &run->opened))
+    if (open_calls(&run->analysis, run->automaton, &run->unpacked))
         scan_again(&scan, &run->labels);
     run->anchors = scan.anchors;
     if (!scan.anchors.count && !options->watcher && options->mutation != MUTATION_OFF)
         return; // nothing can fire, and there is no mode to fall back from
-    regions_init(&run->regions, &run->subject, &scan.landmarks);
+    memory_init(&run->memory, &run->analysis, &scan.side_effects);
     search_init(&run->search, &run->labels, &run->work, &run->kept);
-    bool falls_back = options->mutation == MUTATION_OFF && regions_has_inner_writes(&run->regions);
+    bool falls_back = options->mutation == MUTATION_OFF && memory_has_inner_writes(&run->memory);
     run->tally->fell_back |= falls_back;
-    run->plan = (Plan){.subject = &run->subject,
+    run->plan = (Plan){.analysis = &run->analysis,
                        .graph = run->graph,
-                       .regions = &run->regions,
+                       .memory = &run->memory,
                        .search = &run->search,
                        .options = options,
                        .mutation = falls_back ? MUTATION_BARRIER : options->mutation};
@@ -282,24 +282,24 @@ static void run_rules(void *argument) {
     settle(run);
     if (options->watcher && options->watcher->settled)
         options->watcher->settled(options->watcher->context, &run->plan);
-    fold_opened_calls(&run->subject, &run->opened);
+    fold_unpacked_calls(&run->analysis, &run->unpacked);
 }
 
 void rewrite_graph(const Automaton *automaton, Graph *graph, const RewriteOptions *options,
                    Tally *tally) {
     Report *report = graph->pool.report;
     Pool empty = {.report = report};
-    Run run = {.automaton = automaton,
-               .graph = graph,
-               .options = options,
-               .tally = tally,
-               .pool = empty,
-               .scratch = empty,
-               .work = empty,
-               .kept = empty};
+    RewriteRun run = {.automaton = automaton,
+                      .graph = graph,
+                      .options = options,
+                      .tally = tally,
+                      .pool = empty,
+                      .scratch = empty,
+                      .work = empty,
+                      .kept = empty};
     bool finished = report_guard(report, run_rules, &run);
     plan_clear(&run.plan);
-    close_opened_calls(&run.subject, &run.opened);
+    repack_calls(&run.analysis, &run.unpacked);
     pool_free(&run.pool);
     pool_free(&run.scratch);
     pool_free(&run.work);

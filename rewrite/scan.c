@@ -3,45 +3,48 @@
 #include "rewrite/scan.h"
 
 enum { MOST_INPUTS = 3, LEAST_CASES = 64, MOST_CASES = 4096 };
-enum { IS_ANCHOR = 1, IS_UPDATE = 2, IS_INPUT_UPDATE = 4, IS_URGENT = 8 };
-// A node's base, as Landmarks has it. It goes in the label, and so in the case of each user.
-enum { BASE_ALONE = 1 << SORT_BITS, BASE_INPUT = 2 << SORT_BITS, BASES = BASE_ALONE | BASE_INPUT };
+enum { IS_ANCHOR = 1, IS_UPDATE = 2, IS_INPUT_UPDATE = 4, IS_EAGER = 8 };
+// A node's base, as SideEffects has it. It goes in the label, and so in the case of each user.
+enum {
+    BASE_ALONE = 1 << CLASS_BITS,
+    BASE_INPUT = 2 << CLASS_BITS,
+    BASES = BASE_ALONE | BASE_INPUT
+};
 _Static_assert(BASES < 1 << STATE_SHIFT, "a label has room for a base");
 
 typedef struct Case {
     uint64_t key[2]; // all zeros is no call's
-    uint32_t meaning, label;
+    uint32_t info, label;
     uint32_t lists;
 } Case;
 
 static uint32_t lists_of(const Labels *labels, NodeId node) {
-    const Meaning *meaning = subject_meaning(labels->subject, node);
+    const CallInfo *info = analysis_call_info(labels->analysis, node);
     uint32_t lists = labels_anchor(labels, node) ? IS_ANCHOR : 0U;
     uint32_t base = labels->by_node.items[node] & BASES;
-    if (!meaning->is_update)
-        return lists | (meaning->is_landmark ? IS_URGENT : 0U);
-    return lists | IS_UPDATE | (base == BASE_INPUT ? IS_INPUT_UPDATE : 0U) |
-           (base ? 0U : IS_URGENT);
+    if (!info->is_update)
+        return lists | (info->has_side_effects ? IS_EAGER : 0U);
+    return lists | IS_UPDATE | (base == BASE_INPUT ? IS_INPUT_UPDATE : 0U) | (base ? 0U : IS_EAGER);
 }
 
 static inline void add_to_lists(Scan *scan, Pool *pool, NodeId node, uint32_t lists) {
     if (lists & IS_ANCHOR)
         VEC_PUSH(pool, scan->anchors, node);
     if (lists & IS_UPDATE)
-        VEC_PUSH(pool, scan->landmarks.updates, node);
+        VEC_PUSH(pool, scan->side_effects.updates, node);
     if (lists & IS_INPUT_UPDATE)
-        VEC_PUSH(pool, scan->landmarks.input_updates, node);
-    if (lists & IS_URGENT)
-        VEC_PUSH(pool, scan->landmarks.urgent, node);
+        VEC_PUSH(pool, scan->side_effects.input_updates, node);
+    if (lists & IS_EAGER)
+        VEC_PUSH(pool, scan->side_effects.eager, node);
 }
 
 static uint32_t base_bits(const Labels *labels, NodeId node) {
-    const Meaning *meaning = subject_meaning(labels->subject, node);
-    if (meaning->extends_input)
-        return labels->by_node.items[subject_extended(labels->subject, node)] & BASES;
-    if (meaning->kind == MEANING_INPUT || meaning->kind == MEANING_ATTRIBUTE)
+    const CallInfo *info = analysis_call_info(labels->analysis, node);
+    if (info->aliases_one_input)
+        return labels->by_node.items[analysis_aliased_input(labels->analysis, node)] & BASES;
+    if (info->kind == CALL_INPUT || info->kind == CALL_ATTRIBUTE)
         return BASE_INPUT;
-    return meaning->stands_alone ? BASE_ALONE : 0U;
+    return info->allocates_result ? BASE_ALONE : 0U;
 }
 
 static uint32_t label(Labels *labels, NodeId node) {
@@ -50,25 +53,25 @@ static uint32_t label(Labels *labels, NodeId node) {
 }
 
 static Case work_out(Labels *labels, NodeId node, uint64_t first, uint64_t second) {
-    subject_resolve(labels->subject, node);
+    analysis_resolve(labels->analysis, node);
     Case found = {
-        {first, second}, labels->subject->nodes.items[node].meaning, label(labels, node), 0};
+        {first, second}, labels->analysis->nodes.items[node].info, label(labels, node), 0};
     found.lists = lists_of(labels, node);
     return found;
 }
 
 void scan_graph(Scan *scan, Labels *labels) {
-    Subject *subject = labels->subject;
-    const Graph *graph = subject->graph;
+    Analysis *analysis = labels->analysis;
+    const Graph *graph = analysis->graph;
     uint32_t size = LEAST_CASES;
     while (size < MOST_CASES && size < graph->live_count)
         size *= 2;
-    Case *cases = POOL_ARRAY(subject->pool, Case, size);
+    Case *cases = POOL_ARRAY(analysis->pool, Case, size);
     // Nothing here makes a node, so these arrays stay where they are.
     const Node *nodes = graph->nodes.items;
     const Use *uses = graph->uses.items;
     const Call *const *calls = graph->calls.items;
-    NodeInfo *infos = subject->nodes.items;
+    NodeInfo *infos = analysis->nodes.items;
     uint32_t *by_node = labels->by_node.items;
     for (NodeId node = nodes[0].next; node; node = nodes[node].next) {
         const Use *inputs = uses + nodes[node].inputs;
@@ -81,17 +84,17 @@ void scan_graph(Scan *scan, Labels *labels) {
         Case *known = &cases[(hash >> 52U) & (size - 1)];
         if (known->key[0] != first || known->key[1] != second)
             *known = work_out(labels, node, count > MOST_INPUTS ? 0 : first, second);
-        infos[node].meaning = known->meaning;
+        infos[node].info = known->info;
         by_node[node] = known->label;
         if (known->lists)
-            add_to_lists(scan, subject->pool, node, known->lists);
+            add_to_lists(scan, analysis->pool, node, known->lists);
     }
 }
 
 void scan_again(Scan *scan, Labels *labels) {
     *scan = (Scan){0};
-    FOR_EACH_NODE (labels->subject->graph, node) {
+    FOR_EACH_NODE (labels->analysis->graph, node) {
         label(labels, node);
-        add_to_lists(scan, labels->subject->pool, node, lists_of(labels, node));
+        add_to_lists(scan, labels->analysis->pool, node, lists_of(labels, node));
     }
 }

@@ -7,7 +7,7 @@
 
 typedef struct Scan {
     IdVec anchors; // where some rule is worth a search, in graph order
-    Landmarks landmarks;
+    SideEffects side_effects;
 } Scan;
 
 // Gives every node its meaning and its label.

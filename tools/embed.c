@@ -14,17 +14,17 @@
 #define RULES "rules/"
 #define INDEXED "rules/torch/"
 
-typedef struct Entry {
+typedef struct IndexEntry {
     const char *key;
     bool has_signature;
     uint32_t file, start, end;
-} Entry;
+} IndexEntry;
 
 typedef struct Embedding {
     Pool *pool;
     const char *manifest, *output;
     VEC(const Source *) files;
-    VEC(Entry) entries;
+    VEC(IndexEntry) entries;
     Text digests; // of each path and its contents
 } Embedding;
 
@@ -34,10 +34,10 @@ static const char *op_family(Pool *pool, const char *name) {
 
 static void index_declaration(Embedding *embedding, const Syntax *declaration) {
     Pool *pool = embedding->pool;
-    Entry entry = {.key = declaration->text,
-                   .file = embedding->files.count,
-                   .start = declaration->span.start,
-                   .end = declaration->span.end};
+    IndexEntry entry = {.key = declaration->text,
+                        .file = embedding->files.count,
+                        .start = declaration->span.start,
+                        .end = declaration->span.end};
     if (declaration->kind == SYNTAX_OP) {
         entry.has_signature = declaration->first->next->kind == SYNTAX_SIGNATURE;
         FOR_EACH_CHILD (declaration->first, name) {
@@ -83,7 +83,7 @@ static void read_manifest(Embedding *embedding) {
 }
 
 static int compare_entries(const void *left, const void *right) {
-    const Entry *a = left, *b = right;
+    const IndexEntry *a = left, *b = right;
     int order = strcmp(a->key, b->key);
     if (order)
         return order;
@@ -130,7 +130,7 @@ static void write_entries(const Embedding *embedding, Text *out) {
     uint32_t count = 0;
     text_put(out, "const ShippedEntry shipped_entries[] = {\n");
     for (uint32_t i = 0; i < embedding->entries.count; i++) {
-        const Entry *entry = &embedding->entries.items[i];
+        const IndexEntry *entry = &embedding->entries.items[i];
         if (i > 0 && compare_entries(entry - 1, entry) == 0)
             continue; // one block names several overloads of a family
         if (i == 0 || !same_text(entry[-1].key, entry->key)) {
@@ -163,7 +163,8 @@ static void embed(void *argument) {
     if (embedding->pool->report->errors)
         report_leave(embedding->pool->report);
     if (embedding->entries.count)
-        qsort(embedding->entries.items, embedding->entries.count, sizeof(Entry), compare_entries);
+        qsort(embedding->entries.items, embedding->entries.count, sizeof(IndexEntry),
+              compare_entries);
 
     char key[DIGEST_TEXT_SIZE];
     hash_digest(embedding->digests.data, embedding->digests.size, key);

@@ -12,7 +12,7 @@ bool attempt_quietly(Report *report, void (*body)(void *), void *argument) {
     return false;
 }
 
-Value extern_unknown(void *user, Subject *subject, const char *name, Value arguments) {
-    (void)user, (void)subject, (void)name, (void)arguments;
+Value extern_unknown(void *user, Analysis *analysis, const char *name, Value arguments) {
+    (void)user, (void)analysis, (void)name, (void)arguments;
     return UNKNOWN_VALUE;
 }

@@ -14,6 +14,6 @@ static inline void leave_if_fatal(Report *report) {
 bool attempt_quietly(Report *report, void (*body)(void *), void *argument);
 
 // A Host's `call_extern`, for matches that no run has made.
-Value extern_unknown(void *user, Subject *subject, const char *name, Value arguments);
+Value extern_unknown(void *user, Analysis *analysis, const char *name, Value arguments);
 
 #endif

@@ -34,12 +34,12 @@ const char *quote_line(Pool *pool, Span span) {
     return pool_format(pool, "%s:%u", span.source->name, span_position(span).line);
 }
 
-const char *quote_value(Pool *pool, const Subject *subject, Value value) {
+const char *quote_value(Pool *pool, const Analysis *analysis, Value value) {
     Text text = {.pool = pool};
-    if (subject && value.kind == VALUE_NODE && !graph_label(subject->graph, value.node).name)
-        graph_describe(&text, subject->graph, value.node);
+    if (analysis && value.kind == VALUE_NODE && !graph_label(analysis->graph, value.node).name)
+        graph_describe(&text, analysis->graph, value.node);
     else
-        describe_value(&text, subject, value);
+        describe_value(&text, analysis, value);
     return quote_short(pool, text_string(&text), LONGEST_QUOTE);
 }
 
@@ -49,9 +49,9 @@ const char *quote_type(Pool *pool, const Type *type, bool whole) {
     return quote_short(pool, text_string(&text), LONGEST_QUOTE);
 }
 
-const char *quote_typed_value(Pool *pool, Subject *subject, Value value) {
-    const char *quoted = quote_value(pool, subject, value);
-    const Type *type = value.kind == VALUE_NODE ? subject_type(subject, value.node) : NULL;
+const char *quote_typed_value(Pool *pool, Analysis *analysis, Value value) {
+    const char *quoted = quote_value(pool, analysis, value);
+    const Type *type = value.kind == VALUE_NODE ? analysis_type(analysis, value.node) : NULL;
     if (!type || type->kind == TYPE_UNKNOWN)
         return quoted;
     return pool_format(pool, "%s (%s)", quoted, quote_type(pool, type, false));

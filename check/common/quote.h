@@ -9,10 +9,10 @@
 const char *quote_syntax(Pool *pool, const Syntax *syntax);
 // "rules.rw:12".
 const char *quote_line(Pool *pool, Span span);
-// `subject` may be NULL.
-const char *quote_value(Pool *pool, const Subject *subject, Value value);
+// `analysis` may be NULL.
+const char *quote_value(Pool *pool, const Analysis *analysis, Value value);
 // The same, with its type if it is a node.
-const char *quote_typed_value(Pool *pool, Subject *subject, Value value);
+const char *quote_typed_value(Pool *pool, Analysis *analysis, Value value);
 const char *quote_type(Pool *pool, const Type *type, bool whole);
 // The ops that a pattern can end in: "aten.amax or aten.amin".
 const char *quote_ops(Pool *pool, const Pattern *pattern);

@@ -23,18 +23,18 @@ static bool has_op(const Explanation *explanation, const char *name) {
 }
 
 void survey_ops(Survey *survey) {
-    Subject *subject = survey->plan->subject;
-    PoolMark mark = pool_mark(subject->scratch);
-    bool *seen = POOL_ARRAY(subject->scratch, bool, subject->meanings.count);
-    FOR_EACH_NODE (subject->graph, node) {
-        const Meaning *meaning = subject_meaning(subject, node);
-        for (uint32_t i = 0; !seen[meaning->id] && i < meaning->reading_count; i++) {
-            note_op(survey->explanation, meaning->readings[i].op->name);
-            note_op(survey->explanation, meaning->readings[i].op->ref.family->name);
+    Analysis *analysis = survey->plan->analysis;
+    PoolMark mark = pool_mark(analysis->scratch);
+    bool *seen = POOL_ARRAY(analysis->scratch, bool, analysis->call_infos.count);
+    FOR_EACH_NODE (analysis->graph, node) {
+        const CallInfo *info = analysis_call_info(analysis, node);
+        for (uint32_t i = 0; !seen[info->id] && i < info->bound_call_count; i++) {
+            note_op(survey->explanation, info->bound_calls[i].op->name);
+            note_op(survey->explanation, info->bound_calls[i].op->ref.family->name);
         }
-        seen[meaning->id] = true;
+        seen[info->id] = true;
     }
-    pool_release(subject->scratch, mark);
+    pool_release(analysis->scratch, mark);
 }
 
 static bool has_some_op(const Explanation *explanation, const CallPattern *call) {

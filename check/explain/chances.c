@@ -4,7 +4,7 @@
 static bool keep_chance(Scan *scan, uint32_t ordinal) {
     (void)ordinal;
     Survey *survey = scan->survey;
-    Pool *pool = survey->plan->subject->pool;
+    Pool *pool = survey->plan->analysis->pool;
     if (plan_consider(survey->plan).refusal || !survey->plan->pairs.count)
         return true;
     Chance chance = {scan->account, scan->nearest->anchor, count_matched(survey),
@@ -14,17 +14,17 @@ static bool keep_chance(Scan *scan, uint32_t ordinal) {
 }
 
 void survey_chances(Survey *survey, Account *account) {
-    Subject *subject = survey->plan->subject;
-    PoolMark mark = pool_mark(subject->scratch);
-    const Anchorage *anchors = find_anchors(subject, account->rule);
+    Analysis *analysis = survey->plan->analysis;
+    PoolMark mark = pool_mark(analysis->scratch);
+    const Anchorage *anchors = find_anchors(analysis, account->rule);
     uint64_t steps = 0;
-    FOR_EACH_NODE (subject->graph, node) {
-        if (anchors[subject->nodes.items[node].meaning] == ANCHORAGE_SAME && steps < ROUND_BUDGET &&
+    FOR_EACH_NODE (analysis->graph, node) {
+        if (anchors[analysis->nodes.items[node].info] == ANCHORAGE_SAME && steps < ROUND_BUDGET &&
             is_labelled(survey, account->rule, node))
             steps +=
                 run_scan((Scan){survey, account, &(Nearest){.anchor = node}, .visit = keep_chance});
     }
-    pool_release(subject->scratch, mark);
+    pool_release(analysis->scratch, mark);
 }
 
 // The latest node of the match that another rule rewrote, or 0 if the rule itself rewrote one.

@@ -28,7 +28,7 @@ static void draw_node(Drawing *drawing, NodeId node, const char *style) {
     Pool *pool = drawing->out.pool;
     VEC_PUSH(pool, drawing->nodes, node);
     Spot spot = spot_of(drawing->survey, node);
-    const Type *type = subject_type(drawing->survey->plan->subject, node);
+    const Type *type = analysis_type(drawing->survey->plan->analysis, node);
     Text label = {.pool = pool};
     if (spot.line)
         text_format(&label, "%u: ", spot.line);

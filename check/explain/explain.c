@@ -26,7 +26,7 @@ static Account *account_of(const Inquiry *inquiry, const Rule *rule) {
 static void for_each_account(Inquiry *inquiry, void (*step)(Survey *, Account *)) {
     const Plan *plan = inquiry->survey.plan;
     const Program *program = plan->search->labels->automaton->program;
-    const Host *host = plan->subject->host;
+    const Host *host = plan->analysis->host;
     for (uint32_t i = 0; i < program->rules.count; i++) {
         Account *account = account_of(inquiry, program->rules.items[i]);
         if (account)

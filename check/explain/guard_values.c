@@ -42,7 +42,7 @@ static void add_value(Evaluator *evaluator, Text *values, const char *name, Valu
     Pool *pool = evaluator->scratch;
     const char *shown = value.kind == VALUE_UNKNOWN
                             ? "not known"
-                            : quote_typed_value(pool, evaluator->subject, value);
+                            : quote_typed_value(pool, evaluator->analysis, value);
     const char *item = pool_format(pool, "`%s` is %s", name, shown);
     if (!same_text(name, shown) && values->size < LONGEST_VALUES &&
         !strstr(text_string(values), item))
@@ -119,9 +119,9 @@ static void add_values(Evaluator *evaluator, Text *values, const Expr *expr, Val
 Culprit find_culprit(Evaluator *evaluator, const Expr *guard, Value *frame) {
     Culprit culprit = {.expr = guard, .values = {.pool = evaluator->scratch}};
     narrow(evaluator, &culprit, &frame);
-    evaluator->doubt = (Doubt){0};
+    evaluator->unknown = (UnknownCause){0};
     culprit.truth = evaluate_truth(evaluator, culprit.expr, frame);
-    culprit.doubt = culprit.truth == TRUTH_MAYBE ? evaluator->doubt.why : NULL;
+    culprit.unknown = culprit.truth == TRUTH_MAYBE ? evaluator->unknown.why : NULL;
     add_values(evaluator, &culprit.values, culprit.expr, frame);
     return culprit;
 }

@@ -8,8 +8,8 @@ typedef struct Culprit {
     const Expr *expr;    // the smallest part that must hold, and does not
     const Expr *through; // the outermost call of a def that it is within, or NULL
     Truth truth;
-    const char *doubt; // why that is not known, or NULL
-    Text values;       // "x.rank is 3, n is 4"
+    const char *unknown; // why that is not known, or NULL
+    Text values;         // "x.rank is 3, n is 4"
 } Culprit;
 
 Culprit find_culprit(Evaluator *evaluator, const Expr *guard, Value *frame);

@@ -86,7 +86,7 @@ static bool record_best(Scan *scan, uint32_t ordinal) {
     if (ordinal != nearest->ordinal)
         return true;
     Survey *survey = scan->survey;
-    IdVec nodes = matched_nodes(survey, survey->plan->subject->scratch);
+    IdVec nodes = matched_nodes(survey, survey->plan->analysis->scratch);
     if (!claim_nodes(survey, scan->account->rule, nodes, nearest->finding.exact))
         return false;
     Finding *finding = find_miss(scan->account, nearest->finding.key);
@@ -143,15 +143,15 @@ static void record_misses(Survey *survey, Account *account, Anchors all) {
 // Every node where the rule may match, and as many others as the budget allows: with its root op,
 // and without.
 static Anchors list_anchors(Survey *survey, Account *account) {
-    Subject *subject = survey->plan->subject;
-    const Anchorage *anchors = find_anchors(subject, account->rule);
-    Anchors all = {pool_take(subject->scratch, subject->graph->live_count * sizeof(Nearest)), 0};
+    Analysis *analysis = survey->plan->analysis;
+    const Anchorage *anchors = find_anchors(analysis, account->rule);
+    Anchors all = {pool_take(analysis->scratch, analysis->graph->live_count * sizeof(Nearest)), 0};
     uint64_t rooms[] = {round_budget(survey) / SCAN_STEPS, round_budget(survey) / SCAN_STEPS};
-    FOR_EACH_NODE (subject->graph, node) {
-        MeaningKind kind = subject_meaning(subject, node)->kind;
-        Anchorage anchorage = anchors[subject->nodes.items[node].meaning];
+    FOR_EACH_NODE (analysis->graph, node) {
+        CallKind kind = analysis_call_info(analysis, node)->kind;
+        Anchorage anchorage = anchors[analysis->nodes.items[node].info];
         bool has_op = anchorage != ANCHORAGE_NONE;
-        if ((kind != MEANING_OP && kind != MEANING_OPAQUE) ||
+        if ((kind != CALL_OP && kind != CALL_OPAQUE) ||
             !(rooms[has_op] || (has_op && is_labelled(survey, account->rule, node))))
             continue;
         rooms[has_op] -= rooms[has_op] != 0;
@@ -163,12 +163,12 @@ static Anchors list_anchors(Survey *survey, Account *account) {
 }
 
 void survey_misses(Survey *survey, Account *account) {
-    Subject *subject = survey->plan->subject;
-    PoolMark mark = pool_mark(subject->scratch);
+    Analysis *analysis = survey->plan->analysis;
+    PoolMark mark = pool_mark(analysis->scratch);
     Anchors all = list_anchors(survey, account);
-    uint32_t most = runs_in(account->rule, subject->stage) ? MAX_TOLERANCE : 0;
+    uint32_t most = runs_in(account->rule, analysis->stage) ? MAX_TOLERANCE : 0;
     for (uint32_t tolerance = 0; tolerance <= most; tolerance++)
         run_round(survey, account, all, tolerance);
     record_misses(survey, account, all);
-    pool_release(subject->scratch, mark);
+    pool_release(analysis->scratch, mark);
 }

@@ -60,23 +60,23 @@ static bool is_matched(const Search *search, NodeId node) {
 }
 
 // The node as a call that the pattern does not have yet, or NULL.
-static const Meaning *free_call(const Search *search, Value value) {
+static const CallInfo *free_call(const Search *search, Value value) {
     if (value.kind != VALUE_NODE || is_matched(search, value.node))
         return NULL;
-    const Meaning *meaning = subject_meaning(search->subject, value.node);
-    return meaning->kind == MEANING_OP || meaning->kind == MEANING_OPAQUE ? meaning : NULL;
+    const CallInfo *info = analysis_call_info(search->analysis, value.node);
+    return info->kind == CALL_OP || info->kind == CALL_OPAQUE ? info : NULL;
 }
 
 static bool take_other_op(Search *search, const Goal *goal, bool swapped, Difference *difference) {
-    const Meaning *meaning = free_call(search, goal->value);
+    const CallInfo *info = free_call(search, goal->value);
     const Pattern *pattern = goal->pattern;
-    if (!meaning || (swapped && !(meaning->reading_count && meaning->readings[0].commutative)))
+    if (!info || (swapped && !(info->bound_call_count && info->bound_calls[0].commutative)))
         return false;
-    const Graph *graph = search->subject->graph;
+    const Graph *graph = search->analysis->graph;
     NodeId node = goal->value.node;
     const Call *call = graph_call(graph, node);
-    const Reading *reading = meaning->reading_count ? meaning->readings : NULL;
-    uint32_t count = reading ? reading->op->signature.count : call->count;
+    const BoundCall *bound = info->bound_call_count ? info->bound_calls : NULL;
+    uint32_t count = bound ? bound->op->signature.count : call->count;
     difference->unbinds = pattern->call->open || pattern->call->op_slot != NO_SLOT;
     for (uint32_t i = pattern->count; i-- > 0;) {
         const Pattern *child = pattern->children[i];
@@ -84,15 +84,15 @@ static bool take_other_op(Search *search, const Goal *goal, bool swapped, Differ
         if (pattern_core(child)->kind == PATTERN_CONSTANT)
             continue;
         Value operand = place >= count ? NONE_VALUE
-                        : reading      ? reading->operands[place]
+                        : bound        ? bound->operands[place]
                                        : call->arguments[place];
         if (!operand.has_holes) {
             difference->unbinds = true;
             continue;
         }
-        Site site = {node, reading, reading ? &reading->op->signature.parameters[place] : NULL};
+        Site site = {node, bound, bound ? &bound->op->signature.parameters[place] : NULL};
         push_match(search, goal, child, graph_fill(graph, node, operand, search->work),
-                   reading ? pool_copy(search->work, &site, sizeof site) : NULL);
+                   bound ? pool_copy(search->work, &site, sizeof site) : NULL);
     }
     return true;
 }
@@ -108,7 +108,7 @@ static bool is_at_root(const Search *search, const Goal *goal) {
 
 static bool make_edit(Search *search, const Goal *goal, uint32_t way, Difference *difference) {
     const Pattern *pattern = goal->pattern;
-    const Graph *graph = search->subject->graph;
+    const Graph *graph = search->analysis->graph;
     switch (difference->kind) {
     case DIFFERENCE_OP:
         return take_other_op(search, goal, way, difference);
@@ -156,8 +156,8 @@ static NodeId meant_op(const Search *search, const Goal *goal) {
     if (goal->pattern->kind != PATTERN_RESULT || goal->value.kind != VALUE_NODE)
         return 0;
     NodeId node = goal->value.node;
-    if (subject_is_result(search->subject, node))
-        return graph_input(search->subject->graph, node, 0);
+    if (analysis_is_result(search->analysis, node))
+        return graph_input(search->analysis->graph, node, 0);
     return is_at_root(search, goal) ? node : 0;
 }
 
@@ -211,7 +211,7 @@ void near_start(Near *near, const Rule *rule, NodeId anchor, uint32_t tolerance,
     }
     search->miss = tolerance || !labelled ? &near->handler : NULL;
     plan_start(near->plan, rule, anchor, budget);
-    VEC_EXTEND(search->subject->pool, search->slots, differences_slot(search) + 1);
+    VEC_EXTEND(search->analysis->pool, search->slots, differences_slot(search) + 1);
 }
 
 static const Difference *with_absent_roots(const Near *near) {
@@ -239,16 +239,17 @@ bool near_next(Near *near) {
 
 void near_finish(Near *near) {
     near->plan->search->miss = NULL;
-    graph_discard_from(near->plan->graph, near->plan->subject->planned_from);
+    graph_discard_from(near->plan->graph, near->plan->analysis->planned_from);
 }
 
-const Op *op_at(const Subject *subject, Value value) {
-    const Meaning *meaning = value.kind == VALUE_NODE ? subject_meaning(subject, value.node) : NULL;
-    return meaning && meaning->reading_count ? meaning->readings[0].op : NULL;
+const Op *op_at(const Analysis *analysis, Value value) {
+    const CallInfo *info =
+        value.kind == VALUE_NODE ? analysis_call_info(analysis, value.node) : NULL;
+    return info && info->bound_call_count ? info->bound_calls[0].op : NULL;
 }
 
-Kinship difference_kinship(const Subject *subject, const Difference *difference) {
-    const Op *op = difference->kind == DIFFERENCE_OP ? op_at(subject, difference->found) : NULL;
+Kinship difference_kinship(const Analysis *analysis, const Difference *difference) {
+    const Op *op = difference->kind == DIFFERENCE_OP ? op_at(analysis, difference->found) : NULL;
     for (uint32_t i = 0; op && i < difference->pattern->call->count; i++) {
         const Family *family = difference->pattern->call->variants[i].op->ref.family;
         if (family == op->ref.family)

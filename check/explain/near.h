@@ -40,13 +40,13 @@ static inline NodeId difference_node(const Difference *difference) {
 
 // For another op in place of the pattern's: whether it is an overload or the in-place form of it.
 typedef enum Kinship { KINSHIP_NONE, KINSHIP_OVERLOAD, KINSHIP_IN_PLACE } Kinship;
-Kinship difference_kinship(const Subject *subject, const Difference *difference);
+Kinship difference_kinship(const Analysis *analysis, const Difference *difference);
 static inline bool is_in_place_form(const Family *form, const Family *of) {
     return starts_with(form->name, of->name) && same_text(form->name + strlen(of->name), "_");
 }
 
 // The op of a value that is a call, or NULL.
-const Op *op_at(const Subject *subject, Value value);
+const Op *op_at(const Analysis *analysis, Value value);
 
 // Start with `(Near){.plan = plan}`.
 typedef struct Near {

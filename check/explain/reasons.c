@@ -8,31 +8,30 @@ static const char *text_of(const Survey *survey, const Syntax *syntax) {
 }
 
 static const char *shown(const Survey *survey, Value value) {
-    return quote_value(scratch_of(survey), survey->plan->subject, value);
+    return quote_value(scratch_of(survey), survey->plan->analysis, value);
 }
 
 // "aten.relu", or for a node that is no op, what it is.
 static const char *op_found(const Survey *survey, Value value) {
     Pool *pool = scratch_of(survey);
-    Subject *subject = survey->plan->subject;
+    Analysis *analysis = survey->plan->analysis;
     if (value.kind != VALUE_NODE)
         return shown(survey, value);
-    const Meaning *meaning = subject_meaning(subject, value.node);
-    const char *target = graph_call(subject->graph, value.node)->target;
-    if (meaning->kind == MEANING_RESULT)
+    const CallInfo *info = analysis_call_info(analysis, value.node);
+    const char *target = graph_call(analysis->graph, value.node)->target;
+    if (info->kind == CALL_RESULT)
         return pool_format(
-            pool, "result %lld of %s", (long long)subject_result_index(subject, value.node),
-            op_found(survey, value_node(graph_input(subject->graph, value.node, 0))));
-    if (meaning->kind == MEANING_OP && meaning->reading_count && !wrapper_hides_call(meaning)) {
-        const Op *op = meaning->readings[0].op;
+            pool, "result %lld of %s", (long long)analysis_result_index(analysis, value.node),
+            op_found(survey, value_node(graph_input(analysis->graph, value.node, 0))));
+    if (info->kind == CALL_OP && info->bound_call_count && !wrapper_hides_call(info)) {
+        const Op *op = info->bound_calls[0].op;
         return op_dotted(pool,
                          same_text(op->overload, "default") ? op->ref.family->name : op->name);
     }
-    if (meaning->kind == MEANING_INPUT || meaning->kind == MEANING_ATTRIBUTE)
-        return pool_format(pool, "the %s %s",
-                           meaning->kind == MEANING_INPUT ? "input" : "attribute",
+    if (info->kind == CALL_INPUT || info->kind == CALL_ATTRIBUTE)
+        return pool_format(pool, "the %s %s", info->kind == CALL_INPUT ? "input" : "attribute",
                            shown(survey, value));
-    return pool_format(pool, "%s%s", meaning->kind == MEANING_ARITHMETIC ? "" : "the unknown call ",
+    return pool_format(pool, "%s%s", info->kind == CALL_ARITHMETIC ? "" : "the unknown call ",
                        op_dotted(pool, target));
 }
 
@@ -49,11 +48,11 @@ static void word_value(Survey *survey, const Difference *difference, Reason *rea
     const Pattern *pattern = difference->pattern;
     const char *keyword = keyword_of(survey, difference);
     const char *found =
-        quote_typed_value(scratch_of(survey), survey->plan->subject, difference->found);
+        quote_typed_value(scratch_of(survey), survey->plan->analysis, difference->found);
     const char *written = text_of(survey, pattern->syntax);
     if (pattern->kind == PATTERN_RESULT) {
         bool is_hidden =
-            pattern->written && !subject_is_result(survey->plan->subject, difference->found.node);
+            pattern->written && !analysis_is_result(survey->plan->analysis, difference->found.node);
         reason->message =
             is_hidden
                 ? SAY(survey,
@@ -84,7 +83,7 @@ static void word_value(Survey *survey, const Difference *difference, Reason *rea
             is_default
                 ? SAY(survey,
                       "an argument that is left out must be its default: write %s(..., %s=%s)",
-                      op_dotted(scratch_of(survey), difference->site.reading->op->ref.family->name),
+                      op_dotted(scratch_of(survey), difference->site.bound->op->ref.family->name),
                       parameter->name, fit)
                 : SAY(survey, "write `%s` there, or a variable", fit);
     }
@@ -96,10 +95,10 @@ static void word_part(Survey *survey, const Difference *difference, Reason *reas
     const char *wanted = pattern->kind == PATTERN_CALL
                              ? quote_ops(scratch_of(survey), pattern)
                              : SAY(survey, "`%s`", text_of(survey, pattern->syntax));
-    Kinship kinship = difference_kinship(survey->plan->subject, difference);
+    Kinship kinship = difference_kinship(survey->plan->analysis, difference);
     if (kinship == KINSHIP_OVERLOAD) {
         Text schema = {.pool = scratch_of(survey)};
-        op_write(&schema, op_at(survey->plan->subject, difference->found));
+        op_write(&schema, op_at(survey->plan->analysis, difference->found));
         reason->message = SAY(survey, "expected `%s`, found another overload, %s",
                               text_of(survey, pattern->syntax), found);
         reason->hint = SAY(survey, "write the call so that it fits %s", text_string(&schema));
@@ -132,8 +131,8 @@ static Reason word_guard(Survey *survey, Evaluator *evaluator, const Expr *guard
     if (culprit.through)
         text_format(&text, ", within `%s`,", text_of(survey, culprit.through->syntax));
     text_put(&text, culprit.truth == TRUTH_NO ? " is false" : " cannot be proved");
-    if (culprit.doubt)
-        text_format(&text, " (%s)", culprit.doubt);
+    if (culprit.unknown)
+        text_format(&text, " (%s)", culprit.unknown);
     if (culprit.values.size)
         text_format(&text, ": %s", text_string(&culprit.values));
     return (Reason){refusal_names[REFUSAL_GUARD],

@@ -16,8 +16,8 @@ static const Matched *overused(const Plan *plan, NodeId user) {
     return NULL;
 }
 
-static bool is_untyped(Subject *subject, NodeId node) {
-    return subject_type(subject, node)->kind == TYPE_UNKNOWN;
+static bool is_untyped(Analysis *analysis, NodeId node) {
+    return analysis_type(analysis, node)->kind == TYPE_UNKNOWN;
 }
 
 static bool has_returns(const Op *op) {
@@ -31,17 +31,17 @@ static bool has_returns(const Op *op) {
 
 // Why a new node has no type, though none of the new nodes before it lacks one.
 static const char *untyped_node_hint(Survey *survey, NodeId node) {
-    Subject *subject = survey->plan->subject;
+    Analysis *analysis = survey->plan->analysis;
     Pool *pool = scratch_of(survey);
-    const Op *op = op_at(subject, value_node(node));
+    const Op *op = op_at(analysis, value_node(node));
     Text operands = {.pool = pool};
-    for (uint32_t i = 0; i < graph_input_count(subject->graph, node); i++) {
-        NodeId input = graph_input(subject->graph, node, i);
-        if (is_untyped(subject, input))
+    for (uint32_t i = 0; i < graph_input_count(analysis->graph, node); i++) {
+        NodeId input = graph_input(analysis->graph, node, i);
+        if (is_untyped(analysis, input))
             return SAY(survey, "%s has no type: " TYPE_THE_GRAPH,
-                       quote_value(pool, subject, value_node(input)));
+                       quote_value(pool, analysis, value_node(input)));
         text_format(&operands, "%s%s", i ? ", " : "",
-                    quote_type(pool, subject_type(subject, input), false));
+                    quote_type(pool, analysis_type(analysis, input), false));
     }
     if (!op)
         return TYPE_THE_GRAPH;
@@ -56,7 +56,7 @@ static const char *untyped_node_hint(Survey *survey, NodeId node) {
 static const char *untyped_hint(Survey *survey) {
     const Plan *plan = survey->plan;
     for (uint32_t i = 0; i < plan->made.count; i++)
-        if (is_untyped(plan->subject, plan->made.items[i]))
+        if (is_untyped(plan->analysis, plan->made.items[i]))
             return untyped_node_hint(survey, plan->made.items[i]);
     return TYPE_THE_GRAPH;
 }
@@ -132,7 +132,7 @@ Reason reason_of_refusal(Survey *survey, const Verdict *verdict, bool needs_prec
     text_put(&text, verdict->why ? verdict->why : "the replacement is not known");
     if (verdict->blame)
         text_format(&text, " `%s`", reason.blame.text);
-    if (verdict->blame && verdict->blame >= plan->subject->planned_from)
+    if (verdict->blame && verdict->blame >= plan->analysis->planned_from)
         reason.blame = (Spot){0};
     if (reason.blame.line)
         text_format(&text, " on line %u", reason.blame.line);
@@ -176,8 +176,9 @@ Reason reason_of_taking(Survey *survey, const Rule *rule, NodeId anchor, NodeId 
     Reason reason = {.kind = "taken", .syntax = rule->syntax, .node = spot_of(survey, anchor)};
     if (taken != anchor)
         reason.blame = spot_of(survey, taken);
-    reason.message = SAY(survey, "it matched, but the rule %s rewrote %s first", taker->name,
-                         quote_value(scratch_of(survey), survey->plan->subject, value_node(taken)));
+    reason.message =
+        SAY(survey, "it matched, but the rule %s rewrote %s first", taker->name,
+            quote_value(scratch_of(survey), survey->plan->analysis, value_node(taken)));
     reason.hint =
         survey_history(survey, taken)->taken_at == anchor
             ? SAY(survey, "give %s a higher `priority` than %s", rule->name, taker->name)

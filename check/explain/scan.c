@@ -19,48 +19,48 @@ static void visit_matches(void *argument) {
     Near *near = &scan->survey->near;
     const Rule *rule = scan->account->rule;
     near_start(near, rule, scan->nearest->anchor, scan->tolerance,
-               runs_in(rule, plan->subject->stage), scan->tolerance ? NEAR_BUDGET : EXACT_BUDGET);
+               runs_in(rule, plan->analysis->stage), scan->tolerance ? NEAR_BUDGET : EXACT_BUDGET);
     for (uint32_t ordinal = 1, goes_on = true; goes_on && near_next(near); ordinal++) {
-        PoolMark mark = pool_mark(plan->subject->scratch);
+        PoolMark mark = pool_mark(plan->analysis->scratch);
         NodeId planned = plan->graph->nodes.count;
         goes_on = scan->visit(scan, ordinal);
         plan->search->steps += plan->search->matched.count;
         plan_clear(plan);
         graph_discard_from(plan->graph, planned);
-        pool_release(plan->subject->scratch, mark);
+        pool_release(plan->analysis->scratch, mark);
     }
 }
 
 uint64_t run_scan(Scan scan) {
     Plan *plan = scan.survey->plan;
-    const Host *host = plan->subject->host;
+    const Host *host = plan->analysis->host;
     Host muted = without_externs(host);
-    PoolMark mark = pool_mark(plan->subject->scratch);
+    PoolMark mark = pool_mark(plan->analysis->scratch);
     Mutation mode = plan->mutation;
-    plan->subject->host = scan.tolerance ? &muted : host;
+    plan->analysis->host = scan.tolerance ? &muted : host;
     scan.survey->near.over_budget = false;
-    attempt_quietly(plan->subject->pool->report, visit_matches, &scan);
-    plan->subject->host = host;
+    attempt_quietly(plan->analysis->pool->report, visit_matches, &scan);
+    plan->analysis->host = host;
     plan->mutation = mode;
     plan_clear(plan);
     near_finish(&scan.survey->near);
-    pool_release(plan->subject->scratch, mark);
+    pool_release(plan->analysis->scratch, mark);
     return plan->search->steps;
 }
 
-static Anchorage anchorage_of(const Meaning *meaning, const Pattern *pattern) {
+static Anchorage anchorage_of(const CallInfo *info, const Pattern *pattern) {
     while (pattern->inner)
         pattern = pattern->inner;
     if (pattern->kind == PATTERN_EITHER) {
-        Anchorage first = anchorage_of(meaning, pattern->children[0]);
-        Anchorage second = anchorage_of(meaning, pattern->children[1]);
+        Anchorage first = anchorage_of(info, pattern->children[0]);
+        Anchorage second = anchorage_of(info, pattern->children[1]);
         return first > second ? first : second;
     }
     Anchorage best = ANCHORAGE_NONE;
     for (uint32_t i = 0; pattern->kind == PATTERN_CALL && i < pattern->call->count; i++) {
         const OpRef *named = pattern->call->variants[i].named;
-        for (uint32_t j = 0; j < meaning->reading_count; j++) {
-            const OpRef *found = &meaning->readings[j].op->ref;
+        for (uint32_t j = 0; j < info->bound_call_count; j++) {
+            const OpRef *found = &info->bound_calls[j].op->ref;
             if (ref_covers(named, found))
                 return ANCHORAGE_SAME;
             best = is_in_place_form(found->family, named->family) ? ANCHORAGE_IN_PLACE : best;
@@ -69,10 +69,10 @@ static Anchorage anchorage_of(const Meaning *meaning, const Pattern *pattern) {
     return best;
 }
 
-const Anchorage *find_anchors(Subject *subject, const Rule *rule) {
-    Anchorage *anchors = POOL_ARRAY(subject->scratch, Anchorage, subject->meanings.count);
-    for (uint32_t i = 1; i < subject->meanings.count; i++)
-        anchors[i] = anchorage_of(subject->meanings.items[i], rule->roots[rule->anchor].pattern);
+const Anchorage *find_anchors(Analysis *analysis, const Rule *rule) {
+    Anchorage *anchors = POOL_ARRAY(analysis->scratch, Anchorage, analysis->call_infos.count);
+    for (uint32_t i = 1; i < analysis->call_infos.count; i++)
+        anchors[i] = anchorage_of(analysis->call_infos.items[i], rule->roots[rule->anchor].pattern);
     return anchors;
 }
 

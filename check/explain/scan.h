@@ -34,7 +34,7 @@ IdVec matched_nodes(const Survey *survey, Pool *pool);
 // How a node's op compares with those that the rule's anchor can end in.
 typedef enum Anchorage { ANCHORAGE_NONE, ANCHORAGE_IN_PLACE, ANCHORAGE_SAME } Anchorage;
 // By meaning.
-const Anchorage *find_anchors(Subject *subject, const Rule *rule);
+const Anchorage *find_anchors(Analysis *analysis, const Rule *rule);
 // Whether a run would search for the rule at the node.
 bool is_labelled(const Survey *survey, const Rule *rule, NodeId node);
 

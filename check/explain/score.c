@@ -21,7 +21,7 @@ uint32_t count_matched(Survey *survey) {
     survey->stamp++;
     for (uint32_t i = 0; i < search->matched.count; i++) {
         NodeId node = search->matched.items[i].node;
-        if (subject_is_result(search->subject, node))
+        if (analysis_is_result(search->analysis, node))
             continue;
         count += survey_history(survey, node)->stamp != survey->stamp;
         survey_history(survey, node)->stamp = survey->stamp;
@@ -49,14 +49,14 @@ static uint32_t count_in(Obstacles *obstacles, const ExprVec *guards) {
 // The first guard that is false becomes the verdict, if there is none.
 static uint32_t count_false_guards(Survey *survey, Obstacles *obstacles) {
     const Search *search = survey->plan->search;
-    const Host *host = search->subject->host;
+    const Host *host = search->analysis->host;
     Host muted = without_externs(host);
-    search->subject->host = &muted;
+    search->analysis->host = &muted;
     uint32_t count = 0;
     for (const Pending *at = search->pending; at; at = at->earlier)
         count += count_in(obstacles, at->guards);
     count += count_in(obstacles, &search->rule->guards);
-    search->subject->host = host;
+    search->analysis->host = host;
     return count;
 }
 
@@ -78,29 +78,29 @@ uint64_t mix_pointer(uint64_t hash, const void *pointer) {
 }
 
 // Nodes count as the same if their ops are, and only where the op is the point.
-static uint64_t mix_difference(uint64_t hash, const Subject *subject, const Difference *at) {
+static uint64_t mix_difference(uint64_t hash, const Analysis *analysis, const Difference *at) {
     hash = mix_pointer(hash + at->kind, at->pattern ? (const void *)at->pattern : at->guard);
     if (at->found.kind != VALUE_NODE)
         return at->wanted.kind == VALUE_NODE || value_has_items(at->found)
                    ? hash
                    : value_hash(hash, at->found);
-    const Op *op = at->kind == DIFFERENCE_VALUE ? NULL : op_at(subject, at->found);
+    const Op *op = at->kind == DIFFERENCE_VALUE ? NULL : op_at(analysis, at->found);
     return op ? hash_mix(hash, op->id) : hash;
 }
 
 Finding score_pattern(Survey *survey) {
-    const Subject *subject = survey->plan->subject;
+    const Analysis *analysis = survey->plan->analysis;
     const Difference *differences = survey->near.differences;
     Finding finding = {.matched = count_matched(survey), .exact = !differences};
     finding.score = OP_POINTS * (int)finding.matched;
     uint32_t reshaping = 0;
     for (const Difference *at = differences; at; at = at->earlier) {
-        bool is_akin = difference_kinship(subject, at) != KINSHIP_NONE;
+        bool is_akin = difference_kinship(analysis, at) != KINSHIP_NONE;
         bool swaps_kinds = at->kind == DIFFERENCE_VALUE && at->wanted.kind != VALUE_UNSET &&
                            (at->wanted.kind == VALUE_NODE) != (at->found.kind == VALUE_NODE);
         finding.matched += is_akin;
         finding.score -= is_akin ? KIN_COST : difference_costs[at->kind] + swaps_kinds;
-        finding.key = mix_difference(finding.key, subject, at);
+        finding.key = mix_difference(finding.key, analysis, at);
         reshaping += swaps_kinds || (at->kind >= DIFFERENCE_OP && !is_akin);
     }
     finding.score -= differences && differences->unbinds ? UNBOUND_COST : 0;

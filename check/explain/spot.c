@@ -44,12 +44,12 @@ static const char *innermost_frame(Pool *pool, const char *trace) {
                        *code ? ", code: " : "", (int)strcspn(code, "\n"), code);
 }
 
-static const char *source_of(Pool *pool, Subject *subject, NodeId node) {
-    const char *line = graph_source_line(subject->graph, node);
+static const char *source_of(Pool *pool, Analysis *analysis, NodeId node) {
+    const char *line = graph_source_line(analysis->graph, node);
     if (line)
         return pool_strdup(pool, line);
-    const Host *host = subject->host;
-    Value trace = host->meta ? host->meta(host->user, subject, node, "stack_trace") : NONE_VALUE;
+    const Host *host = analysis->host;
+    Value trace = host->meta ? host->meta(host->user, analysis, node, "stack_trace") : NONE_VALUE;
     return trace.kind == VALUE_STRING && trace.count ? innermost_frame(pool, trace.text) : NULL;
 }
 
@@ -57,23 +57,23 @@ Spot spot_of(Survey *survey, NodeId node) {
     if (!node)
         return (Spot){0};
     Pool *pool = survey->explanation->pool;
-    Subject *subject = survey->plan->subject;
-    const Graph *graph = subject->graph;
+    Analysis *analysis = survey->plan->analysis;
+    const Graph *graph = analysis->graph;
     NodeId origin = graph_node(graph, node)->origin ? graph_node(graph, node)->origin : node;
     const Rule *maker = survey_history(survey, node)->maker;
     const char *name = graph_label(graph, node).name;
-    PoolMark mark = pool_mark(subject->scratch);
-    Text text = {.pool = subject->scratch};
+    PoolMark mark = pool_mark(analysis->scratch);
+    Text text = {.pool = analysis->scratch};
     graph_describe(&text, graph, node);
     Spot spot = {
         .text = pool_strdup(pool, quote_short(text.pool, text_string(&text), LONGEST_STATEMENT)),
         .name = name ? pool_strdup(pool, name) : NULL,
         .graph = graph->name ? pool_strdup(pool, graph->name) : NULL,
-        .source = source_of(pool, subject, origin),
+        .source = source_of(pool, analysis, origin),
         .made_by = maker ? maker->name : NULL,
         .order = pair_key(survey->number, origin),
     };
-    pool_release(subject->scratch, mark);
+    pool_release(analysis->scratch, mark);
     Label label = graph_label(graph, origin);
     if (graph->source && label.end) {
         spot.file = graph->source->name;

@@ -21,7 +21,7 @@ typedef struct Chance {
     IdVec nodes;
 } Chance;
 
-// It lasts for one run over one graph, and allocates in the subject's pool.
+// It lasts for one run over one graph, and allocates in the analysis's pool.
 typedef struct Survey {
     Explanation *explanation;
     Plan *plan;
@@ -44,14 +44,14 @@ typedef struct Obstacles {
 } Obstacles;
 
 static inline History *survey_history(Survey *survey, NodeId node) {
-    VEC_EXTEND(survey->plan->subject->pool, survey->history, node + 1);
+    VEC_EXTEND(survey->plan->analysis->pool, survey->history, node + 1);
     return &survey->history.items[node];
 }
 
 #define SAY(survey, ...) pool_format((survey)->explanation->pool, __VA_ARGS__)
 
 static inline Pool *scratch_of(const Survey *survey) {
-    return survey->plan->subject->scratch;
+    return survey->plan->analysis->scratch;
 }
 
 static inline bool runs_in(const Rule *rule, Stage stage) {

@@ -42,49 +42,50 @@ typedef struct Trial {
     bool out_of_memory;
 } Trial;
 
-static void write_term(Text *out, Subject *subject, Value value);
+static void write_term(Text *out, Analysis *analysis, Value value);
 
-static void write_call(Text *out, Subject *subject, NodeId node) {
-    const Reading *reading = subject_meaning(subject, node)->readings;
-    const Signature *signature = &reading->op->signature;
-    text_format(out, "%s(", op_dotted(out->pool, reading->op->ref.family->name));
+static void write_call(Text *out, Analysis *analysis, NodeId node) {
+    const BoundCall *bound = analysis_call_info(analysis, node)->bound_calls;
+    const Signature *signature = &bound->op->signature;
+    text_format(out, "%s(", op_dotted(out->pool, bound->op->ref.family->name));
     for (uint32_t i = 0, written = 0; i < signature->count; i++) {
         const Parameter *parameter = &signature->parameters[i];
-        if (value_identical(parameter->fallback, reading->operands[i]))
+        if (value_identical(parameter->fallback, bound->operands[i]))
             continue;
         text_put(out, written ? ", " : "");
         if (written++ != i || i >= signature->positional)
             text_format(out, "%s=", parameter->name);
-        write_term(out, subject, graph_fill(subject->graph, node, reading->operands[i], out->pool));
+        write_term(out, analysis, graph_fill(analysis->graph, node, bound->operands[i], out->pool));
     }
     text_char(out, ')');
 }
 
 // A value as one nested expression.
-static void write_term(Text *out, Subject *subject, Value value) {
+static void write_term(Text *out, Analysis *analysis, Value value) {
     if (out->size > LONGEST_TERM)
         return;
-    const Meaning *meaning = value.kind == VALUE_NODE ? subject_meaning(subject, value.node) : NULL;
+    const CallInfo *info =
+        value.kind == VALUE_NODE ? analysis_call_info(analysis, value.node) : NULL;
     if (value_is_sequence(value)) {
         text_char(out, '[');
         for (uint32_t i = 0; i < value.count; i++) {
             text_put(out, i ? ", " : "");
-            write_term(out, subject, value.items[i]);
+            write_term(out, analysis, value.items[i]);
         }
         text_char(out, ']');
-    } else if (meaning && meaning->kind == MEANING_RESULT) {
-        write_term(out, subject, value_node(graph_input(subject->graph, value.node, 0)));
-        text_format(out, "[%lld]", (long long)meaning->index);
-    } else if (meaning && meaning->reading_count) {
-        write_call(out, subject, value.node);
+    } else if (info && info->kind == CALL_RESULT) {
+        write_term(out, analysis, value_node(graph_input(analysis->graph, value.node, 0)));
+        text_format(out, "[%lld]", (long long)info->index);
+    } else if (info && info->bound_call_count) {
+        write_call(out, analysis, value.node);
     } else {
-        describe_value(out, subject, value);
+        describe_value(out, analysis, value);
     }
 }
 
-static const char *quote_term(Pool *pool, Subject *subject, NodeId node) {
+static const char *quote_term(Pool *pool, Analysis *analysis, NodeId node) {
     Text text = {.pool = pool};
-    write_term(&text, subject, value_node(node));
+    write_term(&text, analysis, value_node(node));
     return quote_short(pool, text_string(&text), LONGEST_TERM);
 }
 
@@ -95,8 +96,8 @@ static void on_firing(void *context, Plan *plan) {
     Step *step = &trial->steps[trial->count++];
     step->rule = plan->rule;
     if (trial->limit == MAX_FIRINGS && trial->count <= FEW_FIRINGS + STEPS_SHOWN) {
-        step->before = quote_term(&trial->pool, plan->subject, plan->pairs.items[0].old);
-        step->after = quote_term(&trial->pool, plan->subject, plan->pairs.items[0].new);
+        step->before = quote_term(&trial->pool, plan->analysis, plan->pairs.items[0].old);
+        step->after = quote_term(&trial->pool, plan->analysis, plan->pairs.items[0].new);
     }
 }
 

@@ -20,7 +20,7 @@ typedef struct Key {
 } Key;
 
 typedef struct Side {
-    Subject subject;
+    Analysis analysis;
     uint32_t *numbers; // by node; in the second round, 0 for one that had no partner
     NodeId *partners;
 } Side;
@@ -56,7 +56,7 @@ static void write_number(Walk *walk, NodeId node) {
 
 static void write_operand(Walk *walk, Value value) {
     if (value.kind == VALUE_HOLE) {
-        write_number(walk, graph_input(walk->side->subject.graph, walk->node, value.count));
+        write_number(walk, graph_input(walk->side->analysis.graph, walk->node, value.count));
     } else if (value_has_items(value)) {
         text_format(&walk->key, "[%d ", value_is_sequence(value) ? VALUE_LIST : value.kind);
         for (uint32_t i = 0; i < value.count; i++)
@@ -78,26 +78,26 @@ static void write_as_written(Walk *walk, const Call *call) {
 }
 
 static void write_key(Walk *walk) {
-    const Subject *subject = &walk->side->subject;
-    const Meaning *meaning = subject_meaning(subject, walk->node);
-    if (meaning->kind == MEANING_INPUT) {
+    const Analysis *analysis = &walk->side->analysis;
+    const CallInfo *info = analysis_call_info(analysis, walk->node);
+    if (info->kind == CALL_INPUT) {
         text_format(&walk->key, "input %u", walk->inputs++);
         return;
     }
-    if (meaning->kind == MEANING_OP && (!meaning->wrapper || meaning->written_results)) {
-        const Op *op = meaning->readings[0].op;
-        text_format(&walk->key, "%u %s(", meaning->wrapper, op->name);
+    if (info->kind == CALL_OP && (!info->wrapper || info->written_results)) {
+        const Op *op = info->bound_calls[0].op;
+        text_format(&walk->key, "%u %s(", info->wrapper, op->name);
         for (uint32_t i = 0; i < op->signature.count + op->signature.variadic; i++)
-            write_operand(walk, meaning->readings[0].operands[i]);
+            write_operand(walk, info->bound_calls[0].operands[i]);
     } else {
-        write_as_written(walk, graph_call(subject->graph, walk->node));
+        write_as_written(walk, graph_call(analysis->graph, walk->node));
     }
-    bool acts = facts_act(&meaning->facts);
-    if (meaning->kind != MEANING_RESULT && meaning->kind != MEANING_ATTRIBUTE)
+    bool acts = facts_act(&info->facts);
+    if (info->kind != CALL_RESULT && info->kind != CALL_ATTRIBUTE)
         write_number(walk, acts ? walk->last_effect : walk->last_write);
     if (acts)
         walk->last_effect = walk->node;
-    if (facts_write(&meaning->facts) || (meaning->facts.tags & TAG_MODE))
+    if (facts_write(&info->facts) || (info->facts.tags & TAG_MODE))
         walk->last_write = walk->node;
 }
 
@@ -115,7 +115,7 @@ static Key *intern_key(Pairing *pairing, const char *text) {
 static void pair_side(Pairing *pairing, Side *side) {
     Pool *pool = pairing->comparison->pool;
     Walk walk = {.side = side, .key = {.pool = pool}};
-    FOR_EACH_NODE (side->subject.graph, node) {
+    FOR_EACH_NODE (side->analysis.graph, node) {
         walk.node = node;
         walk.key.size = 0;
         walk.follows_difference = false;
@@ -137,7 +137,7 @@ static void pair_side(Pairing *pairing, Side *side) {
 // Returns how many nodes have no partner, and takes their numbers away.
 static uint32_t forget_lone_nodes(Side *side) {
     uint32_t count = 0;
-    FOR_EACH_NODE (side->subject.graph, node) {
+    FOR_EACH_NODE (side->analysis.graph, node) {
         count += !side->partners[node];
         side->numbers[node] = side->partners[node] ? side->numbers[node] : 0;
     }
@@ -169,11 +169,11 @@ static bool type_fits(Pool *pool, const Type *expected, const Type *actual) {
 static uint32_t part_by_type(Pairing *pairing) {
     Side *expected = &pairing->expected;
     uint32_t count = 0;
-    FOR_EACH_NODE (expected->subject.graph, node) {
+    FOR_EACH_NODE (expected->analysis.graph, node) {
         NodeId partner = expected->partners[node];
-        if (!partner || !graph_label(expected->subject.graph, node).annotation ||
-            type_fits(pairing->comparison->pool, graph_type(expected->subject.graph, node),
-                      subject_type(&pairing->actual.subject, partner)))
+        if (!partner || !graph_label(expected->analysis.graph, node).annotation ||
+            type_fits(pairing->comparison->pool, graph_type(expected->analysis.graph, node),
+                      analysis_type(&pairing->actual.analysis, partner)))
             continue;
         expected->partners[node] = pairing->actual.partners[partner] = 0;
         count++;
@@ -185,12 +185,12 @@ static uint32_t part_by_type(Pairing *pairing) {
 static DiffLines merge_lines(Pairing *pairing) {
     Pool *pool = pairing->comparison->pool;
     Side *expected = &pairing->expected;
-    const Graph *graph = expected->subject.graph;
+    const Graph *graph = expected->analysis.graph;
     DiffLines lines = {0};
     NodeId next = graph_node(graph, 0)->next;
-    FOR_EACH_NODE (pairing->actual.subject.graph, node) {
+    FOR_EACH_NODE (pairing->actual.analysis.graph, node) {
         NodeId partner = pairing->actual.partners[node];
-        bool is_last = node == graph_last(pairing->actual.subject.graph);
+        bool is_last = node == graph_last(pairing->actual.analysis.graph);
         for (; next && (is_last || !expected->partners[next] ||
                         (partner && !graph_before(graph, partner, next)));
              next = graph_node(graph, next)->next) {
@@ -206,9 +206,9 @@ static DiffLines merge_lines(Pairing *pairing) {
 }
 
 static void write_line(Text *out, DiffLine line) {
-    const Type *type = subject_type(&line.side->subject, line.node);
+    const Type *type = analysis_type(&line.side->analysis, line.node);
     text_format(out, "  %c ", line.mark);
-    graph_describe(out, line.side->subject.graph, line.node);
+    graph_describe(out, line.side->analysis.graph, line.node);
     if (line.mark != ' ' && type->kind != TYPE_UNKNOWN) {
         text_put(out, "  # ");
         type_write(out, type, false);
@@ -219,7 +219,7 @@ static void write_line(Text *out, DiffLine line) {
 static void write_diff(Pairing *pairing) {
     Text *out = &pairing->comparison->diff;
     DiffLines lines = merge_lines(pairing);
-    const char *name = pairing->actual.subject.graph->name;
+    const char *name = pairing->actual.analysis.graph->name;
     if (name)
         text_format(out, "    class %s:\n", name);
     bool skipping = false;
@@ -238,7 +238,8 @@ static void write_diff(Pairing *pairing) {
 
 static void start_side(Side *side, const Comparison *comparison, OpTable *ops, Graph *graph) {
     Pool *pool = comparison->pool;
-    subject_init(&side->subject, graph, ops, comparison->host, comparison->stage, &graph->scratch);
+    analysis_init(&side->analysis, graph, ops, comparison->host, comparison->stage,
+                  &graph->scratch);
     side->numbers = POOL_ARRAY(pool, uint32_t, graph->nodes.count);
     side->partners = POOL_ARRAY(pool, NodeId, graph->nodes.count);
 }

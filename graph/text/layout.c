@@ -6,30 +6,30 @@ const FlagName flag_names[FLAG_NAME_COUNT] = {
     {"pinned", NODE_PINNED},
 };
 
-const Framing *framing_of(const Graph *graph) {
-    static const Framing plain = {
+const SourceLayout *layout_of(const Graph *graph) {
+    static const SourceLayout plain = {
         .class_name = "GraphModule", .function = "forward", .has_self = true};
-    return graph->framing ? graph->framing : &plain;
+    return graph->layout ? graph->layout : &plain;
 }
 
-Detail framing_detail(const Graph *graph, NodeId node) {
-    const Detail *detail = table_get(&framing_of(graph)->details, node);
+Detail layout_detail(const Graph *graph, NodeId node) {
+    const Detail *detail = table_get(&layout_of(graph)->details, node);
     return detail ? *detail : (Detail){0};
 }
 
 // The reader numbers nodes in the order of the text.
-const Attribution *framing_attribution(const Graph *graph, NodeId node) {
-    const Framing *framing = framing_of(graph);
+const Attribution *layout_attribution(const Graph *graph, NodeId node) {
+    const SourceLayout *layout = layout_of(graph);
     if (graph_node(graph, node)->origin)
         node = graph_node(graph, node)->origin;
     uint32_t low = 0;
-    uint32_t high = framing_was_read(graph, node) ? framing->attributions.count : 0;
+    uint32_t high = layout_was_read(graph, node) ? layout->attributions.count : 0;
     while (low < high) {
         uint32_t middle = low + (high - low) / 2;
-        if (framing->attributions.items[middle].node <= node)
+        if (layout->attributions.items[middle].node <= node)
             low = middle + 1;
         else
             high = middle;
     }
-    return low ? &framing->attributions.items[low - 1] : NULL;
+    return low ? &layout->attributions.items[low - 1] : NULL;
 }

@@ -29,7 +29,7 @@ typedef struct Attribution {
     const char *place; // "model.py:9 in forward, code: ...", or NULL if FX knew none
 } Attribution;
 
-typedef struct Framing {
+typedef struct SourceLayout {
     Strings preamble;       // the imports and comments above it
     Table imported;         // every word of those imports, by name
     const char *class_name; // NULL for a bare function
@@ -56,16 +56,16 @@ typedef struct Framing {
     Table mangled;                 // targets written as FX's globals: "math.sqrt" as `math_sqrt`
     VEC(Attribution) attributions; // in the order of their nodes
     VEC(bool) was_annotated;       // by node, for all that were read
-} Framing;
+} SourceLayout;
 
 // Never NULL.
-const Framing *framing_of(const Graph *graph);
-Detail framing_detail(const Graph *graph, NodeId node);
+const SourceLayout *layout_of(const Graph *graph);
+Detail layout_detail(const Graph *graph, NodeId node);
 // The one in force where the node, or the origin of a made node, was read. NULL if none was.
-const Attribution *framing_attribution(const Graph *graph, NodeId node);
+const Attribution *layout_attribution(const Graph *graph, NodeId node);
 
-static inline bool framing_was_read(const Graph *graph, NodeId node) {
-    return node < framing_of(graph)->was_annotated.count;
+static inline bool layout_was_read(const Graph *graph, NodeId node) {
+    return node < layout_of(graph)->was_annotated.count;
 }
 
 // The comment that carries what Python cannot say: `# rewright: static=a,b parameter=a`.

@@ -10,12 +10,12 @@
 // many items.
 enum { MAX_COPIED_ITEMS = 1 << 22, ITEMS_PER_BYTE = 8 };
 
-typedef struct Reading {
+typedef struct FileReader {
     Graph *graph;
     uint32_t choice;
     Pool file_pool, function_pool, line_pool;
     Quota quota;
-} Reading;
+} FileReader;
 
 static void keep_line(Reader *reader, Strings *lines, uint32_t indent, Line line) {
     const char *text = pool_format(&reader->graph->pool, "%*s%.*s", (int)indent, "",
@@ -26,7 +26,7 @@ static void keep_line(Reader *reader, Strings *lines, uint32_t indent, Line line
 static void note_imports(Reader *reader, const char *import) {
     while (*import) {
         size_t size = strcspn(import, " ,.");
-        remember_name(reader, &reader->framing->imported, pool_string(reader->pool, import, size));
+        remember_name(reader, &reader->layout->imported, pool_string(reader->pool, import, size));
         import += size + strspn(import + size, " ,.");
     }
 }
@@ -45,10 +45,10 @@ static void read_preamble(Reader *reader, const Listing *listing) {
             if (listing->first_def == listing->def.start)
                 read_comment(reader, (Span){reader->source, line.start, line.end});
         } else if (*text == '#' && strchr(" !\n", text[1])) {
-            keep_line(reader, &reader->framing->preamble, 0, line);
+            keep_line(reader, &reader->layout->preamble, 0, line);
         } else if (is_python_import(text, line.end - line.start)) {
-            keep_line(reader, &reader->framing->preamble, 0, line);
-            note_imports(reader, VEC_LAST(reader->framing->preamble));
+            keep_line(reader, &reader->layout->preamble, 0, line);
+            note_imports(reader, VEC_LAST(reader->layout->preamble));
         }
     }
 }
@@ -56,7 +56,7 @@ static void read_preamble(Reader *reader, const Listing *listing) {
 // Keeps what the class has above `forward`, such as an `__init__`. FX's `wrap("f")` only tells a
 // later trace to skip `f`, and fails within a class.
 static void read_members(Reader *reader, const Listing *listing) {
-    Strings *members = &reader->framing->members;
+    Strings *members = &reader->layout->members;
     Line line = listing->header;
     while (lines_after(&listing->lines, line.end, &line) && line.end < listing->def.start) {
         const char *text = line_text(&listing->lines, line);
@@ -92,10 +92,10 @@ static void check_next_class(const Reader *reader, const Listing *listing) {
     }
 }
 
-static void read_function(Reading *reading, Graph *graph, const Listing *listing) {
+static void read_function(FileReader *reading, Graph *graph, const Listing *listing) {
     Reader reader = {
         .graph = graph,
-        .framing = POOL_NEW(&graph->pool, Framing),
+        .layout = POOL_NEW(&graph->pool, SourceLayout),
         .source = graph->source,
         .pool = &reading->function_pool,
         .parser = {&reading->line_pool, listing->lines, listing->def.start, listing->def.indent + 1,
@@ -103,11 +103,11 @@ static void read_function(Reading *reading, Graph *graph, const Listing *listing
         .comment = {.pool = &reading->function_pool},
         .quota = &reading->quota,
     };
-    graph->framing = reader.framing;
+    graph->layout = reader.layout;
     if (!listing->parent)
         read_preamble(&reader, listing);
     if (listing->header.end) {
-        reader.framing->class_name = listing_class_name(&graph->pool, listing);
+        reader.layout->class_name = listing_class_name(&graph->pool, listing);
         read_members(&reader, listing);
     }
     read_inputs(&reader);
@@ -128,7 +128,8 @@ static const char *attribute_of(Pool *pool, const Listing *listing) {
     return pool_string(pool, remark, (size_t)(source->text + listing->header.end - remark));
 }
 
-static void read_listing(Reading *reading, Graph *graph, const Listing *listing, uint32_t depth) {
+static void read_listing(FileReader *reading, Graph *graph, const Listing *listing,
+                         uint32_t depth) {
     read_function(reading, graph, listing);
     for (const Listing *nested = listing->first_child; nested; nested = nested->next) {
         if (depth + 1 >= MAX_GRAPH_DEPTH)
@@ -142,7 +143,7 @@ static void read_listing(Reading *reading, Graph *graph, const Listing *listing,
 }
 
 static void read_chosen(void *argument) {
-    Reading *reading = argument;
+    FileReader *reading = argument;
     Graph *graph = reading->graph;
     read_listing(reading, graph,
                  listing_choose(&reading->file_pool, graph->source, reading->choice), 0);
@@ -152,13 +153,13 @@ void graph_read(Graph *graph, const char *name, const void *data, size_t size, u
     Report *report = graph->pool.report;
     graph->source = source_from_bytes(&graph->pool, name, data, size);
     Pool empty = {.report = report};
-    Reading reading = {.graph = graph,
-                       .choice = choice,
-                       .file_pool = empty,
-                       .function_pool = empty,
-                       .line_pool = empty,
-                       .quota.items_left =
-                           MAX_COPIED_ITEMS + (uint64_t)graph->source->size * ITEMS_PER_BYTE};
+    FileReader reading = {.graph = graph,
+                          .choice = choice,
+                          .file_pool = empty,
+                          .function_pool = empty,
+                          .line_pool = empty,
+                          .quota.items_left =
+                              MAX_COPIED_ITEMS + (uint64_t)graph->source->size * ITEMS_PER_BYTE};
     bool succeeded = report_guard(report, read_chosen, &reading);
     pool_free(&reading.file_pool);
     pool_free(&reading.function_pool);

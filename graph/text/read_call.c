@@ -4,14 +4,14 @@
 
 #include "graph/text/reader.h"
 
-typedef struct Arguments {
+typedef struct WrittenArguments {
     ValueVec values;
     Strings keywords;
     Table seen;
-} Arguments;
+} WrittenArguments;
 
-static void add_keyword(Reader *reader, const Phrase *place, Arguments *arguments, const char *name,
-                        Value value) {
+static void add_keyword(Reader *reader, const Phrase *place, WrittenArguments *arguments,
+                        const char *name, Value value) {
     Pool *pool = reader->parser.pool;
     uint32_t known = arguments->seen.count;
     name = table_intern(pool, &arguments->seen, name, strlen(name));
@@ -21,7 +21,7 @@ static void add_keyword(Reader *reader, const Phrase *place, Arguments *argument
     VEC_PUSH(pool, arguments->values, value);
 }
 
-static void add_keywords(Reader *reader, const Phrase *phrase, Arguments *arguments) {
+static void add_keywords(Reader *reader, const Phrase *phrase, WrittenArguments *arguments) {
     Value dict = read_expression(reader, phrase->first, ROLE_ARGUMENT);
     bool is_fit = dict.kind == VALUE_DICT;
     for (uint32_t i = 0; is_fit && i < dict.count; i += 2) {
@@ -37,7 +37,7 @@ static void add_keywords(Reader *reader, const Phrase *phrase, Arguments *argume
 // Appends to the arguments that `call` has, which is at most a receiver.
 static void read_arguments(Reader *reader, const Phrase *phrase, Call *call) {
     Pool *pool = reader->parser.pool;
-    Arguments arguments = {0};
+    WrittenArguments arguments = {0};
     VEC_RESERVE(pool, arguments.values, phrase->count);
     if (call->count)
         VEC_PUSH(pool, arguments.values, call->arguments[0]);
@@ -122,7 +122,7 @@ static Value construction(Pool *pool, const Call *call) {
     return value_items(VALUE_CONSTRUCT, parts, 3);
 }
 
-static Value constant_call(Pool *pool, const Call *call, Role role) {
+static Value constant_call(Pool *pool, const Call *call, VariableRole role) {
     const char *target = call->target;
     if (has_one(call, VALUE_STRING) && same_text(target, OPAQUE_FUNCTION))
         return value_text(VALUE_OPAQUE, call->arguments[0].text);
@@ -177,7 +177,7 @@ static Value call_named_method(Reader *reader, const Phrase *phrase) {
     return add_call(reader, phrase, call);
 }
 
-Value evaluate_call(Reader *reader, const Phrase *phrase, Role role) {
+Value evaluate_call(Reader *reader, const Phrase *phrase, VariableRole role) {
     Text path = {.pool = reader->parser.pool};
     if (read_path(reader, phrase, &path))
         return path_value(reader, phrase, text_string(&path));

@@ -7,9 +7,9 @@ typedef struct NamedNode {
 } NamedNode;
 
 // A directive's `key=a,b`, a name at a time.
-typedef struct Entry {
+typedef struct DirectiveItem {
     Span key, name;
-} Entry;
+} DirectiveItem;
 
 static const char *span_text(Reader *reader, Span span) {
     return pool_string(reader->pool, span.source->text + span.start, span.end - span.start);
@@ -21,7 +21,7 @@ static Span word_after(Span directive, uint32_t at) {
     return (Span){directive.source, at, at + (uint32_t)strcspn(text + at, " \t,=\n")};
 }
 
-static bool next_entry(Reader *reader, Span directive, Entry *entry) {
+static bool next_entry(Reader *reader, Span directive, DirectiveItem *entry) {
     uint32_t at = entry->name.end ? entry->name.end : directive.start + sizeof DIRECTIVE - 1;
     entry->name = word_after(directive, at);
     if (entry->name.start >= directive.end)
@@ -37,15 +37,15 @@ static bool next_entry(Reader *reader, Span directive, Entry *entry) {
 }
 
 // `key` ends in its `=`.
-static bool has_key(const Entry *entry, const char *key) {
+static bool has_key(const DirectiveItem *entry, const char *key) {
     return starts_with(entry->key.source->text + entry->key.start, key);
 }
 
 static void read_directive(Reader *reader, Span directive) {
     VEC_PUSH(reader->pool, reader->directives, directive);
-    for (Entry entry = {0}; next_entry(reader, directive, &entry);) {
-        Variable *variable = variable_named(reader, directive.source->text + entry.name.start,
-                                            entry.name.end - entry.name.start);
+    for (DirectiveItem entry = {0}; next_entry(reader, directive, &entry);) {
+        PythonVariable *variable = variable_named(reader, directive.source->text + entry.name.start,
+                                                  entry.name.end - entry.name.start);
         if (has_key(&entry, DIRECTIVE_GLOBAL "=") && variable->state == VARIABLE_UNSET)
             variable->state = VARIABLE_GLOBAL;
     }
@@ -77,7 +77,7 @@ const char *take_comment(Reader *reader, NodeId node) {
         place = strchr(place, '\n') ? shared_copy(reader, place, strcspn(place, "\n")) : place;
     }
     if (place || strstr(comment, &NO_ATTRIBUTION[1]))
-        VEC_PUSH(&reader->graph->pool, reader->framing->attributions, (Attribution){node, place});
+        VEC_PUSH(&reader->graph->pool, reader->layout->attributions, (Attribution){node, place});
     return comment;
 }
 
@@ -132,14 +132,14 @@ static void apply_lifted(Reader *reader, const Table *nodes, Span entry) {
     graph_discard_from(graph, made);
 }
 
-static void apply_flag(Reader *reader, const Table *nodes, const Entry *entry) {
+static void apply_flag(Reader *reader, const Table *nodes, const DirectiveItem *entry) {
     NodeFlag flag = flag_of(reader, entry->key);
     graph_node(reader->graph, node_named(reader, nodes, entry->name))->flags |=
         flag | (flag == NODE_PARAMETER ? NODE_STATIC : 0);
 }
 
 static void apply_directive(Reader *reader, const Table *nodes, Span directive) {
-    for (Entry entry = {0}; next_entry(reader, directive, &entry);) {
+    for (DirectiveItem entry = {0}; next_entry(reader, directive, &entry);) {
         if (has_key(&entry, DIRECTIVE_LIFTED "="))
             apply_lifted(reader, nodes, entry.name);
         else if (!has_key(&entry, DIRECTIVE_GLOBAL "="))
@@ -154,7 +154,7 @@ void apply_directives(Reader *reader) {
     FOR_EACH_NODE (reader->graph, node)
         add_name(reader, &nodes, graph_label(reader->graph, node).name, node);
     FOR_EACH_NODE (reader->graph, node)
-        add_name(reader, &nodes, framing_detail(reader->graph, node).alias, node);
+        add_name(reader, &nodes, layout_detail(reader->graph, node).alias, node);
     for (uint32_t i = 0; i < reader->directives.count; i++)
         apply_directive(reader, &nodes, reader->directives.items[i]);
 }

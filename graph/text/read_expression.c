@@ -60,7 +60,7 @@ static Value evaluate_repr(Reader *reader, const Phrase *phrase) {
                : repr;
 }
 
-void evaluate_item(Reader *reader, const Phrase *item, Role role, ValueVec *values) {
+void evaluate_item(Reader *reader, const Phrase *item, VariableRole role, ValueVec *values) {
     bool is_starred = item->kind == PHRASE_STAR;
     Value value = read_expression(reader, is_starred ? item->first : item, role);
     if (!is_starred) {
@@ -73,7 +73,8 @@ void evaluate_item(Reader *reader, const Phrase *item, Role role, ValueVec *valu
         VEC_PUSH(reader->parser.pool, *values, value.items[i]);
 }
 
-static Value evaluate_items(Reader *reader, const Phrase *phrase, ValueKind kind, Role role) {
+static Value evaluate_items(Reader *reader, const Phrase *phrase, ValueKind kind,
+                            VariableRole role) {
     ValueVec values = {0};
     VEC_RESERVE(reader->parser.pool, values, phrase->count);
     for (const Phrase *item = phrase->first; item; item = item->next)
@@ -115,7 +116,8 @@ static Value evaluate_pair(Reader *reader, const Phrase *phrase, const char *tar
 }
 
 static Value evaluate_name(Reader *reader, const Phrase *phrase) {
-    const Variable *variable = phrase->kind == PHRASE_NAME ? variable_of(reader, phrase) : NULL;
+    const PythonVariable *variable =
+        phrase->kind == PHRASE_NAME ? variable_of(reader, phrase) : NULL;
     if (variable && variable->state == VARIABLE_SET) {
         check_value(reader, phrase, variable->value);
         return variable->value;
@@ -140,7 +142,7 @@ Value evaluate_receiver(Reader *reader, const Phrase *phrase) {
     return value;
 }
 
-Value read_expression(Reader *reader, const Phrase *phrase, Role role) {
+Value read_expression(Reader *reader, const Phrase *phrase, VariableRole role) {
     switch (phrase->kind) {
     case PHRASE_NAME:
     case PHRASE_ATTRIBUTE:

@@ -15,7 +15,7 @@ static NodeId add_input(Reader *reader, const Phrase *name, const Phrase *fallba
         call.arguments = &value;
         call.count = 1;
     }
-    Variable *variable = variable_declare(reader, name);
+    PythonVariable *variable = variable_declare(reader, name);
     if (variable->state == VARIABLE_SET)
         FAIL_AT(reader, name, "two inputs are called '%s'", variable->name);
     NodeId node = add_node(reader, name, call, variable);
@@ -26,7 +26,7 @@ static NodeId add_input(Reader *reader, const Phrase *name, const Phrase *fallba
     if (variable->remark)
         detail_of(reader, node)->remark = variable->remark;
     variable_set(reader, variable, value_node(node));
-    VEC_PUSH(&graph->pool, reader->framing->inputs, node);
+    VEC_PUSH(&graph->pool, reader->layout->inputs, node);
     return node;
 }
 
@@ -69,7 +69,7 @@ static const Phrase *assigned_from(const Reader *reader, PhraseKind kind, const 
 
 static void read_declarations(Reader *reader) {
     while (reader->statement->kind == PHRASE_DECLARE) {
-        Variable *variable = variable_declare(reader, reader->statement->first);
+        PythonVariable *variable = variable_declare(reader, reader->statement->first);
         if (!reader->statement->next && reader->line.beside)
             variable->remark = take_remark(reader, 0, UINT32_MAX);
         next_statement(reader);
@@ -78,21 +78,21 @@ static void read_declarations(Reader *reader) {
 
 static void read_unpacking(Reader *reader, InputStyle style) {
     const Phrase *targets = reader->statement->first->first;
-    reader->framing->style = style;
-    reader->framing->unpacking = phrase_text(reader, reader->statement->last);
-    reader->framing->unpacks_self = targets && phrase_is(reader, targets, "self");
-    for (const Phrase *target = reader->framing->unpacks_self ? targets->next : targets; target;
+    reader->layout->style = style;
+    reader->layout->unpacking = phrase_text(reader, reader->statement->last);
+    reader->layout->unpacks_self = targets && phrase_is(reader, targets, "self");
+    for (const Phrase *target = reader->layout->unpacks_self ? targets->next : targets; target;
          target = target->next)
         add_input(reader, target, NULL);
     next_statement(reader);
 }
 
 static void read_shuffling(Reader *reader) {
-    Framing *framing = reader->framing;
-    framing->leaves_statement = phrase_text(reader, reader->statement);
+    SourceLayout *layout = reader->layout;
+    layout->leaves_statement = phrase_text(reader, reader->statement);
     for (const Phrase *leaf = reader->statement->first->first; leaf; leaf = leaf->next) {
         const char *name = variable_declare(reader, leaf)->name;
-        VEC_PUSH(&reader->graph->pool, framing->leaves, name);
+        VEC_PUSH(&reader->graph->pool, layout->leaves, name);
     }
     next_statement(reader);
     read_declarations(reader);
@@ -102,7 +102,7 @@ static void read_shuffling(Reader *reader) {
 }
 
 static void read_unboxing(Reader *reader) {
-    reader->framing->style = INPUTS_BOXED;
+    reader->layout->style = INPUTS_BOXED;
     for (next_statement(reader); assigned_from(reader, PHRASE_NAME, "next"); next_statement(reader))
         add_input(reader, reader->statement->first, NULL);
     if (!phrase_is(reader, reader->statement, "args_list.clear()"))
@@ -112,17 +112,17 @@ static void read_unboxing(Reader *reader) {
 
 // Returns its parameters after `self`.
 static const Phrase *read_def(Reader *reader) {
-    Framing *framing = reader->framing;
+    SourceLayout *layout = reader->layout;
     next_statement(reader);
     const Phrase *def = reader->statement;
     if (def->kind != PHRASE_DEF)
         FAIL_AT(reader, def, "expected a 'def'");
     const Phrase *parameters = def->first->next;
-    framing->function = phrase_text(reader, def->first);
-    framing->result = def->annotation ? phrase_text(reader, def->annotation) : NULL;
-    framing->expanded = line_end(reader->source, def->start) < def->end;
-    framing->has_self = parameters && phrase_is(reader, parameters, "self");
-    parameters = framing->has_self ? parameters->next : parameters;
+    layout->function = phrase_text(reader, def->first);
+    layout->result = def->annotation ? phrase_text(reader, def->annotation) : NULL;
+    layout->expanded = line_end(reader->source, def->start) < def->end;
+    layout->has_self = parameters && phrase_is(reader, parameters, "self");
+    parameters = layout->has_self ? parameters->next : parameters;
     read_parameter_remarks(reader, parameters);
     return parameters;
 }
@@ -134,7 +134,7 @@ static void keep_parameters(Reader *reader, const Phrase *parameters) {
         if (name && name->annotation && name->annotation->end > whole.end)
             whole.end = name->annotation->end;
         const char *text = phrase_text(reader, &whole);
-        VEC_PUSH(&reader->graph->pool, reader->framing->parameters, text);
+        VEC_PUSH(&reader->graph->pool, reader->layout->parameters, text);
     }
 }
 
@@ -150,7 +150,7 @@ void read_inputs(Reader *reader) {
         read_unboxing(reader);
     else
         add_plain_inputs(reader, parameters);
-    if (reader->framing->style != INPUTS_PLAIN)
+    if (reader->layout->style != INPUTS_PLAIN)
         keep_parameters(reader, parameters);
     reader->has_inputs = true;
 }

@@ -34,7 +34,7 @@ bool read_path(Reader *reader, const Phrase *phrase, Text *path) {
     }
     if (phrase->kind != PHRASE_NAME)
         return false;
-    const Variable *variable = variable_of(reader, phrase);
+    const PythonVariable *variable = variable_of(reader, phrase);
     if (variable->state == VARIABLE_FREED)
         FAIL_AT(reader, phrase, "'%s' is used after a line above has freed it", variable->name);
     bool is_set = variable->state == VARIABLE_SET;
@@ -45,19 +45,19 @@ bool read_path(Reader *reader, const Phrase *phrase, Text *path) {
     return true;
 }
 
-static Variable *root_of(Reader *reader, const char *path) {
+static PythonVariable *root_of(Reader *reader, const char *path) {
     return variable_named(reader, path, strcspn(path, "."));
 }
 
 static bool is_known_global(Reader *reader, const char *path) {
-    Variable *root = root_of(reader, path);
+    PythonVariable *root = root_of(reader, path);
     if (root->state != VARIABLE_UNSET || strstr(path, "::"))
         return true;
     const Graph *outermost = reader->graph;
     while (outermost->parent)
         outermost = outermost->parent;
     if (is_standard_global(root->name, root->size) ||
-        table_named(&outermost->framing->imported, root->name))
+        table_named(&outermost->layout->imported, root->name))
         root->state = VARIABLE_GLOBAL;
     return root->state == VARIABLE_GLOBAL;
 }
@@ -65,7 +65,7 @@ static bool is_known_global(Reader *reader, const char *path) {
 static Suggestion suggest_variable(const Reader *reader, const char *name) {
     Suggestion suggestion = {.wrong = name};
     for (uint32_t back = 1; back <= reader->recent.count && back <= SUGGESTION_REACH; back++) {
-        const Variable *variable = reader->recent.items[reader->recent.count - back];
+        const PythonVariable *variable = reader->recent.items[reader->recent.count - back];
         if (variable->state == VARIABLE_SET)
             suggestion_offer(&suggestion, variable->name);
     }
@@ -113,7 +113,7 @@ static const char *unmangled(Reader *reader, const char *name) {
         return name;
     const char *target = pool_format(reader->parser.pool, "%s.%s", is_math ? "math" : "operator",
                                      strchr(name + 1, '_') + 1);
-    remember_name(reader, &reader->framing->mangled, target);
+    remember_name(reader, &reader->layout->mangled, target);
     return target;
 }
 
@@ -154,7 +154,7 @@ static bool reads_node(const Value *values, uint32_t count) {
 
 // In `a.f(x)` an unknown `a` is a module, unless it is more like a variable that was never set.
 static void admit_module(Reader *reader, const Phrase *phrase, const char *path, const Call *call) {
-    Variable *root = root_of(reader, path);
+    PythonVariable *root = root_of(reader, path);
     if (root->size <= 2 || !reads_node(call->arguments, call->count) ||
         suggest_variable(reader, root->name).best)
         fail_as_undefined(reader, phrase, path);

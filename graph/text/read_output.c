@@ -3,16 +3,16 @@
 
 // Steps inside `pytree.tree_unflatten(outputs, self._out_spec)`.
 static const Phrase *unwrap(Reader *reader, const Phrase *value) {
-    reader->framing->unflattens = value->count == 3 &&
-                                  phrase_calls(reader, value, "pytree.tree_unflatten") &&
-                                  phrase_is(reader, value->last, "self._out_spec");
-    return reader->framing->unflattens ? value->first->next : value;
+    reader->layout->unflattens = value->count == 3 &&
+                                 phrase_calls(reader, value, "pytree.tree_unflatten") &&
+                                 phrase_is(reader, value->last, "self._out_spec");
+    return reader->layout->unflattens ? value->first->next : value;
 }
 
 // The arguments of `self._out_shuffle_graph(leaves..., outputs...)` that follow the leaves.
 static Value evaluate_shuffled(Reader *reader, const Phrase *call) {
-    const Strings *leaves = &reader->framing->leaves;
-    if (!reader->framing->unflattens || !phrase_calls(reader, call, "self._out_shuffle_graph"))
+    const Strings *leaves = &reader->layout->leaves;
+    if (!reader->layout->unflattens || !phrase_calls(reader, call, "self._out_shuffle_graph"))
         FAIL_AT(reader, call, "expected the outputs to go through self._out_shuffle_graph");
     const Phrase *argument = call->first->next;
     for (uint32_t i = 0; i < leaves->count; i++, argument = argument->next)
@@ -34,8 +34,8 @@ static void read_output_remarks(Reader *reader, const Phrase *outputs) {
         const char *remark =
             take_remark(reader, output->start, output->next ? output->next->start : outputs->end);
         VEC_PUSH(&reader->graph->pool, remarks, remark);
-        if (remark || reader->framing->output_remarks.count)
-            reader->framing->output_remarks = remarks;
+        if (remark || reader->layout->output_remarks.count)
+            reader->layout->output_remarks = remarks;
     }
 }
 
@@ -52,7 +52,7 @@ static void check_not_cut_off(Reader *reader, const Phrase *statement, Value val
         last = last->last;
     bool is_cut = !statement->first || value.kind == VALUE_NAME;
     for (uint32_t i = 0; i < reader->recent.count && !is_cut; i++) {
-        const Variable *variable = reader->recent.items[i];
+        const PythonVariable *variable = reader->recent.items[i];
         NodeId node = variable->value.kind == VALUE_NODE ? variable->value.node : 0;
         if (variable->state == VARIABLE_SET && node && !graph_node(graph, node)->users &&
             graph_call(graph, node)->form != FORM_INPUT)
@@ -70,12 +70,12 @@ void read_output(Reader *reader) {
     Value value = NONE_VALUE;
     if (statement->first) {
         const Phrase *outputs = unwrap(reader, statement->first);
-        bool is_shuffled = reader->framing->style == INPUTS_SHUFFLED;
+        bool is_shuffled = reader->layout->style == INPUTS_SHUFFLED;
         value = is_shuffled ? evaluate_shuffled(reader, outputs)
                             : read_expression(reader, outputs, ROLE_OPERAND);
         read_output_remarks(reader, outputs);
     }
-    reader->framing->output_count = value_is_sequence(value) ? value.count : 1;
+    reader->layout->output_count = value_is_sequence(value) ? value.count : 1;
     Call call = {.form = FORM_OUTPUT, .arguments = &value, .count = 1};
     NodeId node = add_node(reader, statement, call, NULL);
     const char *remark = take_remark(reader, statement->end, UINT32_MAX);

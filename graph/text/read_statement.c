@@ -26,7 +26,7 @@ static bool is_simple_assignment(const Phrase *statement) {
 }
 
 // The variable that the next statement on the line sets to `written`, if there is one.
-static Variable *following_name(Reader *reader, const Phrase *written) {
+static PythonVariable *following_name(Reader *reader, const Phrase *written) {
     const Phrase *next = reader->statement->next;
     if (!is_simple_assignment(next) || !phrases_match(reader, next->last, written))
         return NULL;
@@ -55,7 +55,7 @@ static void evaluate_place(Reader *reader, const Phrase *target, Value operands[
 static void store(Reader *reader, const Phrase *target, const Value operands[3]) {
     bool is_item = target->kind == PHRASE_INDEX;
     bool is_whole = target == reader->statement->first && reader->statement->count == 2;
-    Variable *name = is_item && is_whole ? following_name(reader, target->first) : NULL;
+    PythonVariable *name = is_item && is_whole ? following_name(reader, target->first) : NULL;
     add_node(reader, target, function_call(is_item ? "operator.setitem" : "setattr", operands, 3),
              name);
     if (name) {
@@ -80,7 +80,8 @@ static void unpack(Reader *reader, const Phrase *targets, Value value) {
             continue;
         }
         Value operands[] = {value, value_int(index++)};
-        Variable *name = target->kind == PHRASE_NAME ? variable_declare(reader, target) : NULL;
+        PythonVariable *name =
+            target->kind == PHRASE_NAME ? variable_declare(reader, target) : NULL;
         Call item = function_call("operator.getitem", operands, 2);
         assign(reader, target, value_node(add_node(reader, target, item, name)));
     }
@@ -116,10 +117,10 @@ static bool prepares_augmenting(const Reader *reader, const Phrase *statement) {
 }
 
 // Before any other node, a second name for an input is FX's renaming of it.
-static void note_alias(Reader *reader, const Variable *name, Value value) {
+static void note_alias(Reader *reader, const PythonVariable *name, Value value) {
     const Graph *graph = reader->graph;
-    if (value.kind == VALUE_NODE && graph->live_count == reader->framing->inputs.count &&
-        name->state != VARIABLE_SET && !framing_detail(graph, value.node).alias)
+    if (value.kind == VALUE_NODE && graph->live_count == reader->layout->inputs.count &&
+        name->state != VARIABLE_SET && !layout_detail(graph, value.node).alias)
         detail_of(reader, value.node)->alias = name->name;
 }
 
@@ -170,11 +171,11 @@ static void read_augmented(Reader *reader, const Phrase *statement) {
         augment_place(reader, statement, target);
         return;
     }
-    Variable *variable = variable_declare(reader, statement->first);
+    PythonVariable *variable = variable_declare(reader, statement->first);
     Value operands[2];
     operands[0] = read_expression(reader, statement->first, ROLE_OPERAND);
     operands[1] = read_expression(reader, statement->last, ROLE_OPERAND);
-    Variable *name = following_name(reader, statement->first);
+    PythonVariable *name = following_name(reader, statement->first);
     Value result = value_node(
         add_node(reader, statement, function_call(target, operands, 2), name ? name : variable));
     // A tensor is its own result, so FX's later uses of the old name can stay with the old node.

@@ -36,15 +36,15 @@ const char *phrase_text(Reader *reader, const Phrase *phrase) {
 }
 
 static bool same_variable(const void *entry, const void *key) {
-    const Variable *a = entry;
-    const Variable *b = key;
+    const PythonVariable *a = entry;
+    const PythonVariable *b = key;
     return a->size == b->size && memcmp(a->name, b->name, a->size) == 0;
 }
 
-Variable *variable_named(Reader *reader, const char *name, size_t size) {
+PythonVariable *variable_named(Reader *reader, const char *name, size_t size) {
     uint64_t hash = hash_bytes(name, size);
-    Variable key = {.name = name, .size = (uint32_t)size};
-    Variable *variable = table_find(&reader->variables, hash, same_variable, &key);
+    PythonVariable key = {.name = name, .size = (uint32_t)size};
+    PythonVariable *variable = table_find(&reader->variables, hash, same_variable, &key);
     if (!variable) {
         key.name = pool_string(&reader->graph->pool, name, size);
         variable = pool_copy(reader->pool, &key, sizeof key);
@@ -54,7 +54,7 @@ Variable *variable_named(Reader *reader, const char *name, size_t size) {
     return variable;
 }
 
-Variable *variable_of(Reader *reader, const Phrase *name) {
+PythonVariable *variable_of(Reader *reader, const Phrase *name) {
     return variable_named(reader, reader->source->text + name->start, name->end - name->start);
 }
 
@@ -98,10 +98,10 @@ static const Annotation *read_annotation(Reader *reader, const Phrase *phrase) {
     return annotation;
 }
 
-Variable *variable_declare(Reader *reader, const Phrase *name) {
+PythonVariable *variable_declare(Reader *reader, const Phrase *name) {
     if (name->kind != PHRASE_NAME)
         FAIL_AT(reader, name, "expected the name of a variable");
-    Variable *variable = variable_of(reader, name);
+    PythonVariable *variable = variable_of(reader, name);
     if (is_python_keyword(variable->name, variable->size))
         FAIL_AT(reader, name, "'%s' cannot be the name of a variable", variable->name);
     if (name->annotation)
@@ -109,7 +109,7 @@ Variable *variable_declare(Reader *reader, const Phrase *name) {
     return variable;
 }
 
-void variable_set(Reader *reader, Variable *variable, Value value) {
+void variable_set(Reader *reader, PythonVariable *variable, Value value) {
     variable->value = value_copy(reader->pool, value);
     variable->state = VARIABLE_SET;
 }
@@ -131,7 +131,7 @@ void check_value(Reader *reader, const Phrase *place, Value value) {
         check_items(reader, place, value, 0);
 }
 
-NodeId add_node(Reader *reader, const Phrase *place, Call call, Variable *name) {
+NodeId add_node(Reader *reader, const Phrase *place, Call call, PythonVariable *name) {
     Graph *graph = reader->graph;
     Annotation annotation = name && name->declared ? *name->declared : (Annotation){0};
     for (uint32_t i = 0; i < call.count; i++)
@@ -149,18 +149,18 @@ NodeId add_node(Reader *reader, const Phrase *place, Call call, Variable *name) 
     graph_set_label(
         graph, node,
         (Label){name ? name->name : NULL, annotation.text, comment, extent->start, extent->end});
-    VEC_EXTEND(&graph->pool, reader->framing->was_annotated, node + 1);
-    reader->framing->was_annotated.items[node] = annotation.text != NULL;
+    VEC_EXTEND(&graph->pool, reader->layout->was_annotated, node + 1);
+    reader->layout->was_annotated.items[node] = annotation.text != NULL;
     if (name)
         name->declared = NULL;
     return node;
 }
 
 Detail *detail_of(Reader *reader, NodeId node) {
-    Detail *detail = table_get(&reader->framing->details, node);
+    Detail *detail = table_get(&reader->layout->details, node);
     if (!detail) {
         detail = POOL_NEW(&reader->graph->pool, Detail);
-        table_add(&reader->graph->pool, &reader->framing->details, node, detail);
+        table_add(&reader->graph->pool, &reader->layout->details, node, detail);
     }
     return detail;
 }

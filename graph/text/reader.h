@@ -21,14 +21,14 @@ typedef enum VariableState {
     VARIABLE_GLOBAL, // not the function's: a module, say
 } VariableState;
 
-typedef struct Variable {
+typedef struct PythonVariable {
     const char *name; // in the graph's pool, for labels to share
     uint32_t size;
     VariableState state;
     Value value;
     const Annotation *declared; // for the next node that gets this name
     const char *remark;         // of that declaration
-} Variable;
+} PythonVariable;
 
 // The limits that a graph shares with those nested in it.
 typedef struct Quota {
@@ -38,7 +38,7 @@ typedef struct Quota {
 
 typedef struct Reader {
     Graph *graph;
-    Framing *framing;
+    SourceLayout *layout;
     const Source *source;
     Pool *pool; // lasts for the function. `parser.pool` lasts for a line, once the inputs are made
     GraphParser parser;
@@ -47,10 +47,10 @@ typedef struct Reader {
     GraphLine line;
     const Phrase *statement; // the current one, of `line`
     const Phrase *named;     // the expression whose node will be called `name`
-    Variable *name;
+    PythonVariable *name;
 
     Table variables;
-    VEC(Variable *) recent; // the same, in order of first mention
+    VEC(PythonVariable *) recent; // the same, in order of first mention
     Table annotations;
     Table strings;
     Text comment; // lines that wait for the next node
@@ -75,16 +75,16 @@ bool phrases_match(const Reader *reader, const Phrase *a, const Phrase *b);
 const char *phrase_text(Reader *reader, const Phrase *phrase);
 
 // These two make the variable if it is new.
-Variable *variable_named(Reader *reader, const char *name, size_t size);
-Variable *variable_of(Reader *reader, const Phrase *name);
+PythonVariable *variable_named(Reader *reader, const char *name, size_t size);
+PythonVariable *variable_of(Reader *reader, const Phrase *name);
 // The same for a target, whose annotation it takes.
-Variable *variable_declare(Reader *reader, const Phrase *name);
-void variable_set(Reader *reader, Variable *variable, Value value);
+PythonVariable *variable_declare(Reader *reader, const Phrase *name);
+void variable_set(Reader *reader, PythonVariable *variable, Value value);
 
 // Fails if the value is past the limits on nesting and items.
 void check_value(Reader *reader, const Phrase *place, Value value);
 // Appends a node, which takes `name` if that is not NULL.
-NodeId add_node(Reader *reader, const Phrase *place, Call call, Variable *name);
+NodeId add_node(Reader *reader, const Phrase *place, Call call, PythonVariable *name);
 Detail *detail_of(Reader *reader, NodeId node);
 // Adds to one of the framing's sets, which table_named searches.
 void remember_name(Reader *reader, Table *set, const char *name);
@@ -112,16 +112,16 @@ void path_callee(Reader *reader, const Phrase *phrase, const char *path, Call *c
 // ---- read_expression.c, read_call.c ----
 
 // What an expression is to the one around it.
-typedef enum Role {
+typedef enum VariableRole {
     ROLE_VALUE,    // all of a statement's value
     ROLE_OPERAND,  // a part that keeps its exact Python type
     ROLE_ARGUMENT, // within a call's argument, where a torch.Size is as good as a tuple
-} Role;
+} VariableRole;
 
-Value read_expression(Reader *reader, const Phrase *phrase, Role role);
+Value read_expression(Reader *reader, const Phrase *phrase, VariableRole role);
 // Appends the value of an item, or those of a starred one.
-void evaluate_item(Reader *reader, const Phrase *item, Role role, ValueVec *values);
-Value evaluate_call(Reader *reader, const Phrase *phrase, Role role);
+void evaluate_item(Reader *reader, const Phrase *item, VariableRole role, ValueVec *values);
+Value evaluate_call(Reader *reader, const Phrase *phrase, VariableRole role);
 // The same for something whose method or item may change it.
 Value evaluate_receiver(Reader *reader, const Phrase *phrase);
 Value evaluate_string(Reader *reader, const Phrase *string);

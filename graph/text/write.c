@@ -12,26 +12,26 @@ typedef struct Writing {
 
 // Whether the pytree specs that came with the text still describe the inputs and outputs.
 static bool specs_still_fit(const Writer *writer) {
-    const Framing *framing = writer->framing;
+    const SourceLayout *layout = writer->layout;
     const Graph *graph = writer->graph;
-    if (!graph->framing || writer->inputs.count != framing->inputs.count)
+    if (!graph->layout || writer->inputs.count != layout->inputs.count)
         return false;
-    for (uint32_t i = 0; i < framing->inputs.count; i++)
-        if (writer->inputs.items[i].node != framing->inputs.items[i])
+    for (uint32_t i = 0; i < layout->inputs.count; i++)
+        if (writer->inputs.items[i].node != layout->inputs.items[i])
             return false;
     const Call *output = graph_call(graph, graph_last(graph));
     if (output->form != FORM_OUTPUT || output->count != 1)
         return false;
     return value_is_sequence(output->arguments[0])
-               ? output->arguments[0].count == framing->output_count
-               : framing->output_count == 1 && framing->style != INPUTS_SHUFFLED;
+               ? output->arguments[0].count == layout->output_count
+               : layout->output_count == 1 && layout->style != INPUTS_SHUFFLED;
 }
 
 static void choose_style(Writer *writer) {
-    const Framing *framing = writer->framing;
+    const SourceLayout *layout = writer->layout;
     bool fits = specs_still_fit(writer);
-    writer->style = fits || framing->style == INPUTS_BOXED ? framing->style : INPUTS_PLAIN;
-    writer->unflattens = fits && framing->unflattens;
+    writer->style = fits || layout->style == INPUTS_BOXED ? layout->style : INPUTS_PLAIN;
+    writer->unflattens = fits && layout->unflattens;
     need_global(writer, "self", true);
     need_global(writer, "args_iter", true); // a reader would take it for the boxed style
     if (writer->style != INPUTS_PLAIN || writer->unflattens) {
@@ -39,20 +39,20 @@ static void choose_style(Writer *writer) {
         for (size_t i = 0; i < COUNT_OF(words); i++)
             need_global(writer, words[i], true);
     }
-    for (uint32_t i = 0; writer->style == INPUTS_SHUFFLED && i < framing->leaves.count; i++)
-        need_global(writer, framing->leaves.items[i], true);
+    for (uint32_t i = 0; writer->style == INPUTS_SHUFFLED && i < layout->leaves.count; i++)
+        need_global(writer, layout->leaves.items[i], true);
 }
 
 static void survey(Writer *writer) {
     const Graph *graph = writer->graph;
-    writer->spellings = POOL_ARRAY(writer->pool, const Spelling *, graph->calls.count);
+    writer->spellings = POOL_ARRAY(writer->pool, const CalleeText *, graph->calls.count);
     writer->type_texts = POOL_ARRAY(writer->pool, const char *, graph->types.all.count);
     FOR_EACH_NODE (graph, node) {
         const Call *call = graph_call(graph, node);
         if (call->form == FORM_INPUT)
-            VEC_PUSH(writer->pool, writer->inputs, (Input){.node = node});
+            VEC_PUSH(writer->pool, writer->inputs, (WrittenInput){.node = node});
         if (!writer->spellings[call->id]) {
-            Spelling spelling = spell_call(writer, call);
+            CalleeText spelling = spell_call(writer, call);
             writer->spellings[call->id] = pool_copy(writer->pool, &spelling, sizeof spelling);
         }
     }
@@ -76,7 +76,7 @@ static bool fits_in_comment(const char *name) {
 
 static void write_header(const Writer *writer) {
     const Graph *graph = writer->graph;
-    const char *name = writer->indent ? graph->name : writer->framing->class_name;
+    const char *name = writer->indent ? graph->name : writer->layout->class_name;
     name = name ? name : "GraphModule";
     const char *word = make_word(writer->pool, name, strlen(name));
     start_line(writer);
@@ -88,17 +88,17 @@ static void write_header(const Writer *writer) {
 }
 
 static void write_graph(Writing *writing, const Graph *graph, uint32_t indent) {
-    Writer writer = {writing->out, &writing->pool, graph, framing_of(graph), .indent = indent};
+    Writer writer = {writing->out, &writing->pool, graph, layout_of(graph), .indent = indent};
     survey(&writer);
     choose_style(&writer);
     choose_names(&writer);
 
-    write_lines(&writer, &writer.framing->preamble);
-    text_put(writer.out, writer.framing->preamble.count ? "\n" : "");
-    if (writer.framing->class_name || graph->children.count) {
+    write_lines(&writer, &writer.layout->preamble);
+    text_put(writer.out, writer.layout->preamble.count ? "\n" : "");
+    if (writer.layout->class_name || graph->children.count) {
         write_header(&writer);
         writer.indent++;
-        write_lines(&writer, &writer.framing->members);
+        write_lines(&writer, &writer.layout->members);
     }
     write_body(&writer, write_inputs(&writer));
     pool_release(&writing->pool, (PoolMark){0});
@@ -143,10 +143,10 @@ void graph_write(Text *out, const Graph *graph) {
 }
 
 void graph_describe(Text *out, const Graph *graph, NodeId node) {
-    Writer writer = {out, out->pool, graph, framing_of(graph), .indent = 0};
+    Writer writer = {out, out->pool, graph, layout_of(graph), .indent = 0};
     const Call *call = graph_call(graph, node);
     const char *name = graph_label(graph, node).name;
-    Spelling spelling = spell_call(&writer, call);
+    CalleeText spelling = spell_call(&writer, call);
     if (call->form == FORM_INPUT) {
         text_put(out, name ? name : name_of_node(&writer, node));
     } else if (call->form == FORM_OUTPUT) {
@@ -160,6 +160,6 @@ void graph_describe(Text *out, const Graph *graph, NodeId node) {
 }
 
 const char *graph_source_line(const Graph *graph, NodeId node) {
-    const Attribution *attribution = framing_attribution(graph, node);
+    const Attribution *attribution = layout_attribution(graph, node);
     return attribution ? attribution->place : NULL;
 }

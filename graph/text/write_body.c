@@ -22,7 +22,7 @@ void end_line(const Writer *writer, const char *remark) {
 }
 
 static bool is_from_host(const Graph *graph, NodeId node) {
-    return !framing_was_read(graph, node) && !graph_node(graph, node)->origin;
+    return !layout_was_read(graph, node) && !graph_node(graph, node)->origin;
 }
 
 // The type to write for a node with no annotation. One that was only inferred stays unwritten.
@@ -30,7 +30,7 @@ static const Type *type_to_write(const Graph *graph, NodeId node) {
     const Type *type = graph_type(graph, node);
     if (!type || type->kind == TYPE_UNKNOWN)
         return NULL;
-    if (framing_was_read(graph, node) && !framing_of(graph)->was_annotated.items[node] &&
+    if (layout_was_read(graph, node) && !layout_of(graph)->was_annotated.items[node] &&
         !graph_has(graph, node, NODE_RETYPED))
         return NULL;
     bool is_simple = type->kind == TYPE_TENSOR || type->kind == TYPE_SCALAR;
@@ -86,7 +86,7 @@ static void write_comment(const Writer *writer, const char *comment) {
 // wherever it changes. Any other comment goes with its node, or with the first that replaces it.
 static void write_comments(Body *body, NodeId node) {
     const Graph *graph = body->writer->graph;
-    const Attribution *attribution = framing_attribution(graph, node);
+    const Attribution *attribution = layout_attribution(graph, node);
     bool is_output = graph_call(graph, node)->form == FORM_OUTPUT;
     if (attribution != body->attribution &&
         (!is_output || (attribution && attribution->node == node))) {
@@ -117,7 +117,7 @@ static bool is_written_as_tensor(const Graph *graph, NodeId node) {
 }
 
 // `v += 1` binds `v` to the result. That does no harm if `v` is not used again, or is the result.
-static bool may_rebind(const Body *body, NodeId node, const Spelling *spelling) {
+static bool may_rebind(const Body *body, NodeId node, const CalleeText *spelling) {
     const Graph *graph = body->writer->graph;
     if (spelling->arguments[0].kind != VALUE_HOLE)
         return false;
@@ -128,7 +128,7 @@ static bool may_rebind(const Body *body, NodeId node, const Spelling *spelling) 
 
 static void write_assignment(const Body *body, NodeId node) {
     Writer *writer = body->writer;
-    const Spelling *spelling = spelling_of(writer, node);
+    const CalleeText *spelling = spelling_of(writer, node);
     bool augments = spelling->notation == NOTATION_AUGMENT;
     if (augments && !may_rebind(body, node, spelling)) {
         write_target(writer, node);
@@ -171,14 +171,14 @@ static void write_described_outputs(const Writer *writer, NodeId node, Value out
         text_put(writer->out, "    ");
         write_argument(writer, node, outputs.items[i]);
         text_char(writer->out, ',');
-        end_line(writer, writer->framing->output_remarks.items[i]);
+        end_line(writer, writer->layout->output_remarks.items[i]);
     }
     start_line(writer);
     text_char(writer->out, outputs.kind == VALUE_LIST ? ']' : ')');
 }
 
 static void write_shuffled_outputs(const Writer *writer, NodeId node, Value outputs) {
-    const Strings *leaves = &writer->framing->leaves;
+    const Strings *leaves = &writer->layout->leaves;
     text_put(writer->out, "self._out_shuffle_graph(");
     for (uint32_t i = 0; i < leaves->count; i++)
         text_format(writer->out, "%s, ", leaves->items[i]);
@@ -196,7 +196,7 @@ static void write_return(const Writer *writer, NodeId node) {
     text_put(writer->out, writer->unflattens ? "return pytree.tree_unflatten(" : "return ");
     if (writer->style == INPUTS_SHUFFLED)
         write_shuffled_outputs(writer, node, outputs);
-    else if (count && count == writer->framing->output_remarks.count)
+    else if (count && count == writer->layout->output_remarks.count)
         write_described_outputs(writer, node, outputs);
     else
         write_argument(writer, node, outputs);
@@ -232,7 +232,7 @@ void write_body(Writer *writer, bool needs_gap) {
             write_assignment(&body, node);
             write_freeing(&body, node);
         }
-        end_line(writer, framing_detail(graph, node).remark);
+        end_line(writer, layout_detail(graph, node).remark);
     }
     if (!body.needs_gap) { // a host has added nothing but inputs yet
         start_line(writer);

@@ -142,10 +142,10 @@ static Notation function_notation(const Call *call, const PythonOperator *op) {
 }
 
 static bool was_mangled(const Writer *writer, const char *target) {
-    return table_named(&writer->framing->mangled, target) != NULL;
+    return table_named(&writer->layout->mangled, target) != NULL;
 }
 
-static void spell_function(Writer *writer, const Call *call, Spelling *spelling) {
+static void spell_function(Writer *writer, const Call *call, CalleeText *spelling) {
     const char *name = call->target;
     const PythonOperator *op = python_operator_called(name);
     if (was_mangled(writer, name))
@@ -159,8 +159,8 @@ static void spell_function(Writer *writer, const Call *call, Spelling *spelling)
         spelling->callee = op->symbol;
 }
 
-Spelling spell_call(Writer *writer, const Call *call) {
-    Spelling spelling = {.arguments = spell_values(writer, call->arguments, call->count, false)};
+CalleeText spell_call(Writer *writer, const Call *call) {
+    CalleeText spelling = {.arguments = spell_values(writer, call->arguments, call->count, false)};
     if (call->form == FORM_ATTRIBUTE || call->form == FORM_MODULE) {
         spelling.notation = call->form == FORM_MODULE ? NOTATION_CALL : NOTATION_PATH;
         spelling.callee = spell_path(writer, "self", call->target);
@@ -253,7 +253,7 @@ static void write_method(const Writer *writer, NodeId node, const Value *argumen
     write_arguments(writer, node, arguments, 1);
 }
 
-static void write_item(const Writer *writer, NodeId node, const Spelling *spelling) {
+static void write_item(const Writer *writer, NodeId node, const CalleeText *spelling) {
     write_receiver(writer, node, spelling->arguments[0]);
     text_char(writer->out, '[');
     write_argument(writer, node, spelling->arguments[1]);
@@ -265,7 +265,7 @@ static void write_item(const Writer *writer, NodeId node, const Spelling *spelli
 }
 
 // Only `**` binds more tightly than the sign of its left operand.
-static void write_infix(const Writer *writer, NodeId node, const Spelling *spelling) {
+static void write_infix(const Writer *writer, NodeId node, const CalleeText *spelling) {
     Value left = spelling->arguments[0];
     write_enclosed(writer, node, left, is_negative(left) && same_text(spelling->callee, "**"));
     text_char(writer->out, ' ');
@@ -274,7 +274,7 @@ static void write_infix(const Writer *writer, NodeId node, const Spelling *spell
     write_argument(writer, node, spelling->arguments[1]);
 }
 
-void write_call(const Writer *writer, NodeId node, const Spelling *spelling) {
+void write_call(const Writer *writer, NodeId node, const CalleeText *spelling) {
     switch (spelling->notation) {
     case NOTATION_CALL:
         text_put(writer->out, spelling->callee);

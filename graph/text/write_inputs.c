@@ -2,7 +2,7 @@
 #include "graph/text/writer.h"
 
 static void start_parameter(const Writer *writer, bool *is_first) {
-    if (writer->framing->expanded) {
+    if (writer->layout->expanded) {
         start_line(writer);
         text_put(writer->out, "    ");
     } else if (!*is_first) {
@@ -12,7 +12,7 @@ static void start_parameter(const Writer *writer, bool *is_first) {
 }
 
 static void end_parameter(const Writer *writer, const char *remark) {
-    if (writer->framing->expanded) {
+    if (writer->layout->expanded) {
         text_char(writer->out, ',');
         end_line(writer, remark);
     }
@@ -29,7 +29,7 @@ static uint32_t first_optional(const Writer *writer) {
     uint32_t first = 0;
     for (uint32_t i = 0; i < writer->inputs.count; i++) {
         NodeId node = writer->inputs.items[i].node;
-        Detail detail = framing_detail(writer->graph, node);
+        Detail detail = layout_detail(writer->graph, node);
         if (detail.stars || detail.starts_keywords)
             break;
         if (!graph_call(writer->graph, node)->count)
@@ -41,8 +41,8 @@ static uint32_t first_optional(const Writer *writer) {
 static void write_plain_parameters(Writer *writer, bool *is_first) {
     uint32_t optional = first_optional(writer);
     for (uint32_t i = 0; i < writer->inputs.count; i++) {
-        Input input = writer->inputs.items[i];
-        Detail detail = framing_detail(writer->graph, input.node);
+        WrittenInput input = writer->inputs.items[i];
+        Detail detail = layout_detail(writer->graph, input.node);
         if (detail.starts_keywords)
             write_fixed_parameter(writer, "*", is_first);
         start_parameter(writer, is_first);
@@ -61,7 +61,7 @@ static void write_plain_parameters(Writer *writer, bool *is_first) {
 
 // A pass may give a bare function its first attribute.
 static bool needs_self(const Graph *graph) {
-    bool needs = framing_of(graph)->has_self || graph->children.count;
+    bool needs = layout_of(graph)->has_self || graph->children.count;
     for (NodeId node = graph_last(graph); node && !needs; node = graph_node(graph, node)->previous)
         needs = graph_call(graph, node)->form == FORM_ATTRIBUTE &&
                 graph_has(graph, node, NODE_CONSTANT);
@@ -69,22 +69,22 @@ static bool needs_self(const Graph *graph) {
 }
 
 static void write_def(Writer *writer) {
-    const Framing *framing = writer->framing;
+    const SourceLayout *layout = writer->layout;
     const Graph *graph = writer->graph;
     bool is_first = true;
     start_line(writer);
-    text_format(writer->out, "def %s(%s", graph->children.count ? "forward" : framing->function,
-                framing->expanded ? "\n" : "");
+    text_format(writer->out, "def %s(%s", graph->children.count ? "forward" : layout->function,
+                layout->expanded ? "\n" : "");
     if (needs_self(graph))
         write_fixed_parameter(writer, "self", &is_first);
     if (writer->style == INPUTS_PLAIN)
         write_plain_parameters(writer, &is_first);
-    for (uint32_t i = 0; writer->style != INPUTS_PLAIN && i < framing->parameters.count; i++)
-        write_fixed_parameter(writer, framing->parameters.items[i], &is_first);
-    if (framing->expanded)
+    for (uint32_t i = 0; writer->style != INPUTS_PLAIN && i < layout->parameters.count; i++)
+        write_fixed_parameter(writer, layout->parameters.items[i], &is_first);
+    if (layout->expanded)
         start_line(writer);
-    text_format(writer->out, ")%s%s:\n", framing->result ? " -> " : "",
-                framing->result ? framing->result : "");
+    text_format(writer->out, ")%s%s:\n", layout->result ? " -> " : "",
+                layout->result ? layout->result : "");
 }
 
 static void add_entry(Text *directive, const char *key, const char *name, bool *has_key) {
@@ -98,7 +98,7 @@ static void add_entry(Text *directive, const char *key, const char *name, bool *
 
 static void add_flag(const Writer *writer, Text *directive, FlagName flag) {
     bool has_key = false;
-    const Input *input = writer->inputs.items;
+    const WrittenInput *input = writer->inputs.items;
     FOR_EACH_NODE (writer->graph, node) {
         bool is_input = graph_call(writer->graph, node)->form == FORM_INPUT;
         const char *name = is_input ? input++->name : writer->names[node];
@@ -112,7 +112,7 @@ static void add_flag(const Writer *writer, Text *directive, FlagName flag) {
 static void add_lifted(const Writer *writer, Text *directive) {
     bool has_key = false;
     for (uint32_t i = 0; i < writer->inputs.count; i++) {
-        Input input = writer->inputs.items[i];
+        WrittenInput input = writer->inputs.items[i];
         const char *path = graph_call(writer->graph, input.node)->target;
         const char *end = path;
         while (*end > ' ' && *end <= '~' && !strchr(",=", *end))
@@ -148,10 +148,10 @@ static void write_line(const Writer *writer, const char *text) {
 }
 
 static void write_declarations(Writer *writer) {
-    bool is_expanded = writer->framing->expanded;
+    bool is_expanded = writer->layout->expanded;
     bool is_first = true;
     for (uint32_t i = 0; i < writer->inputs.count; i++) {
-        Input input = writer->inputs.items[i];
+        WrittenInput input = writer->inputs.items[i];
         if (!has_annotation(writer, input.node))
             continue;
         if (is_first || is_expanded)
@@ -161,7 +161,7 @@ static void write_declarations(Writer *writer) {
         text_put(writer->out, input.name);
         write_annotation(writer, input.node);
         if (is_expanded)
-            end_line(writer, framing_detail(writer->graph, input.node).remark);
+            end_line(writer, layout_detail(writer->graph, input.node).remark);
         is_first = false;
     }
     if (!is_first && !is_expanded)
@@ -171,13 +171,13 @@ static void write_declarations(Writer *writer) {
 static void write_unpacking(Writer *writer) {
     write_declarations(writer);
     if (writer->style == INPUTS_SHUFFLED)
-        write_line(writer, writer->framing->leaves_statement);
+        write_line(writer, writer->layout->leaves_statement);
     start_line(writer);
-    text_put(writer->out, writer->framing->unpacks_self ? "self, " : "");
-    text_put(writer->out, writer->framing->unpacks_self || writer->inputs.count ? "" : "() ");
+    text_put(writer->out, writer->layout->unpacks_self ? "self, " : "");
+    text_put(writer->out, writer->layout->unpacks_self || writer->inputs.count ? "" : "() ");
     for (uint32_t i = 0; i < writer->inputs.count; i++)
         text_format(writer->out, "%s, ", writer->inputs.items[i].name);
-    text_format(writer->out, "= %s\n", writer->framing->unpacking);
+    text_format(writer->out, "= %s\n", writer->layout->unpacking);
 }
 
 static void write_unboxing(Writer *writer) {
@@ -201,7 +201,7 @@ bool write_inputs(Writer *writer) {
         write_unpacking(writer);
     bool renames = false;
     for (uint32_t i = 0; i < writer->inputs.count; i++) {
-        Input input = writer->inputs.items[i];
+        WrittenInput input = writer->inputs.items[i];
         if (writer->names[input.node] == input.name)
             continue;
         start_line(writer);

@@ -2,16 +2,16 @@
 // has it. The rest are named as FX would: by their callee, with the first number that is free.
 #include "graph/text/writer.h"
 
-typedef struct Word {
+typedef struct TakenName {
     const char *text;
     uint32_t last_suffix; // of the names made from it
     bool is_taken, is_declared;
-} Word;
+} TakenName;
 
-static Word *word_of(Writer *writer, const char *text) {
-    Word *word = table_named(&writer->words, text);
+static TakenName *word_of(Writer *writer, const char *text) {
+    TakenName *word = table_named(&writer->words, text);
     if (!word) {
-        word = pool_copy(writer->pool, &(Word){.text = text}, sizeof *word);
+        word = pool_copy(writer->pool, &(TakenName){.text = text}, sizeof *word);
         table_add_named(writer->pool, &writer->words, word);
     }
     return word;
@@ -20,11 +20,11 @@ static Word *word_of(Writer *writer, const char *text) {
 static bool is_imported(const Graph *graph, const char *name) {
     while (graph->parent)
         graph = graph->parent;
-    return table_named(&framing_of(graph)->imported, name) != NULL;
+    return table_named(&layout_of(graph)->imported, name) != NULL;
 }
 
 void need_global(Writer *writer, const char *path, bool is_evident) {
-    Word *word = word_of(writer, pool_string(writer->pool, path, strcspn(path, ".")));
+    TakenName *word = word_of(writer, pool_string(writer->pool, path, strcspn(path, ".")));
     word->is_taken = true;
     if (is_evident || word->is_declared || is_standard_global(word->text, strlen(word->text)) ||
         is_imported(writer->graph, word->text))
@@ -35,7 +35,7 @@ void need_global(Writer *writer, const char *path, bool is_evident) {
 
 // The name, or NULL if it cannot be had.
 static const char *claim(Writer *writer, const char *name) {
-    Word *word = name && is_identifier(name, strlen(name)) ? word_of(writer, name) : NULL;
+    TakenName *word = name && is_identifier(name, strlen(name)) ? word_of(writer, name) : NULL;
     if (!word || word->is_taken)
         return NULL;
     word->is_taken = true;
@@ -71,7 +71,7 @@ static const char *fresh_name(Writer *writer, NodeId node) {
     const char *label = graph_label(writer->graph, node).name;
     const char *stem = label && *label ? make_word(writer->pool, label, strlen(label))
                                        : stem_of(writer->pool, graph_call(writer->graph, node));
-    Word *word = word_of(writer, stem);
+    TakenName *word = word_of(writer, stem);
     bool is_plain =
         !word->last_suffix && !is_builtin(stem) && !is_standard_global(stem, strlen(stem));
     const char *name = is_plain ? claim(writer, stem) : NULL;
@@ -83,12 +83,12 @@ static const char *fresh_name(Writer *writer, NodeId node) {
 void choose_names(Writer *writer) {
     const Graph *graph = writer->graph;
     const char **names = writer->names = POOL_ARRAY(writer->pool, const char *, graph->nodes.count);
-    Input *inputs = writer->inputs.items;
+    WrittenInput *inputs = writer->inputs.items;
     for (uint32_t i = 0; i < writer->inputs.count; i++)
         inputs[i].name = claim(writer, graph_label(graph, inputs[i].node).name);
     FOR_EACH_NODE (graph, node) {
         bool is_input = graph_call(graph, node)->form == FORM_INPUT;
-        names[node] = claim(writer, is_input ? framing_detail(graph, node).alias
+        names[node] = claim(writer, is_input ? layout_detail(graph, node).alias
                                              : graph_label(graph, node).name);
     }
     // A new node with an erased one's name would mislead whoever compares the two texts.
@@ -110,7 +110,7 @@ void choose_names(Writer *writer) {
 const char *name_of_node(const Writer *writer, NodeId node) {
     if (writer->names)
         return writer->names[node];
-    const char *name = framing_detail(writer->graph, node).alias;
+    const char *name = layout_detail(writer->graph, node).alias;
     name = name ? name : graph_label(writer->graph, node).name;
     return name ? name : stem_of(writer->pool, graph_call(writer->graph, node));
 }

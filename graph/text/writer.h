@@ -18,31 +18,31 @@ typedef enum Notation {
 } Notation;
 
 // How all the nodes of one Call are written.
-typedef struct Spelling {
+typedef struct CalleeText {
     Notation notation;
     const char *callee;     // or the operator's symbol
     const Value *arguments; // the call's, with every name and label made valid Python
-} Spelling;
+} CalleeText;
 
-typedef struct Input {
+typedef struct WrittenInput {
     NodeId node;
     const char *name; // in the signature; `Writer.names` has what it is renamed to
-} Input;
+} WrittenInput;
 
 // The state for one function.
 typedef struct Writer {
     Text *out;
     Pool *pool;
     const Graph *graph;
-    const Framing *framing;
+    const SourceLayout *layout;
     InputStyle style; // the framing's, if it still fits
     bool unflattens;
 
-    const Spelling **spellings; // by call
-    Table words;                // what globals and variables are called
-    Strings undeclared;         // globals that a reader would take for misspelt variables
-    const char **names;         // by node; without them, nodes go by their labels
-    VEC(Input) inputs;
+    const CalleeText **spellings; // by call
+    Table words;                  // what globals and variables are called
+    Strings undeclared;           // globals that a reader would take for misspelt variables
+    const char **names;           // by node; without them, nodes go by their labels
+    VEC(WrittenInput) inputs;
 
     uint32_t indent;
     const char **type_texts; // by type
@@ -61,15 +61,15 @@ const char *make_word(Pool *pool, const char *text, size_t size);
 // ---- write_call.c ----
 
 // Notes the globals that it needs.
-Spelling spell_call(Writer *writer, const Call *call);
+CalleeText spell_call(Writer *writer, const Call *call);
 // As FX quotes annotations and attributes, unless the text needs escapes.
 void write_double_quoted(Text *out, const char *text, size_t size);
 // Writes a part of the node's spelling.
 void write_argument(const Writer *writer, NodeId node, Value argument);
 // Writes the node's expression, or its statement if it has to be one.
-void write_call(const Writer *writer, NodeId node, const Spelling *spelling);
+void write_call(const Writer *writer, NodeId node, const CalleeText *spelling);
 
-static inline const Spelling *spelling_of(const Writer *writer, NodeId node) {
+static inline const CalleeText *spelling_of(const Writer *writer, NodeId node) {
     return writer->spellings[graph_node(writer->graph, node)->call];
 }
 

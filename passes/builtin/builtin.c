@@ -20,33 +20,33 @@ const BuiltinPass *builtin_pass_named(Pool *pool, const char *name) {
                 suggestion_text(pool, &suggestion));
 }
 
-typedef struct Run {
-    void (*pass)(Subject *subject);
+typedef struct PassRun {
+    void (*pass)(Analysis *analysis);
     Graph *graph;
     const PassSetup *setup;
     Pool pool, scratch;
-} Run;
+} PassRun;
 
 static void run_pass(void *argument) {
-    Run *run = argument;
+    PassRun *run = argument;
     const PassSetup *setup = run->setup;
     // A host cannot infer the types of what a pass makes: they stand for nothing that it knows.
     Host host = *setup->host;
     host.infer = NULL;
     OpTable ops = ops_layer(&run->pool, setup->ops, host.declare, host.user);
-    Subject subject;
-    subject_init(&subject, run->graph, &ops, &host, setup->stage, &run->scratch);
-    run->pass(&subject);
+    Analysis analysis;
+    analysis_init(&analysis, run->graph, &ops, &host, setup->stage, &run->scratch);
+    run->pass(&analysis);
 }
 
 static void run_as_one(void *argument) {
-    Run *run = argument;
+    PassRun *run = argument;
     edit_as_one(run->graph, run_pass, run);
 }
 
-void pass_run(void (*pass)(Subject *subject), Graph *graph, const PassSetup *setup) {
+void pass_run(void (*pass)(Analysis *analysis), Graph *graph, const PassSetup *setup) {
     Report *report = graph->pool.report;
-    Run run = {pass, graph, setup, {.report = report}, {.report = report}};
+    PassRun run = {pass, graph, setup, {.report = report}, {.report = report}};
     bool finished = report_guard(report, run_as_one, &run);
     pool_free(&run.pool);
     pool_free(&run.scratch);

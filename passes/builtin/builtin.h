@@ -8,7 +8,7 @@
 
 typedef struct BuiltinPass {
     const char *name;
-    void (*run)(Subject *subject);
+    void (*run)(Analysis *analysis);
     bool enters_nested;
 } BuiltinPass;
 
@@ -23,15 +23,15 @@ typedef struct PassSetup {
 } PassSetup;
 
 // Runs a pass over one graph. If it fails, it has changed nothing.
-void pass_run(void (*pass)(Subject *subject), Graph *graph, const PassSetup *setup);
+void pass_run(void (*pass)(Analysis *analysis), Graph *graph, const PassSetup *setup);
 
 // passes/builtin/params.c
-void lift_params(Subject *subject);
-void freeze_params(Subject *subject);
-void mark_constants(Subject *subject);
+void lift_params(Analysis *analysis);
+void freeze_params(Analysis *analysis);
+void mark_constants(Analysis *analysis);
 // passes/builtin/thread_effects.c
-void thread_effects(Subject *subject);
+void thread_effects(Analysis *analysis);
 // passes/builtin/drop_tokens.c
-void drop_tokens(Subject *subject);
+void drop_tokens(Analysis *analysis);
 
 #endif

@@ -3,7 +3,7 @@
 
 static void unlift_tokens(const Tokens *tokens) {
     Graph *graph = tokens->graph;
-    Pool *pool = tokens->subject->pool;
+    Pool *pool = tokens->analysis->pool;
     Value old = tokens_outputs(tokens);
     ValueVec kept = {0};
     ValueVec ends = {0};
@@ -28,7 +28,7 @@ static void unlift_tokens(const Tokens *tokens) {
 static const Op *stateful_op_within(const Tokens *tokens, NodeId wrapper) {
     Value name = graph_call(tokens->graph, wrapper)->arguments[1];
     const OpRef *ref = name.kind == VALUE_NAME && strstr(name.text, "::")
-                           ? ops_find(tokens->subject->ops, name.text)
+                           ? ops_find(tokens->analysis->ops, name.text)
                            : NULL;
     const Op *op = !ref ? NULL : ref->op ? ref->op : ref->family->overloads.items[0];
     return op && (op->possible_tags & TAG_STATEFUL) && !(op->possible_tags & TAG_HIGHER_ORDER) &&
@@ -70,7 +70,7 @@ static void unwrap(const Tokens *tokens, NodeId node) {
     Graph *graph = tokens->graph;
     const Op *op = stateful_op_within(tokens, node);
     IdVec picks = tokens_users(tokens, node);
-    Call call = graph_filled_call(graph, node, tokens->subject->pool);
+    Call call = graph_filled_call(graph, node, tokens->analysis->pool);
     const Type *type = NULL;
     call.target = call.arguments[1].text;
     call.arguments += 2;
@@ -83,7 +83,7 @@ static void unwrap(const Tokens *tokens, NodeId node) {
             continue;
         }
         if (index) {
-            type = subject_type(tokens->subject, pick);
+            type = analysis_type(tokens->analysis, pick);
             call.hint = graph_call(graph, pick)->hint;
             graph_node(graph, node)->flags |= graph_node(graph, pick)->flags & NODE_PINNED;
             edit_replace(graph, pick, 0, node);
@@ -95,9 +95,9 @@ static void unwrap(const Tokens *tokens, NodeId node) {
     forget_name_of_wrapper(graph, node, tokens->wrapper);
 }
 
-void drop_tokens(Subject *subject) {
-    Tokens tokens = tokens_of(subject);
-    Graph *graph = subject->graph;
+void drop_tokens(Analysis *analysis) {
+    Tokens tokens = tokens_of(analysis);
+    Graph *graph = analysis->graph;
     if (!graph->parent)
         unlift_tokens(&tokens);
     if (tokens_find(&tokens, resists_unwrapping))

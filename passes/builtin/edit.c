@@ -68,16 +68,16 @@ void edit_forget_nodes(Graph *graph) {
 
 void edit_forget_text(Graph *graph) {
     graph->source = NULL;
-    graph->framing = NULL;
+    graph->layout = NULL;
 }
 
-typedef struct Attempt {
+typedef struct Transaction {
     Pool pool;
     Graph *graph;
     Graph saved; // has `nodes` only once all three arrays are copied
     void (*body)(void *);
     void *argument;
-} Attempt;
+} Transaction;
 
 #define COPY_OF(pool, vec) pool_copy(pool, (vec).items, (vec).count * sizeof *(vec).items)
 #define PUT_BACK(vec, saved)                                                                       \
@@ -86,7 +86,7 @@ typedef struct Attempt {
             memcpy((vec).items, (saved).items, (saved).count * sizeof *(vec).items)))
 
 static void save_and_run(void *argument) {
-    Attempt *attempt = argument;
+    Transaction *attempt = argument;
     Graph saved = *attempt->graph;
     saved.nodes.items = COPY_OF(&attempt->pool, saved.nodes);
     saved.uses.items = COPY_OF(&attempt->pool, saved.uses);
@@ -97,7 +97,7 @@ static void save_and_run(void *argument) {
 
 void edit_as_one(Graph *graph, void (*body)(void *), void *argument) {
     Report *report = graph->pool.report;
-    Attempt attempt = {{.report = report}, graph, .body = body, .argument = argument};
+    Transaction attempt = {{.report = report}, graph, .body = body, .argument = argument};
     bool finished = report_guard(report, save_and_run, &attempt);
     if (!finished && attempt.saved.nodes.items) {
         PUT_BACK(graph->nodes, attempt.saved.nodes);

@@ -3,13 +3,13 @@
 #include "passes/builtin/edit.h"
 
 // Whether a nested graph may write or return an input. `known` remembers that, by graph.
-static bool exposes_an_input(Subject *outer, Graph *body, Table *known) {
+static bool exposes_an_input(Analysis *outer, Graph *body, Table *known) {
     const bool *answer = table_get(known, (uintptr_t)body);
     if (answer)
         return *answer;
     const Host no_host = {0};
-    Subject inner;
-    subject_init(&inner, body, outer->ops, &no_host, outer->stage, outer->scratch);
+    Analysis inner;
+    analysis_init(&inner, body, outer->ops, &no_host, outer->stage, outer->scratch);
     const bool *exposed = find_exposed(&inner);
     bool exposes = false;
     FOR_EACH_NODE (body, node)
@@ -21,9 +21,9 @@ static bool exposes_an_input(Subject *outer, Graph *body, Table *known) {
 
 // Whether it only runs nested graphs that keep their inputs to themselves. An attribute that is not
 // known to be a tensor may be a graph that was left out.
-static bool runs_discreet_graphs(Subject *subject, NodeId node, Table *known) {
-    const Graph *graph = subject->graph;
-    if (!(subject_meaning(subject, node)->facts.tags & TAG_HIGHER_ORDER))
+static bool runs_discreet_graphs(Analysis *analysis, NodeId node, Table *known) {
+    const Graph *graph = analysis->graph;
+    if (!(analysis_call_info(analysis, node)->facts.tags & TAG_HIGHER_ORDER))
         return false;
     bool runs_any = false;
     for (uint32_t i = 0; i < graph_input_count(graph, node); i++) {
@@ -31,8 +31,8 @@ static bool runs_discreet_graphs(Subject *subject, NodeId node, Table *known) {
         if (!has_form(graph, input, FORM_ATTRIBUTE))
             continue;
         Graph *body = graph_child(graph, graph_call(graph, input)->target);
-        if (body ? exposes_an_input(subject, body, known)
-                 : subject_type(subject, input)->kind != TYPE_TENSOR)
+        if (body ? exposes_an_input(analysis, body, known)
+                 : analysis_type(analysis, input)->kind != TYPE_TENSOR)
             return false;
         runs_any |= body != NULL;
     }
@@ -44,17 +44,17 @@ static void expose(const Graph *graph, bool *exposed, NodeId node, Inputs inputs
         exposed[graph_input(graph, node, inputs.items[i])] = true;
 }
 
-const bool *find_exposed(Subject *subject) {
-    const Graph *graph = subject->graph;
-    bool *exposed = POOL_ARRAY(subject->pool, bool, graph->nodes.count);
+const bool *find_exposed(Analysis *analysis) {
+    const Graph *graph = analysis->graph;
+    bool *exposed = POOL_ARRAY(analysis->pool, bool, graph->nodes.count);
     Table known = {0};
     for (NodeId node = graph_last(graph); node; node = graph_node(graph, node)->previous) {
-        if (runs_discreet_graphs(subject, node, &known))
+        if (runs_discreet_graphs(analysis, node, &known))
             continue;
-        MeaningKind kind = subject_meaning(subject, node)->kind;
-        const Facts *facts = subject_facts(subject, node);
+        CallKind kind = analysis_call_info(analysis, node)->kind;
+        const Facts *facts = analysis_facts(analysis, node);
         // An op that reshapes what it writes may give it the storage of any other argument.
-        bool exposes_all = kind == MEANING_OUTPUT || (kind == MEANING_RESULT && exposed[node]) ||
+        bool exposes_all = kind == CALL_OUTPUT || (kind == CALL_RESULT && exposed[node]) ||
                            (facts->tags & TAG_RESHAPES);
         for (uint32_t i = 0; exposes_all && i < graph_input_count(graph, node); i++)
             exposed[graph_input(graph, node, i)] = true;

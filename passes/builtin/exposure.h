@@ -4,8 +4,8 @@
 
 #include "eval/analysis.h"
 
-// By node, in the subject's pool. Unlike in rewrite/memory/memory.h, inputs count as separate
+// By node, in the analysis's pool. Unlike in rewrite/memory/memory.h, inputs count as separate
 // tensors.
-const bool *find_exposed(Subject *subject);
+const bool *find_exposed(Analysis *analysis);
 
 #endif

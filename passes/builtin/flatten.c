@@ -6,7 +6,7 @@
 typedef struct Flattening {
     Graph *graph;
     NodeId whole;
-    Part *parts;
+    InputPart *parts;
     uint32_t count;
     const char *rebuild;
     Pool *scratch;
@@ -20,7 +20,7 @@ static Value add_inputs(const Flattening *job) {
     uint32_t flags = graph_node(graph, job->whole)->flags & (INPUT_FLAGS | NODE_CONSTANT);
     Value *items = POOL_ARRAY(job->scratch, Value, job->count);
     for (uint32_t i = 0; i < job->count; i++) {
-        Part *part = &job->parts[i];
+        InputPart *part = &job->parts[i];
         const char *suffix = part->attribute ? part->attribute : pool_format(job->scratch, "%u", i);
         const char *stem = pool_format(job->scratch, "%s_%s", name ? name : "arg", suffix);
         part->input = graph_make(graph, &(Call){.form = FORM_INPUT, .hint = part->hint});
@@ -104,7 +104,7 @@ static void flatten(void *argument) {
         graph_move(graph, job->whole, last);
 }
 
-void flatten_input(Graph *graph, NodeId whole, Part *parts, uint32_t count, const char *rebuild,
-                   Pool *scratch) {
+void flatten_input(Graph *graph, NodeId whole, InputPart *parts, uint32_t count,
+                   const char *rebuild, Pool *scratch) {
     edit_as_one(graph, flatten, &(Flattening){graph, whole, parts, count, rebuild, scratch});
 }

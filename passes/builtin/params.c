@@ -21,12 +21,12 @@ static Path *find_or_add_path(Pool *pool, Table *paths, const char *name, NodeId
 }
 
 // A nested graph that the text leaves out looks like any attribute, but for where it goes.
-static bool is_run_as_graph(const Subject *subject, NodeId node) {
-    const Graph *graph = subject->graph;
+static bool is_run_as_graph(const Analysis *analysis, NodeId node) {
+    const Graph *graph = analysis->graph;
     FOR_EACH_USE (graph, node, use) {
         NodeId user = graph_user(graph, use);
         const Call *call = graph_call(graph, user);
-        bool runs = (subject_meaning(subject, user)->facts.tags & TAG_HIGHER_ORDER) != 0;
+        bool runs = (analysis_call_info(analysis, user)->facts.tags & TAG_HIGHER_ORDER) != 0;
         for (uint32_t i = 0; runs && i < call->count; i++)
             if (call->arguments[i].kind == VALUE_HOLE &&
                 graph_input(graph, user, call->arguments[i].count) == node)
@@ -35,15 +35,15 @@ static bool is_run_as_graph(const Subject *subject, NodeId node) {
     return false;
 }
 
-static bool is_parameter_attribute(Subject *subject, NodeId node) {
-    const Graph *graph = subject->graph;
+static bool is_parameter_attribute(Analysis *analysis, NodeId node) {
+    const Graph *graph = analysis->graph;
     if (!has_form(graph, node, FORM_ATTRIBUTE) || graph_has(graph, node, NODE_CONSTANT) ||
         graph_child(graph, graph_call(graph, node)->target))
         return false;
-    TypeKind kind = subject_type(subject, node)->kind;
+    TypeKind kind = analysis_type(analysis, node)->kind;
     return kind == TYPE_TENSOR ||
            (kind == TYPE_UNKNOWN && graph_call(graph, node)->hint != TYPE_SCALAR &&
-            !is_run_as_graph(subject, node));
+            !is_run_as_graph(analysis, node));
 }
 
 static void change_form(Graph *graph, NodeId node, Form form, const char *target) {
@@ -62,24 +62,24 @@ static void name_lifted(Graph *graph, NodeId node, Names *all, Names *inputs) {
     edit_set_name(graph, node, name);
 }
 
-void lift_params(Subject *subject) {
-    Graph *graph = subject->graph;
-    Names all = names_of_nodes(graph, subject->pool);
-    Names inputs = {.pool = subject->pool};
+void lift_params(Analysis *analysis) {
+    Graph *graph = analysis->graph;
+    Names all = names_of_nodes(graph, analysis->pool);
+    Names inputs = {.pool = analysis->pool};
     IdVec attributes = {0};
     FOR_EACH_NODE (graph, node) {
         const char *name = graph_label(graph, node).name;
         if (name && has_form(graph, node, FORM_INPUT))
             names_add(&inputs, name, strlen(name));
-        if (is_parameter_attribute(subject, node))
-            VEC_PUSH(subject->pool, attributes, node);
+        if (is_parameter_attribute(analysis, node))
+            VEC_PUSH(analysis->pool, attributes, node);
     }
     Table paths = {0};
     NodeId last = 0;
     for (uint32_t i = 0; i < attributes.count; i++) {
         NodeId node = attributes.items[i];
         const char *target = graph_call(graph, node)->target;
-        NodeId input = find_or_add_path(subject->pool, &paths, target, node)->node;
+        NodeId input = find_or_add_path(analysis->pool, &paths, target, node)->node;
         if (input != node) {
             graph_node(graph, input)->flags |= graph_node(graph, node)->flags & NODE_PINNED;
             edit_replace(graph, node, 0, input);
@@ -106,18 +106,18 @@ static bool is_within(Pool *pool, const Table *paths, const char *path) {
     return false;
 }
 
-static bool is_parameter(Subject *subject, NodeId node) {
-    const Graph *graph = subject->graph;
+static bool is_parameter(Analysis *analysis, NodeId node) {
+    const Graph *graph = analysis->graph;
     return has_form(graph, node, FORM_INPUT) ? graph_has(graph, node, NODE_PARAMETER)
-                                             : is_parameter_attribute(subject, node);
+                                             : is_parameter_attribute(analysis, node);
 }
 
 // Several nodes may read one attribute, and a module that is called may write its own. Text cannot
 // tell a call of the module `a.f` from a method of the tensor `a`.
-static IdVec find_freezable(Subject *subject) {
-    const Graph *graph = subject->graph;
-    Pool *pool = subject->pool;
-    const bool *exposed = find_exposed(subject);
+static IdVec find_freezable(Analysis *analysis) {
+    const Graph *graph = analysis->graph;
+    Pool *pool = analysis->pool;
+    const bool *exposed = find_exposed(analysis);
     Table unsafe = {0};
     Table receivers = {0};
     FOR_EACH_NODE (graph, node) {
@@ -133,7 +133,7 @@ static IdVec find_freezable(Subject *subject) {
     IdVec freezable = {0};
     FOR_EACH_NODE (graph, node) {
         const char *path = graph_call(graph, node)->target;
-        if (!exposed[node] && is_parameter(subject, node) && !is_within(pool, &unsafe, path) &&
+        if (!exposed[node] && is_parameter(analysis, node) && !is_within(pool, &unsafe, path) &&
             !table_named(&receivers, path))
             VEC_PUSH(pool, freezable, node);
     }
@@ -156,17 +156,17 @@ static Names names_of_attributes(const Graph *graph, Pool *pool) {
 static void become_attribute(Graph *graph, NodeId node, Names *attributes) {
     const char *target = graph_call(graph, node)->target;
     const char *name = graph_label(graph, node).name;
-    const char *alias = framing_detail(graph, node).alias;
+    const char *alias = layout_detail(graph, node).alias;
     change_form(graph, node, FORM_ATTRIBUTE,
                 *target ? target : names_take(attributes, name ? name : "parameter"));
     if (alias)
         edit_set_name(graph, node, alias);
 }
 
-void freeze_params(Subject *subject) {
-    Graph *graph = subject->graph;
-    IdVec freezable = find_freezable(subject);
-    Names attributes = names_of_attributes(graph, subject->pool);
+void freeze_params(Analysis *analysis) {
+    Graph *graph = analysis->graph;
+    IdVec freezable = find_freezable(analysis);
+    Names attributes = names_of_attributes(graph, analysis->pool);
     NodeId last = last_leading_input(graph);
     NodeId body = graph_node(graph, last)->next;
     for (uint32_t i = 0; i < freezable.count; i++) {
@@ -180,22 +180,22 @@ void freeze_params(Subject *subject) {
     }
 }
 
-static bool may_evaluate_early(const Subject *subject, const bool *exposed, NodeId node) {
-    const Graph *graph = subject->graph;
-    const Meaning *meaning = subject_meaning(subject, node);
+static bool may_evaluate_early(const Analysis *analysis, const bool *exposed, NodeId node) {
+    const Graph *graph = analysis->graph;
+    const CallInfo *info = analysis_call_info(analysis, node);
     for (uint32_t i = 0; i < graph_input_count(graph, node); i++) {
         NodeId input = graph_input(graph, node, i);
         if (!graph_has(graph, input, NODE_CONSTANT) || exposed[input])
             return false;
     }
-    return meaning->kind <= MEANING_ARITHMETIC && !exposed[node] &&
-           !graph_has(graph, node, NODE_PINNED) && !facts_act(&meaning->facts) &&
-           !(meaning->facts.tags & (TAG_UNINITIALIZED | TAG_HIGHER_ORDER));
+    return info->kind <= CALL_ARITHMETIC && !exposed[node] &&
+           !graph_has(graph, node, NODE_PINNED) && !facts_act(&info->facts) &&
+           !(info->facts.tags & (TAG_UNINITIALIZED | TAG_HIGHER_ORDER));
 }
 
-void mark_constants(Subject *subject) {
-    const bool *exposed = find_exposed(subject);
-    FOR_EACH_NODE (subject->graph, node)
-        if (may_evaluate_early(subject, exposed, node))
-            graph_node(subject->graph, node)->flags |= NODE_CONSTANT;
+void mark_constants(Analysis *analysis) {
+    const bool *exposed = find_exposed(analysis);
+    FOR_EACH_NODE (analysis->graph, node)
+        if (may_evaluate_early(analysis, exposed, node))
+            graph_node(analysis->graph, node)->flags |= NODE_CONSTANT;
 }

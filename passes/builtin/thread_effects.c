@@ -3,15 +3,15 @@
 #include "passes/builtin/tokens.h"
 
 static bool needs_token(const Tokens *tokens, NodeId node) {
-    Subject *subject = tokens->subject;
-    const Meaning *meaning = subject_meaning(subject, node);
-    const Facts *facts = &meaning->facts;
-    return meaning->kind == MEANING_OP && !meaning->wrapper && (facts->tags & TAG_STATEFUL) &&
+    Analysis *analysis = tokens->analysis;
+    const CallInfo *info = analysis_call_info(analysis, node);
+    const Facts *facts = &info->facts;
+    return info->kind == CALL_OP && !info->wrapper && (facts->tags & TAG_STATEFUL) &&
            !(facts->tags & (TAG_MODE | TAG_HIGHER_ORDER)) && !facts_write(facts) &&
            !facts->aliases.count && !tokens_calls(tokens, node, tokens->wrapper) &&
            !tokens_calls(tokens, node, tokens->maker) &&
            !tokens_calls(tokens, node, tokens->sink) &&
-           facts_has_tag(subject, node, TOKENLESS) == TRUTH_NO;
+           facts_has_tag(analysis, node, TOKENLESS) == TRUTH_NO;
 }
 
 static NodeId add_pick(const Tokens *tokens, NodeId whole, Value index, const Type *type) {
@@ -24,9 +24,9 @@ static NodeId add_pick(const Tokens *tokens, NodeId whole, Value index, const Ty
 static void return_first(const Tokens *tokens, NodeId token) {
     Value old = tokens_outputs(tokens);
     ValueVec outputs = {0};
-    VEC_PUSH(tokens->subject->pool, outputs, value_node(token));
+    VEC_PUSH(tokens->analysis->pool, outputs, value_node(token));
     for (uint32_t i = 0; i < old.count; i++)
-        VEC_PUSH(tokens->subject->pool, outputs, old.items[i]);
+        VEC_PUSH(tokens->analysis->pool, outputs, old.items[i]);
     tokens_set_outputs(tokens, old, &outputs);
 }
 
@@ -34,7 +34,7 @@ static NodeId add_maker(const Tokens *tokens) {
     Graph *graph = tokens->graph;
     NodeId maker = tokens_add_call(tokens, tokens_call_of(tokens->maker, NULL, 0),
                                    last_leading_input(graph), NULL);
-    Type type = *subject_type(tokens->subject, maker);
+    Type type = *analysis_type(tokens->analysis, maker);
     type.offset = (Value){0}; // so that it is written as PyTorch writes it
     type.grad = GRAD_UNKNOWN;
     graph_node(graph, maker)->type = type_intern(&graph->types, &type)->id;
@@ -52,7 +52,7 @@ static void become_input(const Tokens *tokens, NodeId maker, NodeId after, Names
 // Lets the caller give the tokens that the graph makes, and take those that it sinks.
 static void lift_tokens(const Tokens *tokens) {
     Graph *graph = tokens->graph;
-    Names names = names_of_nodes(graph, tokens->subject->pool);
+    Names names = names_of_nodes(graph, tokens->analysis->pool);
     IdVec ends = {0};
     NodeId last = 0;
     for (NodeId node = graph_node(graph, 0)->next, next = 0; node; node = next) {
@@ -64,7 +64,7 @@ static void lift_tokens(const Tokens *tokens) {
             last = node;
         } else if (tokens_calls(tokens, node, tokens->sink) && !graph_node(graph, node)->users) {
             for (uint32_t i = 0; i < graph_input_count(graph, node); i++)
-                VEC_PUSH(tokens->subject->pool, ends, graph_input(graph, node, i));
+                VEC_PUSH(tokens->analysis->pool, ends, graph_input(graph, node, i));
             graph_erase(graph, node);
         }
     }
@@ -74,21 +74,21 @@ static void lift_tokens(const Tokens *tokens) {
 
 // The call of the op itself, whatever Python name the graph has for it.
 static Call plain_call(const Tokens *tokens, NodeId node) {
-    Pool *pool = tokens->subject->pool;
-    const Reading *reading = &subject_meaning(tokens->subject, node)->readings[0];
-    const Signature *signature = &reading->op->signature;
+    Pool *pool = tokens->analysis->pool;
+    const BoundCall *bound = &analysis_call_info(tokens->analysis, node)->bound_calls[0];
+    const Signature *signature = &bound->op->signature;
     Call call = graph_filled_call(tokens->graph, node, pool);
     if (!strstr(call.target, "::") && !signature->variadic) {
         const char **keywords = POOL_ARRAY(pool, const char *, signature->count);
         for (uint32_t i = 0; i < signature->count; i++)
             keywords[i] = signature->parameters[i].name;
-        Value operands = value_items(VALUE_LIST, reading->operands, signature->count);
+        Value operands = value_items(VALUE_LIST, bound->operands, signature->count);
         call = (Call){.count = signature->count,
                       .keyword_count = signature->count - signature->positional,
                       .arguments = graph_fill(tokens->graph, node, operands, pool).items,
                       .keywords = keywords + signature->positional};
     }
-    call.target = tokens_target(reading->op);
+    call.target = tokens_target(bound->op);
     return call;
 }
 
@@ -115,11 +115,11 @@ static void redirect_users(const Tokens *tokens, NodeId node, const Op *op, cons
 
 // Puts a call into the chain, just after `token`. Returns the token that follows it.
 static NodeId wrap(const Tokens *tokens, NodeId node, NodeId token) {
-    Subject *subject = tokens->subject;
-    const Op *op = subject_meaning(subject, node)->readings[0].op;
-    const Type *type = subject_type(subject, node);
+    Analysis *analysis = tokens->analysis;
+    const Op *op = analysis_call_info(analysis, node)->bound_calls[0].op;
+    const Type *type = analysis_type(analysis, node);
     Call inner = plain_call(tokens, node);
-    Value *arguments = POOL_ARRAY(subject->pool, Value, inner.count + 2);
+    Value *arguments = POOL_ARRAY(analysis->pool, Value, inner.count + 2);
     arguments[0] = value_node(token);
     arguments[1] = value_text(VALUE_NAME, inner.target);
     for (uint32_t i = 0; i < inner.count; i++)
@@ -166,10 +166,10 @@ static void wrap_all(const Tokens *tokens) {
 }
 
 // A nested graph keeps its signature, which the op that runs it relies on.
-void thread_effects(Subject *subject) {
-    Tokens tokens = tokens_of(subject);
+void thread_effects(Analysis *analysis) {
+    Tokens tokens = tokens_of(analysis);
     if (tokens_find(&tokens, needs_token))
         wrap_all(&tokens);
-    if (!subject->graph->parent)
+    if (!analysis->graph->parent)
         lift_tokens(&tokens);
 }

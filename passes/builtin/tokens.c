@@ -1,16 +1,16 @@
 #include "passes/builtin/tokens.h"
 
-static const OpRef *engine_op(Subject *subject, const char *name) {
-    const OpRef *ref = ops_spelled(subject->ops, name);
+static const OpRef *engine_op(Analysis *analysis, const char *name) {
+    const OpRef *ref = ops_spelled(analysis->ops, name);
     if (!ref)
-        report_fail(subject->pool->report, NOWHERE, "'%s' must be spelt as a plain op", name);
+        report_fail(analysis->pool->report, NOWHERE, "'%s' must be spelt as a plain op", name);
     return ref;
 }
 
-Tokens tokens_of(Subject *subject) {
-    return (Tokens){subject, subject->graph, engine_op(subject, "engine.with_effects"),
-                    engine_op(subject, "engine.make_token"),
-                    engine_op(subject, "engine.sink_tokens")};
+Tokens tokens_of(Analysis *analysis) {
+    return (Tokens){analysis, analysis->graph, engine_op(analysis, "engine.with_effects"),
+                    engine_op(analysis, "engine.make_token"),
+                    engine_op(analysis, "engine.sink_tokens")};
 }
 
 const char *tokens_target(const Op *op) {
@@ -24,8 +24,8 @@ Call tokens_call_of(const OpRef *ref, const Value *arguments, uint32_t count) {
 }
 
 bool tokens_calls(const Tokens *tokens, NodeId node, const OpRef *ref) {
-    const Meaning *meaning = subject_meaning(tokens->subject, node);
-    return meaning->kind == MEANING_OP && ref_covers(&meaning->readings[0].op->ref, ref);
+    const CallInfo *info = analysis_call_info(tokens->analysis, node);
+    return info->kind == CALL_OP && ref_covers(&info->bound_calls[0].op->ref, ref);
 }
 
 bool is_wrapper(const Tokens *tokens, NodeId node) {
@@ -35,8 +35,8 @@ bool is_wrapper(const Tokens *tokens, NodeId node) {
 }
 
 int64_t tokens_picked(const Tokens *tokens, NodeId node) {
-    const Meaning *meaning = subject_meaning(tokens->subject, node);
-    return meaning->kind == MEANING_RESULT && meaning->index >= 0 ? meaning->index : -1;
+    const CallInfo *info = analysis_call_info(tokens->analysis, node);
+    return info->kind == CALL_RESULT && info->index >= 0 ? info->index : -1;
 }
 
 bool starts_wrapper(const Tokens *tokens, UseId use) {
@@ -65,8 +65,8 @@ IdVec tokens_users(const Tokens *tokens, NodeId node) {
     FOR_EACH_USE (tokens->graph, node, use) {
         NodeId user = graph_user(tokens->graph, use);
         if (!table_get(&seen, user)) {
-            table_add(tokens->subject->pool, &seen, user, tokens);
-            VEC_PUSH(tokens->subject->pool, users, user);
+            table_add(tokens->analysis->pool, &seen, user, tokens);
+            VEC_PUSH(tokens->analysis->pool, users, user);
         }
     }
     return users;
@@ -74,11 +74,11 @@ IdVec tokens_users(const Tokens *tokens, NodeId node) {
 
 void tokens_set_call(const Tokens *tokens, NodeId node, Call call) {
     edit_set_call(tokens->graph, node, &call);
-    subject_resolve(tokens->subject, node);
+    analysis_resolve(tokens->analysis, node);
 }
 
 NodeId tokens_add_call(const Tokens *tokens, Call call, NodeId after, const Type *type) {
-    NodeId node = subject_make(tokens->subject, &call);
+    NodeId node = analysis_make(tokens->analysis, &call);
     edit_attach(tokens->graph, node, after, type);
     return node;
 }
@@ -89,7 +89,7 @@ Call tokens_pick_call(const Tokens *tokens, NodeId whole, Value index, const Typ
                   .hint = type && type->kind <= TYPE_SCALAR ? type->kind : TYPE_UNKNOWN,
                   .target = "operator.getitem",
                   .count = COUNT_OF(arguments),
-                  .arguments = pool_copy(tokens->subject->pool, arguments, sizeof arguments)};
+                  .arguments = pool_copy(tokens->analysis->pool, arguments, sizeof arguments)};
 }
 
 void tokens_set_pick(const Tokens *tokens, NodeId pick, NodeId whole, int64_t index) {
@@ -99,7 +99,7 @@ void tokens_set_pick(const Tokens *tokens, NodeId pick, NodeId whole, int64_t in
 }
 
 Value tokens_outputs(const Tokens *tokens) {
-    Call call = graph_filled_call(tokens->graph, graph_last(tokens->graph), tokens->subject->pool);
+    Call call = graph_filled_call(tokens->graph, graph_last(tokens->graph), tokens->analysis->pool);
     return call.count && value_is_sequence(call.arguments[0])
                ? call.arguments[0]
                : value_items(VALUE_TUPLE, call.arguments, call.count);

@@ -12,12 +12,12 @@
 #define TOKENLESS "tokenless"
 
 typedef struct Tokens {
-    Subject *subject;
+    Analysis *analysis;
     Graph *graph;
     const OpRef *wrapper, *maker, *sink;
 } Tokens;
 
-Tokens tokens_of(Subject *subject);
+Tokens tokens_of(Analysis *analysis);
 // An op that takes any arguments has no overload to name.
 const char *tokens_target(const Op *op);
 Call tokens_call_of(const OpRef *ref, const Value *arguments, uint32_t count);

@@ -78,23 +78,23 @@ Bytes cache_read(const Cache *cache, Pool *pool, const char *key) {
 
 // ---- Keeping to the size cap ----
 
-typedef struct File {
+typedef struct EntryFile {
     const char *path;
     uint64_t size;
     struct timespec used;
-} File;
+} EntryFile;
 
-typedef struct Listing {
+typedef struct EntryList {
     const Cache *cache;
     Pool *pool;
     DIR *folder;
-    VEC(File) files;
+    VEC(EntryFile) files;
     uint64_t total;
-} Listing;
+} EntryList;
 
 // The folder may hold other people's files too, and those are neither counted nor removed.
 static void list_files(void *argument) {
-    Listing *listing = argument;
+    EntryList *listing = argument;
     time_t now = time(NULL);
     // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread has this stream
     for (const struct dirent *found = NULL; (found = readdir(listing->folder));) {
@@ -111,21 +111,21 @@ static void list_files(void *argument) {
         if (is_abandoned && unlink(path) == 0)
             continue;
         VEC_PUSH(listing->pool, listing->files,
-                 (File){path, (uint64_t)status.st_size, status.st_mtim});
+                 (EntryFile){path, (uint64_t)status.st_size, status.st_mtim});
         listing->total += (uint64_t)status.st_size;
     }
 }
 
 static int compare_use(const void *first, const void *second) {
-    struct timespec a = ((const File *)first)->used;
-    struct timespec b = ((const File *)second)->used;
+    struct timespec a = ((const EntryFile *)first)->used;
+    struct timespec b = ((const EntryFile *)second)->used;
     if (a.tv_sec != b.tv_sec)
         return a.tv_sec < b.tv_sec ? -1 : 1;
     return (a.tv_nsec > b.tv_nsec) - (a.tv_nsec < b.tv_nsec);
 }
 
 static void trim(const Cache *cache, Pool *pool, const char *kept) {
-    Listing listing = {cache, pool, .folder = opendir(cache->folder)};
+    EntryList listing = {cache, pool, .folder = opendir(cache->folder)};
     if (!listing.folder)
         return;
     bool listed = report_guard(pool->report, list_files, &listing);
@@ -134,9 +134,9 @@ static void trim(const Cache *cache, Pool *pool, const char *kept) {
         report_leave(pool->report);
     if (listing.total <= cache->max_bytes || !listing.files.items)
         return;
-    qsort(listing.files.items, listing.files.count, sizeof(File), compare_use);
+    qsort(listing.files.items, listing.files.count, sizeof(EntryFile), compare_use);
     for (uint32_t i = 0; i < listing.files.count && listing.total > cache->max_bytes; i++) {
-        const File *file = &listing.files.items[i];
+        const EntryFile *file = &listing.files.items[i];
         if (!same_text(file->path, kept) && (unlink(file->path) == 0 || errno == ENOENT))
             listing.total -= file->size;
     }

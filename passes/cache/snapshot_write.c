@@ -149,7 +149,7 @@ static void put_node(Snapshot *snapshot, NodeId node) {
     put_number(out, graph_node(graph, node)->origin);
     put_string(out, graph_label(graph, node).name);
     put_string(out, graph_label(graph, node).annotation);
-    put_string(out, framing_detail(graph, node).alias);
+    put_string(out, layout_detail(graph, node).alias);
 }
 
 bool snapshot_write(Text *out, Graph *graph) {
@@ -158,7 +158,7 @@ bool snapshot_write(Text *out, Graph *graph) {
                          {.of = POOL_ARRAY(out->pool, uint32_t, graph->calls.count)},
                          {.of = POOL_ARRAY(out->pool, uint32_t, graph->types.all.count)},
                          true};
-    put_number(out, graph->framing != NULL);
+    put_number(out, graph->layout != NULL);
     put_bounds(out, &graph->types.sizes.symbols);
     put_number(out, graph->nodes.count);
     for (NodeId node = 1; node < graph->nodes.count; node++)

@@ -4,10 +4,10 @@
 #include "rewrite/functionalize/unpacked_call.h"
 
 typedef struct Folder {
-    Subject *subject;
-    const OpenedCall *opened;
+    Analysis *analysis;
+    const UnpackedCall *unpacked;
     NodeId call; // the one that the rule made
-    const Meaning *meaning;
+    const CallInfo *info;
     const View **views; // by parameter of that call; NULL for one that is not folded
 } Folder;
 
@@ -16,8 +16,8 @@ static NodeId value_undone(const Graph *graph, const View *view) {
 }
 
 static Value operand(const Folder *folder, uint32_t parameter) {
-    return graph_fill(folder->subject->graph, folder->call,
-                      folder->meaning->readings[0].operands[parameter], folder->subject->scratch);
+    return graph_fill(folder->analysis->graph, folder->call,
+                      folder->info->bound_calls[0].operands[parameter], folder->analysis->scratch);
 }
 
 static bool precedes(const Graph *graph, Value value, NodeId node) {
@@ -30,19 +30,19 @@ static bool precedes(const Graph *graph, Value value, NodeId node) {
 
 // Files the view under the parameter that takes it, if nothing but its undoing reads the result.
 static bool find_parameter(Folder *folder, const View *view) {
-    Subject *subject = folder->subject;
-    const Graph *graph = subject->graph;
+    Analysis *analysis = folder->analysis;
+    const Graph *graph = analysis->graph;
     NodeId value = value_undone(graph, view);
-    if (!view_is_intact(subject, view) || !subject_is_result(subject, value) ||
+    if (!view_is_intact(analysis, view) || !analysis_is_result(analysis, value) ||
         graph_input(graph, value, 0) != folder->call || !is_only_user(graph, value, view->back) ||
         !precedes(graph, value_items(VALUE_LIST, view->placement.view, VIEW_NUMBERS), folder->call))
         return false;
     FOR_EACH_USE (graph, folder->call, use)
         if (graph_user(graph, use) != value &&
-            subject_same_node(subject, graph_user(graph, use), value))
+            analysis_same_node(analysis, graph_user(graph, use), value))
             return false;
-    for (uint32_t i = 0; i < folder->meaning->readings[0].op->signature.count; i++) {
-        if (folder->meaning->written_results[i] == subject_result_index(subject, value) &&
+    for (uint32_t i = 0; i < folder->info->bound_calls[0].op->signature.count; i++) {
+        if (folder->info->written_results[i] == analysis_result_index(analysis, value) &&
             value_identical(operand(folder, i), value_node(view->node))) {
             folder->views[i] = view;
             return true;
@@ -56,18 +56,18 @@ static bool is_undone(const Graph *graph, const View *view) {
 }
 
 // The nearest other view of the same base, in the direction of `step`; or NULL.
-static const View *sibling(const OpenedCall *opened, const View *view, int step) {
-    for (int64_t i = view - opened->views.items + step; i >= 0 && i < opened->views.count;
+static const View *sibling(const UnpackedCall *unpacked, const View *view, int step) {
+    for (int64_t i = view - unpacked->views.items + step; i >= 0 && i < unpacked->views.count;
          i += step)
-        if (opened->views.items[i].placement.base == view->placement.base)
-            return &opened->views.items[i];
+        if (unpacked->views.items[i].placement.base == view->placement.base)
+            return &unpacked->views.items[i];
     return NULL;
 }
 
 // The views of one base are undone one after another, and only the last gives a value to others.
-static bool is_in_chain(const Graph *graph, const OpenedCall *opened, const View *view) {
-    const View *before = sibling(opened, view, -1);
-    const View *after = sibling(opened, view, 1);
+static bool is_in_chain(const Graph *graph, const UnpackedCall *unpacked, const View *view) {
+    const View *before = sibling(unpacked, view, -1);
+    const View *after = sibling(unpacked, view, 1);
     NodeId base = graph_input(graph, view->node, 0);
     return (!view->scatters ||
             graph_input(graph, view->back, 0) == (before ? before->back : base)) &&
@@ -75,29 +75,29 @@ static bool is_in_chain(const Graph *graph, const OpenedCall *opened, const View
 }
 
 static bool find_call(Folder *folder) {
-    Subject *subject = folder->subject;
-    const Graph *graph = subject->graph;
-    const OpenedCall *opened = folder->opened;
-    for (uint32_t i = 0; i < opened->views.count && !folder->call; i++) {
-        const View *view = &opened->views.items[i];
-        if (is_undone(graph, view) && subject_is_result(subject, value_undone(graph, view)))
+    Analysis *analysis = folder->analysis;
+    const Graph *graph = analysis->graph;
+    const UnpackedCall *unpacked = folder->unpacked;
+    for (uint32_t i = 0; i < unpacked->views.count && !folder->call; i++) {
+        const View *view = &unpacked->views.items[i];
+        if (is_undone(graph, view) && analysis_is_result(analysis, value_undone(graph, view)))
             folder->call = graph_input(graph, value_undone(graph, view), 0);
     }
-    if (!folder->call || folder->call == opened->call ||
+    if (!folder->call || folder->call == unpacked->call ||
         graph_has(graph, folder->call, NODE_PINNED))
         return false;
-    folder->meaning = subject_meaning(subject, folder->call);
-    if (folder->meaning->wrapper != TAG_FUNCTIONALIZES_V2 || !folder->meaning->written_results)
+    folder->info = analysis_call_info(analysis, folder->call);
+    if (folder->info->wrapper != TAG_FUNCTIONALIZES_V2 || !folder->info->written_results)
         return false;
     FOR_EACH_USE (graph, folder->call, use)
-        if (!subject_is_result(subject, graph_user(graph, use)))
+        if (!analysis_is_result(analysis, graph_user(graph, use)))
             return false;
-    folder->views = POOL_ARRAY(subject->scratch, const View *,
-                               folder->meaning->readings[0].op->signature.count);
-    for (uint32_t i = 0; i < opened->views.count; i++) {
-        const View *view = &opened->views.items[i];
+    folder->views = POOL_ARRAY(analysis->scratch, const View *,
+                               folder->info->bound_calls[0].op->signature.count);
+    for (uint32_t i = 0; i < unpacked->views.count; i++) {
+        const View *view = &unpacked->views.items[i];
         if (is_undone(graph, view) &&
-            !(find_parameter(folder, view) && is_in_chain(graph, opened, view)))
+            !(find_parameter(folder, view) && is_in_chain(graph, unpacked, view)))
             return false;
     }
     return true;
@@ -105,9 +105,9 @@ static bool find_call(Folder *folder) {
 
 // Fills in `placements`, by parameter.
 static Value plan_call(const Folder *folder, Placement *placements) {
-    Subject *subject = folder->subject;
-    const Op *op = folder->meaning->readings[0].op;
-    Value *operands = POOL_ARRAY(subject->scratch, Value, op->signature.count);
+    Analysis *analysis = folder->analysis;
+    const Op *op = folder->info->bound_calls[0].op;
+    Value *operands = POOL_ARRAY(analysis->scratch, Value, op->signature.count);
     ValueVec bases = {0};
     for (uint32_t i = 0; i < op->signature.count; i++) {
         const View *view = folder->views[i];
@@ -121,34 +121,34 @@ static Value plan_call(const Folder *folder, Placement *placements) {
                 placements[i].base = placements[j].base;
         if (placements[i].base == NO_BASE) {
             placements[i].base = bases.count;
-            VEC_PUSH(subject->scratch, bases,
-                     view ? value_node(graph_input(subject->graph, view->node, 0)) : operands[i]);
+            VEC_PUSH(analysis->scratch, bases,
+                     view ? value_node(graph_input(analysis->graph, view->node, 0)) : operands[i]);
         }
     }
-    Evaluator evaluator = {.subject = subject, .scratch = subject->scratch, .in_rule = true};
-    return wrapper_make_placed(&evaluator, NULL, &(Reading){.op = op, .operands = operands},
+    Evaluator evaluator = {.analysis = analysis, .scratch = analysis->scratch, .in_rule = true};
+    return wrapper_make_placed(&evaluator, NULL, &(BoundCall){.op = op, .operands = operands},
                                placements, value_items(VALUE_LIST, bases.items, bases.count));
 }
 
 // Plans a result of the new call, and gives the node that it replaces; or does neither.
 static NodeId plan_result(const Folder *folder, const Placement *placements, NodeId call,
                           NodeId result) {
-    Subject *subject = folder->subject;
-    const Op *op = folder->meaning->readings[0].op;
-    int64_t index = subject_result_index(subject, result);
+    Analysis *analysis = folder->analysis;
+    const Op *op = folder->info->bound_calls[0].op;
+    int64_t index = analysis_result_index(analysis, result);
     for (uint32_t i = 0; i < op->signature.count; i++) {
         const View *view = folder->views[i];
-        if (folder->meaning->written_results[i] != index || placements[i].base == NO_BASE)
+        if (folder->info->written_results[i] != index || placements[i].base == NO_BASE)
             continue;
-        if (view && sibling(folder->opened, view, 1))
+        if (view && sibling(folder->unpacked, view, 1))
             return 0;
         result = view ? view->back : result;
         index = wrapper_first_written(op) + placements[i].base;
         break;
     }
-    uint32_t type = subject_type(subject, result)->id;
-    NodeId made = subject_make_result(subject, call, index);
-    subject->nodes.items[made].type = type;
+    uint32_t type = analysis_type(analysis, result)->id;
+    NodeId made = analysis_make_result(analysis, call, index);
+    analysis->nodes.items[made].type = type;
     return result;
 }
 
@@ -158,37 +158,37 @@ static void erase_if_unused(Graph *graph, NodeId node) {
 }
 
 static void fold(const Folder *folder) {
-    Subject *subject = folder->subject;
-    Graph *graph = subject->graph;
+    Analysis *analysis = folder->analysis;
+    Graph *graph = analysis->graph;
     Placement *placements =
-        POOL_ARRAY(subject->scratch, Placement, folder->meaning->readings[0].op->signature.count);
-    subject->origin = graph_node(graph, folder->call)->origin;
-    subject->planned_from = graph->nodes.count;
+        POOL_ARRAY(analysis->scratch, Placement, folder->info->bound_calls[0].op->signature.count);
+    analysis->origin = graph_node(graph, folder->call)->origin;
+    analysis->planned_from = graph->nodes.count;
     NodeId call = plan_call(folder, placements).node;
     IdVec replaced = {0};
     FOR_EACH_USE (graph, folder->call, use) {
         NodeId old = plan_result(folder, placements, call, graph_user(graph, use));
         if (old)
-            VEC_PUSH(subject->scratch, replaced, old);
+            VEC_PUSH(analysis->scratch, replaced, old);
     }
-    attach_made(subject, call, call + replaced.count, folder->call);
+    attach_made(analysis, call, call + replaced.count, folder->call);
     for (uint32_t i = 0; i < replaced.count; i++) {
         flag_users(graph, replaced.items[i]);
         hand_over(graph, replaced.items[i], call + 1 + i);
     }
-    for (uint32_t i = folder->opened->views.count; i-- > 0;)
-        erase_if_unused(graph, folder->opened->views.items[i].back);
+    for (uint32_t i = folder->unpacked->views.count; i-- > 0;)
+        erase_if_unused(graph, folder->unpacked->views.items[i].back);
     for (UseId use; (use = graph_node(graph, folder->call)->users);)
         graph_erase(graph, graph_user(graph, use));
     graph_erase(graph, folder->call);
 }
 
-void fold_opened_calls(Subject *subject, const OpenedCalls *all) {
+void fold_unpacked_calls(Analysis *analysis, const UnpackedCalls *all) {
     for (uint32_t i = all->count; i-- > 0;) {
-        PoolMark mark = pool_mark(subject->scratch);
-        Folder folder = {.subject = subject, .opened = all->items[i]};
+        PoolMark mark = pool_mark(analysis->scratch);
+        Folder folder = {.analysis = analysis, .unpacked = all->items[i]};
         if (find_call(&folder))
             fold(&folder);
-        pool_release(subject->scratch, mark);
+        pool_release(analysis->scratch, mark);
     }
 }

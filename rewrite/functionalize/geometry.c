@@ -33,7 +33,7 @@ static Value *read_sizes(Evaluator *evaluator, Value list, uint32_t count) {
 }
 
 static bool find_slice_layout(Evaluator *evaluator, const View *view, Type *layout) {
-    Sizes *sizes = &evaluator->subject->graph->types.sizes;
+    Sizes *sizes = &evaluator->analysis->graph->types.sizes;
     const Type *base = view->base_type;
     Value dim = view->placement.view[VIEW_DIM];
     Value start = as_number(evaluator, view->placement.view[VIEW_START]);
@@ -82,12 +82,12 @@ static NodeId make_call(Evaluator *evaluator, const OpRef *op, Value tensors, Va
 
 static bool make_view(Evaluator *evaluator, View *view, const char *maker, Value arguments,
                       const char *undoer, Value undo_arguments) {
-    Subject *subject = evaluator->subject;
+    Analysis *analysis = evaluator->analysis;
     Value base = value_node(view->base);
-    view->node = make_call(evaluator, ops_spelled(subject->ops, maker),
+    view->node = make_call(evaluator, ops_spelled(analysis->ops, maker),
                            value_items(VALUE_LIST, &base, 1), arguments);
-    view->undo = ops_spelled(subject->ops, undoer);
-    view->undo_arguments = value_copy(subject->pool, undo_arguments);
+    view->undo = ops_spelled(analysis->ops, undoer);
+    view->undo_arguments = value_copy(analysis->pool, undo_arguments);
     return view->node && view->undo;
 }
 
@@ -121,14 +121,14 @@ static bool find_order(Evaluator *evaluator, const Type *base, const Type *layou
 }
 
 static bool reshapes(Evaluator *evaluator, const Type *base, const Type *layout) {
-    Types *types = &evaluator->subject->graph->types;
+    Types *types = &evaluator->analysis->graph->types;
     return type_is_contiguous(types, base) == TRUTH_YES &&
            type_is_contiguous(types, layout) == TRUTH_YES &&
            same_size(evaluator, type_numel(types, base), type_numel(types, layout));
 }
 
 bool view_plan(Evaluator *evaluator, View *view) {
-    const Type *base = view->base_type = subject_type(evaluator->subject, view->base);
+    const Type *base = view->base_type = analysis_type(evaluator->analysis, view->base);
     view->node = view->base;
     if (placement_is_slice(&view->placement))
         return make_part(evaluator, view, "engine.slice", "engine.slice_scatter", VIEW_DIM);
@@ -185,7 +185,7 @@ static bool lies_before(Sizes *sizes, const Type *a, const Type *b) {
 }
 
 bool views_are_disjoint(Evaluator *evaluator, const View *a, const View *b) {
-    Sizes *sizes = &evaluator->subject->graph->types.sizes;
+    Sizes *sizes = &evaluator->analysis->graph->types.sizes;
     PoolMark mark = pool_mark(evaluator->scratch);
     Type first;
     Type second;
@@ -196,13 +196,13 @@ bool views_are_disjoint(Evaluator *evaluator, const View *a, const View *b) {
     return disjoint;
 }
 
-bool view_is_intact(const Subject *subject, const View *view) {
-    const Graph *graph = subject->graph;
+bool view_is_intact(const Analysis *analysis, const View *view) {
+    const Graph *graph = analysis->graph;
     if (!graph_has(graph, view->node, NODE_LIVE))
         return false;
     NodeId base = graph_input(graph, view->node, 0);
     const Type *old = view->base_type;
-    const Type *now = graph->types.all.items[subject->nodes.items[base].type];
+    const Type *now = graph->types.all.items[analysis->nodes.items[base].type];
     if (now == old || placement_is_slice(&view->placement))
         return true;
     bool same = now && has_known_strides(now) && now->count == old->count &&

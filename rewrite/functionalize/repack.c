@@ -1,63 +1,63 @@
 // Putting back an opened call that the rules left alone.
 #include "rewrite/functionalize/unpacked_call.h"
 
-static bool was_made(const OpenedCall *opened, NodeId node) {
-    return node >= opened->first && node <= opened->last;
+static bool was_made(const UnpackedCall *unpacked, NodeId node) {
+    return node >= unpacked->first && node <= unpacked->last;
 }
 
 // Whether the made nodes that are left still read one another.
-static bool hangs_together(const Graph *graph, const OpenedCall *opened) {
-    const NodeId *was = opened->inputs.items;
-    for (NodeId node = opened->first; node <= opened->last; node++)
+static bool hangs_together(const Graph *graph, const UnpackedCall *unpacked) {
+    const NodeId *was = unpacked->inputs.items;
+    for (NodeId node = unpacked->first; node <= unpacked->last; node++)
         for (uint32_t i = 0; i < graph_input_count(graph, node); i++, was++)
-            if (graph_has(graph, node, NODE_LIVE) && was_made(opened, *was) &&
+            if (graph_has(graph, node, NODE_LIVE) && was_made(unpacked, *was) &&
                 graph_input(graph, node, i) != *was)
                 return false;
     return true;
 }
 
 // Whether other nodes read the call only through the stand-ins.
-static bool is_sealed(const Graph *graph, const OpenedCall *opened) {
+static bool is_sealed(const Graph *graph, const UnpackedCall *unpacked) {
     uint32_t next = 0;
-    for (NodeId node = opened->call; node <= opened->last; node++) {
-        if (next < opened->results.count && node == opened->results.items[next].stand_in) {
+    for (NodeId node = unpacked->call; node <= unpacked->last; node++) {
+        if (next < unpacked->results.count && node == unpacked->results.items[next].stand_in) {
             next++;
             continue;
         }
         FOR_EACH_USE (graph, node, use)
-            if (!was_made(opened, graph_user(graph, use)))
+            if (!was_made(unpacked, graph_user(graph, use)))
                 return false;
     }
     return true;
 }
 
-static NodeId current_input(const Graph *graph, const OpenedCall *opened, uint32_t index) {
-    UseId heir = opened->heirs[index];
-    return heir ? graph->uses.items[heir].value : graph_input(graph, opened->old, index);
+static NodeId current_input(const Graph *graph, const UnpackedCall *unpacked, uint32_t index) {
+    UseId new_use = unpacked->new_uses[index];
+    return new_use ? graph->uses.items[new_use].value : graph_input(graph, unpacked->old, index);
 }
 
 // What a bare call now writes in place of this tensor.
-static NodeId current_tensor(const Graph *graph, const OpenedCall *opened, NodeId tensor) {
+static NodeId current_tensor(const Graph *graph, const UnpackedCall *unpacked, NodeId tensor) {
     uint32_t index = 0;
-    while (graph_input(graph, opened->old, index) != tensor)
+    while (graph_input(graph, unpacked->old, index) != tensor)
         index++;
-    return current_input(graph, opened, index);
+    return current_input(graph, unpacked, index);
 }
 
-static bool can_close(const Subject *subject, const OpenedCall *opened) {
-    const Graph *graph = subject->graph;
-    bool can = graph_has(graph, opened->call, NODE_LIVE) && hangs_together(graph, opened) &&
-               is_sealed(graph, opened);
-    for (uint32_t i = 0; can && i < opened->views.count; i++)
-        can = !opened->views.items[i].undo || view_is_intact(subject, &opened->views.items[i]);
-    for (uint32_t i = 0; can && i < graph_input_count(graph, opened->old); i++) {
-        NodeId input = current_input(graph, opened, i);
-        can = graph_has(graph, input, NODE_LIVE) && graph_before(graph, input, opened->call);
+static bool can_close(const Analysis *analysis, const UnpackedCall *unpacked) {
+    const Graph *graph = analysis->graph;
+    bool can = graph_has(graph, unpacked->call, NODE_LIVE) && hangs_together(graph, unpacked) &&
+               is_sealed(graph, unpacked);
+    for (uint32_t i = 0; can && i < unpacked->views.count; i++)
+        can = !unpacked->views.items[i].undo || view_is_intact(analysis, &unpacked->views.items[i]);
+    for (uint32_t i = 0; can && i < graph_input_count(graph, unpacked->old); i++) {
+        NodeId input = current_input(graph, unpacked, i);
+        can = graph_has(graph, input, NODE_LIVE) && graph_before(graph, input, unpacked->call);
     }
-    for (uint32_t i = 0; can && opened->bare && i < opened->results.count; i++) {
-        NodeId tensor = current_tensor(graph, opened, opened->results.items[i].old);
-        can =
-            may_write_again(subject, tensor, opened->call, tensor != opened->results.items[i].old);
+    for (uint32_t i = 0; can && unpacked->unwrapped && i < unpacked->results.count; i++) {
+        NodeId tensor = current_tensor(graph, unpacked, unpacked->results.items[i].old);
+        can = may_write_again(analysis, tensor, unpacked->call,
+                              tensor != unpacked->results.items[i].old);
     }
     return can;
 }
@@ -75,10 +75,10 @@ static void erase_unused(Graph *graph, NodeId first, NodeId last) {
             graph_erase(graph, node);
 }
 
-static void return_readers(Graph *graph, const OpenedCall *opened) {
-    for (uint32_t i = 0; i < opened->results.count; i++) {
-        OpenedResult result = opened->results.items[i];
-        NodeId tensor = current_tensor(graph, opened, result.old);
+static void return_readers(Graph *graph, const UnpackedCall *unpacked) {
+    for (uint32_t i = 0; i < unpacked->results.count; i++) {
+        UnpackedResult result = unpacked->results.items[i];
+        NodeId tensor = current_tensor(graph, unpacked, result.old);
         if (tensor != result.old)
             flag_users(graph, result.stand_in);
         if (graph_has(graph, result.stand_in, NODE_LIVE))
@@ -86,35 +86,35 @@ static void return_readers(Graph *graph, const OpenedCall *opened) {
     }
 }
 
-static void close_call(Graph *graph, const OpenedCall *opened) {
-    if (opened->bare)
-        return_readers(graph, opened);
-    Node *old = graph_node(graph, opened->old);
-    for (uint32_t i = 0; i < graph_input_count(graph, opened->old); i++)
-        graph->uses.items[old->inputs + i].value = current_input(graph, opened, i);
-    for (NodeId node = opened->first; node <= opened->call; node++)
+static void close_call(Graph *graph, const UnpackedCall *unpacked) {
+    if (unpacked->unwrapped)
+        return_readers(graph, unpacked);
+    Node *old = graph_node(graph, unpacked->old);
+    for (uint32_t i = 0; i < graph_input_count(graph, unpacked->old); i++)
+        graph->uses.items[old->inputs + i].value = current_input(graph, unpacked, i);
+    for (NodeId node = unpacked->first; node <= unpacked->call; node++)
         old->flags |= graph_node(graph, node)->flags & NODE_CHANGED;
-    revive(graph, opened->old, opened->call);
-    for (uint32_t i = 0; i < opened->results.count; i++) {
-        OpenedResult result = opened->results.items[i];
+    revive(graph, unpacked->old, unpacked->call);
+    for (uint32_t i = 0; i < unpacked->results.count; i++) {
+        UnpackedResult result = unpacked->results.items[i];
         if (graph_has(graph, result.stand_in, NODE_LIVE)) {
             revive(graph, result.old, result.stand_in);
             hand_over(graph, result.stand_in, result.old);
         }
     }
-    erase_unused(graph, opened->call, opened->last);
+    erase_unused(graph, unpacked->call, unpacked->last);
 }
 
-void close_opened_calls(Subject *subject, const OpenedCalls *all) {
-    Graph *graph = subject->graph;
+void repack_calls(Analysis *analysis, const UnpackedCalls *all) {
+    Graph *graph = analysis->graph;
     // Last to first, since a call may read the result of one that was opened before it.
     for (uint32_t i = all->count; i-- > 0;) {
-        const OpenedCall *opened = all->items[i];
-        if (can_close(subject, opened))
-            close_call(graph, opened);
-        for (uint32_t j = 0; j < opened->results.count; j++)
-            flag_users(graph, opened->results.items[j].stand_in);
-        erase_unused(graph, opened->call + 1, opened->last_list);
-        erase_unused(graph, opened->first, opened->call - 1);
+        const UnpackedCall *unpacked = all->items[i];
+        if (can_close(analysis, unpacked))
+            close_call(graph, unpacked);
+        for (uint32_t j = 0; j < unpacked->results.count; j++)
+            flag_users(graph, unpacked->results.items[j].stand_in);
+        erase_unused(graph, unpacked->call + 1, unpacked->last_list);
+        erase_unused(graph, unpacked->first, unpacked->call - 1);
     }
 }

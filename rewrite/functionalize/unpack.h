@@ -5,15 +5,15 @@
 #include "eval/analysis.h"
 #include "matcher/automaton.h"
 
-typedef VEC(struct OpenedCall *) OpenedCalls;
+typedef VEC(struct UnpackedCall *) UnpackedCalls;
 
 // Gives each written tensor a node, in the calls of ops that the automaton's patterns name. False
 // if there is no such call.
-bool open_calls(Subject *subject, const Automaton *automaton, OpenedCalls *opened);
+bool open_calls(Analysis *analysis, const Automaton *automaton, UnpackedCalls *unpacked);
 // Once the rules are done, lets each new call that writes those views write their bases in place.
-void fold_opened_calls(Subject *subject, const OpenedCalls *all);
+void fold_unpacked_calls(Analysis *analysis, const UnpackedCalls *all);
 // Puts back each call that the rules left as it was. It must follow, even after a failure, and
 // cannot fail.
-void close_opened_calls(Subject *subject, const OpenedCalls *all);
+void repack_calls(Analysis *analysis, const UnpackedCalls *all);
 
 #endif

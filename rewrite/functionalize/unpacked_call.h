@@ -33,21 +33,21 @@ typedef struct View {
     NodeId back;           // the last call of `undo` that was made, or 0
 } View;
 
-typedef struct OpenedResult {
+typedef struct UnpackedResult {
     NodeId old, stand_in; // for a bare call, `old` is the written tensor, which stays
-} OpenedResult;
+} UnpackedResult;
 
 // The nodes that opening made have consecutive ids: the views, the call, its lists of results, and
 // then for each old result the nodes that end in its stand-in.
-typedef struct OpenedCall {
+typedef struct UnpackedCall {
     NodeId old;
-    bool bare;
+    bool unwrapped;
     NodeId first, call, last_list, last;
     VEC(View) views;
-    VEC(OpenedResult) results;
-    IdVec inputs; // of the made nodes, in order, as they were made
-    UseId *heirs; // by input of `old`: a new use that reads the same value, or 0
-} OpenedCall;
+    VEC(UnpackedResult) results;
+    IdVec inputs;    // of the made nodes, in order, as they were made
+    UseId *new_uses; // by input of `old`: a new use that reads the same value, or 0
+} UnpackedCall;
 
 // rewrite/functionalize/geometry.c
 // Fills in a view from its placement and base. False if it can have no node.
@@ -57,17 +57,17 @@ NodeId view_undo(Evaluator *evaluator, View *view, NodeId base, NodeId written);
 // Whether two views of one base provably have no element in common.
 bool views_are_disjoint(Evaluator *evaluator, const View *a, const View *b);
 // Whether the view has its node still, and its placement is true of what that node now reads.
-bool view_is_intact(const Subject *subject, const View *view);
+bool view_is_intact(const Analysis *analysis, const View *view);
 
 // rewrite/functionalize/unwrapped.c
 bool has_functional_form(const Op *op);
 // Whether a call that writes the tensor in place changes only what its later readers see.
-bool is_private_until(const Subject *subject, NodeId tensor, NodeId call);
+bool is_private_until(const Analysis *analysis, NodeId tensor, NodeId call);
 // The same after the rules have run, when nothing may need the value from before the call.
-bool may_write_again(const Subject *subject, NodeId tensor, NodeId call, bool is_replacement);
+bool may_write_again(const Analysis *analysis, NodeId tensor, NodeId call, bool is_replacement);
 
 // rewrite/functionalize/unpack.c
-void attach_made(Subject *subject, NodeId first, NodeId last, NodeId after);
+void attach_made(Analysis *analysis, NodeId first, NodeId last, NodeId after);
 // Gives the users of one node to another without flagging them, and erases it.
 void hand_over(Graph *graph, NodeId from, NodeId to);
 void flag_users(Graph *graph, NodeId node);

@@ -16,48 +16,49 @@ bool has_functional_form(const Op *op) {
                     sizeof *shipped_entries, compare_key);
 }
 
-static bool has_own_storage(const Subject *subject, NodeId tensor) {
-    const Graph *graph = subject->graph;
-    const Meaning *meaning = subject_meaning(subject, tensor);
-    if (meaning->kind != MEANING_RESULT)
-        return meaning->kind == MEANING_OP && meaning->stands_alone;
+static bool has_own_storage(const Analysis *analysis, NodeId tensor) {
+    const Graph *graph = analysis->graph;
+    const CallInfo *info = analysis_call_info(analysis, tensor);
+    if (info->kind != CALL_RESULT)
+        return info->kind == CALL_OP && info->allocates_result;
     NodeId producer = graph_input(graph, tensor, 0);
     FOR_EACH_USE (graph, producer, use) {
-        const Meaning *other = subject_meaning(subject, graph_user(graph, use));
-        if (other->kind != MEANING_RESULT || other->index < 0 ||
-            (other->index == meaning->index && graph_user(graph, use) != tensor))
+        const CallInfo *other = analysis_call_info(analysis, graph_user(graph, use));
+        if (other->kind != CALL_RESULT || other->index < 0 ||
+            (other->index == info->index && graph_user(graph, use) != tensor))
             return false;
     }
-    const Meaning *whole = subject_meaning(subject, producer);
-    return whole->stands_alone || whole->is_bare;
+    const CallInfo *whole = analysis_call_info(analysis, producer);
+    return whole->allocates_result || whole->is_unwrapped;
 }
 
 static uint32_t input_number(const Graph *graph, UseId use) {
     return use - graph_node(graph, graph_user(graph, use))->inputs;
 }
 
-bool is_private_until(const Subject *subject, NodeId tensor, NodeId call) {
-    const Graph *graph = subject->graph;
+bool is_private_until(const Analysis *analysis, NodeId tensor, NodeId call) {
+    const Graph *graph = analysis->graph;
     uint32_t uses_by_call = 0;
     FOR_EACH_USE (graph, tensor, use) {
         NodeId user = graph_user(graph, use);
         uses_by_call += user == call;
         if (graph_before(graph, user, call) &&
-            inputs_have(subject_meaning(subject, user)->facts.aliases, input_number(graph, use)))
+            inputs_have(analysis_call_info(analysis, user)->facts.aliases,
+                        input_number(graph, use)))
             return false;
     }
-    return uses_by_call == 1 && has_own_storage(subject, tensor);
+    return uses_by_call == 1 && has_own_storage(analysis, tensor);
 }
 
-bool may_write_again(const Subject *subject, NodeId tensor, NodeId call, bool is_replacement) {
-    const Graph *graph = subject->graph;
+bool may_write_again(const Analysis *analysis, NodeId tensor, NodeId call, bool is_replacement) {
+    const Graph *graph = analysis->graph;
     FOR_EACH_USE (graph, tensor, use) {
         NodeId user = graph_user(graph, use);
         bool is_new = is_replacement || graph_has(graph, user, NODE_CREATED | NODE_CHANGED);
         bool saves =
-            inputs_have(subject_meaning(subject, user)->facts.saves, input_number(graph, use));
+            inputs_have(analysis_call_info(analysis, user)->facts.saves, input_number(graph, use));
         if (user != call && (graph_before(graph, call, user) || (is_new && saves)))
             return false;
     }
-    return is_private_until(subject, tensor, call);
+    return is_private_until(analysis, tensor, call);
 }

@@ -1,9 +1,9 @@
 // Keeps the chains of effects and modes, and the direction of a joint graph's nodes.
 #include "rewrite/memory/storage.h"
 
-Modes regions_modes(Regions *regions, NodeId node) {
-    LinkId link = chain_at(&regions->modes, node);
-    return link ? regions->modes_after.items[link] : regions->first_modes;
+Modes memory_modes(Memory *memory, NodeId node) {
+    LinkId link = chain_at(&memory->modes, node);
+    return link ? memory->modes_after.items[link] : memory->first_modes;
 }
 
 static Truth switched(Truth before, const Facts *facts, uint32_t on, uint32_t off) {
@@ -14,54 +14,54 @@ static Truth switched(Truth before, const Facts *facts, uint32_t on, uint32_t of
 
 // A switch of autocast is for the device that its first argument names. Once a graph has named two,
 // turning one off may leave the other on.
-static Truth switched_autocast(Regions *regions, Truth before, NodeId node, const Facts *facts) {
+static Truth switched_autocast(Memory *memory, Truth before, NodeId node, const Facts *facts) {
     if (!(facts->tags & (TAG_AUTOCAST_ON | TAG_AUTOCAST_OFF)))
         return before;
-    const Reading *reading = subject_meaning(regions->subject, node)->readings;
-    Value device = reading->op->signature.count ? reading->operands[0] : (Value){0};
-    if (device.kind == VALUE_STRING && regions->autocast_device.kind == VALUE_UNSET)
-        regions->autocast_device = device;
-    regions->autocasts_several |=
-        device.kind == VALUE_STRING && !value_identical(device, regions->autocast_device);
+    const BoundCall *bound = analysis_call_info(memory->analysis, node)->bound_calls;
+    Value device = bound->op->signature.count ? bound->operands[0] : (Value){0};
+    if (device.kind == VALUE_STRING && memory->autocast_device.kind == VALUE_UNSET)
+        memory->autocast_device = device;
+    memory->autocasts_several |=
+        device.kind == VALUE_STRING && !value_identical(device, memory->autocast_device);
     Truth after = switched(before, facts, TAG_AUTOCAST_ON, TAG_AUTOCAST_OFF);
-    return after == TRUTH_NO && before != TRUTH_NO && regions->autocasts_several ? TRUTH_MAYBE
-                                                                                 : after;
+    return after == TRUTH_NO && before != TRUTH_NO && memory->autocasts_several ? TRUTH_MAYBE
+                                                                                : after;
 }
 
-static void add_mode(Regions *regions, NodeId node, const Facts *facts) {
-    const Graph *graph = regions->subject->graph;
-    Modes modes = regions_modes(regions, graph_node(graph, node)->previous);
+static void add_mode(Memory *memory, NodeId node, const Facts *facts) {
+    const Graph *graph = memory->analysis->graph;
+    Modes modes = memory_modes(memory, graph_node(graph, node)->previous);
     if ((facts->tags & TAG_RESTORES) && graph_input_count(graph, node)) {
         NodeId entry = graph_input(graph, node, 0);
-        uint32_t changed = subject_meaning(regions->subject, entry)->facts.tags;
-        Modes outer = regions_modes(regions, graph_node(graph, entry)->previous);
+        uint32_t changed = analysis_call_info(memory->analysis, entry)->facts.tags;
+        Modes outer = memory_modes(memory, graph_node(graph, entry)->previous);
         modes.grad_off = changed & (TAG_GRAD_ON | TAG_GRAD_OFF) ? outer.grad_off : modes.grad_off;
         modes.autocast =
             changed & (TAG_AUTOCAST_ON | TAG_AUTOCAST_OFF) ? outer.autocast : modes.autocast;
     }
     modes.grad_off = switched(modes.grad_off, facts, TAG_GRAD_OFF, TAG_GRAD_ON);
-    modes.autocast = switched_autocast(regions, modes.autocast, node, facts);
-    LinkId link = chain_insert(&regions->modes, node);
-    VEC_EXTEND(regions->subject->pool, regions->modes_after, link + 1);
-    regions->modes_after.items[link] = modes;
+    modes.autocast = switched_autocast(memory, modes.autocast, node, facts);
+    LinkId link = chain_insert(&memory->modes, node);
+    VEC_EXTEND(memory->analysis->pool, memory->modes_after, link + 1);
+    memory->modes_after.items[link] = modes;
 }
 
-static void add_to_order(Regions *regions, NodeId node) {
-    const Facts *facts = &subject_meaning(regions->subject, node)->facts;
+static void add_to_order(Memory *memory, NodeId node) {
+    const Facts *facts = &analysis_call_info(memory->analysis, node)->facts;
     if (facts->tags & TAGS_OF_EFFECTS)
-        chain_insert(&regions->effects, node);
+        chain_insert(&memory->effects, node);
     if (facts->tags & TAG_MODE)
-        add_mode(regions, node, facts);
+        add_mode(memory, node, facts);
 }
 
-static void add_direction(Regions *regions, NodeId node) {
-    const Graph *graph = regions->subject->graph;
+static void add_direction(Memory *memory, NodeId node) {
+    const Graph *graph = memory->analysis->graph;
     bool backward = graph_has(graph, node, NODE_TANGENT);
     for (uint32_t i = 0; i < graph_input_count(graph, node) && !backward; i++)
-        backward = regions_backward(regions, graph_input(graph, node, i));
+        backward = memory_backward(memory, graph_input(graph, node, i));
     if (backward) {
-        VEC_EXTEND(regions->subject->pool, regions->backward, node + 1);
-        regions->backward.items[node] = true;
+        VEC_EXTEND(memory->analysis->pool, memory->backward, node + 1);
+        memory->backward.items[node] = true;
     }
 }
 
@@ -73,9 +73,9 @@ static bool has_tangents(const Graph *graph) {
 }
 
 // Grad mode is taken to be on at the start, unless the first change to it turns it on.
-static Modes find_first_modes(const Subject *subject, const IdVec *landmarks) {
-    for (uint32_t i = 0; (subject->seen_tags & TAG_GRAD_ON) && i < landmarks->count; i++) {
-        uint32_t tags = subject_meaning(subject, landmarks->items[i])->facts.tags &
+static Modes find_first_modes(const Analysis *analysis, const IdVec *side_effects) {
+    for (uint32_t i = 0; (analysis->seen_tags & TAG_GRAD_ON) && i < side_effects->count; i++) {
+        uint32_t tags = analysis_call_info(analysis, side_effects->items[i])->facts.tags &
                         (TAG_GRAD_ON | TAG_GRAD_OFF);
         if (tags)
             return (Modes){tags == TAG_GRAD_ON ? TRUTH_MAYBE : TRUTH_NO, TRUTH_NO};
@@ -83,54 +83,54 @@ static Modes find_first_modes(const Subject *subject, const IdVec *landmarks) {
     return (Modes){TRUTH_NO, TRUTH_NO};
 }
 
-void regions_init(Regions *regions, Subject *subject, const Landmarks *landmarks) {
-    const IdVec *urgent = &landmarks->urgent;
-    Chain empty = {.pool = subject->pool, .graph = subject->graph};
-    *regions = (Regions){.subject = subject,
-                         .writes = empty,
-                         .effects = empty,
-                         .modes = empty,
-                         .first_modes = find_first_modes(subject, urgent)};
-    if (subject->seen_writes)
-        writes_start(regions, landmarks);
-    if (subject->seen_tags & (TAGS_OF_EFFECTS | TAG_MODE))
-        for (uint32_t i = 0; i < urgent->count; i++)
-            add_to_order(regions, urgent->items[i]);
-    if (subject->stage == STAGE_JOINT && has_tangents(subject->graph))
-        FOR_EACH_NODE (subject->graph, node)
-            add_direction(regions, node);
+void memory_init(Memory *memory, Analysis *analysis, const SideEffects *side_effects) {
+    const IdVec *eager = &side_effects->eager;
+    Chain empty = {.pool = analysis->pool, .graph = analysis->graph};
+    *memory = (Memory){.analysis = analysis,
+                       .writes = empty,
+                       .effects = empty,
+                       .modes = empty,
+                       .first_modes = find_first_modes(analysis, eager)};
+    if (analysis->seen_writes)
+        writes_start(memory, side_effects);
+    if (analysis->seen_tags & (TAGS_OF_EFFECTS | TAG_MODE))
+        for (uint32_t i = 0; i < eager->count; i++)
+            add_to_order(memory, eager->items[i]);
+    if (analysis->stage == STAGE_JOINT && has_tangents(analysis->graph))
+        FOR_EACH_NODE (analysis->graph, node)
+            add_direction(memory, node);
 }
 
-void regions_add(Regions *regions, NodeId node) {
-    if (subject_meaning(regions->subject, node)->is_landmark) {
-        if (regions->tracks_storage)
-            writes_add(regions, node);
-        add_to_order(regions, node);
+void memory_add(Memory *memory, NodeId node) {
+    if (analysis_call_info(memory->analysis, node)->has_side_effects) {
+        if (memory->tracks_storage)
+            writes_add(memory, node);
+        add_to_order(memory, node);
     }
-    if (regions->backward.count)
-        add_direction(regions, node);
+    if (memory->backward.count)
+        add_direction(memory, node);
 }
 
-void regions_settle(Regions *regions) {
-    if (!regions->subject->seen_writes || regions->tracks_storage)
+void memory_settle(Memory *memory) {
+    if (!memory->analysis->seen_writes || memory->tracks_storage)
         return;
-    writes_start(regions, &(Landmarks){0});
-    FOR_EACH_NODE (regions->subject->graph, node)
-        if (subject_meaning(regions->subject, node)->is_landmark)
-            writes_add(regions, node);
+    writes_start(memory, &(SideEffects){0});
+    FOR_EACH_NODE (memory->analysis->graph, node)
+        if (analysis_call_info(memory->analysis, node)->has_side_effects)
+            writes_add(memory, node);
 }
 
-void regions_moved(Regions *regions, NodeId node) {
-    add_to_order(regions, node);
+void memory_moved(Memory *memory, NodeId node) {
+    add_to_order(memory, node);
 }
 
-void regions_lift(Regions *regions, NodeId node) {
-    chain_remove(&regions->effects, node);
-    chain_remove(&regions->modes, node);
+void memory_lift(Memory *memory, NodeId node) {
+    chain_remove(&memory->effects, node);
+    chain_remove(&memory->modes, node);
 }
 
-void regions_remove(Regions *regions, NodeId node) {
-    regions_lift(regions, node);
-    if (regions->tracks_storage)
-        writes_remove(regions, node);
+void memory_remove(Memory *memory, NodeId node) {
+    memory_lift(memory, node);
+    if (memory->tracks_storage)
+        writes_remove(memory, node);
 }

@@ -1,8 +1,8 @@
 // Where a graph writes, has effects and changes modes, and which values may share storage.
 //
-// All of it follows from the graph's landmarks, so a graph with none costs nothing here, and each
-// rewrite updates it. Storage classes only ever merge, so they stay conservative: two values in
-// different classes share no storage. All inputs and attributes are in one class, but for those
+// All of it follows from the graph's side effects, so a graph with none costs nothing here, and
+// each rewrite updates it. Storage classes only ever merge, so they stay conservative: two values
+// in different classes share no storage. All inputs and attributes are in one class, but for those
 // that the host calls disjoint.
 #ifndef RW_REWRITE_MEMORY_MEMORY_H
 #define RW_REWRITE_MEMORY_MEMORY_H
@@ -32,16 +32,16 @@ typedef struct Storage {
     LinkId last_write[WRITE_KIND_COUNT]; // no such write to it is later
 } Storage;
 
-// A graph's landmarks, in graph order. An update is sorted by its base: the first node that extends
-// no other, on the way up from it.
-typedef struct Landmarks {
+// A graph's side effects, in graph order. An update is sorted by its base: the first node that
+// extends no other, on the way up from it.
+typedef struct SideEffects {
     IdVec updates;       // all of them
     IdVec input_updates; // those whose base is an input or an attribute
-    IdVec urgent;        // updates whose base is neither that nor stands alone, and all the rest
-} Landmarks;
+    IdVec eager;         // updates whose base is neither that nor stands alone, and all the rest
+} SideEffects;
 
-typedef struct Regions {
-    Subject *subject;
+typedef struct Memory {
+    Analysis *analysis;
     Chain writes, effects, modes;
     Modes first_modes;
     VEC(Modes) modes_after; // by link of `modes`
@@ -54,47 +54,46 @@ typedef struct Regions {
     VEC(Storage) storages;
     Table results;      // the first node that picks each result
     VEC(bool) backward; // by node, in a joint graph: it depends on a tangent
-} Regions;
+} Memory;
 
-void regions_init(Regions *regions, Subject *subject, const Landmarks *landmarks);
+void memory_init(Memory *memory, Analysis *analysis, const SideEffects *side_effects);
 // For nodes that have just been attached or moved, in graph order.
-void regions_add(Regions *regions, NodeId node);
-void regions_moved(Regions *regions, NodeId node);
-// For a node that is about to move, and for a landmark that has been erased.
-void regions_lift(Regions *regions, NodeId node);
-void regions_remove(Regions *regions, NodeId node);
+void memory_add(Memory *memory, NodeId node);
+void memory_moved(Memory *memory, NodeId node);
+// For a node that is about to move, and for a side effect that has been erased.
+void memory_lift(Memory *memory, NodeId node);
+void memory_remove(Memory *memory, NodeId node);
 // Ends a rewrite's updates. The first write that a graph gets starts the tracking of storage.
-void regions_settle(Regions *regions);
+void memory_settle(Memory *memory);
 // Says that two values may now share storage.
-void regions_share(Regions *regions, NodeId a, NodeId b);
+void memory_share(Memory *memory, NodeId a, NodeId b);
 // Says that the users of one value now read another.
-void regions_replace(Regions *regions, NodeId old, NodeId replacement);
+void memory_replace(Memory *memory, NodeId old, NodeId replacement);
 // For each of the uses that it concerns.
-void regions_rewired(Regions *regions, UseId use);
+void memory_rewired(Memory *memory, UseId use);
 
-Modes regions_modes(Regions *regions, NodeId node);
+Modes memory_modes(Memory *memory, NodeId node);
 // A node that is only planned shares with itself alone.
-bool regions_may_share(Regions *regions, NodeId a, NodeId b);
+bool memory_may_share(Memory *memory, NodeId a, NodeId b);
 // The last write that the query allows and that may reach the node's storage, or 0.
-NodeId regions_query_write(Regions *regions, NodeId node, WriteQuery query);
+NodeId memory_query_write(Memory *memory, NodeId node, WriteQuery query);
 // Whether some write is not a functional graph's update of an input.
-bool regions_has_inner_writes(Regions *regions);
+bool memory_has_inner_writes(Memory *memory);
 // Whether a write may change the shape, strides or storage of a tensor.
-bool regions_reshapes(Regions *regions, NodeId write);
+bool memory_reshapes(Memory *memory, NodeId write);
 
-static inline NodeId regions_find_write(Regions *regions, NodeId node, NodeId after,
-                                        WriteKind kind) {
-    return regions_query_write(regions, node, (WriteQuery){.kind = kind, .after = after});
+static inline NodeId memory_find_write(Memory *memory, NodeId node, NodeId after, WriteKind kind) {
+    return memory_query_write(memory, node, (WriteQuery){.kind = kind, .after = after});
 }
 
-static inline bool regions_backward(const Regions *regions, NodeId node) {
-    return node < regions->backward.count && regions->backward.items[node];
+static inline bool memory_backward(const Memory *memory, NodeId node) {
+    return node < memory->backward.count && memory->backward.items[node];
 }
 
 // Whether each result of the node is a storage of its own.
-static inline bool has_fresh_results(Subject *subject, NodeId node) {
-    return meaning_has_several_results(subject_meaning(subject, node)) &&
-           !subject_facts(subject, node)->aliases.count;
+static inline bool has_fresh_results(Analysis *analysis, NodeId node) {
+    return call_has_several_results(analysis_call_info(analysis, node)) &&
+           !analysis_facts(analysis, node)->aliases.count;
 }
 
 #endif

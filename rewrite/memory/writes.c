@@ -3,28 +3,28 @@
 
 enum { SHORT_WALK = 16 };
 
-static LinkId later(Regions *regions, LinkId a, LinkId b) {
-    a = chain_live(&regions->writes, a);
-    b = chain_live(&regions->writes, b);
-    return graph_before(regions->subject->graph, chain_node(&regions->writes, a),
-                        chain_node(&regions->writes, b))
+static LinkId later(Memory *memory, LinkId a, LinkId b) {
+    a = chain_live(&memory->writes, a);
+    b = chain_live(&memory->writes, b);
+    return graph_before(memory->analysis->graph, chain_node(&memory->writes, a),
+                        chain_node(&memory->writes, b))
                ? b
                : a;
 }
 
-void writes_merge(Regions *regions, Storage *kept, const Storage *merged) {
+void writes_merge(Memory *memory, Storage *kept, const Storage *merged) {
     kept->write_count += merged->write_count;
     for (WriteKind kind = 0; kind < WRITE_KIND_COUNT; kind++)
-        kept->last_write[kind] = later(regions, kept->last_write[kind], merged->last_write[kind]);
+        kept->last_write[kind] = later(memory, kept->last_write[kind], merged->last_write[kind]);
 }
 
 // An `out=` argument takes the shape of the result.
-static bool resizes_output(Subject *subject, NodeId write) {
-    const Type *results = subject_type(subject, write);
-    Inputs writes = subject_facts(subject, write)->writes;
+static bool resizes_output(Analysis *analysis, NodeId write) {
+    const Type *results = analysis_type(analysis, write);
+    Inputs writes = analysis_facts(analysis, write)->writes;
     for (uint32_t i = 0; i < writes.count; i++) {
         const Type *before =
-            subject_type(subject, graph_input(subject->graph, write, writes.items[i]));
+            analysis_type(analysis, graph_input(analysis->graph, write, writes.items[i]));
         const Type *after =
             results->kind == TYPE_TUPLE && i < results->count ? results->items[i] : results;
         if (before->kind == TYPE_TENSOR && after->kind == TYPE_TENSOR && !same_shape(before, after))
@@ -33,141 +33,140 @@ static bool resizes_output(Subject *subject, NodeId write) {
     return false;
 }
 
-bool regions_reshapes(Regions *regions, NodeId write) {
-    const Meaning *meaning = subject_meaning(regions->subject, write);
-    return (meaning->facts.tags & TAG_RESHAPES) ||
-           (meaning_has_out_argument(meaning) && resizes_output(regions->subject, write));
+bool memory_reshapes(Memory *memory, NodeId write) {
+    const CallInfo *info = analysis_call_info(memory->analysis, write);
+    return (info->facts.tags & TAG_RESHAPES) ||
+           (call_has_out_argument(info) && resizes_output(memory->analysis, write));
 }
 
-static inline WriteKind narrowest_kind(Regions *regions, NodeId write) {
-    if (regions_reshapes(regions, write))
+static inline WriteKind narrowest_kind(Memory *memory, NodeId write) {
+    if (memory_reshapes(memory, write))
         return WRITES_RESHAPING;
-    return subject_meaning(regions->subject, write)->facts.tags & TAG_OPAQUE ? WRITES_ALL
-                                                                             : WRITES_DECLARED;
+    return analysis_call_info(memory->analysis, write)->facts.tags & TAG_OPAQUE ? WRITES_ALL
+                                                                                : WRITES_DECLARED;
 }
 
-static inline void raise_write(Regions *regions, LinkId *last, LinkId link) {
-    *last = *last && link != regions->writes.last ? later(regions, *last, link) : link;
+static inline void raise_write(Memory *memory, LinkId *last, LinkId link) {
+    *last = *last && link != memory->writes.last ? later(memory, *last, link) : link;
 }
 
 // `link` is that of the last of `count` writes. Each is of all the kinds up to `kind`.
-static inline void note_writes(Regions *regions, uint32_t id, uint32_t count, LinkId link,
+static inline void note_writes(Memory *memory, uint32_t id, uint32_t count, LinkId link,
                                WriteKind kind) {
-    Storage *storage = &regions->storages.items[id];
+    Storage *storage = &memory->storages.items[id];
     storage->write_count += count;
     for (WriteKind each = 0; each <= kind; each++)
-        raise_write(regions, &storage->last_write[each], link);
+        raise_write(memory, &storage->last_write[each], link);
 }
 
-void writes_note_updates(Regions *regions, uint32_t id, uint32_t count, NodeId last) {
-    note_writes(regions, id, count, chain_insert(&regions->writes, last), WRITES_DECLARED);
+void writes_note_updates(Memory *memory, uint32_t id, uint32_t count, NodeId last) {
+    note_writes(memory, id, count, chain_insert(&memory->writes, last), WRITES_DECLARED);
 }
 
-static bool updates_inputs(Subject *subject, NodeId write) {
-    const Facts *facts = subject_facts(subject, write);
+static bool updates_inputs(Analysis *analysis, NodeId write) {
+    const Facts *facts = analysis_facts(analysis, write);
     bool updates = (facts->tags & (TAG_UPDATES_INPUT | TAG_OPAQUE)) == TAG_UPDATES_INPUT;
     for (uint32_t i = 0; updates && i < facts->writes.count; i++)
-        updates =
-            subject_meaning(subject, graph_input(subject->graph, write, facts->writes.items[i]))
-                ->kind >= MEANING_INPUT;
+        updates = analysis_call_info(analysis,
+                                     graph_input(analysis->graph, write, facts->writes.items[i]))
+                      ->kind >= CALL_INPUT;
     return updates;
 }
 
-bool regions_has_inner_writes(Regions *regions) {
-    const Chain *writes = &regions->writes;
+bool memory_has_inner_writes(Memory *memory) {
+    const Chain *writes = &memory->writes;
     for (LinkId link = writes->last; link; link = chain_previous(writes, link))
-        if (!updates_inputs(regions->subject, chain_node(writes, link)))
+        if (!updates_inputs(memory->analysis, chain_node(writes, link)))
             return true;
     return false;
 }
 
-static inline void add_write(Regions *regions, NodeId node, const Facts *facts) {
-    LinkId link = chain_insert(&regions->writes, node);
-    WriteKind kind = narrowest_kind(regions, node);
-    regions->has_reshapes |= kind == WRITES_RESHAPING;
+static inline void add_write(Memory *memory, NodeId node, const Facts *facts) {
+    LinkId link = chain_insert(&memory->writes, node);
+    WriteKind kind = narrowest_kind(memory, node);
+    memory->has_reshapes |= kind == WRITES_RESHAPING;
     if (facts->tags & TAG_OPAQUE) {
-        storage_merge(regions, storage_own(regions, node), STORAGE_EXTERNAL);
-        note_writes(regions, STORAGE_EXTERNAL, 1, link, kind);
+        storage_merge(memory, storage_own(memory, node), STORAGE_EXTERNAL);
+        note_writes(memory, STORAGE_EXTERNAL, 1, link, kind);
         return;
     }
     for (uint32_t i = 0; i < facts->writes.count; i++)
-        note_writes(regions, storage_of_input(regions, node, facts->writes.items[i]), 1, link,
-                    kind);
+        note_writes(memory, storage_of_input(memory, node, facts->writes.items[i]), 1, link, kind);
 }
 
-void writes_add(Regions *regions, NodeId node) {
-    const Meaning *meaning = subject_meaning(regions->subject, node);
-    const Facts *facts = subject_facts(regions->subject, node);
-    if (meaning_ties_storages(meaning))
+void writes_add(Memory *memory, NodeId node) {
+    const CallInfo *info = analysis_call_info(memory->analysis, node);
+    const Facts *facts = analysis_facts(memory->analysis, node);
+    if (call_ties_storages(info))
         for (uint32_t i = 0; i < facts->aliases.count; i++)
-            storage_merge(regions, storage_of_input(regions, node, facts->aliases.items[i]),
-                          storage_own(regions, node));
-    if (meaning->is_update) {
-        chain_insert(&regions->writes, node);
-        storage_own(regions, node);
+            storage_merge(memory, storage_of_input(memory, node, facts->aliases.items[i]),
+                          storage_own(memory, node));
+    if (info->is_update) {
+        chain_insert(&memory->writes, node);
+        storage_own(memory, node);
     } else if (facts_write(facts)) {
-        add_write(regions, node, facts);
+        add_write(memory, node, facts);
     }
 }
 
 // No spreading leads from one input to another, so their class must know its last write from the
 // start. The earlier ones can wait, since a query walks back from that one.
-static void find_last_input_update(Regions *regions, const IdVec *updates) {
+static void find_last_input_update(Memory *memory, const IdVec *updates) {
     for (uint32_t i = updates->count; i-- > 0;) {
-        if (storage_is_external(regions, updates->items[i])) {
-            writes_note_updates(regions, STORAGE_EXTERNAL, 1, updates->items[i]);
+        if (storage_is_external(memory, updates->items[i])) {
+            writes_note_updates(memory, STORAGE_EXTERNAL, 1, updates->items[i]);
             return;
         }
-        storage_own(regions, updates->items[i]); // so that its views are followed only once
+        storage_own(memory, updates->items[i]); // so that its views are followed only once
     }
 }
 
-void writes_start(Regions *regions, const Landmarks *landmarks) {
-    const IdVec *urgent = &landmarks->urgent;
-    regions->tracks_storage = true;
-    storage_start(regions, urgent->count);
-    chain_fill(&regions->writes, &landmarks->updates, urgent->count);
-    for (uint32_t i = 0; i < urgent->count; i++) {
-        subject_prefetch(regions->subject, urgent->items + i, urgent->count - i, 1);
-        if (subject_meaning(regions->subject, urgent->items[i])->is_update)
-            storage_own(regions, urgent->items[i]);
+void writes_start(Memory *memory, const SideEffects *side_effects) {
+    const IdVec *eager = &side_effects->eager;
+    memory->tracks_storage = true;
+    storage_start(memory, eager->count);
+    chain_fill(&memory->writes, &side_effects->updates, eager->count);
+    for (uint32_t i = 0; i < eager->count; i++) {
+        analysis_prefetch(memory->analysis, eager->items + i, eager->count - i, 1);
+        if (analysis_call_info(memory->analysis, eager->items[i])->is_update)
+            storage_own(memory, eager->items[i]);
         else
-            writes_add(regions, urgent->items[i]);
+            writes_add(memory, eager->items[i]);
     }
-    find_last_input_update(regions, &landmarks->input_updates);
+    find_last_input_update(memory, &side_effects->input_updates);
 }
 
-static void forget_write(Regions *regions, NodeId written) {
-    Storage *storage = &regions->storages.items[storage_given(regions, written)];
+static void forget_write(Memory *memory, NodeId written) {
+    Storage *storage = &memory->storages.items[storage_given(memory, written)];
     storage->write_count -= storage->write_count > 0;
 }
 
-void writes_remove(Regions *regions, NodeId node) {
-    const Facts *facts = subject_facts(regions->subject, node);
-    if (subject_meaning(regions->subject, node)->is_update)
-        forget_write(regions, node);
+void writes_remove(Memory *memory, NodeId node) {
+    const Facts *facts = analysis_facts(memory->analysis, node);
+    if (analysis_call_info(memory->analysis, node)->is_update)
+        forget_write(memory, node);
     else if (!(facts->tags & TAG_OPAQUE))
         for (uint32_t i = 0; i < facts->writes.count; i++)
-            forget_write(regions,
-                         graph_input(regions->subject->graph, node, facts->writes.items[i]));
-    chain_remove(&regions->writes, node);
+            forget_write(memory,
+                         graph_input(memory->analysis->graph, node, facts->writes.items[i]));
+    chain_remove(&memory->writes, node);
 }
 
-static bool writes_storage(Regions *regions, NodeId write, uint32_t id) {
-    const Facts *facts = subject_facts(regions->subject, write);
+static bool writes_storage(Memory *memory, NodeId write, uint32_t id) {
+    const Facts *facts = analysis_facts(memory->analysis, write);
     if (facts->tags & TAG_OPAQUE)
         return id == STORAGE_EXTERNAL;
     for (uint32_t i = 0; i < facts->writes.count; i++)
         if (storage_if_any(
-                regions, graph_input(regions->subject->graph, write, facts->writes.items[i])) == id)
+                memory, graph_input(memory->analysis->graph, write, facts->writes.items[i])) == id)
             return true;
     return false;
 }
 
-static NodeId query_class(Regions *regions, uint32_t id, const WriteQuery *query) {
-    const Graph *graph = regions->subject->graph;
-    Chain *writes = &regions->writes;
-    const Storage *storage = &regions->storages.items[id];
+static NodeId query_class(Memory *memory, uint32_t id, const WriteQuery *query) {
+    const Graph *graph = memory->analysis->graph;
+    Chain *writes = &memory->writes;
+    const Storage *storage = &memory->storages.items[id];
     if (!storage->write_count)
         return 0;
     LinkId link = chain_live(writes, storage->last_write[query->kind]);
@@ -176,8 +175,8 @@ static NodeId query_class(Regions *regions, uint32_t id, const WriteQuery *query
     for (; graph_before(graph, query->after, chain_node(writes, link));
          link = chain_previous(writes, link)) {
         NodeId write = chain_node(writes, link);
-        if (!graph_has(graph, write, query->ignored) && writes_storage(regions, write, id) &&
-            (query->kind == WRITES_ALL || narrowest_kind(regions, write) >= query->kind))
+        if (!graph_has(graph, write, query->ignored) && writes_storage(memory, write, id) &&
+            (query->kind == WRITES_ALL || narrowest_kind(memory, write) >= query->kind))
             return write;
     }
     return 0;
@@ -191,28 +190,28 @@ static inline bool answers(const Graph *graph, const WriteQuery *query, NodeId u
 
 // Most storages have a base that stands alone, and so few views and updates that it is quicker to
 // look at them all than to make a class. False if that does not settle the query.
-static inline bool query_nearby(const Subject *subject, NodeId node, const WriteQuery *query,
+static inline bool query_nearby(const Analysis *analysis, NodeId node, const WriteQuery *query,
                                 NodeId *write) {
-    const Graph *graph = subject->graph;
+    const Graph *graph = analysis->graph;
     int allowance = SHORT_WALK;
-    while (subject_meaning(subject, node)->extends_input && --allowance)
-        node = subject_extended(subject, node);
-    if (!subject_meaning(subject, node)->stands_alone)
+    while (analysis_call_info(analysis, node)->aliases_one_input && --allowance)
+        node = analysis_aliased_input(analysis, node);
+    if (!analysis_call_info(analysis, node)->allocates_result)
         return false;
     bool may_be_apart = false; // the types might show one of the views to be a copy
     NodeId unvisited[SHORT_WALK];
     for (int count = 0;; node = unvisited[--count]) {
         FOR_EACH_USE (graph, node, use) {
             NodeId user = graph_user(graph, use);
-            const Meaning *meaning = subject_meaning(subject, user);
-            if (--allowance < 0 || !(meaning->stands_alone || meaning->extends_input))
+            const CallInfo *info = analysis_call_info(analysis, user);
+            if (--allowance < 0 || !(info->allocates_result || info->aliases_one_input))
                 return false;
-            if (meaning->stands_alone || use != graph_node(graph, user)->inputs + meaning->extended)
+            if (info->allocates_result ||
+                use != graph_node(graph, user)->inputs + info->aliased_input)
                 continue;
             unvisited[count++] = user;
-            may_be_apart |= meaning->facts_need_types;
-            if (meaning->is_update && answers(graph, query, user) &&
-                graph_before(graph, *write, user))
+            may_be_apart |= info->facts_need_types;
+            if (info->is_update && answers(graph, query, user) && graph_before(graph, *write, user))
                 *write = user;
         }
         if (!count)
@@ -220,10 +219,10 @@ static inline bool query_nearby(const Subject *subject, NodeId node, const Write
     }
 }
 
-NodeId regions_query_write(Regions *regions, NodeId node, WriteQuery query) {
+NodeId memory_query_write(Memory *memory, NodeId node, WriteQuery query) {
     NodeId write = 0;
-    if (!regions->tracks_storage || !graph_has(regions->subject->graph, node, NODE_LIVE) ||
-        query_nearby(regions->subject, node, &query, &write))
+    if (!memory->tracks_storage || !graph_has(memory->analysis->graph, node, NODE_LIVE) ||
+        query_nearby(memory->analysis, node, &query, &write))
         return write;
-    return query_class(regions, storage_if_any(regions, node), &query);
+    return query_class(memory, storage_if_any(memory, node), &query);
 }

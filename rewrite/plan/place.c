@@ -21,27 +21,27 @@ static void lower_to(const Graph *graph, NodeId *bound, NodeId node) {
 static void find_bounds(Plan *plan) {
     const Graph *graph = plan->graph;
     plan->first = plan->last = plan->place = 0;
-    plan->has_landmarks = false;
+    plan->has_side_effects = false;
     for (uint32_t i = 0; i < plan->pairs.count; i++)
         lower_to(graph, &plan->place, plan_op_of(plan, plan->pairs.items[i].old));
     for (uint32_t i = 0; i < plan->matched.count; i++) {
         NodeId node = plan->matched.items[i];
-        const Meaning *meaning = subject_meaning(plan->subject, node);
-        if (meaning->kind == MEANING_RESULT)
+        const CallInfo *info = analysis_call_info(plan->analysis, node);
+        if (info->kind == CALL_RESULT)
             continue;
-        plan->has_landmarks |= meaning->is_landmark;
+        plan->has_side_effects |= info->has_side_effects;
         lower_to(graph, &plan->first, node);
         raise_to(graph, &plan->last, node);
         // An effect that is made again keeps its place.
-        if ((meaning->facts.tags & TAGS_OF_EFFECTS) && plan_erases(plan, node))
+        if ((info->facts.tags & TAGS_OF_EFFECTS) && plan_erases(plan, node))
             raise_to(graph, &plan->place, node);
     }
     for (uint32_t i = 0; i < plan->pairs.count; i++)
         raise_to(graph, &plan->place, plan->pairs.items[i].new);
     for (uint32_t i = 0; i < plan->made.count; i++) {
-        const Meaning *meaning = subject_meaning(plan->subject, plan->made.items[i]);
-        plan->has_landmarks |= meaning->is_landmark;
-        for (uint32_t j = 0; j < meaning->input_count; j++)
+        const CallInfo *info = analysis_call_info(plan->analysis, plan->made.items[i]);
+        plan->has_side_effects |= info->has_side_effects;
+        for (uint32_t j = 0; j < info->input_count; j++)
             raise_to(graph, &plan->place, graph_input(graph, plan->made.items[i], j));
     }
     raise_to(graph, &plan->last, plan->place);
@@ -59,8 +59,8 @@ static void add_mover(Plan *plan, MoverVec *movers, NodeId node) {
         plan_erases(plan, node))
         return;
     plan_mark(plan, node, MARK_MOVING);
-    plan->has_landmarks |= subject_meaning(plan->subject, node)->is_landmark;
-    VEC_PUSH(plan->subject->scratch, *movers, (Mover){graph_node(plan->graph, node)->order, node});
+    plan->has_side_effects |= analysis_call_info(plan->analysis, node)->has_side_effects;
+    VEC_PUSH(plan->analysis->scratch, *movers, (Mover){graph_node(plan->graph, node)->order, node});
 }
 
 static int compare_movers(const void *a, const void *b) {
@@ -73,7 +73,7 @@ static Table index_rewires(Plan *plan) {
     for (uint32_t i = 0; i < plan->rewires.count; i++)
         if (graph_has(plan->graph, graph_user(plan->graph, plan->rewires.items[i].use),
                       MARK_MOVING))
-            table_add(plan->subject->scratch, &table, plan->rewires.items[i].use,
+            table_add(plan->analysis->scratch, &table, plan->rewires.items[i].use,
                       &plan->rewires.items[i]);
     return table;
 }
@@ -89,7 +89,7 @@ static NodeId push_inputs(Plan *plan, const Table *rewires, NodeId node) {
             continue;
         if (graph_has(graph, input, MARK_OPEN))
             return graph_has(graph, input, MARK_MOVING) ? input : node;
-        VEC_PUSH(plan->subject->pool, plan->stack, input);
+        VEC_PUSH(plan->analysis->pool, plan->stack, input);
     }
     return 0;
 }
@@ -97,7 +97,7 @@ static NodeId push_inputs(Plan *plan, const Table *rewires, NodeId node) {
 // Places a node after its inputs, as far as a cycle allows. Returns a node on a cycle, or 0.
 static NodeId place_node(Plan *plan, const Table *rewires, NodeId start) {
     NodeId looped = 0;
-    VEC_PUSH(plan->subject->pool, plan->stack, start);
+    VEC_PUSH(plan->analysis->pool, plan->stack, start);
     while (plan->stack.count) {
         NodeId node = VEC_LAST(plan->stack);
         if (!graph_has(plan->graph, node, MARK_OPEN)) {
@@ -108,7 +108,7 @@ static NodeId place_node(Plan *plan, const Table *rewires, NodeId start) {
         }
         plan->stack.count--;
         if (!graph_has(plan->graph, node, MARK_PLACED))
-            VEC_PUSH(plan->subject->pool, plan->placed, node);
+            VEC_PUSH(plan->analysis->pool, plan->placed, node);
         plan_mark(plan, node, MARK_PLACED);
     }
     return looped;
@@ -122,7 +122,7 @@ Verdict plan_place(Plan *plan) {
         add_mover(plan, &movers, graph_user(graph, plan->rewires.items[i].use));
     if (!movers.count) {
         for (uint32_t i = 0; i < plan->made.count; i++)
-            VEC_PUSH(plan->subject->pool, plan->placed, plan->made.items[i]);
+            VEC_PUSH(plan->analysis->pool, plan->placed, plan->made.items[i]);
         return ACCEPTED;
     }
     for (uint32_t i = 0; i < movers.count; i++)

@@ -5,28 +5,28 @@ const char refusal_names[REFUSAL_COUNT][WORD_SIZE] = {
     "", "guard", "users", "type", "cycle", "mutation", "alias", "effect", "autograd", "budget"};
 
 NodeId plan_op_of(const Plan *plan, NodeId node) {
-    while (subject_is_result(plan->subject, node))
+    while (analysis_is_result(plan->analysis, node))
         node = graph_input(plan->graph, node, 0);
     return node;
 }
 
 Modes plan_modes(Plan *plan, NodeId node) {
-    return graph_has(plan->graph, node, NODE_LIVE) ? regions_modes(plan->regions, node)
-                                                   : plan->subject->modes;
+    return graph_has(plan->graph, node, NODE_LIVE) ? memory_modes(plan->memory, node)
+                                                   : plan->analysis->modes;
 }
 
-bool plan_keeps_origin(Plan *plan, const Pair *pair, Bond bond) {
-    const Origin *old = &pair->origins[bond].old;
-    const Origin *new = &pair->origins[bond].new;
+bool plan_keeps_origin(Plan *plan, const Pair *pair, AliasKind alias_kind) {
+    const Origin *old = &pair->origins[alias_kind].old;
+    const Origin *new = &pair->origins[alias_kind].new;
     if (old->fresh || new->fresh)
         return old->fresh && new->fresh;
-    return old->sure && new->sure &&subject_same_node(plan->subject, old->node, new->node);
+    return old->sure && new->sure &&analysis_same_node(plan->analysis, old->node, new->node);
 }
 
 void plan_start(Plan *plan, const Rule *rule, NodeId anchor, uint64_t budget) {
-    plan->subject->planned_from = plan->graph->nodes.count;
-    plan->subject->origin = graph_origin(plan->graph, anchor);
-    plan->subject->modes = regions_modes(plan->regions, anchor);
+    plan->analysis->planned_from = plan->graph->nodes.count;
+    plan->analysis->origin = graph_origin(plan->graph, anchor);
+    plan->analysis->modes = memory_modes(plan->memory, anchor);
     search_start(plan->search, rule, anchor, budget);
 }
 

@@ -43,7 +43,7 @@ static inline Verdict refuse(Refusal refusal, const char *why, NodeId blame) {
 }
 
 // What two values may have in common: their storage, or being one and the same tensor.
-typedef enum Bond { BOND_STORAGE, BOND_IDENTITY, BOND_COUNT } Bond;
+typedef enum AliasKind { ALIAS_STORAGE, ALIAS_IDENTITY, ALIAS_KIND_COUNT } AliasKind;
 
 // What a value is tied to, as far as the match and its replacement show.
 typedef struct Origin {
@@ -58,7 +58,7 @@ typedef struct Origins {
 
 typedef struct Pair {
     NodeId old, new;
-    Origins origins[BOND_COUNT];
+    Origins origins[ALIAS_KIND_COUNT];
 } Pair;
 
 typedef struct Rewire {
@@ -74,9 +74,9 @@ typedef struct Retype {
 } Retype;
 
 struct Plan {
-    Subject *subject;
+    Analysis *analysis;
     Graph *graph;
-    Regions *regions;
+    Memory *memory;
     Search *search;
     const RewriteOptions *options;
     Mutation mutation;
@@ -92,22 +92,22 @@ struct Plan {
     VEC(Rewire) rewires;
     IdVec made; // the new nodes that are needed, inputs first
     VEC(Retype) retypes;
-    NodeId first, last; // the span
-    NodeId place;       // new and moving nodes go after it
-    IdVec placed;       // in this order
-    bool has_landmarks; // among the matched and the placed nodes
-    VEC(bool) spoilt;   // by node, once wanted; see rewrite/safety/history.h
+    NodeId first, last;    // the span
+    NodeId place;          // new and moving nodes go after it
+    IdVec placed;          // in this order
+    bool has_side_effects; // among the matched and the placed nodes
+    VEC(bool) spoilt;      // by node, once wanted; see rewrite/safety/history.h
     IdVec stack, walked;
     IdVec erased, loosened; // by the commit: nodes that are gone, and nodes that lost a user
 };
 
-// Starts the search for a rule at a node. Planned nodes begin at the subject's `planned_from`.
+// Starts the search for a rule at a node. Planned nodes begin at the analysis's `planned_from`.
 void plan_start(Plan *plan, const Rule *rule, NodeId anchor, uint64_t budget);
 void plan_clear(Plan *plan);
 
 static inline void plan_mark(Plan *plan, NodeId node, uint32_t marks) {
     if (!graph_has(plan->graph, node, MARKS))
-        VEC_PUSH(plan->subject->pool, plan->marked, node);
+        VEC_PUSH(plan->analysis->pool, plan->marked, node);
     graph_node(plan->graph, node)->flags |= marks;
 }
 
@@ -133,7 +133,7 @@ NodeId plan_op_of(const Plan *plan, NodeId node);
 // The modes where a node is, or would go.
 Modes plan_modes(Plan *plan, NodeId node);
 // Whether the new value is plainly tied to just what the old one was.
-bool plan_keeps_origin(Plan *plan, const Pair *pair, Bond bond);
+bool plan_keeps_origin(Plan *plan, const Pair *pair, AliasKind alias_kind);
 
 // rewrite/plan/roots.c
 Verdict check_users(Plan *plan);

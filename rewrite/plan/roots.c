@@ -5,7 +5,7 @@ enum { MOST_MEASURES = 64 };
 
 static void add_matched(Plan *plan, NodeId node, uint32_t marks) {
     if (!graph_has(plan->graph, node, MARK_MATCHED))
-        VEC_PUSH(plan->subject->pool, plan->matched, node);
+        VEC_PUSH(plan->analysis->pool, plan->matched, node);
     plan_mark(plan, node, MARK_MATCHED | marks);
 }
 
@@ -13,31 +13,31 @@ static void add_matched(Plan *plan, NodeId node, uint32_t marks) {
 // the nodes that pick its own results.
 static void mark_root(Plan *plan, NodeId root) {
     const Graph *graph = plan->graph;
-    Subject *subject = plan->subject;
+    Analysis *analysis = plan->analysis;
     add_matched(plan, root, MARK_ROOT);
-    if (subject_is_result(subject, root))
+    if (analysis_is_result(analysis, root))
         FOR_EACH_USE (graph, graph_input(graph, root, 0), use)
-            if (subject_same_node(subject, graph_user(graph, use), root))
+            if (analysis_same_node(analysis, graph_user(graph, use), root))
                 add_matched(plan, graph_user(graph, use), MARK_ROOT);
-    if (subject_meaning(subject, root)->sort != SORT_TENSOR)
+    if (analysis_call_info(analysis, root)->value_class != CLASS_TENSOR)
         FOR_EACH_USE (graph, root, use)
-            if (subject_is_result(subject, graph_user(graph, use)))
+            if (analysis_is_result(analysis, graph_user(graph, use)))
                 add_matched(plan, graph_user(graph, use), MARK_ROOT);
 }
 
 // An unread result, or a check of a type, has no reason to outlive its input.
 static bool goes_with_input(const Plan *plan, NodeId user) {
-    const Meaning *meaning = subject_meaning(plan->subject, user);
+    const CallInfo *info = analysis_call_info(plan->analysis, user);
     return !graph_node(plan->graph, user)->users && !graph_has(plan->graph, user, NODE_PINNED) &&
-           (meaning->kind == MEANING_RESULT || (meaning->facts.tags & TAG_ASSERTION));
+           (info->kind == CALL_RESULT || (info->facts.tags & TAG_ASSERTION));
 }
 
 // Whether a node only works out a size, which nothing but the match reads in the end.
 static bool measures_for_match(Plan *plan, NodeId node, uint32_t *steps) {
-    const Meaning *meaning = subject_meaning(plan->subject, node);
-    bool measures = meaning->kind == MEANING_ARITHMETIC || meaning->kind == MEANING_RESULT ||
-                    (meaning->facts.certain_tags & TAG_READS_TYPE_ONLY);
-    if (!measures || (meaning->sort != SORT_SCALAR && meaning->sort != SORT_SCALARS) ||
+    const CallInfo *info = analysis_call_info(plan->analysis, node);
+    bool measures = info->kind == CALL_ARITHMETIC || info->kind == CALL_RESULT ||
+                    (info->facts.certain_tags & TAG_READS_TYPE_ONLY);
+    if (!measures || (info->value_class != CLASS_SCALAR && info->value_class != CLASS_SCALARS) ||
         graph_has(plan->graph, node, NODE_PINNED))
         return false;
     FOR_EACH_USE (plan->graph, node, use) {
@@ -80,14 +80,14 @@ static void share_beneath(Plan *plan) {
     const Graph *graph = plan->graph;
     for (uint32_t i = 0; i < plan->matched.count; i++)
         if (graph_has(graph, plan->matched.items[i], MARK_SHARED))
-            VEC_PUSH(plan->subject->pool, plan->stack, plan->matched.items[i]);
+            VEC_PUSH(plan->analysis->pool, plan->stack, plan->matched.items[i]);
     while (plan->stack.count) {
         NodeId node = plan->stack.items[--plan->stack.count];
         for (uint32_t i = 0; i < graph_input_count(graph, node); i++) {
             NodeId input = graph_input(graph, node, i);
             if (graph_has(graph, input, MARK_MATCHED) && !graph_has(graph, input, MARK_SHARED)) {
                 plan_mark(plan, input, MARK_SHARED);
-                VEC_PUSH(plan->subject->pool, plan->stack, input);
+                VEC_PUSH(plan->analysis->pool, plan->stack, input);
             }
         }
     }
@@ -117,7 +117,7 @@ Verdict check_users(Plan *plan) {
 }
 
 static Verdict no_value(const Plan *plan, const Expr *expr, const char *why) {
-    Doubt doubt = plan->evaluator.doubt;
+    UnknownCause doubt = plan->evaluator.unknown;
     return (Verdict){.refusal = REFUSAL_TYPE,
                      .why = why         ? why
                             : doubt.why ? doubt.why
@@ -130,44 +130,44 @@ static void add_pair(Plan *plan, const Expr *expr, NodeId old, Value value) {
     if (value.kind == VALUE_SIZE)
         value = emit_value(&plan->evaluator, expr, value);
     NodeId new = value.kind == VALUE_NODE ? value.node : 0;
-    if (new &&subject_same_node(plan->subject, old, new)) {
+    if (new &&analysis_same_node(plan->analysis, old, new)) {
         plan_mark(plan, old, MARK_KEPT);
     } else if (!graph_has(plan->graph, old, MARK_REPLACED)) {
         plan_mark(plan, old, MARK_REPLACED);
-        VEC_PUSH(plan->subject->pool, plan->pairs, (Pair){.old = old, .new = new});
+        VEC_PUSH(plan->analysis->pool, plan->pairs, (Pair){.old = old, .new = new});
     }
 }
 
 // Pairs each node that reads a result of the op.
 static Verdict pair_results(Plan *plan, const Expr *expr, NodeId root, Value value) {
     const Graph *graph = plan->graph;
-    Subject *subject = plan->subject;
-    int64_t count = subject_result_count(subject, root);
+    Analysis *analysis = plan->analysis;
+    int64_t count = analysis_result_count(analysis, root);
     int64_t given = value_is_sequence(value)   ? value.count
-                    : value.kind == VALUE_NODE ? subject_result_count(subject, value.node)
+                    : value.kind == VALUE_NODE ? analysis_result_count(analysis, value.node)
                                                : -1;
     if (count >= 0 && given >= 0 && count != given)
         return no_value(plan, expr,
                         "the replacement has not as many values as the root has results");
     FOR_EACH_USE (graph, root, use) {
         NodeId user = graph_user(graph, use);
-        if (subject_is_result(subject, user))
+        if (analysis_is_result(analysis, user))
             add_pair(plan, expr, user,
                      apply_index(&plan->evaluator, expr, value,
-                                 value_int(subject_result_index(subject, user))));
+                                 value_int(analysis_result_index(analysis, user))));
     }
     return ACCEPTED;
 }
 
 static Verdict pair_root(Plan *plan, const Expr *expr, NodeId root, Value value) {
     const Graph *graph = plan->graph;
-    Subject *subject = plan->subject;
+    Analysis *analysis = plan->analysis;
     add_pair(plan, expr, root, value);
-    if (subject_is_result(subject, root))
+    if (analysis_is_result(analysis, root))
         FOR_EACH_USE (graph, graph_input(graph, root, 0), use)
-            if (subject_same_node(subject, graph_user(graph, use), root))
+            if (analysis_same_node(analysis, graph_user(graph, use), root))
                 add_pair(plan, expr, graph_user(graph, use), value);
-    return subject_meaning(subject, root)->sort == SORT_TENSOR
+    return analysis_call_info(analysis, root)->value_class == CLASS_TENSOR
                ? ACCEPTED
                : pair_results(plan, expr, root, value);
 }
@@ -220,7 +220,7 @@ static void spread(Plan *plan, uint32_t marks, uint32_t stop) {
         plan_mark(plan, node, marks | (planned && !(marks & MARK_KEPT) ? MARK_NEW : 0));
         for (uint32_t i = 0; i < graph_input_count(graph, node); i++)
             if (!graph_has(graph, graph_input(graph, node, i), stop))
-                VEC_PUSH(plan->subject->pool, plan->stack, graph_input(graph, node, i));
+                VEC_PUSH(plan->analysis->pool, plan->stack, graph_input(graph, node, i));
     }
 }
 
@@ -232,7 +232,7 @@ static void find_kept(Plan *plan) {
                        !graph_has(graph, node, MARK_REPLACED) && outside_user(plan, node);
         if (graph_has(graph, node, NODE_LIVE) &&
             (is_read || graph_has(graph, node, MARK_KEPT | NODE_PINNED)))
-            VEC_PUSH(plan->subject->pool, plan->stack, node);
+            VEC_PUSH(plan->analysis->pool, plan->stack, node);
     }
     spread(plan, MARK_KEPT | MARK_STAYS, MARK_REPLACED);
 }
@@ -247,10 +247,10 @@ static Verdict find_rewires(Plan *plan) {
         uint32_t before = plan->rewires.count;
         FOR_EACH_USE (graph, pair.old, use)
             if (plan_rewires(plan, graph_user(graph, use)))
-                VEC_PUSH(plan->subject->pool, plan->rewires, (Rewire){use, pair.new});
+                VEC_PUSH(plan->analysis->pool, plan->rewires, (Rewire){use, pair.new});
         if (plan->rewires.count > before && !pair.new)
             return no_value(plan, plan->rule->replacements.items[0],
-                            plan->evaluator.doubt.why ? NULL : "a replacement must be a node");
+                            plan->evaluator.unknown.why ? NULL : "a replacement must be a node");
         if (plan->rewires.count > before)
             plan->pairs.items[kept++] = pair;
     }
@@ -260,7 +260,8 @@ static Verdict find_rewires(Plan *plan) {
             !graph_has(graph, plan->pairs.items[i].old, MARK_STAYS))
             plan->pairs.items[kept++] = plan->pairs.items[i];
     plan->pairs.count = kept;
-    return had_pairs && !kept && plan->evaluator.doubt.why ? no_value(plan, NULL, NULL) : ACCEPTED;
+    return had_pairs && !kept && plan->evaluator.unknown.why ? no_value(plan, NULL, NULL)
+                                                             : ACCEPTED;
 }
 
 Verdict plan_replacements(Plan *plan) {
@@ -272,15 +273,15 @@ Verdict plan_replacements(Plan *plan) {
     if (rewired.refusal)
         return rewired;
     for (uint32_t i = 0; i < plan->pairs.count; i++)
-        VEC_PUSH(plan->subject->pool, plan->stack, plan->pairs.items[i].new);
+        VEC_PUSH(plan->analysis->pool, plan->stack, plan->pairs.items[i].new);
     spread(plan, MARK_STAYS, 0);
     for (uint32_t i = 0; i < plan->matched.count; i++)
         if (graph_has(plan->graph, plan->matched.items[i], MARK_MEASURES) &&
             graph_has(plan->graph, plan->matched.items[i], MARK_STAYS))
             return refuse(REFUSAL_USERS, "an inner node would stay for the size",
                           plan->matched.items[i]);
-    for (NodeId node = plan->subject->planned_from; node < plan->graph->nodes.count; node++)
+    for (NodeId node = plan->analysis->planned_from; node < plan->graph->nodes.count; node++)
         if (graph_has(plan->graph, node, MARK_NEW))
-            VEC_PUSH(plan->subject->pool, plan->made, node);
+            VEC_PUSH(plan->analysis->pool, plan->made, node);
     return ACCEPTED;
 }

@@ -11,37 +11,37 @@ typedef struct Need {
 
 // An unknown call, after `after`, that is given the node or a view of it; or 0.
 static NodeId unknown_user(Plan *plan, NodeId node, NodeId after) {
-    if (!(plan->subject->seen_tags & TAG_OPAQUE) ||
-        !regions_find_write(plan->regions, node, after, WRITES_ALL))
+    if (!(plan->analysis->seen_tags & TAG_OPAQUE) ||
+        !memory_find_write(plan->memory, node, after, WRITES_ALL))
         return 0;
-    NodeId last = reach_from(plan, node, BOND_STORAGE).last_write;
+    NodeId last = observers_from(plan, node, ALIAS_STORAGE).last_write;
     return graph_before(plan->graph, after, last) ? last : 0;
 }
 
 static NodeId later_write(Plan *plan, Need need, NodeId node, NodeId after) {
     // Unless a gradient is known to be needed, an unknown call is taken to write only its
     // arguments.
-    bool is_known = subject_type(plan->subject, need.keeper)->grad == GRAD_NEEDED;
+    bool is_known = analysis_type(plan->analysis, need.keeper)->grad == GRAD_NEEDED;
     WriteQuery query = {
         .kind = is_known ? WRITES_ALL : WRITES_DECLARED, .after = after, .ignored = MARK_MATCHED};
-    NodeId write = regions_query_write(plan->regions, node, query);
+    NodeId write = memory_query_write(plan->memory, node, query);
     for (int count = 0;
          need.only_tracked && write && count < MOST_WRITES && !is_tracked(plan, write); count++) {
         query.last = graph_node(plan->graph, write)->previous;
-        write = regions_query_write(plan->regions, node, query);
+        write = memory_query_write(plan->memory, node, query);
     }
     return write || is_known || need.only_tracked ? write : unknown_user(plan, node, after);
 }
 
 static NodeId storage_origin(Plan *plan, NodeId node) {
-    return origin_of(plan, node, BOND_STORAGE).node;
+    return origin_of(plan, node, ALIAS_STORAGE).node;
 }
 
 // A new op, after the keeper, that writes the storage; or 0.
 static NodeId new_write(Plan *plan, Need need, NodeId origin) {
     for (uint32_t i = plan->made.count; i-- > 0 && plan->made.items[i] > need.keeper;) {
         NodeId node = plan->made.items[i];
-        Inputs writes = subject_facts(plan->subject, node)->writes;
+        Inputs writes = analysis_facts(plan->analysis, node)->writes;
         for (uint32_t j = 0; j < writes.count; j++)
             if (storage_origin(plan, graph_input(plan->graph, node, writes.items[j])) == origin &&
                 (!need.only_tracked || is_tracked(plan, node)))
@@ -52,7 +52,7 @@ static NodeId new_write(Plan *plan, Need need, NodeId origin) {
 
 // A write that would spoil the value, or 0.
 static NodeId spoiler(Plan *plan, Need need, NodeId value) {
-    Origin origin = origin_of(plan, value, BOND_STORAGE);
+    Origin origin = origin_of(plan, value, ALIAS_STORAGE);
     if (origin.fresh && !graph_has(plan->graph, origin.node, MARK_WRITTEN_LATER))
         return 0;
     NodeId write = origin.fresh ? new_write(plan, need, origin.node) : 0;
@@ -61,9 +61,9 @@ static NodeId spoiler(Plan *plan, Need need, NodeId value) {
     // The users of a root go on to write its replacement.
     for (uint32_t i = 0; !write && i < plan->pairs.count; i++) {
         const Pair *pair = &plan->pairs.items[i];
-        NodeId shared = pair->origins[BOND_STORAGE].new.node;
+        NodeId shared = pair->origins[ALIAS_STORAGE].new.node;
         if (graph_has(plan->graph, shared, MARK_WRITTEN_LATER) &&
-            regions_may_share(plan->regions, shared, origin.node))
+            memory_may_share(plan->memory, shared, origin.node))
             write = later_write(plan, need, pair->old, plan_op_of(plan, pair->old));
     }
     return write;
@@ -71,7 +71,7 @@ static NodeId spoiler(Plan *plan, Need need, NodeId value) {
 
 static NodeId spoiler_of_results(Plan *plan, Need need) {
     NodeId write = spoiler(plan, need, need.keeper);
-    if (!meaning_has_several_results(subject_meaning(plan->subject, need.keeper)))
+    if (!call_has_several_results(analysis_call_info(plan->analysis, need.keeper)))
         return write;
     const IdVec *lists[] = {&plan->made, &plan->matched};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
@@ -85,12 +85,12 @@ static void mark_written(Plan *plan) {
     for (uint32_t i = 0; i < plan->pairs.count; i++) {
         const Pair *pair = &plan->pairs.items[i];
         WriteQuery query = {.after = plan_op_of(plan, pair->old), .ignored = MARK_MATCHED};
-        if (regions_query_write(plan->regions, pair->old, query))
-            plan_mark(plan, pair->origins[BOND_STORAGE].new.node, MARK_WRITTEN_LATER);
+        if (memory_query_write(plan->memory, pair->old, query))
+            plan_mark(plan, pair->origins[ALIAS_STORAGE].new.node, MARK_WRITTEN_LATER);
     }
     for (uint32_t i = 0; i < plan->made.count; i++) {
         NodeId node = plan->made.items[i];
-        Inputs writes = subject_facts(plan->subject, node)->writes;
+        Inputs writes = analysis_facts(plan->analysis, node)->writes;
         for (uint32_t j = 0; j < writes.count; j++)
             plan_mark(plan, storage_origin(plan, graph_input(plan->graph, node, writes.items[j])),
                       MARK_WRITTEN_LATER);
@@ -99,7 +99,7 @@ static void mark_written(Plan *plan) {
 
 // For a node of the replacement, whether new or taken from the match.
 static Verdict check_keeper(Plan *plan, NodeId node) {
-    const Facts *facts = subject_facts(plan->subject, node);
+    const Facts *facts = analysis_facts(plan->analysis, node);
     bool is_recorded = is_tracked(plan, node);
     Need need = {.keeper = node};
     NodeId write = is_recorded && facts->saves_result ? spoiler_of_results(plan, need) : 0;
@@ -119,14 +119,13 @@ static Verdict check_keeper(Plan *plan, NodeId node) {
 // If not, nothing that the replacement saves or views can be spoilt.
 static bool meets_later_write(Plan *plan) {
     const Graph *graph = plan->graph;
-    bool meets = plan->has_landmarks;
+    bool meets = plan->has_side_effects;
     for (uint32_t i = 0; i < plan->pairs.count && !meets; i++)
-        meets =
-            regions_find_write(plan->regions, plan->pairs.items[i].old, plan->first, WRITES_ALL);
+        meets = memory_find_write(plan->memory, plan->pairs.items[i].old, plan->first, WRITES_ALL);
     for (uint32_t i = 0; i < plan->made.count && !meets; i++)
         for (uint32_t j = 0; j < graph_input_count(graph, plan->made.items[i]) && !meets; j++)
-            meets = regions_find_write(plan->regions, graph_input(graph, plan->made.items[i], j),
-                                       plan->place, WRITES_ALL);
+            meets = memory_find_write(plan->memory, graph_input(graph, plan->made.items[i], j),
+                                      plan->place, WRITES_ALL);
     return meets;
 }
 
@@ -140,18 +139,18 @@ static NodeId unnoticed_write(Plan *plan) {
         if (!plan_erases(plan, node) || !is_tracked(plan, op))
             continue;
         WriteQuery query = {.kind = WRITES_DECLARED, .after = op, .ignored = MARK_MATCHED};
-        Inputs saves = subject_facts(plan->subject, node)->saves;
-        if (subject_facts(plan->subject, op)->saves_result)
-            write = regions_query_write(plan->regions, node, query);
+        Inputs saves = analysis_facts(plan->analysis, node)->saves;
+        if (analysis_facts(plan->analysis, op)->saves_result)
+            write = memory_query_write(plan->memory, node, query);
         for (uint32_t j = 0; j < saves.count && !write; j++)
-            write = regions_query_write(plan->regions,
-                                        graph_input(plan->graph, node, saves.items[j]), query);
+            write = memory_query_write(plan->memory, graph_input(plan->graph, node, saves.items[j]),
+                                       query);
     }
     return write;
 }
 
 static Verdict check_saved(Plan *plan) {
-    NodeId write = plan->subject->seen_tags & TAG_HIDES_WRITES ? unnoticed_write(plan) : 0;
+    NodeId write = plan->analysis->seen_tags & TAG_HIDES_WRITES ? unnoticed_write(plan) : 0;
     if (write)
         return refuse(REFUSAL_AUTOGRAD,
                       "a tensor that the match saves for backward may be changed unnoticed by",
@@ -173,15 +172,15 @@ static Verdict check_saved(Plan *plan) {
 // The input that a value is a view of, if the graph writes that input; else 0.
 static NodeId written_input_under(Plan *plan, NodeId node) {
     const Graph *graph = plan->graph;
-    while (subject_meaning(plan->subject, node)->kind != MEANING_INPUT) {
-        Inputs aliases = subject_facts(plan->subject, node)->aliases;
-        if (!aliases.count && !subject_is_result(plan->subject, node))
+    while (analysis_call_info(plan->analysis, node)->kind != CALL_INPUT) {
+        Inputs aliases = analysis_facts(plan->analysis, node)->aliases;
+        if (!aliases.count && !analysis_is_result(plan->analysis, node))
             return 0;
         node = graph_input(graph, node, aliases.count ? aliases.items[0] : 0);
     }
     FOR_EACH_USE (graph, node, use) {
         NodeId user = graph_user(graph, use);
-        if (inputs_have(subject_facts(plan->subject, user)->writes,
+        if (inputs_have(analysis_facts(plan->analysis, user)->writes,
                         use - graph_node(graph, user)->inputs))
             return node;
     }
@@ -193,11 +192,11 @@ static NodeId written_input_under(Plan *plan, NodeId node) {
 static bool serves_backward(Plan *plan) {
     for (uint32_t i = 0; i < plan->pairs.count; i++) {
         NodeId root = plan->pairs.items[i].old;
-        if (regions_backward(plan->regions, root))
+        if (memory_backward(plan->memory, root))
             continue;
         FOR_EACH_USE (plan->graph, root, use) {
             NodeId user = graph_user(plan->graph, use);
-            if (user == graph_last(plan->graph) || !regions_backward(plan->regions, user))
+            if (user == graph_last(plan->graph) || !memory_backward(plan->memory, user))
                 return false;
         }
     }
@@ -208,7 +207,7 @@ static bool serves_backward(Plan *plan) {
 static bool backward_read_before(Plan *plan, NodeId input, bool loosely) {
     for (uint32_t i = 0; i < plan->matched.count; i++) {
         NodeId node = plan->matched.items[i];
-        bool counts = regions_backward(plan->regions, node) || (loosely && plan_owns(plan, node));
+        bool counts = memory_backward(plan->memory, node) || (loosely && plan_owns(plan, node));
         for (uint32_t j = 0; counts && j < graph_input_count(plan->graph, node); j++)
             if (written_input_under(plan, graph_input(plan->graph, node, j)) == input)
                 return true;
@@ -218,20 +217,20 @@ static bool backward_read_before(Plan *plan, NodeId input, bool loosely) {
 
 static bool is_backward(const Plan *plan, NodeId node) {
     return graph_has(plan->graph, node, MARK_NEW) ? graph_has(plan->graph, node, MARK_GRAD)
-                                                  : regions_backward(plan->regions, node);
+                                                  : memory_backward(plan->memory, node);
 }
 
 // In a joint graph, MARK_GRAD on a new node says that it depends on a tangent.
 static Verdict check_joint(Plan *plan) {
     const Graph *graph = plan->graph;
     const char *gains = "the backward pass would read an input that the forward pass writes:";
-    bool for_backward = plan->regions->tracks_storage && serves_backward(plan);
+    bool for_backward = plan->memory->tracks_storage && serves_backward(plan);
     for (uint32_t i = 0; i < plan->made.count; i++) {
         NodeId node = plan->made.items[i];
         for (uint32_t j = 0; j < graph_input_count(graph, node); j++)
             if (is_backward(plan, graph_input(graph, node, j)))
                 plan_mark(plan, node, MARK_GRAD);
-        bool counts = for_backward || (plan->regions->tracks_storage && is_backward(plan, node));
+        bool counts = for_backward || (plan->memory->tracks_storage && is_backward(plan, node));
         for (uint32_t j = 0; counts && j < graph_input_count(graph, node); j++) {
             NodeId input = written_input_under(plan, graph_input(graph, node, j));
             if (input && !backward_read_before(plan, input, !is_backward(plan, node)))
@@ -240,22 +239,22 @@ static Verdict check_joint(Plan *plan) {
     }
     for (uint32_t i = 0; i < plan->pairs.count; i++) {
         const Pair *pair = &plan->pairs.items[i];
-        if (is_backward(plan, pair->new) && !regions_backward(plan->regions, pair->old))
+        if (is_backward(plan, pair->new) && !memory_backward(plan->memory, pair->old))
             return refuse(REFUSAL_AUTOGRAD, "a tangent would be needed for the forward value",
                           pair->old);
-        NodeId input = plan->regions->tracks_storage ? written_input_under(plan, pair->new) : 0;
+        NodeId input = plan->memory->tracks_storage ? written_input_under(plan, pair->new) : 0;
         if (input && written_input_under(plan, pair->old) != input &&
-            reach_from(plan, pair->old, BOND_STORAGE).backward_reader)
+            observers_from(plan, pair->old, ALIAS_STORAGE).backward_reader)
             return refuse(REFUSAL_AUTOGRAD, gains, input);
     }
     return ACCEPTED;
 }
 
 Verdict check_autograd(Plan *plan) {
-    if (plan->regions->backward.count)
+    if (plan->memory->backward.count)
         return check_joint(plan);
-    if (plan->subject->stage != STAGE_PRE_GRAD)
+    if (plan->analysis->stage != STAGE_PRE_GRAD)
         return ACCEPTED;
     Verdict verdict = check_join(plan);
-    return verdict.refusal || !plan->subject->seen_writes ? verdict : check_saved(plan);
+    return verdict.refusal || !plan->analysis->seen_writes ? verdict : check_saved(plan);
 }

@@ -31,31 +31,31 @@ static Kin *kin_of_input(const Tracer *tracer, NodeId node, uint32_t index) {
 }
 
 // An unknown call is taken to write and to view nothing.
-static Facts declared_facts(Subject *subject, NodeId node) {
-    Facts facts = *subject_facts(subject, node);
+static Facts declared_facts(Analysis *analysis, NodeId node) {
+    Facts facts = *analysis_facts(analysis, node);
     if (facts.tags & TAG_OPAQUE)
         facts.writes = facts.aliases = (Inputs){0};
     return facts;
 }
 
 static void join_kin(const Tracer *tracer, NodeId node) {
-    Subject *subject = tracer->plan->subject;
-    const Graph *graph = subject->graph;
+    Analysis *analysis = tracer->plan->analysis;
+    const Graph *graph = analysis->graph;
     Kin *own = &tracer->kins[node];
     own->parent = node;
-    if (subject_meaning(subject, node)->kind == MEANING_INPUT &&
+    if (analysis_call_info(analysis, node)->kind == CALL_INPUT &&
         !graph_has(graph, node, NODE_STATIC | NODE_DISJOINT))
         own->parent = 0;
-    if (subject_is_result(subject, node) &&
-        !has_fresh_results(subject, graph_input(graph, node, 0)))
+    if (analysis_is_result(analysis, node) &&
+        !has_fresh_results(analysis, graph_input(graph, node, 0)))
         own->parent = graph_input(graph, node, 0);
-    Inputs aliases = declared_facts(subject, node).aliases;
+    Inputs aliases = declared_facts(analysis, node).aliases;
     for (uint32_t i = 0; i < aliases.count; i++)
         kin_of(tracer, node)->parent = kin_of_input(tracer, node, aliases.items[i])->parent;
 }
 
 static void note_writes(const Tracer *tracer, NodeId node) {
-    Inputs writes = declared_facts(tracer->plan->subject, node).writes;
+    Inputs writes = declared_facts(tracer->plan->analysis, node).writes;
     for (uint32_t i = 0; i < writes.count; i++)
         kin_of_input(tracer, node, writes.items[i])->last_write = node;
 }
@@ -63,14 +63,14 @@ static void note_writes(const Tracer *tracer, NodeId node) {
 static bool reads_or_saves_spoilt(const Tracer *tracer, NodeId node) {
     Plan *plan = tracer->plan;
     NodeId op = plan_op_of(plan, node);
-    Inputs saves = subject_facts(plan->subject, node)->saves;
+    Inputs saves = analysis_facts(plan->analysis, node)->saves;
     for (uint32_t i = 0; i < graph_input_count(plan->graph, node); i++) {
         const Kin *input = kin_of_input(tracer, node, i);
         if (input->is_spoilt ||
             (graph_before(plan->graph, node, input->last_write) && inputs_have(saves, i)))
             return true;
     }
-    return subject_facts(plan->subject, op)->saves_result &&
+    return analysis_facts(plan->analysis, op)->saves_result &&
            graph_before(plan->graph, op, kin_of(tracer, node)->last_write);
 }
 
@@ -78,21 +78,21 @@ static void note_spoilt(const Tracer *tracer, NodeId node) {
     if (!reads_or_saves_spoilt(tracer, node) || !is_tracked(tracer->plan, node))
         return;
     kin_of(tracer, node)->is_spoilt = true;
-    Inputs writes = declared_facts(tracer->plan->subject, node).writes;
+    Inputs writes = declared_facts(tracer->plan->analysis, node).writes;
     for (uint32_t i = 0; i < writes.count; i++)
         kin_of_input(tracer, node, writes.items[i])->is_spoilt = true;
 }
 
 static void trace_histories(Plan *plan) {
     const Graph *graph = plan->graph;
-    Tracer tracer = {plan, POOL_ARRAY(plan->subject->scratch, Kin, graph->nodes.count)};
+    Tracer tracer = {plan, POOL_ARRAY(plan->analysis->scratch, Kin, graph->nodes.count)};
     FOR_EACH_NODE (graph, node)
         join_kin(&tracer, node);
     FOR_EACH_NODE (graph, node)
         note_writes(&tracer, node);
     FOR_EACH_NODE (graph, node)
         note_spoilt(&tracer, node);
-    VEC_EXTEND(plan->subject->pool, plan->spoilt, graph->nodes.count);
+    VEC_EXTEND(plan->analysis->pool, plan->spoilt, graph->nodes.count);
     FOR_EACH_NODE (graph, node)
         plan->spoilt.items[node] = kin_of(&tracer, node)->is_spoilt;
 }
@@ -107,13 +107,13 @@ void history_follow_commit(Plan *plan) {
     const Graph *graph = plan->graph;
     if (!plan->spoilt.count)
         return;
-    VEC_COVER(plan->subject->pool, plan->spoilt, graph->nodes.count);
+    VEC_COVER(plan->analysis->pool, plan->spoilt, graph->nodes.count);
     bool *spoilt = plan->spoilt.items;
     // A root may have been spoilt by a later write, which now goes to its replacement.
     for (uint32_t i = 0; i < plan->pairs.count; i++) {
         const Pair *pair = &plan->pairs.items[i];
         spoilt[pair->new] |= spoilt[pair->old];
-        spoilt[pair->origins[BOND_STORAGE].new.node] |= spoilt[pair->old];
+        spoilt[pair->origins[ALIAS_STORAGE].new.node] |= spoilt[pair->old];
     }
     for (uint32_t i = 0; i < plan->made.count; i++)
         for (uint32_t j = 0; j < graph_input_count(graph, plan->made.items[i]); j++)

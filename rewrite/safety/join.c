@@ -15,7 +15,7 @@ static bool is_idle(Plan *plan, NodeId node, uint32_t *allowance) {
     --*allowance;
     FOR_EACH_USE (plan->graph, node, use) {
         NodeId user = graph_user(plan->graph, use);
-        const Facts *facts = &subject_meaning(plan->subject, user)->facts;
+        const Facts *facts = &analysis_call_info(plan->analysis, user)->facts;
         if (user == graph_last(plan->graph) || facts_write(facts))
             return false;
         if (!(facts->certain_tags & TAG_DETACHES) && may_need_grad(plan, user) &&
@@ -32,7 +32,7 @@ static NodeId idle_root(Plan *plan) {
     for (uint32_t i = 0; i < plan->matched.count; i++) {
         NodeId node = plan->matched.items[i];
         uint32_t allowance = MOST_IDLE_NODES;
-        if (!graph_has(plan->graph, node, MARK_ROOT) || subject_is_result(plan->subject, node) ||
+        if (!graph_has(plan->graph, node, MARK_ROOT) || analysis_is_result(plan->analysis, node) ||
             !is_tracked(plan, node))
             continue;
         if (is_idle(plan, node, &allowance))
@@ -46,14 +46,14 @@ static NodeId idle_root(Plan *plan) {
 static void add_if_reader(Plan *plan, Table *readers, NodeId node) {
     for (uint32_t i = 0; i < graph_input_count(plan->graph, node); i++)
         if (table_get(readers, graph_input(plan->graph, node, i))) {
-            table_add(plan->subject->scratch, readers, node, plan);
+            table_add(plan->analysis->scratch, readers, node, plan);
             return;
         }
 }
 
 // Whether some root comes to be computed from the operand, and was not.
 static bool is_gained(Plan *plan, NodeId operand) {
-    Pool *scratch = plan->subject->scratch;
+    Pool *scratch = plan->analysis->scratch;
     Table readers = {0};
     Heap matched = {.earliest_first = true};
     table_add(scratch, &readers, operand, plan);
@@ -94,7 +94,7 @@ Verdict check_join(Plan *plan) {
     NodeId idle = idle_root(plan);
     if (idle && gained_operand(plan, may_need_grad))
         return refuse(REFUSAL_AUTOGRAD, "the backward pass would come to go through", idle);
-    NodeId spoilt = plan->subject->seen_writes ? gained_operand(plan, history_is_spoilt) : 0;
+    NodeId spoilt = plan->analysis->seen_writes ? gained_operand(plan, history_is_spoilt) : 0;
     return spoilt
                ? refuse(
                      REFUSAL_AUTOGRAD,

@@ -10,61 +10,61 @@ typedef enum Extent {
     EXTENT_WHOLE,  // the graph as it is, whatever the plan
 } Extent;
 
-typedef struct Walk {
+typedef struct AliasWalk {
     Plan *plan;
     const Pair *pair;
-    Bond bond;
+    AliasKind alias_kind;
     Extent extent;
-    Reach reach;
-} Walk;
+    Observers reach;
+} AliasWalk;
 
 // The inputs that the results may be tied to.
-static Inputs tied_inputs(const Facts *facts, Bond bond) {
-    return bond == BOND_STORAGE || (facts->tags & TAG_RETURNS_ARGUMENT) ? facts->aliases
-                                                                        : (Inputs){0};
+static Inputs tied_inputs(const Facts *facts, AliasKind alias_kind) {
+    return alias_kind == ALIAS_STORAGE || (facts->tags & TAG_RETURNS_ARGUMENT) ? facts->aliases
+                                                                               : (Inputs){0};
 }
 
 // Whether the node picks a result that is tied to no other.
-static bool is_lone_result(Plan *plan, NodeId node, Bond bond) {
+static bool is_lone_result(Plan *plan, NodeId node, AliasKind alias_kind) {
     NodeId op = plan_op_of(plan, node);
-    return meaning_has_several_results(subject_meaning(plan->subject, op)) &&
-           !tied_inputs(subject_facts(plan->subject, op), bond).count;
+    return call_has_several_results(analysis_call_info(plan->analysis, op)) &&
+           !tied_inputs(analysis_facts(plan->analysis, op), alias_kind).count;
 }
 
-Origin origin_of(Plan *plan, NodeId node, Bond bond) {
-    Subject *subject = plan->subject;
+Origin origin_of(Plan *plan, NodeId node, AliasKind alias_kind) {
+    Analysis *analysis = plan->analysis;
     const Graph *graph = plan->graph;
     bool sure = true;
     bool unseen = true;
     while (graph_has(graph, node, MARK_MATCHED | MARK_NEW)) {
         unseen &= !graph_has(graph, node, MARK_KEPT);
-        if (subject_is_result(subject, node)) {
-            if (is_lone_result(plan, node, bond))
+        if (analysis_is_result(analysis, node)) {
+            if (is_lone_result(plan, node, alias_kind))
                 return (Origin){node, unseen && plan_owns(plan, plan_op_of(plan, node)), sure};
             node = graph_input(graph, node, 0);
             continue;
         }
-        const Facts *facts = subject_facts(subject, node);
-        Inputs tied = tied_inputs(facts, bond);
+        const Facts *facts = analysis_facts(analysis, node);
+        Inputs tied = tied_inputs(facts, alias_kind);
         if (tied.count != 1)
             return (Origin){node, unseen && !tied.count, sure && !tied.count};
         sure &= facts->aliases_surely &&
-                (bond == BOND_STORAGE || (facts->certain_tags & TAG_RETURNS_ARGUMENT));
+                (alias_kind == ALIAS_STORAGE || (facts->certain_tags & TAG_RETURNS_ARGUMENT));
         node = graph_input(graph, node, tied.items[0]);
     }
     return (Origin){node, false, sure};
 }
 
 bool is_tracked(Plan *plan, NodeId node) {
-    return plan->subject->stage == STAGE_PRE_GRAD && plan_modes(plan, node).grad_off != TRUTH_YES &&
-           may_need_grad(plan, node);
+    return plan->analysis->stage == STAGE_PRE_GRAD &&
+           plan_modes(plan, node).grad_off != TRUTH_YES && may_need_grad(plan, node);
 }
 
 bool makes_unwritable_view(Plan *plan, NodeId node) {
-    const Facts *facts = subject_facts(plan->subject, node);
+    const Facts *facts = analysis_facts(plan->analysis, node);
     if (!facts->aliases.count || (facts->certain_tags & (TAG_RETURNS_ARGUMENT | TAG_DETACHES)))
         return false;
-    return meaning_has_several_results(subject_meaning(plan->subject, node)) ||
+    return call_has_several_results(analysis_call_info(plan->analysis, node)) ||
            plan_modes(plan, node).grad_off != TRUTH_NO;
 }
 
@@ -72,25 +72,26 @@ static void visit(Plan *plan, NodeId node) {
     if (graph_has(plan->graph, node, MARK_SEEN))
         return;
     plan_mark(plan, node, MARK_SEEN);
-    VEC_PUSH(plan->subject->pool, plan->walked, node);
+    VEC_PUSH(plan->analysis->pool, plan->walked, node);
 }
 
 // With new strides, facts that depend on types may no longer hold.
 static const Facts *facts_after(Plan *plan, NodeId node) {
-    return plan->retypes.count ? &subject_meaning(plan->subject, node)->facts
-                               : subject_facts(plan->subject, node);
+    return plan->retypes.count ? &analysis_call_info(plan->analysis, node)->facts
+                               : analysis_facts(plan->analysis, node);
 }
 
-static bool may_save(const Walk *walk, NodeId node) {
+static bool may_save(const AliasWalk *walk, NodeId node) {
     Plan *plan = walk->plan;
-    return walk->bond == BOND_STORAGE && plan->regions->tracks_storage && is_tracked(plan, node);
+    return walk->alias_kind == ALIAS_STORAGE && plan->memory->tracks_storage &&
+           is_tracked(plan, node);
 }
 
-static void note_write(Walk *walk, NodeId write) {
+static void note_write(AliasWalk *walk, NodeId write) {
     Plan *plan = walk->plan;
-    Reach *reach = &walk->reach;
-    bool reshapes = regions_reshapes(plan->regions, write);
-    if (walk->bond == BOND_IDENTITY && !reshapes)
+    Observers *reach = &walk->reach;
+    bool reshapes = memory_reshapes(plan->memory, write);
+    if (walk->alias_kind == ALIAS_IDENTITY && !reshapes)
         return;
     if (!reach->first_write || graph_before(plan->graph, write, reach->first_write))
         reach->first_write = write;
@@ -103,18 +104,18 @@ static void note_write(Walk *walk, NodeId write) {
         reach->unwritable = write;
 }
 
-static void follow_use(Walk *walk, UseId use) {
+static void follow_use(AliasWalk *walk, UseId use) {
     Plan *plan = walk->plan;
-    Reach *reach = &walk->reach;
+    Observers *reach = &walk->reach;
     const Graph *graph = plan->graph;
     NodeId user = graph_user(graph, use);
     uint32_t index = use - graph_node(graph, user)->inputs;
-    MeaningKind kind = subject_meaning(plan->subject, user)->kind;
+    CallKind kind = analysis_call_info(plan->analysis, user)->kind;
     const Facts *facts = facts_after(plan, user);
-    if (kind == MEANING_RESULT || inputs_have(tied_inputs(facts, walk->bond), index) ||
+    if (kind == CALL_RESULT || inputs_have(tied_inputs(facts, walk->alias_kind), index) ||
         (walk->extent == EXTENT_COPIES && inputs_have(facts->copies, index)))
         visit(plan, user);
-    if (kind == MEANING_OUTPUT || (facts->tags & TAG_FORBIDS_ALIASES)) {
+    if (kind == CALL_OUTPUT || (facts->tags & TAG_FORBIDS_ALIASES)) {
         reach->escapes_twice |= reach->escape != 0;
         reach->escape = user;
     }
@@ -122,31 +123,31 @@ static void follow_use(Walk *walk, UseId use) {
         reach->external = user;
     if (inputs_have(facts->writes, index))
         note_write(walk, user);
-    if (inputs_have(facts->copies, index) && subject_meaning(plan->subject, user)->wrapper)
+    if (inputs_have(facts->copies, index) && analysis_call_info(plan->analysis, user)->wrapper)
         reach->wrapped_write = user;
     if (facts->certain_tags & TAG_READS_STORAGE)
         reach->storage_reader = user;
     if (facts->tags & TAG_READS_OFFSET)
         reach->offset_reader = user;
-    if ((facts->tags & TAG_READS_TYPE_ONLY) && walk->bond == BOND_STORAGE)
+    if ((facts->tags & TAG_READS_TYPE_ONLY) && walk->alias_kind == ALIAS_STORAGE)
         return;
     if (graph_before(graph, reach->last_read, user))
         reach->last_read = user;
-    if (kind != MEANING_OUTPUT && regions_backward(plan->regions, user))
+    if (kind != CALL_OUTPUT && memory_backward(plan->memory, user))
         reach->backward_reader = user;
     if (!reach->saver && inputs_have(facts->saves, index) && may_save(walk, user))
         reach->saver = user;
 }
 
 // The caller may do anything with what it holds, so the rest of a walk cannot make that worse.
-static bool is_settled(const Walk *walk) {
+static bool is_settled(const AliasWalk *walk) {
     return walk->extent == EXTENT_AROUND && (walk->reach.external || walk->reach.escape);
 }
 
-static void follow_users(Walk *walk, NodeId node) {
+static void follow_users(AliasWalk *walk, NodeId node) {
     Plan *plan = walk->plan;
     bool is_other_side =
-        walk->extent == EXTENT_AROUND && subject_same_node(plan->subject, node, walk->pair->old);
+        walk->extent == EXTENT_AROUND && analysis_same_node(plan->analysis, node, walk->pair->old);
     FOR_EACH_USE (plan->graph, node, use) {
         NodeId user = graph_user(plan->graph, use);
         if (walk->extent == EXTENT_WHOLE ||
@@ -158,71 +159,70 @@ static void follow_users(Walk *walk, NodeId node) {
 }
 
 // Other nodes may pick the same result, or take all the results at once.
-static void follow_twins(Walk *walk, NodeId result) {
+static void follow_twins(AliasWalk *walk, NodeId result) {
     Plan *plan = walk->plan;
     FOR_EACH_USE (plan->graph, graph_input(plan->graph, result, 0), use) {
         NodeId user = graph_user(plan->graph, use);
-        if (subject_same_node(plan->subject, user, result))
+        if (analysis_same_node(plan->analysis, user, result))
             visit(plan, user);
-        else if (!subject_is_result(plan->subject, user) && !plan_erases(plan, user))
+        else if (!analysis_is_result(plan->analysis, user) && !plan_erases(plan, user))
             follow_use(walk, use);
     }
 }
 
-static void follow_inputs(Walk *walk, NodeId node) {
+static void follow_inputs(AliasWalk *walk, NodeId node) {
     Plan *plan = walk->plan;
-    const Meaning *meaning = subject_meaning(plan->subject, node);
-    const Facts *facts = subject_facts(plan->subject, node);
-    if (meaning->kind == MEANING_INPUT || meaning->kind == MEANING_ATTRIBUTE ||
-        (facts->tags & TAG_OPAQUE))
+    const CallInfo *info = analysis_call_info(plan->analysis, node);
+    const Facts *facts = analysis_facts(plan->analysis, node);
+    if (info->kind == CALL_INPUT || info->kind == CALL_ATTRIBUTE || (facts->tags & TAG_OPAQUE))
         walk->reach.external = node;
-    if (meaning->kind == MEANING_RESULT && is_lone_result(plan, node, walk->bond))
+    if (info->kind == CALL_RESULT && is_lone_result(plan, node, walk->alias_kind))
         follow_twins(walk, node);
-    else if (meaning->kind == MEANING_RESULT)
+    else if (info->kind == CALL_RESULT)
         visit(plan, graph_input(plan->graph, node, 0));
-    Inputs tied = tied_inputs(facts, walk->bond);
+    Inputs tied = tied_inputs(facts, walk->alias_kind);
     for (uint32_t i = 0; i < tied.count; i++)
         visit(plan, graph_input(plan->graph, node, tied.items[i]));
     if (plan_erases(plan, node))
         return;
     NodeId op = plan_op_of(plan, node);
-    if (subject_facts(plan->subject, op)->saves_result && may_save(walk, op))
+    if (analysis_facts(plan->analysis, op)->saves_result && may_save(walk, op))
         walk->reach.saver = op;
-    if (walk->bond == BOND_STORAGE && makes_unwritable_view(plan, node))
+    if (walk->alias_kind == ALIAS_STORAGE && makes_unwritable_view(plan, node))
         walk->reach.unwritable = node;
 }
 
 // The users of another root are tied to the node if that root was, or will be.
-static void follow_other_roots(Walk *walk, NodeId node) {
+static void follow_other_roots(AliasWalk *walk, NodeId node) {
     Plan *plan = walk->plan;
     for (uint32_t i = 0; i < plan->pairs.count; i++) {
         const Pair *other = &plan->pairs.items[i];
-        const Origins *origins = &other->origins[walk->bond];
+        const Origins *origins = &other->origins[walk->alias_kind];
         if (other != walk->pair && (origins->old.node == node || origins->new.node == node))
             visit(plan, other->old);
     }
 }
 
-static Reach worst_reach(const Walk *walk, NodeId node) {
+static Observers worst_reach(const AliasWalk *walk, NodeId node) {
     const Plan *plan = walk->plan;
-    uint32_t tags = plan->subject->seen_tags;
+    uint32_t tags = plan->analysis->seen_tags;
     NodeId end = graph_last(plan->graph);
-    NodeId write = regions_find_write(plan->regions, node, 0,
-                                      walk->bond == BOND_STORAGE ? WRITES_ALL : WRITES_RESHAPING);
-    return (Reach){.first_write = write,
-                   .last_write = write,
-                   .last_read = end,
-                   .tracked_write = write,
-                   .escape = end,
-                   .escapes_twice = true,
-                   .external = node,
-                   .saver = node,
-                   .storage_reader = tags & TAG_READS_STORAGE ? node : 0,
-                   .offset_reader = tags & TAG_READS_OFFSET ? node : 0,
-                   .backward_reader = plan->regions->backward.count ? node : 0};
+    NodeId write = memory_find_write(
+        plan->memory, node, 0, walk->alias_kind == ALIAS_STORAGE ? WRITES_ALL : WRITES_RESHAPING);
+    return (Observers){.first_write = write,
+                       .last_write = write,
+                       .last_read = end,
+                       .tracked_write = write,
+                       .escape = end,
+                       .escapes_twice = true,
+                       .external = node,
+                       .saver = node,
+                       .storage_reader = tags & TAG_READS_STORAGE ? node : 0,
+                       .offset_reader = tags & TAG_READS_OFFSET ? node : 0,
+                       .backward_reader = plan->memory->backward.count ? node : 0};
 }
 
-static Reach run_walk(Walk walk, NodeId start) {
+static Observers run_walk(AliasWalk walk, NodeId start) {
     Plan *plan = walk.plan;
     plan->walked.count = 0;
     visit(plan, start);
@@ -245,32 +245,35 @@ static Reach run_walk(Walk walk, NodeId start) {
     return walk.reach;
 }
 
-Reach reach_from(Plan *plan, NodeId node, Bond bond) {
-    return run_walk((Walk){.plan = plan, .bond = bond, .extent = EXTENT_FROM}, node);
+Observers observers_from(Plan *plan, NodeId node, AliasKind alias_kind) {
+    return run_walk((AliasWalk){.plan = plan, .alias_kind = alias_kind, .extent = EXTENT_FROM},
+                    node);
 }
 
-Reach reach_with_copies(Plan *plan, NodeId node) {
-    return run_walk((Walk){.plan = plan, .bond = BOND_STORAGE, .extent = EXTENT_COPIES}, node);
+Observers observers_with_copies(Plan *plan, NodeId node) {
+    return run_walk((AliasWalk){.plan = plan, .alias_kind = ALIAS_STORAGE, .extent = EXTENT_COPIES},
+                    node);
 }
 
-Reach reach_around(Plan *plan, const Pair *pair, NodeId origin, Bond bond) {
-    return run_walk((Walk){.plan = plan, .pair = pair, .bond = bond, .extent = EXTENT_AROUND},
-                    origin);
+Observers observers_around(Plan *plan, const Pair *pair, NodeId origin, AliasKind alias_kind) {
+    return run_walk(
+        (AliasWalk){.plan = plan, .pair = pair, .alias_kind = alias_kind, .extent = EXTENT_AROUND},
+        origin);
 }
 
-Reach reach_beside(Plan *plan, NodeId view, NodeId input) {
+Observers observers_beside(Plan *plan, NodeId view, NodeId input) {
     plan_mark(plan, view, MARK_SEEN);
-    Reach reach =
-        run_walk((Walk){.plan = plan, .bond = BOND_STORAGE, .extent = EXTENT_WHOLE}, input);
+    Observers reach = run_walk(
+        (AliasWalk){.plan = plan, .alias_kind = ALIAS_STORAGE, .extent = EXTENT_WHOLE}, input);
     graph_node(plan->graph, view)->flags &= ~(uint32_t)MARK_SEEN;
     return reach;
 }
 
 NodeId outdating_reshape(Plan *plan, NodeId node) {
-    if (plan->subject->stage != STAGE_PRE_GRAD || !plan->regions->has_reshapes ||
-        !regions_find_write(plan->regions, node, node, WRITES_RESHAPING))
+    if (plan->analysis->stage != STAGE_PRE_GRAD || !plan->memory->has_reshapes ||
+        !memory_find_write(plan->memory, node, node, WRITES_RESHAPING))
         return 0;
-    Walk walk = {.plan = plan, .bond = BOND_IDENTITY, .extent = EXTENT_WHOLE};
+    AliasWalk walk = {.plan = plan, .alias_kind = ALIAS_IDENTITY, .extent = EXTENT_WHOLE};
     NodeId last = run_walk(walk, node).last_write;
     return graph_before(plan->graph, node, last) ? last : 0;
 }

@@ -6,7 +6,7 @@
 
 // What happens to the values that a bond ties together. Each node is one that does so, or 0. For
 // identity, only a change of shape counts as a write.
-typedef struct Reach {
+typedef struct Observers {
     NodeId first_write, last_write, last_read;
     NodeId tracked_write; // a write that autograd may record
     NodeId wrapped_write; // writes a copy of one that has the same strides
@@ -16,18 +16,18 @@ typedef struct Reach {
     NodeId saver;      // may keep one for the backward pass
     NodeId unwritable; // makes one that autograd lets no op write
     NodeId storage_reader, offset_reader, backward_reader;
-} Reach;
+} Observers;
 
-Origin origin_of(Plan *plan, NodeId node, Bond bond);
+Origin origin_of(Plan *plan, NodeId node, AliasKind alias_kind);
 
 // From a node on, through the users that stay.
-Reach reach_from(Plan *plan, NodeId node, Bond bond);
+Observers observers_from(Plan *plan, NodeId node, AliasKind alias_kind);
 // The same for storage, and on through the ops that copy the whole of it.
-Reach reach_with_copies(Plan *plan, NodeId node);
+Observers observers_with_copies(Plan *plan, NodeId node);
 // Everything else that is tied to one of the pair's origins: all but the users of its root.
-Reach reach_around(Plan *plan, const Pair *pair, NodeId origin, Bond bond);
+Observers observers_around(Plan *plan, const Pair *pair, NodeId origin, AliasKind alias_kind);
 // All that shares storage with one of a view's inputs, in the graph as it is, but for that view.
-Reach reach_beside(Plan *plan, NodeId view, NodeId input);
+Observers observers_beside(Plan *plan, NodeId view, NodeId input);
 // A pre-grad graph has one type for a tensor, even if its shape changes. This gives an op after the
 // node that may change it, or 0.
 NodeId outdating_reshape(Plan *plan, NodeId node);

@@ -5,24 +5,24 @@ enum { MOST_VIEWS = 64 };
 
 static NodeId copy_of(Plan *plan, NodeId node, uint32_t index, NodeId input) {
     uint32_t count = graph_input_count(plan->graph, node);
-    NodeId *inputs = POOL_ARRAY(plan->subject->scratch, NodeId, count);
+    NodeId *inputs = POOL_ARRAY(plan->analysis->scratch, NodeId, count);
     for (uint32_t i = 0; i < count; i++)
         inputs[i] = input && i == index ? input : graph_input(plan->graph, node, i);
-    return subject_make_from(plan->subject, graph_node(plan->graph, node)->call, inputs);
+    return analysis_make_from(plan->analysis, graph_node(plan->graph, node)->call, inputs);
 }
 
 // Graph text states no offsets, and a graph traced on real tensors states 0 for all. This gives a
 // node like the one given, whose type has the offset that follows from the views that lead to it.
 // A view whose op does not tell its offset gets one that no other value has.
 static NodeId with_offset(Plan *plan, NodeId node, uint32_t depth) {
-    Subject *subject = plan->subject;
-    Type fields = *subject_type(subject, node);
-    Inputs aliases = subject_facts(subject, plan_op_of(plan, node))->aliases;
+    Analysis *analysis = plan->analysis;
+    Type fields = *analysis_type(analysis, node);
+    Inputs aliases = analysis_facts(analysis, plan_op_of(plan, node))->aliases;
     if (aliases.count == 1 && depth < MOST_VIEWS) {
-        uint32_t index = subject_is_result(subject, node) ? 0 : aliases.items[0];
+        uint32_t index = analysis_is_result(analysis, node) ? 0 : aliases.items[0];
         NodeId base = with_offset(plan, graph_input(plan->graph, node, index), depth + 1);
         NodeId copy = copy_of(plan, node, index, base);
-        const Type *type = subject_type(subject, copy);
+        const Type *type = analysis_type(analysis, copy);
         if (type->kind == fields.kind &&
             (type->kind != TYPE_TENSOR || type->offset.kind != VALUE_UNSET))
             return copy;
@@ -31,24 +31,24 @@ static NodeId with_offset(Plan *plan, NodeId node, uint32_t depth) {
         return node;
     fields.offset = value_int(aliases.count ? (int64_t)node << 32U : 0);
     NodeId copy = copy_of(plan, node, 0, 0);
-    subject->nodes.items[copy].type = type_intern(&plan->graph->types, &fields)->id;
+    analysis->nodes.items[copy].type = type_intern(&plan->graph->types, &fields)->id;
     return copy;
 }
 
 static Truth same_offset(Plan *plan, const Pair *pair) {
-    Value before = subject_type(plan->subject, with_offset(plan, pair->old, 0))->offset;
-    Value after = subject_type(plan->subject, with_offset(plan, pair->new, 0))->offset;
+    Value before = analysis_type(plan->analysis, with_offset(plan, pair->old, 0))->offset;
+    Value after = analysis_type(plan->analysis, with_offset(plan, pair->new, 0))->offset;
     if (before.kind == VALUE_UNSET || after.kind == VALUE_UNSET)
         return TRUTH_MAYBE;
     return truth_of(value_identical(before, after));
 }
 
 static Verdict check_offset(Plan *plan, const Pair *pair) {
-    const Origins *origins = &pair->origins[BOND_STORAGE];
+    const Origins *origins = &pair->origins[ALIAS_STORAGE];
     bool is_fresh = origins->old.fresh && origins->new.fresh;
     if (is_fresh && origins->old.node == pair->old && origins->new.node == pair->new)
         return ACCEPTED;
-    Reach reach = reach_with_copies(plan, pair->old);
+    Observers reach = observers_with_copies(plan, pair->old);
     NodeId escape = plan->allowances & (ALLOW_STRIDES | ALLOW_SHAPE) ? 0 : reach.escape;
     if (!escape && !reach.storage_reader && !reach.offset_reader)
         return ACCEPTED;

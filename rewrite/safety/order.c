@@ -21,7 +21,7 @@ static bool is_seen_after(Plan *plan, NodeId node, NodeId reader, NodeId write) 
         NodeId user = graph_user(graph, use);
         if (user != reader &&
             (!graph_before(graph, user, write) || !graph_has(graph, user, MARK_MATCHED) ||
-             subject_facts(plan->subject, user)->aliases.count))
+             analysis_facts(plan->analysis, user)->aliases.count))
             return true;
     }
     return false;
@@ -48,9 +48,9 @@ static bool writes_own_storage(Plan *plan, NodeId write, NodeId target) {
             is_seen_after(plan, target, reader, write) ||
             (!plan_erases(plan, write) && reads_by_replacement(plan, target)))
             return false;
-        const Facts *facts = subject_facts(plan->subject, target);
-        bool is_result = subject_is_result(plan->subject, target);
-        if (is_result ? has_fresh_results(plan->subject, graph_input(plan->graph, target, 0))
+        const Facts *facts = analysis_facts(plan->analysis, target);
+        bool is_result = analysis_is_result(plan->analysis, target);
+        if (is_result ? has_fresh_results(plan->analysis, graph_input(plan->graph, target, 0))
                       : !facts->aliases.count)
             return true;
         if (facts->aliases.count > 1)
@@ -62,7 +62,7 @@ static bool writes_own_storage(Plan *plan, NodeId write, NodeId target) {
 
 // A new op may write what the replacement allocates, or a matched value that it alone reads.
 static bool may_write(Plan *plan, NodeId target) {
-    Origin origin = origin_of(plan, target, BOND_STORAGE);
+    Origin origin = origin_of(plan, target, ALIAS_STORAGE);
     if (!origin.fresh || graph_has(plan->graph, origin.node, MARK_NEW))
         return origin.fresh;
     FOR_EACH_USE (plan->graph, origin.node, use)
@@ -75,11 +75,11 @@ static Verdict check_own_writes(Plan *plan) {
     const Graph *graph = plan->graph;
     for (uint32_t i = 0; i < plan->matched.count; i++) {
         NodeId node = plan->matched.items[i];
-        const Facts *facts = subject_facts(plan->subject, node);
+        const Facts *facts = analysis_facts(plan->analysis, node);
         bool safe = !(facts->tags & TAG_OPAQUE);
         // What an opened call writes is read afterwards only through its results.
-        bool is_opened = subject_meaning(plan->subject, node)->is_bare;
-        for (uint32_t j = 0; safe && !is_opened && j < facts->writes.count; j++)
+        bool is_unpacked = analysis_call_info(plan->analysis, node)->is_unwrapped;
+        for (uint32_t j = 0; safe && !is_unpacked && j < facts->writes.count; j++)
             safe = writes_own_storage(plan, node, graph_input(graph, node, facts->writes.items[j]));
         if (!safe)
             return refuse(REFUSAL_MUTATION, "storage that is seen outside the match is written by",
@@ -87,7 +87,7 @@ static Verdict check_own_writes(Plan *plan) {
     }
     for (uint32_t i = 0; i < plan->placed.count; i++) {
         NodeId node = plan->placed.items[i];
-        const Facts *facts = subject_facts(plan->subject, node);
+        const Facts *facts = analysis_facts(plan->analysis, node);
         bool moves = graph_has(graph, node, MARK_MOVING);
         bool safe = !(facts->tags & TAG_OPAQUE) && !(moves && facts->writes.count);
         for (uint32_t j = 0; safe && j < facts->writes.count; j++)
@@ -104,7 +104,7 @@ static Verdict check_own_writes(Plan *plan) {
 // A write within the span, and outside the match, that may reach the value; or 0.
 static NodeId write_within(Plan *plan, NodeId value) {
     WriteQuery query = {.after = plan->first, .last = plan->last, .ignored = MARK_MATCHED};
-    return regions_query_write(plan->regions, value, query);
+    return memory_query_write(plan->memory, value, query);
 }
 
 static NodeId write_to_inputs(Plan *plan, const IdVec *nodes) {
@@ -116,11 +116,11 @@ static NodeId write_to_inputs(Plan *plan, const IdVec *nodes) {
 }
 
 static NodeId opaque_call_within(Plan *plan) {
-    Chain *effects = &plan->regions->effects;
-    LinkId link = plan->subject->seen_tags & TAG_OPAQUE ? chain_at(effects, plan->last) : 0;
+    Chain *effects = &plan->memory->effects;
+    LinkId link = plan->analysis->seen_tags & TAG_OPAQUE ? chain_at(effects, plan->last) : 0;
     for (; graph_before(plan->graph, plan->first, chain_node(effects, link));
          link = chain_previous(effects, link))
-        if (subject_meaning(plan->subject, chain_node(effects, link))->facts.tags & TAG_OPAQUE)
+        if (analysis_call_info(plan->analysis, chain_node(effects, link))->facts.tags & TAG_OPAQUE)
             return chain_node(effects, link);
     return 0;
 }
@@ -129,21 +129,20 @@ static NodeId opaque_call_within(Plan *plan) {
 static bool is_plainly_quiet(const Plan *plan) {
     NodeId node = plan->last;
     for (int count = 0; count < SHORT_SPAN && node != plan->first; count++) {
-        if (!node || subject_meaning(plan->subject, node)->is_landmark)
+        if (!node || analysis_call_info(plan->analysis, node)->has_side_effects)
             return false;
         node = graph_node(plan->graph, node)->previous;
     }
-    return node == plan->first && !plan->has_landmarks;
+    return node == plan->first && !plan->has_side_effects;
 }
 
 Verdict check_mutation(Plan *plan) {
-    if (!plan->subject->seen_writes || is_plainly_quiet(plan))
+    if (!plan->analysis->seen_writes || is_plainly_quiet(plan))
         return ACCEPTED;
-    Verdict verdict = plan->has_landmarks ? check_own_writes(plan) : ACCEPTED;
+    Verdict verdict = plan->has_side_effects ? check_own_writes(plan) : ACCEPTED;
     if (verdict.refusal)
         return verdict;
-    NodeId write =
-        last_between(plan, &plan->regions->writes, plan->first, plan->last, MARK_MATCHED);
+    NodeId write = last_between(plan, &plan->memory->writes, plan->first, plan->last, MARK_MATCHED);
     if (write && plan->mutation != MUTATION_BARRIER) {
         write = opaque_call_within(plan);
         write = write ? write : write_to_inputs(plan, &plan->matched);
@@ -153,7 +152,7 @@ Verdict check_mutation(Plan *plan) {
     }
     if (!write)
         return ACCEPTED;
-    bool opaque = (subject_meaning(plan->subject, write)->facts.tags & TAG_OPAQUE) != 0;
+    bool opaque = (analysis_call_info(plan->analysis, write)->facts.tags & TAG_OPAQUE) != 0;
     return refuse(REFUSAL_MUTATION, opaque ? "it spans the unknown call" : "it spans the write",
                   write);
 }
@@ -164,16 +163,17 @@ typedef struct Effects {
 } Effects;
 
 static void count_effect(Plan *plan, Effects *effects, NodeId node) {
-    uint32_t tags = subject_meaning(plan->subject, node)->facts.tags & (TAGS_OF_EFFECTS | TAG_MODE);
-    if (tags && !(subject_meaning(plan->subject, node)->facts.tags & TAG_ASSERTION))
+    uint32_t tags =
+        analysis_call_info(plan->analysis, node)->facts.tags & (TAGS_OF_EFFECTS | TAG_MODE);
+    if (tags && !(analysis_call_info(plan->analysis, node)->facts.tags & TAG_ASSERTION))
         *effects = (Effects){effects->count + 1, tags, node};
 }
 
 Verdict check_effects(Plan *plan) {
-    if (!(plan->subject->seen_tags & (TAGS_OF_EFFECTS | TAG_MODE)) ||
+    if (!(plan->analysis->seen_tags & (TAGS_OF_EFFECTS | TAG_MODE)) ||
         (plan->allowances & ALLOW_EFFECT) || is_plainly_quiet(plan))
         return ACCEPTED;
-    NodeId marker = last_between(plan, &plan->regions->modes, plan->first, plan->last, 0);
+    NodeId marker = last_between(plan, &plan->memory->modes, plan->first, plan->last, 0);
     if (marker)
         return refuse(REFUSAL_EFFECT, "it spans the change of mode", marker);
     Effects lost = {0};
@@ -197,6 +197,6 @@ Verdict check_effects(Plan *plan) {
     if (made.count + moved.count > 1)
         return refuse(REFUSAL_EFFECT, "it might reorder the effect of", shifted);
     NodeId crossed =
-        shifted ? last_between(plan, &plan->regions->effects, shifted, plan->place, 0) : 0;
+        shifted ? last_between(plan, &plan->memory->effects, shifted, plan->place, 0) : 0;
     return crossed ? refuse(REFUSAL_EFFECT, "it would move an effect past", crossed) : ACCEPTED;
 }

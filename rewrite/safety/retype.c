@@ -33,7 +33,7 @@ static bool looks_same(const Type *old, const Type *new) {
 
 static void add_users(Retyper *retyper, NodeId node, NodeId stand_in) {
     Plan *plan = retyper->plan;
-    Pool *scratch = plan->subject->scratch;
+    Pool *scratch = plan->analysis->scratch;
     const NodeId *kept = pool_copy(scratch, &stand_in, sizeof stand_in);
     if (!table_get(&retyper->stand_ins, node))
         table_add(scratch, &retyper->stand_ins, node, kept);
@@ -47,32 +47,32 @@ static void add_users(Retyper *retyper, NodeId node, NodeId stand_in) {
 }
 
 static NodeId copy_user(Retyper *retyper, NodeId user) {
-    Subject *subject = retyper->plan->subject;
-    uint32_t count = graph_input_count(subject->graph, user);
-    NodeId *inputs = POOL_ARRAY(subject->scratch, NodeId, count);
+    Analysis *analysis = retyper->plan->analysis;
+    uint32_t count = graph_input_count(analysis->graph, user);
+    NodeId *inputs = POOL_ARRAY(analysis->scratch, NodeId, count);
     for (uint32_t i = 0; i < count; i++) {
         const NodeId *stand_in =
-            table_get(&retyper->stand_ins, graph_input(subject->graph, user, i));
-        inputs[i] = stand_in ? *stand_in : graph_input(subject->graph, user, i);
+            table_get(&retyper->stand_ins, graph_input(analysis->graph, user, i));
+        inputs[i] = stand_in ? *stand_in : graph_input(analysis->graph, user, i);
     }
-    return subject_make_from(subject, graph_node(subject->graph, user)->call, inputs);
+    return analysis_make_from(analysis, graph_node(analysis->graph, user)->call, inputs);
 }
 
 // A view that cannot be made, as an equal op that does not depend on strides; or 0.
 static NodeId relax(Plan *plan, NodeId copy) {
-    Subject *subject = plan->subject;
-    const Meaning *meaning = subject_meaning(subject, copy);
-    for (uint32_t i = 1; i < meaning->reading_count; i++) {
-        Reading reading = meaning->readings[i];
-        if (reading.op->possible_tags & TAG_READS_STRIDES)
+    Analysis *analysis = plan->analysis;
+    const CallInfo *info = analysis_call_info(analysis, copy);
+    for (uint32_t i = 1; i < info->bound_call_count; i++) {
+        BoundCall bound = info->bound_calls[i];
+        if (bound.op->possible_tags & TAG_READS_STRIDES)
             continue;
-        Value operands = value_items(VALUE_LIST, reading.operands,
-                                     reading.op->signature.count + reading.op->signature.variadic);
-        reading.operands = graph_fill(plan->graph, copy, operands, subject->scratch).items;
-        Value made = emit_reading(&plan->evaluator, NULL, &reading);
+        Value operands = value_items(VALUE_LIST, bound.operands,
+                                     bound.op->signature.count + bound.op->signature.variadic);
+        bound.operands = graph_fill(plan->graph, copy, operands, analysis->scratch).items;
+        Value made = emit_bound_call(&plan->evaluator, NULL, &bound);
         bool same_inputs = made.kind == VALUE_NODE &&
-                           graph_input_count(plan->graph, made.node) == meaning->input_count;
-        for (uint32_t j = 0; same_inputs && j < meaning->input_count; j++)
+                           graph_input_count(plan->graph, made.node) == info->input_count;
+        for (uint32_t j = 0; same_inputs && j < info->input_count; j++)
             same_inputs =
                 graph_input(plan->graph, made.node, j) == graph_input(plan->graph, copy, j);
         if (same_inputs)
@@ -84,7 +84,7 @@ static NodeId relax(Plan *plan, NodeId copy) {
 // Whether what the user computes, and not only its result's type, may depend on strides.
 static bool can_tell(Retyper *retyper, NodeId user) {
     Plan *plan = retyper->plan;
-    const Facts *facts = &subject_meaning(plan->subject, user)->facts;
+    const Facts *facts = &analysis_call_info(plan->analysis, user)->facts;
     if (retyper->allowed)
         return (facts->certain_tags & TAG_READS_STORAGE) ||
                ((facts->certain_tags & TAG_RANDOM) && (facts->tags & TAG_READS_STRIDES));
@@ -93,23 +93,23 @@ static bool can_tell(Retyper *retyper, NodeId user) {
 }
 
 // Whether the user may make a copy where it made a view, or the reverse.
-static bool may_reshare(Subject *subject, NodeId user, NodeId copy) {
-    Inputs viewed = subject_meaning(subject, user)->facts.aliases;
-    bool changes = !looks_same(subject_type(subject, user), subject_type(subject, copy));
+static bool may_reshare(Analysis *analysis, NodeId user, NodeId copy) {
+    Inputs viewed = analysis_call_info(analysis, user)->facts.aliases;
+    bool changes = !looks_same(analysis_type(analysis, user), analysis_type(analysis, copy));
     for (uint32_t i = 0; i < viewed.count && !changes; i++)
-        changes = graph_input(subject->graph, user, viewed.items[i]) !=
-                  graph_input(subject->graph, copy, viewed.items[i]);
-    const Facts *before = subject_facts(subject, user);
-    const Facts *after = subject_facts(subject, copy);
+        changes = graph_input(analysis->graph, user, viewed.items[i]) !=
+                  graph_input(analysis->graph, copy, viewed.items[i]);
+    const Facts *before = analysis_facts(analysis, user);
+    const Facts *after = analysis_facts(analysis, copy);
     return changes && (before->aliases.count || after->aliases.count) &&
            !(before->aliases_surely && after->aliases_surely);
 }
 
 // Without grad mode, a tensor that is given back keeps its gradient, and a copy has none.
 static bool may_cut_gradient(Plan *plan, NodeId user) {
-    Inputs viewed = subject_meaning(plan->subject, user)->facts.aliases;
-    if (plan->subject->stage != STAGE_PRE_GRAD ||
-        regions_modes(plan->regions, user).grad_off == TRUTH_NO)
+    Inputs viewed = analysis_call_info(plan->analysis, user)->facts.aliases;
+    if (plan->analysis->stage != STAGE_PRE_GRAD ||
+        memory_modes(plan->memory, user).grad_off == TRUTH_NO)
         return false;
     for (uint32_t i = 0; i < viewed.count; i++)
         if (may_need_grad(plan, graph_input(plan->graph, user, viewed.items[i])))
@@ -120,22 +120,22 @@ static bool may_cut_gradient(Plan *plan, NodeId user) {
 // Whether the user's result may begin elsewhere in its storage. The offset that a graph states for
 // a view may be missing or wrong.
 static bool may_shift(Plan *plan, NodeId user, NodeId copy) {
-    Subject *subject = plan->subject;
-    Value before = subject_type(subject, user)->offset;
-    Value after = subject_type(subject, copy)->offset;
+    Analysis *analysis = plan->analysis;
+    Value before = analysis_type(analysis, user)->offset;
+    Value after = analysis_type(analysis, copy)->offset;
     if (before.kind != VALUE_UNSET && after.kind != VALUE_UNSET && !value_identical(before, after))
         return true;
-    return subject_facts(subject, plan_op_of(plan, user))->aliases.count &&
-           subject_facts(subject, plan_op_of(plan, copy))->aliases.count;
+    return analysis_facts(analysis, plan_op_of(plan, user))->aliases.count &&
+           analysis_facts(analysis, plan_op_of(plan, copy))->aliases.count;
 }
 
 // A later write to the user's result, or to what that may be a view of; or 0.
 static NodeId write_around(Plan *plan, NodeId user) {
-    Inputs aliases = subject_meaning(plan->subject, user)->facts.aliases;
-    NodeId write = regions_find_write(plan->regions, user, user, WRITES_ALL);
+    Inputs aliases = analysis_call_info(plan->analysis, user)->facts.aliases;
+    NodeId write = memory_find_write(plan->memory, user, user, WRITES_ALL);
     for (uint32_t i = 0; i < aliases.count && !write; i++)
-        write = regions_find_write(plan->regions, graph_input(plan->graph, user, aliases.items[i]),
-                                   user, WRITES_ALL);
+        write = memory_find_write(plan->memory, graph_input(plan->graph, user, aliases.items[i]),
+                                  user, WRITES_ALL);
     return write;
 }
 
@@ -163,7 +163,7 @@ static Verdict check_overlap(Plan *plan, NodeId root, const Type *old, const Typ
     Types *types = &plan->graph->types;
     if (!may_overlap(types, old) && !may_overlap(types, new))
         return ACCEPTED;
-    Reach reach = reach_from(plan, root, BOND_STORAGE);
+    Observers reach = observers_from(plan, root, ALIAS_STORAGE);
     NodeId write = reach.first_write ? reach.first_write : reach.wrapped_write;
     return write ? refuse(REFUSAL_TYPE,
                           "the value's elements may start or stop overlapping, and are written by",
@@ -172,49 +172,49 @@ static Verdict check_overlap(Plan *plan, NodeId root, const Type *old, const Typ
 }
 
 // A host may type a call that its kernel would reject.
-static bool has_no_type(Subject *subject, NodeId user, NodeId copy) {
-    return subject_type(subject, copy)->kind == TYPE_UNKNOWN ||
-           (facts_has_tag(subject, copy, "fails") == TRUTH_YES &&
-            facts_has_tag(subject, user, "fails") != TRUTH_YES);
+static bool has_no_type(Analysis *analysis, NodeId user, NodeId copy) {
+    return analysis_type(analysis, copy)->kind == TYPE_UNKNOWN ||
+           (facts_has_tag(analysis, copy, "fails") == TRUTH_YES &&
+            facts_has_tag(analysis, user, "fails") != TRUTH_YES);
 }
 
 static NodeId typed_copy(Retyper *retyper, NodeId user) {
     Plan *plan = retyper->plan;
-    Subject *subject = plan->subject;
-    NodeId origin = subject->origin;
-    Modes modes = subject->modes;
-    subject->origin = graph_origin(plan->graph, user);
-    subject->modes = regions_modes(plan->regions, user);
+    Analysis *analysis = plan->analysis;
+    NodeId origin = analysis->origin;
+    Modes modes = analysis->modes;
+    analysis->origin = graph_origin(plan->graph, user);
+    analysis->modes = memory_modes(plan->memory, user);
     NodeId copy = copy_user(retyper, user);
-    NodeId relaxed = has_no_type(subject, user, copy) && retyper->allowed ? relax(plan, copy) : 0;
+    NodeId relaxed = has_no_type(analysis, user, copy) && retyper->allowed ? relax(plan, copy) : 0;
     if (relaxed)
-        subject_type(subject, copy = relaxed);
-    subject->origin = origin;
-    subject->modes = modes;
+        analysis_type(analysis, copy = relaxed);
+    analysis->origin = origin;
+    analysis->modes = modes;
     return copy;
 }
 
 static Verdict retype_user(Retyper *retyper, NodeId user) {
     Plan *plan = retyper->plan;
-    Subject *subject = plan->subject;
-    const Meaning *meaning = subject_meaning(subject, user);
-    if (meaning->kind == MEANING_OUTPUT)
+    Analysis *analysis = plan->analysis;
+    const CallInfo *info = analysis_call_info(analysis, user);
+    if (info->kind == CALL_OUTPUT)
         return retyper->allowed || retyper->guessing
                    ? ACCEPTED
                    : refuse(REFUSAL_TYPE, "the replacement has other strides, which show in", user);
     if (can_tell(retyper, user))
         return refuse(REFUSAL_TYPE, "the replacement has other strides, which matter to", user);
     NodeId reshape = outdating_reshape(plan, user);
-    for (uint32_t i = 0; i < meaning->input_count && !reshape; i++)
+    for (uint32_t i = 0; i < info->input_count && !reshape; i++)
         reshape = outdating_reshape(plan, graph_input(plan->graph, user, i));
     if (reshape)
         return refuse(REFUSAL_TYPE,
                       "the replacement's type reaches a tensor that is changed in place by",
                       reshape);
     NodeId copy = typed_copy(retyper, user);
-    const Type *old = subject_type(subject, user);
-    const Type *new = subject_type(subject, copy);
-    bool reshares = may_reshare(subject, user, copy);
+    const Type *old = analysis_type(analysis, user);
+    const Type *new = analysis_type(analysis, copy);
+    bool reshares = may_reshare(analysis, user, copy);
     NodeId write = reshares ? write_around(plan, user) : 0;
     if (write)
         return refuse(REFUSAL_TYPE,
@@ -223,10 +223,10 @@ static Verdict retype_user(Retyper *retyper, NodeId user) {
     if (reshares && may_cut_gradient(plan, user))
         return refuse(REFUSAL_TYPE,
                       "the replacement's type may decide whether a gradient passes through", user);
-    if (has_no_type(subject, user, copy)) {
+    if (has_no_type(analysis, user, copy)) {
         bool harmless = (plan->allowances & ALLOW_UNCHECKED) ||
-                        (meaning->kind == MEANING_OPAQUE && retyper->allowed) ||
-                        (retyper->guessing && !(meaning->facts.tags & TAG_READS_STRIDES) &&
+                        (info->kind == CALL_OPAQUE && retyper->allowed) ||
+                        (retyper->guessing && !(info->facts.tags & TAG_READS_STRIDES) &&
                          !(plan->allowances & (ALLOW_SHAPE | ALLOW_DTYPE)));
         return harmless ? ACCEPTED
                         : refuse(REFUSAL_TYPE,
@@ -234,7 +234,7 @@ static Verdict retype_user(Retyper *retyper, NodeId user) {
     }
     bool same = looks_same(old, new);
     bool shows = !same && (!retyper->guessing || (plan->allowances & (ALLOW_SHAPE | ALLOW_DTYPE)));
-    VEC_PUSH(subject->pool, plan->retypes, (Retype){user, copy, shows, reshares});
+    VEC_PUSH(analysis->pool, plan->retypes, (Retype){user, copy, shows, reshares});
     if (!same || (!retyper->guessing && may_shift(plan, user, copy)))
         add_users(retyper, user, copy);
     return ACCEPTED;
@@ -251,8 +251,8 @@ static Verdict retype_users(Plan *plan) {
     const Type *first_new = NULL;
     for (uint32_t i = 0; i < plan->pairs.count; i++) {
         const Pair *pair = &plan->pairs.items[i];
-        const Type *old = subject_type(plan->subject, pair->old);
-        const Type *new = subject_type(plan->subject, pair->new);
+        const Type *old = analysis_type(plan->analysis, pair->old);
+        const Type *new = analysis_type(plan->analysis, pair->new);
         if (old->kind == TYPE_UNKNOWN || new->kind == TYPE_UNKNOWN || old->kind == TYPE_SCALAR ||
             looks_same(old, new))
             continue;
@@ -276,8 +276,8 @@ static Verdict retype_users(Plan *plan) {
 
 Verdict plan_retypes(Plan *plan) {
     for (uint32_t i = 0; i < plan->pairs.count; i++)
-        if (subject_type(plan->subject, plan->pairs.items[i].old)->plain !=
-            subject_type(plan->subject, plan->pairs.items[i].new)->plain)
+        if (analysis_type(plan->analysis, plan->pairs.items[i].old)->plain !=
+            analysis_type(plan->analysis, plan->pairs.items[i].new)->plain)
             return retype_users(plan);
     return ACCEPTED;
 }

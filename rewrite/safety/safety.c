@@ -6,7 +6,7 @@ static Verdict check_guards(Plan *plan) {
     const Expr *guard = search_failed_guard(plan->search, &plan->evaluator, plan->frame);
     if (!guard)
         return ACCEPTED;
-    return (Verdict){.refusal = REFUSAL_GUARD, .why = plan->evaluator.doubt.why, .expr = guard};
+    return (Verdict){.refusal = REFUSAL_GUARD, .why = plan->evaluator.unknown.why, .expr = guard};
 }
 
 // The commonest rewrite: one value gives way to a new one, and each is storage of its own.
@@ -14,8 +14,8 @@ static bool swaps_fresh_values(const Plan *plan) {
     const Pair *pair = plan->pairs.items;
     return plan->pairs.count == 1 && plan_owns(plan, pair->old) &&
            graph_has(plan->graph, pair->new, MARK_NEW) && plan_owns(plan, pair->new) &&
-           subject_meaning(plan->subject, pair->old)->stands_alone &&
-           subject_meaning(plan->subject, pair->new)->stands_alone;
+           analysis_call_info(plan->analysis, pair->old)->allocates_result &&
+           analysis_call_info(plan->analysis, pair->new)->allocates_result;
 }
 
 static void find_origins(Plan *plan) {
@@ -25,11 +25,11 @@ static void find_origins(Plan *plan) {
             plan_mark(plan, plan->matched.items[i], MARK_ERASING);
     for (uint32_t i = 0; i < plan->pairs.count; i++) {
         Pair *pair = &plan->pairs.items[i];
-        for (Bond bond = 0; bond < BOND_COUNT; bond++)
-            pair->origins[bond] =
-                plan->is_fresh
-                    ? (Origins){{pair->old, true, true}, {pair->new, true, true}}
-                    : (Origins){origin_of(plan, pair->old, bond), origin_of(plan, pair->new, bond)};
+        for (AliasKind alias_kind = 0; alias_kind < ALIAS_KIND_COUNT; alias_kind++)
+            pair->origins[alias_kind] =
+                plan->is_fresh ? (Origins){{pair->old, true, true}, {pair->new, true, true}}
+                               : (Origins){origin_of(plan, pair->old, alias_kind),
+                                           origin_of(plan, pair->new, alias_kind)};
     }
 }
 

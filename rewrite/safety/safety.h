@@ -5,7 +5,7 @@
 #include "rewrite/plan/plan.h"
 
 // Judges the search's current match. A rewrite that would change nothing has no pairs. It
-// allocates in the subject's scratch pool, and must be followed by plan_clear.
+// allocates in the analysis's scratch pool, and must be followed by plan_clear.
 Verdict plan_consider(Plan *plan);
 
 // rewrite/safety/types.c

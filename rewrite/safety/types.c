@@ -41,9 +41,9 @@ static const char *difference(Plan *plan, const Type *old, const Type *new) {
 
 // Such a view says that it needs a gradient, but a backward pass cannot start from it.
 static bool is_untracked_view(Plan *plan, NodeId node) {
-    const Facts *facts = subject_facts(plan->subject, plan_op_of(plan, node));
+    const Facts *facts = analysis_facts(plan->analysis, plan_op_of(plan, node));
     return graph_has(plan->graph, node, NODE_LIVE) && facts->aliases.count && !facts_write(facts) &&
-           regions_modes(plan->regions, node).grad_off != TRUTH_NO;
+           memory_modes(plan->memory, node).grad_off != TRUTH_NO;
 }
 
 // Graph text does not say which inputs need a gradient. Any may, so a value must not gain one; but
@@ -53,15 +53,16 @@ static Verdict check_grad(Plan *plan, const Pair *pair, const Type *old, const T
     bool has = may_need_grad(plan, pair->new);
     if (had != has && (has || old->grad == GRAD_NEEDED))
         return differs("the replacement differs in requires_grad", 0, old, new);
-    if (has && plan->subject->modes.grad_off == TRUTH_NO && is_untracked_view(plan, pair->new) &&
-        !plan_keeps_origin(plan, pair, BOND_IDENTITY))
+    if (has && plan->analysis->modes.grad_off == TRUTH_NO && is_untracked_view(plan, pair->new) &&
+        !plan_keeps_origin(plan, pair, ALIAS_IDENTITY))
         return differs("the replacement is a view that is made without grad mode, by", pair->new,
                        NULL, NULL);
-    if (plan->subject->modes.grad_off == TRUTH_NO || (plan_keeps_origin(plan, pair, BOND_STORAGE) &&
-                                                      plan_keeps_origin(plan, pair, BOND_IDENTITY)))
+    if (plan->analysis->modes.grad_off == TRUTH_NO ||
+        (plan_keeps_origin(plan, pair, ALIAS_STORAGE) &&
+         plan_keeps_origin(plan, pair, ALIAS_IDENTITY)))
         return ACCEPTED;
     // Without grad mode a view says that it needs a gradient, but passes none on.
-    const Origin origins[] = {pair->origins[BOND_STORAGE].old, pair->origins[BOND_STORAGE].new};
+    const Origin origins[] = {pair->origins[ALIAS_STORAGE].old, pair->origins[ALIAS_STORAGE].new};
     for (size_t i = 0; i < COUNT_OF(origins); i++)
         if (!origins[i].fresh && may_need_grad(plan, origins[i].node))
             return differs("grad mode is off, and a gradient may be needed for", origins[i].node,
@@ -78,18 +79,18 @@ static Verdict check_pair(Plan *plan, const Pair *pair) {
                    : refuse(REFUSAL_TYPE,
                             "the value's type is not known, as it is changed in place by", reshape);
     }
-    const Type *old = subject_type(plan->subject, pair->old);
-    const Type *new = subject_type(plan->subject, pair->new);
+    const Type *old = analysis_type(plan->analysis, pair->old);
+    const Type *new = analysis_type(plan->analysis, pair->new);
     const char *why = difference(plan, old, new);
     if (why)
         return differs(why, 0, old, new);
-    return plan->subject->stage == STAGE_PRE_GRAD ? check_grad(plan, pair, old, new) : ACCEPTED;
+    return plan->analysis->stage == STAGE_PRE_GRAD ? check_grad(plan, pair, old, new) : ACCEPTED;
 }
 
 static bool has_mixed_floats(Plan *plan, NodeId node) {
-    const Dtype *own = subject_type(plan->subject, node)->dtype;
+    const Dtype *own = analysis_type(plan->analysis, node)->dtype;
     for (uint32_t i = 0; i < graph_input_count(plan->graph, node); i++) {
-        const Type *type = subject_type(plan->subject, graph_input(plan->graph, node, i));
+        const Type *type = analysis_type(plan->analysis, graph_input(plan->graph, node, i));
         if (type->kind == TYPE_TENSOR && type->dtype->class == DTYPE_FLOAT && type->dtype != own)
             return true;
     }
@@ -101,11 +102,11 @@ static bool has_mixed_floats(Plan *plan, NodeId node) {
 static NodeId find_autocast(Plan *plan) {
     for (uint32_t i = 0; i < plan->matched.count; i++) {
         NodeId node = plan->matched.items[i];
-        const Type *stated = subject_type(plan->subject, node);
-        if (!(subject_meaning(plan->subject, node)->facts.tags & TAG_AUTOCASTS) ||
+        const Type *stated = analysis_type(plan->analysis, node);
+        if (!(analysis_call_info(plan->analysis, node)->facts.tags & TAG_AUTOCASTS) ||
             stated->kind != TYPE_TENSOR)
             continue;
-        const Type *declared = subject_declared_type(plan->subject, node);
+        const Type *declared = analysis_declared_type(plan->analysis, node);
         if (declared->kind == TYPE_TENSOR ? declared->dtype != stated->dtype
                                           : has_mixed_floats(plan, node))
             return node;
@@ -116,31 +117,31 @@ static NodeId find_autocast(Plan *plan) {
 // Autocast leaves double precision alone, and all that is no float.
 static bool autocast_unifies(Plan *plan, NodeId node) {
     for (uint32_t i = 0; i < graph_input_count(plan->graph, node); i++) {
-        const Type *type = subject_type(plan->subject, graph_input(plan->graph, node, i));
+        const Type *type = analysis_type(plan->analysis, graph_input(plan->graph, node, i));
         if (type->kind == TYPE_TENSOR &&
             (type->dtype->class != DTYPE_FLOAT || type->dtype->itemsize > 4))
             return false;
     }
-    return (subject_meaning(plan->subject, node)->facts.tags & TAG_AUTOCASTS) != 0;
+    return (analysis_call_info(plan->analysis, node)->facts.tags & TAG_AUTOCASTS) != 0;
 }
 
 // A host may type a call that its kernel would reject. Autocast mends the dtypes of some ops.
 static bool would_fail(Plan *plan, NodeId node) {
-    Subject *subject = plan->subject;
-    if (facts_has_tag(subject, node, "fails") != TRUTH_YES)
+    Analysis *analysis = plan->analysis;
+    if (facts_has_tag(analysis, node, "fails") != TRUTH_YES)
         return false;
     return !autocast_unifies(plan, node) ||
-           (subject->modes.autocast == TRUTH_NO && !find_autocast(plan));
+           (analysis->modes.autocast == TRUTH_NO && !find_autocast(plan));
 }
 
 // Whether the op's declaration gives it no type, though it says how and the inputs have theirs.
-static bool defies_declaration(Subject *subject, NodeId node) {
-    const Meaning *meaning = subject_meaning(subject, node);
-    for (uint32_t i = 0; i < meaning->input_count; i++)
-        if (subject_type(subject, graph_input(subject->graph, node, i))->kind == TYPE_UNKNOWN)
+static bool defies_declaration(Analysis *analysis, NodeId node) {
+    const CallInfo *info = analysis_call_info(analysis, node);
+    for (uint32_t i = 0; i < info->input_count; i++)
+        if (analysis_type(analysis, graph_input(analysis->graph, node, i))->kind == TYPE_UNKNOWN)
             return false;
-    return meaning->kind == MEANING_OP && op_has_clause(meaning->readings[0].op, CLAUSE_RETURNS) &&
-           subject_declared_type(subject, node)->kind == TYPE_UNKNOWN;
+    return info->kind == CALL_OP && op_has_clause(info->bound_calls[0].op, CLAUSE_RETURNS) &&
+           analysis_declared_type(analysis, node)->kind == TYPE_UNKNOWN;
 }
 
 static bool is_replacement(const Plan *plan, NodeId node) {
@@ -151,21 +152,21 @@ static bool is_replacement(const Plan *plan, NodeId node) {
 }
 
 static Verdict check_new_node(Plan *plan, NodeId node) {
-    Subject *subject = plan->subject;
-    bool is_typed = subject_type(subject, node)->kind != TYPE_UNKNOWN;
-    if (subject->stage == STAGE_PRE_GRAD)
+    Analysis *analysis = plan->analysis;
+    bool is_typed = analysis_type(analysis, node)->kind != TYPE_UNKNOWN;
+    if (analysis->stage == STAGE_PRE_GRAD)
         may_need_grad(plan, node);
     if (would_fail(plan, node))
         return refuse(REFUSAL_TYPE, "the operands' types do not suit the new node", node);
     if (plan->allowances & ALLOW_UNCHECKED)
         return ACCEPTED;
-    if (subject->host->infer)
+    if (analysis->host->infer)
         return is_typed ? ACCEPTED
                         : refuse(REFUSAL_TYPE, "the host cannot type the new node", node);
-    if (!is_typed && defies_declaration(subject, node) && !is_replacement(plan, node))
+    if (!is_typed && defies_declaration(analysis, node) && !is_replacement(plan, node))
         return refuse(REFUSAL_TYPE, "its declaration gives no type to the new node", node);
-    bool may_cast = subject->stage == STAGE_PRE_GRAD &&
-                    (subject_meaning(subject, node)->facts.tags & TAG_AUTOCASTS);
+    bool may_cast = analysis->stage == STAGE_PRE_GRAD &&
+                    (analysis_call_info(analysis, node)->facts.tags & TAG_AUTOCASTS);
     NodeId cast = may_cast ? find_autocast(plan) : 0;
     return cast ? refuse(REFUSAL_TYPE,
                          "a new op's type is not known under the autocast that shows in", cast)
@@ -187,7 +188,7 @@ Verdict check_types(Plan *plan) {
 }
 
 Verdict check_reshaped_inputs(Plan *plan) {
-    for (uint32_t i = 0; plan->regions->has_reshapes && i < plan->matched.count; i++) {
+    for (uint32_t i = 0; plan->memory->has_reshapes && i < plan->matched.count; i++) {
         NodeId node = plan->matched.items[i];
         for (uint32_t j = 0; j < graph_input_count(plan->graph, node); j++) {
             NodeId reshape = outdating_reshape(plan, graph_input(plan->graph, node, j));

@@ -78,42 +78,42 @@ static void write_tags(Text *out, const char *key, uint32_t present) {
 }
 
 // The call of an overload as Python, perhaps with its first two operands exchanged.
-static const char *reading_text(Pool *pool, const Place *place, const Reading *reading,
+static const char *reading_text(Pool *pool, const Place *place, const BoundCall *bound,
                                 bool exchanged) {
-    const Signature *signature = &reading->op->signature;
+    const Signature *signature = &bound->op->signature;
     Text out = {.pool = pool};
-    text_format(&out, "torch.ops.%s(", op_dotted(pool, reading->op->name));
+    text_format(&out, "torch.ops.%s(", op_dotted(pool, bound->op->name));
     for (uint32_t i = 0; i < signature->count; i++) {
         text_put(&out, i ? ", " : "");
         if (signature->parameters[i].keyword_only || (exchanged && i >= 2))
             text_format(&out, "%s = ", signature->parameters[i].name);
-        value_write(&out, reading->operands[exchanged && i < 2 ? 1 - i : i], write_hole, place);
+        value_write(&out, bound->operands[exchanged && i < 2 ? 1 - i : i], write_hole, place);
     }
     text_char(&out, ')');
     return text_string(&out);
 }
 
-static void write_readings(Text *out, const Place *place, const Meaning *meaning) {
-    uint32_t count = meaning->kind == MEANING_OP ? meaning->reading_count : 0;
+static void write_bound_calls(Text *out, const Place *place, const CallInfo *info) {
+    uint32_t count = info->kind == CALL_OP ? info->bound_call_count : 0;
     text_put(out, ", \"readings\": [");
     for (uint32_t i = 0; i < count; i++)
-        write_item(out, i, reading_text(out->pool, place, &meaning->readings[i], false));
+        write_item(out, i, reading_text(out->pool, place, &info->bound_calls[i], false));
     text_put(out, "], \"exchanged\": [");
-    if (count && meaning->readings[0].commutative)
-        write_item(out, 0, reading_text(out->pool, place, &meaning->readings[0], true));
+    if (count && info->bound_calls[0].commutative)
+        write_item(out, 0, reading_text(out->pool, place, &info->bound_calls[0], true));
     text_char(out, ']');
 }
 
-static void print_node(Probe *probe, Subject *subject, NodeId node) {
-    const Meaning *meaning = subject_meaning(subject, node);
-    const Facts *facts = subject_facts(subject, node);
-    Place place = {subject->graph, node};
+static void print_node(Probe *probe, Analysis *analysis, NodeId node) {
+    const CallInfo *info = analysis_call_info(analysis, node);
+    const Facts *facts = analysis_facts(analysis, node);
+    Place place = {analysis->graph, node};
     Text out = {.pool = &probe->pool};
     text_put(&out, "{\"name\": ");
-    write_item(&out, 0, graph_label(subject->graph, node).name);
+    write_item(&out, 0, graph_label(analysis->graph, node).name);
     text_put(&out, ", \"callee\": ");
-    write_item(&out, 0, graph_call(subject->graph, node)->target);
-    write_readings(&out, &place, meaning);
+    write_item(&out, 0, graph_call(analysis->graph, node)->target);
+    write_bound_calls(&out, &place, info);
     write_inputs(&out, "writes", &place, facts->writes);
     write_inputs(&out, "aliases", &place, facts->aliases);
     write_inputs(&out, "saves", &place, facts->saves);
@@ -126,12 +126,12 @@ static void print_node(Probe *probe, Subject *subject, NodeId node) {
 
 static void print_graph(Probe *probe, Graph *graph) {
     static const Host no_host = {0};
-    Subject subject;
-    subject_init(&subject, graph, &probe->ops, &no_host, STAGE_PRE_GRAD, &probe->scratch);
+    Analysis analysis;
+    analysis_init(&analysis, graph, &probe->ops, &no_host, STAGE_PRE_GRAD, &probe->scratch);
     FOR_EACH_NODE (graph, node) {
         Form form = graph_call(graph, node)->form;
         if (form == FORM_FUNCTION || form == FORM_METHOD)
-            print_node(probe, &subject, node);
+            print_node(probe, &analysis, node);
     }
     for (uint32_t i = 0; i < graph->children.count; i++)
         print_graph(probe, graph->children.items[i]);
