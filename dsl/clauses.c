@@ -71,9 +71,9 @@ static void read_item(Scope *scope, const Syntax *item, void *argument) {
 }
 
 static void read_clause(Compiler *compiler, void *argument) {
-    ClauseDraft *reading = argument;
-    const Syntax *syntax = reading->syntax;
-    Clause *clause = &reading->clause;
+    ClauseDraft *draft = argument;
+    const Syntax *syntax = draft->syntax;
+    Clause *clause = &draft->clause;
     const Op *op = compiler->op;
     Pool *pool = compiler->pool;
     Scope scope = {.compiler = compiler};
@@ -84,7 +84,7 @@ static void read_clause(Compiler *compiler, void *argument) {
         .kind = word_index(pool, syntax, clause_words, COUNT_OF(clause_words), "clause of an op")};
     if (clause->kind == CLAUSE_TAGS)
         clause->words = POOL_ARRAY(pool, const char *, count);
-    else if (clause->kind == CLAUSE_RETURNS || clause->kind >= CLAUSE_MATCHES)
+    else if (clause_has_expressions(clause))
         clause->items = POOL_ARRAY(pool, const Expr *, count);
     else
         clause->parameters = POOL_ARRAY(pool, uint32_t, most);
@@ -100,7 +100,7 @@ static void read_clause(Compiler *compiler, void *argument) {
     clause->slot_count = compiler->slot_count;
     if (compiler->globals && !compiler->tolerant && clause->kind == CLAUSE_RETURNS)
         check_result_count(&scope, syntax, op, clause);
-    reading->missed = compiler->missed;
+    draft->missed = compiler->missed;
 }
 
 static void add_clause(Pool *pool, Op *op, const Clause *clause) {
@@ -119,22 +119,22 @@ static void add_clause(Pool *pool, Op *op, const Clause *clause) {
 
 // Gives a clause to each overload that has the names that it mentions. False after a fault.
 static bool give_clause(Compiler compiler, const Syntax *syntax, Family *family, const Op *only) {
-    ClauseDraft reading = {.syntax = syntax};
+    ClauseDraft draft = {.syntax = syntax};
     bool taken = false;
     for (uint32_t i = 0; i < family->overloads.count; i++) {
         Op *op = family->overloads.items[i];
         if (only && op != only)
             continue;
         compiler.op = op;
-        if (!compile_or_diagnose(&compiler, read_clause, &reading))
+        if (!compile_or_diagnose(&compiler, read_clause, &draft))
             return false;
-        if (!reading.missed)
-            add_clause(compiler.pool, op, &reading.clause);
-        taken |= !reading.missed;
+        if (!draft.missed)
+            add_clause(compiler.pool, op, &draft.clause);
+        taken |= !draft.missed;
     }
     compiler.op = family->overloads.items[0];
     compiler.tolerant = false;
-    return taken || compile_or_diagnose(&compiler, read_clause, &reading); // for the error
+    return taken || compile_or_diagnose(&compiler, read_clause, &draft); // for the error
 }
 
 static void clauses_add(OpTable *ops, const Table *globals, const Syntax *declaration,
@@ -153,9 +153,9 @@ typedef struct SpellingDraft {
 } SpellingDraft;
 
 static void read_spelling(Compiler *compiler, void *argument) {
-    SpellingDraft *reading = argument;
-    const Syntax *parameters = reading->declaration->first;
-    const Syntax *meaning = reading->declaration->last;
+    SpellingDraft *draft = argument;
+    const Syntax *parameters = draft->declaration->first;
+    const Syntax *meaning = draft->declaration->last;
     Scope scope = {.compiler = compiler};
     Signature *signature = NULL;
     if (parameters->kind == SYNTAX_LIST) {
@@ -168,7 +168,7 @@ static void read_spelling(Compiler *compiler, void *argument) {
         (expr->kind != EXPR_CONSTANT || expr->constant.kind != VALUE_OP))
         scope_fail(&scope, meaning,
                    "a spelling without parameters stands for an op, such as aten.add");
-    reading->spelling =
+    draft->spelling =
         (Spelling){.signature = signature, .meaning = expr, .slot_count = compiler->slot_count};
 }
 
@@ -176,10 +176,10 @@ static Spelling spelling_read(OpTable *ops, const Table *globals, const Syntax *
     if (strchr(declaration->text, '*'))
         return (Spelling){.prefix = declaration->last->text};
     Compiler compiler = {.pool = ops->pool, .ops = ops, .globals = globals};
-    SpellingDraft reading = {.declaration = declaration};
-    if (!compile_or_diagnose(&compiler, read_spelling, &reading))
+    SpellingDraft draft = {.declaration = declaration};
+    if (!compile_or_diagnose(&compiler, read_spelling, &draft))
         report_leave(ops->pool->report);
-    return reading.spelling;
+    return draft.spelling;
 }
 
 OpTable ops_layer(Pool *pool, const OpTable *parent, Declarer *declare, void *user) {

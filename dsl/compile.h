@@ -21,6 +21,7 @@ typedef enum NameKind {
     NAME_DEFERRED,
 } NameKind;
 
+// A name in scope: a pattern variable, a `let`, or a parameter.
 typedef struct Name {
     const char *name;
     NameKind kind;
@@ -62,6 +63,7 @@ typedef struct Compiler {
     VEC(PendingGuards) pending;
 } Compiler;
 
+// The names that one stretch of a declaration sees: its own, then those of `outer`.
 struct Scope {
     Compiler *compiler;
     Scope *outer;
@@ -143,10 +145,6 @@ const Expr *expr_finish(Scope *scope, Expr *expr);
 const Expr *expr_constant(Scope *scope, const Syntax *syntax, Value value);
 void compile_let(Scope *scope, const Syntax *let);
 Value compile_constant(Scope *scope, const Syntax *syntax);
-
-// dsl/compile_call.c
-const Expr *compile_call(Scope *scope, const Syntax *call);
-const Expr *compile_item(Scope *scope, const Syntax *item); // it may be starred
 void require_function(Scope *scope, const Syntax *name);
 const Builtin *math_function(const Scope *scope, const Syntax *callee); // or NULL
 // Whether the call's arguments fit the op by number and name. `places`, if not NULL, gets each
@@ -176,11 +174,6 @@ Name *pattern_variable(Scope *scope, const Syntax *syntax);
 Root pattern_of_name(Name *name, const Syntax *use);
 // Computes a deferred name now, if it is a constant.
 void name_fold(Name *name);
-
-// dsl/compile_op_pattern.c
-const Pattern *compile_operand(Scope *scope, const Syntax *syntax);
-const Pattern *compile_op_pattern(Scope *scope, const Syntax *call);
-const Pattern *compile_operator_pattern(Scope *scope, const Syntax *syntax);
 
 // dsl/compile_roots.c
 // The roots of `a, b`, of a named pattern, or of alternatives of those.

@@ -103,7 +103,7 @@ typedef struct SlotSet {
     bool adding;
 } SlotSet;
 
-// Adds the pattern's variable to the set, or tells whether the set has it.
+// A visitor that either collects variables in a set, or looks for one that the set has.
 static bool visit_slots(const Pattern *pattern, void *context) {
     SlotSet *set = context;
     if (pattern->slot != NO_SLOT && pattern->kind != PATTERN_EITHER) {

@@ -55,7 +55,7 @@ void global_prepare(const Compiler *outer, Global *global, const Syntax *from) {
         report_fail(report, syntax_place(from), "'%s' uses itself; there is no recursion",
                     global->name);
     if (global->state == GLOBAL_FRESH) {
-        // A guard is a large stack frame, so it counts as several levels.
+        // Catching a failure takes a large stack frame, so it counts as several levels.
         Compiler compiler = {.pool = outer->pool,
                              .ops = outer->ops,
                              .globals = outer->globals,

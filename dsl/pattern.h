@@ -53,6 +53,10 @@ typedef struct EachPattern {
 
 typedef VEC(const Expr *) ExprVec;
 
+// One part of a rule's left side. Names are gone: a variable is a slot of the rule's frame, a named
+// pattern is inlined, and a `let` that is used twice is one Pattern with two parents. A call has
+// been checked against the op's overloads, and has a Variant for each that fits. The measures are
+// taken once, when the pattern is made, for the compiler's limits and the automaton.
 struct Pattern {
     PatternKind kind;
     uint32_t slot;
@@ -109,6 +113,9 @@ typedef struct Variable {
     uint32_t mentions; // after the first
 } Variable;
 
+// A compiled rule. The search fills a frame of `slot_count` Values from the roots' patterns; the
+// guards and then the replacements are evaluated in that frame. It is read-only, and belongs to its
+// Program.
 typedef struct Rule {
     const char *name;
     const Syntax *syntax;
@@ -127,9 +134,14 @@ typedef struct Rule {
     VEC(Variable) variables;
 } Rule;
 
-// Beneath wrappers that match the same value.
+// Whether it matches the same value as its `inner`, and only names, marks or tests that.
+static inline bool pattern_is_modifier(const Pattern *pattern) {
+    return pattern->kind >= PATTERN_KINDED && pattern->kind <= PATTERN_GUARDED;
+}
+
+// The pattern beneath all its modifiers.
 static inline const Pattern *pattern_core(const Pattern *pattern) {
-    while (pattern->kind >= PATTERN_KINDED && pattern->kind <= PATTERN_GUARDED)
+    while (pattern_is_modifier(pattern))
         pattern = pattern->inner;
     return pattern;
 }

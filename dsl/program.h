@@ -12,7 +12,9 @@ typedef struct Setting {
     const char *text;
 } Setting;
 
-// `(Program){.pool = pool}` is empty.
+// Rule files on their way from text to Rules. Adding a file parses it and its imports; compiling
+// checks all declarations together, as they share one set of names. After that it is read-only, and
+// any number of runs may share it. `(Program){.pool = pool}` is empty.
 typedef struct Program {
     Pool *pool;
     VEC(const char *) directories;

@@ -1,6 +1,8 @@
-// A meaning is found once for each call and each list of its inputs' value classes. The usual case,
-// with tensors alone, is looked up by the call's id.
+// A CallInfo is found once for each call and each list of its inputs' value classes. The usual
+// case, with tensors alone, is looked up by the call's id.
 #include "eval/analysis.h"
+
+#include <assert.h>
 
 static bool same_call_info(const void *entry, const void *key) {
     const CallInfo *a = entry;
@@ -64,6 +66,7 @@ static void make_room(Analysis *analysis) {
 }
 
 void analysis_resolve(Analysis *analysis, NodeId node) {
+    assert(graph_holds(analysis->graph, node));
     make_room(analysis);
     resolve(analysis, node);
     if (node < analysis->constness.count)
@@ -72,6 +75,7 @@ void analysis_resolve(Analysis *analysis, NodeId node) {
 
 void analysis_take_as_unwrapped(Analysis *analysis, NodeId node) {
     const CallInfo *wrapped = analysis_call_info(analysis, node);
+    assert(wrapped->wrapper);
     CallInfo key = {.call = wrapped->call,
                     .input_count = wrapped->input_count,
                     .input_classes = wrapped->input_classes,

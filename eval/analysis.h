@@ -18,7 +18,7 @@ typedef struct Host {
 } Host;
 
 typedef struct NodeInfo {
-    uint32_t info;
+    uint32_t info; // its place in `call_infos`
     uint32_t type; // 0 until it is asked for
 } NodeInfo;
 
@@ -28,6 +28,10 @@ typedef struct Modes {
     Truth autocast;
 } Modes;
 
+// What one run knows of one graph. The graph holds only calls as they were written and the types
+// that were stated; this holds each node's CallInfo and its worked-out type, in arrays by node, and
+// the memos behind them. It also makes the detached nodes of a replacement, so that those can be
+// asked about like any others. It lasts for one run of rules or one pass, in that run's pool.
 struct Analysis {
     Graph *graph;
     OpTable *ops;
@@ -40,9 +44,9 @@ struct Analysis {
     VEC(CallInfo *) call_infos;
     IdVec plain_call_infos; // by call, for when every input is a tensor; 0 until it is met
     Table call_info_table;
-    uint32_t seen_tags; // of every meaning so far
+    uint32_t seen_tags; // of every CallInfo so far
     bool seen_writes;
-    Table typed;   // what is known of a meaning, given its inputs' types
+    Table typed;   // what is known of a CallInfo, given its inputs' types
     Table emitted; // see eval/emitted.h
     IdVec stack;
     VEC(uint8_t) constness; // by node: 0 until asked
@@ -55,13 +59,13 @@ struct Analysis {
     bool has_size_sources;
 };
 
-// Finds the meaning of every node.
+// Finds the CallInfo of every node.
 void analysis_init(Analysis *analysis, Graph *graph, OpTable *ops, const Host *host, Stage stage,
                    Pool *scratch);
 // The same, but leaves it to the caller to resolve the nodes, in graph order.
 void analysis_start(Analysis *analysis, Graph *graph, OpTable *ops, const Host *host, Stage stage,
                     Pool *scratch);
-// Finds the meaning of a node that is new, or has a new call. Its inputs have theirs.
+// Finds the CallInfo of a node that is new, or has a new call. Its inputs have theirs.
 void analysis_resolve(Analysis *analysis, NodeId node);
 // Has a call of a functionalizing wrapper stand for the plain call of its op.
 void analysis_take_as_unwrapped(Analysis *analysis, NodeId node);
@@ -74,7 +78,7 @@ static inline bool analysis_is_result(const Analysis *analysis, NodeId node) {
     return analysis_call_info(analysis, node)->kind == CALL_RESULT;
 }
 
-// The input that the node extends; see CallInfo.aliases_one_input.
+// The input that the node views or updates; see CallInfo.aliases_one_input.
 static inline NodeId analysis_aliased_input(const Analysis *analysis, NodeId node) {
     return graph_input(analysis->graph, node, analysis_call_info(analysis, node)->aliased_input);
 }
@@ -115,7 +119,7 @@ static inline const Type *analysis_type(Analysis *analysis, NodeId node) {
     return id ? analysis->graph->types.all.items[id] : analysis_type_slowly(analysis, node);
 }
 
-// The facts of a node's meaning, made more exact by its inputs' types.
+// The facts of a node's CallInfo, made more exact by its inputs' types.
 const Facts *analysis_typed_facts(Analysis *analysis, NodeId node);
 
 static inline const Facts *analysis_facts(Analysis *analysis, NodeId node) {
@@ -124,7 +128,7 @@ static inline const Facts *analysis_facts(Analysis *analysis, NodeId node) {
 }
 
 // eval/nodes.c
-// A detached node, with its meaning.
+// A detached node, with its CallInfo.
 NodeId analysis_make(Analysis *analysis, const Call *call);
 NodeId analysis_make_from(Analysis *analysis, CallId call, const NodeId *inputs);
 // How many results an op with several has, or -1 if that is not known.

@@ -213,14 +213,15 @@ Value get_attribute(Evaluator *evaluator, const Expr *expr, Value object) {
     Attribute attribute = expr->attribute;
     if (object.kind == VALUE_UNKNOWN)
         return object;
-    if (attribute < ATTRIBUTE_IS_INPUT)
+    AttributeOwner owner = attribute_owner(attribute);
+    if (owner == OWNER_TENSOR)
         return tensor_attribute(evaluator, expr, object);
-    if (attribute < ATTRIBUTE_IS_FLOAT)
+    if (owner == OWNER_NODE)
         return node_attribute(evaluator, expr, object);
-    if (attribute < ATTRIBUTE_TYPE)
+    if (owner == OWNER_DTYPE)
         return object.kind == VALUE_DTYPE ? dtype_attribute(attribute, object.dtype)
                                           : unknown_because(evaluator, expr, "this is no dtype");
-    if (attribute > ATTRIBUTE_TYPE)
+    if (owner == OWNER_SLICE)
         return object.kind == VALUE_SLICE ? object.items[attribute - ATTRIBUTE_START]
                                           : unknown_because(evaluator, expr, "this is no slice");
     if (!value_has_text(object) || !object.count)

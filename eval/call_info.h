@@ -1,5 +1,5 @@
 // What a call means: its op, its arguments in the schema's order, and its facts. Nodes that share
-// a Call, and whose inputs are of the same sorts, share a CallInfo.
+// a Call, and whose inputs are of the same value classes, share a CallInfo.
 #ifndef RW_EVAL_CALL_INFO_H
 #define RW_EVAL_CALL_INFO_H
 
@@ -39,6 +39,9 @@ typedef struct BoundCall {
 
 typedef struct Typed Typed;
 
+// All that is known of a node without its inputs' types. A graph of a million nodes has a few
+// hundred of these, so binding arguments and evaluating clauses is paid for only that often. The
+// automaton labels a node from its `bound_calls`, and the safety checks read its `facts`.
 typedef struct CallInfo {
     ValueClass value_class;
     uint32_t input_count;
@@ -58,7 +61,7 @@ typedef struct CallInfo {
     Facts facts;           // true whatever the types
     bool facts_need_types; // they may be more exact for a node
     bool allocates_result; // it writes nothing, and its one result is storage of its own
-    // It extends input `aliased_input`, a tensor, if all that it may do is view it, or else update
+    // All that it may do is view input `aliased_input`, a tensor, or else update
     // it: write its elements, whatever the types, and give back that tensor or nothing.
     bool aliases_one_input, is_update;
     uint32_t aliased_input;
@@ -67,6 +70,11 @@ typedef struct CallInfo {
     bool has_side_effects;
     Typed *last_typed; // a cache of eval/infer.c
 } CallInfo;
+
+// Whether its value follows from its inputs by something that the engine knows.
+static inline bool call_is_computed(const CallInfo *info) {
+    return info->kind == CALL_OP || info->kind == CALL_RESULT || info->kind == CALL_ARITHMETIC;
+}
 
 static inline bool call_has_several_results(const CallInfo *info) {
     return info->kind == CALL_OP && info->value_class != CLASS_TENSOR &&

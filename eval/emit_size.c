@@ -116,9 +116,11 @@ static bool is_real(Evaluator *evaluator, Value value) {
 Value emit_real(Evaluator *evaluator, const Expr *expr, Operator op, Value a, Value b) {
     bool gives_real = op == OPERATOR_DIVIDE || is_real(evaluator, a) || is_real(evaluator, b) ||
                       (op == OPERATOR_POWER && b.kind == VALUE_INT && b.integer < 0);
-    if (!evaluator->in_rule || !gives_real || op > OPERATOR_POWER ||
-        (op >= OPERATOR_DIVIDE && op <= OPERATOR_MODULO && value_is_number(b) && real_of(b) == 0) ||
-        value_has_kind(evaluator, a, KIND_SCALAR) != TRUTH_YES ||
+    if (!evaluator->in_rule || !gives_real || !operator_is_arithmetic(op))
+        return UNKNOWN_VALUE;
+    if (operator_divides(op) && value_is_number(b) && real_of(b) == 0)
+        return UNKNOWN_VALUE;
+    if (value_has_kind(evaluator, a, KIND_SCALAR) != TRUTH_YES ||
         value_has_kind(evaluator, b, KIND_SCALAR) != TRUTH_YES)
         return UNKNOWN_VALUE;
     Value made = emit_value(evaluator, expr, value_items(VALUE_LIST, (Value[]){a, b}, 2));
@@ -152,7 +154,7 @@ Value emit_value(Evaluator *evaluator, const Expr *expr, Value value) {
         const OpRef *ref = value.pointer;
         return value_text(VALUE_NAME, ref_name(ref));
     }
-    if (value.kind >= VALUE_TYPE)
+    if (value.kind == VALUE_TYPE || value.kind == VALUE_APPLICATION)
         return unknown_because(evaluator, expr, "a type is no argument");
     if (!value_has_items(value))
         return value;

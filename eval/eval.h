@@ -5,6 +5,8 @@
 #ifndef RW_EVAL_EVAL_H
 #define RW_EVAL_EVAL_H
 
+#include <assert.h>
+
 #include "eval/analysis.h"
 
 // Why a value is not known.
@@ -13,6 +15,11 @@ typedef struct UnknownCause {
     const char *why;
 } UnknownCause;
 
+// The state of one evaluation. The same expressions serve in three places, which differ in what a
+// tensor is. While the compiler folds constants there is none. In an op's clauses and in spellings
+// it is a hole: a stand-in for an input of the call, so that one answer serves many nodes. In a
+// rule it is a node, and calling an op plans a new one. Variables are not here but in a frame, an
+// array of Values that the caller owns. Temporary values live in `scratch`.
 struct Evaluator {
     Analysis *analysis; // NULL while constants are folded
     Pool *scratch;
@@ -28,9 +35,10 @@ struct Evaluator {
     uint32_t source_count;
     const char *device;
     uint64_t steps;
-    UnknownCause unknown; // the first
+    UnknownCause unknown; // why the first unknown value was so
 };
 
+// A call of an op that an expression names without making a node: what a spelling stands for.
 typedef struct Application {
     const OpRef *ref;
     Call call; // only its arguments
@@ -47,7 +55,9 @@ enum {
 
 Value evaluate(Evaluator *evaluator, const Expr *expr, Value *frame);
 Truth evaluate_truth(Evaluator *evaluator, const Expr *expr, Value *frame);
+// Gives UNKNOWN, and records the reason unless there is one already.
 Value unknown_because(Evaluator *evaluator, const Expr *expr, const char *why);
+// Counts steps, and fails past the limit.
 void charge(Evaluator *evaluator, const Expr *expr, uint64_t steps);
 // Room for a list, within the limit.
 Value *list_items(Evaluator *evaluator, const Expr *expr, uint64_t count);
@@ -56,7 +66,7 @@ Value make_list(Evaluator *evaluator, const Expr *expr, const Value *items, uint
 Value as_sequence(Evaluator *evaluator, const Expr *expr, Value value);
 
 // eval/facts.c
-// An evaluator for the clauses of a node's op, or of any node of that meaning when `node` is 0.
+// An evaluator for the clauses of a node's op, or of any node with that CallInfo when `node` is 0.
 Evaluator clause_evaluator(Analysis *analysis, const CallInfo *info, NodeId node);
 Value *clause_frame(Evaluator *evaluator, const Op *op, const Clause *clause,
                     const Value *operands);
@@ -66,15 +76,17 @@ Truth clause_holds(Evaluator *evaluator, const Op *op, const Clause *clause, con
 static inline double real_of(Value number) {
     return number.kind == VALUE_REAL ? number.real : (double)number.integer;
 }
-// For the five that are not a minimum or a maximum.
+// The operator that computes a size. A minimum and a maximum have none.
 static inline Operator size_operator(SizeOp op) {
     static const Operator operators[] = {OPERATOR_ADD, OPERATOR_SUBTRACT, OPERATOR_MULTIPLY,
                                          OPERATOR_FLOOR_DIVIDE, OPERATOR_MODULO};
+    assert((size_t)op < COUNT_OF(operators));
     return operators[op];
 }
 // `>` for `<`, and so on.
 static inline Operator mirrored_order(Operator op) {
-    return op < OPERATOR_GREATER ? op + 2 : op - 2;
+    assert(operator_is_ordering(op));
+    return op == OPERATOR_LESS || op == OPERATOR_LESS_EQUAL ? op + 2 : op - 2;
 }
 Value apply_unary(Evaluator *evaluator, const Expr *expr, Operator op, Value operand);
 Value apply_binary(Evaluator *evaluator, const Expr *expr, Operator op, Value a, Value b);
@@ -126,7 +138,6 @@ Value emit_call(Evaluator *evaluator, const Expr *expr, const OpRef *ref, const 
 Value as_operand(Evaluator *evaluator, const Expr *expr, Value value);
 // Plans a node for exactly this overload.
 Value emit_bound_call(Evaluator *evaluator, const Expr *expr, const BoundCall *bound);
-// eval/emit_index.c
 Value emit_index(Evaluator *evaluator, const Expr *expr, Value tensor, Value index);
 // eval/emit_size.c
 // Plans `a op b` for a float that is known only when the graph runs. UNKNOWN if it is no float.

@@ -13,6 +13,8 @@ typedef struct Inputs {
     uint32_t count;
 } Inputs;
 
+// What a call may write, alias and save for the backward pass, and its tags. Each is an upper bound
+// unless its name says otherwise, so a check that trusts them errs towards refusing.
 typedef struct Facts {
     uint32_t tags;         // that it may have
     uint32_t certain_tags; // that it has
@@ -40,7 +42,7 @@ static inline bool facts_act(const Facts *facts) {
     return facts_write(facts) || (facts->tags & (TAGS_OF_EFFECTS | TAG_MODE));
 }
 
-// The facts of a meaning, given what the evaluator can tell of its holes.
+// The facts of a call, given what the evaluator can tell of its holes.
 Facts facts_of(Evaluator *evaluator, const CallInfo *info);
 // The tags that a bound call may have, and in `*certain` those that it has.
 uint32_t facts_tags(Evaluator *evaluator, const Op *op, const Value *operands, uint32_t *certain);

@@ -4,7 +4,7 @@
 // inputs and the results of undescribed ops as contiguous, and are marked as assumed.
 #include "eval/eval.h"
 
-// What follows from a meaning and the types of a node's inputs.
+// What follows from a CallInfo and the types of a node's inputs.
 struct Typed {
     uint32_t info;
     uint32_t *input_types;
@@ -52,7 +52,7 @@ static bool is_complete(const Type *type) {
     return type && (type->kind != TYPE_TENSOR || type->strides || type->layout);
 }
 
-// Most nodes have the input types that the last one of their meaning had.
+// Most nodes have the input types that the last one with their CallInfo had.
 static inline Typed *typed_entry(Analysis *analysis, NodeId node) {
     const Graph *graph = analysis->graph;
     CallInfo *info = analysis->call_infos.items[analysis->nodes.items[node].info];

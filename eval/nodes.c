@@ -92,7 +92,7 @@ static uint8_t own_constness(const Analysis *analysis, NodeId node) {
     if (info->kind == CALL_ATTRIBUTE && analysis->stage != STAGE_PRE_GRAD && graph->source &&
         !analysis->seen_writes && !graph_has(graph, node, NODE_PARAMETER))
         return CONSTANT;
-    bool varies = info->kind > CALL_ARITHMETIC || facts_act(&info->facts) ||
+    bool varies = !call_is_computed(info) || facts_act(&info->facts) ||
                   (info->facts.tags & TAG_UNINITIALIZED);
     return varies ? VARYING : NOT_ASKED;
 }

@@ -11,9 +11,9 @@
 static Value on_tensors(Evaluator *evaluator, const Expr *expr, Operator op, const Value *operands,
                         uint32_t count) {
     Analysis *analysis = evaluator->analysis;
-    if (!evaluator->in_rule || op >= OPERATOR_PLUS)
+    if (!evaluator->in_rule || !operator_applies_to_tensors(op))
         return unknown_because(evaluator, expr, WRONG_OPERANDS);
-    if (op >= OPERATOR_LESS && op <= OPERATOR_GREATER_EQUAL && !is_tensor(evaluator, operands[0]))
+    if (operator_is_ordering(op) && !is_tensor(evaluator, operands[0]))
         return on_tensors(evaluator, expr, mirrored_order(op), (Value[]){operands[1], operands[0]},
                           2); // `0 < x` is `x > 0`
     if (!analysis->operators[op])
@@ -134,8 +134,7 @@ static Value on_numbers(Evaluator *evaluator, const Expr *expr, Operator op, Val
         (op == OPERATOR_POWER && b.integer < 0))
         return on_reals(evaluator, expr, op, real_of(a), real_of(b));
     Value result = on_integers(evaluator, expr, op, a.integer, b.integer);
-    if (a.kind == VALUE_BOOL && b.kind == VALUE_BOOL && op >= OPERATOR_BIT_OR &&
-        op <= OPERATOR_BIT_XOR)
+    if (a.kind == VALUE_BOOL && b.kind == VALUE_BOOL && operator_is_bitwise(op))
         result.kind = VALUE_BOOL;
     return result;
 }
@@ -229,7 +228,7 @@ static Truth compare(Evaluator *evaluator, const Expr *expr, Operator op, Value 
 Value apply_binary(Evaluator *evaluator, const Expr *expr, Operator op, Value a, Value b) {
     if (a.kind == VALUE_UNKNOWN || b.kind == VALUE_UNKNOWN)
         return UNKNOWN_VALUE;
-    if (op >= OPERATOR_EQUAL)
+    if (operator_is_equality(op))
         return value_truth(compare(evaluator, expr, op, a, b));
     a = a.kind == VALUE_NODE ? as_operand(evaluator, expr, a) : a;
     b = b.kind == VALUE_NODE ? as_operand(evaluator, expr, b) : b;
@@ -237,7 +236,7 @@ Value apply_binary(Evaluator *evaluator, const Expr *expr, Operator op, Value a,
         return on_tensors(evaluator, expr, op, (Value[]){a, b}, 2);
     a = as_number(evaluator, a);
     b = as_number(evaluator, b);
-    if (op >= OPERATOR_LESS)
+    if (operator_is_ordering(op))
         return value_truth(compare(evaluator, expr, op, a, b));
     if (value_is_number(a) && value_is_number(b))
         return on_numbers(evaluator, expr, op, a, b);

@@ -102,7 +102,7 @@ bool wrapper_read(Evaluator *evaluator, const Call *call, CallInfo *info, BoundC
         operands[i] = given.kind == VALUE_UNSET
                           ? parameter->fallback
                           : parameter_normalize(evaluator->scratch, parameter, given);
-        visible &= operands[i].kind > VALUE_UNKNOWN;
+        visible &= operands[i].kind != VALUE_UNSET && operands[i].kind != VALUE_UNKNOWN;
     }
     info->written_results = visible ? written : NULL;
     info->value_class = gives_only_tensors(ref->op, by_bases) ? CLASS_TENSORS : CLASS_ANY;

@@ -90,6 +90,35 @@ typedef enum Operator {
     OPERATOR_NOT,
 } Operator;
 
+// `+`, `-`, `*`, `/`, `//`, `%` and `**`.
+static inline bool operator_is_arithmetic(Operator op) {
+    return op <= OPERATOR_POWER;
+}
+
+static inline bool operator_divides(Operator op) {
+    return op >= OPERATOR_DIVIDE && op <= OPERATOR_MODULO;
+}
+
+// `|`, `&` and `^`.
+static inline bool operator_is_bitwise(Operator op) {
+    return op >= OPERATOR_BIT_OR && op <= OPERATOR_BIT_XOR;
+}
+
+// `<`, `<=`, `>` and `>=`.
+static inline bool operator_is_ordering(Operator op) {
+    return op >= OPERATOR_LESS && op <= OPERATOR_GREATER_EQUAL;
+}
+
+// `==`, `in`, `is` and their negations.
+static inline bool operator_is_equality(Operator op) {
+    return op >= OPERATOR_EQUAL && op <= OPERATOR_IS_NOT;
+}
+
+// Whether it stands for an op when an operand is a tensor.
+static inline bool operator_applies_to_tensors(Operator op) {
+    return op < OPERATOR_PLUS;
+}
+
 typedef struct Syntax {
     SyntaxKind kind;
     Operator op;

@@ -67,6 +67,25 @@ typedef enum Attribute {
     ATTRIBUTE_COUNT,
 } Attribute;
 
+// What an attribute is asked of.
+typedef enum AttributeOwner {
+    OWNER_TENSOR,
+    OWNER_NODE,
+    OWNER_DTYPE,
+    OWNER_DEVICE,
+    OWNER_SLICE,
+} AttributeOwner;
+
+static inline AttributeOwner attribute_owner(Attribute attribute) {
+    if (attribute >= ATTRIBUTE_START)
+        return OWNER_SLICE;
+    if (attribute >= ATTRIBUTE_TYPE)
+        return OWNER_DEVICE;
+    if (attribute >= ATTRIBUTE_IS_FLOAT)
+        return OWNER_DTYPE;
+    return attribute >= ATTRIBUTE_IS_INPUT ? OWNER_NODE : OWNER_TENSOR;
+}
+
 // What `(x: Tensor)` and `isinstance` can ask for, as bits.
 typedef enum Kind {
     KIND_TENSOR = 1 << 0,
@@ -105,6 +124,8 @@ typedef struct Builtin {
     Value (*call)(Evaluator *evaluator, const Expr *expr, const Value *arguments, uint32_t count);
 } Builtin;
 
+// One part of a guard, a replacement, a def or a clause. eval/eval.c gives its value in a frame. A
+// `let` that is used twice is one Expr with two parents, behind an EXPR_LAZY.
 struct Expr {
     ExprKind kind;
     uint32_t slot, arity;

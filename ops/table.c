@@ -262,7 +262,7 @@ const OpRef *ops_spelled(OpTable *ops, const char *name) {
 }
 
 const char *operator_callee(Operator op) {
-    return op < OPERATOR_PLUS ? python_operator(op)->target : NULL;
+    return operator_applies_to_tensors(op) ? python_operator(op)->target : NULL;
 }
 
 const OpRef *ops_operator(OpTable *ops, Operator op) {

@@ -63,7 +63,8 @@ typedef enum ParameterKind {
     PARAMETER_OBJECT, // a generator, a stream, a storage
 } ParameterKind;
 
-// Arguments with a role have several ways to say the same.
+// What an integer argument counts, where different numbers may mean the same: dimension -1 is
+// `rank - 1`, a start of None is 0, and an end past the size is the size.
 typedef enum Role { ROLE_PLAIN, ROLE_DIM, ROLE_START, ROLE_END } Role;
 
 // A parameter or a result.
@@ -104,7 +105,7 @@ typedef enum ClauseKind {
     CLAUSE_EMITS,
 } ClauseKind;
 
-// Its expressions find parameter i in slot i.
+// One line of an `op` block. Its expressions find parameter i in slot i.
 typedef struct Clause {
     ClauseKind kind;
     const Expr *condition; // or NULL
@@ -117,6 +118,14 @@ typedef struct Clause {
     uint32_t slot_count;
 } Clause;
 
+static inline bool clause_has_expressions(const Clause *clause) {
+    return clause->kind == CLAUSE_RETURNS || clause->kind == CLAUSE_MATCHES ||
+           clause->kind == CLAUSE_EMITS;
+}
+
+// One overload: its schema, and the clauses of every `op` block that names it, in file order. All
+// that the engine knows of a callee is here. Facts that depend on the arguments are worked out from
+// the clauses for each call; see eval/facts.h.
 struct Op {
     const char *name; // "aten::add.Tensor", "aten::relu.default"
     const char *overload;
@@ -129,6 +138,7 @@ struct Op {
     VEC(Clause) clauses;
 };
 
+// The overloads of one name, in the order in which a call tries them.
 struct Family {
     const char *name; // "aten::add"
     OpRef ref;
@@ -146,6 +156,7 @@ static inline const char *ref_name(const OpRef *ref) {
     return ref->op ? ref->op->name : ref->family->name;
 }
 
+// A Python name for a call of an op: `spell Tensor.float(self) = aten.to(self, torch.float32)`.
 typedef struct Spelling {
     const Signature *signature; // NULL if the arguments pass as they are
     const Expr *meaning;
