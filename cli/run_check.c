@@ -33,7 +33,7 @@ static const char *const advice[] = {
 // The current folder leaves the path, where a folder named torch or rewright would hide a package.
 static const char bootstrap[] = "import sys\n"
                                 "sys.path[:] = [folder for folder in sys.path if folder]\n"
-                                "try: from rewright._run import main\n"
+                                "try: from rewright._check import main\n"
                                 "except (ImportError, SyntaxError): sys.exit(1)\n"
                                 "main()\n";
 

@@ -1,5 +1,5 @@
 // Compiled rules as JSON, for tools that build graphs from them.
-// python/rewright/_run/description.py reads it.
+// python/rewright/_check/common/description.py reads it.
 #ifndef RW_CHECK_EXPORT_DESCRIBE_RULES_H
 #define RW_CHECK_EXPORT_DESCRIBE_RULES_H
 

@@ -35,7 +35,7 @@ void identity_map_clear(IdentityMap *map);
 // ---- values.c: Python objects to values and back ----
 
 typedef struct Encoder {
-    PyObject *names;          // borrowed; a rewright._names.Names
+    PyObject *names;          // borrowed; a rewright._ops.names.Names
     PyTypeObject *node_type;  // borrowed; NULL where a node is an object like any other
     const IdentityMap *nodes; // the number of each node that may be named
     bool met_later_node;      // encoding failed at a node that is not in `nodes`

@@ -26,11 +26,11 @@ __all__ = [
 
 # These import PyTorch, so they are loaded when first used.
 _LAZY = {
-    "CustomPass": "._steps",
-    "Flatten": "._steps",
+    "CustomPass": "._pipeline.steps",
+    "Flatten": "._pipeline.steps",
     "Pass": "._pass",
-    "Pipeline": "._pipeline",
-    "Result": "._stage",
+    "Pipeline": "._pipeline.pipeline",
+    "Result": "._pipeline.stage",
     "StaticAudit": "._audit",
     "options": "._options",
 }
@@ -39,9 +39,9 @@ if TYPE_CHECKING:
     from ._audit import StaticAudit
     from ._options import options
     from ._pass import Pass
-    from ._pipeline import Pipeline
-    from ._stage import Result
-    from ._steps import CustomPass, Flatten
+    from ._pipeline.pipeline import Pipeline
+    from ._pipeline.stage import Result
+    from ._pipeline.steps import CustomPass, Flatten
 else:
 
     def __getattr__(name: str) -> object:

@@ -7,7 +7,7 @@ from torch._guards import TracingContext
 from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch.fx import Graph, Node
 
-from ._inputs import captured_inputs, captured_source, described_flags
+from ._fx.inputs import captured_inputs, captured_source, described_flags
 from ._native import STATIC
 from ._rules import log
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from torch.fx import Graph, GraphModule, Node
 
-from ._order import sorted_nodes
+from ._fx.order import sorted_nodes
 from ._rules import log
 
 _serials = itertools.count(1)

@@ -3,9 +3,9 @@ from typing import Any, final
 
 from torch.fx import Graph, Node
 
-from ._host import Host
-from ._inputs import Inputs
-from ._names import Names
+from ._fx.host import Host
+from ._fx.inputs import Inputs
+from ._ops.names import Names
 from ._plan import Plan
 
 VERSION: str

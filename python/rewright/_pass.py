@@ -9,13 +9,13 @@ from typing import Any, Literal, get_args
 from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch.fx import Graph
 
-from ._apply import apply_edits
 from ._dump import Dump
 from ._error import Error, reported
-from ._host import Host
+from ._fx.apply import apply_edits
+from ._fx.host import Host
+from ._fx.transaction import Transaction
 from ._plan import MUTATIONS, Mutation, Plan, Report, Stage, Step, default_mutation, stage_number
 from ._rules import Externs, Paths, RuleSet, log_run
-from ._transaction import Transaction
 
 Format = Literal["text", "json", "dot"]
 # In the order of rw_format.

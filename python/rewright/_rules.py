@@ -11,9 +11,9 @@ from weakref import WeakValueDictionary
 from . import _native
 from ._error import Error
 from ._extern import Extern
-from ._names import UNKNOWN, Names
+from ._ops.names import UNKNOWN, Names
+from ._ops.tracing import digest_of_traced_code
 from ._plan import Report
-from ._tracing import digest_of_traced_code
 
 Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]

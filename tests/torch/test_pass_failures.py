@@ -111,10 +111,10 @@ def interrupter(line):
     files = (
         "fx/graph.py",
         "fx/node.py",
-        "_apply.py",
-        "_transaction.py",
-        "_update.py",
-        "_values.py",
+        "_fx/apply.py",
+        "_fx/transaction.py",
+        "_fx/update.py",
+        "_fx/values.py",
     )
 
     def trace(frame, event, _):

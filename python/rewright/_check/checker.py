@@ -1,0 +1,229 @@
+"""Tests one rule: finds examples, applies the rule to each, and compares the two sides."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from random import Random
+
+from rewright import _native
+
+from .common.description import Alternative, OpName, Rule
+from .common.example import Example, Unavailable, find_op
+from .compare.comparison import Inconclusive
+from .compare.engine import Engine, NotFired
+from .compare.values import FINITE, MOODS, Values
+from .findings import Examiner, Finding
+from .generate import sweeps
+from .generate.from_tests import from_test
+from .generate.guards import Externs
+from .generate.search import Attempt, Search
+from .verdict import Verdict
+
+# Limits on the search, in rounds and in Search.work.
+_FIRST_ROUNDS, _FIRST_WORK, _FIRST_WORK_A_PATTERN = 200, 6_000, 100
+_ALTERNATIVE_ROUNDS, _ALTERNATIVE_WORK = 40, 6_000
+_WORK_AN_EXAMPLE = 200
+_THOROUGH_EXAMPLES = 10  # these get every kind of values; later ones, a few
+_SHRINKING_STEPS = 80
+
+
+@dataclass(frozen=True)
+class Settings:
+    seed: int = 0
+    examples: int = 80
+    imports: Sequence[str] = ()
+
+
+class _Failed(Exception):
+    def __init__(self, finding: Finding) -> None:
+        self.finding = finding
+
+
+class Checker:
+    def __init__(
+        self, rules: _native.Rules, rule: Rule, settings: Settings, externs: Externs
+    ) -> None:
+        self._rule = rule
+        self._settings = settings
+        self._random = Random(f"{settings.seed} {rule.name}")
+        self._engine = Engine(rules, externs)
+        self._search = Search(rule, externs, self._random)
+        self._examiner = Examiner(rule, self._engine, Values(self._random))
+        self._moods = FINITE if "fastmath" in rule.allows else MOODS
+        self._seen: set[str] = set()
+        self._fired: list[Attempt] = []
+        self._covered: set[Alternative] = set()
+        self._compared = 0
+        self._mistyped: list[Attempt] = []  # the engine refused these for their types
+        self._obstacles: Counter[str] = Counter()
+        self._refused: dict[str, Example] = {}  # the first that met each of those obstacles
+        self._doubt: tuple[Finding, Attempt | None] | None = None
+
+    def verdict(self) -> Verdict:
+        try:
+            self._find_first()
+            self._cover_alternatives()
+            self._explore()
+            self._sweep()
+            self._try_tests()
+        except _Failed as failure:
+            return failure.finding.verdict(self._compared, self._settings.imports)
+        if not self._compared:
+            return Verdict("untested", 0, f"is untested: {self._obstacle()}")
+        unreached = self._unreached()
+        missed = [[each.pattern.number, each.branch] for each in unreached]
+        if self._doubt:
+            doubt = self._shrunk(*self._doubt).verdict(self._compared, self._settings.imports)
+            return replace(doubt, missed=missed)
+        # A rule's guards often exclude some alternatives of a pattern that several rules share.
+        is_partial = any(self._rule.contains(each.place) for each in unreached)
+        return Verdict("doubtful" if is_partial else "passed", self._compared, missed=missed)
+
+    def _find_first(self) -> None:
+        limit = _FIRST_WORK + _FIRST_WORK_A_PATTERN * len(self._rule.patterns)
+        for _ in range(_FIRST_ROUNDS):
+            if self._fired or self._search.work > limit:
+                break
+            self._round(None, steps=20 + len(self._rule.patterns) // 5)
+        nearest = self._search.nearest
+        if not self._fired and nearest and nearest.misfit is None:
+            self._try(nearest.example, None)  # the engine may judge its guards otherwise
+
+    def _cover_alternatives(self) -> None:
+        for alternative in self._rule.alternatives if self._fired or self._mistyped else ():
+            limit = self._search.work + _ALTERNATIVE_WORK
+            for _ in range(_ALTERNATIVE_ROUNDS):
+                if alternative in self._covered or self._search.work > limit:
+                    break
+                self._round(alternative, steps=30)
+
+    def _explore(self) -> None:
+        wanted = self._settings.examples
+        limit = self._search.work + wanted * _WORK_AN_EXAMPLE
+        for _ in range(6 * wanted if self._fired else 0):
+            if self._compared >= wanted or self._search.work > limit:
+                break
+            self._round(None, steps=16)
+
+    def _sweep(self) -> None:
+        search, random, fired = self._search, self._random, list(self._fired)
+        if fired:
+            self._try_some(sweeps.input_dtypes(search, fired))
+            self._try_some(sweeps.argument_dtypes(search, fired))
+            self._try_some(sweeps.broadcasts(search, fired))
+            self._try_some(sweeps.regroupings(search, fired, random), is_thorough=False)
+        if starts := fired or list(self._mistyped):
+            self._try_some(sweeps.arguments(search, starts, random), is_thorough=False)
+        count = 2 * self._settings.examples
+        self._try_some(sweeps.coincidences(search, list(self._mistyped), random, count))
+
+    def _try_some(self, sweep: sweeps.Sweep, is_thorough: bool = True) -> None:
+        extra = (self._settings.examples + 1) // 2
+        wanted, limit = self._compared + extra, self._search.work + extra * _WORK_AN_EXAMPLE
+        for attempt in sweep:
+            if attempt:
+                self._keep(attempt, is_thorough)
+            if self._compared >= wanted or self._search.work > limit:
+                break
+
+    def _round(self, focus: Alternative | None, steps: int) -> None:
+        try:
+            if self._fired and self._random.random() < 0.7:
+                attempt = self._search.near(self._random.choice(self._fired), steps, focus)
+            else:
+                attempt = self._search.afresh(steps, focus)
+        except Unavailable as lack:
+            self._obstacles[str(lack)] += 1000
+            return
+        if attempt is None:
+            return
+        self._keep(attempt)
+        if self._mistyped and self._mistyped[-1] is attempt:
+            self._try_some(sweeps.coincidences(self._search, [attempt], self._random, 1))
+
+    def _keep(self, attempt: Attempt, is_thorough: bool = False) -> None:
+        if self._try(attempt.example, attempt, is_thorough):
+            attempt.has_fired = True
+            self._fired.append(attempt)
+            self._covered |= attempt.example.alternatives
+
+    def _try_tests(self) -> None:
+        variations = 3 if self._fired else self._settings.examples // 4
+        for nodes in self._rule.tests:
+            for turn in range(len(self._rule.stages) + variations):
+                is_varied = turn >= len(self._rule.stages)
+                stage = self._rule.stages[0 if is_varied else turn]
+                try:
+                    example = from_test(nodes, stage, self._random if is_varied else None)
+                except Unavailable as lack:
+                    self._obstacles[str(lack)] += 1000
+                    break
+                if example:
+                    self._try(example, None)
+
+    def _try(self, example: Example, attempt: Attempt | None, is_thorough: bool = False) -> bool:
+        """True if the example is new, the rule fired on it, and the sides could be compared."""
+        signature = example.signature()
+        if signature in self._seen:
+            return False
+        self._seen.add(signature)
+        moods = list(self._moods)
+        if self._compared >= _THOROUGH_EXAMPLES and not is_thorough:
+            moods[1:] = self._random.sample(moods[1:], 4)
+        try:
+            finding = self._examiner.examine(example, moods)
+        except NotFired as reason:
+            if attempt and "type" in reason.refusals:
+                self._mistyped.append(attempt)
+            self._obstacles[f"the engine {reason}"] += 1000 if reason.is_error else 1
+            self._refused.setdefault(f"the engine {reason}", example)
+            return False
+        except Inconclusive as reason:
+            self._obstacles[str(reason)] += 10
+            return False
+        self._compared += 1
+        if finding and not finding.excuse:
+            raise _Failed(self._shrunk(finding, attempt))
+        if finding:
+            self._doubt = self._doubt or (finding, attempt)
+        return True
+
+    def _shrunk(self, finding: Finding, attempt: Attempt | None) -> Finding:
+        """Undoes each decision that the failure does not need."""
+        if attempt is None:
+            return finding
+        keys = [key for key in attempt.choices.used if not attempt.choices.is_plain(key)]
+        for key in (keys * 2)[:_SHRINKING_STEPS]:
+            try:
+                simpler = self._search.without(attempt, key)
+                found = simpler and self._examiner.examine(simpler.example, self._moods)
+            except (NotFired, Inconclusive, Unavailable):
+                continue
+            if simpler and found and found.gravity >= finding.gravity:
+                finding, attempt = found, simpler
+        return finding
+
+    def _unreached(self) -> list[Alternative]:
+        """The outermost alternatives that no example took, in any use of their pattern."""
+        reached = {alternative.pattern for alternative in self._covered}
+        taken = {(each.place, each.branch) for each in self._covered}
+        outermost = (a for a in self._rule.alternatives if a.pattern in reached or not reached)
+        by_place = {(each.place, each.branch): each for each in outermost}
+        return [each for key, each in by_place.items() if key not in taken]
+
+    def _obstacle(self) -> str:
+        for op in (value for value in self._rule.constants if isinstance(value, OpName)):
+            try:
+                find_op(op.name)
+            except Unavailable as lack:
+                return str(lack)
+        nearest = self._search.nearest
+        if self._obstacles:
+            ((obstacle, _),) = self._obstacles.most_common(1)
+            example = self._refused.get(obstacle)
+            why = self._engine.objection(example) if example else ""
+            return f"{obstacle} (in one example, {why})" if why else obstacle
+        if nearest and nearest.misfit:
+            fault = str(nearest.misfit).splitlines()[0][:200]
+            return f"no graph was found that its pattern matches ({fault})"
+        return "no example was found that satisfies its guards; a `test` block can supply one"

@@ -1,0 +1,1 @@
+"""What making examples and comparing them share: rules as objects, and example graphs."""

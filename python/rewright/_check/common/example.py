@@ -1,0 +1,180 @@
+"""An example graph. Each node holds a real tensor, so PyTorch itself says whether a call fits."""
+
+import math
+import operator
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import torch
+from torch._ops import OpOverload
+
+from rewright._fx.evaluate import map_leaves
+
+from .choices import Term
+from .description import Alternative
+
+Shape = list[int]
+MAX_ELEMENTS = 1 << 20
+LAYOUTS = ("contiguous", "reversed", "channels_last", "spaced", "offset", "expanded")
+CPU = torch.device("cpu")
+
+# A rule file is data: checking it must not reach outside the process.
+_FORBIDDEN = re.compile(r"from_file|save|load|_?print|warn|manual_seed|set_.*|_?assert.*")
+
+
+class Unavailable(Exception):
+    """The example needs an op that this process does not have."""
+
+
+@dataclass(eq=False, repr=False)
+class Input:
+    name: str
+    value: torch.Tensor
+    kind: str = "input"  # or "constant", "parameter", or "computed" by a node outside the match
+    bound: int | None = None  # for indices: its elements are below this
+    requires_grad: bool = True
+    terms: dict[str, Term] = field(default_factory=dict)  # its shape, dtype, layout and so on
+    meta: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(eq=False, repr=False)
+class Call:
+    target: Callable[..., Any] | str  # a function, or the name of a method
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    value: Any = None
+    terms: dict[str, Term] = field(default_factory=dict)  # its arguments, by parameter
+    meta: dict[str, Any] = field(default_factory=dict)
+
+
+Node = Input | Call
+
+
+@dataclass
+class Example:
+    stage: str
+    device: torch.device = CPU  # what the engine is told. Everything runs on the CPU.
+    nodes: list[Node] = field(default_factory=list)
+    outputs: list[Node] = field(default_factory=list)
+    alternatives: set[Alternative] = field(default_factory=set)
+    answers: dict[str, object] = field(default_factory=dict)  # of externs that nothing supplies
+
+    def add_input(self, name: str, value: torch.Tensor, **members: Any) -> Input:
+        made = Input(name, value, **members)
+        self.nodes.append(made)
+        return made
+
+    def add_call(self, target: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
+        """Raises what PyTorch does."""
+        made = Call(target, tuple(args), kwargs)
+        made.value = invoke(target, *map_leaves((made.args, kwargs), _real))
+        if isinstance(made.value, torch.Tensor) and made.value.numel() > MAX_ELEMENTS:
+            raise ValueError("the result is too large")
+        self.nodes.append(made)
+        return made
+
+    def result(self, node: Call, index: int) -> Call:
+        for user in self.users(node):
+            if user.target is operator.getitem and user.args[1] == index:
+                return user
+        return self.add_call(operator.getitem, (node, index), {})
+
+    def users(self, node: Node) -> list[Call]:
+        return [user for user in self.nodes if isinstance(user, Call) and node in operands(user)]
+
+    def signature(self) -> str:
+        """Equal for examples that are the same graph."""
+        numbers = {node: number for number, node in enumerate(self.nodes)}
+
+        def number(argument: Any) -> Any:
+            return {numbers[argument]} if isinstance(argument, Node) else argument
+
+        parts = [
+            (node.kind, node.requires_grad, node.value.dtype, geometry(node.value), node.meta)
+            if isinstance(node, Input)
+            else (str(node.target), map_leaves((node.args, node.kwargs), number), node.meta)
+            for node in self.nodes
+        ]
+        return repr((self.stage, self.device, self.answers, parts, [*map(number, self.outputs)]))
+
+
+def _real(argument: Any) -> Any:
+    if isinstance(argument, Node):
+        return argument.value
+    return CPU if isinstance(argument, torch.device) else argument
+
+
+def invoke(target: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if isinstance(target, str):
+        return getattr(args[0], target)(*args[1:], **kwargs)
+    return target(*args, **kwargs)
+
+
+def operands(call: Call) -> list[Node]:
+    found: list[Any] = []
+    map_leaves((call.args, call.kwargs), found.append)
+    return [item for item in found if isinstance(item, Node)]
+
+
+def learns(node: Input) -> bool:
+    dtype = node.value.dtype
+    is_trainable = dtype.is_floating_point and dtype.itemsize > 1
+    return is_trainable and node.requires_grad and node.kind != "constant"
+
+
+def geometry(tensor: torch.Tensor) -> tuple[Shape, Shape, int]:
+    return list(tensor.shape), list(tensor.stride()), int(tensor.storage_offset())
+
+
+def blank(shape: Shape, dtype: torch.dtype, layout: str, fill: int = 1) -> torch.Tensor:
+    """A tensor that is laid out in one of the LAYOUTS."""
+    if math.prod(shape) > MAX_ELEMENTS or min(shape, default=0) < 0:
+        raise ValueError("no example has such a shape")
+    if layout == "contiguous":
+        return torch.full(shape, fill, dtype=dtype)
+    order = list(range(len(shape)))
+    if layout == "reversed":
+        order.reverse()
+    elif layout == "channels_last":
+        order = [*order[:1], *order[2:], *order[1:2]]
+    strides, step = [0] * len(shape), 2 if layout == "spaced" else 1
+    for dim in reversed(order[layout == "expanded" :]):
+        strides[dim] = step
+        step *= max(shape[dim], 1)
+    offset = 3 if layout == "offset" else 0
+    return torch.full([step + offset], fill, dtype=dtype).as_strided(shape, strides, offset)
+
+
+@cache
+def find_op(name: str) -> Any:
+    """The function for a name such as "aten::add.Tensor", "aten::add" or "python::index"."""
+    namespace, _, rest = name.partition("::")
+    family, _, overload = rest.partition(".")
+    found: Any
+    if namespace == "python":
+        found = operator.getitem if family == "index" else vars(torch.nn.functional).get(family)
+    else:
+        found = getattr(getattr(torch.ops, namespace, None), family, None)
+        found = getattr(found, overload, None) if overload else found
+    if found is None or not callable(found):
+        advice = "" if namespace in ("aten", "prims", "python") else ": load it with --import"
+        raise Unavailable(f"PyTorch has no op {namespace}.{family}{advice}")
+    if namespace == "aten" and _FORBIDDEN.fullmatch(family):
+        raise Unavailable(f"{namespace}.{family} is never run")
+    return found
+
+
+def is_pointwise(target: object) -> bool:
+    return isinstance(target, OpOverload) and torch.Tag.pointwise in target.tags
+
+
+def whole_storage(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.as_strided([tensor.untyped_storage().nbytes() // tensor.element_size()], [1], 0)
+
+
+def converted(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """A copy with the same strides and offset."""
+    return whole_storage(tensor).to(dtype, copy=True).as_strided(*geometry(tensor))

@@ -1,0 +1,143 @@
+"""A counterexample as a Python program, which ends in an exception when it is run."""
+
+import keyword
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch._ops import HigherOrderOperator, OpOverload, OpOverloadPacket
+from torch.fx import Node
+from torch.fx.node import _get_qualified_name
+
+from rewright._check.common.example import geometry, learns, whole_storage
+
+from .comparison import Difference
+from .engine import Rewritten
+from .program import Program
+from .values import PERIOD
+
+_RESERVED = {"torch", "aten", "operator", "inf", "nan", "before", "after", "old", "new", "runpy"}
+_RESERVED |= {"inputs", "weights", "gradient"}
+
+
+def listing(case: Rewritten, difference: Difference, imports: Sequence[str]) -> str:
+    names = ", ".join(map(_literal, case.before.inputs))
+    sides = [_function("before", case.before), _function("after", case.after)]
+    inputs = [
+        f"{_literal(node)} = {_tensor(value)}"
+        + (".requires_grad_()" if difference.weights and learns(source) else "")
+        for node, source, value in zip(
+            case.before.inputs, case.inputs, difference.inputs, strict=True
+        )
+    ]
+    body = "\n\n".join([*sides, "\n".join([*inputs, *_check(case, difference, names)])])
+    header = [
+        *(["import operator"] if "operator." in body else []),
+        "import torch",
+        "from torch import inf, nan",
+        *map(_import, imports),
+        "aten = torch.ops.aten",
+    ]
+    return "\n".join(header) + "\n\n" + body + "\n"
+
+
+def _import(module: str) -> str:
+    if all(part.isidentifier() for part in module.split(".")) and not module.endswith(".py"):
+        return f"import {module}"
+    return f"import runpy; runpy.run_path({module!r})"
+
+
+def _check(case: Rewritten, difference: Difference, names: str) -> list[str]:
+    i = difference.position
+    if difference.weights:
+        weights = ", ".join("None" if w is None else _tensor(w) for w in difference.weights)
+        i = i if difference.kind == "gradient" else [*map(learns, case.inputs)].index(True)
+        leaf = _literal(case.before.inputs[i])
+        lines = [
+            f"weights = [{weights}]",
+            "",
+            "def gradient(outputs):",
+            "    parts = [(y * w).sum() for y, w in zip(outputs, weights) if y.requires_grad]",
+            f"    return torch.autograd.grad(sum(parts) + 0 * {leaf}.sum(), {leaf})[0]",
+            "",
+            f"old, new = gradient(before({names})), gradient(after({names}))",
+        ]
+    else:
+        lines = [f"old, new = before({names})[{i}], after({names})[{i}]"]
+    lines.append("print(old, new, sep='\\n')")
+    if difference.kind == "sign":
+        return [*lines, "assert torch.equal(old[old == 0].signbit(), new[old == 0].signbit())"]
+    settings = f"rtol={difference.rate:g}, atol=0, equal_nan=True"
+    return [*lines, f"torch.testing.assert_close(new, old, {settings})"]
+
+
+def _function(name: str, program: Program) -> str:
+    lines = [f"def {name}({', '.join(map(_literal, program.inputs))}):"]
+    if any(
+        torch.Tag.nondeterministic_seeded in getattr(s.target, "tags", ()) for s in program.steps
+    ):
+        lines.append("    torch.manual_seed(0)")
+    lines += [
+        f"    {_literal(node)} = {_tensor(value)}" for node, value in program.constants.items()
+    ]
+    for node, target, args, kwargs in program.steps:
+        words = [*map(_literal, args), *(_keyword(key, value) for key, value in kwargs.items())]
+        callee = f"{words.pop(0)}.{target}" if isinstance(target, str) else _literal(target)
+        lines.append(f"    {_literal(node)} = {callee}({', '.join(words)})")
+    return "\n".join([*lines, f"    return {_literal(list(program.outputs))}"])
+
+
+def _keyword(name: str, value: object) -> str:
+    if name.isidentifier() and not keyword.iskeyword(name):
+        return f"{name}={_literal(value)}"
+    return f"**{{{name!r}: {_literal(value)}}}"
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, Node):
+        return f"{value.name}_" if value.name in _RESERVED else value.name
+    if isinstance(value, list):
+        return f"[{', '.join(map(_literal, value))}]"
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_literal, value))}{',' * (len(value) == 1)})"
+    if isinstance(value, OpOverload | OpOverloadPacket):
+        return str(value) if str(value).startswith("aten.") else f"torch.ops.{value}"
+    if isinstance(value, HigherOrderOperator):
+        return f"torch.ops.higher_order.{value.name()}"
+    if isinstance(value, torch.device):
+        return "'cpu'"
+    if callable(value):
+        return _get_qualified_name(value).removeprefix("_")
+    return repr(value)
+
+
+def _tensor(tensor: torch.Tensor) -> str:
+    shape, strides, offset = geometry(tensor)
+    storage = whole_storage(tensor)
+    is_plain = list(torch.empty(shape).stride()) == strides and storage.numel() == tensor.numel()
+    if is_plain and 0 < tensor.numel() <= PERIOD:
+        return f"torch.tensor({_numbers(tensor.tolist(), tensor.dtype)}, dtype={tensor.dtype})"
+    count = storage.numel()
+    repeats = -(-count // PERIOD)
+    if repeats < 2 or _numbers(storage[:PERIOD].repeat(repeats)[:count].tolist(), None) != _numbers(
+        storage.tolist(), None
+    ):
+        text = f"torch.tensor({_numbers(storage.tolist(), tensor.dtype)}, dtype={tensor.dtype})"
+    else:
+        text = f"{_tensor(storage[:PERIOD].clone())}.repeat({repeats})"
+    return f"{text}.as_strided({shape}, {strides}, {offset})"
+
+
+def _numbers(value: Any, dtype: torch.dtype | None) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(_numbers(item, dtype) for item in value)}]"
+    if dtype is not None and isinstance(value, float) and math.isfinite(value):
+        # The shortest decimal that gives this very value.
+        shorter = (float(f"{value:.{digits}g}") for digits in range(1, 18))
+        return repr(
+            next(
+                n for n in shorter if torch.tensor(n, dtype=torch.float64).to(dtype).item() == value
+            )
+        )
+    return repr(value)

@@ -1,0 +1,162 @@
+"""Runs the two sides of a rewrite: as they are, in double precision, or with added noise."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._ops import HigherOrderOperator, OpOverload
+
+from rewright._check.common.example import converted
+from rewright._fx.evaluate import map_leaves
+from rewright._fx.fakes import tensors_in
+
+from .engine import Rewritten
+from .program import Adapter, Program, Run
+from .tolerance import (
+    Margin,
+    aligned,
+    coarsest,
+    double,
+    is_coarser,
+    is_inexact,
+    mismatches,
+    tolerance,
+)
+
+_NOISY_RUNS = 6
+_RANDOM_RUNS = 200
+
+
+class Sides:
+    def __init__(self, case: Rewritten) -> None:
+        self.case = case
+        self.both = (case.before, case.after)
+        self.constants = case.before.arguments()
+        self.targets = [step.target for side in self.both for step in side.steps]
+
+    def run(self, side: Program, inputs: list[Tensor], *adapters: Adapter, seed: int = 0) -> Run:
+        torch.default_generator.manual_seed(seed)
+        if self._may_write:
+            inputs = [t if t.requires_grad else converted(t, t.dtype) for t in inputs]
+        return side.run(inputs, *adapters)
+
+    def run_exactly(
+        self,
+        side: Program,
+        inputs: list[Tensor],
+        limit: torch.dtype | None,
+        disturb: Callable[[Tensor], Tensor] | None = None,
+    ) -> Run:
+        """In double precision. Only a cast to a dtype that is coarser than `limit` still rounds."""
+
+        def argument(item: Any) -> Any:
+            if not isinstance(item, torch.dtype) or (limit and is_coarser(item, limit)):
+                return item
+            return double(item)
+
+        def result(value: Any) -> Any:
+            if isinstance(value, Tensor) and is_inexact(value):
+                value = value.to(double(value.dtype))
+                return disturb(value) if disturb else value
+            return map_leaves(value, result) if isinstance(value, list | tuple) else value
+
+        with _doubles_by_default():
+            return self.run(side, [*map(widened, inputs)], argument, result)
+
+    def noise(
+        self, side: Program, inputs: list[Tensor], limit: torch.dtype, i: int, ideal: Tensor
+    ) -> Tensor:
+        """How far rounding could move each element of output `i`: far, at a step or a pole."""
+        floats = [tensor for tensor in inputs if tensor.is_floating_point()]
+        given = torch.cat([torch.zeros(1), *(t.double().abs().flatten() for t in floats)])
+        size = tolerance(coarsest(t.dtype for t in floats)) / 8 if self.has_custom_op else 1e-13
+        generator = torch.Generator().manual_seed(0)
+        noise = torch.zeros(ideal.shape, dtype=torch.float64)
+        for turn in range(_NOISY_RUNS):
+
+            def disturb(value: Tensor, turn: int = turn) -> Tensor:
+                if value.is_complex():
+                    return value
+                is_exact = (value.float() == value) | torch.isin(value.abs(), given)
+                signs = torch.randint(2, value.shape, generator=generator) if turn > 1 else turn
+                shaken = torch.where(is_exact, value, value * (1 + size * (2 * signs - 1)))
+                return value if is_exact.all() else torch.empty_like(value).copy_(shaken)
+
+            try:
+                pair = aligned(ideal, self.run_exactly(side, inputs, limit, disturb).outputs[i])
+            except Exception:  # the disturbance changed a layout, or left an op's domain
+                continue
+            if pair is not None and pair[0].shape == noise.shape:
+                a, b = (t if is_inexact(t) else t.double() for t in pair)
+                moved = (a - b).abs().nan_to_num(0, torch.inf)
+                noise = noise.maximum(moved.masked_fill(a.isnan() != b.isnan(), torch.inf))
+        return noise
+
+    def may_differ_by_chance(self, inputs: list[Tensor], i: int) -> bool:
+        """Two random programs may use the generator differently. Their moments must then agree."""
+        if not self.is_random:
+            return False
+        old, new = (
+            torch.stack([self.run(side, inputs, seed=s).outputs[i] for s in range(_RANDOM_RUNS)])
+            for side in self.both
+        )
+        exact = Margin(0, 0, 0, False, False)
+        varies = [
+            mismatches(runs, runs[:1].expand_as(runs), exact) is not None for runs in (old, new)
+        ]
+        if not any(varies) or old.shape != new.shape:
+            return False
+        for power in (1, 2):
+            (a_spread, a), (b_spread, b) = (
+                torch.std_mean(t.double() ** power, 0) for t in (old, new)
+            )
+            if (
+                (a - b).abs() > 6 * (a_spread + b_spread) / _RANDOM_RUNS**0.5 + 0.05 * a.abs()
+            ).any():
+                return False
+        return True
+
+    @cached_property
+    def is_random(self) -> bool:
+        state = torch.default_generator.manual_seed(0).get_state()
+        self.run(self.case.before, [node.value for node in self.case.inputs])
+        return not torch.equal(state, torch.default_generator.get_state())
+
+    @cached_property
+    def is_complex(self) -> bool:
+        values = [node.value for node in self.case.example.nodes]
+        return any(tensor.is_complex() for tensor in tensors_in(values))
+
+    @cached_property
+    def has_custom_op(self) -> bool:
+        return any(
+            isinstance(op, HigherOrderOperator)
+            or (isinstance(op, OpOverload) and op.namespace not in ("aten", "prims"))
+            for op in self.targets
+        )
+
+    @cached_property
+    def reads_strides(self) -> bool:
+        return any("as_strided" in str(target) for target in self.targets)
+
+    @cached_property
+    def _may_write(self) -> bool:
+        return any(not isinstance(t, OpOverload) or t._schema.is_mutable for t in self.targets)
+
+
+def widened(tensor: Tensor) -> Tensor:
+    dtype = double(tensor.dtype)
+    return tensor if dtype == tensor.dtype else converted(tensor, dtype)
+
+
+@contextmanager
+def _doubles_by_default() -> Iterator[None]:
+    usual = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float64)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(usual)

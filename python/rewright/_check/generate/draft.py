@@ -1,0 +1,165 @@
+"""An example under construction: what surrounds the match, and what remains to be satisfied."""
+
+import re
+from collections.abc import Callable, Sequence
+from random import Random
+from typing import Any, NamedTuple
+
+import torch
+from torch._higher_order_ops.auto_functionalize import auto_functionalized
+
+from rewright._check.common.choices import Choices, Term
+from rewright._check.common.description import Expression, Op, Pattern, Rule
+from rewright._check.common.example import Call, Example, Input, Node, Shape
+
+from .shapes import Want
+
+Frame = dict[int, Term]
+aten = torch.ops.aten
+
+_INPUT_KINDS = ("input", "constant", "parameter", "computed")
+
+
+_OF_DTYPES = re.compile(
+    r"dtype|scalar type|implemented for|\b(bool(ean)?|float(ing)?|complex)\b", re.I
+)
+_NO_SIZES = ("dtype", ".layout")
+
+
+class Misfit(Exception):
+    """The choices make no graph. `guesses` pairs operands with the types that would have fitted."""
+
+    def __init__(
+        self,
+        why: str,
+        blame: Term,
+        call: Pattern | None = None,
+        guesses: Sequence[tuple[Term, Want]] = (),
+        pins: Sequence[str] = (),
+    ) -> None:
+        super().__init__(why)
+        self.blame = blame
+        self.call = call
+        self.guesses = guesses
+        self.pins = pins  # of the call's own arguments, which its operands may have outgrown
+
+    def suspects(self) -> list[str]:
+        """PyTorch's message mostly tells whether the fault is one of dtypes or of sizes."""
+        keys, message = self.blame.keys(), str(self)
+        likely = [key for key in keys if not key.endswith(_NO_SIZES)]
+        if _OF_DTYPES.search(message):
+            likely = [
+                key for key in keys if key.endswith(("dtype", ".branch", ".sort", ".overload"))
+            ]
+        return likely or keys
+
+
+class Obligation(NamedTuple):
+    guard: Expression
+    frames: list[Frame]  # of the items of comprehensions that it lies within
+
+
+class Open(NamedTuple):
+    """An argument that is no tensor, and that the pattern leaves open."""
+
+    value: Any
+    vary: Callable[[Random], Any]
+
+
+class Draft:
+    def __init__(self, rule: Rule, choices: Choices) -> None:
+        self.rule = rule
+        self.choices = choices
+        choices.used = {}
+        # Gradients are compared in pre-grad alone, so that stage gets most of the examples.
+        stages = rule.stages
+        if any(op.needs_wrapper for op in rule.ops):
+            stages = [stage for stage in stages if stage != "pre_grad"] or stages
+        worth = 4 if any(expression.kind == "stage" for expression in rule.expressions) else 0.5
+        self.example = Example(choices.pick("stage", stages, odds=0.1, worth=worth))
+        if "device" in rule.attributes:
+            self.example.device = torch.device(choices.pins.get("device", "cpu"))
+            choices.used["device"] = 0.1
+        self.frame: Frame = {}
+        self.obligations = [Obligation(guard, []) for guard in rule.guards]
+        self.calls: set[Pattern] = set()  # that have been made
+        self.is_whole = False
+        self.branches: dict[str, int] = {}  # by the keys that chose between patterns
+        self.inputs: dict[str, Input] = {}  # by their keys
+        self.arguments: dict[str, Open] = {}  # by their keys, but for dtypes
+        self.dtype_arguments: list[str] = []  # their keys
+        self.reshapes: dict[str, Shape] = {}  # the results' shapes, by the keys that chose them
+        self._written: dict[Node, dict[str, int]] = {}
+
+    def unmade(self) -> int:
+        """How many calls it has yet to make, at the least."""
+        return sum(len(root.unavoidable - self.calls) for root, _ in self.rule.roots)
+
+    def add_input(self, key: str, name: str, value: torch.Tensor, **members: Any) -> Input:
+        node = self.inputs[key] = self.example.add_input(name, value, **members)
+        if self.rule.attributes & {"is_input", "is_static", "is_constant"}:
+            node.kind = self.choices.pick(f"{key}.kind", _INPUT_KINDS, odds=0.2, worth=0.5)
+            node.terms["kind"] = self.choices.term(f"{key}.kind", node.kind)
+        node.requires_grad = self.choices.pick(f"{key}.grad", (True, False), odds=0.1, worth=0.3)
+        node.terms["grad"] = self.choices.term(f"{key}.grad", node.requires_grad)
+        return node
+
+    def add_wrapped(self, op: Op, target: Any, values: dict[str, Any]) -> Call:
+        """A call that writes its arguments, as a functional graph has it."""
+        node = self.example.add_call(auto_functionalized, [target], values)
+        names = [parameter.name for parameter in op.parameters if parameter.written]
+        first = len(node.value) - len(names)
+        self._written[node] = {name: first + i for i, name in enumerate(names)}
+        return node
+
+    def written(self, call: Term, name: str) -> Term:
+        if name not in self._written.get(call.value, {}):
+            return call  # an in-place op gives its argument
+        node = self.example.result(call.value, self._written[call.value][name])
+        node.terms = {name: call.value.terms[name]}  # it has the type of that argument
+        return Term(node, [call])
+
+    def results(self, call: Term, make: bool = True) -> list[Term]:
+        """Without `make`, only their number is right."""
+        if not isinstance(call.value, Call) or not isinstance(call.value.value, list | tuple):
+            raise Misfit("the op has only one result", call)
+        indexes = range(len(call.value.value))
+        return [Term(self.example.result(call.value, i) if make else None, [call]) for i in indexes]
+
+    def expose(self, roots: list[Term]) -> None:
+        """Makes the graph return the roots.
+
+        Most are copied first: the engine refuses a rewrite that changes what storage or strides
+        the caller sees, and so would keep most examples from being tested.
+        """
+        copiers = [_clone, aten.alias_copy.default]
+        if any(op.word in ("clone", "contiguous") for op in self.rule.ops):
+            copiers.reverse()
+        copier = self.choices.pick("exit", [*copiers, None], odds=0.1, worth=0.3)
+        for node in dict.fromkeys(node for root in roots for node in self._values_of(root)):
+            if copier is None or not isinstance(node.value, torch.Tensor):
+                self.example.outputs.append(node)
+            elif copier is _clone:
+                self.example.outputs.append(_clone(self.example, node))
+            else:
+                self.example.outputs.append(self.example.add_call(copier, [node], {}))
+        if not self.example.outputs:
+            raise Misfit("the match has no value", Term(None, roots))
+
+    def _values_of(self, root: Term) -> list[Node]:
+        if isinstance(root.value, list):
+            return [node for item in root.value for node in self._values_of(item)]
+        if not isinstance(root.value, Call):
+            raise Misfit("a root is no op", root)
+        if not isinstance(root.value.value, list | tuple):
+            return [root.value]
+        # A result that nothing reads needs no replacement, and has no type that one must keep.
+        indexes = range(len(root.value.value))
+        key = f"unread{self.example.nodes.index(root.value)}"
+        unread = self.choices.pick(key, (None, *indexes), odds=0.25) if len(indexes) > 1 else None
+        results = [self.example.result(root.value, i) for i in indexes if i != unread]
+        return [n for n in results if n.value is not None and not self.example.users(n)]
+
+
+def _clone(example: Example, node: Node) -> Call:
+    return example.add_call(aten.clone.default, [node], {"memory_format": torch.contiguous_format})

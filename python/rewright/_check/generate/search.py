@@ -1,0 +1,191 @@
+"""Finds choices whose example is a graph that satisfies the guards, by repairing what is wrong."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from random import Random
+
+from rewright._check.common.choices import Choices
+from rewright._check.common.description import Alternative, Rule
+from rewright._check.common.example import Example
+
+from .arguments import Arguments
+from .builder import Builder
+from .draft import Draft, Misfit
+from .guards import Externs, Guards
+from .logic import UNSURE, Truth
+from .shapes import tensor_of
+
+_PATIENCE = 5  # repairs that gain nothing, before going back to the best choices so far
+
+
+@dataclass
+class Attempt:
+    choices: Choices
+    draft: Draft
+    guards: Guards
+    verdict: Truth
+    misfit: Misfit | None
+    has_fired: bool = False
+
+    @property
+    def example(self) -> Example:
+        return self.draft.example
+
+    @property
+    def is_solved(self) -> bool:
+        return self.misfit is None and self._guards_hold
+
+    @property
+    def _guards_hold(self) -> bool:
+        return self.verdict.value is True or self.verdict.value is UNSURE
+
+    @property
+    def cost(self) -> float:
+        guards = 0 if self._guards_hold else self.verdict.distance
+        return guards + (100 * (1 + self.draft.unmade()) if self.misfit else 0)
+
+    def repair(self) -> None:
+        """Changes the choices, and so spoils the attempt."""
+        random = self.choices.random
+        try:
+            if self.misfit and self.misfit.pins and random.random() < 0.7:
+                self.choices.make_plain(random.choice(self.misfit.pins))
+            elif not self._guards_hold and (self.misfit is None or random.random() < 0.85):
+                self.guards.attributes.steer(self.verdict, True)
+            elif self.misfit and not (random.random() < 0.4 and self._follow_guess(self.misfit)):
+                is_usual = random.random() < 0.8
+                self.choices.shake(self.misfit.suspects() if is_usual else self.misfit.blame.keys())
+        except (ArithmeticError, TypeError, ValueError):  # the equation has no solution
+            self.choices.shake(list(self.choices.used))
+
+    def _follow_guess(self, misfit: Misfit) -> bool:
+        attributes = self.guards.attributes
+        for term, want in misfit.guesses:
+            tensor = tensor_of(term)
+            if tensor is not None and want.dtype not in (None, tensor.dtype):
+                attributes.set_dtype(term, want.dtype)
+                return True
+            if tensor is not None and want.shape is not None and want.shape != list(tensor.shape):
+                attributes.set_shape(term, want.shape)
+                return True
+        return False
+
+
+class Search:
+    def __init__(self, rule: Rule, externs: Externs, random: Random) -> None:
+        self._rule = rule
+        self._externs = externs
+        self._random = random
+        self._arguments = Arguments(rule)
+        self._tried: Counter[str] = Counter()
+        self._is_easy = len(rule.patterns) < 60
+        self.work = 0  # in nodes made, which unlike time is the same in every run
+        self.nearest: Attempt | None = None  # of those that are not solved
+
+    def attempt(self, choices: Choices, focus: Alternative | None = None) -> Attempt:
+        builder = Builder(self._rule, self._arguments, choices, focus)
+        misfit = None
+        try:
+            builder.build()
+        except Misfit as found:
+            misfit = found
+        guards = Guards(builder, self._externs)
+        self.work += len(builder.example.nodes) + len(builder.obligations) + 2
+        return Attempt(choices, builder, guards, guards.verdict(), misfit)
+
+    def afresh(self, steps: int, focus: Alternative | None = None) -> Attempt | None:
+        boldness = self._random.choice((0, 0.1, 0.4, 1, 1.5) if self._is_easy else (0, 0.1, 0.2))
+        choices = Choices(self._random, boldness)
+        if self.nearest and self._random.random() < 0.3:
+            choices.pins = {
+                k: v for k, v in self.nearest.choices.pins.items() if k.startswith("theme")
+            }
+        return self._solve(choices, steps, focus)
+
+    def near(self, start: Attempt, steps: int, focus: Alternative | None = None) -> Attempt | None:
+        """An example that differs from one that fired, in what has been varied least."""
+        choices = start.choices.copy()
+        held = []
+        if focus is None and self._random.random() < 0.15:
+            self._turn(choices)
+        elif focus is None:
+            keys = list(choices.used)
+            weights = [
+                choices.used[key] ** 2 / (choices.used[key] + self._tried[key]) for key in keys
+            ]
+            held = self._random.choices(keys, weights, k=self._random.choice((1, 1, 2, 3)))
+            self._tried.update(held)
+            for key in held:
+                choices.redraw(key)
+        return self._solve(choices, steps, focus, held[:1])
+
+    def _turn(self, choices: Choices) -> None:
+        guards = self.attempt(choices).guards
+        if points := guards.turning_points():
+            point = self._random.choice(points)
+            with suppress(ArithmeticError, TypeError, ValueError):
+                guards.attributes.steer(point, not point.value)
+
+    def _solve(
+        self, choices: Choices, steps: int, focus: Alternative | None, held: list[str] | None = None
+    ) -> Attempt | None:
+        seeds = {key: choices.seeds[key] for key in held or ()}
+        best, lowest, idle = choices.copy(), float("inf"), 0
+        for step in range(steps):
+            attempt = self.attempt(choices, focus)
+            if attempt.is_solved:
+                return attempt
+            if self.nearest is None or attempt.cost <= self.nearest.cost:
+                self.nearest = attempt
+            idle += 1
+            if attempt.cost <= lowest:
+                best, lowest, idle = choices.copy(), attempt.cost, 0
+            if idle > _PATIENCE:
+                choices.restore(best)
+                idle = 0
+                continue
+            attempt.repair()
+            for key, seed in seeds.items() if step < steps // 2 else ():
+                choices.pins.pop(key, None)
+                choices.seeds[key] = seed
+        return None
+
+    def resized(self, start: Attempt, side: int, kept: float) -> Attempt | None:
+        """The same example with the theme's side. `kept` is the share of odd shapes that stay."""
+        choices = start.choices.copy()
+        choices.pin("theme.side", side)
+        for key in start.choices.used:
+            if key.startswith("theme.size") or key.endswith(".tiny"):
+                choices.redraw(key)
+            elif key.endswith(".shape") and self._random.random() >= kept:
+                choices.make_plain(key)
+        return self._solve(choices, 6, None)
+
+    def changed(
+        self,
+        start: Attempt,
+        key: str,
+        value: object,
+        pins: Mapping[str, object] | None = None,
+        plain: Sequence[str] = (),
+    ) -> Attempt | None:
+        """The example with another value for `key`, if that is a solution. Nothing is repaired."""
+        choices = start.choices.copy()
+        choices.boldness = 0
+        for other in plain:
+            choices.make_plain(other)
+        choices.pins |= {**(pins or {}), key: value}
+        attempt = self.attempt(choices)
+        return attempt if attempt.is_solved else None
+
+    def without(self, start: Attempt, key: str) -> Attempt | None:
+        """The example with one decision fewer, if that is still a solution."""
+        if start.choices.is_plain(key):
+            return None
+        choices = start.choices.copy()
+        choices.boldness = 0
+        choices.make_plain(key)
+        attempt = self.attempt(choices)
+        return attempt if attempt.is_solved else None

@@ -1,0 +1,92 @@
+"""Progress and findings: text on standard error, or one JSON document."""
+
+import json
+import re
+import sys
+from collections import Counter
+from typing import Any
+
+from .common.description import Alternative, Place, Rule
+from .verdict import Verdict
+
+_STATUSES = ("passed", "doubtful", "untested", "failed")
+_REACH = 60  # characters shown on each side of a place in a long line
+
+
+class Report:
+    def __init__(self, document: str) -> None:
+        """`document` holds the static findings, or is empty if no JSON is wanted."""
+        self._is_json = bool(document)
+        self._document = json.loads(document or '{"diagnostics": [], "errors": 0, "warnings": 0}')
+        self._document["rules"] = []
+
+    @property
+    def errors(self) -> int:
+        return int(self._document["errors"])
+
+    @property
+    def warnings(self) -> int:
+        return int(self._document["warnings"])
+
+    def progress(self, done: int, total: int, rule: Rule, verdict: Verdict, recalled: bool) -> None:
+        if self._is_json and not sys.stderr.isatty():
+            return
+        count = f"{verdict.examples} example{'s' * (verdict.examples != 1)}"
+        note = f"{count}, remembered" if recalled else count
+        print(f"[{done}/{total}] {rule.name}: {verdict.status} ({note})", file=sys.stderr)
+
+    def add(self, severity: str, place: Place | None, message: str, **extra: str) -> None:
+        file, line, column, text = place or (None, 0, 0, "")
+        item = {"severity": severity, "file": file, "line": line, "column": column}
+        if severity != "note":
+            self._document["diagnostics"].append({**item, "message": message, **extra})
+            self._document[f"{severity}s"] += 1
+        if self._is_json:
+            return
+        if place is None:
+            print(f"rewright: {severity}: {message}", file=sys.stderr)
+            return
+        excerpt = _excerpt(text, column - 1)
+        print(f"{file}:{line}:{column}: {severity}: {message}\n{excerpt}", file=sys.stderr)
+        if "program" in extra:
+            print(f"# This program shows it:\n{extra['program']}", file=sys.stderr)
+
+    def add_verdict(self, rule: Rule, verdict: Verdict, recalled: bool) -> None:
+        file, line, column, _ = rule.place
+        item: dict[str, Any] = {"name": rule.name, "file": file, "line": line, "column": column}
+        item |= {"status": verdict.status, "examples": verdict.examples, "cached": recalled}
+        self._document["rules"].append(item)
+        item["unreached"] = []
+        if verdict.message:
+            severity = "error" if verdict.status == "failed" else "warning"
+            extra = {"program": verdict.program} if verdict.program else {}
+            self.add(severity, rule.place, f"the rule '{rule.name}' {verdict.message}", **extra)
+        for number, branch in verdict.missed:
+            pattern, place = rule.patterns[number], Alternative(rule.patterns[number], branch).place
+            item["unreached"].append(
+                {"file": place.file, "line": place.line, "column": place.column}
+            )
+            is_call = pattern.kind == "call"
+            what = pattern.families[branch][0].op.title if is_call else "this alternative"
+            message = f"no example with {what} made the rule '{rule.name}' fire"
+            if rule.contains(place):
+                self.add("warning", place, f"{message}, so that part is untested")
+            else:
+                self.add("note", place, message)
+
+    def output(self) -> str:
+        if self._is_json:
+            return json.dumps(self._document) + "\n"
+        counts = Counter(rule["status"] for rule in self._document["rules"])
+        parts = [f"{counts[status]} {status}" for status in _STATUSES if counts[status]]
+        total = counts.total()
+        return f"{total} rule{'s' * (total != 1)}: {', '.join(parts)}\n" if total else ""
+
+
+def _excerpt(line: str, at: int) -> str:
+    """In the style of the tool's own diagnostics."""
+    start = max(at - _REACH, 0)
+    end = start + 2 * _REACH
+    lead = "    " + "..." * (start > 0)
+    shown = re.sub(r"[\0-\x1f\x7f]", " ", line[start:end]) + "..." * (end < len(line))
+    return f"{lead}{shown}\n{' ' * (len(lead) + at - start)}^"

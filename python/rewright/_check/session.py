@@ -1,0 +1,160 @@
+"""One run of the command: its files and rules, the cache, and the workers."""
+
+import gc
+import importlib
+import json
+import logging
+import os
+import runpy
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+from rewright import _native
+from rewright._error import Error
+from rewright._ops import schemas
+
+from .cache import Cache, default_folder, key_of
+from .checker import Checker, Settings
+from .common.description import Rule
+from .compare.comparison import summary
+from .compare.engine import Source
+from .report import Report
+from .verdict import Verdict
+from .workers import Workers
+
+_TRIES = 2  # of a rule whose process dies
+_SECONDS_AN_EXAMPLE = 4
+
+
+class Job(NamedTuple):
+    rules: _native.Rules
+    rule: Rule
+    key: str
+
+
+class Session:
+    def __init__(self, line: list[tuple[str, str]]) -> None:
+        """`line` pairs each flag, or "" for an operand, with its value."""
+        self._line = line
+        self._settings = Settings(imports=self._values("--import"))
+        for name in ("seed", "examples"):
+            for value in self._values(f"--{name}"):
+                self._settings = replace(self._settings, **{name: int(value)})  # type: ignore[arg-type]
+        self._faults: list[str] = []
+        self._imported: dict[str, Any] = {}
+        prepare_torch()
+        for module in self._settings.imports:
+            self._import(module)
+
+    def _values(self, flag: str) -> list[str]:
+        return [value for name, value in self._line if name == flag]
+
+    def _import(self, module: str) -> None:
+        is_file = module.endswith(".py") or os.sep in module
+        sys.path.insert(0, os.path.dirname(os.path.abspath(module)) if is_file else os.getcwd())
+        try:
+            if is_file:
+                self._imported |= runpy.run_path(module, run_name=Path(module).stem)
+            else:
+                self._imported |= vars(importlib.import_module(module))
+        except (Exception, SystemExit) as error:
+            self._faults.append(f"cannot import '{module}': {type(error).__name__}: {error}")
+
+    def declare(self, name: str) -> str:
+        return schemas.declarations(name) or ""
+
+    def run(self, document: str, strict: bool) -> tuple[str, bool]:
+        """What belongs on standard output, and whether the check passed."""
+        report = Report(document)
+        jobs = [] if self._faults else self._jobs()
+        for fault in self._faults:
+            report.add("error", None, fault)
+        cache = self._cache()
+        verdicts = {i: v for i, job in enumerate(jobs) if cache and (v := cache.recall(job.key))}
+        recalled = set(verdicts)
+        for done, i in enumerate(verdicts, 1):
+            report.progress(done, len(jobs), jobs[i].rule, verdicts[i], recalled=True)
+        for turn in range(_TRIES):
+            for i, verdict in self._workers(jobs, turn).results(
+                [i for i in range(len(jobs)) if i not in verdicts]
+            ):
+                if verdict is not None:
+                    verdicts[i] = verdict
+                    report.progress(len(verdicts), len(jobs), jobs[i].rule, verdict, recalled=False)
+                    if cache and turn == 0:
+                        cache.remember(jobs[i].key, verdict)
+        lost = Verdict("untested", message="is untested: the process that ran it crashed or hung")
+        for i, job in enumerate(jobs):
+            report.add_verdict(job.rule, verdicts.get(i, lost), i in recalled)
+        return report.output(), not report.errors and not (strict and report.warnings)
+
+    def _cache(self) -> Cache | None:
+        # Imported code may change anything, and nothing tells when it has itself changed.
+        if self._settings.imports or self._values("--no-cache"):
+            return None
+        folders = self._values("--cache")
+        return Cache(Path(folders[-1]) if folders else default_folder())
+
+    def _jobs(self) -> list[Job]:
+        """A rule that several of the files import is tested once."""
+        definitions = (definition.partition("=") for definition in self._values("--define"))
+        settings = tuple((name, value) for name, _, value in definitions)
+        wanted = self._values("--rule")
+        jobs: dict[tuple[str, str], Job] = {}
+        for file in self._values(""):
+            source = Source(file, tuple(self._values("--include")), settings)
+            try:
+                rules = json.loads(source.compile().describe())["rules"]
+            except Error:  # the tool has reported why
+                self._faults.append(f"the rules of {file} cannot be run until they compile")
+                continue
+            for rule in rules:
+                identity = (_same_file(rule["place"]["file"]), rule["name"])
+                if identity not in jobs and (not wanted or rule["name"] in wanted):
+                    jobs[identity] = self._job(source, rule["name"])
+        unknown = sorted(set(wanted).difference(name for _, name in jobs))
+        self._faults = self._faults or [f"there is no rule '{name}'" for name in unknown]
+        return list(jobs.values())
+
+    def _job(self, source: Source, name: str) -> Job:
+        rules = source.compile(name)
+        rule = Rule(rules.describe())
+        key = key_of(rules.digest(), rule.tests, self._settings.seed, self._settings.examples)
+        return Job(rules, rule, key)
+
+    def _workers(self, jobs: list[Job], turn: int) -> Workers[Verdict]:
+        settings = replace(self._settings, seed=self._settings.seed + turn)
+
+        def work(number: int) -> Verdict:
+            rules, rule, _ = jobs[number]
+            found: dict[str, Callable[..., object]] = {
+                name: self._imported[name]
+                for name in rules.externs()
+                if callable(self._imported.get(name))
+            }
+            try:
+                return Checker(rules, rule, settings, found).verdict()
+            except Exception as error:  # one rule's trouble must not cost the others their verdicts
+                return Verdict("untested", 0, f"is untested: checking it raised {summary(error)}")
+
+        return Workers(work, _SECONDS_AN_EXAMPLE * max(settings.examples, Settings.examples))
+
+
+def _same_file(path: str) -> str:
+    return os.path.realpath(path) if os.path.exists(path) else path
+
+
+def prepare_torch() -> None:
+    torch.set_num_threads(1)
+    torch._C._set_mkldnn_enabled(False)  # it compiles a kernel for each new shape
+    # This fills uninitialized memory with NaN, and so makes a verdict the same in every run.
+    torch._C._set_deterministic_algorithms(True, warn_only=True)
+    logging.getLogger("rewright").setLevel(logging.ERROR)
+    # The search makes many small objects, and each collection would walk all of PyTorch's.
+    gc.freeze()
+    gc.set_threshold(50_000)

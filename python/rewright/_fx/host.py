@@ -1,0 +1,212 @@
+"""One run of the engine over an FX graph, and the answers to what it asks meanwhile."""
+
+import re
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch._guards import detect_fake_mode
+from torch._subclasses import FakeTensor, FakeTensorMode
+from torch.fx import Graph, Node
+from torch.utils._python_dispatch import _disable_current_modes
+
+from rewright import _native
+from rewright._ops import schemas
+from rewright._ops.names import SYMBOLIC, UNKNOWN, Names
+from rewright._ops.tracing import Tracer
+from rewright._plan import CACHE_USES, MUTATIONS, Plan, Report
+from rewright._rules import RuleSet
+
+from .evaluate import Call, Evaluator, map_leaves
+from .fakes import Fakes, GuardNeeded, tensors_in, without_guards
+from .inputs import Inputs, attribute
+from .meta import INHERITED, MISSING, has_stale_value
+from .modes import TRACED, Modes, Timeline
+from .order import sorted_nodes
+from .sizes import Sizes
+from .types import Type, Types
+
+# Any other function may do anything when it is called, even on fake tensors.
+_SAFE_TO_CALL = re.compile(r"\w+::|(torch|operator|math)\.|getattr$")
+
+
+class _Untyped(Exception):
+    """An operand has no type that a value can be made from."""
+
+
+class Host:
+    declare = staticmethod(schemas.declarations)
+
+    def __init__(
+        self, graph: Graph, rules: Sequence[RuleSet], stage: str, *, in_full: bool = False
+    ) -> None:
+        self.stage = stage
+        self.names = Names()
+        self.mirror = _native.Mirror(self.names, in_full)
+        self._rules = rules
+        self.read(graph)
+
+    def read(self, graph: Graph) -> None:
+        """Makes the engine's graph a copy of this one."""
+        self.graph = graph
+        self.nodes = self.mirror.read(graph, Inputs(graph, self.stage), sorted_nodes)
+        self._given: dict[int, Type] = {}
+        self._valueless: set[int] = set()
+        vars(self).pop("timeline", None)
+
+    def run(self, plan: Plan) -> Report:
+        with self.outside_dispatch_modes():
+            fired, refused, mutation, cache, warnings = self.mirror.run(plan, self)
+        return Report(fired, refused, MUTATIONS[mutation], CACHE_USES[cache], warnings)
+
+    @cached_property
+    def edits(self) -> dict[int, int]:
+        """After a run: the flags of each node that it edited."""
+        return self.mirror.edits()
+
+    def has_edited_a_binder(self) -> bool:
+        """Whether the run touched a node that binds a symbol."""
+        nodes, count = self.nodes, len(self.nodes)
+        return any(nodes[n].meta.get("unbacked_bindings") for n in self.edits if n < count)
+
+    def nodes_without_value(self) -> list[Node]:
+        """After a run: those whose types were asked for in vain, in order."""
+        return [self.nodes[number] for number in sorted(self._valueless)]
+
+    @staticmethod
+    def outside_dispatch_modes() -> ExitStack:
+        """The pass may be called in a fake mode, or while something is being traced."""
+        stack = ExitStack()
+        if torch._C._len_torch_dispatch_stack():
+            stack.enter_context(_disable_current_modes())
+        return stack
+
+    # What follows is made when first needed: most runs ask for no type.
+
+    @cached_property
+    def value_key(self) -> str:
+        """Dynamo's graphs have `example_value`, and all others `val`, whatever the stage."""
+        keys = ("example_value", "val") if self.stage == "pre_grad" else ("val", "example_value")
+        return next((key for node in self.nodes for key in keys if key in node.meta), keys[0])
+
+    @cached_property
+    def types(self) -> Types:
+        # A `val` has been detached, and so does not tell whether it needs a gradient.
+        return Types(Sizes(self.mirror.bound), with_grad=self.value_key == "example_value")
+
+    @cached_property
+    def fakes(self) -> Fakes:
+        tensors = (tensor for node in self.nodes for tensor in tensors_in(self.value(node)))
+        mode = next((t.fake_mode for t in tensors if isinstance(t, FakeTensor)), None)
+        return Fakes(mode or detect_fake_mode() or FakeTensorMode(), self.types.sizes)
+
+    @cached_property
+    def tracer(self) -> Tracer:
+        return Tracer([rules.compiled for rules in self._rules], self.stage)
+
+    @cached_property
+    def evaluator(self) -> Evaluator:
+        return Evaluator(self.types, self.fakes, self.tracer)
+
+    @cached_property
+    def timeline(self) -> Timeline | None:
+        return Timeline(self.graph) if self.stage == "pre_grad" else None
+
+    def modes_at(self, node: Node) -> Modes:
+        return self.timeline.at(node) if self.timeline else TRACED
+
+    def value(self, node: Node) -> Any:
+        """The node's example value, or MISSING."""
+        value = node.meta.get(self.value_key, MISSING)
+        if value is MISSING and node.op == "get_attr":
+            found = attribute(node)
+            return MISSING if found is None else found
+        return value
+
+    def origin(self, number: int) -> Node:
+        return self.nodes[self.mirror.origin(number) or number]
+
+    def can_call(self, node: Node) -> bool:
+        if callable(node.target):
+            return bool(_SAFE_TO_CALL.match(self.names.target(node.target)))
+        return node.op == "call_method"
+
+    # The engine's callbacks.
+
+    def type_of(self, number: int) -> str | None:
+        if number >= len(self.nodes):
+            return None
+        node = self.nodes[number]
+        value = self.value(node)
+        if value is MISSING:
+            self._valueless.add(number)
+            return None
+        if self.types.with_grad and has_stale_value(node, value):
+            return None
+        return self._give(number, self.types.of_example(value))
+
+    def infer(self, number: int) -> str | None:
+        try:
+            form, name, args, kwargs = self.mirror.call(number, self.operand)
+        except _Untyped:
+            return None
+        if form == _native.FUNCTION and _SAFE_TO_CALL.match(name):
+            call = Call(self.names.lookup(name), args, kwargs)
+        elif form == _native.METHOD:
+            call = Call(name, args, kwargs)
+        else:
+            return None
+        outcome = self.evaluator.outcome(call, self.modes_at(self.origin(number)), expand=True)
+        return self._give(number, outcome.type) if outcome else None
+
+    def meta(self, number: int, key: str) -> object:
+        if number >= len(self.nodes) and key not in INHERITED:
+            return None
+        return _for_engine(self.origin(number).meta.get(key))
+
+    def call_extern(self, name: str, arguments: tuple[object, ...]) -> object:
+        unknown: list[object] = []
+
+        def value_for(argument: Any) -> Any:
+            if isinstance(argument, Type):
+                return self.fakes.make(argument)
+            if argument is UNKNOWN:
+                unknown.append(argument)
+            return argument
+
+        values = map_leaves(arguments, value_for)
+        if unknown:
+            return UNKNOWN
+        extern = next(rules.externs[name] for rules in self._rules if name in rules.externs)
+        try:
+            with without_guards(self.types.sizes.environment):
+                return _for_engine(extern(*values))
+        except GuardNeeded:
+            return UNKNOWN
+
+    def extern_operand(self, number: int) -> object:
+        try:
+            return self.operand(number)
+        except _Untyped:
+            return UNKNOWN
+
+    def operand(self, number: int) -> Type:
+        """The type that the engine now has for a node, which a rewrite may have changed."""
+        text = self.mirror.type(number)
+        given = self._given.get(number)
+        if given is not None and given.text == text and (text != "?" or number < len(self.nodes)):
+            return given
+        found = self.types.read(text)
+        if found is None:
+            raise _Untyped
+        return found
+
+    def _give(self, number: int, given: Type) -> str | None:
+        self._given[number] = given
+        return None if given.text == "?" else given.text
+
+
+def _for_engine(value: Any) -> object:
+    return map_leaves(value, lambda item: UNKNOWN if isinstance(item, SYMBOLIC) else item)

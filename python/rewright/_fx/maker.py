@@ -1,0 +1,74 @@
+"""Adds to an FX graph the nodes that rules made. They have their meta once `updater` finishes."""
+
+import operator
+from typing import Any
+
+from torch.fx import Graph, GraphModule, Node
+from torch.fx.node import map_arg
+
+from rewright._error import Error
+from rewright._ops.names import Function
+
+from .host import Host
+from .inputs import attribute
+from .meta import MISSING
+from .transaction import Transaction
+from .update import Updater
+from .values import Evaluation, Values
+
+
+class Maker:
+    def __init__(self, host: Host, graph: Graph, transaction: Transaction) -> None:
+        self._host = host
+        self._graph = graph
+        self._transaction = transaction
+        self.values = Values(host, transaction)
+        self.updater = Updater(self.values, transaction)
+        self.created: list[Node] = []
+        # The next new node goes after this one.
+        self.last: Node = graph._root
+
+    def create(
+        self, origin: Node, target: Function, args: Any, kwargs: Any, *, expand: bool = True
+    ) -> Any:
+        """A new node, or a tuple of them for a composite op with several results."""
+        if picks_from_nodes(target, args):
+            return args[0][args[1]]
+        if expand and self._host.tracer.body_of(target):
+            self.updater.settle_types(self.last)
+            modes = self._host.modes_at(origin)
+            call = Evaluation(self._host, modes, target, args, kwargs, expand=True)
+            if call.outcome and call.outcome.trace:
+                return self._inline(origin, call.outcome.trace, call.operands)
+        return self._add(self._transaction.create(self.last, target, args, kwargs), origin)
+
+    def _add(self, node: Node, origin: Node, value: object = MISSING) -> Node:
+        self.updater.add(node, origin, value)
+        self.created.append(node)
+        self.last = node
+        return node
+
+    def _inline(self, origin: Node, trace: GraphModule, operands: list[Node]) -> Any:
+        copies: dict[Node, Any] = dict(
+            zip(trace.graph.find_nodes(op="placeholder"), operands, strict=True)
+        )
+        for node in trace.graph.nodes:
+            args, kwargs = map_arg((node.args, node.kwargs), copies.__getitem__)
+            if node.op == "call_function":
+                copies[node] = self.create(origin, node.target, args, kwargs, expand=False)
+            elif node.op == "get_attr":
+                copies[node] = self._add_constant(origin, attribute(node))
+        return args[0]
+
+    def _add_constant(self, origin: Node, constant: object) -> Node:
+        if self._graph.owning_module is None or isinstance(constant, GraphModule):
+            raise Error(
+                f"the op that replaces {origin} holds a constant that the graph cannot take"
+            )
+        node = self._transaction.create_constant(self.last, constant)
+        return self._add(node, origin, self._host.fakes.make(self.values.type(constant)))
+
+
+def picks_from_nodes(target: object, args: Any) -> bool:
+    """Whether the call takes one of the results of a composite op, which are now apart."""
+    return target is operator.getitem and isinstance(args[0], tuple | list)

@@ -1,0 +1,152 @@
+"""The example values of the nodes of an FX graph: reading, working out and storing them."""
+
+import operator
+from typing import Any, NamedTuple
+
+from torch._C import _fx_map_arg as map_arg
+from torch._ops import OpOverload
+from torch.fx import Node
+from torch.fx.experimental.proxy_tensor import _should_save_eager_input_vals
+
+from .evaluate import Call, Outcome
+from .fakes import tensors_in
+from .host import Host
+from .meta import MISSING, inherit
+from .modes import Modes
+from .transaction import Transaction
+from .types import TensorType
+
+VALUE_KEYS = ("val", "example_value")
+# All that `store` may set.
+STORED_KEYS = (*VALUE_KEYS, "tensor_meta")
+
+
+class Evaluation:
+    """A call on FX nodes, with what it gives for their present values."""
+
+    def __init__(
+        self, host: Host, modes: Modes, target: Any, args: Any, kwargs: Any, *, expand: bool = False
+    ) -> None:
+        self._host = host
+        self._modes = modes
+        self._values: list[Any] = []
+        self._is_known = True
+        self.operands: list[Node] = []
+        self._call = Call(target, *map_arg((args, kwargs), self._operand))
+        self.outcome: Outcome | None = None
+        if self._is_known:
+            self.outcome = host.evaluator.outcome(self._call, modes, expand=expand)
+
+    def _operand(self, node: Node) -> Any:
+        value = self._host.value(node)
+        self._is_known &= value is not MISSING
+        self.operands.append(node)
+        self._values.append(value)
+        return self._host.types.of_example(value)
+
+    def value(self) -> Any:
+        if self.outcome is None:
+            return MISSING
+        return self._host.evaluator.value(self._call, self._modes, self.outcome, self._values)
+
+
+class CallState(NamedTuple):
+    """All that the value of a call depends on."""
+
+    spelling: tuple[object, ...]
+    operands: list[object]
+
+    @classmethod
+    def of(cls, host: Host, node: Node) -> "CallState":
+        inputs = inputs_of(node)
+        constants = repr(map_arg((node.args, node.kwargs), lambda _: Node))
+        return cls((node.op, node.target, constants), [host.value(source) for source in inputs])
+
+
+class Values:
+    def __init__(self, host: Host, transaction: Transaction) -> None:
+        self.host = host
+        self.of = host.value
+        self.type = host.types.of_example
+        self._transaction = transaction
+        self._keeps_strides: dict[object, bool] = {}
+
+    def operands(self, node: Node) -> list[Any]:
+        """The values of its inputs, in the order written, and as often."""
+        return [self.of(source) for source in inputs_of(node)]
+
+    def describe(self, node: Node, origin: Node) -> None:
+        """Fills the meta of a new node, which has its value if it is to have one."""
+        meta = node.meta
+        inherit(meta, origin, node.target)
+        if self.host.value_key in meta:
+            self.store(meta, meta[self.host.value_key], like=origin.meta)
+        if self._keeps_eager_strides(node):
+            self.store_eager_inputs(node, meta)
+
+    def fill(self, node: Node) -> None:
+        """Gives a value to a node that another pass left without one."""
+        if not isinstance(node.target, OpOverload) and node.target is not operator.getitem:
+            return  # it may be a marker, which would change the state of this thread
+        value = self.evaluate(node, node)
+        if value is not MISSING:
+            meta = self._transaction.meta(node, STORED_KEYS)
+            self.store(meta, value, like=meta)
+
+    def renew(self, node: Node, earlier: CallState | None, place: Node) -> None:
+        """Updates a call that may have changed in any way. It runs under the modes of `place`."""
+        now = CallState.of(self.host, node)
+        is_same_call = earlier is not None and now.spelling == earlier.spelling
+        if earlier and is_same_call:
+            is_unchanged = all(map(operator.is_, now.operands, earlier.operands))
+            if is_unchanged or not tensors_in(self.of(node)):
+                return
+        value = self.evaluate(node, place)
+        if value is not MISSING:
+            self.store(node.meta, value, like=node.meta)
+            if "eager_input_vals" in node.meta or self._keeps_eager_strides(node):
+                self.store_eager_inputs(node, node.meta)
+        elif earlier and not is_same_call:
+            for key in STORED_KEYS:
+                node.meta.pop(key, None)
+
+    def evaluate(self, node: Node, place: Node) -> object:
+        if node.target is operator.getitem and isinstance(node.args[0], Node):
+            results = self.of(node.args[0])
+            if isinstance(results, tuple | list) and isinstance(node.args[1], int):
+                return results[node.args[1]]
+        if not self.host.can_call(node):
+            return MISSING
+        modes = self.host.modes_at(place)
+        return Evaluation(self.host, modes, node.target, node.args, node.kwargs).value()
+
+    def store(self, meta: dict[str, Any], value: Any, like: dict[str, Any]) -> None:
+        for key in VALUE_KEYS:
+            if key in like or key == self.host.value_key:
+                meta[key] = value
+        described = self.type(value)
+        if isinstance(described, TensorType) and ("tensor_meta" in like or "val" in meta):
+            meta["tensor_meta"] = self.host.fakes.tensor_meta(described, value)
+
+    def store_eager_inputs(self, node: Node, meta: dict[str, Any]) -> None:
+        for source in node._input_nodes:
+            if self.of(source) is MISSING:
+                return
+        meta["eager_input_vals"] = map_arg((node._args, node._kwargs), self.of)
+
+    def _keeps_eager_strides(self, node: Node) -> bool:
+        if self.host.stage == "pre_grad":
+            return False
+        keeps = self._keeps_strides.get(node.target)
+        if keeps is None:
+            keeps = _should_save_eager_input_vals(node.target, (node.args, node.kwargs))
+            if isinstance(node.target, OpOverload):  # for any other, the arguments have a say
+                self._keeps_strides[node.target] = keeps
+        return keeps
+
+
+def inputs_of(node: Node) -> list[Node]:
+    """In the order written, and as often."""
+    found: list[Node] = []
+    map_arg((node._args, node._kwargs) if node._kwargs else node._args, found.append)
+    return found

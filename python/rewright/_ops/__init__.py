@@ -1,0 +1,1 @@
+"""PyTorch's ops as the engine sees them: their names, declarations and decompositions."""

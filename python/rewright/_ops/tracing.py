@@ -1,0 +1,131 @@
+"""Ops that PyTorch would not leave in a joint or post-grad graph, traced into those it would."""
+
+import hashlib
+import inspect
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import torch
+from torch._C import DispatchKey
+from torch._library.custom_ops import OPDEFS, _maybe_get_opdef
+from torch._ops import OpOverload
+from torch._subclasses.functional_tensor import FunctionalTensorMode, dispatch_functionalize
+from torch.fx import GraphModule, Node
+from torch.fx.experimental.proxy_tensor import make_fx
+
+from rewright import _native
+from rewright._error import Error
+
+from .names import Function
+from .schemas import has_kernel
+
+aten = torch.ops.aten
+# Inductor has lowerings for these, which fail on a call that has not been through its tracing.
+_LOWERED_ONCE_TRACED = (
+    aten.adaptive_max_pool2d.default,
+    aten.arange.start_step,
+    aten.bernoulli.p,
+    aten.full.default,
+    aten.native_dropout.default,
+)
+# Inductor replaces these between the two joint hooks, and cannot lower one that comes later.
+_REPLACED_RANDOM = (aten.rand, aten.randint, aten.randn)
+
+
+class Tracer:
+    def __init__(self, rules: Sequence[_native.Rules], stage: str) -> None:
+        self._rules = rules
+        self._stage = stage
+        self._under_inductor = _under_inductor()
+        self._bodies: dict[object, Function | None] = {}
+
+    def body_of(self, op: object) -> Function | None:
+        """What to trace in place of a new call of `op`, or None if the call should stay."""
+        try:
+            return self._bodies[op]
+        except KeyError:
+            pass
+        return self._bodies.setdefault(op, self._find_body(op))
+
+    def _find_body(self, op: object) -> Function | None:
+        if self._stage == "pre_grad" or not isinstance(op, OpOverload) or not _gives_tensors(op):
+            return None
+        if op._schema.is_mutable or (op is aten.reshape.default and self._stage == "post_grad"):
+            return None
+        if has_kernel(op, DispatchKey.CompositeImplicitAutograd) or self._lacks_lowering(op):
+            return op
+        if self._replaces_random() and op.overloadpacket in _REPLACED_RANDOM:
+            return op
+        name = f"{op._schema.name}.{op._overloadname}"
+        if op.namespace != "aten" and any(r.op_has_tag(name, "composite") for r in self._rules):
+            return _implementation(op)
+        return None
+
+    def trace(self, function: Callable[..., Any], operands: Sequence[object]) -> GraphModule:
+        """A functional graph with no dead node. The mode of the fake operands is active."""
+        functional = dispatch_functionalize(function, FunctionalTensorMode())
+        traced = make_fx(lambda *values: functional(*values), self._decompositions())(*operands)
+        traced.graph.eliminate_dead_code()
+        if self._stage == "post_grad" and self._under_inductor:
+            # Inductor may change strides from here on, so it has made every view a reshape.
+            for node in traced.graph.find_nodes(op="call_function", target=aten.view.default):
+                node.target = aten.reshape.default
+        if self._replaces_random() and any(map(_is_replaced_random, traced.graph.nodes)):
+            from torch._inductor.fx_passes.replace_random import replace_random_passes
+
+            replace_random_passes(traced)
+            traced.recompile()
+        return traced
+
+    def _replaces_random(self) -> bool:
+        return self._stage == "post_grad" and self._under_inductor
+
+    def _lacks_lowering(self, op: OpOverload) -> bool:
+        if op not in self._decompositions():
+            return False
+        from torch._inductor.lowering import lowerings
+
+        return op not in lowerings or op in _LOWERED_ONCE_TRACED
+
+    def _decompositions(self) -> dict[Any, Function]:
+        if not self._under_inductor:
+            return {}
+        from torch._inductor.decomposition import select_decomp_table
+
+        return select_decomp_table()
+
+
+def digest_of_traced_code(rules: _native.Rules, op_names: Iterable[str]) -> str:
+    """A cached graph holds what a composite custom op's function did when it was traced."""
+    digest = hashlib.sha256()
+    for name in sorted(op_names):
+        definition = OPDEFS.get(name)
+        if definition is not None and rules.op_has_tag(f"{name}.default", "composite"):
+            with suppress(OSError, TypeError):  # it has no source
+                digest.update(inspect.getsource(definition._init_fn).encode())
+    return digest.hexdigest()
+
+
+def _under_inductor() -> bool:
+    state = sys.modules.get("torch._inductor.virtualized")
+    return state is not None and not isinstance(state.V.fake_mode, state.NullHandler)
+
+
+def _is_replaced_random(node: Node) -> bool:
+    return getattr(node.target, "overloadpacket", None) in _REPLACED_RANDOM
+
+
+def _gives_tensors(op: OpOverload) -> bool:
+    return any("Tensor" in str(result.type) for result in op._schema.returns)
+
+
+def _implementation(op: OpOverload) -> Function:
+    """The Python code of a custom op that a rule file tags as composite."""
+    if (definition := _maybe_get_opdef(op)) is not None:
+        return definition._init_fn
+    for key in (DispatchKey.CompositeExplicitAutograd, DispatchKey.CPU, DispatchKey.CUDA):
+        if has_kernel(op, key):
+            return lambda *args, **kwargs: op._op_dk(key, *args, **kwargs)
+    raise Error(f"{op} is tagged composite, but it has no implementation to trace")
