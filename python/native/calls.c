@@ -2,21 +2,21 @@
 
 #include <string.h>
 
-bool call_begin(Call *call, PyObject *host) {
-    *call = (Call){.context = rw_context_new(), .host = host};
+bool call_begin(EngineCall *call, PyObject *host) {
+    *call = (EngineCall){.context = rw_context_new(), .host = host};
     if (!call->context)
         PyErr_NoMemory();
     return call->context != NULL;
 }
 
-void call_end(Call *call) {
+void call_end(EngineCall *call) {
     rw_context_free(call->context);
     Py_XDECREF(call->answer);
     Py_XDECREF(call->exception);
 }
 
 // Callbacks nest, and the first exception is the reason for any that follow.
-static void set_exception_aside(Call *call) {
+static void set_exception_aside(EngineCall *call) {
     if (call->exception) {
         PyErr_Clear();
         return;
@@ -31,7 +31,7 @@ static void set_exception_aside(Call *call) {
     Py_XDECREF(traceback);
 }
 
-bool call_answer(Call *call, PyObject *answer) {
+bool call_answer(EngineCall *call, PyObject *answer) {
     if (!answer)
         set_exception_aside(call);
     Py_XDECREF(call->answer);
@@ -39,7 +39,7 @@ bool call_answer(Call *call, PyObject *answer) {
     return answer != NULL;
 }
 
-bool call_answer_text(Call *call, PyObject *answer, const char **text) {
+bool call_answer_text(EngineCall *call, PyObject *answer, const char **text) {
     *text = NULL;
     if (!call_answer(call, answer))
         return false;
@@ -50,11 +50,11 @@ bool call_answer_text(Call *call, PyObject *answer, const char **text) {
 }
 
 bool call_declare(void *call, const char *name, const char **text) {
-    PyObject *host = ((Call *)call)->host;
+    PyObject *host = ((EngineCall *)call)->host;
     return call_answer_text(call, PyObject_CallMethod(host, "declare", "s", name), text);
 }
 
-PyObject *call_messages(Call *call) {
+PyObject *call_messages(EngineCall *call) {
     const char *messages = rw_context_messages(call->context);
     size_t size = strlen(messages);
     while (size && messages[size - 1] == '\n')
@@ -62,7 +62,7 @@ PyObject *call_messages(Call *call) {
     return PyUnicode_DecodeUTF8(messages, (Py_ssize_t)size, "backslashreplace");
 }
 
-static PyObject *make_error(Call *call) {
+static PyObject *make_error(EngineCall *call) {
     PyObject *module = PyImport_ImportModule("rewright._error");
     PyObject *messages = module ? call_messages(call) : NULL;
     PyObject *cause = call->exception ? call->exception : Py_None;
@@ -73,7 +73,7 @@ static PyObject *make_error(Call *call) {
     return error;
 }
 
-void call_raise(Call *call) {
+void call_raise(EngineCall *call) {
     if (PyErr_Occurred())
         set_exception_aside(call);
     PyObject *error = make_error(call);

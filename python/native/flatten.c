@@ -13,7 +13,7 @@ PyObject *mirror_flatten(PyObject *self, PyObject *arguments) {
     rw_node input = 0;
     PyObject *source = NULL;
     const char *rebuild = NULL;
-    Call call;
+    EngineCall call;
     if (!PyArg_ParseTuple(arguments, "IO!z", &input, &PyTuple_Type, &source, &rebuild) ||
         !call_begin(&call, NULL))
         return NULL;

@@ -3,16 +3,16 @@
 
 enum { EDITS = RW_CREATED | RW_ERASED | RW_CHANGED | RW_MOVED | RW_RETYPED };
 
-static Reading read_afresh(Mirror *self, Call *call, PyObject *graph, PyObject *order) {
+static ReadStatus read_afresh(Mirror *self, EngineCall *call, PyObject *graph, PyObject *order) {
     PyObject *root = PyObject_GetAttrString(graph, "_root");
     PyObject *nodes = root ? Py_BuildValue("[N]", root) : NULL;
     if (!nodes)
-        return READING_FAILED;
+        return READ_FAILED;
     PyObject *earlier = self->nodes;
     self->nodes = nodes;
     Py_DECREF(earlier);
     return rw_graph_clear(call->context, self->graph) ? read_fx(self, call, graph, order)
-                                                      : READING_FAILED;
+                                                      : READ_FAILED;
 }
 
 static PyObject *mirror_read(PyObject *object, PyObject *arguments) {
@@ -20,26 +20,26 @@ static PyObject *mirror_read(PyObject *object, PyObject *arguments) {
     PyObject *graph = NULL;
     PyObject *inputs = NULL;
     PyObject *order = NULL;
-    Call call;
+    EngineCall call;
     if (!PyArg_ParseTuple(arguments, "OOO", &graph, &inputs, &order) || !call_begin(&call, inputs))
         return NULL;
-    Reading reading = read_afresh(self, &call, graph, Py_None);
-    self->reordered = reading == READING_UNSORTED;
+    ReadStatus status = read_afresh(self, &call, graph, Py_None);
+    self->reordered = status == READ_UNSORTED;
     if (self->reordered) {
         PyErr_Clear();
-        reading = read_afresh(self, &call, graph, order);
+        status = read_afresh(self, &call, graph, order);
     }
-    if (reading != READING_DONE)
+    if (status != READ_DONE)
         call_raise(&call);
     call_end(&call);
-    return reading == READING_DONE ? Py_NewRef(self->nodes) : NULL;
+    return status == READ_DONE ? Py_NewRef(self->nodes) : NULL;
 }
 
 static PyObject *mirror_new(PyTypeObject *type, PyObject *arguments,
                             PyObject *Py_UNUSED(keywords)) {
     PyObject *names = NULL;
     int in_full = 0;
-    Call call;
+    EngineCall call;
     if (!PyArg_ParseTuple(arguments, "Op", &names, &in_full) || !call_begin(&call, NULL))
         return NULL;
     Mirror *self = (Mirror *)PyType_GenericAlloc(type, 0);
@@ -111,7 +111,7 @@ static PyObject *mirror_call(PyObject *object, PyObject *arguments) {
     Mirror *self = (Mirror *)object;
     rw_node node = 0;
     PyObject *resolve = NULL;
-    Call call;
+    EngineCall call;
     if (!PyArg_ParseTuple(arguments, "IO", &node, &resolve) || !call_begin(&call, NULL))
         return NULL;
     PyObject *result = NULL;
@@ -126,7 +126,7 @@ static PyObject *mirror_call(PyObject *object, PyObject *arguments) {
 
 static PyObject *mirror_type(PyObject *self, PyObject *arguments) {
     rw_node node = 0;
-    Call call;
+    EngineCall call;
     if (!PyArg_ParseTuple(arguments, "I", &node) || !call_begin(&call, NULL))
         return NULL;
     const char *text = rw_node_type(call.context, ((Mirror *)self)->graph, node);
@@ -141,7 +141,7 @@ static PyObject *mirror_bound(PyObject *self, PyObject *arguments) {
     const char *symbol = NULL;
     long long low = 0;
     long long high = 0;
-    Call call;
+    EngineCall call;
     if (!PyArg_ParseTuple(arguments, "sLL", &symbol, &low, &high) || !call_begin(&call, NULL))
         return NULL;
     bool ok = rw_graph_bound(call.context, ((Mirror *)self)->graph, symbol, low, high);

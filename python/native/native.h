@@ -62,25 +62,25 @@ PyObject *decode_tuple(PyObject *names, PyObject *resolve, const rw_value *items
 
 // ---- calls.c: calls into the engine, and from it back into Python ----
 
-typedef struct Call {
+typedef struct EngineCall {
     rw_context *context;
     PyObject *host;      // borrowed; its methods are the callbacks
     PyObject *answer;    // owns what the latest callback handed to the engine
     PyObject *exception; // what a callback raised
-} Call;
+} EngineCall;
 
-bool call_begin(Call *call, PyObject *host);
-void call_end(Call *call);
+bool call_begin(EngineCall *call, PyObject *host);
+void call_end(EngineCall *call);
 // Takes a callback's result. If that is NULL, it sets the exception aside and returns false.
-bool call_answer(Call *call, PyObject *answer);
+bool call_answer(EngineCall *call, PyObject *answer);
 // The same for a result that is a string or None.
-bool call_answer_text(Call *call, PyObject *answer, const char **text);
-// An rw_declare_fn. `call` points to a Call, or to a struct that starts with one.
+bool call_answer_text(EngineCall *call, PyObject *answer, const char **text);
+// An rw_declare_fn. `call` points to an EngineCall, or to a struct that starts with one.
 bool call_declare(void *call, const char *name, const char **text);
 // Raises what made the engine fail: rewright.Error, unless a callback was interrupted.
-void call_raise(Call *call);
+void call_raise(EngineCall *call);
 // The engine's warnings so far.
-PyObject *call_messages(Call *call);
+PyObject *call_messages(EngineCall *call);
 
 // ---- rules.c ----
 
@@ -108,11 +108,11 @@ extern PyType_Spec mirror_spec;
 
 // ---- read_fx.c ----
 
-typedef enum Reading { READING_DONE, READING_FAILED, READING_UNSORTED } Reading;
+typedef enum ReadStatus { READ_DONE, READ_FAILED, READ_UNSORTED } ReadStatus;
 
 // Fills an empty mirror. `order` lists the nodes of a graph, or is None to take them as they stand.
 // A failure leaves an exception, or an error in the call's context.
-Reading read_fx(Mirror *mirror, Call *call, PyObject *graph, PyObject *order);
+ReadStatus read_fx(Mirror *mirror, EngineCall *call, PyObject *graph, PyObject *order);
 
 // ---- flatten.c ----
 
@@ -120,18 +120,18 @@ PyObject *mirror_flatten(PyObject *self, PyObject *arguments);
 
 // ---- plan.c: what to run ----
 
-typedef struct Plan {
+typedef struct RunPlan {
     rw_pipeline *pipeline;
     rw_stage stage;
     rw_cache *cache;
     const char *identity; // the host's, for the cache
     struct CustomPass *customs;
-} Plan;
+} RunPlan;
 
 // The plan borrows from `source`, and must be cleared even after a failure. That leaves an
 // exception, or an error in the call's context.
-bool run_plan_init(Plan *plan, Call *call, PyObject *source, PyTypeObject *rules_type);
-void run_plan_clear(Plan *plan);
+bool run_plan_init(RunPlan *plan, EngineCall *call, PyObject *source, PyTypeObject *rules_type);
+void run_plan_clear(RunPlan *plan);
 
 // ---- run.c ----
 

@@ -2,7 +2,7 @@
 #include "native.h"
 
 typedef struct CustomPass {
-    Call *call;
+    EngineCall *call;
     PyObject *function; // borrowed from the plan
 } CustomPass;
 
@@ -15,7 +15,7 @@ static rw_pass_status run_custom(void *user, rw_context *Py_UNUSED(context),
     return pass->call->answer == Py_True ? RW_PASS_DONE : RW_PASS_DONE_UNCACHED;
 }
 
-static bool add_step(Plan *plan, CustomPass *custom, PyObject *step, PyTypeObject *rules_type) {
+static bool add_step(RunPlan *plan, CustomPass *custom, PyObject *step, PyTypeObject *rules_type) {
     rw_context *context = custom->call->context;
     int stage = 0;
     PyObject *action = NULL;
@@ -34,7 +34,7 @@ static bool add_step(Plan *plan, CustomPass *custom, PyObject *step, PyTypeObjec
                                   identity);
 }
 
-static bool add_steps(Plan *plan, Call *call, PyObject *steps, PyTypeObject *rules_type) {
+static bool add_steps(RunPlan *plan, EngineCall *call, PyObject *steps, PyTypeObject *rules_type) {
     Py_ssize_t count = PyTuple_Size(steps);
     plan->customs = PyMem_Calloc((size_t)count, sizeof(CustomPass));
     if (!plan->customs) {
@@ -49,7 +49,7 @@ static bool add_steps(Plan *plan, Call *call, PyObject *steps, PyTypeObject *rul
     return ok;
 }
 
-static bool add_cache(Plan *plan, rw_context *context, PyObject *settings) {
+static bool add_cache(RunPlan *plan, rw_context *context, PyObject *settings) {
     const char *folder = NULL;
     unsigned long long max_bytes = 0;
     if (settings == Py_None)
@@ -61,8 +61,8 @@ static bool add_cache(Plan *plan, rw_context *context, PyObject *settings) {
     return plan->cache != NULL;
 }
 
-bool run_plan_init(Plan *plan, Call *call, PyObject *source, PyTypeObject *rules_type) {
-    *plan = (Plan){0};
+bool run_plan_init(RunPlan *plan, EngineCall *call, PyObject *source, PyTypeObject *rules_type) {
+    *plan = (RunPlan){0};
     int stage = 0;
     int mutation = 0;
     PyObject *steps = NULL;
@@ -77,7 +77,7 @@ bool run_plan_init(Plan *plan, Call *call, PyObject *source, PyTypeObject *rules
            add_cache(plan, call->context, cache);
 }
 
-void run_plan_clear(Plan *plan) {
+void run_plan_clear(RunPlan *plan) {
     rw_pipeline_free(plan->pipeline);
     rw_cache_free(plan->cache);
     PyMem_Free(plan->customs);

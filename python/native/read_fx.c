@@ -7,23 +7,24 @@
 #include <string.h>
 #include <structmember.h>
 
-typedef enum Word {
-    WORD_NEXT,
-    WORD_OP,
-    WORD_TARGET,
-    WORD_ARGS,
-    WORD_KWARGS,
-    WORD_META,
-    WORD_VAL,
-    WORD_EXAMPLE_VALUE,
-    WORD_UNBACKED_BINDINGS,
-    WORD_INPUT_FLAGS,
-    WORD_NAME,
-    WORD_LIFTED,
-    WORD_COUNT,
-} Word;
+// The attributes and keys of meta that are read of a node. Each is interned once for a walk.
+typedef enum FxName {
+    FX_NEXT,
+    FX_OP,
+    FX_TARGET,
+    FX_ARGS,
+    FX_KWARGS,
+    FX_META,
+    FX_VAL,
+    FX_EXAMPLE_VALUE,
+    FX_UNBACKED_BINDINGS,
+    FX_INPUT_FLAGS,
+    FX_NAME,
+    FX_LIFTED,
+    FX_COUNT,
+} FxName;
 
-static const char *const word_texts[WORD_COUNT] = {
+static const char *const fx_name_texts[FX_COUNT] = {
     "_next",
     "op",
     "target",
@@ -43,21 +44,21 @@ static const char *const form_names[] = {
     [RW_METHOD] = "call_method", [RW_MODULE] = "call_module", [RW_OUTPUT] = "output",
 };
 
-// The first words are attributes that PyTorch declares as members of a node's struct.
-enum { MEMBER_COUNT = WORD_META + 1 };
+// The first names are attributes that PyTorch declares as members of a node's struct.
+enum { MEMBER_COUNT = FX_META + 1 };
 enum { CACHE_LINE = 64, NODE_BYTES = 192 };
 
-typedef struct Reader {
-    Call *call;
+typedef struct FxReader {
+    EngineCall *call;
     Encoder encoder;
     PyObject *order;
     bool in_full;
     PyObject *scalar_types;
-    PyObject *words[WORD_COUNT];
+    PyObject *fx_names[FX_COUNT];
     size_t offsets[MEMBER_COUNT]; // of each in a node, or 0 if it is no plain member
     IdentityMap forms;            // by a node's `op`
     IdentityMap targets; // each one's name, and 1 if it is an op, whose schema tells its result
-} Reader;
+} FxReader;
 
 // One graph while it is read.
 typedef struct Copy {
@@ -67,33 +68,33 @@ typedef struct Copy {
     IdentityMap numbers;
 } Copy;
 
-// The attributes of a node, in the order of their words.
+// The attributes of a node, in the order of their names in FxName.
 typedef struct Parts {
     PyObject *op, *target, *args, *kwargs;
 } Parts;
 
-static bool read_graph(Reader *reader, PyObject *source, rw_graph *graph, PyObject *nodes);
+static bool read_graph(FxReader *reader, PyObject *source, rw_graph *graph, PyObject *nodes);
 
-static bool keep(Reader *reader, PyObject *object) {
+static bool keep(FxReader *reader, PyObject *object) {
     return PyList_Append(reader->encoder.kept, object) == 0;
 }
 
-// Borrowed. NULL, with no exception, unless the node has the word as a member that is set.
-static PyObject *member(const Reader *reader, const PyObject *node, Word word) {
-    if (Py_TYPE(node) != reader->encoder.node_type || !reader->offsets[word])
+// Borrowed. NULL, with no exception, unless the attribute is a member of the node, and is set.
+static PyObject *member(const FxReader *reader, const PyObject *node, FxName name) {
+    if (Py_TYPE(node) != reader->encoder.node_type || !reader->offsets[name])
         return NULL;
-    return *(PyObject *const *)((const char *)node + reader->offsets[word]);
+    return *(PyObject *const *)((const char *)node + reader->offsets[name]);
 }
 
-static PyObject *attribute(const Reader *reader, PyObject *node, Word word) {
-    PyObject *found = member(reader, node, word);
+static PyObject *attribute(const FxReader *reader, PyObject *node, FxName name) {
+    PyObject *found = member(reader, node, name);
     if (!found)
-        return PyObject_GetAttr(node, reader->words[word]);
+        return PyObject_GetAttr(node, reader->fx_names[name]);
     Py_INCREF(found);
     return found;
 }
 
-static bool read_form(Reader *reader, PyObject *op, rw_form *form) {
+static bool read_form(FxReader *reader, PyObject *op, rw_form *form) {
     const Identity *known = identity_map_find(&reader->forms, op);
     if (known) {
         *form = (rw_form)known->number;
@@ -108,7 +109,7 @@ static bool read_form(Reader *reader, PyObject *op, rw_form *form) {
     return false;
 }
 
-static const Identity *read_function(Reader *reader, PyObject *function) {
+static const Identity *read_function(FxReader *reader, PyObject *function) {
     const Identity *known = identity_map_find(&reader->targets, function);
     if (known)
         return known;
@@ -159,10 +160,10 @@ static bool read_arguments(Encoder *encoder, const Parts *parts, rw_call *call) 
 }
 
 // 1 or 0; or -1, with an exception.
-static int holds_number(const Reader *reader, PyObject *meta) {
-    PyObject *value = PyDict_GetItem(meta, reader->words[WORD_VAL]);
+static int holds_number(const FxReader *reader, PyObject *meta) {
+    PyObject *value = PyDict_GetItem(meta, reader->fx_names[FX_VAL]);
     if (!value)
-        value = PyDict_GetItem(meta, reader->words[WORD_EXAMPLE_VALUE]);
+        value = PyDict_GetItem(meta, reader->fx_names[FX_EXAMPLE_VALUE]);
     if (!value)
         return 0;
     PyObject *type = PyObject_Type(value);
@@ -171,13 +172,13 @@ static int holds_number(const Reader *reader, PyObject *meta) {
     return found;
 }
 
-static bool binds_symbols(const Reader *reader, PyObject *meta) {
-    PyObject *bindings = PyDict_GetItem(meta, reader->words[WORD_UNBACKED_BINDINGS]);
+static bool binds_symbols(const FxReader *reader, PyObject *meta) {
+    PyObject *bindings = PyDict_GetItem(meta, reader->fx_names[FX_UNBACKED_BINDINGS]);
     return bindings && PyDict_Check(bindings) && PyDict_Size(bindings) > 0;
 }
 
-static bool read_meta(const Reader *reader, PyObject *node, bool may_be_number, unsigned *flags) {
-    PyObject *meta = attribute(reader, node, WORD_META);
+static bool read_meta(const FxReader *reader, PyObject *node, bool may_be_number, unsigned *flags) {
+    PyObject *meta = attribute(reader, node, FX_META);
     if (!meta)
         return false;
     int is_number = may_be_number ? holds_number(reader, meta) : 0;
@@ -189,9 +190,9 @@ static bool read_meta(const Reader *reader, PyObject *node, bool may_be_number, 
     return is_number >= 0;
 }
 
-static bool read_input_flags(Reader *reader, PyObject *node, unsigned *flags) {
-    PyObject *answer =
-        PyObject_CallMethodObjArgs(reader->call->host, reader->words[WORD_INPUT_FLAGS], node, NULL);
+static bool read_input_flags(FxReader *reader, PyObject *node, unsigned *flags) {
+    PyObject *answer = PyObject_CallMethodObjArgs(reader->call->host,
+                                                  reader->fx_names[FX_INPUT_FLAGS], node, NULL);
     if (!answer)
         return false;
     *flags |= (unsigned)PyLong_AsUnsignedLong(answer);
@@ -200,16 +201,16 @@ static bool read_input_flags(Reader *reader, PyObject *node, unsigned *flags) {
 }
 
 // The attribute that an earlier pipeline made an input from.
-static bool read_lifted(Reader *reader, PyObject *node, const char **target) {
-    PyObject *meta = attribute(reader, node, WORD_META);
-    PyObject *path = meta ? PyDict_GetItem(meta, reader->words[WORD_LIFTED]) : NULL;
+static bool read_lifted(FxReader *reader, PyObject *node, const char **target) {
+    PyObject *meta = attribute(reader, node, FX_META);
+    PyObject *path = meta ? PyDict_GetItem(meta, reader->fx_names[FX_LIFTED]) : NULL;
     if (path && keep(reader, path))
         *target = name_text(path);
     Py_XDECREF(meta);
     return meta && (!path || *target);
 }
 
-static bool add_nested(Reader *reader, Copy *copy, PyObject *source, const char *name) {
+static bool add_nested(FxReader *reader, Copy *copy, PyObject *source, const char *name) {
     rw_graph *graph = rw_graph_add_nested(reader->call->context, copy->graph, name);
     PyObject *nodes = graph ? PyList_New(0) : NULL;
     bool ok = nodes && read_graph(reader, source, graph, nodes);
@@ -217,7 +218,7 @@ static bool add_nested(Reader *reader, Copy *copy, PyObject *source, const char 
     return ok;
 }
 
-static bool read_nested(Reader *reader, Copy *copy, PyObject *node, PyObject *name) {
+static bool read_nested(FxReader *reader, Copy *copy, PyObject *node, PyObject *name) {
     int seen = PySet_Contains(copy->nested, name);
     if (seen)
         return seen > 0;
@@ -229,7 +230,7 @@ static bool read_nested(Reader *reader, Copy *copy, PyObject *node, PyObject *na
     return ok;
 }
 
-static bool read_call(Reader *reader, PyObject *node, const Parts *parts, rw_call *call,
+static bool read_call(FxReader *reader, PyObject *node, const Parts *parts, rw_call *call,
                       unsigned *flags) {
     bool has_schema = false;
     if (!read_form(reader, parts->op, &call->form))
@@ -251,14 +252,14 @@ static bool read_call(Reader *reader, PyObject *node, const Parts *parts, rw_cal
     return call->form <= RW_ATTRIBUTE || read_arguments(&reader->encoder, parts, call);
 }
 
-static bool read_name(Reader *reader, PyObject *node, const char **text) {
-    PyObject *name = PyObject_GetAttr(node, reader->words[WORD_NAME]);
+static bool read_name(FxReader *reader, PyObject *node, const char **text) {
+    PyObject *name = PyObject_GetAttr(node, reader->fx_names[FX_NAME]);
     *text = name && keep(reader, name) ? PyUnicode_AsUTF8AndSize(name, NULL) : NULL;
     Py_XDECREF(name);
     return *text != NULL;
 }
 
-static bool add_node(Reader *reader, Copy *copy, PyObject *node, const Parts *parts) {
+static bool add_node(FxReader *reader, Copy *copy, PyObject *node, const Parts *parts) {
     rw_call call = {0};
     unsigned flags = 0;
     reader->encoder.nodes = &copy->numbers;
@@ -278,13 +279,13 @@ static bool add_node(Reader *reader, Copy *copy, PyObject *node, const Parts *pa
            identity_map_add(&copy->numbers, (Identity){.object = node, .number = number});
 }
 
-static bool read_node(Reader *reader, Copy *copy, PyObject *node) {
+static bool read_node(FxReader *reader, Copy *copy, PyObject *node) {
     Parts parts = {0};
     PyObject **members[] = {&parts.op, &parts.target, &parts.args, &parts.kwargs};
     size_t count = sizeof members / sizeof *members;
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++) {
-        *members[i] = attribute(reader, node, (Word)(WORD_OP + i));
+        *members[i] = attribute(reader, node, (FxName)(FX_OP + i));
         ok = *members[i] != NULL;
     }
     ok = ok && add_node(reader, copy, node, &parts);
@@ -295,26 +296,26 @@ static bool read_node(Reader *reader, Copy *copy, PyObject *node) {
 
 // Most of the time would go in waiting for memory. So a node is fetched three turns ahead, its
 // arguments two, and their items one. GCC drops a call of a function that only prefetches.
-__attribute__((always_inline)) static inline void prefetch_ahead(const Reader *reader,
+__attribute__((always_inline)) static inline void prefetch_ahead(const FxReader *reader,
                                                                  const PyObject *next) {
-    PyObject *args = member(reader, next, WORD_ARGS);
+    PyObject *args = member(reader, next, FX_ARGS);
     for (Py_ssize_t i = 0; args && PyTuple_CheckExact(args) && i < Py_SIZE(args); i++)
         __builtin_prefetch(PyTuple_GetItem(args, i));
-    const PyObject *second = member(reader, next, WORD_NEXT);
+    const PyObject *second = member(reader, next, FX_NEXT);
     if (!second)
         return;
-    __builtin_prefetch(member(reader, second, WORD_ARGS));
-    __builtin_prefetch(member(reader, second, WORD_KWARGS));
-    const char *third = (const char *)member(reader, second, WORD_NEXT);
+    __builtin_prefetch(member(reader, second, FX_ARGS));
+    __builtin_prefetch(member(reader, second, FX_KWARGS));
+    const char *third = (const char *)member(reader, second, FX_NEXT);
     for (size_t at = 0; third && at < NODE_BYTES; at += CACHE_LINE)
         __builtin_prefetch(third + at);
 }
 
-static bool read_as_listed(Reader *reader, Copy *copy, PyObject *source) {
+static bool read_as_listed(FxReader *reader, Copy *copy, PyObject *source) {
     PyObject *root = PyObject_GetAttrString(source, "_root");
-    PyObject *node = root ? attribute(reader, root, WORD_NEXT) : NULL;
+    PyObject *node = root ? attribute(reader, root, FX_NEXT) : NULL;
     while (node && node != root) {
-        PyObject *next = attribute(reader, node, WORD_NEXT);
+        PyObject *next = attribute(reader, node, FX_NEXT);
         if (next)
             prefetch_ahead(reader, next);
         if (next && !read_node(reader, copy, node))
@@ -328,7 +329,7 @@ static bool read_as_listed(Reader *reader, Copy *copy, PyObject *source) {
     return ok;
 }
 
-static bool read_in_order(Reader *reader, Copy *copy, PyObject *source) {
+static bool read_in_order(FxReader *reader, Copy *copy, PyObject *source) {
     PyObject *nodes = PyObject_CallFunctionObjArgs(reader->order, source, NULL);
     bool ok = nodes && PyList_Size(nodes) >= 0;
     for (Py_ssize_t i = 0; ok && i < PyList_Size(nodes); i++)
@@ -344,7 +345,7 @@ static bool reserve_numbers(Copy *copy, PyObject *source) {
     return count >= 0 && identity_map_reserve(&copy->numbers, (size_t)count);
 }
 
-static bool read_graph(Reader *reader, PyObject *source, rw_graph *graph, PyObject *nodes) {
+static bool read_graph(FxReader *reader, PyObject *source, rw_graph *graph, PyObject *nodes) {
     Copy copy = {.graph = graph, .nodes = nodes, .nested = PySet_New(NULL)};
     bool ok = copy.nested && reserve_numbers(&copy, source) &&
               (reader->order == Py_None ? read_as_listed : read_in_order)(reader, &copy, source);
@@ -355,7 +356,7 @@ static bool read_graph(Reader *reader, PyObject *source, rw_graph *graph, PyObje
 }
 
 // The reader's `kept` list owns the result.
-static PyObject *kept(Reader *reader, PyObject *object) {
+static PyObject *kept(FxReader *reader, PyObject *object) {
     bool ok = object && keep(reader, object);
     Py_XDECREF(object);
     return ok ? object : NULL;
@@ -372,26 +373,26 @@ static size_t member_offset(PyTypeObject *type, const char *name) {
     return 0;
 }
 
-static bool find_members(Reader *reader) {
+static bool find_members(FxReader *reader) {
     PyTypeObject *type = reader->encoder.node_type;
     for (size_t i = 0; i < MEMBER_COUNT; i++) {
-        PyObject *descriptor = PyObject_GetAttr((PyObject *)type, reader->words[i]);
+        PyObject *descriptor = PyObject_GetAttr((PyObject *)type, reader->fx_names[i]);
         if (!descriptor && !PyErr_ExceptionMatches(PyExc_AttributeError))
             return false;
         PyErr_Clear();
         if (descriptor && Py_TYPE(descriptor) == &PyMemberDescr_Type)
-            reader->offsets[i] = member_offset(type, word_texts[i]);
+            reader->offsets[i] = member_offset(type, fx_name_texts[i]);
         Py_XDECREF(descriptor);
     }
     return true;
 }
 
-static bool prepare(Reader *reader, PyObject *names) {
+static bool prepare(FxReader *reader, PyObject *names) {
     if (!encoder_init(&reader->encoder, names))
         return false;
-    for (size_t i = 0; i < WORD_COUNT; i++) {
-        reader->words[i] = kept(reader, PyUnicode_InternFromString(word_texts[i]));
-        if (!reader->words[i])
+    for (size_t i = 0; i < FX_COUNT; i++) {
+        reader->fx_names[i] = kept(reader, PyUnicode_InternFromString(fx_name_texts[i]));
+        if (!reader->fx_names[i])
             return false;
     }
     reader->scalar_types = kept(reader, PyObject_GetAttrString(names, "scalar_types"));
@@ -401,15 +402,15 @@ static bool prepare(Reader *reader, PyObject *names) {
     return reader->encoder.node_type && find_members(reader);
 }
 
-Reading read_fx(Mirror *mirror, Call *call, PyObject *graph, PyObject *order) {
-    Reader reader = {.call = call, .order = order, .in_full = mirror->in_full};
-    Reading reading = READING_DONE;
+ReadStatus read_fx(Mirror *mirror, EngineCall *call, PyObject *graph, PyObject *order) {
+    FxReader reader = {.call = call, .order = order, .in_full = mirror->in_full};
+    ReadStatus status = READ_DONE;
     if (!prepare(&reader, mirror->names) ||
         !read_graph(&reader, graph, mirror->graph, mirror->nodes))
-        reading = reader.encoder.met_later_node ? READING_UNSORTED : READING_FAILED;
+        status = reader.encoder.met_later_node ? READ_UNSORTED : READ_FAILED;
     mirror->has_named_tuples = reader.encoder.met_named_tuple;
     identity_map_clear(&reader.forms);
     identity_map_clear(&reader.targets);
     encoder_clear(&reader.encoder);
-    return reading;
+    return status;
 }

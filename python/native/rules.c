@@ -3,7 +3,7 @@
 
 typedef bool AddPath(rw_context *context, rw_rules *rules, const char *path);
 
-static bool add_paths(Call *call, rw_rules *rules, PyObject *paths, AddPath *add) {
+static bool add_paths(EngineCall *call, rw_rules *rules, PyObject *paths, AddPath *add) {
     bool ok = true;
     for (Py_ssize_t i = 0; ok && i < PyTuple_Size(paths); i++) {
         PyObject *bytes = NULL;
@@ -14,7 +14,7 @@ static bool add_paths(Call *call, rw_rules *rules, PyObject *paths, AddPath *add
     return ok;
 }
 
-static bool set_params(Call *call, rw_rules *rules, PyObject *params, PyObject *names) {
+static bool set_params(EngineCall *call, rw_rules *rules, PyObject *params, PyObject *names) {
     Encoder encoder;
     bool ok = encoder_init(&encoder, names);
     PyObject *key = NULL;
@@ -29,7 +29,7 @@ static bool set_params(Call *call, rw_rules *rules, PyObject *params, PyObject *
     return ok;
 }
 
-static bool set_params_from_text(Call *call, rw_rules *rules, PyObject *settings) {
+static bool set_params_from_text(EngineCall *call, rw_rules *rules, PyObject *settings) {
     bool ok = true;
     for (Py_ssize_t i = 0; ok && settings && i < PyTuple_Size(settings); i++) {
         const char *name = NULL;
@@ -47,7 +47,7 @@ static PyObject *rules_new(PyTypeObject *type, PyObject *arguments, PyObject *Py
     PyObject *names = NULL;
     PyObject *settings = NULL;
     const char *only = NULL;
-    Call call;
+    EngineCall call;
     if (!PyArg_ParseTuple(arguments, "O!O!O!O|O!z", &PyTuple_Type, &files, &PyTuple_Type,
                           &directories, &PyDict_Type, &params, &names, &PyTuple_Type, &settings,
                           &only) ||
@@ -86,7 +86,7 @@ static PyObject *rules_digest(PyObject *self, PyObject *Py_UNUSED(arguments)) {
 }
 
 static PyObject *rules_describe(PyObject *self, PyObject *Py_UNUSED(arguments)) {
-    Call call;
+    EngineCall call;
     if (!call_begin(&call, Py_None))
         return NULL;
     const char *text = rw_rules_describe(call.context, ((Rules *)self)->rules);

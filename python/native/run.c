@@ -4,19 +4,19 @@
 
 #include <string.h>
 
-typedef struct Run {
-    Call call; // first, for call_declare
+typedef struct HostRun {
+    EngineCall call; // first, for call_declare
     Mirror *mirror;
     Encoder encoder;
-    Plan plan;
+    RunPlan plan;
     rw_host host;
     PyObject *type_of, *infer; // the host's methods
-} Run;
+} HostRun;
 
 typedef const char *Tally(const rw_result *result, size_t index, uint64_t *count);
 
 // Nested graphs are there for their effects alone, and have no types.
-static bool ask_type(Run *run, PyObject *method, const rw_graph *graph, rw_node node,
+static bool ask_type(HostRun *run, PyObject *method, const rw_graph *graph, rw_node node,
                      const char **type) {
     *type = NULL;
     if (graph != run->mirror->graph)
@@ -25,28 +25,28 @@ static bool ask_type(Run *run, PyObject *method, const rw_graph *graph, rw_node 
 }
 
 static bool type_of(void *run, rw_graph *graph, rw_node node, const char **type) {
-    return ask_type(run, ((Run *)run)->type_of, graph, node, type);
+    return ask_type(run, ((HostRun *)run)->type_of, graph, node, type);
 }
 
 static bool infer(void *run, rw_graph *graph, rw_node node, const char **type) {
-    return ask_type(run, ((Run *)run)->infer, graph, node, type);
+    return ask_type(run, ((HostRun *)run)->infer, graph, node, type);
 }
 
-static bool answer_value(Run *run, PyObject *answer, rw_value *value) {
+static bool answer_value(HostRun *run, PyObject *answer, rw_value *value) {
     encoder_reset(&run->encoder);
     return call_answer(&run->call, answer) &&
            (encode(&run->encoder, answer, value) || call_answer(&run->call, NULL));
 }
 
 static bool meta(void *user, rw_graph *graph, rw_node node, const char *key, rw_value *value) {
-    Run *run = user;
+    HostRun *run = user;
     return graph != run->mirror->graph ||
            answer_value(run, PyObject_CallMethod(run->call.host, "meta", "Is", node, key), value);
 }
 
 static bool call_extern(void *user, rw_graph *Py_UNUSED(graph), const char *name,
                         const rw_value *arguments, size_t count, rw_value *result) {
-    Run *run = user;
+    HostRun *run = user;
     PyObject *resolve = PyObject_GetAttrString(run->call.host, "extern_operand");
     PyObject *args = resolve ? decode_tuple(run->mirror->names, resolve, arguments, count) : NULL;
     PyObject *answer =
@@ -85,7 +85,7 @@ static PyObject *tally(const rw_result *result, Tally *next) {
     return counts;
 }
 
-static PyObject *describe(Call *call, const rw_result *result) {
+static PyObject *describe(EngineCall *call, const rw_result *result) {
     PyObject *fired = tally(result, rw_result_fired);
     PyObject *refused = fired ? tally(result, rw_result_refused) : NULL;
     PyObject *messages = refused ? call_messages(call) : NULL;
@@ -93,7 +93,7 @@ static PyObject *describe(Call *call, const rw_result *result) {
                          rw_result_cache(result), messages);
 }
 
-static bool run_begin(Run *run, PyObject *mirror, PyObject *plan) {
+static bool run_begin(HostRun *run, PyObject *mirror, PyObject *plan) {
     const ModuleState *state = PyType_GetModuleState(Py_TYPE(mirror));
     run->mirror = (Mirror *)mirror;
     run->type_of = PyObject_GetAttrString(run->call.host, "type_of");
@@ -107,7 +107,7 @@ static bool run_begin(Run *run, PyObject *mirror, PyObject *plan) {
 }
 
 // Passes on `answer`, or raises what left it NULL.
-static PyObject *run_end(Run *run, PyObject *answer) {
+static PyObject *run_end(HostRun *run, PyObject *answer) {
     if (run->call.exception)
         Py_CLEAR(answer);
     if (!answer)
@@ -121,7 +121,7 @@ static PyObject *run_end(Run *run, PyObject *answer) {
 }
 
 PyObject *mirror_run(PyObject *self, PyObject *arguments) {
-    Run run = {0};
+    HostRun run = {0};
     PyObject *plan = NULL;
     PyObject *host = NULL;
     if (!PyArg_ParseTuple(arguments, "OO", &plan, &host) || !call_begin(&run.call, host))
@@ -136,7 +136,7 @@ PyObject *mirror_run(PyObject *self, PyObject *arguments) {
 }
 
 PyObject *mirror_explain(PyObject *self, PyObject *arguments) {
-    Run run = {0};
+    HostRun run = {0};
     PyObject *plan = NULL;
     PyObject *host = NULL;
     const char *rule = NULL;

@@ -11,7 +11,7 @@ from .common.description import Alternative, OpName, Rule
 from .common.example import Example, Unavailable, find_op
 from .compare.comparison import Inconclusive
 from .compare.engine import Engine, NotFired
-from .compare.values import FINITE, MOODS, Values
+from .compare.values import FINITE, MOODS, InputValues
 from .findings import Examiner, Finding
 from .generate import sweeps
 from .generate.from_tests import from_test
@@ -48,7 +48,7 @@ class Checker:
         self._random = Random(f"{settings.seed} {rule.name}")
         self._engine = Engine(rules, externs)
         self._search = Search(rule, externs, self._random)
-        self._examiner = Examiner(rule, self._engine, Values(self._random))
+        self._examiner = Examiner(rule, self._engine, InputValues(self._random))
         self._moods = FINITE if "fastmath" in rule.allows else MOODS
         self._seen: set[str] = set()
         self._fired: list[Attempt] = []

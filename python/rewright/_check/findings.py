@@ -10,7 +10,7 @@ from .common.example import Example, converted
 from .compare.comparison import Comparison, Difference, Inconclusive
 from .compare.engine import Engine, Rewritten
 from .compare.listing import listing
-from .compare.values import Values
+from .compare.values import InputValues
 from .verdict import Verdict
 
 _NARROW = (torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32)
@@ -48,7 +48,7 @@ class Finding(NamedTuple):
 
 
 class Examiner:
-    def __init__(self, rule: Rule, engine: Engine, values: Values) -> None:
+    def __init__(self, rule: Rule, engine: Engine, values: InputValues) -> None:
         self._rule = rule
         self._engine = engine
         self._values = values

@@ -13,7 +13,7 @@ _STATUSES = ("passed", "doubtful", "untested", "failed")
 _REACH = 60  # characters shown on each side of a place in a long line
 
 
-class Report:
+class CheckReport:
     def __init__(self, document: str) -> None:
         """`document` holds the static findings, or is empty if no JSON is wanted."""
         self._is_json = bool(document)

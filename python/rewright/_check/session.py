@@ -23,7 +23,7 @@ from .checker import Checker, Settings
 from .common.description import Rule
 from .compare.comparison import summary
 from .compare.engine import Source
-from .report import Report
+from .report import CheckReport
 from .verdict import Verdict
 from .workers import Workers
 
@@ -70,7 +70,7 @@ class Session:
 
     def run(self, document: str, strict: bool) -> tuple[str, bool]:
         """What belongs on standard output, and whether the check passed."""
-        report = Report(document)
+        report = CheckReport(document)
         jobs = [] if self._faults else self._jobs()
         for fault in self._faults:
             report.add("error", None, fault)

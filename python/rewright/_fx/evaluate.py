@@ -20,12 +20,12 @@ from rewright._rules import log
 
 from .fakes import Fakes, GuardNeeded, storage_of, tensors_in
 from .modes import Modes
-from .types import SEQUENCES, Example, TensorType, TupleType, Type, Types
+from .types import SEQUENCES, SingletonType, TensorType, TupleType, Type, Types
 
-_OWN_KEYS = frozenset({int, TensorType, Example, TupleType})
+_OWN_KEYS = frozenset({int, TensorType, SingletonType, TupleType})
 
 
-class Call(NamedTuple):
+class TypedCall(NamedTuple):
     """A call with a Type in the place of each node. `target` is a function, or a method's name."""
 
     target: Function | str
@@ -68,7 +68,7 @@ class Evaluator:
         self._tracer = tracer
         self._outcomes: dict[Hashable, Outcome | None] = {}
 
-    def outcome(self, call: Call, modes: Modes, *, expand: bool) -> Outcome | None:
+    def outcome(self, call: TypedCall, modes: Modes, *, expand: bool) -> Outcome | None:
         """None if the call fails or needs a guard. With `expand`, a composite op is traced."""
         target, args, kwargs = call
         positional = args if _OWN_KEYS.issuperset(map(type, args)) else _key(args)
@@ -81,7 +81,7 @@ class Evaluator:
         outcome = self._outcomes[key] = self._try(call, modes, body)
         return outcome
 
-    def value(self, call: Call, modes: Modes, outcome: Outcome, operands: list[Any]) -> Any:
+    def value(self, call: TypedCall, modes: Modes, outcome: Outcome, operands: list[Any]) -> Any:
         """A new value for the call on these operands, which shares storage as the real one does."""
         if outcome.sharing is None:
             with modes.applied(), self._fakes.dispatching():
@@ -93,13 +93,13 @@ class Evaluator:
     def _build(self, wanted: Type, sharing: Iterator[int], tensors: list[torch.Tensor]) -> Any:
         if isinstance(wanted, TupleType):
             return wanted.container([self._build(item, sharing, tensors) for item in wanted.items])
-        if isinstance(wanted, Example):
+        if isinstance(wanted, SingletonType):
             return wanted.value
         first = next(sharing)
         tensors.append(self._fakes.tensor(wanted, tensors[first] if first < len(tensors) else None))
         return tensors[-1]
 
-    def _try(self, call: Call, modes: Modes, body: Function | None) -> Outcome | None:
+    def _try(self, call: TypedCall, modes: Modes, body: Function | None) -> Outcome | None:
         try:
             return self._work_out(call, modes, body)
         except (Exception, GuardNeeded) as problem:
@@ -108,7 +108,7 @@ class Evaluator:
             log.debug("%s on %s %s: %s", call.target, operands, reason, problem)
             return None
 
-    def _work_out(self, call: Call, modes: Modes, body: Function | None) -> Outcome:
+    def _work_out(self, call: TypedCall, modes: Modes, body: Function | None) -> Outcome:
         types = call.operands()
         with modes.applied():
             operands = [self._fakes.make(operand) for operand in types]
@@ -125,7 +125,7 @@ class Evaluator:
         firsts = {storage: i for i, storage in reversed(list(enumerate(storages + results)))}
         return Outcome(result_type, [firsts[storage] for storage in results], trace)
 
-    def _trace(self, call: Call, operands: list[Any]) -> GraphModule:
+    def _trace(self, call: TypedCall, operands: list[Any]) -> GraphModule:
         return self._tracer.trace(lambda *values: call.run(list(values)), operands)
 
 
@@ -163,7 +163,7 @@ def _is_plain(described: Type) -> bool:
     return isinstance(described, TensorType) or not isinstance(described.value, torch.Tensor)
 
 
-def _may_write(call: Call) -> bool:
+def _may_write(call: TypedCall) -> bool:
     if isinstance(call.target, OpOverload):
         return bool(call.target._schema.is_mutable)
     return call.target is not operator.getitem

@@ -19,7 +19,7 @@ from rewright._ops.tracing import Tracer
 from rewright._plan import CACHE_USES, MUTATIONS, Plan, Report
 from rewright._rules import RuleSet
 
-from .evaluate import Call, Evaluator, map_leaves
+from .evaluate import Evaluator, TypedCall, map_leaves
 from .fakes import Fakes, GuardNeeded, tensors_in, without_guards
 from .inputs import Inputs, attribute
 from .meta import INHERITED, MISSING, has_stale_value
@@ -153,9 +153,9 @@ class Host:
         except _Untyped:
             return None
         if form == _native.FUNCTION and _SAFE_TO_CALL.match(name):
-            call = Call(self.names.lookup(name), args, kwargs)
+            call = TypedCall(self.names.lookup(name), args, kwargs)
         elif form == _native.METHOD:
-            call = Call(name, args, kwargs)
+            call = TypedCall(name, args, kwargs)
         else:
             return None
         outcome = self.evaluator.outcome(call, self.modes_at(self.origin(number)), expand=True)

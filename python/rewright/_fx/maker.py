@@ -14,7 +14,7 @@ from .inputs import attribute
 from .meta import MISSING
 from .transaction import Transaction
 from .update import Updater
-from .values import Evaluation, Values
+from .values import Evaluation, NodeValues
 
 
 class Maker:
@@ -22,7 +22,7 @@ class Maker:
         self._host = host
         self._graph = graph
         self._transaction = transaction
-        self.values = Values(host, transaction)
+        self.values = NodeValues(host, transaction)
         self.updater = Updater(self.values, transaction)
         self.created: list[Node] = []
         # The next new node goes after this one.

@@ -39,7 +39,7 @@ class TensorType:
 
 
 @dataclass(eq=False, slots=True)
-class Example:
+class SingletonType:
     """Any other value, which stands for its own type: a number, None, a graph or an odd tensor."""
 
     text: str
@@ -53,7 +53,7 @@ class TupleType:
     container: type
 
 
-Type: TypeAlias = TensorType | Example | TupleType
+Type: TypeAlias = TensorType | SingletonType | TupleType
 
 
 class Types:
@@ -85,14 +85,18 @@ class Types:
             return self._tuple(items, list if isinstance(value, list) else tuple)
         if isinstance(value, torch.SymFloat | torch.SymBool):
             self.sizes.environment = value.node.shape_env
-            return Example(
+            return SingletonType(
                 "Sym(float)" if isinstance(value, torch.SymFloat) else "Sym(bool)", value
             )
         if isinstance(value, torch.SymInt) and value.node.is_symbolic():
-            return self._intern(Example(f"Sym({self.sizes.write(value)})", value))
+            return self._intern(SingletonType(f"Sym({self.sizes.write(value)})", value))
         if isinstance(value, int | float):
-            return self._intern(Example(f"Sym({value!r})", value))
-        return self._intern(Example("None", None)) if value is None else Example("?", value)
+            return self._intern(SingletonType(f"Sym({value!r})", value))
+        return (
+            self._intern(SingletonType("None", None))
+            if value is None
+            else SingletonType("?", value)
+        )
 
     def read(self, text: str) -> Type | None:
         """The type that the engine wrote as `text`, if that tells enough to make a value."""
@@ -136,7 +140,7 @@ class Types:
 
     def _describe(self, tensor: torch.Tensor) -> Type:
         if tensor.is_nested or tensor.dtype not in dtype_abbrs:
-            return Example("?", tensor)
+            return SingletonType("?", tensor)
         grad = tensor.requires_grad if self.with_grad else None
         layout = self._layout(tensor)
         if layout is None:
@@ -144,7 +148,7 @@ class Types:
             return self._tensor(tensor.dtype, *geometry, tensor.device, grad)
         strides = f"[{self._list(tensor.stride())}]" if tensor.layout == torch.strided else ""
         text = f"{dtype_abbrs[tensor.dtype]}[{self._list(tensor.shape)}]{strides}{tensor.device}"
-        return self._intern(Example(f"{text}{_GRAD[grad]} layout={layout}", tensor))
+        return self._intern(SingletonType(f"{text}{_GRAD[grad]} layout={layout}", tensor))
 
     def _layout(self, tensor: Any) -> str | None:
         """A word for what sets a tensor apart from a plain one, as a DTensor's placement does."""

@@ -19,11 +19,11 @@ from .meta import MISSING
 from .modes import Modes
 from .transaction import Transaction
 from .types import SEQUENCES, TENSORS, TensorType
-from .values import STORED_KEYS, VALUE_KEYS, Evaluation, Values
+from .values import STORED_KEYS, VALUE_KEYS, Evaluation, NodeValues
 
 
 class Updater:
-    def __init__(self, values: Values, transaction: Transaction) -> None:
+    def __init__(self, values: NodeValues, transaction: Transaction) -> None:
         self._host = values.host
         self._values = values
         self._transaction = transaction

@@ -8,7 +8,7 @@ from torch._ops import OpOverload
 from torch.fx import Node
 from torch.fx.experimental.proxy_tensor import _should_save_eager_input_vals
 
-from .evaluate import Call, Outcome
+from .evaluate import Outcome, TypedCall
 from .fakes import tensors_in
 from .host import Host
 from .meta import MISSING, inherit
@@ -32,7 +32,7 @@ class Evaluation:
         self._values: list[Any] = []
         self._is_known = True
         self.operands: list[Node] = []
-        self._call = Call(target, *map_arg((args, kwargs), self._operand))
+        self._call = TypedCall(target, *map_arg((args, kwargs), self._operand))
         self.outcome: Outcome | None = None
         if self._is_known:
             self.outcome = host.evaluator.outcome(self._call, modes, expand=expand)
@@ -63,7 +63,7 @@ class CallState(NamedTuple):
         return cls((node.op, node.target, constants), [host.value(source) for source in inputs])
 
 
-class Values:
+class NodeValues:
     def __init__(self, host: Host, transaction: Transaction) -> None:
         self.host = host
         self.of = host.value

@@ -15,7 +15,7 @@ from rewright._fx.inputs import FLAGS, Inputs, attribute
 from rewright._fx.modes import ambient_modes
 from rewright._fx.order import sorted_nodes
 from rewright._fx.transaction import Transaction
-from rewright._fx.values import CallState, Values
+from rewright._fx.values import CallState, NodeValues
 from rewright._native import PARAMETER, STATIC
 from rewright._plan import CacheUse, Report
 from rewright._rules import RuleSet
@@ -114,7 +114,7 @@ class StageRun:
         graph = module.graph
         self._collect_objects(graph)
         host.read(graph)
-        values = Values(host, Transaction(graph))
+        values = NodeValues(host, Transaction(graph))
         for node in host.nodes[1:]:
             if node.op.startswith("call_"):
                 values.renew(node, states.get(node), node)

@@ -29,7 +29,7 @@ from .tolerance import (
     mismatches,
     tolerance,
 )
-from .values import SMOOTH, Values
+from .values import SMOOTH, InputValues
 
 
 @dataclass
@@ -47,7 +47,7 @@ class Inconclusive(Exception):
 
 
 class Comparison:
-    def __init__(self, case: Rewritten, allows: list[str], values: Values) -> None:
+    def __init__(self, case: Rewritten, allows: list[str], values: InputValues) -> None:
         self._case = case
         self._sides = Sides(case)
         self._signs = Signs(self._sides)

@@ -14,7 +14,7 @@ from rewright._fx.inputs import attribute
 Adapter = Callable[[Any], Any]
 
 
-class Step(NamedTuple):
+class ProgramStep(NamedTuple):
     node: Node
     target: Any
     args: tuple[Any, ...]
@@ -32,12 +32,12 @@ class Program:
     def __init__(self, graph: Graph, inputs: list[Node]) -> None:
         self.inputs = inputs
         self.constants: dict[Node, Any] = {}
-        self.steps: list[Step] = []
+        self.steps: list[ProgramStep] = []
         for node in graph.nodes:
             if node.op == "output":
                 self.outputs: list[Node] = list(node.args[0])
             elif node.op.startswith("call_"):
-                self.steps.append(Step(node, node.target, node.args, node.kwargs))
+                self.steps.append(ProgramStep(node, node.target, node.args, node.kwargs))
             elif node not in inputs:
                 self.constants[node] = attribute(node)
 

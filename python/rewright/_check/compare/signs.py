@@ -11,7 +11,7 @@ from torch import Tensor
 from rewright._check.common.example import invoke, is_pointwise
 from rewright._fx.fakes import tensors_in
 
-from .program import Program, Step
+from .program import Program, ProgramStep
 from .sides import Sides
 
 # These may give either zero, but only for an operand that is a zero itself.
@@ -72,7 +72,7 @@ def _picking(program: Program, picks: set[int], negative: frozenset[int]) -> Pro
     return made
 
 
-def _with_zero(step: Step, zero: float) -> Step:
+def _with_zero(step: ProgramStep, zero: float) -> ProgramStep:
     def call(*args: Any, **kwargs: Any) -> Tensor:
         zeros = [operand == 0 for operand in tensors_in([*args, *kwargs.values()])]
         result: Tensor = invoke(step.target, args, kwargs)

@@ -21,7 +21,7 @@ _LARGE = (100, 300, 1e4, 6e4, 1e5)
 _SMALL = (torch.int8, torch.int16)  # real data reaches their least value, which is its own negative
 
 
-class Values:
+class InputValues:
     def __init__(self, random: Random) -> None:
         self._random = random
 

@@ -1,11 +1,12 @@
 """Makes the example that a rule's pattern and a set of choices stand for."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
-from rewright._check.common.choices import Choices, Term, constant_term
+from rewright._check.common.choices import Choices, Term, constant_term, listed
 from rewright._check.common.description import (
     NO_DEFAULT,
     Alternative,
@@ -17,24 +18,41 @@ from rewright._check.common.description import (
     Rule,
     Variant,
 )
-from rewright._check.common.example import Call, Node, Unavailable, find_op
+from rewright._check.common.example import LAYOUTS, Call, Input, Node, Unavailable, blank, find_op
 
-from .arguments import RESHAPES, Arguments
+from .arguments import RESHAPES, Arguments, Proposal, is_outgrown
 from .attributes import has_kind
-from .draft import Frame, Misfit, Obligation
-from .leaves import TENSOR, Leaves, Spot
-from .shapes import Site, Want, tensor_of
+from .draft import Draft, Frame, Misfit, Obligation, Open
+from .shapes import DTYPES, Site, Theme, Want, is_index, tensor_of, vary_shape
 
 _CAST = "prims::convert_element_type.default"
+TENSOR = Parameter("x", "Tensor", 0, False, False, False, False, False)
 
 
-class Builder(Leaves):
+class Position(NamedTuple):
+    """Where a value goes."""
+
+    key: str
+    site: Site | None = None
+    parameter: Parameter = TENSOR
+    want: Want = Want()
+    kinds: Sequence[str] = ()  # empty for any
+    name: str = "x"
+
+    def item(self, index: int) -> "Position":
+        parameter = replace(self.parameter, is_list=False, optional=False, default=NO_DEFAULT)
+        return self._replace(key=f"{self.key}[{index}]", parameter=parameter, kinds=())
+
+
+class Builder(Draft):
     """For one example. With a `focus`, it takes the branches that lead to that alternative."""
 
     def __init__(
         self, rule: Rule, arguments: Arguments, choices: Choices, focus: Alternative | None
     ) -> None:
-        super().__init__(rule, arguments, choices)
+        super().__init__(rule, choices)
+        self._arguments = arguments
+        self._theme = Theme(choices)
         self._focus = focus
         self._names = {slot: name for name, slot in rule.variables.items()}
         self._item = ""  # tells apart the keys of the items of comprehensions
@@ -47,74 +65,74 @@ class Builder(Leaves):
             key = f"{pattern.number}.absent"
             if is_optional and not self._leads_to_focus(pattern) and self.choices.pick(key, (0, 1)):
                 continue
-            spot = Spot(f"root{pattern.number}")
+            position = Position(f"root{pattern.number}")
             if pattern.kind == "each":
-                spot = spot._replace(parameter=replace(TENSOR, is_list=True))
-            roots.append(self._make(pattern, spot))
+                position = position._replace(parameter=replace(TENSOR, is_list=True))
+            roots.append(self._make(pattern, position))
         self.is_whole = True
         self.expose(roots)
 
     def _leads_to_focus(self, pattern: Pattern) -> bool:
         return self._focus is not None and self._focus.pattern in pattern.beneath
 
-    def _make(self, pattern: Pattern, spot: Spot) -> Term:
+    def _make(self, pattern: Pattern, position: Position) -> Term:
         if pattern.kind in ("variable", "named", "let"):
-            return self._bind(pattern, spot)
+            return self._bind(pattern, position)
         match pattern.kind:
             case "constant":
-                return self._constant(pattern, spot)
+                return self._constant(pattern, position)
             case "call":
-                return self._call(pattern, spot)
+                return self._call(pattern, position)
             case "either":
-                return self._either(pattern, spot)
+                return self._either(pattern, position)
             case "kinded":
-                term = self._make(pattern.children[0], spot._replace(kinds=pattern.kinds))
+                term = self._make(pattern.children[0], position._replace(kinds=pattern.kinds))
                 if not has_kind(term.value, pattern.kinds):
                     raise Misfit("a value is of the wrong kind", term)
                 return term
             case "guarded":
-                term = self._make(pattern.children[0], spot)
+                term = self._make(pattern.children[0], position)
                 self._oblige(pattern.guards)
                 return term
             case "shared" | "splice":
-                return self._make(pattern.children[0], spot)
+                return self._make(pattern.children[0], position)
             case "result":
-                return self._result(pattern, spot)
+                return self._result(pattern, position)
             case "results":
-                whole = self._make(pattern.children[0], spot.item(0))
+                whole = self._make(pattern.children[0], position.item(0))
                 return Term(self.results(whole), [whole])
             case "list":
-                return self._list(pattern, spot)
+                return self._list(pattern, position)
             case "each":
-                return self._each(pattern, spot)
-        return self._fresh(spot)
+                return self._each(pattern, position)
+        return self._fresh(position)
 
     def _oblige(self, guards: list[Expression]) -> None:
         self.obligations += [Obligation(guard, list(self._locals)) for guard in guards]
 
-    def _bind(self, pattern: Pattern, spot: Spot) -> Term:
+    def _bind(self, pattern: Pattern, position: Position) -> Term:
         assert pattern.slot is not None
         if pattern.slot not in self.frame:
             if pattern.slot in self._names:
-                spot = spot._replace(name=self._names[pattern.slot])
+                position = position._replace(name=self._names[pattern.slot])
             if pattern.children:
-                self.frame[pattern.slot] = self._make(pattern.children[0], spot)
+                self.frame[pattern.slot] = self._make(pattern.children[0], position)
             else:
                 key = f"${pattern.slot}{self._item}"
-                self.frame[pattern.slot] = self._fresh(spot._replace(key=key))
+                self.frame[pattern.slot] = self._fresh(position._replace(key=key))
         return self.frame[pattern.slot]
 
-    def _constant(self, pattern: Pattern, spot: Spot) -> Term:
-        value, parameter = pattern.value, spot.parameter
+    def _constant(self, pattern: Pattern, position: Position) -> Term:
+        value, parameter = pattern.value, position.parameter
         is_number = parameter.kind in ("Scalar", "Tensor") and type(value) in (int, float)
         if is_number and value != parameter.default and abs(value) < 1e9 and value == int(value):
             twin = float(value) if isinstance(value, int) else int(value)
-            return Term(self.choices.pick(spot.key, (value, twin), 0.15, 0.5), [spot.key])
+            return Term(self.choices.pick(position.key, (value, twin), 0.15, 0.5), [position.key])
         if parameter.kind == "int" and isinstance(value, float) and value.is_integer():
             value = int(value)
         return constant_term([value] if parameter.is_list and type(value) is int else value)
 
-    def _either(self, pattern: Pattern, spot: Spot) -> Term:
+    def _either(self, pattern: Pattern, position: Position) -> Term:
         key = f"{pattern.number if pattern.slot is None else -pattern.slot - 1}.branch{self._item}"
         leading = [i for i, child in enumerate(pattern.children) if self._leads_to_focus(child)]
         if self._focus and self._focus.pattern is pattern:
@@ -126,15 +144,15 @@ class Builder(Leaves):
         self.example.alternatives.add(Alternative(pattern, branch))
         self.branches[key] = branch
         try:
-            term = self._make(pattern.children[branch], spot)
+            term = self._make(pattern.children[branch], position)
         except Misfit as misfit:
             if misfit.call not in pattern.unavoidable:
                 misfit.blame = Term(None, [misfit.blame, key])
             raise
         return Term(term.value, [term, key], term.setter)
 
-    def _result(self, pattern: Pattern, spot: Spot) -> Term:
-        whole = self._make(pattern.children[0], spot._replace(kinds=()))
+    def _result(self, pattern: Pattern, position: Position) -> Term:
+        whole = self._make(pattern.children[0], position._replace(kinds=()))
         if pattern.written:
             return self.written(whole, pattern.written)
         count = len(self.results(whole, make=False))
@@ -152,37 +170,37 @@ class Builder(Leaves):
             raise Misfit("the op has no such result", Term(None, [index, whole]))
         return Term(self.example.result(whole.value, index.value % count), [whole, index])
 
-    def _list(self, pattern: Pattern, spot: Spot) -> Term:
+    def _list(self, pattern: Pattern, position: Position) -> Term:
         made: dict[int, list[Term]] = {}
         for i, child in sorted(enumerate(pattern.children), key=lambda item: -item[1].calls):
             if child.kind == "splice":
                 made[i] = _items(
-                    self._make(child, spot._replace(key=f"{spot.key}*", kinds=["splice"]))
+                    self._make(child, position._replace(key=f"{position.key}*", kinds=["splice"]))
                 )
             else:
-                made[i] = [self._make(child, spot.item(i))]
-            spot = _like(spot, made[i])
+                made[i] = [self._make(child, position.item(i))]
+            position = _like(position, made[i])
         items = [item for i in sorted(made) for item in made[i]]
         return Term(items, items)
 
-    def _each(self, pattern: Pattern, spot: Spot) -> Term:
+    def _each(self, pattern: Pattern, position: Position) -> Term:
         given = {
-            target: _items(self._make(collection, spot))
+            target: _items(self._make(collection, position))
             for target, collection in zip(pattern.targets, pattern.collections, strict=True)
             if collection.calls or collection.slot in self.frame
         }
         key = f"{pattern.number}.count{self._item}"
-        count = min(map(len, given.values())) if given else self._count(key, spot)
+        count = min(map(len, given.values())) if given else self._count(key, position)
         outer, items, frames = self._item, [], []
         for i in range(count):
             own: Frame = {}
             self._locals.append(own)
             self._item = f"{outer}#{i}"
             self.frame.update({target: values[i] for target, values in given.items()})
-            items.append(self._make(pattern.children[0], spot.item(i)))
+            items.append(self._make(pattern.children[0], position.item(i)))
             own.update({s: self.frame.pop(s) for s in pattern.locals if s in self.frame})
             frames.append(self._locals.pop())
-            spot = _like(spot, items) if spot.site else spot
+            position = _like(position, items) if position.site else position
         self._item = outer
         for target, collection in zip(pattern.targets, pattern.collections, strict=True):
             if target not in given and collection.slot is not None:
@@ -190,18 +208,18 @@ class Builder(Leaves):
                 self.frame[collection.slot] = self._counted(key, values)
         return self._counted(key, items)
 
-    def _call(self, pattern: Pattern, spot: Spot) -> Term:
+    def _call(self, pattern: Pattern, position: Position) -> Term:
         key = f"{pattern.number}{self._item}"
         variant = self._variant(pattern, key)
         keys = [f"{key}.op", f"{key}.overload"]
-        site = Site(variant.op, key, spot.want, keys=keys, earlier=self.example.nodes)
+        site = Site(variant.op, key, position.want, keys=keys, earlier=self.example.nodes)
         wants: dict[str, Want] = {}
         for parameter in sorted(variant.op.parameters, key=lambda p: self._turn(variant, p)):
             name, operand = parameter.name, variant.operands.get(parameter.name)
             if parameter.kind == "Tensor":
                 wants[name] = self._theme.operand(site, parameter)
-            place = Spot(f"{key}.{name}", site, parameter, wants.get(name, Want()))
-            place = place._replace(name=spot.name if name == "self" else name)
+            place = Position(f"{key}.{name}", site, parameter, wants.get(name, Want()))
+            place = place._replace(name=position.name if name == "self" else name)
             site.given[name] = self._make(operand, place) if operand else self._fresh(place)
         term = Term(None, [*reversed(site.given.values()), *site.keys])
         try:
@@ -264,6 +282,111 @@ class Builder(Leaves):
             return self.add_wrapped(op, target, values)
         return self.example.add_call(target, *_spell(op, values))
 
+    # The leaves: inputs and arguments that the pattern leaves open.
+
+    def _count(self, key: str, position: Position) -> int:
+        options = (1, 0, 2, 2) if "splice" in position.kinds else (2, 1, 3, 3, 4)
+        return min(self.choices.pick(key, options, odds=0.5, worth=2), 16)
+
+    def _counted(self, key: str, items: list[Term]) -> Term:
+        return Term(items, [key, *items], lambda wanted: self.choices.pin(key, len(wanted)))
+
+    def _fresh(self, position: Position) -> Term:
+        parameter, kinds = position.parameter, [kind for kind in position.kinds if kind != "splice"]
+        if parameter.kind != "Tensor" and not (parameter.kind == "any" and kinds == ["Tensor"]):
+            return self._argument(position, kinds)
+        if parameter.is_list:
+            key = f"{position.key}.count"
+            items = [self._tensor(position.item(i)) for i in range(self._count(key, position))]
+            return self._counted(key, items)
+        key = f"{position.key}.sort"
+        sorts = ["Tensor"]
+        if parameter.optional and not kinds:
+            sorts.append("None")
+        if position.site and position.site.op.wraps_numbers and not kinds:
+            sorts.append("number")
+        if kinds and "Tensor" not in kinds:
+            sorts = ["number"]
+        sort = self.choices.pick(key, sorts, odds=0.5 if parameter.optional else 0.25, worth=2)
+        if sort == "None":
+            return Term(None, [key])
+        if sort == "number":
+            value = self._decide(position.key, self._arguments.number(kinds or ("int", "float")), 4)
+            return self.choices.term(position.key, value, [key])
+        term = self._tensor(position)
+        return Term(term.value, [term, key]) if len(sorts) > 1 else term
+
+    def _argument(self, position: Position, kinds: list[str]) -> Term:
+        assert position.site is not None
+        parameter = position.parameter
+        if parameter.kind in ("Scalar", "any") and {"int", "float", "bool"}.issuperset(
+            kinds or [""]
+        ):
+            proposal = self._arguments.number(kinds)
+        else:
+            needed = bool(position.kinds)
+            proposal = self._arguments.propose(position.site, parameter, self._theme, needed)
+        worth = {"bool": 2, "device": 0.1, "layout": 0.1, "object": 0.1}.get(parameter.kind, 4)
+        if is_outgrown(position.site, self.choices.pins.get(position.key)):
+            self.choices.make_plain(position.key)
+        if parameter.kind == "dtype":
+            self.dtype_arguments.append(position.key)
+        return _argument_term(
+            self.choices, position.key, self._decide(position.key, proposal, worth)
+        )
+
+    def _decide(self, key: str, proposal: Proposal, worth: float) -> Any:
+        value = self.choices.decide(key, *proposal, worth)
+        if worth >= 1 and key not in self.dtype_arguments:
+            self.arguments[key] = Open(value, proposal.vary)
+        return value
+
+    def _tensor(self, position: Position) -> Term:
+        key, choices, theme = position.key, self.choices, self._theme
+        inputs = [node for node in self.example.nodes if isinstance(node, Input)]
+        is_twin = choices.pick(f"{key}.twin", (False, bool(inputs)), odds=0.04, worth=0.4)
+        if is_twin:
+            twin = inputs[-1]
+            return Term(twin, [f"{key}.twin", *twin.terms.values()])
+        guess = theme.shape if position.want.shape is None else position.want.shape
+        others = [theme.shape, *(list(node.value.shape) for node in inputs)]
+        shape = choices.decide(
+            f"{key}.shape", guess, lambda r: vary_shape(r, guess, others), 0.3, 4
+        )
+        dtype = choices.pick(f"{key}.dtype", (position.want.dtype or theme.dtype, *DTYPES), 0.2, 3)
+        layout = choices.pick(f"{key}.layout", LAYOUTS, odds=0.25)
+        terms = {
+            "shape": choices.term(f"{key}.shape", shape),
+            "dtype": choices.term(f"{key}.dtype", dtype),
+            "layout": choices.term(f"{key}.layout", layout),
+        }
+        if position.want.shape is None and choices.is_plain(f"{key}.shape"):
+            terms["rank"] = choices.term("theme.rank", theme.rank)
+        if position.want.dtype in (None, theme.dtype) and choices.is_plain(f"{key}.dtype"):
+            terms["theme"] = choices.term("theme.dtype", theme.dtype)
+        bound = _bound(position)
+        try:
+            value = blank(shape, dtype, layout, int(bound is None))
+        except (RuntimeError, ValueError, TypeError) as cause:
+            raise Misfit(str(cause), Term(None, terms.values())) from None
+        node = self.add_input(key, position.name, value, bound=bound, terms=terms)
+        return Term(node, [*terms.values(), f"{key}.twin", *theme.keys])
+
+
+def _argument_term(choices: Choices, key: str, value: Any) -> Term:
+    return (
+        listed(value, choices.term(key, value))
+        if isinstance(value, list)
+        else choices.term(key, value)
+    )
+
+
+def _bound(position: Position) -> int | None:
+    if position.site is None or not is_index(position.site.op, position.parameter):
+        return None
+    lead = position.site.lead()
+    return max(min(() if lead is None else lead.shape, default=2), 1)
+
 
 def _takes_its_numbers(variant: Variant) -> bool:
     """False if the pattern has a number where this overload needs a tensor."""
@@ -290,7 +413,9 @@ def _items(term: Term) -> list[Term]:
     return [Term(item.value, [item, term], item.setter) for item in term.value]
 
 
-def _like(spot: Spot, items: list[Term]) -> Spot:
+def _like(position: Position, items: list[Term]) -> Position:
     """The next items of a list are like its first."""
     first = tensor_of(Term(items))
-    return spot if first is None else spot._replace(want=Want(list(first.shape), first.dtype))
+    return (
+        position if first is None else position._replace(want=Want(list(first.shape), first.dtype))
+    )
