@@ -89,7 +89,7 @@ class Sizes:
                 return functools.reduce(operator.mul, [self._evaluate(base)] * power)
             case ast.BinOp(left=left, op=op, right=right):
                 return _OPERATORS[type(op)](self._evaluate(left), self._evaluate(right))
-            case ast.TypedCall(func=ast.Name(id=name), args=args):
+            case ast.Call(func=ast.Name(id=name), args=args):
                 return _OPERATORS[name](*map(self._evaluate, args))
         raise ValueError(f"not a size: {ast.unparse(tree)}")
 
