@@ -20,7 +20,7 @@ const Type *type_from_host(const Entry *entry, const char *function, const char 
 TypeKind hint_from_host(const Type *type, unsigned flags) {
     if (flags & RW_SCALAR)
         return TYPE_SCALAR;
-    return type && type->kind <= TYPE_SCALAR ? type->kind : TYPE_UNKNOWN;
+    return call_hint_of(type);
 }
 
 uint32_t flags_from_host(unsigned flags) {
@@ -83,7 +83,7 @@ NodeId node_from_host(const Entry *entry, const char *function, NodeId before, c
     NodeId node = graph_make(graph, &call);
     pool_release(&graph->scratch, mark);
     if (name)
-        graph_set_label(graph, node, (Label){.name = pool_strdup(&graph->pool, name)});
+        graph_set_node_text(graph, node, (NodeText){.name = pool_strdup(&graph->pool, name)});
     graph_node(graph, node)->type = known ? known->id : 0;
     graph_node(graph, node)->flags = flags_from_host(flags);
     graph_attach(graph, node, graph_node(graph, before)->previous);

@@ -70,7 +70,7 @@ static void change(const Entry *entry, rw_node node, const rw_call *given, const
     call.hint = type ? hint_from_host(type, 0) : graph_call(graph, node)->hint;
     if (given || call.hint != graph_call(graph, node)->hint)
         edit_set_call(graph, node, &call);
-    if (call.form > FORM_ATTRIBUTE)
+    if (!form_is_source(call.form))
         graph_node(graph, node)->flags &= ~(uint32_t)INPUT_FLAGS;
     if (type)
         edit_set_type(graph, node, type);

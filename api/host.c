@@ -16,9 +16,9 @@ static void require_success(const Bridge *bridge, bool succeeded, const char *ca
 }
 
 // While a host has control, it can read the graph through the run's own knowledge of it.
-static Visit begin_visit(Analysis *analysis, NodeId asked) {
-    Visit outer = analysis->graph->visit;
-    analysis->graph->visit = (Visit){analysis, asked};
+static HostCall begin_host_call(Analysis *analysis, NodeId asked) {
+    HostCall outer = analysis->graph->host_call;
+    analysis->graph->host_call = (HostCall){analysis, asked};
     return outer;
 }
 
@@ -32,10 +32,10 @@ static const char *declare(void *user, const char *name) {
 static const Type *ask_type(const Bridge *bridge, Analysis *analysis, NodeId node, bool infers) {
     const rw_host *callbacks = &bridge->callbacks;
     const char *text = NULL;
-    Visit outer = begin_visit(analysis, node);
+    HostCall outer = begin_host_call(analysis, node);
     bool succeeded = (infers ? callbacks->infer : callbacks->type_of)(
         bridge->user, (rw_graph *)analysis->graph, node, &text);
-    analysis->graph->visit = outer;
+    analysis->graph->host_call = outer;
     require_success(bridge, succeeded, infers ? "infer" : "type_of", NULL);
     return text ? type_read(&analysis->graph->types, text, strlen(text)) : NULL;
 }
@@ -51,10 +51,10 @@ static const Type *infer(void *user, Analysis *analysis, NodeId node) {
 static Value meta(void *user, Analysis *analysis, NodeId node, const char *key) {
     const Bridge *bridge = user;
     rw_value value = {.kind = RW_NONE};
-    Visit outer = begin_visit(analysis, 0);
+    HostCall outer = begin_host_call(analysis, 0);
     bool succeeded =
         bridge->callbacks.meta(bridge->user, (rw_graph *)analysis->graph, node, key, &value);
-    analysis->graph->visit = outer;
+    analysis->graph->host_call = outer;
     require_success(bridge, succeeded, "meta", key);
     return value_from_host(analysis->scratch, analysis->graph, &value);
 }
@@ -63,10 +63,10 @@ static Value call_extern(void *user, Analysis *analysis, const char *name, Value
     const Bridge *bridge = user;
     rw_value list = value_for_host(analysis->scratch, arguments);
     rw_value result = {.kind = RW_NONE};
-    Visit outer = begin_visit(analysis, 0);
+    HostCall outer = begin_host_call(analysis, 0);
     bool succeeded = bridge->callbacks.call_extern(bridge->user, (rw_graph *)analysis->graph, name,
                                                    list.as.items, list.count, &result);
-    analysis->graph->visit = outer;
+    analysis->graph->host_call = outer;
     require_success(bridge, succeeded, "extern", name);
     return value_from_host(analysis->scratch, analysis->graph, &result);
 }

@@ -58,10 +58,10 @@ static void ask_run(void *argument) {
 }
 
 static const char *type_text(rw_context *context, const Graph *graph, NodeId node) {
-    NodeQuery question = {graph->visit.analysis, node, graph_type(graph, node)};
+    NodeQuery question = {graph->host_call.run, node, graph_type(graph, node)};
     // The run's memory reports to the run's context, so a failure there must stop short of the
     // host.
-    if (question.analysis && node != graph->visit.asked &&
+    if (question.analysis && node != graph->host_call.asked &&
         !report_guard(question.analysis->pool->report, ask_run, &question))
         report_fail(&context->report, NOWHERE, "rw_node_type: the type could not be found");
     Text text = {.pool = context_return_buffer(context, RETURN_TYPE)};
@@ -83,7 +83,7 @@ const char *rw_node_type(rw_context *context, rw_graph *graph, rw_node node) {
 }
 
 const char *rw_node_name(const rw_graph *graph, rw_node node) {
-    return holds(graph, node) ? graph_label(graph_of(graph), node).name : NULL;
+    return holds(graph, node) ? graph_node_text(graph_of(graph), node).name : NULL;
 }
 
 unsigned rw_node_flags(const rw_graph *graph, rw_node node) {

@@ -146,6 +146,25 @@ static inline const Pattern *pattern_core(const Pattern *pattern) {
     return pattern;
 }
 
+// How the children of a LIST pattern line up with the items of a list.
+typedef struct ListFit {
+    bool fits;        // the list's length suits the pattern; if not, the rest means nothing
+    uint32_t splice;  // the child that is a SPLICE, or the number of children if none is
+    uint32_t spliced; // how many items that child takes
+} ListFit;
+
+static inline ListFit list_fit(const Pattern *list, uint32_t length) {
+    for (uint32_t i = 0; i < list->count; i++)
+        if (list->children[i]->kind == PATTERN_SPLICE)
+            return (ListFit){length + 1 >= list->count, i, length + 1 - list->count};
+    return (ListFit){length == list->count, list->count, 0};
+}
+
+// The item that a child stands for. For the splice, it is the first of them.
+static inline uint32_t list_fit_item(ListFit fit, uint32_t child) {
+    return child <= fit.splice ? child : child + fit.spliced - 1;
+}
+
 // Calls `visit` for each direct part of a pattern, until it returns true.
 bool pattern_any_part(const Pattern *pattern, bool (*visit)(const Pattern *, void *),
                       void *context);

@@ -76,6 +76,11 @@ static inline bool call_is_computed(const CallInfo *info) {
     return info->kind == CALL_OP || info->kind == CALL_RESULT || info->kind == CALL_ARITHMETIC;
 }
 
+// Whether a pattern can match such a node: it calls an op, or picks a result.
+static inline bool call_is_matchable(const CallInfo *info) {
+    return info->kind == CALL_OP || info->kind == CALL_RESULT;
+}
+
 static inline bool call_has_several_results(const CallInfo *info) {
     return info->kind == CALL_OP && info->value_class != CLASS_TENSOR &&
            (info->wrapper || op_has_several_results(info->bound_calls[0].op));

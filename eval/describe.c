@@ -10,7 +10,7 @@ static void write_reference(Text *out, Value value, const void *context) {
         const OpRef *ref = value.pointer;
         text_put(out, op_dotted(out->pool, ref_name(ref)));
     } else if (value.kind == VALUE_NODE && analysis) {
-        const char *name = graph_label(analysis->graph, value.node).name;
+        const char *name = graph_node_text(analysis->graph, value.node).name;
         if (name)
             text_put(out, name);
         else

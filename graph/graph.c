@@ -70,13 +70,13 @@ bool graph_is_finished(const Graph *graph) {
     return finished;
 }
 
-Label graph_label(const Graph *graph, NodeId node) {
-    return node < graph->labels.count ? graph->labels.items[node] : (Label){0};
+NodeText graph_node_text(const Graph *graph, NodeId node) {
+    return node < graph->node_texts.count ? graph->node_texts.items[node] : (NodeText){0};
 }
 
-void graph_set_label(Graph *graph, NodeId node, Label label) {
-    VEC_EXTEND(&graph->pool, graph->labels, node + 1);
-    graph->labels.items[node] = label;
+void graph_set_node_text(Graph *graph, NodeId node, NodeText written) {
+    VEC_EXTEND(&graph->pool, graph->node_texts, node + 1);
+    graph->node_texts.items[node] = written;
 }
 
 static Value punch_holes(Graph *graph, Value value);
@@ -173,8 +173,8 @@ void graph_discard_from(Graph *graph, NodeId first) {
         return;
     graph->uses.count = graph->nodes.items[first].inputs;
     graph->nodes.count = first;
-    if (graph->labels.count > first)
-        graph->labels.count = first;
+    if (graph->node_texts.count > first)
+        graph->node_texts.count = first;
 }
 
 Value graph_fill_items(const Graph *graph, NodeId node, Value part, Pool *pool) {

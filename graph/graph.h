@@ -24,6 +24,11 @@ typedef enum Form {
     FORM_OUTPUT,    // no target; one argument
 } Form;
 
+// Whether such a node brings a value into the graph, and so has no inputs.
+static inline bool form_is_source(Form form) {
+    return form == FORM_INPUT || form == FORM_ATTRIBUTE;
+}
+
 typedef struct Call {
     Form form;
     TypeKind hint; // what the reader or the host knows of the result, without its whole type
@@ -72,20 +77,20 @@ typedef struct Use {
 } Use;
 
 // How a node was written. Any member may be zero.
-typedef struct Label {
+typedef struct NodeText {
     const char *name;
     const char *annotation; // as written; a made node has none, and is written with its type
     const char *comment;    // the comment lines above it
     uint32_t start, end;    // its statement within Graph.source
-} Label;
+} NodeText;
 
 typedef struct Graph Graph;
 
-// Set while a run has called a host, which may then look at the graph but not change it.
-typedef struct Visit {
-    struct Analysis *analysis;
+// Set while a run is calling its host, which may then look at the graph but not change it.
+typedef struct HostCall {
+    void *run;    // opaque here: what the API needs to answer the host's questions
     NodeId asked; // the node whose type the host is giving, or 0
-} Visit;
+} HostCall;
 
 struct Graph {
     Pool pool;
@@ -94,7 +99,7 @@ struct Graph {
     VEC(Use) uses;
     VEC(const Call *) calls;
     Table call_table;
-    VEC(Label) labels; // by node; it may be shorter than `nodes`
+    VEC(NodeText) node_texts; // by node; it may be shorter than `nodes`
     uint32_t live_count;
     bool edited;    // some node may have one of NODE_EDITS; whoever sets such a flag sets this
     IdVec gathered; // scratch for graph_make
@@ -104,7 +109,7 @@ struct Graph {
     Graph *parent;
     VEC(Graph *) children;
 
-    Visit visit;
+    HostCall host_call;
     bool in_custom_pass;               // a custom pass has the graph, and may edit it
     const Source *source;              // the text that it was read from, or NULL
     const struct SourceLayout *layout; // the text around its statements; see graph/text/layout.h
@@ -150,6 +155,11 @@ static inline NodeId graph_input(const Graph *graph, NodeId node, uint32_t index
     return graph->uses.items[graph->nodes.items[node].inputs + index].value;
 }
 
+// Which of its user's inputs a use is.
+static inline uint32_t graph_use_index(const Graph *graph, UseId use) {
+    return use - graph->nodes.items[graph->uses.items[use].user].inputs;
+}
+
 static inline NodeId graph_user(const Graph *graph, UseId use) {
     return graph->uses.items[use].user;
 }
@@ -182,8 +192,8 @@ static inline const Type *graph_type(const Graph *graph, NodeId node) {
     return graph->types.all.items[graph->nodes.items[node].type];
 }
 
-Label graph_label(const Graph *graph, NodeId node);
-void graph_set_label(Graph *graph, NodeId node, Label label); // borrows the strings
+NodeText graph_node_text(const Graph *graph, NodeId node);
+void graph_set_node_text(Graph *graph, NodeId node, NodeText written); // borrows the strings
 
 // Makes a detached node. The arguments of `written` hold NODE values where holes will be.
 NodeId graph_make(Graph *graph, const Call *written);

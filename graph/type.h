@@ -45,6 +45,13 @@ typedef struct Types {
     const Type *unknown;
 } Types;
 
+// What a Call keeps of its node's type, which may be NULL: only whether it is a tensor or a number.
+static inline TypeKind call_hint_of(const Type *type) {
+    if (type && (type->kind == TYPE_TENSOR || type->kind == TYPE_SCALAR))
+        return type->kind;
+    return TYPE_UNKNOWN;
+}
+
 void types_init(Types *types, Pool *pool);
 
 // The one type with these fields. It copies what `fields` points to, and ignores its `id`

@@ -34,7 +34,7 @@ typedef enum ValueKind {
     VALUE_NODE,
     VALUE_SIZE, // an integer that is not constant
     VALUE_TYPE,
-    // `pointer`, to something of dsl/.
+    // `pointer`, which only the evaluator of rules looks behind.
     VALUE_OP,
     VALUE_APPLICATION,
 } ValueKind;
@@ -94,6 +94,20 @@ static inline Value value_text(ValueKind kind, const char *text) {
 }
 Value value_items(ValueKind kind, const Value *items, uint32_t count);
 
+static inline bool value_is_known(Value value) {
+    return value.kind != VALUE_UNSET && value.kind != VALUE_UNKNOWN;
+}
+
+// Whether it stands for something of a graph or of a rule file: a node, a size, a type, an op.
+static inline bool value_is_reference(Value value) {
+    return value.kind >= VALUE_HOLE;
+}
+
+// None, `...`, a number or a dtype: a constant with no text or items.
+static inline bool value_is_atom(Value value) {
+    return value.kind >= VALUE_NONE && value.kind <= VALUE_DTYPE;
+}
+
 static inline bool value_has_text(Value value) {
     return value.kind >= VALUE_STRING && value.kind <= VALUE_OPAQUE;
 }
@@ -135,14 +149,16 @@ Value value_copy(Pool *pool, Value value);
 
 // Written the same: 1 is not 1.0, a list is no tuple, and NaN is NaN.
 bool value_identical(Value a, Value b);
-// A quick test that implies it: one node, or one constant that has no text or items.
+
+// A quick test that implies value_identical: the two are one node, or one atom.
 static inline bool value_plainly_identical(Value a, Value b) {
     if (a.kind != b.kind)
         return false;
-    return a.kind == VALUE_NODE
-               ? a.node == b.node
-               : a.kind >= VALUE_NONE && a.kind <= VALUE_DTYPE && a.integer == b.integer;
+    if (a.kind == VALUE_NODE)
+        return a.node == b.node;
+    return value_is_atom(a) && a.integer == b.integer;
 }
+
 uint64_t value_hash(uint64_t hash, Value value);
 
 // The same constant to a pattern: 1 is 1.0 but not True, and a list is a tuple.

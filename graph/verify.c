@@ -3,10 +3,10 @@
 static void require(const Graph *graph, NodeId node, bool holds, const char *fault) {
     if (holds)
         return;
-    Label label = graph_label(graph, node);
-    Span span = {label.end ? graph->source : NULL, label.start, label.end};
+    NodeText written = graph_node_text(graph, node);
+    Span span = {written.end ? graph->source : NULL, written.start, written.end};
     report_fail(graph->pool.report, span, "invalid graph: node %u (%s) %s", node,
-                label.name ? label.name : "unnamed", fault);
+                written.name ? written.name : "unnamed", fault);
 }
 
 static void verify_inputs(const Graph *graph, NodeId node) {

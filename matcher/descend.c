@@ -235,18 +235,19 @@ static bool match_all_results(Search *search, const Goal *goal) {
 static bool match_list(Search *search, const Goal *goal) {
     const Pattern *pattern = goal->pattern;
     Value list = as_sequence(&search->evaluator, NULL, goal->value);
-    uint32_t splice = pattern->count;
-    for (uint32_t i = 0; i < pattern->count; i++)
-        splice = pattern->children[i]->kind == PATTERN_SPLICE ? i : splice;
-    if (list.kind == VALUE_UNKNOWN ||
-        (splice == pattern->count ? list.count != pattern->count : list.count + 1 < pattern->count))
+    ListFit fit = list_fit(pattern, list.count);
+    if (list.kind == VALUE_UNKNOWN || !fit.fits)
         return miss(search, goal, NOTHING);
     for (uint32_t i = pattern->count; i-- > 0;) {
         const Pattern *child = pattern->children[i];
-        uint32_t spare = list.count + 1 - pattern->count;
-        Value item = i == splice ? value_items(VALUE_LIST, spare ? list.items + i : NULL, spare)
-                                 : list.items[i < splice ? i : i + spare - 1];
-        if (!want(search, goal, i == splice ? child->inner : child, item, goal->site))
+        Value item;
+        if (i == fit.splice) {
+            child = child->inner;
+            item = value_items(VALUE_LIST, fit.spliced ? list.items + i : NULL, fit.spliced);
+        } else {
+            item = list.items[list_fit_item(fit, i)];
+        }
+        if (!want(search, goal, child, item, goal->site))
             return false;
     }
     return true;

@@ -50,15 +50,12 @@ bool labels_have(const Labels *labels, NodeId node, uint32_t item) {
 static bool may_match(const ItemTrial *trial, const Pattern *pattern, Value value);
 
 static bool list_may_match(const ItemTrial *trial, const Pattern *list, Value value) {
-    uint32_t splice = list->count;
-    for (uint32_t i = 0; i < list->count; i++)
-        splice = list->children[i]->kind == PATTERN_SPLICE ? i : splice;
-    if (splice == list->count ? value.count != list->count : value.count + 1 < list->count)
+    ListFit fit = list_fit(list, value.count);
+    if (!fit.fits)
         return false;
     for (uint32_t i = 0; i < list->count; i++)
-        if (i != splice &&
-            !may_match(trial, list->children[i],
-                       value.items[i < splice ? i : value.count - (list->count - i)]))
+        if (i != fit.splice &&
+            !may_match(trial, list->children[i], value.items[list_fit_item(fit, i)]))
             return false;
     return true;
 }

@@ -50,8 +50,8 @@ static void apply_retype(Plan *plan, const Retype *retype) {
         return;
     node->type = plan->analysis->nodes.items[retype->copy].type;
     node->flags |= NODE_RETYPED;
-    if (retype->node < graph->labels.count)
-        graph->labels.items[retype->node].annotation = NULL;
+    if (retype->node < graph->node_texts.count)
+        graph->node_texts.items[retype->node].annotation = NULL;
 }
 
 static void erase(Plan *plan, NodeId node) {

@@ -36,7 +36,7 @@ const char *quote_line(Pool *pool, Span span) {
 
 const char *quote_value(Pool *pool, const Analysis *analysis, Value value) {
     Text text = {.pool = pool};
-    if (analysis && value.kind == VALUE_NODE && !graph_label(analysis->graph, value.node).name)
+    if (analysis && value.kind == VALUE_NODE && !graph_node_text(analysis->graph, value.node).name)
         graph_describe(&text, analysis->graph, value.node);
     else
         describe_value(&text, analysis, value);

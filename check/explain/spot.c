@@ -61,7 +61,7 @@ Spot spot_of(Survey *survey, NodeId node) {
     const Graph *graph = analysis->graph;
     NodeId origin = graph_node(graph, node)->origin ? graph_node(graph, node)->origin : node;
     const Rule *maker = survey_history(survey, node)->maker;
-    const char *name = graph_label(graph, node).name;
+    const char *name = graph_node_text(graph, node).name;
     PoolMark mark = pool_mark(analysis->scratch);
     Text text = {.pool = analysis->scratch};
     graph_describe(&text, graph, node);
@@ -74,10 +74,10 @@ Spot spot_of(Survey *survey, NodeId node) {
         .order = pair_key(survey->number, origin),
     };
     pool_release(analysis->scratch, mark);
-    Label label = graph_label(graph, origin);
-    if (graph->source && label.end) {
+    NodeText written = graph_node_text(graph, origin);
+    if (graph->source && written.end) {
         spot.file = graph->source->name;
-        spot.line = line_at(survey->explanation, graph->source, label.start);
+        spot.line = line_at(survey->explanation, graph->source, written.start);
     }
     return spot;
 }

@@ -68,7 +68,7 @@ static void write_node(Text *out, const Graph *graph, NodeId id) {
                                      "method", "module",    "output"};
     const Call *call = graph_call(graph, id);
     const Node *node = graph_node(graph, id);
-    const char *name = graph_label(graph, id).name;
+    const char *name = graph_node_text(graph, id).name;
     Text type = {.pool = out->pool};
     if (node->type)
         type_write(&type, graph->types.all.items[node->type], true);

@@ -215,20 +215,17 @@ static bool covers_list(Cover *cover, const Want *at) {
     const Part *list = at->part;
     bool is_constant = list->kind == PART_CONSTANT && value_is_sequence(list->constant);
     uint32_t count = is_constant ? list->constant.count : list->children.count;
-    uint32_t splice = pattern->count;
-    for (uint32_t i = 0; i < pattern->count; i++)
-        splice = pattern->children[i]->kind == PATTERN_SPLICE ? i : splice;
-    if ((!is_constant && list->kind != PART_LIST) || list->open ||
-        (splice == pattern->count ? count != pattern->count : count + 1 < pattern->count))
+    ListFit fit = list_fit(pattern, count);
+    if ((!is_constant && list->kind != PART_LIST) || list->open || !fit.fits)
         return false;
     const Want *wants = at->next;
     for (uint32_t i = 0; i < pattern->count; i++) {
-        uint32_t place = i < splice ? i : i + count - pattern->count;
-        Part *item = i == splice   ? POOL_NEW(cover->pool, Part)
-                     : is_constant ? part_constant(cover->pool, list->constant.items[place])
-                                   : list->children.items[place];
-        wants = want(cover, i == splice ? pattern->children[i]->inner : pattern->children[i], item,
-                     at->shared, wants);
+        uint32_t place = list_fit_item(fit, i);
+        Part *item = i == fit.splice ? POOL_NEW(cover->pool, Part)
+                     : is_constant   ? part_constant(cover->pool, list->constant.items[place])
+                                     : list->children.items[place];
+        wants = want(cover, i == fit.splice ? pattern->children[i]->inner : pattern->children[i],
+                     item, at->shared, wants);
     }
     return covers(cover, wants);
 }

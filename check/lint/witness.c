@@ -47,7 +47,7 @@ static Value add_input(Witness *witness, const char *name) {
     Value input = add_node(witness, &(Call){.form = FORM_INPUT});
     witness->last_input = input.node;
     graph_node(witness->graph, input.node)->type = witness->type->id;
-    graph_set_label(witness->graph, input.node, (Label){.name = name ? name : "_"});
+    graph_set_node_text(witness->graph, input.node, (NodeText){.name = name ? name : "_"});
     return input;
 }
 

@@ -171,7 +171,7 @@ static uint32_t part_by_type(Pairing *pairing) {
     uint32_t count = 0;
     FOR_EACH_NODE (expected->analysis.graph, node) {
         NodeId partner = expected->partners[node];
-        if (!partner || !graph_label(expected->analysis.graph, node).annotation ||
+        if (!partner || !graph_node_text(expected->analysis.graph, node).annotation ||
             type_fits(pairing->comparison->pool, graph_type(expected->analysis.graph, node),
                       analysis_type(&pairing->actual.analysis, partner)))
             continue;

@@ -15,7 +15,7 @@ typedef enum InputStyle {
     INPUTS_SHUFFLED,  // x, y, = self._in_shuffle_graph(...), from the parameters' leaves
 } InputStyle;
 
-// What few nodes have, and so is not in a Label. Any member may be zero.
+// What few nodes have, and so is not in a NodeText. Any member may be zero.
 typedef struct Detail {
     const char *alias;                     // the variable that an input is renamed to
     const char *remark;                    // the comment at the end of its line

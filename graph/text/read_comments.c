@@ -152,7 +152,7 @@ void apply_directives(Reader *reader) {
         return;
     Table nodes = {0};
     FOR_EACH_NODE (reader->graph, node)
-        add_name(reader, &nodes, graph_label(reader->graph, node).name, node);
+        add_name(reader, &nodes, graph_node_text(reader->graph, node).name, node);
     FOR_EACH_NODE (reader->graph, node)
         add_name(reader, &nodes, layout_detail(reader->graph, node).alias, node);
     for (uint32_t i = 0; i < reader->directives.count; i++)

@@ -146,9 +146,9 @@ NodeId add_node(Reader *reader, const Phrase *place, Call call, PythonVariable *
 
     const Phrase *extent = call.form == FORM_INPUT ? place : reader->statement;
     const char *comment = call.form == FORM_INPUT ? NULL : take_comment(reader, node);
-    graph_set_label(
+    graph_set_node_text(
         graph, node,
-        (Label){name ? name->name : NULL, annotation.text, comment, extent->start, extent->end});
+        (NodeText){name ? name->name : NULL, annotation.text, comment, extent->start, extent->end});
     VEC_EXTEND(&graph->pool, reader->layout->was_annotated, node + 1);
     reader->layout->was_annotated.items[node] = annotation.text != NULL;
     if (name)

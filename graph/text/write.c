@@ -145,7 +145,7 @@ void graph_write(Text *out, const Graph *graph) {
 void graph_describe(Text *out, const Graph *graph, NodeId node) {
     Writer writer = {out, out->pool, graph, layout_of(graph), .indent = 0};
     const Call *call = graph_call(graph, node);
-    const char *name = graph_label(graph, node).name;
+    const char *name = graph_node_text(graph, node).name;
     CalleeText spelling = spell_call(&writer, call);
     if (call->form == FORM_INPUT) {
         text_put(out, name ? name : name_of_node(&writer, node));

@@ -47,7 +47,7 @@ static const char *type_text(Pool *pool, const Type *type, bool whole) {
 
 bool has_annotation(const Writer *writer, NodeId node) {
     const Graph *graph = writer->graph;
-    return graph_label(graph, node).annotation || type_to_write(graph, node) ||
+    return graph_node_text(graph, node).annotation || type_to_write(graph, node) ||
            (is_from_host(graph, node) && graph_call(graph, node)->hint == TYPE_SCALAR);
 }
 
@@ -66,7 +66,7 @@ static const char *annotation_from_type(Writer *writer, NodeId node) {
 void write_annotation(Writer *writer, NodeId node) {
     if (!has_annotation(writer, node))
         return;
-    const char *text = graph_label(writer->graph, node).annotation;
+    const char *text = graph_node_text(writer->graph, node).annotation;
     text = text ? text : annotation_from_type(writer, node);
     text_put(writer->out, *text == '"' || *text == '\'' ? ": " : " : ");
     text_put(writer->out, text);
@@ -91,13 +91,13 @@ static void write_comments(Body *body, NodeId node) {
     if (attribution != body->attribution &&
         (!is_output || (attribution && attribution->node == node))) {
         text_put(body->writer->out, body->needs_gap ? "\n" : "");
-        write_comment(body->writer,
-                      attribution ? graph_label(graph, attribution->node).comment : NO_ATTRIBUTION);
+        write_comment(body->writer, attribution ? graph_node_text(graph, attribution->node).comment
+                                                : NO_ATTRIBUTION);
         body->attribution = attribution;
     }
     NodeId origin = graph_node(graph, node)->origin;
     NodeId owner = origin && !graph_has(graph, origin, NODE_LIVE) ? origin : node;
-    const char *comment = graph_label(graph, owner).comment;
+    const char *comment = graph_node_text(graph, owner).comment;
     if (comment && !body->comment_is_taken[owner] && !(attribution && attribution->node == owner))
         write_comment(body->writer, comment);
     body->comment_is_taken[owner] = true;
@@ -112,8 +112,8 @@ static void write_target(Writer *writer, NodeId node) {
 
 static bool is_written_as_tensor(const Graph *graph, NodeId node) {
     const Type *type = type_to_write(graph, node);
-    return graph_label(graph, node).annotation ? graph_call(graph, node)->hint == TYPE_TENSOR
-                                               : type && type->kind == TYPE_TENSOR;
+    return graph_node_text(graph, node).annotation ? graph_call(graph, node)->hint == TYPE_TENSOR
+                                                   : type && type->kind == TYPE_TENSOR;
 }
 
 // `v += 1` binds `v` to the result. That does no harm if `v` is not used again, or is the result.

@@ -68,7 +68,7 @@ static const char *stem_of(Pool *pool, const Call *call) {
 }
 
 static const char *fresh_name(Writer *writer, NodeId node) {
-    const char *label = graph_label(writer->graph, node).name;
+    const char *label = graph_node_text(writer->graph, node).name;
     const char *stem = label && *label ? make_word(writer->pool, label, strlen(label))
                                        : stem_of(writer->pool, graph_call(writer->graph, node));
     TakenName *word = word_of(writer, stem);
@@ -85,16 +85,16 @@ void choose_names(Writer *writer) {
     const char **names = writer->names = POOL_ARRAY(writer->pool, const char *, graph->nodes.count);
     WrittenInput *inputs = writer->inputs.items;
     for (uint32_t i = 0; i < writer->inputs.count; i++)
-        inputs[i].name = claim(writer, graph_label(graph, inputs[i].node).name);
+        inputs[i].name = claim(writer, graph_node_text(graph, inputs[i].node).name);
     FOR_EACH_NODE (graph, node) {
         bool is_input = graph_call(graph, node)->form == FORM_INPUT;
         names[node] = claim(writer, is_input ? layout_detail(graph, node).alias
-                                             : graph_label(graph, node).name);
+                                             : graph_node_text(graph, node).name);
     }
     // A new node with an erased one's name would mislead whoever compares the two texts.
-    for (NodeId node = 1; node < graph->labels.count; node++)
+    for (NodeId node = 1; node < graph->node_texts.count; node++)
         if (!graph_has(graph, node, NODE_LIVE))
-            claim(writer, graph_label(graph, node).name);
+            claim(writer, graph_node_text(graph, node).name);
 
     for (uint32_t i = 0; i < writer->inputs.count; i++) {
         if (!inputs[i].name)
@@ -111,6 +111,6 @@ const char *name_of_node(const Writer *writer, NodeId node) {
     if (writer->names)
         return writer->names[node];
     const char *name = layout_detail(writer->graph, node).alias;
-    name = name ? name : graph_label(writer->graph, node).name;
+    name = name ? name : graph_node_text(writer->graph, node).name;
     return name ? name : stem_of(writer->pool, graph_call(writer->graph, node));
 }

@@ -57,11 +57,11 @@ static bool resists_unwrapping(const Tokens *tokens, NodeId node) {
 
 // PyTorch names a node after the wrapper, which would mislead once that is gone.
 static void forget_name_of_wrapper(Graph *graph, NodeId node, const OpRef *wrapper) {
-    Label label = graph_label(graph, node);
+    NodeText written = graph_node_text(graph, node);
     const char *space_end = strrchr(wrapper->family->name, ':');
-    if (label.name && space_end && starts_with(label.name, space_end + 1)) {
-        label.name = NULL;
-        graph_set_label(graph, node, label);
+    if (written.name && space_end && starts_with(written.name, space_end + 1)) {
+        written.name = NULL;
+        graph_set_node_text(graph, node, written);
     }
 }
 

@@ -41,15 +41,15 @@ void edit_set_call(Graph *graph, NodeId node, const Call *written) {
 
 void edit_set_type(Graph *graph, NodeId node, const Type *type) {
     graph_node(graph, node)->type = (type ? type : graph->types.unknown)->id;
-    if (node < graph->labels.count)
-        graph->labels.items[node].annotation = NULL;
+    if (node < graph->node_texts.count)
+        graph->node_texts.items[node].annotation = NULL;
     edit_note(graph, node, NODE_RETYPED);
 }
 
 void edit_set_name(Graph *graph, NodeId node, const char *name) {
-    Label label = graph_label(graph, node);
-    label.name = pool_strdup(&graph->pool, name);
-    graph_set_label(graph, node, label);
+    NodeText written = graph_node_text(graph, node);
+    written.name = pool_strdup(&graph->pool, name);
+    graph_set_node_text(graph, node, written);
 }
 
 void edit_replace(Graph *graph, NodeId node, NodeId from, NodeId replacement) {
@@ -63,7 +63,7 @@ void edit_replace(Graph *graph, NodeId node, NodeId from, NodeId replacement) {
 void edit_forget_nodes(Graph *graph) {
     graph->nodes.items[0] = (Node){0};
     graph->nodes.count = graph->uses.count = 1;
-    graph->labels.count = graph->live_count = 0;
+    graph->node_texts.count = graph->live_count = 0;
 }
 
 void edit_forget_text(Graph *graph) {
@@ -90,7 +90,7 @@ static void save_and_run(void *argument) {
     Graph saved = *attempt->graph;
     saved.nodes.items = COPY_OF(&attempt->pool, saved.nodes);
     saved.uses.items = COPY_OF(&attempt->pool, saved.uses);
-    saved.labels.items = COPY_OF(&attempt->pool, saved.labels);
+    saved.node_texts.items = COPY_OF(&attempt->pool, saved.node_texts);
     attempt->saved = saved;
     attempt->body(attempt->argument);
 }
@@ -102,7 +102,7 @@ void edit_as_one(Graph *graph, void (*body)(void *), void *argument) {
     if (!finished && attempt.saved.nodes.items) {
         PUT_BACK(graph->nodes, attempt.saved.nodes);
         PUT_BACK(graph->uses, attempt.saved.uses);
-        PUT_BACK(graph->labels, attempt.saved.labels);
+        PUT_BACK(graph->node_texts, attempt.saved.node_texts);
         graph->live_count = attempt.saved.live_count;
     }
     pool_free(&attempt.pool);

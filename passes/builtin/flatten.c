@@ -16,7 +16,7 @@ typedef struct Flattening {
 static Value add_inputs(const Flattening *job) {
     Graph *graph = job->graph;
     Names names = names_of_nodes(graph, job->scratch);
-    const char *name = graph_label(graph, job->whole).name;
+    const char *name = graph_node_text(graph, job->whole).name;
     uint32_t flags = graph_node(graph, job->whole)->flags & (INPUT_FLAGS | NODE_CONSTANT);
     Value *items = POOL_ARRAY(job->scratch, Value, job->count);
     for (uint32_t i = 0; i < job->count; i++) {

@@ -9,7 +9,7 @@ void names_add(Names *names, const char *name, size_t size) {
 Names names_of_nodes(const Graph *graph, Pool *pool) {
     Names names = {.pool = pool};
     FOR_EACH_NODE (graph, node) {
-        const char *both[] = {graph_label(graph, node).name, layout_detail(graph, node).alias};
+        const char *both[] = {graph_node_text(graph, node).name, layout_detail(graph, node).alias};
         for (size_t i = 0; i < COUNT_OF(both); i++)
             if (both[i])
                 names_add(&names, both[i], strlen(both[i]));

@@ -53,7 +53,7 @@ static void change_form(Graph *graph, NodeId node, Form form, const char *target
 
 // Text may give several nodes one name, and the writer would then rename an input.
 static void name_lifted(Graph *graph, NodeId node, Names *all, Names *inputs) {
-    const char *own = graph_label(graph, node).name;
+    const char *own = graph_node_text(graph, node).name;
     const char *name = own ? names_take(inputs, own) : NULL;
     if (name && same_text(name, own))
         return;
@@ -68,7 +68,7 @@ void lift_params(Analysis *analysis) {
     Names inputs = {.pool = analysis->pool};
     IdVec attributes = {0};
     FOR_EACH_NODE (graph, node) {
-        const char *name = graph_label(graph, node).name;
+        const char *name = graph_node_text(graph, node).name;
         if (name && has_form(graph, node, FORM_INPUT))
             names_add(&inputs, name, strlen(name));
         if (is_parameter_attribute(analysis, node))
@@ -124,7 +124,7 @@ static IdVec find_freezable(Analysis *analysis) {
         const Call *call = graph_call(graph, node);
         const char *dot = call->form == FORM_MODULE ? strrchr(call->target, '.') : NULL;
         if (call->form == FORM_MODULE ||
-            (exposed[node] && call->form <= FORM_ATTRIBUTE && *call->target))
+            (exposed[node] && form_is_source(call->form) && *call->target))
             find_or_add_path(pool, &unsafe, call->target, node);
         if (dot)
             find_or_add_path(pool, &receivers,
@@ -147,7 +147,7 @@ static Names names_of_attributes(const Graph *graph, Pool *pool) {
         names_add(&names, graph->children.items[i]->name, strlen(graph->children.items[i]->name));
     FOR_EACH_NODE (graph, node) {
         const Call *call = graph_call(graph, node);
-        if (call->form <= FORM_ATTRIBUTE || call->form == FORM_MODULE)
+        if (form_is_source(call->form) || call->form == FORM_MODULE)
             names_add(&names, call->target, strcspn(call->target, "."));
     }
     return names;
@@ -155,7 +155,7 @@ static Names names_of_attributes(const Graph *graph, Pool *pool) {
 
 static void become_attribute(Graph *graph, NodeId node, Names *attributes) {
     const char *target = graph_call(graph, node)->target;
-    const char *name = graph_label(graph, node).name;
+    const char *name = graph_node_text(graph, node).name;
     const char *alias = layout_detail(graph, node).alias;
     change_form(graph, node, FORM_ATTRIBUTE,
                 *target ? target : names_take(attributes, name ? name : "parameter"));
@@ -188,9 +188,8 @@ static bool may_evaluate_early(const Analysis *analysis, const bool *exposed, No
         if (!graph_has(graph, input, NODE_CONSTANT) || exposed[input])
             return false;
     }
-    return info->kind <= CALL_ARITHMETIC && !exposed[node] &&
-           !graph_has(graph, node, NODE_PINNED) && !facts_act(&info->facts) &&
-           !(info->facts.tags & (TAG_UNINITIALIZED | TAG_HIGHER_ORDER));
+    return call_is_computed(info) && !exposed[node] && !graph_has(graph, node, NODE_PINNED) &&
+           !facts_act(&info->facts) && !(info->facts.tags & (TAG_UNINITIALIZED | TAG_HIGHER_ORDER));
 }
 
 void mark_constants(Analysis *analysis) {

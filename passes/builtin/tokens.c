@@ -86,7 +86,7 @@ NodeId tokens_add_call(const Tokens *tokens, Call call, NodeId after, const Type
 Call tokens_pick_call(const Tokens *tokens, NodeId whole, Value index, const Type *type) {
     Value arguments[] = {value_node(whole), index};
     return (Call){.form = FORM_FUNCTION,
-                  .hint = type && type->kind <= TYPE_SCALAR ? type->kind : TYPE_UNKNOWN,
+                  .hint = call_hint_of(type),
                   .target = "operator.getitem",
                   .count = COUNT_OF(arguments),
                   .arguments = pool_copy(tokens->analysis->pool, arguments, sizeof arguments)};

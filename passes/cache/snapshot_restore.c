@@ -8,7 +8,7 @@ typedef struct NodeImage {
     NodeId *inputs;
     uint32_t type, flags;
     NodeId origin;
-    Label label;
+    NodeText written;
 } NodeImage;
 
 typedef struct Image {
@@ -201,9 +201,9 @@ static uint32_t take_node(Image *image, NodeId id) {
     node->type = take_number(cursor) ? take_type(image)->id : 0;
     node->flags = take_below(cursor, UINT32_MAX);
     node->origin = take_below(cursor, image->node_count);
-    node->label = image->has_text ? graph_label(image->graph, id) : (Label){0};
-    node->label.name = take_kept_string(image);
-    node->label.annotation = take_kept_string(image);
+    node->written = image->has_text ? graph_node_text(image->graph, id) : (NodeText){0};
+    node->written.name = take_kept_string(image);
+    node->written.annotation = take_kept_string(image);
     take_string(cursor); // its alias, which passes may read but do not change
     return count;
 }
@@ -222,7 +222,7 @@ static void take_image(Image *image, Cursor *cursor, Graph *graph) {
     for (uint32_t i = 0; i < image->live_count; i++)
         image->order[i] = take_below(cursor, image->node_count);
     VEC_RESERVE(&graph->pool, graph->nodes, image->node_count);
-    VEC_RESERVE(&graph->pool, graph->labels, image->node_count);
+    VEC_RESERVE(&graph->pool, graph->node_texts, image->node_count);
     VEC_RESERVE(&graph->pool, graph->uses, use_count);
 
     uint32_t count = take_count(cursor);
@@ -271,7 +271,7 @@ static void impose(const Image *image) {
         node->type = from->type;
         node->flags = from->flags;
         node->origin = from->origin;
-        graph_set_label(graph, id, from->label);
+        graph_set_node_text(graph, id, from->written);
     }
     for (uint32_t i = 0; i < image->live_count; i++)
         graph_attach(graph, image->order[i], graph_last(graph));

@@ -147,8 +147,8 @@ static void put_node(Snapshot *snapshot, NodeId node) {
         put_type(snapshot, type);
     put_number(out, graph_node(graph, node)->flags);
     put_number(out, graph_node(graph, node)->origin);
-    put_string(out, graph_label(graph, node).name);
-    put_string(out, graph_label(graph, node).annotation);
+    put_string(out, graph_node_text(graph, node).name);
+    put_string(out, graph_node_text(graph, node).annotation);
     put_string(out, layout_detail(graph, node).alias);
 }
 

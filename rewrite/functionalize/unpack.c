@@ -83,7 +83,7 @@ static bool plan_call(Opener *opener) {
         operands[i] = graph_fill(analysis->graph, unpacked->old, given[i], analysis->scratch);
         if (signature->parameters[i].written)
             operands[i] = plan_written(opener, i, operands[i]);
-        if (operands[i].kind <= VALUE_UNKNOWN)
+        if (!value_is_known(operands[i]))
             return false;
     }
     Value call = wrapper_make(&opener->evaluator, NULL,

@@ -49,7 +49,7 @@ static bool far_node_may_need(Plan *plan, NodeId node, int depth) {
     Truth stated = stated_need(plan->analysis, node);
     if (stated != TRUTH_MAYBE)
         return stated == TRUTH_YES;
-    if (info->kind > CALL_ARITHMETIC)
+    if (!call_is_computed(info))
         return true;
     if (cuts_gradient(plan, node))
         return may_gain_gradient(plan, node);

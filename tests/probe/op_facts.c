@@ -50,7 +50,7 @@ static const struct {
 };
 
 static const char *input_name(const Place *place, uint32_t index) {
-    return graph_label(place->graph, graph_input(place->graph, place->node, index)).name;
+    return graph_node_text(place->graph, graph_input(place->graph, place->node, index)).name;
 }
 
 static void write_hole(Text *out, Value hole, const void *place) {
@@ -110,7 +110,7 @@ static void print_node(Probe *probe, Analysis *analysis, NodeId node) {
     Place place = {analysis->graph, node};
     Text out = {.pool = &probe->pool};
     text_put(&out, "{\"name\": ");
-    write_item(&out, 0, graph_label(analysis->graph, node).name);
+    write_item(&out, 0, graph_node_text(analysis->graph, node).name);
     text_put(&out, ", \"callee\": ");
     write_item(&out, 0, graph_call(analysis->graph, node)->target);
     write_bound_calls(&out, &place, info);

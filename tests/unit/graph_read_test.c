@@ -129,8 +129,8 @@ POOL_TEST(labels_and_types_nodes) {
                                    "  b = p * n\n"
                                    "  return pytree.tree_unflatten([b], self._out_spec)\n");
     CU_ASSERT_EQUAL(graph->live_count, 6);
-    ASSERT_TEXT(graph_label(graph, 1).name, "P");
-    ASSERT_TEXT(graph_label(graph, 1).annotation, "\"f32[s0]\"");
+    ASSERT_TEXT(graph_node_text(graph, 1).name, "P");
+    ASSERT_TEXT(graph_node_text(graph, 1).annotation, "\"f32[s0]\"");
     CU_ASSERT(graph_call(graph, 1)->hint == TYPE_TENSOR && graph_type(graph, 1)->count == 1);
     CU_ASSERT(graph_call(graph, 2)->hint == TYPE_UNKNOWN && !graph_node(graph, 2)->type);
     CU_ASSERT(graph_call(graph, 3)->hint == TYPE_SCALAR && !graph_node(graph, 3)->type);

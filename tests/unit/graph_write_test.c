@@ -129,7 +129,7 @@ POOL_TEST(comments_follow_rewrites) {
                       "f32[2][1]cpu grad");
     graph_node(graph, made)->origin = 7;
     replace(graph, 7, made);
-    graph_set_label(graph, 4, (Label){.name = "b"});
+    graph_set_node_text(graph, 4, (NodeText){.name = "b"});
     graph_node(graph, 4)->type = graph_node(graph, 5)->type = graph_node(graph, made)->type;
     ASSERT_TEXT(graph_source_line(graph, made), "m.py:3");
     ASSERT_TEXT(written(pool, graph),
@@ -170,7 +170,7 @@ POOL_TEST(new_inputs_make_the_signature_flat) {
 POOL_TEST(writes_graphs_from_a_host) {
     Graph *graph = graph_new(pool->report);
     NodeId x = add(graph, 0, (Call){.form = FORM_INPUT}, "f32[2][1]cpu offset=4 grad");
-    graph_set_label(graph, x, (Label){.name = "a b"});
+    graph_set_node_text(graph, x, (NodeText){.name = "a b"});
     graph_node(graph, x)->flags |= NODE_TANGENT;
     NodeId last = add(graph, x, (Call){.form = FORM_ATTRIBUTE, .target = "0.if"}, "f32[] nograd");
     Call call = CALL(FORM_FUNCTION, "my.f", value_text(VALUE_OPAQUE, "<a>\n'"),
