@@ -1,8 +1,12 @@
 // Making a planned rewrite. From the first change to the graph until the match is erased, nothing
 // allocates, so the rewrite is whole even if the bookkeeping after it fails.
 #include "rewrite/commit.h"
+
+#include <assert.h>
+
 #include "rewrite/safety/history.h"
 
+// Makes room for all that erase_match may list.
 static void reserve(Plan *plan) {
     size_t inputs = 0;
     size_t count = plan->matched.count;
@@ -66,13 +70,14 @@ static void erase(Plan *plan, NodeId node) {
     graph_erase(plan->graph, node);
 }
 
-static void erase_if_dead(Plan *plan, NodeId node) {
+static inline void erase_if_dead(Plan *plan, NodeId node) {
     const Graph *graph = plan->graph;
+    if (!plan_erases(plan, node))
+        return;
     // What is left outside the match only picks an unread result, or checks a type.
     for (UseId use = graph_node(graph, node)->users; use;) {
         NodeId user = graph_user(graph, use);
-        bool follows = !graph_has(graph, user, MARK_MATCHED) && !graph_node(graph, user)->users;
-        if (!follows)
+        if (graph_has(graph, user, MARK_MATCHED) || graph_node(graph, user)->users)
             return;
         erase(plan, user);
         use = graph_node(graph, node)->users;
@@ -83,11 +88,9 @@ static void erase_if_dead(Plan *plan, NodeId node) {
 // A node is looked at again each time that it loses a user.
 static void erase_match(Plan *plan) {
     for (uint32_t i = 0; i < plan->matched.count; i++)
-        if (plan_erases(plan, plan->matched.items[i]))
-            erase_if_dead(plan, plan->matched.items[i]);
+        erase_if_dead(plan, plan->matched.items[i]);
     for (uint32_t i = 0; i < plan->loosened.count; i++)
-        if (plan_erases(plan, plan->loosened.items[i]))
-            erase_if_dead(plan, plan->loosened.items[i]);
+        erase_if_dead(plan, plan->loosened.items[i]);
 }
 
 // Nodes outside the match that only it used.
@@ -130,6 +133,7 @@ static void update_memory(Plan *plan) {
 }
 
 void plan_commit(Plan *plan) {
+    assert(plan->pairs.count && !plan->erased.count);
     if (plan->analysis->stage == STAGE_PRE_GRAD && !plan->analysis->host->infer)
         plan_keep_stated_needs(plan);
     reserve(plan);

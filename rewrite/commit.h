@@ -4,6 +4,7 @@
 
 #include "rewrite/plan/plan.h"
 
+// Edits the graph, updates the memory model, and fills in `erased` and `loosened`.
 void plan_commit(Plan *plan);
 
 #endif

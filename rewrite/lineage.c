@@ -11,9 +11,9 @@ static bool has_rule(const Ancestor *ancestors, const Rule *rule) {
 }
 
 static const Ancestor *with_rule(Pool *pool, const Ancestor *ancestors, const Rule *rule) {
-    return has_rule(ancestors, rule)
-               ? ancestors
-               : pool_copy(pool, &(Ancestor){rule, ancestors}, sizeof(Ancestor));
+    if (has_rule(ancestors, rule))
+        return ancestors;
+    return pool_copy(pool, &(Ancestor){rule, ancestors}, sizeof(Ancestor));
 }
 
 bool lineage_forbids(const Lineage *lineage, const Search *search) {

@@ -1,4 +1,5 @@
-// Which `once` rules each node descends from.
+// Keeps a `once` rule from matching its own output, even after other rules have rewritten that:
+// each node lists the `once` rules that it descends from.
 #ifndef RW_REWRITE_LINEAGE_H
 #define RW_REWRITE_LINEAGE_H
 

@@ -13,15 +13,16 @@
 #include "rewrite/scan.h"
 
 enum {
-    FUEL_A_NODE = 8,
+    // Fuel is how many rewrites a run may make; it stops rules that undo each other.
+    FUEL_PER_NODE = 8,
     LEAST_FUEL = 1000,
-    NODES_A_REWRITE = 32,   // so many new nodes burn the fuel of one more rewrite
+    NODES_PER_REWRITE = 32, // so many new nodes burn the fuel of one more rewrite
     LEAST_BUDGET = 1000000, // search steps for one rule at one node
-    BUDGET_A_NODE = 32,
+    BUDGET_PER_NODE = 32,
     SPENT_BUDGET = 256, // once a rule has wasted WASTE_FACTOR budgets in all
     WASTE_FACTOR = 16,
-    FEW_USERS = 8,
-    POLL_INTERVAL = 1024,
+    FEW_USERS = 8,        // a change is followed past a node with more only if its label changed
+    POLL_INTERVAL = 1024, // visits between calls of the host's `poll`
 };
 
 enum { VISIT_QUEUED = 1, VISIT_WAITING = 2 };
@@ -31,17 +32,22 @@ typedef struct RuleState {
     uint64_t last_fired; // the count of rewrites after it last did
 } RuleState;
 
-typedef struct Climber {
+// A node at or above an edit, which is to be labelled and visited again.
+typedef struct Change {
     NodeId node;
-    uint32_t reach; // how many users further up to go, even if no label changes
-} Climber;
+    uint32_t depth; // how many users further up to go, even if no label changes
+} Change;
 
+// One run of an automaton over one graph. It owns all that the run learns, and frees it at the end:
+// only the edits and the tally outlive it.
 typedef struct RewriteRun {
     const Automaton *automaton;
     Graph *graph;
     const RewriteOptions *options;
     Tally *tally;
-    Pool pool, scratch, work, kept;
+    Pool pool;       // for the whole run
+    Pool scratch;    // released after each match
+    Pool work, kept; // the search's
     OpTable ops;
     Analysis analysis;
     Memory memory;
@@ -55,7 +61,7 @@ typedef struct RewriteRun {
     Heap revisits;
     IdVec waiting;       // tried, and did not fire
     VEC(uint8_t) visits; // by node
-    VEC(Climber) climbers;
+    VEC(Change) changes;
     Table refused; // by rule and node
     RuleState *rules;
     uint64_t rewrites, fuel, budget, tries;
@@ -68,19 +74,26 @@ static void enqueue(RewriteRun *run, NodeId node) {
     heap_push(&run->pool, &run->revisits, run->graph, node);
 }
 
+static bool revisit_is_next(const RewriteRun *run) {
+    if (!run->revisits.nodes.count)
+        return false;
+    if (!run->anchors.count)
+        return true;
+    return graph_before(run->graph, VEC_LAST(run->anchors), run->revisits.nodes.items[0]);
+}
+
+static NodeId pop_first_visit(RewriteRun *run) {
+    NodeId soon =
+        analysis_prefetch(&run->analysis, &VEC_LAST(run->anchors), run->anchors.count, -1);
+    __builtin_prefetch(run->labels.by_node.items + soon);
+    return run->anchors.items[--run->anchors.count];
+}
+
 // The latest node that is still to be visited, or 0.
 static NodeId dequeue(RewriteRun *run) {
     const Graph *graph = run->graph;
     while (run->anchors.count || run->revisits.nodes.count) {
-        bool revisits = run->revisits.nodes.count &&
-                        (!run->anchors.count ||
-                         graph_before(graph, VEC_LAST(run->anchors), run->revisits.nodes.items[0]));
-        NodeId soon = revisits ? 0
-                               : analysis_prefetch(&run->analysis, &VEC_LAST(run->anchors),
-                                                   run->anchors.count, -1);
-        __builtin_prefetch(run->labels.by_node.items + soon);
-        NodeId node =
-            revisits ? heap_pop(&run->revisits, graph) : run->anchors.items[--run->anchors.count];
+        NodeId node = revisit_is_next(run) ? heap_pop(&run->revisits, graph) : pop_first_visit(run);
         run->visits.items[node] &= (uint8_t)~VISIT_QUEUED;
         if (graph_has(graph, node, NODE_LIVE))
             return node;
@@ -88,10 +101,10 @@ static NodeId dequeue(RewriteRun *run) {
     return 0;
 }
 
-static void add_climber(RewriteRun *run, NodeId node, uint32_t reach) {
+static void add_change(RewriteRun *run, NodeId node, uint32_t depth) {
     if (graph_has(run->graph, node, NODE_LIVE) &&
-        analysis_call_info(&run->analysis, node)->kind <= CALL_RESULT)
-        VEC_PUSH(&run->pool, run->climbers, (Climber){node, reach});
+        call_is_matchable(analysis_call_info(&run->analysis, node)))
+        VEC_PUSH(&run->pool, run->changes, (Change){node, depth});
 }
 
 static bool has_few_users(const Graph *graph, NodeId node) {
@@ -103,42 +116,43 @@ static bool has_few_users(const Graph *graph, NodeId node) {
 
 // A changed label always goes on to the users. Otherwise only a node that can be inside a match
 // leads further, and only for a bounded number of steps: the later round makes up for the rest.
-static void climb(RewriteRun *run) {
+static void propagate_changes(RewriteRun *run) {
     const Graph *graph = run->graph;
-    uint32_t allowance = run->climbers.count * FEW_USERS * FEW_USERS;
-    for (uint32_t i = 0; i < run->climbers.count; i++) {
-        Climber climber = run->climbers.items[i];
-        bool changed = labels_update(&run->labels, climber.node);
-        enqueue(run, climber.node);
-        bool leads = climber.reach && i < allowance &&
-                     labels_state(&run->labels, climber.node)->id &&
-                     has_few_users(graph, climber.node);
-        if (changed || leads)
-            FOR_EACH_USE (graph, climber.node, use)
-                add_climber(run, graph_user(graph, use), climber.reach - (climber.reach > 0));
+    uint32_t allowance = run->changes.count * FEW_USERS * FEW_USERS;
+    for (uint32_t i = 0; i < run->changes.count; i++) {
+        Change change = run->changes.items[i];
+        bool changed = labels_update(&run->labels, change.node);
+        enqueue(run, change.node);
+        bool goes_on = change.depth && i < allowance &&
+                       labels_state(&run->labels, change.node)->id &&
+                       has_few_users(graph, change.node);
+        if (changed || goes_on)
+            FOR_EACH_USE (graph, change.node, use)
+                add_change(run, graph_user(graph, use), change.depth - (change.depth > 0));
     }
-    run->climbers.count = 0;
+    run->changes.count = 0;
 }
 
 static void revisit_around(RewriteRun *run) {
     const Plan *plan = &run->plan;
-    uint32_t reach = run->automaton->depth - 1;
+    uint32_t depth = run->automaton->depth - 1;
     VEC_COVER(&run->pool, run->visits, run->graph->nodes.count);
     for (uint32_t i = 0; i < plan->made.count; i++) {
         labels_update(&run->labels, plan->made.items[i]);
         enqueue(run, plan->made.items[i]);
     }
     for (uint32_t i = 0; i < plan->rewires.count; i++)
-        add_climber(run, graph_user(run->graph, plan->rewires.items[i].use), reach);
+        add_change(run, graph_user(run->graph, plan->rewires.items[i].use), depth);
     for (uint32_t i = 0; i < plan->retypes.count; i++)
-        add_climber(run, plan->retypes.items[i].node, reach);
+        add_change(run, plan->retypes.items[i].node, depth);
     for (uint32_t i = 0; i < plan->loosened.count; i++)
         if (graph_has(run->graph, plan->loosened.items[i], NODE_LIVE) &&
             labels_state(&run->labels, plan->loosened.items[i])->id)
-            add_climber(run, plan->loosened.items[i], reach);
-    climb(run);
+            add_change(run, plan->loosened.items[i], depth);
+    propagate_changes(run);
 }
 
+// Names the rules that fired in the last quarter of the fuel.
 static _Noreturn void fail_out_of_fuel(RewriteRun *run) {
     const Program *program = run->automaton->program;
     Text names = {.pool = &run->pool};
@@ -165,7 +179,7 @@ static void fire(RewriteRun *run) {
         watcher->firing(watcher->context, &run->plan);
     plan_commit(&run->plan);
     run->tally->fired[index]++;
-    run->rewrites += 1 + run->plan.made.count / NODES_A_REWRITE;
+    run->rewrites += 1 + run->plan.made.count / NODES_PER_REWRITE;
     run->rules[index].last_fired = run->rewrites;
     if (run->automaton->has_once)
         lineage_record(&run->lineage, &run->plan);
@@ -188,7 +202,7 @@ static bool try_match(RewriteRun *run, Refusal *furthest) {
     Verdict verdict = plan_consider(&run->plan);
     bool fires = !verdict.refusal && run->plan.pairs.count;
     run->search.steps += run->plan.matched.count + run->plan.evaluator.steps / 16;
-    *furthest = verdict.refusal > *furthest ? verdict.refusal : *furthest;
+    *furthest = later_refusal(*furthest, verdict.refusal);
     if (fires)
         fire(run);
     plan_clear(&run->plan);
@@ -208,7 +222,8 @@ static bool try_rule(RewriteRun *run, const Rule *rule, NodeId node) {
         if (!lineage_forbids(&run->lineage, &run->search) && try_match(run, &furthest))
             return true;
     graph_discard_from(run->graph, run->analysis.planned_from);
-    state->wasted += run->search.steps > SPENT_BUDGET ? run->search.steps : 0;
+    if (run->search.steps > SPENT_BUDGET)
+        state->wasted += run->search.steps;
     count_refusal(run, rule, node, outcome == OUTCOME_OVER_BUDGET ? REFUSAL_BUDGET : furthest);
     return false;
 }
@@ -230,7 +245,7 @@ static void visit(RewriteRun *run, NodeId node) {
     run->visits.items[node] |= VISIT_WAITING;
 }
 
-static void settle(RewriteRun *run) {
+static void run_to_fixpoint(RewriteRun *run) {
     for (uint64_t before = UINT64_MAX; before != run->rewrites;) {
         before = run->rewrites;
         for (uint32_t i = 0; i < run->waiting.count; i++) {
@@ -244,8 +259,8 @@ static void settle(RewriteRun *run) {
     }
 }
 
-static void run_rules(void *argument) {
-    RewriteRun *run = argument;
+// Works out what each node is, and where rules may match.
+static GraphScan analyse_graph(RewriteRun *run) {
     const Program *program = run->automaton->program;
     const RewriteOptions *options = run->options;
     run->ops = ops_layer(&run->pool, &program->ops, options->host->declare, options->host->user);
@@ -253,10 +268,18 @@ static void run_rules(void *argument) {
     analysis_start(&run->analysis, run->graph, &run->ops, options->host, run->automaton->stage,
                    &run->scratch);
     labels_init(&run->labels, run->automaton, &run->analysis);
-    Scan scan = {0};
+    GraphScan scan = {0};
     scan_graph(&scan, &run->labels);
-    if (open_calls(&run->analysis, run->automaton, &run->unpacked))
+    if (unpack_calls(&run->analysis, run->automaton, &run->unpacked))
         scan_again(&scan, &run->labels);
+    return scan;
+}
+
+static void run_rules(void *argument) {
+    RewriteRun *run = argument;
+    const Program *program = run->automaton->program;
+    const RewriteOptions *options = run->options;
+    GraphScan scan = analyse_graph(run);
     run->anchors = scan.anchors;
     if (!scan.anchors.count && !options->watcher && options->mutation != MUTATION_OFF)
         return; // nothing can fire, and there is no mode to fall back from
@@ -271,15 +294,15 @@ static void run_rules(void *argument) {
                        .options = options,
                        .mutation = falls_back ? MUTATION_BARRIER : options->mutation};
     run->rules = POOL_ARRAY(&run->pool, RuleState, program->rules.count);
-    run->fuel = LEAST_FUEL + (uint64_t)FUEL_A_NODE * run->graph->live_count;
-    run->budget = LEAST_BUDGET + (uint64_t)BUDGET_A_NODE * run->graph->live_count;
+    run->fuel = LEAST_FUEL + (uint64_t)FUEL_PER_NODE * run->graph->live_count;
+    run->budget = LEAST_BUDGET + (uint64_t)BUDGET_PER_NODE * run->graph->live_count;
     VEC_RESERVE(&run->pool, run->visits, graph_room(run->graph));
     VEC_COVER(&run->pool, run->visits, run->graph->nodes.count);
     for (uint32_t i = 0; i < run->anchors.count; i++)
         run->visits.items[run->anchors.items[i]] = VISIT_QUEUED;
     if (options->watcher && options->watcher->starting)
         options->watcher->starting(options->watcher->context, &run->plan);
-    settle(run);
+    run_to_fixpoint(run);
     if (options->watcher && options->watcher->settled)
         options->watcher->settled(options->watcher->context, &run->plan);
     fold_unpacked_calls(&run->analysis, &run->unpacked);

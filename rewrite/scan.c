@@ -1,19 +1,20 @@
-// A node's meaning and label both follow from its call and its inputs' labels, and a graph repeats
+// A node's CallInfo and label both follow from its call and its inputs' labels, and a graph repeats
 // a few hundred such cases. A small direct-mapped cache of them serves most nodes in one probe.
 #include "rewrite/scan.h"
 
 enum { MOST_INPUTS = 3, LEAST_CASES = 64, MOST_CASES = 4096 };
+// The lists of a GraphScan that a node belongs in.
 enum { IS_ANCHOR = 1, IS_UPDATE = 2, IS_INPUT_UPDATE = 4, IS_EAGER = 8 };
-// A node's base, as SideEffects has it. It goes in the label, and so in the case of each user.
+// What a node's base is; see SideEffects. It goes in the label, and so in the case of each user.
 enum {
-    BASE_ALONE = 1 << CLASS_BITS,
+    BASE_FRESH = 1 << CLASS_BITS,
     BASE_INPUT = 2 << CLASS_BITS,
-    BASES = BASE_ALONE | BASE_INPUT
+    BASES = BASE_FRESH | BASE_INPUT
 };
 _Static_assert(BASES < 1 << STATE_SHIFT, "a label has room for a base");
 
 typedef struct Case {
-    uint64_t key[2]; // all zeros is no call's
+    uint64_t key[2]; // the call plus 1, and its inputs' labels; all zeros in an empty entry
     uint32_t info, label;
     uint32_t lists;
 } Case;
@@ -23,11 +24,14 @@ static uint32_t lists_of(const Labels *labels, NodeId node) {
     uint32_t lists = labels_anchor(labels, node) ? IS_ANCHOR : 0U;
     uint32_t base = labels->by_node.items[node] & BASES;
     if (!info->is_update)
-        return lists | (info->has_side_effects ? IS_EAGER : 0U);
-    return lists | IS_UPDATE | (base == BASE_INPUT ? IS_INPUT_UPDATE : 0U) | (base ? 0U : IS_EAGER);
+        return info->has_side_effects ? lists | IS_EAGER : lists;
+    lists |= IS_UPDATE;
+    if (base == BASE_INPUT)
+        return lists | IS_INPUT_UPDATE;
+    return base == BASE_FRESH ? lists : lists | IS_EAGER;
 }
 
-static inline void add_to_lists(Scan *scan, Pool *pool, NodeId node, uint32_t lists) {
+static inline void add_to_lists(GraphScan *scan, Pool *pool, NodeId node, uint32_t lists) {
     if (lists & IS_ANCHOR)
         VEC_PUSH(pool, scan->anchors, node);
     if (lists & IS_UPDATE)
@@ -44,23 +48,23 @@ static uint32_t base_bits(const Labels *labels, NodeId node) {
         return labels->by_node.items[analysis_aliased_input(labels->analysis, node)] & BASES;
     if (info->kind == CALL_INPUT || info->kind == CALL_ATTRIBUTE)
         return BASE_INPUT;
-    return info->allocates_result ? BASE_ALONE : 0U;
+    return info->allocates_result ? BASE_FRESH : 0U;
 }
 
-static uint32_t label(Labels *labels, NodeId node) {
+static uint32_t label_node(Labels *labels, NodeId node) {
     labels_update(labels, node);
     return labels->by_node.items[node] |= base_bits(labels, node);
 }
 
-static Case work_out(Labels *labels, NodeId node, uint64_t first, uint64_t second) {
+static Case work_out_case(Labels *labels, NodeId node, uint64_t first, uint64_t second) {
     analysis_resolve(labels->analysis, node);
     Case found = {
-        {first, second}, labels->analysis->nodes.items[node].info, label(labels, node), 0};
+        {first, second}, labels->analysis->nodes.items[node].info, label_node(labels, node), 0};
     found.lists = lists_of(labels, node);
     return found;
 }
 
-void scan_graph(Scan *scan, Labels *labels) {
+void scan_graph(GraphScan *scan, Labels *labels) {
     Analysis *analysis = labels->analysis;
     const Graph *graph = analysis->graph;
     uint32_t size = LEAST_CASES;
@@ -83,7 +87,7 @@ void scan_graph(Scan *scan, Labels *labels) {
         uint64_t hash = first * 0x9E3779B97F4A7C15ULL + second * 0xC2B2AE3D27D4EB4FULL;
         Case *known = &cases[(hash >> 52U) & (size - 1)];
         if (known->key[0] != first || known->key[1] != second)
-            *known = work_out(labels, node, count > MOST_INPUTS ? 0 : first, second);
+            *known = work_out_case(labels, node, count > MOST_INPUTS ? 0 : first, second);
         infos[node].info = known->info;
         by_node[node] = known->label;
         if (known->lists)
@@ -91,10 +95,10 @@ void scan_graph(Scan *scan, Labels *labels) {
     }
 }
 
-void scan_again(Scan *scan, Labels *labels) {
-    *scan = (Scan){0};
+void scan_again(GraphScan *scan, Labels *labels) {
+    *scan = (GraphScan){0};
     FOR_EACH_NODE (labels->analysis->graph, node) {
-        label(labels, node);
+        label_node(labels, node);
         add_to_lists(scan, labels->analysis->pool, node, lists_of(labels, node));
     }
 }

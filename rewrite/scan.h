@@ -5,14 +5,14 @@
 #include "matcher/labels.h"
 #include "rewrite/memory/memory.h"
 
-typedef struct Scan {
+typedef struct GraphScan {
     IdVec anchors; // where some rule is worth a search, in graph order
     SideEffects side_effects;
-} Scan;
+} GraphScan;
 
-// Gives every node its meaning and its label.
-void scan_graph(Scan *scan, Labels *labels);
-// After edits to a graph whose nodes have their meanings, gives each its label again.
-void scan_again(Scan *scan, Labels *labels);
+// Gives every node its CallInfo and its label.
+void scan_graph(GraphScan *scan, Labels *labels);
+// After edits to a graph whose nodes have their CallInfos, gives each its label again.
+void scan_again(GraphScan *scan, Labels *labels);
 
 #endif

@@ -1,4 +1,4 @@
-// When a rule has put another wrapped call between the views of an opened call and the nodes that
+// When a rule has put another wrapped call between the views of an unpacked call and the nodes that
 // undo them, that call is made again with the views as numbers. The host can then write the bases
 // in place; given a view as a base, it would copy the view out and back.
 #include "rewrite/functionalize/unpacked_call.h"
@@ -12,7 +12,7 @@ typedef struct Folder {
 } Folder;
 
 static NodeId value_undone(const Graph *graph, const View *view) {
-    return graph_input(graph, view->back, view->scatters);
+    return graph_input(graph, view->undone, view->scatters);
 }
 
 static Value operand(const Folder *folder, uint32_t parameter) {
@@ -34,7 +34,7 @@ static bool find_parameter(Folder *folder, const View *view) {
     const Graph *graph = analysis->graph;
     NodeId value = value_undone(graph, view);
     if (!view_is_intact(analysis, view) || !analysis_is_result(analysis, value) ||
-        graph_input(graph, value, 0) != folder->call || !is_only_user(graph, value, view->back) ||
+        graph_input(graph, value, 0) != folder->call || !is_only_user(graph, value, view->undone) ||
         !precedes(graph, value_items(VALUE_LIST, view->placement.view, VIEW_NUMBERS), folder->call))
         return false;
     FOR_EACH_USE (graph, folder->call, use)
@@ -52,7 +52,7 @@ static bool find_parameter(Folder *folder, const View *view) {
 }
 
 static bool is_undone(const Graph *graph, const View *view) {
-    return view->back && graph_has(graph, view->back, NODE_LIVE);
+    return view->undone && graph_has(graph, view->undone, NODE_LIVE);
 }
 
 // The nearest other view of the same base, in the direction of `step`; or NULL.
@@ -70,8 +70,8 @@ static bool is_in_chain(const Graph *graph, const UnpackedCall *unpacked, const 
     const View *after = sibling(unpacked, view, 1);
     NodeId base = graph_input(graph, view->node, 0);
     return (!view->scatters ||
-            graph_input(graph, view->back, 0) == (before ? before->back : base)) &&
-           (!after || is_only_user(graph, view->back, after->back));
+            graph_input(graph, view->undone, 0) == (before ? before->undone : base)) &&
+           (!after || is_only_user(graph, view->undone, after->undone));
 }
 
 static bool find_call(Folder *folder) {
@@ -130,7 +130,8 @@ static Value plan_call(const Folder *folder, Placement *placements) {
                                placements, value_items(VALUE_LIST, bases.items, bases.count));
 }
 
-// Plans a result of the new call, and gives the node that it replaces; or does neither.
+// Plans the new call's counterpart of a result, and gives the node that it replaces. Of several
+// views of one base only the last has a counterpart; for the others this gives 0.
 static NodeId plan_result(const Folder *folder, const Placement *placements, NodeId call,
                           NodeId result) {
     Analysis *analysis = folder->analysis;
@@ -142,7 +143,7 @@ static NodeId plan_result(const Folder *folder, const Placement *placements, Nod
             continue;
         if (view && sibling(folder->unpacked, view, 1))
             return 0;
-        result = view ? view->back : result;
+        result = view ? view->undone : result;
         index = wrapper_first_written(op) + placements[i].base;
         break;
     }
@@ -171,13 +172,13 @@ static void fold(const Folder *folder) {
         if (old)
             VEC_PUSH(analysis->scratch, replaced, old);
     }
-    attach_made(analysis, call, call + replaced.count, folder->call);
+    attach_new_nodes(analysis, call, call + replaced.count, folder->call);
     for (uint32_t i = 0; i < replaced.count; i++) {
-        flag_users(graph, replaced.items[i]);
-        hand_over(graph, replaced.items[i], call + 1 + i);
+        flag_users_changed(graph, replaced.items[i]);
+        replace_quietly(graph, replaced.items[i], call + 1 + i);
     }
     for (uint32_t i = folder->unpacked->views.count; i-- > 0;)
-        erase_if_unused(graph, folder->unpacked->views.items[i].back);
+        erase_if_unused(graph, folder->unpacked->views.items[i].undone);
     for (UseId use; (use = graph_node(graph, folder->call)->users);)
         graph_erase(graph, graph_user(graph, use));
     graph_erase(graph, folder->call);

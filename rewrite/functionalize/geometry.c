@@ -1,4 +1,6 @@
-// From the numbers that place a written view in its base, to the ops that make and undo it.
+// Turns the numbers that place a written view in its base into two ops: one that makes the view,
+// and one that gives the new base from the view's new value. The simplest pair that fits is taken:
+// slice and slice_scatter, two permutes, two reshapes, or as_strided and as_strided_scatter.
 #include "rewrite/functionalize/unpacked_call.h"
 
 static bool same_size(Evaluator *evaluator, Value a, Value b) {
@@ -91,22 +93,24 @@ static bool make_view(Evaluator *evaluator, View *view, const char *maker, Value
     return view->node && view->undo;
 }
 
-// For an op that takes one list, and undoes itself given another.
-static bool make_whole(Evaluator *evaluator, View *view, const char *op, Value there, Value back) {
+// For a permute or a reshape, which takes the list `there`, and undoes itself given `back`.
+static bool make_whole_view(Evaluator *evaluator, View *view, const char *op, Value there,
+                            Value back) {
     return back.kind != VALUE_UNKNOWN &&
            make_view(evaluator, view, op, value_items(VALUE_LIST, &there, 1), op,
                      value_items(VALUE_LIST, &back, 1));
 }
 
-static bool make_part(Evaluator *evaluator, View *view, const char *maker, const char *undoer,
-                      uint32_t first_number) {
+// For a view that is undone by a scatter. Both ops take the same three numbers.
+static bool make_partial_view(Evaluator *evaluator, View *view, const char *maker,
+                              const char *undoer, uint32_t first_number) {
     Value numbers = value_items(VALUE_LIST, view->placement.view + first_number, 3);
     view->scatters = true;
     return make_view(evaluator, view, maker, numbers, undoer, numbers);
 }
 
-static bool find_order(Evaluator *evaluator, const Type *base, const Type *layout, Value *order,
-                       Value *inverse) {
+static bool find_permutation(Evaluator *evaluator, const Type *base, const Type *layout,
+                             Value *order, Value *inverse) {
     for (uint32_t place = 0; layout->count == base->count && place < base->count; place++) {
         uint32_t from = 0;
         while (from < base->count && (inverse[from].kind != VALUE_UNSET ||
@@ -120,7 +124,7 @@ static bool find_order(Evaluator *evaluator, const Type *base, const Type *layou
     return layout->count == base->count;
 }
 
-static bool reshapes(Evaluator *evaluator, const Type *base, const Type *layout) {
+static bool is_reshape(Evaluator *evaluator, const Type *base, const Type *layout) {
     Types *types = &evaluator->analysis->graph->types;
     return type_is_contiguous(types, base) == TRUTH_YES &&
            type_is_contiguous(types, layout) == TRUTH_YES &&
@@ -131,7 +135,7 @@ bool view_plan(Evaluator *evaluator, View *view) {
     const Type *base = view->base_type = analysis_type(evaluator->analysis, view->base);
     view->node = view->base;
     if (placement_is_slice(&view->placement))
-        return make_part(evaluator, view, "engine.slice", "engine.slice_scatter", VIEW_DIM);
+        return make_partial_view(evaluator, view, "engine.slice", "engine.slice_scatter", VIEW_DIM);
     if (!placement_is_view(&view->placement))
         return true;
     Type layout;
@@ -140,22 +144,23 @@ bool view_plan(Evaluator *evaluator, View *view) {
     Value *order = POOL_ARRAY(evaluator->scratch, Value, base->count);
     Value *inverse = POOL_ARRAY(evaluator->scratch, Value, base->count);
     bool starts_alike = same_size(evaluator, offset_of(base), layout.offset);
-    if (starts_alike && find_order(evaluator, base, &layout, order, inverse))
-        return make_whole(evaluator, view, "engine.permute",
-                          value_items(VALUE_LIST, order, base->count),
-                          value_items(VALUE_LIST, inverse, base->count));
-    if (starts_alike && reshapes(evaluator, base, &layout))
-        return make_whole(
+    if (starts_alike && find_permutation(evaluator, base, &layout, order, inverse))
+        return make_whole_view(evaluator, view, "engine.permute",
+                               value_items(VALUE_LIST, order, base->count),
+                               value_items(VALUE_LIST, inverse, base->count));
+    if (starts_alike && is_reshape(evaluator, base, &layout))
+        return make_whole_view(
             evaluator, view, "engine.reshape", view->placement.view[VIEW_SIZE],
             emit_value(evaluator, NULL, value_items(VALUE_LIST, base->shape, base->count)));
-    return make_part(evaluator, view, "engine.as_strided", "engine.as_strided_scatter", VIEW_SIZE);
+    return make_partial_view(evaluator, view, "engine.as_strided", "engine.as_strided_scatter",
+                             VIEW_SIZE);
 }
 
 NodeId view_undo(Evaluator *evaluator, View *view, NodeId base, NodeId written) {
     Value tensors[] = {value_node(base), value_node(written)};
     Value list = view->scatters ? value_items(VALUE_LIST, tensors, 2)
                                 : value_items(VALUE_LIST, tensors + 1, 1);
-    return view->back = make_call(evaluator, view->undo, list, view->undo_arguments);
+    return view->undone = make_call(evaluator, view->undo, list, view->undo_arguments);
 }
 
 // The offset past the last element, without the dimensions that step by a multiple of `period`.

@@ -1,4 +1,5 @@
-// Putting back an opened call that the rules left alone.
+// Putting back an unpacked call that the rules left alone. It must work after a failure too, so
+// nothing here allocates.
 #include "rewrite/functionalize/unpacked_call.h"
 
 static bool was_made(const UnpackedCall *unpacked, NodeId node) {
@@ -6,7 +7,7 @@ static bool was_made(const UnpackedCall *unpacked, NodeId node) {
 }
 
 // Whether the made nodes that are left still read one another.
-static bool hangs_together(const Graph *graph, const UnpackedCall *unpacked) {
+static bool is_still_wired(const Graph *graph, const UnpackedCall *unpacked) {
     const NodeId *was = unpacked->inputs.items;
     for (NodeId node = unpacked->first; node <= unpacked->last; node++)
         for (uint32_t i = 0; i < graph_input_count(graph, node); i++, was++)
@@ -17,7 +18,7 @@ static bool hangs_together(const Graph *graph, const UnpackedCall *unpacked) {
 }
 
 // Whether other nodes read the call only through the stand-ins.
-static bool is_sealed(const Graph *graph, const UnpackedCall *unpacked) {
+static bool is_read_only_through_stand_ins(const Graph *graph, const UnpackedCall *unpacked) {
     uint32_t next = 0;
     for (NodeId node = unpacked->call; node <= unpacked->last; node++) {
         if (next < unpacked->results.count && node == unpacked->results.items[next].stand_in) {
@@ -36,7 +37,7 @@ static NodeId current_input(const Graph *graph, const UnpackedCall *unpacked, ui
     return new_use ? graph->uses.items[new_use].value : graph_input(graph, unpacked->old, index);
 }
 
-// What a bare call now writes in place of this tensor.
+// What an unwrapped call now writes in place of this tensor.
 static NodeId current_tensor(const Graph *graph, const UnpackedCall *unpacked, NodeId tensor) {
     uint32_t index = 0;
     while (graph_input(graph, unpacked->old, index) != tensor)
@@ -44,10 +45,10 @@ static NodeId current_tensor(const Graph *graph, const UnpackedCall *unpacked, N
     return current_input(graph, unpacked, index);
 }
 
-static bool can_close(const Analysis *analysis, const UnpackedCall *unpacked) {
+static bool can_repack(const Analysis *analysis, const UnpackedCall *unpacked) {
     const Graph *graph = analysis->graph;
-    bool can = graph_has(graph, unpacked->call, NODE_LIVE) && hangs_together(graph, unpacked) &&
-               is_sealed(graph, unpacked);
+    bool can = graph_has(graph, unpacked->call, NODE_LIVE) && is_still_wired(graph, unpacked) &&
+               is_read_only_through_stand_ins(graph, unpacked);
     for (uint32_t i = 0; can && i < unpacked->views.count; i++)
         can = !unpacked->views.items[i].undo || view_is_intact(analysis, &unpacked->views.items[i]);
     for (uint32_t i = 0; can && i < graph_input_count(graph, unpacked->old); i++) {
@@ -75,20 +76,20 @@ static void erase_unused(Graph *graph, NodeId first, NodeId last) {
             graph_erase(graph, node);
 }
 
-static void return_readers(Graph *graph, const UnpackedCall *unpacked) {
+static void restore_readers(Graph *graph, const UnpackedCall *unpacked) {
     for (uint32_t i = 0; i < unpacked->results.count; i++) {
         UnpackedResult result = unpacked->results.items[i];
         NodeId tensor = current_tensor(graph, unpacked, result.old);
         if (tensor != result.old)
-            flag_users(graph, result.stand_in);
+            flag_users_changed(graph, result.stand_in);
         if (graph_has(graph, result.stand_in, NODE_LIVE))
-            hand_over(graph, result.stand_in, tensor);
+            replace_quietly(graph, result.stand_in, tensor);
     }
 }
 
-static void close_call(Graph *graph, const UnpackedCall *unpacked) {
+static void repack_call(Graph *graph, const UnpackedCall *unpacked) {
     if (unpacked->unwrapped)
-        return_readers(graph, unpacked);
+        restore_readers(graph, unpacked);
     Node *old = graph_node(graph, unpacked->old);
     for (uint32_t i = 0; i < graph_input_count(graph, unpacked->old); i++)
         graph->uses.items[old->inputs + i].value = current_input(graph, unpacked, i);
@@ -99,7 +100,7 @@ static void close_call(Graph *graph, const UnpackedCall *unpacked) {
         UnpackedResult result = unpacked->results.items[i];
         if (graph_has(graph, result.stand_in, NODE_LIVE)) {
             revive(graph, result.old, result.stand_in);
-            hand_over(graph, result.stand_in, result.old);
+            replace_quietly(graph, result.stand_in, result.old);
         }
     }
     erase_unused(graph, unpacked->call, unpacked->last);
@@ -107,13 +108,13 @@ static void close_call(Graph *graph, const UnpackedCall *unpacked) {
 
 void repack_calls(Analysis *analysis, const UnpackedCalls *all) {
     Graph *graph = analysis->graph;
-    // Last to first, since a call may read the result of one that was opened before it.
+    // Last to first, since a call may read the result of one that was unpacked before it.
     for (uint32_t i = all->count; i-- > 0;) {
         const UnpackedCall *unpacked = all->items[i];
-        if (can_close(analysis, unpacked))
-            close_call(graph, unpacked);
+        if (can_repack(analysis, unpacked))
+            repack_call(graph, unpacked);
         for (uint32_t j = 0; j < unpacked->results.count; j++)
-            flag_users(graph, unpacked->results.items[j].stand_in);
+            flag_users_changed(graph, unpacked->results.items[j].stand_in);
         erase_unused(graph, unpacked->call + 1, unpacked->last_list);
         erase_unused(graph, unpacked->first, unpacked->call - 1);
     }

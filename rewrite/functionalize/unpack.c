@@ -1,26 +1,28 @@
-// Opening a wrapped call.
+// Unpacking a call that writes in place, so that each tensor it writes has a node before the call
+// and after it. rewrite/functionalize/unpacked_call.h has the picture. The new nodes are planned
+// first, detached; a call for which any of them cannot be made stays as it is.
 #include "rewrite/functionalize/unpacked_call.h"
 
-typedef struct Opener {
+typedef struct Unpacker {
     Analysis *analysis;
     Evaluator evaluator;
     UnpackedCall unpacked;
     const Op *op;
     Call call; // the old one, with its holes filled
-} Opener;
+} Unpacker;
 
-// The node for a written tensor; NONE; or UNKNOWN if it can have none.
-static Value plan_tensor(Opener *opener, uint32_t parameter, int64_t item, const char *name) {
-    Analysis *analysis = opener->analysis;
-    Evaluator *evaluator = &opener->evaluator;
+// The node for a written tensor. NONE if the argument is None, UNKNOWN if it can have no node.
+static Value plan_tensor(Unpacker *unpacker, uint32_t parameter, int64_t item, const char *name) {
+    Analysis *analysis = unpacker->analysis;
+    Evaluator *evaluator = &unpacker->evaluator;
     View view = {.parameter = parameter, .item = item};
-    if (!wrapper_placement(analysis->scratch, &opener->call, name, &view.placement))
+    if (!wrapper_placement(analysis->scratch, &unpacker->call, name, &view.placement))
         return UNKNOWN_VALUE;
     if (view.placement.base == NO_BASE)
         return NONE_VALUE;
     for (uint32_t i = 0; i < VIEW_NUMBERS; i++)
         view.placement.view[i] = value_copy(analysis->pool, view.placement.view[i]);
-    evaluator->sources = &wrapper_bases(&opener->call).items[view.placement.base];
+    evaluator->sources = &wrapper_bases(&unpacker->call).items[view.placement.base];
     evaluator->source_count = 1;
     if (evaluator->sources->kind != VALUE_NODE)
         return UNKNOWN_VALUE;
@@ -28,66 +30,68 @@ static Value plan_tensor(Opener *opener, uint32_t parameter, int64_t item, const
     if (!view_plan(evaluator, &view))
         return UNKNOWN_VALUE;
     // Each view is about to be written as a copy, so the op must not see one through another.
-    for (uint32_t i = 0; i < opener->unpacked.views.count; i++) {
-        const View *other = &opener->unpacked.views.items[i];
+    for (uint32_t i = 0; i < unpacker->unpacked.views.count; i++) {
+        const View *other = &unpacker->unpacked.views.items[i];
         if (other->placement.base == view.placement.base &&
             !views_are_disjoint(evaluator, other, &view))
             return UNKNOWN_VALUE;
     }
-    VEC_PUSH(analysis->pool, opener->unpacked.views, view);
+    VEC_PUSH(analysis->pool, unpacker->unpacked.views, view);
     return value_node(view.node);
 }
 
-// An argument that a bare call writes, or UNKNOWN.
-static Value plan_unwrapped(Opener *opener, uint32_t parameter, int64_t item, Value given) {
-    Analysis *analysis = opener->analysis;
+// An argument that an unwrapped call writes, or UNKNOWN.
+static Value plan_unwrapped(Unpacker *unpacker, uint32_t parameter, int64_t item, Value given) {
+    Analysis *analysis = unpacker->analysis;
     for (uint32_t i = 0; given.kind == VALUE_LIST && item < 0 && i < given.count; i++)
-        if (plan_unwrapped(opener, parameter, i, given.items[i]).kind == VALUE_UNKNOWN)
+        if (plan_unwrapped(unpacker, parameter, i, given.items[i]).kind == VALUE_UNKNOWN)
             return UNKNOWN_VALUE;
     if (given.kind == VALUE_NONE || (given.kind == VALUE_LIST && item < 0))
         return given;
-    if (given.kind != VALUE_NODE || !is_private_until(analysis, given.node, opener->unpacked.old) ||
+    if (given.kind != VALUE_NODE ||
+        !is_private_until(analysis, given.node, unpacker->unpacked.old) ||
         analysis_type(analysis, given.node)->grad == GRAD_NEEDED)
         return UNKNOWN_VALUE;
     View view = {.parameter = parameter, .item = item, .base = given.node, .node = given.node};
-    VEC_PUSH(analysis->pool, opener->unpacked.views, view);
+    VEC_PUSH(analysis->pool, unpacker->unpacked.views, view);
     return given;
 }
 
-static Value plan_written(Opener *opener, uint32_t place, Value given) {
-    Pool *scratch = opener->analysis->scratch;
-    if (opener->unpacked.unwrapped)
-        return plan_unwrapped(opener, place, -1, given);
-    const Parameter *parameter = &opener->op->signature.parameters[place];
+static Value plan_written(Unpacker *unpacker, uint32_t place, Value given) {
+    Pool *scratch = unpacker->analysis->scratch;
+    if (unpacker->unpacked.unwrapped)
+        return plan_unwrapped(unpacker, place, -1, given);
+    const Parameter *parameter = &unpacker->op->signature.parameters[place];
     if (!parameter->is_list)
-        return plan_tensor(opener, place, -1, parameter->name);
-    Value length = wrapper_list_length(scratch, &opener->call, parameter->name);
+        return plan_tensor(unpacker, place, -1, parameter->name);
+    Value length = wrapper_list_length(scratch, &unpacker->call, parameter->name);
     if (length.kind != VALUE_INT)
         return length;
     Value *items = POOL_ARRAY(scratch, Value, (size_t)length.integer);
     for (uint32_t i = 0; i < length.integer; i++) {
-        items[i] = plan_tensor(opener, place, i, pool_format(scratch, "%s_%u", parameter->name, i));
+        items[i] =
+            plan_tensor(unpacker, place, i, pool_format(scratch, "%s_%u", parameter->name, i));
         if (items[i].kind == VALUE_UNKNOWN)
             return items[i];
     }
     return value_items(VALUE_LIST, items, (uint32_t)length.integer);
 }
 
-static bool plan_call(Opener *opener) {
-    Analysis *analysis = opener->analysis;
-    UnpackedCall *unpacked = &opener->unpacked;
-    const Signature *signature = &opener->op->signature;
+static bool plan_call(Unpacker *unpacker) {
+    Analysis *analysis = unpacker->analysis;
+    UnpackedCall *unpacked = &unpacker->unpacked;
+    const Signature *signature = &unpacker->op->signature;
     const Value *given = analysis_call_info(analysis, unpacked->old)->bound_calls[0].operands;
     Value *operands = POOL_ARRAY(analysis->scratch, Value, signature->count);
     for (uint32_t i = 0; i < signature->count; i++) {
         operands[i] = graph_fill(analysis->graph, unpacked->old, given[i], analysis->scratch);
         if (signature->parameters[i].written)
-            operands[i] = plan_written(opener, i, operands[i]);
+            operands[i] = plan_written(unpacker, i, operands[i]);
         if (!value_is_known(operands[i]))
             return false;
     }
-    Value call = wrapper_make(&opener->evaluator, NULL,
-                              &(BoundCall){.op = opener->op, .operands = operands});
+    Value call = wrapper_make(&unpacker->evaluator, NULL,
+                              &(BoundCall){.op = unpacker->op, .operands = operands});
     if (call.kind != VALUE_NODE || !analysis_call_info(analysis, call.node)->written_results)
         return false;
     if (analysis->host->infer && analysis_type(analysis, call.node)->kind == TYPE_UNKNOWN)
@@ -108,9 +112,9 @@ static NodeId typed_like(Analysis *analysis, NodeId node, NodeId model) {
     return node;
 }
 
-static NodeId plan_new_value(Opener *opener, const View *view) {
-    Analysis *analysis = opener->analysis;
-    NodeId call = opener->unpacked.call;
+static NodeId plan_new_value(Unpacker *unpacker, const View *view) {
+    Analysis *analysis = unpacker->analysis;
+    NodeId call = unpacker->unpacked.call;
     int32_t index = analysis_call_info(analysis, call)->written_results[view->parameter];
     NodeId value =
         view->item < 0
@@ -120,11 +124,11 @@ static NodeId plan_new_value(Opener *opener, const View *view) {
 }
 
 // The node that takes the place of one of the old call's results, or 0.
-static NodeId plan_stand_in(Opener *opener, NodeId old) {
-    Analysis *analysis = opener->analysis;
-    UnpackedCall *unpacked = &opener->unpacked;
+static NodeId plan_stand_in(Unpacker *unpacker, NodeId old) {
+    Analysis *analysis = unpacker->analysis;
+    UnpackedCall *unpacked = &unpacker->unpacked;
     int64_t index = analysis_result_index(analysis, old);
-    int64_t base = index - wrapper_first_written(opener->op);
+    int64_t base = index - wrapper_first_written(unpacker->op);
     if (base < 0)
         return typed_like(analysis, analysis_make_result(analysis, unpacked->call, index), old);
     NodeId whole = 0;
@@ -132,9 +136,9 @@ static NodeId plan_stand_in(Opener *opener, NodeId old) {
         View *view = &unpacked->views.items[i];
         if (view->placement.base != base)
             continue;
-        NodeId value = plan_new_value(opener, view);
+        NodeId value = plan_new_value(unpacker, view);
         if (view->undo)
-            value = view_undo(&opener->evaluator, view, whole ? whole : view->base, value);
+            value = view_undo(&unpacker->evaluator, view, whole ? whole : view->base, value);
         whole = typed_like(analysis, value, old);
         if (!whole)
             break;
@@ -142,29 +146,30 @@ static NodeId plan_stand_in(Opener *opener, NodeId old) {
     return whole;
 }
 
-static bool plan_results(Opener *opener) {
-    Analysis *analysis = opener->analysis;
-    UnpackedCall *unpacked = &opener->unpacked;
+static bool plan_results(Unpacker *unpacker) {
+    Analysis *analysis = unpacker->analysis;
+    UnpackedCall *unpacked = &unpacker->unpacked;
     const Graph *graph = analysis->graph;
     FOR_EACH_USE (graph, unpacked->old, use) {
         NodeId old = graph_user(graph, use);
         if (unpacked->unwrapped || !analysis_is_result(analysis, old) ||
             graph_has(graph, old, NODE_PINNED))
             return false;
-        UnpackedResult result = {old, plan_stand_in(opener, old)};
+        UnpackedResult result = {old, plan_stand_in(unpacker, old)};
         if (!result.stand_in)
             return false;
         VEC_PUSH(analysis->pool, unpacked->results, result);
     }
     for (uint32_t i = 0; unpacked->unwrapped && i < unpacked->views.count; i++) {
         UnpackedResult result = {unpacked->views.items[i].base,
-                                 plan_new_value(opener, &unpacked->views.items[i])};
+                                 plan_new_value(unpacker, &unpacked->views.items[i])};
         VEC_PUSH(analysis->pool, unpacked->results, result);
     }
     unpacked->last = graph->nodes.count - 1;
     return true;
 }
 
+// Records how the new nodes are wired, so that repacking can tell what the rules have changed.
 static void note_inputs(Analysis *analysis, UnpackedCall *unpacked) {
     const Graph *graph = analysis->graph;
     Table readers = {0};
@@ -185,7 +190,7 @@ static void note_inputs(Analysis *analysis, UnpackedCall *unpacked) {
     }
 }
 
-void attach_made(Analysis *analysis, NodeId first, NodeId last, NodeId after) {
+void attach_new_nodes(Analysis *analysis, NodeId first, NodeId last, NodeId after) {
     for (NodeId node = first; node <= last; after = node++) {
         graph_attach(analysis->graph, node, after);
         graph_node(analysis->graph, node)->flags |= NODE_CREATED;
@@ -193,7 +198,7 @@ void attach_made(Analysis *analysis, NodeId first, NodeId last, NodeId after) {
     }
 }
 
-static void hand_over_after(Graph *graph, NodeId from, NodeId to, NodeId after) {
+static void rewire_quietly_after(Graph *graph, NodeId from, NodeId to, NodeId after) {
     for (UseId use = graph_node(graph, from)->users, next; use; use = next) {
         NodeId user = graph_user(graph, use);
         uint32_t flags = graph_node(graph, user)->flags;
@@ -204,12 +209,12 @@ static void hand_over_after(Graph *graph, NodeId from, NodeId to, NodeId after) 
     }
 }
 
-void hand_over(Graph *graph, NodeId from, NodeId to) {
-    hand_over_after(graph, from, to, 0);
+void replace_quietly(Graph *graph, NodeId from, NodeId to) {
+    rewire_quietly_after(graph, from, to, 0);
     graph_erase(graph, from);
 }
 
-void flag_users(Graph *graph, NodeId node) {
+void flag_users_changed(Graph *graph, NodeId node) {
     FOR_EACH_USE (graph, node, use)
         graph_node(graph, graph_user(graph, use))->flags |= NODE_CHANGED;
 }
@@ -219,26 +224,27 @@ bool is_only_user(const Graph *graph, NodeId node, NodeId user) {
     return use && graph_user(graph, use) == user && !graph->uses.items[use].next;
 }
 
-static void commit_opening(Analysis *analysis, const UnpackedCall *unpacked) {
+static void commit_unpacking(Analysis *analysis, const UnpackedCall *unpacked) {
     NodeId last = unpacked->last_list;
-    attach_made(analysis, unpacked->first, last, unpacked->old);
+    attach_new_nodes(analysis, unpacked->first, last, unpacked->old);
     for (uint32_t i = 0; i < unpacked->results.count; i++) {
         UnpackedResult result = unpacked->results.items[i];
-        attach_made(analysis, last + 1, result.stand_in, unpacked->unwrapped ? last : result.old);
+        attach_new_nodes(analysis, last + 1, result.stand_in,
+                         unpacked->unwrapped ? last : result.old);
         if (unpacked->unwrapped)
-            hand_over_after(analysis->graph, result.old, result.stand_in, unpacked->call);
+            rewire_quietly_after(analysis->graph, result.old, result.stand_in, unpacked->call);
         else
-            hand_over(analysis->graph, result.old, result.stand_in);
+            replace_quietly(analysis->graph, result.old, result.stand_in);
         last = result.stand_in;
     }
     graph_erase(analysis->graph, unpacked->old);
 }
 
 // Gives the node that now stands where this one did.
-static NodeId open_call(Analysis *analysis, NodeId node, UnpackedCalls *all) {
+static NodeId unpack_call(Analysis *analysis, NodeId node, UnpackedCalls *all) {
     Graph *graph = analysis->graph;
     PoolMark mark = pool_mark(analysis->scratch);
-    Opener opener = {
+    Unpacker unpacker = {
         .analysis = analysis,
         .evaluator = {.analysis = analysis, .scratch = analysis->scratch, .in_rule = true},
         .unpacked = {.old = node,
@@ -246,9 +252,9 @@ static NodeId open_call(Analysis *analysis, NodeId node, UnpackedCalls *all) {
                      .first = graph->nodes.count},
         .op = analysis_call_info(analysis, node)->bound_calls[0].op,
         .call = graph_filled_call(graph, node, analysis->scratch)};
-    UnpackedCall *unpacked = &opener.unpacked;
+    UnpackedCall *unpacked = &unpacker.unpacked;
     analysis->origin = graph_origin(graph, node);
-    bool planned = plan_call(&opener) && plan_results(&opener);
+    bool planned = plan_call(&unpacker) && plan_results(&unpacker);
     if (planned) {
         for (NodeId made = unpacked->first; made <= unpacked->last_list; made++)
             analysis_type(analysis, made);
@@ -256,7 +262,7 @@ static NodeId open_call(Analysis *analysis, NodeId node, UnpackedCalls *all) {
             analysis_take_as_unwrapped(analysis, unpacked->call);
         note_inputs(analysis, unpacked);
         VEC_PUSH(analysis->pool, *all, pool_copy(analysis->pool, unpacked, sizeof *unpacked));
-        commit_opening(analysis, unpacked);
+        commit_unpacking(analysis, unpacked);
     } else {
         graph_discard_from(graph, unpacked->first);
     }
@@ -265,22 +271,22 @@ static NodeId open_call(Analysis *analysis, NodeId node, UnpackedCalls *all) {
     return planned ? unpacked->call : node;
 }
 
-static bool wants_opening(const CallInfo *info, const Automaton *automaton) {
+static bool wants_unpacking(const CallInfo *info, const Automaton *automaton) {
     const Op *op = info->kind == CALL_OP ? info->bound_calls[0].op : NULL;
     if (!op || op->id >= automaton->op_count || !automaton->by_op[op->id].count)
         return false;
     return info->wrapper ? wrapper_hides_call(info) : has_functional_form(op);
 }
 
-bool open_calls(Analysis *analysis, const Automaton *automaton, UnpackedCalls *unpacked) {
+bool unpack_calls(Analysis *analysis, const Automaton *automaton, UnpackedCalls *unpacked) {
     bool any = false;
     for (uint32_t i = 1; i < analysis->call_infos.count; i++)
-        any |= wants_opening(analysis->call_infos.items[i], automaton);
+        any |= wants_unpacking(analysis->call_infos.items[i], automaton);
     if (!any)
         return false;
     FOR_EACH_NODE (analysis->graph, node)
-        if (wants_opening(analysis_call_info(analysis, node), automaton) &&
+        if (wants_unpacking(analysis_call_info(analysis, node), automaton) &&
             !graph_has(analysis->graph, node, NODE_PINNED))
-            node = open_call(analysis, node, unpacked);
+            node = unpack_call(analysis, node, unpacked);
     return true;
 }

@@ -1,18 +1,18 @@
 // Version 2 of the functionalizing wrapper takes a written view as its base and some numbers, and
 // returns the base, so a pattern finds no node for the argument, before the call or after. For the
-// length of a run, such a call is opened into what version 1 would have traced:
+// length of a run, such a call is unpacked into what version 1 would have traced:
 //
 //     call = wrapper(op, base, numbers)          view = slice(base)
 //     result = call[1]                     ->    call = wrapper(op, view)
 //                                                written = call[1]
 //                                                result = slice_scatter(base, written)
 //
-// A bare call, as in a pre-grad graph, is opened too if it returns nothing and writes only tensors
-// that have no views. Their later readers then read the wrapper's results. To the checks it is
-// still a write, so a match that does not take it in is judged as if it had not been opened.
+// An unwrapped call, as in a pre-grad graph, is unpacked too if it returns nothing and writes only
+// tensors that have no views. Their later readers then read the wrapper's results. To the checks it
+// is still a write, so a match that leaves it out is judged as if it had not been unpacked.
 //
-// Opening sets no flag on a node that stays. Closing revives the old nodes, so a call that no rule
-// touched shows no edit; otherwise it sets the flags that were held back.
+// Unpacking sets no edit flag on a node that stays. Repacking revives the old nodes, so a call that
+// no rule touched shows no edit; for any other call, it sets the flags that were held back.
 #ifndef RW_REWRITE_FUNCTIONALIZE_UNPACKED_CALL_H
 #define RW_REWRITE_FUNCTIONALIZE_UNPACKED_CALL_H
 
@@ -25,23 +25,24 @@ typedef struct View {
     uint32_t parameter;
     int64_t item; // within that parameter's list, or -1
     NodeId base;
-    const Type *base_type; // when the call was opened
+    const Type *base_type; // when the call was unpacked
     NodeId node;           // the base, if all of it is written as it is
     const OpRef *undo;     // the op that gives the base from the view's new value; else NULL
     Value undo_arguments;  // the list of its arguments after that value
     bool scatters;         // it takes the old base first
-    NodeId back;           // the last call of `undo` that was made, or 0
+    NodeId undone;         // the last call of `undo` that was made, or 0
 } View;
 
 typedef struct UnpackedResult {
-    NodeId old, stand_in; // for a bare call, `old` is the written tensor, which stays
+    NodeId old, stand_in; // for an unwrapped call, `old` is the written tensor, which stays
 } UnpackedResult;
 
-// The nodes that opening made have consecutive ids: the views, the call, its lists of results, and
-// then for each old result the nodes that end in its stand-in.
+// What repacking needs to know of one call. The nodes that unpacking made have consecutive ids from
+// `first` to `last`: the views, the new `call`, its lists of results up to `last_list`, and then
+// for each old result the nodes that end in its stand-in.
 typedef struct UnpackedCall {
-    NodeId old;
-    bool unwrapped;
+    NodeId old;     // the original call, erased while it is unpacked
+    bool unwrapped; // it had no wrapper
     NodeId first, call, last_list, last;
     VEC(View) views;
     VEC(UnpackedResult) results;
@@ -52,7 +53,7 @@ typedef struct UnpackedCall {
 // rewrite/functionalize/geometry.c
 // Fills in a view from its placement and base. False if it can have no node.
 bool view_plan(Evaluator *evaluator, View *view);
-// Plans `back`, which is 0 if it cannot be made.
+// Plans `undone`, which is 0 if it cannot be made.
 NodeId view_undo(Evaluator *evaluator, View *view, NodeId base, NodeId written);
 // Whether two views of one base provably have no element in common.
 bool views_are_disjoint(Evaluator *evaluator, const View *a, const View *b);
@@ -67,10 +68,11 @@ bool is_private_until(const Analysis *analysis, NodeId tensor, NodeId call);
 bool may_write_again(const Analysis *analysis, NodeId tensor, NodeId call, bool is_replacement);
 
 // rewrite/functionalize/unpack.c
-void attach_made(Analysis *analysis, NodeId first, NodeId last, NodeId after);
+// Attaches the nodes with ids from `first` to `last`, in that order.
+void attach_new_nodes(Analysis *analysis, NodeId first, NodeId last, NodeId after);
 // Gives the users of one node to another without flagging them, and erases it.
-void hand_over(Graph *graph, NodeId from, NodeId to);
-void flag_users(Graph *graph, NodeId node);
+void replace_quietly(Graph *graph, NodeId from, NodeId to);
+void flag_users_changed(Graph *graph, NodeId node);
 bool is_only_user(const Graph *graph, NodeId node, NodeId user);
 
 #endif

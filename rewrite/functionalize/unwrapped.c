@@ -32,10 +32,6 @@ static bool has_own_storage(const Analysis *analysis, NodeId tensor) {
     return whole->allocates_result || whole->is_unwrapped;
 }
 
-static uint32_t input_number(const Graph *graph, UseId use) {
-    return use - graph_node(graph, graph_user(graph, use))->inputs;
-}
-
 bool is_private_until(const Analysis *analysis, NodeId tensor, NodeId call) {
     const Graph *graph = analysis->graph;
     uint32_t uses_by_call = 0;
@@ -44,7 +40,7 @@ bool is_private_until(const Analysis *analysis, NodeId tensor, NodeId call) {
         uses_by_call += user == call;
         if (graph_before(graph, user, call) &&
             inputs_have(analysis_call_info(analysis, user)->facts.aliases,
-                        input_number(graph, use)))
+                        graph_use_index(graph, use)))
             return false;
     }
     return uses_by_call == 1 && has_own_storage(analysis, tensor);
@@ -55,8 +51,8 @@ bool may_write_again(const Analysis *analysis, NodeId tensor, NodeId call, bool 
     FOR_EACH_USE (graph, tensor, use) {
         NodeId user = graph_user(graph, use);
         bool is_new = is_replacement || graph_has(graph, user, NODE_CREATED | NODE_CHANGED);
-        bool saves =
-            inputs_have(analysis_call_info(analysis, user)->facts.saves, input_number(graph, use));
+        bool saves = inputs_have(analysis_call_info(analysis, user)->facts.saves,
+                                 graph_use_index(graph, use));
         if (user != call && (graph_before(graph, call, user) || (is_new && saves)))
             return false;
     }

@@ -1,5 +1,7 @@
 #include "rewrite/memory/chain.h"
 
+#include <assert.h>
+
 enum { STRETCH_BITS = ORDER_STEP_BITS + 3 };
 
 static inline uint32_t stretch_of(const Chain *chain, uint64_t order) {
@@ -59,6 +61,7 @@ LinkId chain_at(Chain *chain, NodeId node) {
 }
 
 void chain_fill(Chain *chain, const IdVec *nodes, uint32_t more) {
+    assert(!chain->last);
     uint32_t count = nodes->count;
     VEC_RESERVE(chain->pool, chain->links, (size_t)count + more + 1);
     Link *links = chain->links.items;
@@ -71,6 +74,7 @@ void chain_fill(Chain *chain, const IdVec *nodes, uint32_t more) {
 }
 
 LinkId chain_insert(Chain *chain, NodeId node) {
+    assert(graph_has(chain->graph, node, NODE_LIVE));
     VEC_EXTEND(chain->pool, chain->links, 1U);
     LinkId after = graph_before(chain->graph, chain_node(chain, chain->last), node)
                        ? chain->last
@@ -83,7 +87,10 @@ LinkId chain_insert(Chain *chain, NodeId node) {
     LinkId next = links[after].next;
     links[link] = (Link){node, after, next};
     links[after].next = link;
-    *(next ? &links[next].previous : &chain->last) = link;
+    if (next)
+        links[next].previous = link;
+    else
+        chain->last = link;
     if (chain->hints.count)
         leave_hint(chain, link);
     return link;
@@ -97,5 +104,8 @@ void chain_remove(Chain *chain, NodeId node) {
     Link *link = &links[id];
     link->node = 0;
     links[link->previous].next = link->next;
-    *(link->next ? &links[link->next].previous : &chain->last) = link->previous;
+    if (link->next)
+        links[link->next].previous = link->previous;
+    else
+        chain->last = link->previous;
 }

@@ -1,4 +1,4 @@
-// Keeps the chains of effects and modes, and the direction of a joint graph's nodes.
+// Keeps the chains of effects and modes, and which nodes of a joint graph depend on a tangent.
 #include "rewrite/memory/storage.h"
 
 Modes memory_modes(Memory *memory, NodeId node) {
@@ -46,7 +46,7 @@ static void add_mode(Memory *memory, NodeId node, const Facts *facts) {
     memory->modes_after.items[link] = modes;
 }
 
-static void add_to_order(Memory *memory, NodeId node) {
+static void add_to_chains(Memory *memory, NodeId node) {
     const Facts *facts = &analysis_call_info(memory->analysis, node)->facts;
     if (facts->tags & TAGS_OF_EFFECTS)
         chain_insert(&memory->effects, node);
@@ -54,7 +54,7 @@ static void add_to_order(Memory *memory, NodeId node) {
         add_mode(memory, node, facts);
 }
 
-static void add_direction(Memory *memory, NodeId node) {
+static void note_if_backward(Memory *memory, NodeId node) {
     const Graph *graph = memory->analysis->graph;
     bool backward = graph_has(graph, node, NODE_TANGENT);
     for (uint32_t i = 0; i < graph_input_count(graph, node) && !backward; i++)
@@ -95,20 +95,20 @@ void memory_init(Memory *memory, Analysis *analysis, const SideEffects *side_eff
         writes_start(memory, side_effects);
     if (analysis->seen_tags & (TAGS_OF_EFFECTS | TAG_MODE))
         for (uint32_t i = 0; i < eager->count; i++)
-            add_to_order(memory, eager->items[i]);
+            add_to_chains(memory, eager->items[i]);
     if (analysis->stage == STAGE_JOINT && has_tangents(analysis->graph))
         FOR_EACH_NODE (analysis->graph, node)
-            add_direction(memory, node);
+            note_if_backward(memory, node);
 }
 
 void memory_add(Memory *memory, NodeId node) {
     if (analysis_call_info(memory->analysis, node)->has_side_effects) {
         if (memory->tracks_storage)
             writes_add(memory, node);
-        add_to_order(memory, node);
+        add_to_chains(memory, node);
     }
     if (memory->backward.count)
-        add_direction(memory, node);
+        note_if_backward(memory, node);
 }
 
 void memory_settle(Memory *memory) {
@@ -121,7 +121,7 @@ void memory_settle(Memory *memory) {
 }
 
 void memory_moved(Memory *memory, NodeId node) {
-    add_to_order(memory, node);
+    add_to_chains(memory, node);
 }
 
 void memory_lift(Memory *memory, NodeId node) {

@@ -12,7 +12,7 @@
 
 typedef enum Mutation { MUTATION_BARRIER, MUTATION_PRECISE, MUTATION_OFF } Mutation;
 
-// Each kind takes in those after it.
+// Each kind includes those after it.
 typedef enum WriteKind {
     WRITES_ALL,
     WRITES_DECLARED,  // not those of opaque calls
@@ -20,30 +20,42 @@ typedef enum WriteKind {
     WRITE_KIND_COUNT,
 } WriteKind;
 
+static inline bool write_kind_includes(WriteKind wide, WriteKind narrow) {
+    return wide <= narrow;
+}
+
 typedef struct WriteQuery {
     WriteKind kind;
-    NodeId after, last; // it is after the one, and not after the other; a `last` of 0 is no end
+    NodeId after, last; // the span, without `after` but with `last`; a `last` of 0 is no end
     uint32_t ignored;   // nodes with any of these flags do not count
 } WriteQuery;
 
+// A storage class: an element of a union-find, whose root sums up the writes to the whole class.
 typedef struct Storage {
     uint32_t parent;                     // itself, for the one that stands for its class
     uint32_t write_count;                // inexact, but not 0 while it has a write
     LinkId last_write[WRITE_KIND_COUNT]; // no such write to it is later
 } Storage;
 
-// A graph's side effects, in graph order. An update is sorted by its base: the first node that
-// extends no other, on the way up from it.
+// A graph's side effects, in graph order. An update (see CallInfo.is_update) is listed by its base:
+// the node that is reached by following views and other updates upwards from it.
 typedef struct SideEffects {
     IdVec updates;       // all of them
     IdVec input_updates; // those whose base is an input or an attribute
-    IdVec eager;         // updates whose base is neither that nor stands alone, and all the rest
+    // What memory_init must look at: each side effect that is no update, and each update whose base
+    // is neither an input, an attribute nor a fresh allocation.
+    IdVec eager;
 } SideEffects;
 
+// What the safety checks know about the graph beyond one match; there is one for a run. Three
+// chains list the nodes that write, have an effect or change a mode, so that a check finds those
+// within a span without walking it. Storage classes say which of the writes may reach a value. A
+// commit keeps all this true through the functions from memory_add to memory_rewired, and ends with
+// memory_settle. Planned nodes are not in it.
 typedef struct Memory {
     Analysis *analysis;
     Chain writes, effects, modes;
-    Modes first_modes;
+    Modes first_modes;      // at the start of the graph
     VEC(Modes) modes_after; // by link of `modes`
     Value autocast_device;  // the first that a switch named
     bool autocasts_several; // a switch has named another
@@ -69,7 +81,7 @@ void memory_settle(Memory *memory);
 void memory_share(Memory *memory, NodeId a, NodeId b);
 // Says that the users of one value now read another.
 void memory_replace(Memory *memory, NodeId old, NodeId replacement);
-// For each of the uses that it concerns.
+// After memory_replace, for each use that now reads the replacement.
 void memory_rewired(Memory *memory, UseId use);
 
 Modes memory_modes(Memory *memory, NodeId node);

@@ -1,10 +1,12 @@
 // Storage classes.
 //
 // A node's class is found when it is first wanted, by following views up to a node that has one.
-// From each node that gets a class, it spreads down to the users that extend that node. An update
-// is noted as it gets its class, so it costs nothing here until a check asks about its storage.
-// Only the urgent side effects, which that spreading might miss, are placed beforehand.
+// From each node that gets a class, it spreads down to that node's views and updates. An update is
+// noted as it gets its class, so it costs nothing here until a check asks about its storage. Only
+// the side effects that this spreading might miss, SideEffects.eager, get their classes beforehand.
 #include "rewrite/memory/storage.h"
+
+#include <assert.h>
 
 static uint32_t new_storage(Memory *memory) {
     uint32_t id = memory->storages.count;
@@ -63,7 +65,7 @@ static void assign(Memory *memory, NodeId node, uint32_t id) {
     memory->storage_of.items[node] = id;
 }
 
-// Gives the class to the unspread nodes, and to all that extends them and has none.
+// Gives the class to the unspread nodes, and to their views and updates that have none.
 static void spread_class(Memory *memory, uint32_t id) {
     Analysis *analysis = memory->analysis;
     IdVec *unspread = &memory->unspread;
@@ -91,6 +93,7 @@ static void spread_class(Memory *memory, uint32_t id) {
 }
 
 uint32_t storage_give(Memory *memory, NodeId node) {
+    assert(!storage_has(memory, node));
     uint32_t id = 0;
     while (!id) {
         VEC_PUSH(memory->analysis->pool, memory->unspread, node);
@@ -171,8 +174,8 @@ void memory_replace(Memory *memory, NodeId old, NodeId replacement) {
     }
 }
 
-// There may be updates below the user that no class has met. If the value stands alone and has no
-// class yet, its class will spread to them in time. Otherwise they must get theirs now.
+// There may be updates below the user that no class has met. If the value is a fresh allocation
+// with no class yet, its class will spread to them in time. Otherwise they must get theirs now.
 void memory_rewired(Memory *memory, UseId use) {
     const Analysis *analysis = memory->analysis;
     Use rewired = analysis->graph->uses.items[use];

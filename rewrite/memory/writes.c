@@ -67,9 +67,8 @@ static bool updates_inputs(Analysis *analysis, NodeId write) {
     const Facts *facts = analysis_facts(analysis, write);
     bool updates = (facts->tags & (TAG_UPDATES_INPUT | TAG_OPAQUE)) == TAG_UPDATES_INPUT;
     for (uint32_t i = 0; updates && i < facts->writes.count; i++)
-        updates = analysis_call_info(analysis,
-                                     graph_input(analysis->graph, write, facts->writes.items[i]))
-                      ->kind >= CALL_INPUT;
+        updates = !call_is_computed(analysis_call_info(
+            analysis, graph_input(analysis->graph, write, facts->writes.items[i])));
     return updates;
 }
 
@@ -176,7 +175,8 @@ static NodeId query_class(Memory *memory, uint32_t id, const WriteQuery *query) 
          link = chain_previous(writes, link)) {
         NodeId write = chain_node(writes, link);
         if (!graph_has(graph, write, query->ignored) && writes_storage(memory, write, id) &&
-            (query->kind == WRITES_ALL || narrowest_kind(memory, write) >= query->kind))
+            (query->kind == WRITES_ALL ||
+             write_kind_includes(query->kind, narrowest_kind(memory, write))))
             return write;
     }
     return 0;
@@ -188,8 +188,8 @@ static inline bool answers(const Graph *graph, const WriteQuery *query, NodeId u
            !graph_has(graph, update, query->ignored);
 }
 
-// Most storages have a base that stands alone, and so few views and updates that it is quicker to
-// look at them all than to make a class. False if that does not settle the query.
+// Most storages are a fresh allocation with so few views and updates that it is quicker to look at
+// them all than to make a class. False if that does not settle the query.
 static inline bool query_nearby(const Analysis *analysis, NodeId node, const WriteQuery *query,
                                 NodeId *write) {
     const Graph *graph = analysis->graph;

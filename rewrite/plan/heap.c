@@ -1,5 +1,7 @@
 #include "rewrite/plan/heap.h"
 
+#include <assert.h>
+
 static bool precedes(const Heap *heap, const Graph *graph, NodeId a, NodeId b) {
     return heap->earliest_first ? graph_before(graph, a, b) : graph_before(graph, b, a);
 }
@@ -14,6 +16,7 @@ void heap_push(Pool *pool, Heap *heap, const Graph *graph, NodeId node) {
 }
 
 NodeId heap_pop(Heap *heap, const Graph *graph) {
+    assert(heap->nodes.count);
     NodeId *nodes = heap->nodes.items;
     NodeId top = nodes[0];
     uint32_t count = --heap->nodes.count;

@@ -21,9 +21,14 @@ typedef enum Refusal {
 
 extern const char refusal_names[REFUSAL_COUNT][WORD_SIZE];
 
+// The one whose match got through more of the checks.
+static inline Refusal later_refusal(Refusal a, Refusal b) {
+    return a > b ? a : b;
+}
+
 typedef struct Plan Plan;
 
-// Lets an explanation look on. Any function may be NULL.
+// Hooks by which `explain` follows a run. Any function may be NULL.
 typedef struct Watcher {
     void *context;
     void (*starting)(void *context, Plan *plan); // nothing has fired yet

@@ -4,6 +4,7 @@
 // of a root that lie before that place move behind it, with whatever depends on them up to there.
 // The search is bounded by those two positions, as in Pearce and Kelly's algorithm, and a cycle
 // shows while the new and the moving nodes are sorted.
+#include <assert.h>
 #include <stdlib.h>
 
 #include "rewrite/plan/plan.h"
@@ -47,6 +48,7 @@ static void find_bounds(Plan *plan) {
     raise_to(graph, &plan->last, plan->place);
 }
 
+// A node of the graph that must move behind the new nodes.
 typedef struct Mover {
     uint64_t order;
     NodeId node;
@@ -67,7 +69,7 @@ static int compare_movers(const void *a, const void *b) {
     return ((const Mover *)a)->order < ((const Mover *)b)->order ? -1 : 1;
 }
 
-// What a use will read, by the use.
+// The rewires of the moving nodes, by use.
 static Table index_rewires(Plan *plan) {
     Table table = {0};
     for (uint32_t i = 0; i < plan->rewires.count; i++)
@@ -78,7 +80,7 @@ static Table index_rewires(Plan *plan) {
     return table;
 }
 
-// Pushes the node's inputs that still need a place. Returns one that is waiting for it, or 0.
+// Pushes the node's inputs that still need a place. If one closes a cycle, gives a node on that.
 static NodeId push_inputs(Plan *plan, const Table *rewires, NodeId node) {
     const Graph *graph = plan->graph;
     for (uint32_t i = graph_input_count(graph, node); i-- > 0;) {
@@ -87,7 +89,7 @@ static NodeId push_inputs(Plan *plan, const Table *rewires, NodeId node) {
         if (!graph_has(graph, input, MARK_NEW | MARK_MOVING) ||
             graph_has(graph, input, MARK_PLACED))
             continue;
-        if (graph_has(graph, input, MARK_OPEN))
+        if (graph_has(graph, input, MARK_VISITING))
             return graph_has(graph, input, MARK_MOVING) ? input : node;
         VEC_PUSH(plan->analysis->pool, plan->stack, input);
     }
@@ -96,14 +98,14 @@ static NodeId push_inputs(Plan *plan, const Table *rewires, NodeId node) {
 
 // Places a node after its inputs, as far as a cycle allows. Returns a node on a cycle, or 0.
 static NodeId place_node(Plan *plan, const Table *rewires, NodeId start) {
-    NodeId looped = 0;
+    NodeId on_cycle = 0;
     VEC_PUSH(plan->analysis->pool, plan->stack, start);
     while (plan->stack.count) {
         NodeId node = VEC_LAST(plan->stack);
-        if (!graph_has(plan->graph, node, MARK_OPEN)) {
-            plan_mark(plan, node, MARK_OPEN);
-            NodeId waiting = push_inputs(plan, rewires, node);
-            looped = looped ? looped : waiting;
+        if (!graph_has(plan->graph, node, MARK_VISITING)) {
+            plan_mark(plan, node, MARK_VISITING);
+            NodeId found = push_inputs(plan, rewires, node);
+            on_cycle = on_cycle ? on_cycle : found;
             continue;
         }
         plan->stack.count--;
@@ -111,7 +113,7 @@ static NodeId place_node(Plan *plan, const Table *rewires, NodeId start) {
             VEC_PUSH(plan->analysis->pool, plan->placed, node);
         plan_mark(plan, node, MARK_PLACED);
     }
-    return looped;
+    return on_cycle;
 }
 
 Verdict plan_place(Plan *plan) {
@@ -130,13 +132,15 @@ Verdict plan_place(Plan *plan) {
             add_mover(plan, &movers, graph_user(graph, use));
     qsort(movers.items, movers.count, sizeof *movers.items, compare_movers);
     Table rewires = index_rewires(plan);
-    NodeId looped = 0;
+    NodeId on_cycle = 0;
     for (uint32_t i = 0; i < plan->made.count + movers.count; i++) {
-        NodeId found = place_node(plan, &rewires,
-                                  i < plan->made.count ? plan->made.items[i]
-                                                       : movers.items[i - plan->made.count].node);
-        looped = looped ? looped : found;
+        NodeId node =
+            i < plan->made.count ? plan->made.items[i] : movers.items[i - plan->made.count].node;
+        NodeId found = place_node(plan, &rewires, node);
+        on_cycle = on_cycle ? on_cycle : found;
     }
-    return looped ? refuse(REFUSAL_CYCLE, "the replacement would depend on itself, through", looped)
-                  : ACCEPTED;
+    if (on_cycle)
+        return refuse(REFUSAL_CYCLE, "the replacement would depend on itself, through", on_cycle);
+    assert(plan->placed.count == plan->made.count + movers.count);
+    return ACCEPTED;
 }

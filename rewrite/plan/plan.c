@@ -1,6 +1,8 @@
 // The life of a plan, and the small questions that all its stages ask.
 #include "rewrite/plan/plan.h"
 
+#include <assert.h>
+
 const char refusal_names[REFUSAL_COUNT][WORD_SIZE] = {
     "", "guard", "users", "type", "cycle", "mutation", "alias", "effect", "autograd", "budget"};
 
@@ -24,6 +26,7 @@ bool plan_keeps_origin(Plan *plan, const Pair *pair, AliasKind alias_kind) {
 }
 
 void plan_start(Plan *plan, const Rule *rule, NodeId anchor, uint64_t budget) {
+    assert(!plan->marked.count); // the last plan has been cleared
     plan->analysis->planned_from = plan->graph->nodes.count;
     plan->analysis->origin = graph_origin(plan->graph, anchor);
     plan->analysis->modes = memory_modes(plan->memory, anchor);

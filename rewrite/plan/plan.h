@@ -8,24 +8,26 @@
 
 // Kept in Node.flags, above NodeFlag's bits, while a plan lasts.
 typedef enum Mark {
-    MARK_MEASURES = 1 << 15, // a size of an inner node that only the match reads
+    MARK_SIZE_READER = 1 << 15, // works out an inner node's size, for the match alone
     MARK_MATCHED = 1 << 16,
-    MARK_SHARED = 1 << 17,
+    MARK_SHARED = 1 << 17, // matched beneath `shared`, so it may have users outside the match
     MARK_ROOT = 1 << 18,
     MARK_REPLACED = 1 << 19, // a root whose outside users get another value
     MARK_KEPT = 1 << 20,     // matched, but needed by nodes outside the match
     MARK_STAYS = 1 << 21,    // kept, or read by the replacement
-    MARK_NEW = 1 << 22,
-    MARK_MOVING = 1 << 23,
-    MARK_OPEN = 1 << 24, // these two are for ordering
+    MARK_NEW = 1 << 22,      // planned, and needed by the replacement
+    MARK_MOVING = 1 << 23,   // in the graph, but must move behind the new nodes
+    MARK_VISITING = 1 << 24, // these two are the states of the sort in plan_place
     MARK_PLACED = 1 << 25,
-    MARK_SEEN = 1 << 26, // by one walk, which clears it
-    MARK_GRAD_KNOWN = 1 << 27,
+    MARK_SEEN = 1 << 26,       // by one walk, which clears it
+    MARK_GRAD_KNOWN = 1 << 27, // may_need_grad has been asked, and the next mark is its answer
     MARK_GRAD = 1 << 28,
-    MARK_WRITTEN_LATER = 1 << 29,
-    MARK_ERASING = 1 << 30, // plan_erases, for searches that skip marked nodes
+    MARK_WRITTEN_LATER = 1 << 29, // an origin whose storage is written after it is made
+    MARK_ERASING = 1 << 30,       // plan_erases, for searches that skip marked nodes
     MARKS = 0x7FFF8000,
 } Mark;
+
+_Static_assert(NODE_EDITS < (MARKS & -MARKS), "marks lie above the flags of the graph");
 
 // Why a match was not rewritten.
 typedef struct Verdict {
@@ -45,22 +47,24 @@ static inline Verdict refuse(Refusal refusal, const char *why, NodeId blame) {
 // What two values may have in common: their storage, or being one and the same tensor.
 typedef enum AliasKind { ALIAS_STORAGE, ALIAS_IDENTITY, ALIAS_KIND_COUNT } AliasKind;
 
-// What a value is tied to, as far as the match and its replacement show.
+// What a value is an alias of, for one AliasKind, as far as the match and its replacement show.
 typedef struct Origin {
-    NodeId node; // where following the bond stops
-    bool fresh;  // that node is made within the rewrite, and nothing outside it is tied to it
-    bool sure;   // the value is tied to it, and to no other
+    NodeId node; // where following aliases upwards stops
+    bool fresh;  // that node is made within the rewrite, and has no alias outside it
+    bool sure;   // the value must be an alias of that node, and of no other
 } Origin;
 
 typedef struct Origins {
     Origin old, new;
 } Origins;
 
+// A root, or one of its results, and the value that takes its place.
 typedef struct Pair {
     NodeId old, new;
     Origins origins[ALIAS_KIND_COUNT];
 } Pair;
 
+// A use that is to read another value.
 typedef struct Rewire {
     UseId use;
     NodeId value;
@@ -73,31 +77,49 @@ typedef struct Retype {
     bool reshares; // it may start or stop being a view
 } Retype;
 
+// A rewrite that is being considered. A run has one Plan, whose lists serve each match in turn:
+//
+//   1. check_users marks the matched nodes, and the roots among them.
+//   2. plan_replacements evaluates the replacement into detached nodes, pairs each root with its
+//      new value, and lists the uses to rewire.
+//   3. The type check lists the users whose types change, and plan_place orders the new nodes.
+//   4. The other checks only read the plan.
+//   5. plan_commit makes the edits, unless something refused.
+//   6. plan_clear takes the marks off and empties the lists.
+//
+// What a node is to the plan is kept as Marks on the node, so that asking costs one load.
 struct Plan {
+    // For the whole run.
     Analysis *analysis;
     Graph *graph;
     Memory *memory;
     Search *search;
     const RewriteOptions *options;
-    Mutation mutation;
+    Mutation mutation;     // the mode in force, which may be stricter than that of the options
+    VEC(bool) overwritten; // by node, once wanted; see rewrite/safety/history.h
 
+    // The match.
     const Rule *rule;
-    uint32_t allowances;
+    uint32_t allowances; // the rule's, and the options'
     Evaluator evaluator;
-    Value *frame;
-    IdVec marked;
+    Value *frame;  // the rule's variables
+    IdVec marked;  // each node that has a Mark
     IdVec matched; // each once
+
+    // The replacement.
     VEC(Pair) pairs;
     bool is_fresh; // there is one pair, and both of its values are their own fresh origins
     VEC(Rewire) rewires;
     IdVec made; // the new nodes that are needed, inputs first
     VEC(Retype) retypes;
-    NodeId first, last;    // the span
+
+    // Where it goes.
+    NodeId first, last;    // the span: from the first matched op to the last, or to `place`
     NodeId place;          // new and moving nodes go after it
     IdVec placed;          // in this order
     bool has_side_effects; // among the matched and the placed nodes
-    VEC(bool) spoilt;      // by node, once wanted; see rewrite/safety/history.h
-    IdVec stack, walked;
+
+    IdVec stack, walked;    // scratch for walks
     IdVec erased, loosened; // by the commit: nodes that are gone, and nodes that lost a user
 };
 
@@ -132,13 +154,16 @@ static inline bool plan_owns(const Plan *plan, NodeId node) {
 NodeId plan_op_of(const Plan *plan, NodeId node);
 // The modes where a node is, or would go.
 Modes plan_modes(Plan *plan, NodeId node);
-// Whether the new value is plainly tied to just what the old one was.
+// Whether the new value must be an alias of just what the old one was.
 bool plan_keeps_origin(Plan *plan, const Pair *pair, AliasKind alias_kind);
 
 // rewrite/plan/roots.c
+// Marks the match, and refuses it if a node that is neither a root nor shared has another user.
 Verdict check_users(Plan *plan);
+// Fills in `pairs`, `rewires` and `made`.
 Verdict plan_replacements(Plan *plan);
 // rewrite/plan/place.c
+// Fills in the span, `place` and `placed`. It refuses a cycle.
 Verdict plan_place(Plan *plan);
 
 #endif

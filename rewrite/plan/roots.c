@@ -1,7 +1,13 @@
 // What a rewrite replaces, what it makes, and what stays of the match.
+//
+// Each root is paired with the value that the rule gives for it. A matched node stays if something
+// outside the match still reads it, or the replacement does, and so do the matched nodes beneath
+// it. Of the nodes that evaluation planned, only those that a paired value needs are made.
+#include <assert.h>
+
 #include "rewrite/plan/plan.h"
 
-enum { MOST_MEASURES = 64 };
+enum { MOST_SIZE_READERS = 64 };
 
 static void add_matched(Plan *plan, NodeId node, uint32_t marks) {
     if (!graph_has(plan->graph, node, MARK_MATCHED))
@@ -33,28 +39,28 @@ static bool goes_with_input(const Plan *plan, NodeId user) {
 }
 
 // Whether a node only works out a size, which nothing but the match reads in the end.
-static bool measures_for_match(Plan *plan, NodeId node, uint32_t *steps) {
+static bool is_size_for_match(Plan *plan, NodeId node, uint32_t *steps) {
     const CallInfo *info = analysis_call_info(plan->analysis, node);
-    bool measures = info->kind == CALL_ARITHMETIC || info->kind == CALL_RESULT ||
-                    (info->facts.certain_tags & TAG_READS_TYPE_ONLY);
-    if (!measures || (info->value_class != CLASS_SCALAR && info->value_class != CLASS_SCALARS) ||
+    bool reads_size = info->kind == CALL_ARITHMETIC || info->kind == CALL_RESULT ||
+                      (info->facts.certain_tags & TAG_READS_TYPE_ONLY);
+    if (!reads_size || (info->value_class != CLASS_SCALAR && info->value_class != CLASS_SCALARS) ||
         graph_has(plan->graph, node, NODE_PINNED))
         return false;
     FOR_EACH_USE (plan->graph, node, use) {
         NodeId user = graph_user(plan->graph, use);
-        if (++*steps > MOST_MEASURES ||
-            !(graph_has(plan->graph, user, MARK_MATCHED) || measures_for_match(plan, user, steps)))
+        if (++*steps > MOST_SIZE_READERS ||
+            !(graph_has(plan->graph, user, MARK_MATCHED) || is_size_for_match(plan, user, steps)))
             return false;
     }
     return true;
 }
 
-static void add_measure(Plan *plan, NodeId node) {
+static void add_size_reader(Plan *plan, NodeId node) {
     if (graph_has(plan->graph, node, MARK_MATCHED))
         return;
-    add_matched(plan, node, MARK_MEASURES);
+    add_matched(plan, node, MARK_SIZE_READER);
     FOR_EACH_USE (plan->graph, node, use)
-        add_measure(plan, graph_user(plan->graph, use));
+        add_size_reader(plan, graph_user(plan->graph, use));
 }
 
 // A user that the match does not account for, or 0.
@@ -67,15 +73,16 @@ static NodeId outside_user(Plan *plan, NodeId node) {
     return 0;
 }
 
-// The same for an inner node, whose sizes may go with the match.
-static NodeId user_in_the_way(Plan *plan, NodeId node) {
+// The same for an inner node. Users that only work out a size for the match are added to the match.
+static NodeId outside_user_but_sizes(Plan *plan, NodeId node) {
     NodeId user = outside_user(plan, node);
-    for (; user && measures_for_match(plan, user, &(uint32_t){0}); user = outside_user(plan, node))
-        add_measure(plan, user);
+    for (; user && is_size_for_match(plan, user, &(uint32_t){0}); user = outside_user(plan, node))
+        add_size_reader(plan, user);
     return user;
 }
 
-// A `let` is matched at its first use, and may be shared only at a later one.
+// Marks as shared all that is matched beneath a shared node. The search does not know them all: it
+// enters a `let` only at its first use, and `shared` may stand at a later one.
 static void share_beneath(Plan *plan) {
     const Graph *graph = plan->graph;
     for (uint32_t i = 0; i < plan->matched.count; i++)
@@ -108,21 +115,23 @@ Verdict check_users(Plan *plan) {
     }
     for (uint32_t i = 0; i < plan->matched.count; i++) {
         NodeId node = plan->matched.items[i];
-        NodeId user =
-            graph_has(plan->graph, node, MARK_ROOT | MARK_SHARED) ? 0 : user_in_the_way(plan, node);
+        if (graph_has(plan->graph, node, MARK_ROOT | MARK_SHARED))
+            continue;
+        NodeId user = outside_user_but_sizes(plan, node);
         if (user)
             return refuse(REFUSAL_USERS, "an inner node is also used by", user);
     }
     return ACCEPTED;
 }
 
+// Refuses a replacement that has no value. With no `why`, the evaluator gives the reason.
 static Verdict no_value(const Plan *plan, const Expr *expr, const char *why) {
-    UnknownCause doubt = plan->evaluator.unknown;
+    UnknownCause unknown = plan->evaluator.unknown;
+    if (why)
+        return (Verdict){.refusal = REFUSAL_TYPE, .why = why, .expr = expr};
     return (Verdict){.refusal = REFUSAL_TYPE,
-                     .why = why         ? why
-                            : doubt.why ? doubt.why
-                                        : "the replacement is not known",
-                     .expr = !why && doubt.expr ? doubt.expr : expr};
+                     .why = unknown.why ? unknown.why : "the replacement is not known",
+                     .expr = unknown.expr ? unknown.expr : expr};
 }
 
 // A value that is no node stands as node 0, which matters only if the old one turns out to be read.
@@ -143,9 +152,11 @@ static Verdict pair_results(Plan *plan, const Expr *expr, NodeId root, Value val
     const Graph *graph = plan->graph;
     Analysis *analysis = plan->analysis;
     int64_t count = analysis_result_count(analysis, root);
-    int64_t given = value_is_sequence(value)   ? value.count
-                    : value.kind == VALUE_NODE ? analysis_result_count(analysis, value.node)
-                                               : -1;
+    int64_t given = -1;
+    if (value_is_sequence(value))
+        given = value.count;
+    else if (value.kind == VALUE_NODE)
+        given = analysis_result_count(analysis, value.node);
     if (count >= 0 && given >= 0 && count != given)
         return no_value(plan, expr,
                         "the replacement has not as many values as the root has results");
@@ -167,9 +178,9 @@ static Verdict pair_root(Plan *plan, const Expr *expr, NodeId root, Value value)
         FOR_EACH_USE (graph, graph_input(graph, root, 0), use)
             if (analysis_same_node(analysis, graph_user(graph, use), root))
                 add_pair(plan, expr, graph_user(graph, use), value);
-    return analysis_call_info(analysis, root)->value_class == CLASS_TENSOR
-               ? ACCEPTED
-               : pair_results(plan, expr, root, value);
+    if (analysis_call_info(analysis, root)->value_class == CLASS_TENSOR)
+        return ACCEPTED;
+    return pair_results(plan, expr, root, value);
 }
 
 static Verdict pair_list(Plan *plan, const Expr *expr, Value roots, Value values) {
@@ -209,7 +220,7 @@ static Verdict evaluate_pairs(Plan *plan) {
 
 // Gives `marks` to the stacked nodes and to the matched or planned nodes beneath them, but not
 // through a node with any of `stop`.
-static void spread(Plan *plan, uint32_t marks, uint32_t stop) {
+static void mark_beneath(Plan *plan, uint32_t marks, uint32_t stop) {
     const Graph *graph = plan->graph;
     while (plan->stack.count) {
         NodeId node = plan->stack.items[--plan->stack.count];
@@ -234,7 +245,7 @@ static void find_kept(Plan *plan) {
             (is_read || graph_has(graph, node, MARK_KEPT | NODE_PINNED)))
             VEC_PUSH(plan->analysis->pool, plan->stack, node);
     }
-    spread(plan, MARK_KEPT | MARK_STAYS, MARK_REPLACED);
+    mark_beneath(plan, MARK_KEPT | MARK_STAYS, MARK_REPLACED);
 }
 
 // Drops the pairs whose old value no one will read. If that is all of them, the rewrite is of dead
@@ -248,11 +259,12 @@ static Verdict find_rewires(Plan *plan) {
         FOR_EACH_USE (graph, pair.old, use)
             if (plan_rewires(plan, graph_user(graph, use)))
                 VEC_PUSH(plan->analysis->pool, plan->rewires, (Rewire){use, pair.new});
-        if (plan->rewires.count > before && !pair.new)
+        if (plan->rewires.count == before)
+            continue;
+        if (!pair.new)
             return no_value(plan, plan->rule->replacements.items[0],
                             plan->evaluator.unknown.why ? NULL : "a replacement must be a node");
-        if (plan->rewires.count > before)
-            plan->pairs.items[kept++] = pair;
+        plan->pairs.items[kept++] = pair;
     }
     bool had_pairs = plan->pairs.count > 0;
     for (uint32_t i = 0; !plan->rewires.count && i < plan->pairs.count; i++)
@@ -260,11 +272,13 @@ static Verdict find_rewires(Plan *plan) {
             !graph_has(graph, plan->pairs.items[i].old, MARK_STAYS))
             plan->pairs.items[kept++] = plan->pairs.items[i];
     plan->pairs.count = kept;
-    return had_pairs && !kept && plan->evaluator.unknown.why ? no_value(plan, NULL, NULL)
-                                                             : ACCEPTED;
+    if (had_pairs && !kept && plan->evaluator.unknown.why)
+        return no_value(plan, NULL, NULL);
+    return ACCEPTED;
 }
 
 Verdict plan_replacements(Plan *plan) {
+    assert(!plan->pairs.count && !plan->stack.count);
     Verdict paired = evaluate_pairs(plan);
     if (paired.refusal)
         return paired;
@@ -274,9 +288,9 @@ Verdict plan_replacements(Plan *plan) {
         return rewired;
     for (uint32_t i = 0; i < plan->pairs.count; i++)
         VEC_PUSH(plan->analysis->pool, plan->stack, plan->pairs.items[i].new);
-    spread(plan, MARK_STAYS, 0);
+    mark_beneath(plan, MARK_STAYS, 0);
     for (uint32_t i = 0; i < plan->matched.count; i++)
-        if (graph_has(plan->graph, plan->matched.items[i], MARK_MEASURES) &&
+        if (graph_has(plan->graph, plan->matched.items[i], MARK_SIZE_READER) &&
             graph_has(plan->graph, plan->matched.items[i], MARK_STAYS))
             return refuse(REFUSAL_USERS, "an inner node would stay for the size",
                           plan->matched.items[i]);

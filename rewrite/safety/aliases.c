@@ -140,12 +140,12 @@ static Verdict check_groups(Grouping grouping) {
         if (!group->divided ||
             analysis_call_info(plan->analysis, pair->old)->value_class == CLASS_SCALAR)
             continue;
-        Observers reach = observers_from(plan, pair->old, grouping.alias_kind);
-        if (reach.first_write)
-            return shows(grouping.alias_kind, SIGN_ROOT_WRITTEN, reach.first_write);
-        if (reach.escape && group->returned && may_part(&grouping, group->returned, pair))
-            return shows(grouping.alias_kind, SIGN_RETURNED, reach.escape);
-        if (reach.escape && !group->returned)
+        Observers observers = observers_from(plan, pair->old, grouping.alias_kind);
+        if (observers.first_write)
+            return shows(grouping.alias_kind, SIGN_ROOT_WRITTEN, observers.first_write);
+        if (observers.escape && group->returned && may_part(&grouping, group->returned, pair))
+            return shows(grouping.alias_kind, SIGN_RETURNED, observers.escape);
+        if (observers.escape && !group->returned)
             group->returned = pair;
     }
     return ACCEPTED;

@@ -3,9 +3,9 @@
 
 enum { MOST_WRITES = 16 };
 
-// Autograd needs a value to stay as it is once `keeper` has run.
+// Autograd needs a value to stay as it is once `saver` has run.
 typedef struct Need {
-    NodeId keeper;
+    NodeId saver;
     bool only_tracked; // a write that autograd does not record does no harm
 } Need;
 
@@ -21,7 +21,7 @@ static NodeId unknown_user(Plan *plan, NodeId node, NodeId after) {
 static NodeId later_write(Plan *plan, Need need, NodeId node, NodeId after) {
     // Unless a gradient is known to be needed, an unknown call is taken to write only its
     // arguments.
-    bool is_known = analysis_type(plan->analysis, need.keeper)->grad == GRAD_NEEDED;
+    bool is_known = analysis_type(plan->analysis, need.saver)->grad == GRAD_NEEDED;
     WriteQuery query = {
         .kind = is_known ? WRITES_ALL : WRITES_DECLARED, .after = after, .ignored = MARK_MATCHED};
     NodeId write = memory_query_write(plan->memory, node, query);
@@ -37,9 +37,9 @@ static NodeId storage_origin(Plan *plan, NodeId node) {
     return origin_of(plan, node, ALIAS_STORAGE).node;
 }
 
-// A new op, after the keeper, that writes the storage; or 0.
+// A new op, after the saver, that writes the storage; or 0.
 static NodeId new_write(Plan *plan, Need need, NodeId origin) {
-    for (uint32_t i = plan->made.count; i-- > 0 && plan->made.items[i] > need.keeper;) {
+    for (uint32_t i = plan->made.count; i-- > 0 && plan->made.items[i] > need.saver;) {
         NodeId node = plan->made.items[i];
         Inputs writes = analysis_facts(plan->analysis, node)->writes;
         for (uint32_t j = 0; j < writes.count; j++)
@@ -50,13 +50,13 @@ static NodeId new_write(Plan *plan, Need need, NodeId origin) {
     return 0;
 }
 
-// A write that would spoil the value, or 0.
-static NodeId spoiler(Plan *plan, Need need, NodeId value) {
+// A write that would overwrite the value after it is saved, or 0.
+static NodeId overwriter(Plan *plan, Need need, NodeId value) {
     Origin origin = origin_of(plan, value, ALIAS_STORAGE);
     if (origin.fresh && !graph_has(plan->graph, origin.node, MARK_WRITTEN_LATER))
         return 0;
     NodeId write = origin.fresh ? new_write(plan, need, origin.node) : 0;
-    if (!origin.fresh && graph_has(plan->graph, need.keeper, MARK_NEW))
+    if (!origin.fresh && graph_has(plan->graph, need.saver, MARK_NEW))
         write = later_write(plan, need, origin.node, plan->place);
     // The users of a root go on to write its replacement.
     for (uint32_t i = 0; !write && i < plan->pairs.count; i++) {
@@ -69,15 +69,15 @@ static NodeId spoiler(Plan *plan, Need need, NodeId value) {
     return write;
 }
 
-static NodeId spoiler_of_results(Plan *plan, Need need) {
-    NodeId write = spoiler(plan, need, need.keeper);
-    if (!call_has_several_results(analysis_call_info(plan->analysis, need.keeper)))
+static NodeId overwriter_of_results(Plan *plan, Need need) {
+    NodeId write = overwriter(plan, need, need.saver);
+    if (!call_has_several_results(analysis_call_info(plan->analysis, need.saver)))
         return write;
     const IdVec *lists[] = {&plan->made, &plan->matched};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         for (uint32_t j = 0; j < lists[i]->count && !write; j++)
-            if (plan_op_of(plan, lists[i]->items[j]) == need.keeper)
-                write = spoiler(plan, need, lists[i]->items[j]);
+            if (plan_op_of(plan, lists[i]->items[j]) == need.saver)
+                write = overwriter(plan, need, lists[i]->items[j]);
     return write;
 }
 
@@ -98,25 +98,25 @@ static void mark_written(Plan *plan) {
 }
 
 // For a node of the replacement, whether new or taken from the match.
-static Verdict check_keeper(Plan *plan, NodeId node) {
+static Verdict check_saver(Plan *plan, NodeId node) {
     const Facts *facts = analysis_facts(plan->analysis, node);
     bool is_recorded = is_tracked(plan, node);
-    Need need = {.keeper = node};
-    NodeId write = is_recorded && facts->saves_result ? spoiler_of_results(plan, need) : 0;
+    Need need = {.saver = node};
+    NodeId write = is_recorded && facts->saves_result ? overwriter_of_results(plan, need) : 0;
     for (uint32_t i = 0; is_recorded && i < facts->saves.count && !write; i++)
-        write = spoiler(plan, need, graph_input(plan->graph, node, facts->saves.items[i]));
+        write = overwriter(plan, need, graph_input(plan->graph, node, facts->saves.items[i]));
     if (write)
         return refuse(REFUSAL_AUTOGRAD,
                       "the replacement may save a tensor for backward that is then written by",
                       write);
     need.only_tracked = !is_recorded;
-    write = makes_unwritable_view(plan, node) ? spoiler_of_results(plan, need) : 0;
+    write = makes_unwritable_view(plan, node) ? overwriter_of_results(plan, need) : 0;
     return write ? refuse(REFUSAL_AUTOGRAD,
                           "the replacement makes a view that autograd forbids to write by", write)
                  : ACCEPTED;
 }
 
-// If not, nothing that the replacement saves or views can be spoilt.
+// If not, nothing that the replacement saves or views can be overwritten.
 static bool meets_later_write(Plan *plan) {
     const Graph *graph = plan->graph;
     bool meets = plan->has_side_effects;
@@ -129,8 +129,8 @@ static bool meets_later_write(Plan *plan) {
     return meets;
 }
 
-// A write that spoils what a matched op saved makes the backward pass raise, unless autograd does
-// not notice it: the gradient then depends on what was saved. This gives such a write, or 0.
+// Overwriting what a matched op saved makes the backward pass raise, unless autograd does not
+// notice the write: the gradient then depends on what was saved. This gives such a write, or 0.
 static NodeId unnoticed_write(Plan *plan) {
     NodeId write = 0;
     for (uint32_t i = 0; i < plan->matched.count && !write; i++) {
@@ -160,11 +160,11 @@ static Verdict check_saved(Plan *plan) {
     mark_written(plan);
     Verdict verdict = ACCEPTED;
     for (uint32_t i = 0; i < plan->made.count && !verdict.refusal; i++)
-        verdict = check_keeper(plan, plan->made.items[i]);
+        verdict = check_saver(plan, plan->made.items[i]);
     for (uint32_t i = 0; i < plan->matched.count && !verdict.refusal; i++) {
         NodeId node = plan->matched.items[i];
         if (plan_owns(plan, node) && graph_has(plan->graph, node, MARK_STAYS))
-            verdict = check_keeper(plan, node);
+            verdict = check_saver(plan, node);
     }
     return verdict;
 }
@@ -180,8 +180,7 @@ static NodeId written_input_under(Plan *plan, NodeId node) {
     }
     FOR_EACH_USE (graph, node, use) {
         NodeId user = graph_user(graph, use);
-        if (inputs_have(analysis_facts(plan->analysis, user)->writes,
-                        use - graph_node(graph, user)->inputs))
+        if (inputs_have(analysis_facts(plan->analysis, user)->writes, graph_use_index(graph, use)))
             return node;
     }
     return 0;

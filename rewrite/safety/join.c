@@ -1,14 +1,14 @@
-// The `autograd` refusal for roots that one op comes to compute.
+// The `autograd` refusal for a join: roots that had an op each, and are now computed by one.
 //
-// The backward pass of each then visits the operands of all. Where it never went before, it may
-// raise, or turn a gradient into NaN, or give zeros for a gradient that was None.
+// The backward pass of each root then visits the operands of all. Where it never went before, it
+// may raise, or turn a gradient into NaN, or give zeros for a gradient that was None.
 #include "rewrite/plan/heap.h"
 #include "rewrite/safety/history.h"
 #include "rewrite/safety/observers.h"
 
 enum { MOST_IDLE_NODES = 32 };
 
-// Whether no gradient can come to the node. Past the allowance, one is taken to come.
+// Whether no gradient can flow back to the node. False once the allowance of nodes is spent.
 static bool is_idle(Plan *plan, NodeId node, uint32_t *allowance) {
     if (!*allowance)
         return false;
@@ -51,7 +51,7 @@ static void add_if_reader(Plan *plan, Table *readers, NodeId node) {
         }
 }
 
-// Whether some root comes to be computed from the operand, and was not.
+// Whether some root depends on the operand after the rewrite, but did not before it.
 static bool is_gained(Plan *plan, NodeId operand) {
     Pool *scratch = plan->analysis->scratch;
     Table readers = {0};
@@ -94,11 +94,12 @@ Verdict check_join(Plan *plan) {
     NodeId idle = idle_root(plan);
     if (idle && gained_operand(plan, may_need_grad))
         return refuse(REFUSAL_AUTOGRAD, "the backward pass would come to go through", idle);
-    NodeId spoilt = plan->analysis->seen_writes ? gained_operand(plan, history_is_spoilt) : 0;
-    return spoilt
+    NodeId overwritten =
+        plan->analysis->seen_writes ? gained_operand(plan, history_has_overwrite) : 0;
+    return overwritten
                ? refuse(
                      REFUSAL_AUTOGRAD,
                      "a write has spoilt what the backward pass needs, and it would come to reach",
-                     spoilt)
+                     overwritten)
                : ACCEPTED;
 }

@@ -1,4 +1,5 @@
-// Walks are bounded: one that runs out assumes the worst.
+// A breadth-first walk over the aliases of a value, which notes how each is used. Walks are
+// bounded: one that runs out assumes the worst.
 #include "rewrite/safety/observers.h"
 
 enum { MOST_VIEWS = 1024 };
@@ -15,7 +16,7 @@ typedef struct AliasWalk {
     const Pair *pair;
     AliasKind alias_kind;
     Extent extent;
-    Observers reach;
+    Observers observers;
 } AliasWalk;
 
 // The inputs that the results may be tied to.
@@ -89,59 +90,59 @@ static bool may_save(const AliasWalk *walk, NodeId node) {
 
 static void note_write(AliasWalk *walk, NodeId write) {
     Plan *plan = walk->plan;
-    Observers *reach = &walk->reach;
+    Observers *observers = &walk->observers;
     bool reshapes = memory_reshapes(plan->memory, write);
     if (walk->alias_kind == ALIAS_IDENTITY && !reshapes)
         return;
-    if (!reach->first_write || graph_before(plan->graph, write, reach->first_write))
-        reach->first_write = write;
-    if (graph_before(plan->graph, reach->last_write, write))
-        reach->last_write = write;
-    if (!reach->tracked_write && is_tracked(plan, write))
-        reach->tracked_write = write;
+    if (!observers->first_write || graph_before(plan->graph, write, observers->first_write))
+        observers->first_write = write;
+    if (graph_before(plan->graph, observers->last_write, write))
+        observers->last_write = write;
+    if (!observers->tracked_write && is_tracked(plan, write))
+        observers->tracked_write = write;
     // It may have made the tensor a leaf that needs a gradient.
     if (reshapes)
-        reach->unwritable = write;
+        observers->unwritable = write;
 }
 
 static void follow_use(AliasWalk *walk, UseId use) {
     Plan *plan = walk->plan;
-    Observers *reach = &walk->reach;
+    Observers *observers = &walk->observers;
     const Graph *graph = plan->graph;
     NodeId user = graph_user(graph, use);
-    uint32_t index = use - graph_node(graph, user)->inputs;
+    uint32_t index = graph_use_index(graph, use);
     CallKind kind = analysis_call_info(plan->analysis, user)->kind;
     const Facts *facts = facts_after(plan, user);
     if (kind == CALL_RESULT || inputs_have(tied_inputs(facts, walk->alias_kind), index) ||
         (walk->extent == EXTENT_COPIES && inputs_have(facts->copies, index)))
         visit(plan, user);
     if (kind == CALL_OUTPUT || (facts->tags & TAG_FORBIDS_ALIASES)) {
-        reach->escapes_twice |= reach->escape != 0;
-        reach->escape = user;
+        observers->escapes_twice |= observers->escape != 0;
+        observers->escape = user;
     }
     if (facts->tags & TAG_OPAQUE)
-        reach->external = user;
+        observers->external = user;
     if (inputs_have(facts->writes, index))
         note_write(walk, user);
     if (inputs_have(facts->copies, index) && analysis_call_info(plan->analysis, user)->wrapper)
-        reach->wrapped_write = user;
+        observers->wrapped_write = user;
     if (facts->certain_tags & TAG_READS_STORAGE)
-        reach->storage_reader = user;
+        observers->storage_reader = user;
     if (facts->tags & TAG_READS_OFFSET)
-        reach->offset_reader = user;
+        observers->offset_reader = user;
     if ((facts->tags & TAG_READS_TYPE_ONLY) && walk->alias_kind == ALIAS_STORAGE)
         return;
-    if (graph_before(graph, reach->last_read, user))
-        reach->last_read = user;
+    if (graph_before(graph, observers->last_read, user))
+        observers->last_read = user;
     if (kind != CALL_OUTPUT && memory_backward(plan->memory, user))
-        reach->backward_reader = user;
-    if (!reach->saver && inputs_have(facts->saves, index) && may_save(walk, user))
-        reach->saver = user;
+        observers->backward_reader = user;
+    if (!observers->saver && inputs_have(facts->saves, index) && may_save(walk, user))
+        observers->saver = user;
 }
 
 // The caller may do anything with what it holds, so the rest of a walk cannot make that worse.
 static bool is_settled(const AliasWalk *walk) {
-    return walk->extent == EXTENT_AROUND && (walk->reach.external || walk->reach.escape);
+    return walk->extent == EXTENT_AROUND && (walk->observers.external || walk->observers.escape);
 }
 
 static void follow_users(AliasWalk *walk, NodeId node) {
@@ -175,7 +176,7 @@ static void follow_inputs(AliasWalk *walk, NodeId node) {
     const CallInfo *info = analysis_call_info(plan->analysis, node);
     const Facts *facts = analysis_facts(plan->analysis, node);
     if (info->kind == CALL_INPUT || info->kind == CALL_ATTRIBUTE || (facts->tags & TAG_OPAQUE))
-        walk->reach.external = node;
+        walk->observers.external = node;
     if (info->kind == CALL_RESULT && is_lone_result(plan, node, walk->alias_kind))
         follow_twins(walk, node);
     else if (info->kind == CALL_RESULT)
@@ -187,9 +188,9 @@ static void follow_inputs(AliasWalk *walk, NodeId node) {
         return;
     NodeId op = plan_op_of(plan, node);
     if (analysis_facts(plan->analysis, op)->saves_result && may_save(walk, op))
-        walk->reach.saver = op;
+        walk->observers.saver = op;
     if (walk->alias_kind == ALIAS_STORAGE && makes_unwritable_view(plan, node))
-        walk->reach.unwritable = node;
+        walk->observers.unwritable = node;
 }
 
 // The users of another root are tied to the node if that root was, or will be.
@@ -203,7 +204,7 @@ static void follow_other_roots(AliasWalk *walk, NodeId node) {
     }
 }
 
-static Observers worst_reach(const AliasWalk *walk, NodeId node) {
+static Observers worst_observers(const AliasWalk *walk, NodeId node) {
     const Plan *plan = walk->plan;
     uint32_t tags = plan->analysis->seen_tags;
     NodeId end = graph_last(plan->graph);
@@ -229,7 +230,7 @@ static Observers run_walk(AliasWalk walk, NodeId start) {
     for (uint32_t i = 0; i < plan->walked.count; i++) {
         NodeId node = plan->walked.items[i];
         if (i == MOST_VIEWS) {
-            walk.reach = worst_reach(&walk, node);
+            walk.observers = worst_observers(&walk, node);
             break;
         }
         if (walk.extent == EXTENT_AROUND || walk.extent == EXTENT_WHOLE)
@@ -242,7 +243,7 @@ static Observers run_walk(AliasWalk walk, NodeId start) {
     }
     for (uint32_t i = 0; i < plan->walked.count; i++)
         graph_node(plan->graph, plan->walked.items[i])->flags &= ~(uint32_t)MARK_SEEN;
-    return walk.reach;
+    return walk.observers;
 }
 
 Observers observers_from(Plan *plan, NodeId node, AliasKind alias_kind) {
@@ -263,10 +264,10 @@ Observers observers_around(Plan *plan, const Pair *pair, NodeId origin, AliasKin
 
 Observers observers_beside(Plan *plan, NodeId view, NodeId input) {
     plan_mark(plan, view, MARK_SEEN);
-    Observers reach = run_walk(
+    Observers observers = run_walk(
         (AliasWalk){.plan = plan, .alias_kind = ALIAS_STORAGE, .extent = EXTENT_WHOLE}, input);
     graph_node(plan->graph, view)->flags &= ~(uint32_t)MARK_SEEN;
-    return reach;
+    return observers;
 }
 
 NodeId outdating_reshape(Plan *plan, NodeId node) {

@@ -4,8 +4,8 @@
 
 #include "rewrite/safety/safety.h"
 
-// What happens to the values that a bond ties together. Each node is one that does so, or 0. For
-// identity, only a change of shape counts as a write.
+// Who observes a set of aliases: values that share storage, or are one tensor. Each field is a node
+// that observes them in that way, or 0. For identity, only a change of shape counts as a write.
 typedef struct Observers {
     NodeId first_write, last_write, last_read;
     NodeId tracked_write; // a write that autograd may record

@@ -48,25 +48,25 @@ static Verdict check_offset(Plan *plan, const Pair *pair) {
     bool is_fresh = origins->old.fresh && origins->new.fresh;
     if (is_fresh && origins->old.node == pair->old && origins->new.node == pair->new)
         return ACCEPTED;
-    Observers reach = observers_with_copies(plan, pair->old);
-    NodeId escape = plan->allowances & (ALLOW_STRIDES | ALLOW_SHAPE) ? 0 : reach.escape;
-    if (!escape && !reach.storage_reader && !reach.offset_reader)
+    Observers observers = observers_with_copies(plan, pair->old);
+    NodeId escape = plan->allowances & (ALLOW_STRIDES | ALLOW_SHAPE) ? 0 : observers.escape;
+    if (!escape && !observers.storage_reader && !observers.offset_reader)
         return ACCEPTED;
     Truth same = same_offset(plan, pair);
     bool same_storage =
         origins->old.node == origins->new.node && origins->old.sure && origins->new.sure;
-    if (reach.storage_reader && !(same == TRUTH_YES && same_storage))
+    if (observers.storage_reader && !(same == TRUTH_YES && same_storage))
         return refuse(REFUSAL_TYPE,
                       "the replacement may lie elsewhere in its storage, which is read by",
-                      reach.storage_reader);
-    if (same != TRUTH_NO || !(reach.offset_reader || escape))
+                      observers.storage_reader);
+    if (same != TRUTH_NO || !(observers.offset_reader || escape))
         return ACCEPTED;
     // If the value also comes to share storage that the caller has, that is the greater change.
-    Verdict verdict = reach.offset_reader ? ACCEPTED : check_aliases(plan);
+    Verdict verdict = observers.offset_reader ? ACCEPTED : check_aliases(plan);
     if (verdict.refusal)
         return verdict;
     return refuse(REFUSAL_TYPE, "the replacement has another storage offset, which shows in",
-                  reach.offset_reader ? reach.offset_reader : escape);
+                  observers.offset_reader ? observers.offset_reader : escape);
 }
 
 Verdict check_offsets(Plan *plan) {

@@ -77,7 +77,7 @@ static Verdict check_own_writes(Plan *plan) {
         NodeId node = plan->matched.items[i];
         const Facts *facts = analysis_facts(plan->analysis, node);
         bool safe = !(facts->tags & TAG_OPAQUE);
-        // What an opened call writes is read afterwards only through its results.
+        // What an unpacked call writes is read afterwards only through its results.
         bool is_unpacked = analysis_call_info(plan->analysis, node)->is_unwrapped;
         for (uint32_t j = 0; safe && !is_unpacked && j < facts->writes.count; j++)
             safe = writes_own_storage(plan, node, graph_input(graph, node, facts->writes.items[j]));

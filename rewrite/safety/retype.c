@@ -163,8 +163,8 @@ static Verdict check_overlap(Plan *plan, NodeId root, const Type *old, const Typ
     Types *types = &plan->graph->types;
     if (!may_overlap(types, old) && !may_overlap(types, new))
         return ACCEPTED;
-    Observers reach = observers_from(plan, root, ALIAS_STORAGE);
-    NodeId write = reach.first_write ? reach.first_write : reach.wrapped_write;
+    Observers observers = observers_from(plan, root, ALIAS_STORAGE);
+    NodeId write = observers.first_write ? observers.first_write : observers.wrapped_write;
     return write ? refuse(REFUSAL_TYPE,
                           "the value's elements may start or stop overlapping, and are written by",
                           write)

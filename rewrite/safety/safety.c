@@ -1,4 +1,4 @@
-// The order of the checks.
+// The stages that a match goes through, in order. The first refusal is the verdict.
 #include "rewrite/safety/observers.h"
 
 static Verdict check_guards(Plan *plan) {
