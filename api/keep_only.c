@@ -1,10 +1,6 @@
 // Rules cut down to one, so that it can be tested by itself.
 #include "api/api.h"
 
-static bool is_other_rule(const Syntax *declaration, const char *name) {
-    return declaration->kind == SYNTAX_RULE && !same_text(declaration->text, name);
-}
-
 static void make_once(Pool *pool, const Syntax *rule) {
     Syntax *header = rule->first;
     FOR_EACH_CHILD (header, clause)
@@ -21,20 +17,17 @@ static void keep_rule(const Entry *entry, RuleSet *set, const char *name) {
     const char *function = "rw_rules_keep_only";
     Program *program = &set->program;
     entry_require(entry, set->state == RULES_OPEN, function, "rw_rules_compile was already called");
-    const Syntax *found = NULL;
-    for (uint32_t i = 0; i < program->declarations.count; i++) {
-        const Syntax *declaration = program->declarations.items[i];
-        if (declaration->kind == SYNTAX_RULE && same_text(declaration->text, name))
-            found = declaration;
-    }
+    const Syntax *found = program_find_rule(program, name, NULL);
     if (!found)
         report_fail(entry->report, NOWHERE, "there is no rule '%s'", name);
     set->pool.report = entry->report;
     make_once(&set->pool, found);
     uint32_t kept = 0;
-    for (uint32_t i = 0; i < program->declarations.count; i++)
-        if (!is_other_rule(program->declarations.items[i], name))
-            program->declarations.items[kept++] = program->declarations.items[i];
+    for (uint32_t i = 0; i < program->declarations.count; i++) {
+        const Syntax *declaration = program->declarations.items[i];
+        if (declaration->kind != SYNTAX_RULE || declaration == found)
+            program->declarations.items[kept++] = declaration;
+    }
     program->declarations.count = kept;
 }
 

@@ -2,12 +2,14 @@
 #include "dsl/program.h"
 
 #include "dsl/compile.h"
+#include "ops/shipped.h"
 
 typedef struct DeclarationJob {
     Program *program;
     Compiler compiler;
     const Syntax *syntax;
-    Table rule_names;
+    // Apart, so that the library can gain a rule whose name some user has already taken.
+    Table rule_names, library_rule_names;
 } DeclarationJob;
 
 static bool is_global(const Syntax *syntax) {
@@ -74,7 +76,9 @@ static void declare_names(void *argument) {
     if (job->syntax->kind == SYNTAX_OP)
         declare_op(job);
     if (job->syntax->kind == SYNTAX_RULE)
-        claim_name(program->pool, &job->rule_names, job->syntax);
+        claim_name(program->pool,
+                   syntax_is_shipped(job->syntax) ? &job->library_rule_names : &job->rule_names,
+                   job->syntax);
     if (!is_global(job->syntax))
         return;
     Global *global = claim_name(program->pool, &program->globals, job->syntax);
@@ -174,6 +178,20 @@ static void for_each_declaration(DeclarationJob *job, void (*step)(void *)) {
         job->syntax = job->program->declarations.items[i];
         attempt(job, step);
     }
+}
+
+const Syntax *program_find_rule(const Program *program, const char *name, const Syntax *from) {
+    bool in_library = from && syntax_is_shipped(from);
+    const Syntax *found = NULL;
+    for (uint32_t i = 0; i < program->declarations.count; i++) {
+        const Syntax *declaration = program->declarations.items[i];
+        if (declaration->kind != SYNTAX_RULE || !same_text(declaration->text, name))
+            continue;
+        if (syntax_is_shipped(declaration) == in_library)
+            return declaration;
+        found = declaration;
+    }
+    return found;
 }
 
 void program_compile(Program *program, Declarer *declare, void *user) {

@@ -42,6 +42,10 @@ void program_add_file(Program *program, const char *path);
 void program_add_text(Program *program, const char *name, const char *text, size_t size);
 void program_compile(Program *program, Declarer *declare, void *user);
 
+// The declaration of a rule, or NULL. Where the library and a user both have the name, it means the
+// user's, unless `from`, which may be NULL, is a part of the library.
+const Syntax *program_find_rule(const Program *program, const char *name, const Syntax *from);
+
 // dsl/digest.c
 void program_digest(Program *program);
 

@@ -72,17 +72,13 @@ Name *scope_add_slot(Scope *scope, const char *name, const Syntax *syntax) {
     return entry;
 }
 
-static bool is_shipped(const Syntax *syntax) {
-    return (uintptr_t)syntax->span.source - (uintptr_t)shipped_files <
-           shipped_file_count * sizeof *shipped_files;
-}
-
 Global *scope_global(const Scope *scope, const Syntax *word) {
     const Compiler *compiler = scope->compiler;
     const char *name = word->text;
     if (compiler->globals) {
         Global *global = table_named(compiler->globals, name);
-        return global && is_shipped(word) && !is_shipped(global->syntax) ? NULL : global;
+        return global && syntax_is_shipped(word) && !syntax_is_shipped(global->syntax) ? NULL
+                                                                                       : global;
     }
     OpTable *ops = compiler->ops;
     Global *global = ops->parent ? table_named(&ops->parent->defs, name) : NULL;

@@ -2,7 +2,7 @@
 #ifndef RW_OPS_SHIPPED_H
 #define RW_OPS_SHIPPED_H
 
-#include "base/report.h"
+#include "grammar/syntax.h"
 
 // A declaration in rules/torch/, which is parsed only when its key is first wanted. The key is
 // "aten::add" for each family that an `op` names, "=torch.add" or "=torch.*" for a `spell`, and
@@ -16,6 +16,11 @@ typedef struct ShippedEntry {
 // Named by their paths within rules/: "std/norms.rw".
 extern const Source shipped_files[];
 extern const uint32_t shipped_file_count;
+
+static inline bool syntax_is_shipped(const Syntax *syntax) {
+    return (uintptr_t)syntax->span.source - (uintptr_t)shipped_files <
+           shipped_file_count * sizeof *shipped_files;
+}
 
 // Sorted by key. Among equal keys, declarations with a signature come first; then file order.
 extern const ShippedEntry shipped_entries[];

@@ -41,17 +41,17 @@ static void read_options(Pool *pool, const Syntax *clause, TestBlock *block) {
 
 // NULL for a rule with a fault, which has been reported.
 static const Rule *find_rule(Pool *pool, const Program *program, const Syntax *name) {
+    const Syntax *found = program_find_rule(program, name->text, name);
     for (uint32_t i = 0; i < program->rules.count; i++)
-        if (same_text(program->rules.items[i]->name, name->text))
+        if (program->rules.items[i]->syntax == found)
             return program->rules.items[i];
+    if (found)
+        return NULL;
     Suggestion suggestion = {.wrong = name->text};
     for (uint32_t i = 0; i < program->declarations.count; i++) {
         const Syntax *declaration = program->declarations.items[i];
-        if (declaration->kind != SYNTAX_RULE)
-            continue;
-        if (same_text(declaration->text, name->text))
-            return NULL;
-        suggestion_offer(&suggestion, declaration->text);
+        if (declaration->kind == SYNTAX_RULE)
+            suggestion_offer(&suggestion, declaration->text);
     }
     for (uint32_t i = 0; i < program->lost.count; i++)
         if (program->lost.items[i]->kind == SYNTAX_IMPORT ||

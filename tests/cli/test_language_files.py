@@ -1,5 +1,7 @@
 """Imports, params and externs."""
 
+import subprocess
+
 import pytest
 
 TO_G = "rule to_g { match t.f(a) rewrite t.g(a) }"
@@ -146,3 +148,28 @@ def test_rules_in_a_markdown_fence(engine):
 def test_an_optional_param_is_set_as_its_type_is(engine, kind, text, shown):
     before = f"param p: {kind}"
     assert engine.bindings("t.f(_)", "t.f(x)", "p", "-D", f"p={text}", before=before) == shown
+
+
+def test_a_rule_may_have_the_name_of_one_in_the_library(engine):
+    rules = 'import "std/identities"\nrule drop_mul_one { match t.f(a) rewrite t.g(a) }'
+    result = engine.rewrite(rules, "t.f(x * 1)")
+    assert (result.outputs, result.fired) == (["t.g(x)"], {"drop_mul_one": 2})
+    assert "already defined" in engine.fault(f"{TO_G}\n{TO_G}").message
+
+
+def test_a_test_means_the_rule_on_its_own_side_of_the_library(tool, engine):
+    engine.write(
+        "mine.rw",
+        '''
+        import "std/identities"
+        rule drop_mul_one { match aten.abs(aten.abs(a)) rewrite aten.abs(a) }
+        test "counts mine alone" {
+            graph """
+            def forward(self, x: "f32[4]"):
+                return (x.abs().abs().sin(), (x * 1 * 1).sin())
+            """
+            expect drop_mul_one fires 1
+        }
+        ''',
+    )
+    subprocess.run([tool, "test", engine.folder / "mine.rw"], check=True, capture_output=True)
