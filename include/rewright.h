@@ -379,13 +379,14 @@ RW_API const char *rw_pipeline_explain(rw_context *context, const rw_pipeline *p
 // The automaton of compiled rules, as DOT. It lasts until the context is next used.
 RW_API const char *rw_rules_draw(rw_context *context, const rw_rules *rules);
 
-// ---- For the Python package, which tests rules one by one. These may change with the version ----
+// ---- For tools that test rules one by one: see docs/check-run.md ----
 
 // Before compiling: forgets every rule that was added but this one, which becomes `once`. Other
 // declarations stay.
 RW_API bool rw_rules_keep_only(rw_context *context, rw_rules *rules, const char *name);
-// Compiled rules as JSON: their patterns, their guards and the graphs of their tests. It lasts
-// until the context is next used.
+// Compiled rules as JSON: their patterns, their guards and the graphs of their tests. Its "version"
+// is 1. Later releases may add keys, and kinds of pattern and expression, so a reader must allow
+// for those that it does not know. It lasts until the context is next used.
 RW_API const char *rw_rules_describe(rw_context *context, const rw_rules *rules);
 
 #ifdef __cplusplus

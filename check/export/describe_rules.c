@@ -274,6 +274,7 @@ void describe_rules(Text *out, const RuleSet *set) {
     const Program *program = &set->program;
     Describer self = {.out = out};
     json_open(out, NULL, '{');
+    json_integer(out, "version", JSON_VERSION);
     json_open(out, "rules", '[');
     for (uint32_t i = 0; i < program->rules.count; i++)
         write_rule(&self, program->rules.items[i]);
