@@ -12,10 +12,10 @@ static const char *word_of(Pool *pool, const Syntax *item) {
 }
 
 static void add_tag(Compiler *compiler, Clause *clause, const Syntax *item) {
-    const char *word = word_of(compiler->pool, item);
+    const char *word = tag_read(compiler->pool, item);
     clause->words[clause->count++] = word;
     clause->tags |= tag_named(word);
-    if (compiler->globals)
+    if (compiler->globals && item->kind == SYNTAX_NAME)
         check_tag_name(compiler->pool, item);
 }
 

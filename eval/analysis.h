@@ -44,7 +44,7 @@ struct Analysis {
     VEC(CallInfo *) call_infos;
     IdVec plain_call_infos; // by call, for when every input is a tensor; 0 until it is met
     Table call_info_table;
-    uint32_t seen_tags; // of every CallInfo so far
+    Tags seen_tags; // of every CallInfo so far
     bool seen_writes;
     Table typed;   // what is known of a CallInfo, given its inputs' types
     Table emitted; // see eval/emitted.h

@@ -161,7 +161,7 @@ static bool place_arguments(Evaluator *evaluator, const Signature *signature, co
     return true;
 }
 
-bool bind_signature(Evaluator *evaluator, const Signature *signature, uint32_t tags, bool chosen,
+bool bind_signature(Evaluator *evaluator, const Signature *signature, Tags tags, bool chosen,
                     const Call *call, Value *operands) {
     if (!place_arguments(evaluator, signature, call, operands))
         return false;

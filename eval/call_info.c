@@ -63,7 +63,7 @@ static BoundCall keep_bound_call(Evaluator *evaluator, BoundCall bound) {
     const Signature *signature = &bound.op->signature;
     Value operands =
         value_items(VALUE_LIST, bound.operands, signature->count + signature->variadic);
-    uint32_t certain = 0;
+    Tags certain = 0;
     if ((bound.op->possible_tags & TAG_COMMUTATIVE) && signature->count >= 2)
         facts_tags(evaluator, bound.op, bound.operands, &certain);
     return (BoundCall){bound.op, value_copy(evaluator->analysis->pool, operands).items,

@@ -54,7 +54,7 @@ typedef struct CallInfo {
     int64_t index;
     // For a call within a functionalizing wrapper: the wrapper's tag, and by parameter, which
     // result holds the argument after the call, or -1. NULL if patterns cannot see the call.
-    uint32_t wrapper;
+    Tags wrapper;
     const int32_t *written_results;
     bool is_unwrapped;     // the wrapper stands for a plain call, and has that call's writes
     uint32_t result_count; // with the written arguments

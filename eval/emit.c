@@ -40,7 +40,7 @@ static void put_tensor_first(Evaluator *evaluator, BoundCall *bound) {
     if (!has_number_first(evaluator, bound))
         return;
     Evaluator inner = clause_evaluator(evaluator->analysis, NULL, 0);
-    uint32_t certain = 0;
+    Tags certain = 0;
     facts_tags(&inner, op, operands, &certain);
     if (certain & TAG_COMMUTATIVE) {
         Value number = operands[0];

@@ -122,7 +122,7 @@ Value as_type_argument(Evaluator *evaluator, Value value);
 // eval/bind.c
 // Fills in one operand for each parameter. With `chosen`, the op was named by its overload, and
 // the kinds of the arguments are not checked.
-bool bind_signature(Evaluator *evaluator, const Signature *signature, uint32_t tags, bool chosen,
+bool bind_signature(Evaluator *evaluator, const Signature *signature, Tags tags, bool chosen,
                     const Call *call, Value *operands);
 // Picks the overload. The operands are in scratch memory.
 bool bind_call(Evaluator *evaluator, const OpRef *ref, const Call *call, BoundCall *bound);

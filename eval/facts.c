@@ -28,19 +28,21 @@ Truth clause_holds(Evaluator *evaluator, const Op *op, const Clause *clause,
                           clause_frame(evaluator, op, clause, operands));
 }
 
-uint32_t facts_tags(Evaluator *evaluator, const Op *op, const Value *operands, uint32_t *certain) {
-    uint32_t possible = 0;
+Tags facts_tags(Evaluator *evaluator, const Op *op, const Value *operands, Tags *certain) {
+    Tags possible = 0;
     *certain = 0;
     for (uint32_t i = 0; i < op->clauses.count; i++) {
         const Clause *clause = &op->clauses.items[i];
-        Truth holds = clause->tags ? clause_holds(evaluator, op, clause, operands) : TRUTH_NO;
-        possible |= holds != TRUTH_NO ? clause->tags : 0;
-        *certain |= holds == TRUTH_YES ? clause->tags : 0;
+        Tags tags = clause->tags & ~TAG_FAILS;
+        Truth holds = tags ? clause_holds(evaluator, op, clause, operands) : TRUTH_NO;
+        possible |= holds != TRUTH_NO ? tags : 0;
+        *certain |= holds == TRUTH_YES ? tags : 0;
     }
     return possible;
 }
 
-Truth facts_has_tag(Analysis *analysis, NodeId node, const char *tag) {
+// Whether a clause that gives the bit `tag`, or the word `name`, holds of a node.
+static Truth node_has(Analysis *analysis, NodeId node, Tags tag, const char *name) {
     const CallInfo *info = analysis_call_info(analysis, node);
     if (info->kind != CALL_OP)
         return info->kind == CALL_OPAQUE ? TRUTH_MAYBE : TRUTH_NO;
@@ -48,10 +50,19 @@ Truth facts_has_tag(Analysis *analysis, NodeId node, const char *tag) {
     const Op *op = info->bound_calls[0].op;
     Truth has = TRUTH_NO;
     for (uint32_t i = 0; i < op->clauses.count; i++)
-        if (clause_gives_tag(&op->clauses.items[i], tag))
+        if ((op->clauses.items[i].tags & tag) ||
+            (name && clause_gives_tag(&op->clauses.items[i], name)))
             has = truth_or(has, clause_holds(&evaluator, op, &op->clauses.items[i],
                                              info->bound_calls[0].operands));
     return has;
+}
+
+Truth facts_node_has(Analysis *analysis, NodeId node, Tags tag) {
+    return node_has(analysis, node, tag, NULL);
+}
+
+Truth facts_has_tag(Analysis *analysis, NodeId node, const char *tag) {
+    return node_has(analysis, node, 0, tag);
 }
 
 static InputSet new_set(Evaluator *evaluator, const CallInfo *info, Truth all) {
@@ -149,13 +160,13 @@ static Inputs find_copies(Evaluator *evaluator, const CallInfo *info) {
     for (uint32_t i = 0; info->written_results && i < bound->op->signature.count; i++)
         if (info->written_results[i] >= 0)
             add_holes(copies, bound->operands[i], TRUTH_YES);
-    if (bound->op->signature.count && op_may_have_tag(bound->op, "copies_storage"))
+    if (bound->op->signature.count && (bound->op->possible_tags & TAG_COPIES_STORAGE))
         add_holes(copies, bound->operands[0], TRUTH_YES);
     return keep_set(evaluator, copies);
 }
 
 // The tags that a higher-order op takes from the graphs that it runs.
-static uint32_t tags_of_bodies(const CallInfo *info) {
+static Tags tags_of_bodies(const CallInfo *info) {
     ValueClass worst = CLASS_TENSOR;
     for (uint32_t i = 0; i < info->input_count; i++)
         worst = info->input_classes[i] > worst ? info->input_classes[i] : worst;

@@ -16,8 +16,8 @@ typedef struct Inputs {
 // What a call may write, alias and save for the backward pass, and its tags. Each is an upper bound
 // unless its name says otherwise, so a check that trusts them errs towards refusing.
 typedef struct Facts {
-    uint32_t tags;         // that it may have
-    uint32_t certain_tags; // that it has
+    Tags tags;         // that it may have
+    Tags certain_tags; // that it has
     Inputs writes;
     Inputs aliases;      // its results may share storage with these
     bool aliases_surely; // and do, with the one of them
@@ -44,9 +44,12 @@ static inline bool facts_act(const Facts *facts) {
 
 // The facts of a call, given what the evaluator can tell of its holes.
 Facts facts_of(Evaluator *evaluator, const CallInfo *info);
-// The tags that a bound call may have, and in `*certain` those that it has.
-uint32_t facts_tags(Evaluator *evaluator, const Op *op, const Value *operands, uint32_t *certain);
-// Whether a node has any tag, by name.
+// The tags that a bound call may have, and in `*certain` those that it has. TAG_FAILS is left
+// out, since its conditions are costly and few callers need it: they ask `facts_node_has`.
+Tags facts_tags(Evaluator *evaluator, const Op *op, const Value *operands, Tags *certain);
+// Whether a node has one of the engine's tags, given the types of its inputs.
+Truth facts_node_has(Analysis *analysis, NodeId node, Tags tag);
+// The same for any tag, by name.
 Truth facts_has_tag(Analysis *analysis, NodeId node, const char *tag);
 
 #endif

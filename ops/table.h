@@ -13,40 +13,48 @@ typedef struct Expr Expr;
 typedef struct Family Family;
 typedef struct Op Op;
 
-typedef enum Tag {
-    TAG_COMMUTATIVE = 1 << 0,
-    TAG_WRAPS_NUMBERS = 1 << 1,
-    TAG_RANDOM = 1 << 2,
-    TAG_COLLECTIVE = 1 << 3,
-    TAG_STATEFUL = 1 << 4,
-    TAG_OPAQUE = 1 << 5,
-    TAG_HIGHER_ORDER = 1 << 6,
-    TAG_FUNCTIONALIZES_V1 = 1 << 7,
-    TAG_FUNCTIONALIZES_V2 = 1 << 8,
-    TAG_UPDATES_INPUT = 1 << 9,
-    TAG_RESHAPES = 1 << 10,
-    TAG_READS_STRIDES = 1 << 11,
-    TAG_READS_STORAGE = 1 << 12,
-    TAG_READS_TYPE_ONLY = 1 << 13,
-    TAG_DETACHES = 1 << 14,
-    TAG_UNINITIALIZED = 1 << 15,
-    TAG_AUTOCASTS = 1 << 16,
-    TAG_ASSERTION = 1 << 17,
-    TAG_MODE = 1 << 18,
-    TAG_GRAD_ON = 1 << 19,
-    TAG_GRAD_OFF = 1 << 20,
-    TAG_AUTOCAST_ON = 1 << 21,
-    TAG_AUTOCAST_OFF = 1 << 22,
-    TAG_RESTORES = 1 << 23,
-    TAG_ADDS_DIM = 1 << 24,
-    TAG_SLICES = 1 << 25,
-    TAG_LITERAL_DIMS = 1 << 26,
-    TAG_RETURNS_ARGUMENT = 1 << 27,
-    TAG_READS_OFFSET = 1 << 28,
-    TAG_FORBIDS_ALIASES = 1 << 29,
-    TAG_HIDES_WRITES = 1 << 30,
-    TAGS_OF_EFFECTS = TAG_RANDOM | TAG_COLLECTIVE | TAG_STATEFUL,
-} Tag;
+// A set of the tags that mean something to the engine. They are macros because an enumerator has
+// only 31 bits. ops/tags.c has their names, and says how to add one.
+typedef uint64_t Tags;
+
+#define TAG_COMMUTATIVE ((Tags)1 << 0)
+#define TAG_WRAPS_NUMBERS ((Tags)1 << 1)
+#define TAG_RANDOM ((Tags)1 << 2)
+#define TAG_COLLECTIVE ((Tags)1 << 3)
+#define TAG_STATEFUL ((Tags)1 << 4)
+#define TAG_OPAQUE ((Tags)1 << 5)
+#define TAG_HIGHER_ORDER ((Tags)1 << 6)
+#define TAG_FUNCTIONALIZES_V1 ((Tags)1 << 7)
+#define TAG_FUNCTIONALIZES_V2 ((Tags)1 << 8)
+#define TAG_UPDATES_INPUT ((Tags)1 << 9)
+#define TAG_RESHAPES ((Tags)1 << 10)
+#define TAG_READS_STRIDES ((Tags)1 << 11)
+#define TAG_READS_STORAGE ((Tags)1 << 12)
+#define TAG_READS_TYPE_ONLY ((Tags)1 << 13)
+#define TAG_DETACHES ((Tags)1 << 14)
+#define TAG_UNINITIALIZED ((Tags)1 << 15)
+#define TAG_AUTOCASTS ((Tags)1 << 16)
+#define TAG_ASSERTION ((Tags)1 << 17)
+#define TAG_MODE ((Tags)1 << 18)
+#define TAG_GRAD_ON ((Tags)1 << 19)
+#define TAG_GRAD_OFF ((Tags)1 << 20)
+#define TAG_AUTOCAST_ON ((Tags)1 << 21)
+#define TAG_AUTOCAST_OFF ((Tags)1 << 22)
+#define TAG_RESTORES ((Tags)1 << 23)
+#define TAG_ADDS_DIM ((Tags)1 << 24)
+#define TAG_SLICES ((Tags)1 << 25)
+#define TAG_LITERAL_DIMS ((Tags)1 << 26)
+#define TAG_RETURNS_ARGUMENT ((Tags)1 << 27)
+#define TAG_READS_OFFSET ((Tags)1 << 28)
+#define TAG_FORBIDS_ALIASES ((Tags)1 << 29)
+#define TAG_HIDES_WRITES ((Tags)1 << 30)
+#define TAG_POINTWISE ((Tags)1 << 31)
+#define TAG_COMPOSITE ((Tags)1 << 32)
+#define TAG_FAILS ((Tags)1 << 33)
+#define TAG_TOKENLESS ((Tags)1 << 34)
+#define TAG_COPIES_STORAGE ((Tags)1 << 35)
+
+#define TAGS_OF_EFFECTS (TAG_RANDOM | TAG_COLLECTIVE | TAG_STATEFUL)
 
 typedef enum ParameterKind {
     PARAMETER_ANY,
@@ -114,7 +122,7 @@ typedef struct Clause {
     // writes, aliases and saves. One past the last stands for the result, and two past for `...`.
     uint32_t *parameters;
     uint32_t count; // of whichever it has
-    uint32_t tags;
+    Tags tags;
     uint32_t slot_count;
 } Clause;
 
@@ -134,7 +142,7 @@ struct Op {
     Signature signature;
     Parameter *results;
     uint32_t result_count;
-    uint32_t possible_tags; // under any condition
+    Tags possible_tags; // under any condition
     VEC(Clause) clauses;
 };
 
@@ -234,7 +242,9 @@ const char *op_dotted(Pool *pool, const char *name);
 bool op_needs_wrapper(const Op *op);
 
 // ops/tags.c
-uint32_t tag_named(const char *name); // its bit, or 0
+Tags tag_named(const char *name); // its bit, or 0
+// The name of an item of a `tags` clause. Fails unless it is a word or a known `engine.NAME`.
+const char *tag_read(Pool *pool, const Syntax *item);
 // Warns of a word that is nearly the name of one of the engine's tags.
 void check_tag_name(Pool *pool, const Syntax *word);
 // Whether a clause gives the tag, under any condition.

@@ -72,7 +72,7 @@ static const char *say_cause(const Explanation *explanation, const Pattern *abse
     const char *in_place = op ? pool_format(pool, "%s_", op->ref.family->name) : NULL;
     if (op && has_op(explanation, in_place))
         return pool_format(pool, ", only its in-place form, %s", op_dotted(pool, in_place));
-    if (op && explanation->stage != STAGE_PRE_GRAD && op_may_have_tag(op, "composite"))
+    if (op && explanation->stage != STAGE_PRE_GRAD && (op->possible_tags & TAG_COMPOSITE))
         return ", which is traced into other ops after pre_grad";
     return "";
 }

@@ -86,7 +86,7 @@ static void write_key(Walk *walk) {
     }
     if (info->kind == CALL_OP && (!info->wrapper || info->written_results)) {
         const Op *op = info->bound_calls[0].op;
-        text_format(&walk->key, "%u %s(", info->wrapper, op->name);
+        text_format(&walk->key, "%llu %s(", (unsigned long long)info->wrapper, op->name);
         for (uint32_t i = 0; i < op->signature.count + op->signature.variadic; i++)
             write_operand(walk, info->bound_calls[0].operands[i]);
     } else {

@@ -31,8 +31,8 @@ static const Op *stateful_op_within(const Tokens *tokens, NodeId wrapper) {
                            ? ops_find(tokens->analysis->ops, name.text)
                            : NULL;
     const Op *op = !ref ? NULL : ref->op ? ref->op : ref->family->overloads.items[0];
-    return op && (op->possible_tags & TAG_STATEFUL) && !(op->possible_tags & TAG_HIGHER_ORDER) &&
-                   !op_may_have_tag(op, TOKENLESS)
+    return op && (op->possible_tags & TAG_STATEFUL) &&
+                   !(op->possible_tags & (TAG_HIGHER_ORDER | TAG_TOKENLESS))
                ? op
                : NULL;
 }

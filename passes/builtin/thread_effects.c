@@ -11,7 +11,7 @@ static bool needs_token(const Tokens *tokens, NodeId node) {
            !facts->aliases.count && !tokens_calls(tokens, node, tokens->wrapper) &&
            !tokens_calls(tokens, node, tokens->maker) &&
            !tokens_calls(tokens, node, tokens->sink) &&
-           facts_has_tag(analysis, node, TOKENLESS) == TRUTH_NO;
+           facts_node_has(analysis, node, TAG_TOKENLESS) == TRUTH_NO;
 }
 
 static NodeId add_pick(const Tokens *tokens, NodeId whole, Value index, const Type *type) {

@@ -9,8 +9,6 @@
 #include "passes/builtin/builtin.h"
 #include "passes/builtin/edit.h"
 
-#define TOKENLESS "tokenless"
-
 typedef struct Tokens {
     Analysis *analysis;
     Graph *graph;

@@ -6,7 +6,7 @@ Modes memory_modes(Memory *memory, NodeId node) {
     return link ? memory->modes_after.items[link] : memory->first_modes;
 }
 
-static Truth switched(Truth before, const Facts *facts, uint32_t on, uint32_t off) {
+static Truth switched(Truth before, const Facts *facts, Tags on, Tags off) {
     if (facts->certain_tags & (on | off))
         return truth_of(facts->certain_tags & on);
     return facts->tags & (on | off) ? TRUTH_MAYBE : before;
@@ -33,7 +33,7 @@ static void add_mode(Memory *memory, NodeId node, const Facts *facts) {
     Modes modes = memory_modes(memory, graph_node(graph, node)->previous);
     if ((facts->tags & TAG_RESTORES) && graph_input_count(graph, node)) {
         NodeId entry = graph_input(graph, node, 0);
-        uint32_t changed = analysis_call_info(memory->analysis, entry)->facts.tags;
+        Tags changed = analysis_call_info(memory->analysis, entry)->facts.tags;
         Modes outer = memory_modes(memory, graph_node(graph, entry)->previous);
         modes.grad_off = changed & (TAG_GRAD_ON | TAG_GRAD_OFF) ? outer.grad_off : modes.grad_off;
         modes.autocast =
@@ -75,8 +75,8 @@ static bool has_tangents(const Graph *graph) {
 // Grad mode is taken to be on at the start, unless the first change to it turns it on.
 static Modes find_first_modes(const Analysis *analysis, const IdVec *side_effects) {
     for (uint32_t i = 0; (analysis->seen_tags & TAG_GRAD_ON) && i < side_effects->count; i++) {
-        uint32_t tags = analysis_call_info(analysis, side_effects->items[i])->facts.tags &
-                        (TAG_GRAD_ON | TAG_GRAD_OFF);
+        Tags tags = analysis_call_info(analysis, side_effects->items[i])->facts.tags &
+                    (TAG_GRAD_ON | TAG_GRAD_OFF);
         if (tags)
             return (Modes){tags == TAG_GRAD_ON ? TRUTH_MAYBE : TRUTH_NO, TRUTH_NO};
     }

@@ -206,7 +206,7 @@ static void follow_other_roots(AliasWalk *walk, NodeId node) {
 
 static Observers worst_observers(const AliasWalk *walk, NodeId node) {
     const Plan *plan = walk->plan;
-    uint32_t tags = plan->analysis->seen_tags;
+    Tags tags = plan->analysis->seen_tags;
     NodeId end = graph_last(plan->graph);
     NodeId write = memory_find_write(
         plan->memory, node, 0, walk->alias_kind == ALIAS_STORAGE ? WRITES_ALL : WRITES_RESHAPING);

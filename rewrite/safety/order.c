@@ -158,13 +158,13 @@ Verdict check_mutation(Plan *plan) {
 }
 
 typedef struct Effects {
-    uint32_t count, tags;
+    uint32_t count;
+    Tags tags;
     NodeId node;
 } Effects;
 
 static void count_effect(Plan *plan, Effects *effects, NodeId node) {
-    uint32_t tags =
-        analysis_call_info(plan->analysis, node)->facts.tags & (TAGS_OF_EFFECTS | TAG_MODE);
+    Tags tags = analysis_call_info(plan->analysis, node)->facts.tags & (TAGS_OF_EFFECTS | TAG_MODE);
     if (tags && !(analysis_call_info(plan->analysis, node)->facts.tags & TAG_ASSERTION))
         *effects = (Effects){effects->count + 1, tags, node};
 }

@@ -174,8 +174,8 @@ static Verdict check_overlap(Plan *plan, NodeId root, const Type *old, const Typ
 // A host may type a call that its kernel would reject.
 static bool has_no_type(Analysis *analysis, NodeId user, NodeId copy) {
     return analysis_type(analysis, copy)->kind == TYPE_UNKNOWN ||
-           (facts_has_tag(analysis, copy, "fails") == TRUTH_YES &&
-            facts_has_tag(analysis, user, "fails") != TRUTH_YES);
+           (facts_node_has(analysis, copy, TAG_FAILS) == TRUTH_YES &&
+            facts_node_has(analysis, user, TAG_FAILS) != TRUTH_YES);
 }
 
 static NodeId typed_copy(Retyper *retyper, NodeId user) {

@@ -128,7 +128,7 @@ static bool autocast_unifies(Plan *plan, NodeId node) {
 // A host may type a call that its kernel would reject. Autocast mends the dtypes of some ops.
 static bool would_fail(Plan *plan, NodeId node) {
     Analysis *analysis = plan->analysis;
-    if (facts_has_tag(analysis, node, "fails") != TRUTH_YES)
+    if (facts_node_has(analysis, node, TAG_FAILS) != TRUTH_YES)
         return false;
     return !autocast_unifies(plan, node) ||
            (analysis->modes.autocast == TRUTH_NO && !find_autocast(plan));

@@ -162,6 +162,7 @@ def test_a_guard_is_weighed_with_the_pattern(warnings):
 
 def test_a_misspelled_tag(warnings):
     assert "did you mean 'pointwise'" in warnings(rule("-x where x.has_tag('pointwize')"))[0]
+    assert "means nothing" in warnings(rule("-x where x.has_tag('engine.absent')"))[0]
     assert "did you mean 'fails'" in warnings("op t::f { tags fail }")[0]
     assert warnings("op t::f { tags composite, quantized }") == []
 

@@ -121,6 +121,12 @@ def test_a_block_adds_to_the_overloads_that_have_its_parameters(engine):
     assert "absent" in fault.message
 
 
+def test_an_engine_tag_that_this_version_lacks_is_an_error(engine):
+    fault = engine.fault(declared("tags mine, engine.absent if flag"))
+    assert "this version of the engine has no tag 'engine.absent'" in fault.message
+    assert "expected a name" in engine.fault(declared("tags other.absent")).message
+
+
 def test_commutative_with_a_condition(engine):
     before = "op demo::k(Tensor a, Tensor b, int n=0) -> Tensor { tags commutative if n == 0 }"
     assert engine.bindings("demo.k(-a, b, _)", "demo.k(x, -y)", "a, b", before=before) == "y, x"

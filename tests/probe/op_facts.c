@@ -26,7 +26,7 @@ typedef struct Place {
 } Place;
 
 static const struct {
-    Tag tag;
+    Tags tag;
     const char *name;
 } tags[] = {
     {TAG_RANDOM, "random"},
@@ -69,10 +69,10 @@ static void write_inputs(Text *out, const char *key, const Place *place, Inputs 
     text_char(out, ']');
 }
 
-static void write_tags(Text *out, const char *key, uint32_t present) {
+static void write_tags(Text *out, const char *key, Tags present) {
     text_format(out, ", \"%s\": [", key);
     for (uint32_t i = 0, written = 0; i < COUNT_OF(tags); i++)
-        if (present & (uint32_t)tags[i].tag)
+        if (present & tags[i].tag)
             write_item(out, written++, tags[i].name);
     text_char(out, ']');
 }
