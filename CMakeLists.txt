@@ -69,7 +69,7 @@ set_target_properties(rewright PROPERTIES
     LINK_DEPENDS "${PROJECT_SOURCE_DIR}/cmake/exports.map")
 
 rewright_glob(tool_sources FOLDERS cli PATTERNS *.c)
-add_executable(rewright_tool ${tool_sources})
+add_executable(rewright_tool ${tool_sources} base/characters.c)
 target_link_libraries(rewright_tool PRIVATE rewright rewright_options)
 file(RELATIVE_PATH tool_to_library "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
 # One path for both places: where CMake must edit it on installing, it leaves an empty entry in the

@@ -88,7 +88,7 @@ static inline bool is_stage(rw_stage stage) {
     return (unsigned)stage < STAGE_COUNT;
 }
 
-// api/call.c: what a host gives for a node, checked. Failures name `function`.
+// api/convert.c: what a host gives for a node, checked. Failures name `function`.
 enum {
     HOST_FLAGS =
         RW_STATIC | RW_PARAMETER | RW_TOKEN | RW_TANGENT | RW_CONSTANT | RW_DISJOINT | RW_PINNED
@@ -105,7 +105,6 @@ Call call_from_host(const Entry *entry, const char *function, const rw_call *giv
 NodeId node_from_host(const Entry *entry, const char *function, NodeId before, const rw_call *given,
                       const char *name, const char *type, unsigned flags);
 
-// api/values.c
 // Copies the value into the pool. Its nodes must be live in `graph`; with NULL there may be none.
 Value value_from_host(Pool *pool, const Graph *graph, const rw_value *value);
 rw_value value_for_host(Pool *pool, Value value);

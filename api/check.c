@@ -1,8 +1,8 @@
-// The rule checker.
+// The tools for rule writers: checking, testing, drawing, describing and explaining.
 #include "api/api.h"
-
 #include "check/common/attempt.h"
 #include "check/explain/dot.h"
+#include "check/explain/explain.h"
 #include "check/export/describe_rules.h"
 #include "check/lint/lint.h"
 #include "check/test/test.h"
@@ -60,11 +60,11 @@ bool rw_rules_test(rw_context *context, const rw_rules *rules, const char *file,
         return entry_failed(&entry);
     Bridge bridge;
     bridge_init(&bridge, entry.report, host, user);
-    Score score =
+    TestCounts counts =
         run_tests(entry.report, require_compiled(&entry, rules, __func__), file, &bridge.host);
-    *passed = score.passed;
-    *failed = score.failed;
-    return entry_close(&entry) && !score.failed;
+    *passed = counts.passed;
+    *failed = counts.failed;
+    return entry_close(&entry) && !counts.failed;
 }
 
 static const char *write_rules(rw_context *context, const rw_rules *rules, const char *function,
@@ -87,4 +87,24 @@ const char *rw_rules_draw(rw_context *context, const rw_rules *rules) {
 
 const char *rw_rules_describe(rw_context *context, const rw_rules *rules) {
     return GIVEN(context, rules) ? write_rules(context, rules, __func__, describe_rules) : NULL;
+}
+
+const char *rw_pipeline_explain(rw_context *context, const rw_pipeline *pipeline, rw_stage stage,
+                                rw_graph *graph, const rw_host *host, void *user, const char *rule,
+                                rw_format format) {
+    if (!GIVEN(context, pipeline, graph))
+        return NULL;
+    Entry entry;
+    entry_open(&entry, context, NULL, graph);
+    if (setjmp(entry.trap))
+        return entry_failed_null(&entry);
+    entry_require(&entry, (unsigned)format <= RW_DOT, __func__, "the format is no rw_format");
+    Bridge bridge;
+    prepare_run(&entry, __func__, stage, &bridge, host, user);
+    Text text = {.pool = context_return_buffer(context, RETURN_TEXT)};
+    explain(&text, &(ExplainRequest){(const Pipeline *)pipeline, (Stage)stage, entry.graph,
+                                     &bridge.host, rule, (Format)format});
+    const char *answer = text_string(&text);
+    entry_close(&entry);
+    return answer;
 }

@@ -52,20 +52,20 @@ typedef struct NodeQuery {
     const Type *type;
 } NodeQuery;
 
-static void ask_run(void *argument) {
-    NodeQuery *question = argument;
-    question->type = analysis_type(question->analysis, question->node);
+static void ask_analysis(void *argument) {
+    NodeQuery *query = argument;
+    query->type = analysis_type(query->analysis, query->node);
 }
 
 static const char *type_text(rw_context *context, const Graph *graph, NodeId node) {
-    NodeQuery question = {graph->host_call.run, node, graph_type(graph, node)};
+    NodeQuery query = {graph->host_call.run, node, graph_type(graph, node)};
     // The run's memory reports to the run's context, so a failure there must stop short of the
     // host.
-    if (question.analysis && node != graph->host_call.asked &&
-        !report_guard(question.analysis->pool->report, ask_run, &question))
+    if (query.analysis && node != graph->host_call.asked &&
+        !report_guard(query.analysis->pool->report, ask_analysis, &query))
         report_fail(&context->report, NOWHERE, "rw_node_type: the type could not be found");
     Text text = {.pool = context_return_buffer(context, RETURN_TYPE)};
-    type_write(&text, question.type ? question.type : graph->types.unknown, true);
+    type_write(&text, query.type ? query.type : graph->types.unknown, true);
     return text_string(&text);
 }
 

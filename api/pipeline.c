@@ -1,4 +1,4 @@
-// Pipelines.
+// Pipelines, their caches, and the results of running them.
 #include "api/api.h"
 
 #define NO_STAGE "the stage is no rw_stage"
@@ -51,7 +51,7 @@ bool rw_pipeline_add_builtin(rw_context *context, rw_pipeline *pipeline, rw_stag
     entry_require(&entry, is_stage(stage), __func__, NO_STAGE);
     const BuiltinPass *builtin = builtin_pass_named(entry.pool, name);
     pipeline_add((Pipeline *)pipeline, (Stage)stage,
-                 (Step){.builtin = builtin, .identity = builtin->name});
+                 (PipelineStep){.builtin = builtin, .identity = builtin->name});
     return entry_close(&entry);
 }
 
@@ -77,11 +77,11 @@ bool rw_pipeline_add_custom(rw_context *context, rw_pipeline *pipeline, rw_stage
         return entry_failed(&entry);
     entry_require(&entry, is_stage(stage), __func__, NO_STAGE);
     entry_require(&entry, pass != NULL, __func__, "the pass is NULL");
-    pipeline_add(
-        (Pipeline *)pipeline, (Stage)stage,
-        (Step){.custom = call_pass,
-               .closure = pool_copy(entry.pool, &(Closure){pass, user}, sizeof(Closure)),
-               .identity = identity && *identity ? pool_strdup(entry.pool, identity) : NULL});
+    pipeline_add((Pipeline *)pipeline, (Stage)stage,
+                 (PipelineStep){
+                     .custom = call_pass,
+                     .closure = pool_copy(entry.pool, &(Closure){pass, user}, sizeof(Closure)),
+                     .identity = identity && *identity ? pool_strdup(entry.pool, identity) : NULL});
     return entry_close(&entry);
 }
 
@@ -135,4 +135,80 @@ rw_result *rw_pipeline_run(rw_context *context, const rw_pipeline *pipeline, rw_
                                          &bridge.host, bridge.callbacks.identity);
     entry_close(&entry);
     return (rw_result *)result;
+}
+
+// ---- Caches ----
+
+_Static_assert((int)RW_CACHE_BYPASS == (int)CACHE_BYPASS, "the uses are the same");
+
+rw_cache *rw_cache_new(rw_context *context, const char *folder, uint64_t max_bytes) {
+    if (!GIVEN(context, folder))
+        return NULL;
+    Entry entry;
+    entry_open(&entry, context, NULL, NULL);
+    if (setjmp(entry.trap))
+        return entry_failed_null(&entry);
+    entry_require(&entry, *folder, __func__, "the folder has no name");
+    Cache *cache = cache_new(entry.report, folder, max_bytes);
+    entry_close(&entry);
+    return (rw_cache *)cache;
+}
+
+void rw_cache_free(rw_cache *cache) {
+    cache_release((Cache *)cache);
+}
+
+uint64_t rw_cache_count(const rw_cache *cache, rw_cache_use use) {
+    if (!cache)
+        return 0;
+    return (unsigned)use < CACHE_USE_COUNT ? atomic_load(&((Cache *)cache)->counts[use]) : 0;
+}
+
+// ---- Results ----
+
+static const Result *result_of(const rw_result *result) {
+    static const Result none = {0};
+    return result ? (const Result *)result : &none;
+}
+
+static const char *counted(const char *name, uint64_t times, uint64_t *count) {
+    if (count)
+        *count = times;
+    return name;
+}
+
+void rw_result_free(rw_result *result) {
+    result_free((Result *)result);
+}
+
+const char *rw_result_fired(const rw_result *result, size_t index, uint64_t *count) {
+    if (index >= result_of(result)->fired.count)
+        return NULL;
+    const FiredCount *fired = result_of(result)->fired.items[index];
+    return counted(fired->name, fired->count, count);
+}
+
+const char *rw_result_refused(const rw_result *result, size_t index, uint64_t *count) {
+    const uint64_t *refused = result_of(result)->refused;
+    for (Refusal refusal = REFUSAL_GUARD; refusal < REFUSAL_COUNT; refusal++)
+        if (refused[refusal] && index-- == 0)
+            return counted(refusal_names[refusal], refused[refusal], count);
+    return NULL;
+}
+
+rw_mutation rw_result_mutation(const rw_result *result) {
+    return result ? (rw_mutation)(RW_MUTATION_BARRIER + result_of(result)->mutation)
+                  : RW_MUTATION_DEFAULT;
+}
+
+size_t rw_result_nodes_in(const rw_result *result) {
+    return result_of(result)->nodes_in;
+}
+
+size_t rw_result_nodes_out(const rw_result *result) {
+    return result_of(result)->nodes_out;
+}
+
+rw_cache_use rw_result_cache(const rw_result *result) {
+    return (rw_cache_use)result_of(result)->cache;
 }

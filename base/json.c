@@ -1,5 +1,7 @@
 #include "base/json.h"
 
+#include <assert.h>
+
 void json_key(Text *out, const char *key) {
     if (out->size && !strchr("[{ ", out->data[out->size - 1]))
         text_put(out, ", ");
@@ -11,6 +13,11 @@ void json_key(Text *out, const char *key) {
 
 void json_open(Text *out, const char *key, char bracket) {
     json_key(out, key);
+    text_char(out, bracket);
+}
+
+void json_close(Text *out, char bracket) {
+    assert(bracket == ']' || bracket == '}');
     text_char(out, bracket);
 }
 
@@ -53,10 +60,11 @@ void json_report(Text *out, const Report *report) {
         json_integer(out, "line", at->line);
         json_integer(out, "column", at->column);
         json_string(out, "message", at->message);
-        text_char(out, '}');
+        json_close(out, '}');
     }
-    text_char(out, ']');
+    json_close(out, ']');
     json_integer(out, "errors", counts[SEVERITY_ERROR] + report->out_of_memory);
     json_integer(out, "warnings", counts[SEVERITY_WARNING]);
-    text_put(out, "}\n");
+    json_close(out, '}');
+    text_char(out, '\n');
 }

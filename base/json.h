@@ -12,6 +12,8 @@ void json_open(Text *out, const char *key, char bracket);
 void json_string(Text *out, const char *key, const char *string); // NULL is null
 void json_integer(Text *out, const char *key, int64_t integer);
 void json_bool(Text *out, const char *key, bool truth);
+// Ends the array or object that json_open began; `bracket` is the closing one.
+void json_close(Text *out, char bracket);
 // The members "file", "line" and "column".
 void json_place(Text *out, Span span);
 

@@ -210,42 +210,42 @@ typedef struct FileRead {
     const Source *source;
 } FileRead;
 
-static _Noreturn void fail_to_read(const FileRead *reading) {
+static _Noreturn void fail_to_read(const FileRead *job) {
     char reason[128];
     if (strerror_r(errno, reason, sizeof reason) != 0)
         reason[0] = '\0';
-    report_fail(reading->pool->report, reading->from, "cannot read %s: %s", reading->path, reason);
+    report_fail(job->pool->report, job->from, "cannot read %s: %s", job->path, reason);
 }
 
 static void read_whole_file(void *argument) {
-    FileRead *reading = argument;
+    FileRead *job = argument;
     struct stat status;
-    if (fstat(reading->file, &status) != 0)
-        fail_to_read(reading);
-    check_size(reading->pool, reading->path, (uint64_t)status.st_size, reading->from);
+    if (fstat(job->file, &status) != 0)
+        fail_to_read(job);
+    check_size(job->pool, job->path, (uint64_t)status.st_size, job->from);
 
-    Text bytes = {.pool = &reading->scratch};
-    char *block = pool_take(&reading->scratch, READ_SIZE);
+    Text bytes = {.pool = &job->scratch};
+    char *block = pool_take(&job->scratch, READ_SIZE);
     for (ssize_t count = 1; count;) {
-        count = read(reading->file, block, READ_SIZE);
+        count = read(job->file, block, READ_SIZE);
         if (count < 0 && errno != EINTR)
-            fail_to_read(reading);
+            fail_to_read(job);
         size_t size = count < 0 ? 0 : (size_t)count;
-        check_size(reading->pool, reading->path, bytes.size + size, reading->from);
+        check_size(job->pool, job->path, bytes.size + size, job->from);
         text_append(&bytes, block, size);
     }
-    reading->source = source_from_bytes(reading->pool, reading->path, bytes.data, bytes.size);
+    job->source = source_from_bytes(job->pool, job->path, bytes.data, bytes.size);
 }
 
 const Source *source_from_file(Pool *pool, const char *path, Span from) {
-    FileRead reading = {pool, path, from, .scratch = {.report = pool->report}};
-    reading.file = open(path, O_RDONLY | O_CLOEXEC);
-    if (reading.file < 0)
-        fail_to_read(&reading);
-    bool succeeded = report_guard(pool->report, read_whole_file, &reading);
-    (void)close(reading.file);
-    pool_free(&reading.scratch);
+    FileRead job = {pool, path, from, .scratch = {.report = pool->report}};
+    job.file = open(path, O_RDONLY | O_CLOEXEC);
+    if (job.file < 0)
+        fail_to_read(&job);
+    bool succeeded = report_guard(pool->report, read_whole_file, &job);
+    (void)close(job.file);
+    pool_free(&job.scratch);
     if (!succeeded)
         report_leave(pool->report);
-    return reading.source;
+    return job.source;
 }

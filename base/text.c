@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { LONGEST_NAME = 96, REAL_DIGITS = 17 };
+enum { LONGEST_NAME = 96, MOST_EDITS = 3, REAL_DIGITS = 17 };
 
 static char *make_room(Text *text, size_t size) {
     if (text->size + size >= text->capacity) {
@@ -143,80 +143,23 @@ void text_real(Text *text, double value) {
     text_put(text, digits);
 }
 
-size_t utf8_length(const char *data, size_t size) {
-    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-    unsigned lead = (unsigned char)data[0];
-    if (lead < 0x80)
-        return 1;
-    size_t length = lead < 0xC0 ? 0 : lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : lead < 0xF8 ? 4 : 0;
-    if (!length || length > size)
-        return 0;
-    uint32_t code = lead & (0x7FU >> length);
-    for (size_t i = 1; i < length; i++) {
-        if (((unsigned char)data[i] & 0xC0U) != 0x80U)
-            return 0;
-        code = code << 6U | ((unsigned char)data[i] & 0x3FU);
-    }
-    bool surrogate = code >= 0xD800 && code <= 0xDFFF;
-    return code < smallest[length] || code > 0x10FFFF || surrogate ? 0 : length;
-}
-
-static void write_quoted(Text *text, const char *data, size_t size, char quote, bool json) {
+static void write_quoted(Text *text, const char *data, size_t size, char quote, Quoting quoting) {
     text_char(text, quote);
     for (size_t i = 0; i < size;) {
-        size_t length = utf8_length(data + i, size - i);
-        unsigned byte = (unsigned char)data[i];
-        if (data[i] == quote || byte == '\\')
-            text_format(text, "\\%c", data[i]);
-        else if (byte == '\n' || byte == '\t' || byte == '\r')
-            text_put(text, byte == '\n' ? "\\n" : byte == '\t' ? "\\t" : "\\r");
-        else if (length && byte >= ' ' && byte != 0x7F)
-            text_append(text, data + i, length);
-        else if (json)
-            text_format(text, "\\u%04x", length ? byte : 0xFFFDU);
-        else
-            text_format(text, "\\x%02x", byte);
-        i += length ? length : 1;
+        Escaped escaped = escape_character(data + i, size - i, quote, quoting);
+        text_put(text, escaped.text);
+        i += escaped.consumed;
     }
     text_char(text, quote);
 }
 
 void text_python_string(Text *text, const char *data, size_t size) {
     bool prefer_double = size && memchr(data, '\'', size) && !memchr(data, '"', size);
-    write_quoted(text, data, size, prefer_double ? '"' : '\'', false);
+    write_quoted(text, data, size, prefer_double ? '"' : '\'', QUOTING_PYTHON);
 }
 
 void text_json_string(Text *text, const char *data, size_t size) {
-    write_quoted(text, data, size, '"', true);
-}
-
-static uint32_t smaller(uint32_t a, uint32_t b) {
-    return a < b ? a : b;
-}
-
-// Counts insertions, deletions, substitutions and swaps of neighbours. It stops once past `most`.
-static uint32_t edit_distance(const char *a, size_t a_size, const char *b, size_t b_size,
-                              uint32_t most) {
-    if (a_size > b_size + most || b_size > a_size + most)
-        return most + 1;
-    uint32_t rows[3][LONGEST_NAME + 1] = {{0}};
-    for (uint32_t j = 0; j <= b_size; j++)
-        rows[0][j] = j;
-    for (uint32_t i = 1; i <= a_size; i++) {
-        uint32_t *row = rows[i % 3];
-        const uint32_t *above = rows[(i - 1) % 3];
-        uint32_t least = row[0] = i;
-        for (uint32_t j = 1; j <= b_size; j++) {
-            row[j] =
-                smaller(smaller(row[j - 1], above[j]) + 1, above[j - 1] + (a[i - 1] != b[j - 1]));
-            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
-                row[j] = smaller(row[j], rows[(i - 2) % 3][j - 2] + 1);
-            least = smaller(least, row[j]);
-        }
-        if (least > most)
-            return least;
-    }
-    return rows[a_size % 3][b_size];
+    write_quoted(text, data, size, '"', QUOTING_JSON);
 }
 
 void suggestion_offer(Suggestion *suggestion, const char *candidate) {
@@ -224,8 +167,10 @@ void suggestion_offer(Suggestion *suggestion, const char *candidate) {
     size_t size = strlen(candidate);
     if (wrong_size > LONGEST_NAME || size > LONGEST_NAME)
         return;
-    uint32_t allowed = smaller((uint32_t)(wrong_size + 1) / 3, 3);
-    uint32_t distance = edit_distance(suggestion->wrong, wrong_size, candidate, size, allowed);
+    uint32_t allowed = (uint32_t)(wrong_size + 1) / 3;
+    if (allowed > MOST_EDITS)
+        allowed = MOST_EDITS;
+    uint32_t distance = edit_distance(suggestion->wrong, candidate, SWAP_IS_ONE_EDIT, allowed);
     if (distance && distance <= allowed && (!suggestion->best || distance < suggestion->distance)) {
         suggestion->best = candidate;
         suggestion->distance = distance;

@@ -2,9 +2,8 @@
 #ifndef RW_BASE_TEXT_H
 #define RW_BASE_TEXT_H
 
+#include "base/characters.h"
 #include "base/pool.h"
-
-enum { REPLACEMENT = 0xFFFD }; // stands for what is no character
 
 // `(Text){.pool = pool}` is empty text.
 typedef struct Text {
@@ -34,9 +33,6 @@ const char *pool_format(Pool *pool, const char *format, ...) PRINTF_LIKE(2);
 
 // Reads a decimal floating-point literal that a lexer has accepted.
 double parse_real(Pool *pool, const char *data, size_t size);
-
-// The length of the UTF-8 character at `data`, or 0 if there is no valid one within `size` bytes.
-size_t utf8_length(const char *data, size_t size);
 
 static inline bool same_text(const char *a, const char *b) {
     return strcmp(a, b) == 0;

@@ -1,12 +1,9 @@
 // `rewright check`: reports the faults of rule files.
-#include "cli/check.h"
-
 #include <stdio.h>
 
 #include "cli/load.h"
 #include "cli/run_check.h"
 
-const Flag json_flag = {.name = "--json", .help = "write JSON to standard output"};
 static const Flag dot_flag = {.name = "--dot", .help = "draw the rules' automaton, for Graphviz"};
 static const Flag strict_flag = {.name = "--strict", .help = "fail if there is a warning"};
 

@@ -73,7 +73,7 @@ static const Flag *find_flag(const Command *command, const char *word, const cha
 static bool complain_of_flag(const Command *command, const char *word) {
     char name[MAX_LINE];
     (void)snprintf(name, sizeof name, "%.*s", (int)strcspn(word, "="), word);
-    Guess guess = {.wrong = name};
+    WordGuess guess = {.wrong = name};
     for (const Flag *const *flag = command->flags; *flag; flag++)
         guess_offer(&guess, (*flag)->name);
     guess_offer(&guess, help_flag.name);
@@ -86,7 +86,7 @@ static bool check_value(const Flag *flag, const char *value) {
         return complain("%s needs a value%s", flag->name, list_choices(flag, choices));
     if (!flag->choices || find_choice(flag, value) >= 0)
         return !flag->check || flag->check(value);
-    Guess guess = {.wrong = value};
+    WordGuess guess = {.wrong = value};
     for (size_t i = 0; flag->choices[i]; i++)
         guess_offer(&guess, flag->choices[i]);
     return complain("%s cannot be '%s', only%s%s", flag->name, value,

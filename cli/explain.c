@@ -1,7 +1,6 @@
 // `rewright explain`: says where rules fire in a graph, and why they do not elsewhere.
 #include <stdio.h>
 
-#include "cli/check.h"
 #include "cli/load.h"
 
 static const Flag rule_flag = {.name = "--rule", .value = "NAME", .help = "explain only this rule"};

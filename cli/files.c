@@ -17,7 +17,7 @@ enum {
 };
 
 // Starts with a buffer of `capacity`. False with errno set: EFBIG past the limit.
-static bool read_to_end(Input *input, int descriptor, size_t capacity) {
+static bool read_to_end(InputFile *input, int descriptor, size_t capacity) {
     for (; capacity <= (size_t)LARGEST_INPUT + 1;
          capacity = capacity < LARGEST_INPUT / 2 ? 2 * capacity : (size_t)LARGEST_INPUT + 1) {
         char *grown = realloc(input->data, capacity);
@@ -37,9 +37,9 @@ static bool read_to_end(Input *input, int descriptor, size_t capacity) {
     return false;
 }
 
-bool input_read(Input *input, const char *path) {
+bool input_read(InputFile *input, const char *path) {
     bool stream = is_standard_stream(path);
-    *input = (Input){.name = stream ? STANDARD_INPUT_NAME : path};
+    *input = (InputFile){.name = stream ? STANDARD_INPUT_NAME : path};
     int descriptor = stream ? STDIN_FILENO : open(path, O_RDONLY);
     struct stat status;
     bool done = descriptor >= 0 && fstat(descriptor, &status) == 0 &&
@@ -54,7 +54,7 @@ bool input_read(Input *input, const char *path) {
     return done;
 }
 
-static bool complain_of_output(const Output *output) {
+static bool complain_of_output(const OutputFile *output) {
     return complain("cannot write '%s': %s", output->name, strerror(errno));
 }
 
@@ -109,7 +109,7 @@ static mode_t new_file_mode(void) {
 }
 
 // `old` is the file that it will replace, or NULL.
-static int open_temporary(Output *output, const struct stat *old) {
+static int open_temporary(OutputFile *output, const struct stat *old) {
     if ((old && access(output->target, W_OK) != 0) ||
         !path_beside(output->temporary, output->target, ".rewright-XXXXXX"))
         return -1;
@@ -125,7 +125,7 @@ static int open_temporary(Output *output, const struct stat *old) {
     return descriptor;
 }
 
-static int open_target(Output *output) {
+static int open_target(OutputFile *output) {
     int inherited = descriptor_named(output->target);
     if (inherited >= 0)
         return dup(inherited);
@@ -135,7 +135,7 @@ static int open_target(Output *output) {
     return S_ISREG(old.st_mode) ? open_temporary(output, &old) : open(output->target, O_WRONLY);
 }
 
-bool output_open(Output *output, const char *path) {
+bool output_open(OutputFile *output, const char *path) {
     output->name = is_standard_stream(path) ? "<stdout>" : path;
     output->descriptor = follow_links(output->target, path) ? open_target(output) : -1;
     return output->descriptor >= 0 || complain_of_output(output);
@@ -151,7 +151,7 @@ static bool find_folder(const char *path, struct stat *status) {
     return path_beside(folder, path, ".") && stat(folder, status) == 0;
 }
 
-bool outputs_collide(const Output *first, const Output *second) {
+bool outputs_collide(const OutputFile *first, const OutputFile *second) {
     struct stat folders[2];
     return first->temporary[0] && second->temporary[0] &&
            strcmp(base_name(first->target), base_name(second->target)) == 0 &&
@@ -159,7 +159,7 @@ bool outputs_collide(const Output *first, const Output *second) {
            folders[0].st_dev == folders[1].st_dev && folders[0].st_ino == folders[1].st_ino;
 }
 
-bool output_write(Output *output, const char *data, size_t size) {
+bool output_write(OutputFile *output, const char *data, size_t size) {
     for (size_t done = 0; done < size;) {
         ssize_t count = write(output->descriptor, data + done, size - done);
         if (count < 0)
@@ -171,14 +171,14 @@ bool output_write(Output *output, const char *data, size_t size) {
     return close(descriptor) == 0 || complain_of_output(output);
 }
 
-bool output_commit(Output *output) {
+bool output_commit(OutputFile *output) {
     if (output->temporary[0] && rename(output->temporary, output->target) != 0)
         return complain_of_output(output);
     output->temporary[0] = '\0';
     return true;
 }
 
-void output_discard(Output *output) {
+void output_discard(OutputFile *output) {
     if (output->name && output->descriptor >= 0)
         (void)close(output->descriptor);
     if (output->temporary[0])

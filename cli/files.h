@@ -13,30 +13,30 @@ static inline bool is_standard_stream(const char *path) {
     return strcmp(path, "-") == 0;
 }
 
-typedef struct Input {
+typedef struct InputFile {
     const char *name; // for messages
     char *data;       // the caller frees it, after a failure too
     size_t size;
-} Input;
+} InputFile;
 
-bool input_read(Input *input, const char *path);
+bool input_read(InputFile *input, const char *path);
 
 // A regular file is written beside its place and renamed over it; anything else, directly. To
 // change several files together, open all, then write all, then commit all.
-typedef struct Output {
+typedef struct OutputFile {
     const char *name; // for messages; NULL while the output is unused
     int descriptor;
     char target[PATH_MAX];    // with symbolic links followed
     char temporary[PATH_MAX]; // "" if there is none
-} Output;
+} OutputFile;
 
-bool output_open(Output *output, const char *path);
+bool output_open(OutputFile *output, const char *path);
 // Whether committing one of two open outputs would replace the other's file.
-bool outputs_collide(const Output *first, const Output *second);
+bool outputs_collide(const OutputFile *first, const OutputFile *second);
 // Writes all of the contents, and closes the file.
-bool output_write(Output *output, const char *data, size_t size);
+bool output_write(OutputFile *output, const char *data, size_t size);
 // These two accept an output that is all zeros. Discarding after a commit does nothing.
-bool output_commit(Output *output);
-void output_discard(Output *output);
+bool output_commit(OutputFile *output);
+void output_discard(OutputFile *output);
 
 #endif

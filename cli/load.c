@@ -76,6 +76,7 @@ const Flag unchecked_flag = {
     .name = "--unchecked",
     .help = "accept replacements whose type is not known",
 };
+const Flag json_flag = {.name = "--json", .help = "write JSON to standard output"};
 const Flag pass_flag = {
     .name = "--pass",
     .value = "NAME",
@@ -94,7 +95,7 @@ const char *mutation_name(rw_mutation mutation) {
 static bool add_rules(rw_context *context, rw_rules *rules, const char *path) {
     if (!is_standard_stream(path))
         return rw_rules_add_file(context, rules, path);
-    Input input;
+    InputFile input;
     bool added = input_read(&input, path) &&
                  rw_rules_add_text(context, rules, input.name, input.data, input.size);
     free(input.data);
@@ -153,7 +154,7 @@ static rw_node find_input(rw_context *context, const rw_graph *graph, const char
     for (rw_node node = 0; (node = next_input(context, graph, node));)
         if (strcmp(rw_node_name(graph, node), name) == 0)
             return node;
-    Guess guess = {.wrong = name};
+    WordGuess guess = {.wrong = name};
     for (rw_node node = 0; (node = next_input(context, graph, node));)
         guess_offer(&guess, rw_node_name(graph, node));
     show_diagnostics(context);
@@ -179,7 +180,7 @@ static bool mark_inputs(rw_context *context, rw_graph *graph, const char *list, 
 rw_graph *load_graph(rw_context *context, const CommandLine *line) {
     const char *number = flag_value(line, &graph_flag);
     size_t choice = number ? strtoul(number, NULL, 10) : 0;
-    Input input;
+    InputFile input;
     rw_graph *graph = input_read(&input, flag_value(line, NULL))
                           ? rw_graph_read(context, input.name, input.data, input.size, choice)
                           : NULL;

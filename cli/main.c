@@ -25,7 +25,7 @@ static void print_help(FILE *stream) {
 }
 
 static const Command *find_command(const char *name) {
-    Guess guess = {.wrong = name};
+    WordGuess guess = {.wrong = name};
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         if (strcmp(commands[i]->name, name) == 0)
             return commands[i];

@@ -4,7 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { LONGEST_GUESS = 128, SHORTEST_ABBREVIATION = 4 };
+#include "base/characters.h"
+
+enum { SHORTEST_ABBREVIATION = 4 };
 
 bool complain(const char *format, ...) {
     va_list arguments;
@@ -26,32 +28,11 @@ void show_diagnostics(rw_context *context) {
     rw_context_clear(context);
 }
 
-static size_t least(size_t a, size_t b) {
-    return a < b ? a : b;
-}
-
-// Levenshtein's, a row at a time. `b` is shorter than LONGEST_GUESS.
-static size_t edit_distance(const char *a, const char *b) {
-    size_t row[LONGEST_GUESS] = {0};
-    size_t size = strlen(b);
-    for (size_t j = 0; j <= size; j++)
-        row[j] = j;
-    for (; *a; a++) {
-        size_t diagonal = row[0]++;
-        for (size_t j = 1; j <= size; j++) {
-            size_t replaced = diagonal + (*a != b[j - 1]);
-            diagonal = row[j];
-            row[j] = least(replaced, least(row[j], row[j - 1]) + 1);
-        }
-    }
-    return row[size];
-}
-
-void guess_offer(Guess *guess, const char *candidate) {
+void guess_offer(WordGuess *guess, const char *candidate) {
     size_t size = strlen(guess->wrong);
-    if (strlen(candidate) >= LONGEST_GUESS)
+    if (strlen(candidate) > LONGEST_COMPARED)
         return;
-    size_t distance = edit_distance(guess->wrong, candidate);
+    size_t distance = edit_distance(guess->wrong, candidate, SWAP_IS_TWO_EDITS, INT32_MAX);
     bool abbreviates = size >= SHORTEST_ABBREVIATION && strncmp(guess->wrong, candidate, size) == 0;
     bool close = abbreviates || (distance < size && distance <= size / 3 + 1);
     if (!close || (guess->advice[0] && distance >= guess->distance))

@@ -16,13 +16,13 @@ bool complain_of_memory(void);
 // Prints the library's errors and warnings, and clears them.
 void show_diagnostics(rw_context *context);
 
-// Finds the likeliest meaning of a misspelt word. Start with `(Guess){.wrong = word}`.
-typedef struct Guess {
+// Finds the likeliest meaning of a misspelt word. Start with `(WordGuess){.wrong = word}`.
+typedef struct WordGuess {
     const char *wrong;
     size_t distance;
     char advice[160]; // "; did you mean 'x'?", or "" while no candidate is close
-} Guess;
+} WordGuess;
 
-void guess_offer(Guess *guess, const char *candidate);
+void guess_offer(WordGuess *guess, const char *candidate);
 
 #endif

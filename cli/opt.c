@@ -49,7 +49,7 @@ static const Flag verbose_flag = {
     .help = "say on standard error what fired and was refused",
 };
 
-typedef struct Run {
+typedef struct OptRun {
     rw_context *context;
     const CommandLine *line;
     rw_rules *rules;
@@ -58,17 +58,17 @@ typedef struct Run {
     rw_result *result;
     Stats stats;
     struct timespec lap_start;
-} Run;
+} OptRun;
 
 // The seconds since the previous call.
-static double lap(Run *run) {
+static double lap(OptRun *run) {
     struct timespec start = run->lap_start;
     (void)clock_gettime(CLOCK_MONOTONIC, &run->lap_start);
     return (double)(run->lap_start.tv_sec - start.tv_sec) +
            (double)(run->lap_start.tv_nsec - start.tv_nsec) * 1e-9;
 }
 
-static bool attach_cache(const Run *run) {
+static bool attach_cache(const OptRun *run) {
     const char *folder = flag_value(run->line, &cache_flag);
     const char *size = flag_value(run->line, &cache_size_flag);
     if (!folder)
@@ -80,7 +80,7 @@ static bool attach_cache(const Run *run) {
     return made;
 }
 
-static bool rewrite(Run *run) {
+static bool rewrite(OptRun *run) {
     rw_context *context = run->context;
     lap(run);
     run->rules = load_rules(context, run->line, &rules_flag);
@@ -99,7 +99,7 @@ static bool rewrite(Run *run) {
 }
 
 // Neither file changes unless both can be written.
-static Status save(Run *run, Output *graph, Output *stats) {
+static Status save(OptRun *run, OutputFile *graph, OutputFile *stats) {
     const char *graph_path = flag_value(run->line, &output_flag);
     const char *stats_path = flag_value(run->line, &stats_flag);
     show_diagnostics(run->context);
@@ -123,9 +123,9 @@ static Status run_opt(rw_context *context, const CommandLine *line) {
         complain("--cache-size needs --cache");
         return STATUS_USAGE;
     }
-    Run run = {.context = context, .line = line};
-    Output graph = {0};
-    Output stats = {0};
+    OptRun run = {.context = context, .line = line};
+    OutputFile graph = {0};
+    OutputFile stats = {0};
     Status status = rewrite(&run) ? save(&run, &graph, &stats) : STATUS_FAULT;
     if (status == STATUS_FINE && flag_value(line, &verbose_flag))
         stats_summarize(&run.stats);

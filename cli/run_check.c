@@ -169,13 +169,13 @@ static Lack try_python(Runner *runner, const char *python) {
     return lack;
 }
 
-typedef struct Search {
+typedef struct PythonSearch {
     Runner *runner;
     Lack best;
     char python[PATH_MAX]; // the one that got furthest
-} Search;
+} PythonSearch;
 
-static void offer(Search *search, const char *folder, const char *name) {
+static void offer(PythonSearch *search, const char *folder, const char *name) {
     char python[PATH_MAX];
     int size = snprintf(python, sizeof python, "%s%s", folder, name);
     if (search->best == LACKS_NOTHING || size < 0 || size >= PATH_MAX)
@@ -188,7 +188,7 @@ static void offer(Search *search, const char *folder, const char *name) {
 }
 
 // `pip install --user` leaves no interpreter beside the tool, but its folders tell the version.
-static void offer_by_version(Search *search, const char *folder) {
+static void offer_by_version(PythonSearch *search, const char *folder) {
     static const char library[] = "../lib/";
     char pattern[2 * PATH_MAX];
     glob_t found = {0};
@@ -203,7 +203,7 @@ static void offer_by_version(Search *search, const char *folder) {
 }
 
 // An environment that pip put the tool in comes before the active one.
-static void offer_usual_places(Search *search) {
+static void offer_usual_places(PythonSearch *search) {
     char folder[PATH_MAX] = "";
     char *slash =
         readlink("/proc/self/exe", folder, sizeof folder - 1) > 0 ? strrchr(folder, '/') : NULL;
@@ -219,7 +219,7 @@ static void offer_usual_places(Search *search) {
 static bool start(Runner *runner) {
     if (runner->process)
         return runner->process > 0;
-    Search search = {.runner = runner};
+    PythonSearch search = {.runner = runner};
     const char *chosen = getenv("REWRIGHT_PYTHON"); // NOLINT(concurrency-mt-unsafe): one thread
     runner->process = -1;
     if (chosen && chosen[0])

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/characters.h"
 #include "cli/load.h"
 
 enum { STATS_FORMAT = 1 };
@@ -13,11 +14,13 @@ static const char *const cache_uses[] = {"off", "hit", "miss", "bypass"};
 
 typedef const char *Counter(const rw_result *result, size_t index, uint64_t *count);
 
-// The library's text is UTF-8.
 static void write_string(FILE *out, const char *text) {
     (void)fputc('"', out);
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++)
-        (void)fprintf(out, *at < ' ' || *at == '"' || *at == '\\' ? "\\u%04x" : "%c", *at);
+    for (const char *end = text + strlen(text); text < end;) {
+        Escaped escaped = escape_character(text, (size_t)(end - text), '"', QUOTING_JSON);
+        (void)fputs(escaped.text, out);
+        text += escaped.consumed;
+    }
     (void)fputc('"', out);
 }
 
@@ -68,7 +71,7 @@ static void write_json(FILE *out, rw_context *context, const Stats *stats) {
                   seconds->rewrite, seconds->write);
 }
 
-bool stats_write(rw_context *context, const Stats *stats, Output *output) {
+bool stats_write(rw_context *context, const Stats *stats, OutputFile *output) {
     char *text = NULL;
     size_t size = 0;
     FILE *out = open_memstream(&text, &size);

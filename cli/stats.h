@@ -14,7 +14,7 @@ typedef struct Stats {
     Seconds seconds;
 } Stats;
 
-bool stats_write(rw_context *context, const Stats *stats, Output *output);
+bool stats_write(rw_context *context, const Stats *stats, OutputFile *output);
 void stats_summarize(const Stats *stats);
 
 #endif

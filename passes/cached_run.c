@@ -83,7 +83,7 @@ static bool put_pipeline(Text *key, const Pipeline *pipeline) {
         put_number(key, plan->skips_nested);
         put_number(key, plan->steps.count);
         for (uint32_t i = 0; i < plan->steps.count; i++) {
-            const Step *step = &plan->steps.items[i];
+            const PipelineStep *step = &plan->steps.items[i];
             if (!step->identity)
                 return false;
             put_string(key, step->rules ? "rules" : step->builtin ? "built-in" : "custom");
@@ -101,14 +101,14 @@ static void ask_types(Analysis *analysis) {
 
 // Has the host say all that it would of the graph. It also puts each value's uses in the order of
 // the nodes, as they are in a graph that is restored, so that a run has no other past to go by.
-static void survey(Graph *graph, const PassSetup *setup) {
+static void prepare_for_key(Graph *graph, const PassSetup *setup) {
     if (setup->host->declare || setup->host->type_of)
         pass_run(ask_types, graph, setup);
     FOR_EACH_NODE (graph, node)
         for (uint32_t i = 0; i < graph_input_count(graph, node); i++)
             graph_rewire(graph, graph_node(graph, node)->inputs + i, graph_input(graph, node, i));
     for (uint32_t i = 0; i < graph->children.count; i++)
-        survey(graph->children.items[i], setup);
+        prepare_for_key(graph->children.items[i], setup);
 }
 
 static bool make_key(CachedRun *run, const Host *host, char digest[DIGEST_TEXT_SIZE]) {
@@ -121,7 +121,7 @@ static bool make_key(CachedRun *run, const Host *host, char digest[DIGEST_TEXT_S
     bool callbacks[] = {host->declare, host->type_of, host->infer, host->meta, host->call_extern};
     for (size_t i = 0; i < COUNT_OF(callbacks); i++)
         put_number(key, callbacks[i]);
-    survey(run->graph, &(PassSetup){NULL, host, run->stage});
+    prepare_for_key(run->graph, &(PassSetup){NULL, host, run->stage});
     graph_forget_edits(run->graph);
     snapshot_write(key, run->graph);
     hash_digest(key->data, key->size, digest);

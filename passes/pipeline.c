@@ -28,12 +28,13 @@ void pipeline_free(Pipeline *pipeline) {
     pool_free(&pipeline->pool);
 }
 
-void pipeline_add(Pipeline *pipeline, Stage stage, Step step) {
+void pipeline_add(Pipeline *pipeline, Stage stage, PipelineStep step) {
     VEC_PUSH(&pipeline->pool, pipeline->stages[stage].steps, step);
 }
 
 void pipeline_add_rules(Pipeline *pipeline, Stage stage, RuleSet *rules) {
-    pipeline_add(pipeline, stage, (Step){.rules = rules, .identity = rules->program.digest});
+    pipeline_add(pipeline, stage,
+                 (PipelineStep){.rules = rules, .identity = rules->program.digest});
     rule_set_retain(rules);
 }
 
@@ -52,17 +53,17 @@ static size_t count_nodes(const Graph *graph) {
 }
 
 // Children first, so that a graph sees the effects that its nested graphs end up with.
-static void rewrite_nested(const StageJob *job, const Automaton *automaton, Graph *graph,
-                           Tally *tally) {
-    for (uint32_t i = 0; !job->plan->skips_nested && i < graph->children.count; i++)
-        rewrite_nested(job, automaton, graph->children.items[i], tally);
-    rewrite_graph(automaton, graph, &job->options, tally);
+void rewrite_nested(const Automaton *automaton, Graph *graph, const RewriteOptions *options,
+                    Tally *tally) {
+    for (uint32_t i = 0; i < graph->children.count; i++)
+        rewrite_nested(automaton, graph->children.items[i], options, tally);
+    rewrite_graph(automaton, graph, options, tally);
 }
 
 void result_add_fired(Result *result, const char *name, uint64_t times) {
-    Count *count = table_named(&result->fired_by_name, name);
+    FiredCount *count = table_named(&result->fired_by_name, name);
     if (!count) {
-        count = POOL_NEW(&result->pool, Count);
+        count = POOL_NEW(&result->pool, FiredCount);
         count->name = pool_strdup(&result->pool, name);
         VEC_PUSH(&result->pool, result->fired, count);
         table_add_named(&result->pool, &result->fired_by_name, count);
@@ -74,7 +75,11 @@ static void run_rules(const StageJob *job, const RuleSet *rules) {
     Result *result = job->result;
     const Program *program = &rules->program;
     Tally tally = {.fired = POOL_ARRAY(&result->pool, uint64_t, program->rules.count)};
-    rewrite_nested(job, &rules->automata[job->stage], job->graph, &tally);
+    const Automaton *automaton = &rules->automata[job->stage];
+    if (job->plan->skips_nested)
+        rewrite_graph(automaton, job->graph, &job->options, &tally);
+    else
+        rewrite_nested(automaton, job->graph, &job->options, &tally);
     for (uint32_t i = 0; i < program->rules.count; i++)
         if (tally.fired[i])
             result_add_fired(result, program->rules.items[i]->name, tally.fired[i]);
@@ -86,10 +91,10 @@ static void run_rules(const StageJob *job, const RuleSet *rules) {
 
 // The declarations of the last rules before a step, else of the first after it, else of any
 // stage's.
-static const OpTable *nearest_ops(const StageJob *job, const Step *step) {
+static const OpTable *nearest_ops(const StageJob *job, const PipelineStep *step) {
     const RuleSet *rules = NULL;
     for (uint32_t i = 0; i < job->plan->steps.count; i++) {
-        const Step *other = &job->plan->steps.items[i];
+        const PipelineStep *other = &job->plan->steps.items[i];
         rules = other->rules && (other < step || !rules) ? other->rules : rules;
     }
     for (Stage stage = 0; stage < STAGE_COUNT; stage++)
@@ -98,7 +103,7 @@ static const OpTable *nearest_ops(const StageJob *job, const Step *step) {
     return rules ? &rules->program.ops : NULL;
 }
 
-static void run_builtin(const StageJob *job, const Step *step, Graph *graph) {
+static void run_builtin(const StageJob *job, const PipelineStep *step, Graph *graph) {
     bool enters = step->builtin->enters_nested && !job->plan->skips_nested;
     for (uint32_t i = 0; enters && i < graph->children.count; i++)
         run_builtin(job, step, graph->children.items[i]);
@@ -106,7 +111,7 @@ static void run_builtin(const StageJob *job, const Step *step, Graph *graph) {
              &(PassSetup){nearest_ops(job, step), job->options.host, job->stage});
 }
 
-static void run_custom(const StageJob *job, const Step *step) {
+static void run_custom(const StageJob *job, const PipelineStep *step) {
     Report *report = job->graph->pool.report;
     job->graph->in_custom_pass = true;
     CustomStatus status = step->custom(step->closure, job->graph);
@@ -132,7 +137,7 @@ static void run_steps(void *argument) {
     job->result->nodes_in = count_nodes(job->graph);
     graph_forget_edits(job->graph);
     for (uint32_t i = 0; i < job->plan->steps.count; i++) {
-        const Step *step = &job->plan->steps.items[i];
+        const PipelineStep *step = &job->plan->steps.items[i];
         if (step->rules)
             run_rules(job, step->rules);
         else if (step->builtin)

@@ -10,16 +10,16 @@
 typedef enum CustomStatus { CUSTOM_FAILED, CUSTOM_DONE, CUSTOM_DONE_UNCACHED } CustomStatus;
 
 // It has one of `rules`, `builtin` and `custom`.
-typedef struct Step {
+typedef struct PipelineStep {
     RuleSet *rules;
     const BuiltinPass *builtin;
     CustomStatus (*custom)(const void *closure, Graph *graph);
     const void *closure;
     const char *identity; // what stands for it in a cache's key, or NULL
-} Step;
+} PipelineStep;
 
 typedef struct StagePlan {
-    VEC(Step) steps;
+    VEC(PipelineStep) steps;
     Mutation mutation;
     bool unchecked;
     bool skips_nested;
@@ -31,14 +31,14 @@ typedef struct Pipeline {
     Cache *cache; // or NULL
 } Pipeline;
 
-typedef struct Count {
+typedef struct FiredCount {
     const char *name;
     uint64_t count;
-} Count;
+} FiredCount;
 
 typedef struct Result {
     Pool pool;
-    VEC(Count *) fired; // in the order of the rules
+    VEC(FiredCount *) fired; // in the order of the rules
     Table fired_by_name;
     uint64_t refused[REFUSAL_COUNT];
     Mutation mutation;
@@ -51,9 +51,13 @@ static inline Mutation default_mutation(Stage stage) {
     return stage == STAGE_PRE_GRAD ? MUTATION_BARRIER : MUTATION_OFF;
 }
 
+// Rewrites the graph and all that are nested in it.
+void rewrite_nested(const Automaton *automaton, Graph *graph, const RewriteOptions *options,
+                    Tally *tally);
+
 Pipeline *pipeline_new(Report *report);
 void pipeline_free(Pipeline *pipeline);
-void pipeline_add(Pipeline *pipeline, Stage stage, Step step);
+void pipeline_add(Pipeline *pipeline, Stage stage, PipelineStep step);
 void pipeline_add_rules(Pipeline *pipeline, Stage stage, RuleSet *rules);
 void pipeline_set_cache(Pipeline *pipeline, Cache *cache);
 

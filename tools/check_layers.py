@@ -34,6 +34,8 @@ LAYERS = (
 RANK = {folder: rank for rank, layer in enumerate(LAYERS) for folder in layer}
 # These see the engine through the public header alone.
 HOSTS = ("include", "cli", "python/native")
+# The tool also compiles these helpers, which know nothing of the engine.
+SHARED_WITH_CLI = ("base/characters.h",)
 TOPS = {folder.split("/")[0] for folder in (*RANK, *HOSTS)}
 SUFFIXES = (".c", ".h", ".re", ".y")
 
@@ -56,7 +58,8 @@ def file_faults(folder: str, text: str, homes: dict[str, str]) -> Iterator[tuple
         if included := INCLUDE.match(line):
             other = Path(included[1]).parent
             ours = {*TOPS, "tools", "tests", "bench", ".."}.intersection(other.parts[:1])
-            if ours and not may_use(folder, other.as_posix()):
+            shared = folder == "cli" and included[1] in SHARED_WITH_CLI
+            if ours and not shared and not may_use(folder, other.as_posix()):
                 yield number, f"{folder}/ may not include {included[1]}"
         for name in CALL.findall(COMMENT_OR_STRING.sub("", line)):
             home = homes.get(name)

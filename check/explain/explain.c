@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "check/explain/survey.h"
+#include "check/explain/explainer.h"
 
 enum {
     FEW_MISSES = 3,
@@ -10,99 +10,99 @@ enum {
     SCORE_RANGE = 12, // a miss that is further behind the best one is not near
 };
 
-typedef struct Inquiry {
-    const Question *question;
+typedef struct ExplainJob {
+    const ExplainRequest *request;
     Text *out;
     Pool pool;
     Explanation explanation;
-    Table accounts; // by the rule's address
-    Survey survey;
-} Inquiry;
+    Table rule_reports; // by the rule's address
+    Explainer explainer;
+} ExplainJob;
 
-static Account *account_of(const Inquiry *inquiry, const Rule *rule) {
-    return table_get(&inquiry->accounts, (uintptr_t)rule);
+static RuleReport *report_on(const ExplainJob *job, const Rule *rule) {
+    return table_get(&job->rule_reports, (uintptr_t)rule);
 }
 
-static void for_each_account(Inquiry *inquiry, void (*step)(Survey *, Account *)) {
-    const Plan *plan = inquiry->survey.plan;
+static void for_each_report(ExplainJob *job, void (*step)(Explainer *, RuleReport *)) {
+    const Plan *plan = job->explainer.plan;
     const Program *program = plan->search->labels->automaton->program;
     const Host *host = plan->analysis->host;
     for (uint32_t i = 0; i < program->rules.count; i++) {
-        Account *account = account_of(inquiry, program->rules.items[i]);
-        if (account)
-            step(&inquiry->survey, account);
-        if (account && host->poll)
+        RuleReport *rule_report = report_on(job, program->rules.items[i]);
+        if (rule_report)
+            step(&job->explainer, rule_report);
+        if (rule_report && host->poll)
             host->poll(host->user);
     }
 }
 
 static void on_start(void *context, Plan *plan) {
-    Inquiry *inquiry = context;
-    inquiry->survey = (Survey){.explanation = &inquiry->explanation,
-                               .plan = plan,
-                               .near = {.plan = plan},
-                               .number = inquiry->survey.number + 1};
-    survey_ops(&inquiry->survey);
-    for_each_account(inquiry, survey_chances);
+    ExplainJob *job = context;
+    job->explainer = (Explainer){.explanation = &job->explanation,
+                                 .plan = plan,
+                                 .near = {.plan = plan},
+                                 .number = job->explainer.number + 1};
+    note_graph_ops(&job->explainer);
+    for_each_report(job, find_initial_matches);
 }
 
 static void on_firing(void *context, Plan *plan) {
-    Inquiry *inquiry = context;
-    Survey *survey = &inquiry->survey;
-    Account *account = account_of(inquiry, plan->rule);
-    if (account) {
-        Finding *fired = &account->fired;
-        uint32_t matched = count_matched(survey);
+    ExplainJob *job = context;
+    Explainer *explainer = &job->explainer;
+    RuleReport *rule_report = report_on(job, plan->rule);
+    if (rule_report) {
+        Finding *fired = &rule_report->fired;
+        uint32_t matched = count_matched(explainer);
         fired->matched = matched > fired->matched ? matched : fired->matched;
-        if (inquiry->explanation.draws && !fired->picture)
-            fired->picture = draw_match(survey, &plan->matched, NULL);
-        VEC_PUSH(&inquiry->pool, fired->places, spot_of(survey, plan->search->anchor));
+        if (job->explanation.draws && !fired->picture)
+            fired->picture = draw_match(explainer, &plan->matched, NULL);
+        VEC_PUSH(&job->pool, fired->places, locate(explainer, plan->search->anchor));
     }
     for (uint32_t i = 0; i < plan->made.count; i++)
-        survey_history(survey, plan->made.items[i])->maker = plan->rule;
+        node_history(explainer, plan->made.items[i])->maker = plan->rule;
     for (uint32_t i = 0; i < plan->matched.count; i++) {
         NodeId node = plan->matched.items[i];
         if (!plan_erases(plan, node) && !graph_has(plan->graph, node, MARK_REPLACED))
             continue;
-        survey_history(survey, node)->taker = plan->rule;
-        survey_history(survey, node)->taken_at = plan->search->anchor;
+        node_history(explainer, node)->rewriter = plan->rule;
+        node_history(explainer, node)->rewritten_at = plan->search->anchor;
     }
 }
 
 static void on_settling(void *context, Plan *plan) {
     (void)plan;
-    Inquiry *inquiry = context;
-    survey_ops(&inquiry->survey);
-    survey_lost_chances(&inquiry->survey);
-    for_each_account(inquiry, survey_misses);
+    ExplainJob *job = context;
+    note_graph_ops(&job->explainer);
+    record_preempted_matches(&job->explainer);
+    for_each_report(job, find_misses);
 }
 
-static void open_accounts(Inquiry *inquiry) {
-    const Question *question = inquiry->question;
-    const StagePlan *plan = &question->pipeline->stages[question->stage];
-    Suggestion suggestion = {.wrong = question->rule};
+static void open_reports(ExplainJob *job) {
+    const ExplainRequest *request = job->request;
+    const StagePlan *plan = &request->pipeline->stages[request->stage];
+    Suggestion suggestion = {.wrong = request->rule};
     for (uint32_t i = 0; i < plan->steps.count; i++) {
         const RuleSet *set = plan->steps.items[i].rules;
         for (uint32_t j = 0; set && j < set->program.rules.count; j++) {
             const Rule *rule = set->program.rules.items[j];
-            if (question->rule && !same_text(question->rule, rule->name)) {
+            if (request->rule && !same_text(request->rule, rule->name)) {
                 suggestion_offer(&suggestion, rule->name);
-            } else if (!account_of(inquiry, rule)) {
-                Account *account =
-                    pool_copy(&inquiry->pool, &(Account){.rule = rule}, sizeof(Account));
-                table_add(&inquiry->pool, &inquiry->accounts, (uintptr_t)rule, account);
-                VEC_PUSH(&inquiry->pool, inquiry->explanation.accounts, account);
+            } else if (!report_on(job, rule)) {
+                RuleReport *rule_report =
+                    pool_copy(&job->pool, &(RuleReport){.rule = rule}, sizeof(RuleReport));
+                table_add(&job->pool, &job->rule_reports, (uintptr_t)rule, rule_report);
+                VEC_PUSH(&job->pool, job->explanation.rule_reports, rule_report);
             }
         }
     }
-    if (question->rule && !inquiry->explanation.accounts.count)
-        report_fail(inquiry->pool.report, NOWHERE, "there is no rule '%s'%s", question->rule,
-                    suggestion_text(&inquiry->pool, &suggestion));
+    if (request->rule && !job->explanation.rule_reports.count)
+        report_fail(job->pool.report, NOWHERE, "there is no rule '%s'%s", request->rule,
+                    suggestion_text(&job->pool, &suggestion));
 }
 
 static int by_order(const void *a, const void *b) {
-    uint64_t first = ((const Spot *)a)->order;
-    uint64_t second = ((const Spot *)b)->order;
+    uint64_t first = ((const Location *)a)->order;
+    uint64_t second = ((const Location *)b)->order;
     return (first > second) - (first < second);
 }
 
@@ -117,58 +117,62 @@ static int by_nearness(const void *a, const void *b) {
 }
 
 // A miss of the pattern is near only beside the best that the rule does on this graph.
-static bool is_near(const Account *account, const Finding *miss) {
-    const Finding *best = account->misses.items[0];
-    uint32_t most = best->matched > account->fired.matched ? best->matched : account->fired.matched;
+static bool is_near(const RuleReport *rule_report, const Finding *miss) {
+    const Finding *best = rule_report->misses.items[0];
+    uint32_t most =
+        best->matched > rule_report->fired.matched ? best->matched : rule_report->fired.matched;
     if (miss->exact)
         return true;
     if (miss->weak)
-        return miss == best && !account->fired.places.count;
+        return miss == best && !rule_report->fired.places.count;
     return 2 * miss->matched > most && (best->exact || miss->score + SCORE_RANGE > best->score);
 }
 
-static void close_account(const Explanation *explanation, Account *account) {
-    if (account->fired.places.count)
-        qsort(account->fired.places.items, account->fired.places.count, sizeof(Spot), by_order);
-    if (account->misses.count)
-        qsort((void *)account->misses.items, account->misses.count, sizeof(Finding *), by_nearness);
+static void close_report(const Explanation *explanation, RuleReport *rule_report) {
+    if (rule_report->fired.places.count)
+        qsort(rule_report->fired.places.items, rule_report->fired.places.count, sizeof(Location),
+              by_order);
+    if (rule_report->misses.count)
+        qsort((void *)rule_report->misses.items, rule_report->misses.count, sizeof(Finding *),
+              by_nearness);
     uint32_t count = 0;
-    for (uint32_t i = 0; i < account->misses.count; i++)
-        if (account->misses.items[i]->reasons.count && is_near(account, account->misses.items[i]))
-            account->misses.items[count++] = account->misses.items[i];
-    account->has_more = count > explanation->limit;
-    account->misses.count = account->has_more ? explanation->limit : count;
+    for (uint32_t i = 0; i < rule_report->misses.count; i++)
+        if (rule_report->misses.items[i]->reasons.count &&
+            is_near(rule_report, rule_report->misses.items[i]))
+            rule_report->misses.items[count++] = rule_report->misses.items[i];
+    rule_report->has_more = count > explanation->limit;
+    rule_report->misses.count = rule_report->has_more ? explanation->limit : count;
 }
 
-static void inquire(void *argument) {
-    Inquiry *inquiry = argument;
-    const Question *question = inquiry->question;
-    Explanation *explanation = &inquiry->explanation;
-    open_accounts(inquiry);
+static void run_and_write(void *argument) {
+    ExplainJob *job = argument;
+    const ExplainRequest *request = job->request;
+    Explanation *explanation = &job->explanation;
+    open_reports(job);
     Watcher watcher = {
-        .context = inquiry, .starting = on_start, .firing = on_firing, .settled = on_settling};
-    result_free(pipeline_run(question->pipeline, question->stage, question->graph, question->host,
-                             &watcher));
-    for (uint32_t i = 0; i < explanation->accounts.count; i++)
-        close_account(explanation, explanation->accounts.items[i]);
+        .context = job, .starting = on_start, .firing = on_firing, .settled = on_settling};
+    result_free(
+        pipeline_run(request->pipeline, request->stage, request->graph, request->host, &watcher));
+    for (uint32_t i = 0; i < explanation->rule_reports.count; i++)
+        close_report(explanation, explanation->rule_reports.items[i]);
     // The host may have used the context, so `out` must not have been written before now.
-    if (question->format == FORMAT_TEXT)
-        explanation_write_text(inquiry->out, explanation);
-    else if (question->format == FORMAT_JSON)
-        explanation_write_json(inquiry->out, explanation);
+    if (request->format == FORMAT_TEXT)
+        explanation_write_text(job->out, explanation);
+    else if (request->format == FORMAT_JSON)
+        explanation_write_json(job->out, explanation);
     else
-        explanation_write_dot(inquiry->out, explanation);
+        explanation_write_dot(job->out, explanation);
 }
 
-void explain(Text *out, const Question *question) {
+void explain(Text *out, const ExplainRequest *request) {
     Report *report = out->pool->report;
-    Inquiry inquiry = {.question = question, .out = out, .pool = {.report = report}};
-    inquiry.explanation = (Explanation){.pool = &inquiry.pool,
-                                        .stage = question->stage,
-                                        .draws = question->format == FORMAT_DOT,
-                                        .limit = question->rule ? MANY_MISSES : FEW_MISSES};
-    bool finished = report_guard(report, inquire, &inquiry);
-    pool_free(&inquiry.pool);
+    ExplainJob job = {.request = request, .out = out, .pool = {.report = report}};
+    job.explanation = (Explanation){.pool = &job.pool,
+                                    .stage = request->stage,
+                                    .draws = request->format == FORMAT_DOT,
+                                    .limit = request->rule ? MANY_MISSES : FEW_MISSES};
+    bool finished = report_guard(report, run_and_write, &job);
+    pool_free(&job.pool);
     if (!finished)
         report_leave(report);
 }

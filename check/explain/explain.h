@@ -6,15 +6,15 @@
 
 typedef enum Format { FORMAT_TEXT, FORMAT_JSON, FORMAT_DOT } Format;
 
-typedef struct Question {
+typedef struct ExplainRequest {
     const Pipeline *pipeline;
     Stage stage;
     Graph *graph; // it is rewritten
     const Host *host;
     const char *rule; // NULL for all
     Format format;
-} Question;
+} ExplainRequest;
 
-void explain(Text *out, const Question *question);
+void explain(Text *out, const ExplainRequest *request);
 
 #endif

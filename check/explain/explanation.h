@@ -6,7 +6,7 @@
 #include "eval/analysis.h"
 
 // A node of a graph. Only `text` is always there, and it is NULL for no node.
-typedef struct Spot {
+typedef struct Location {
     const char *text; // its statement
     const char *name;
     const char *graph; // the nested graph that it is in
@@ -15,14 +15,14 @@ typedef struct Spot {
     const char *source;  // the model's line
     const char *made_by; // a rule
     uint64_t order;
-} Spot;
+} Location;
 
 // One thing that keeps a rule from firing.
 typedef struct Reason {
     const char *kind; // "pattern", a refusal, or another word that docs/checker.md lists
     const char *message, *hint;
     const Syntax *syntax; // in the rule
-    Spot node, blame;
+    Location node, blame;
 } Reason;
 
 // The places where a rule fired, or where it missed for the same reasons.
@@ -33,36 +33,36 @@ typedef struct Finding {
     bool exact;          // the pattern matches
     bool weak;           // it has little more in common with the pattern than one op
     VEC(Reason) reasons; // at the first place
-    VEC(Spot) places;
+    VEC(Location) places;
     const char *picture; // of the first place: the inside of a DOT cluster
 } Finding;
 
-typedef struct Account {
+typedef struct RuleReport {
     const Rule *rule;
     Finding fired;
     VEC(Finding *) misses;
     bool has_more; // misses that are near, but beyond the limit
-} Account;
+} RuleReport;
 
 typedef struct Explanation {
     Pool *pool;
     Stage stage;
     bool draws;
     uint32_t limit; // of the misses of one rule
-    VEC(Account *) accounts;
+    VEC(RuleReport *) rule_reports;
     Table ops; // the names of the overloads and families that the graphs have or had
     uint32_t pictures;
     const Source *source; // of the graph
     IdVec line_starts;
 } Explanation;
 
-// check/explain/absence.c
+// check/explain/absent_ops.c
 // Says which op the pattern needs and the graph lacks, at a root or `within` it; or NULL.
 const char *say_absent_op(const Explanation *explanation, const Rule *rule, bool within);
 // check/explain/explanation_write.c
 void explanation_write_text(Text *out, const Explanation *explanation);
 void explanation_write_json(Text *out, const Explanation *explanation);
-// check/explain/dot_match.c
+// check/explain/dot.c
 void explanation_write_dot(Text *out, const Explanation *explanation);
 
 #endif

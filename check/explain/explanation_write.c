@@ -10,34 +10,35 @@ static const char *plural(uint32_t count) {
 }
 
 // What there is to say of a rule as a whole, or NULL.
-static const char *note_on(const Explanation *explanation, const Account *account) {
+static const char *note_on(const Explanation *explanation, const RuleReport *rule_report) {
     Pool *pool = explanation->pool;
-    const Rule *rule = account->rule;
+    const Rule *rule = rule_report->rule;
     if (!(rule->stages & 1U << explanation->stage))
         return pool_format(pool, "it runs in %s, and this stage is %s",
                            quote_words(pool, rule->stages, stage_names, " and "),
                            stage_names[explanation->stage]);
-    if (account->fired.places.count)
+    if (rule_report->fired.places.count)
         return NULL;
-    bool has_near_miss = account->misses.count && !account->misses.items[0]->weak;
+    bool has_near_miss = rule_report->misses.count && !rule_report->misses.items[0]->weak;
     const char *absent = say_absent_op(explanation, rule, !has_near_miss);
-    return absent || account->misses.count ? absent : "nothing in the graph is near its pattern";
+    return absent || rule_report->misses.count ? absent
+                                               : "nothing in the graph is near its pattern";
 }
 
-static void write_spot(Text *out, const char *label, const Spot *spot) {
-    if (!spot->text)
+static void write_location(Text *out, const char *label, const Location *location) {
+    if (!location->text)
         return;
     text_format(out, "    %-7s", label);
-    if (spot->line)
-        text_format(out, "%s:%u: ", spot->file, spot->line);
-    else if (spot->graph)
-        text_format(out, "%s: ", spot->graph);
-    text_put(out, spot->text);
-    if (spot->made_by)
-        text_format(out, "  (made by %s)", spot->made_by);
+    if (location->line)
+        text_format(out, "%s:%u: ", location->file, location->line);
+    else if (location->graph)
+        text_format(out, "%s: ", location->graph);
+    text_put(out, location->text);
+    if (location->made_by)
+        text_format(out, "  (made by %s)", location->made_by);
     text_char(out, '\n');
-    if (spot->source)
-        text_format(out, "    %-7s%s\n", "model", spot->source);
+    if (location->source)
+        text_format(out, "    %-7s%s\n", "model", location->source);
 }
 
 // The rule's line without its indentation, and a caret.
@@ -67,10 +68,11 @@ static void write_places(Text *out, const char *label, const Finding *finding, u
         return;
     text_format(out, "    %-7s", label);
     for (uint32_t i = from; i < count && i < from + PLACES_SHOWN; i++) {
-        const Spot *spot = &finding->places.items[i];
-        text_format(out, "%s%s", i > from ? ", " : "", spot->name ? spot->name : "a new node");
-        if (spot->line)
-            text_format(out, " (line %u)", spot->line);
+        const Location *location = &finding->places.items[i];
+        text_format(out, "%s%s", i > from ? ", " : "",
+                    location->name ? location->name : "a new node");
+        if (location->line)
+            text_format(out, " (line %u)", location->line);
     }
     if (count > from + PLACES_SHOWN)
         text_format(out, " and %u more", count - from - PLACES_SHOWN);
@@ -87,67 +89,68 @@ static void write_miss(Text *out, const Finding *miss) {
         text_format(out, "%s[%s] %s\n", i ? "  and " : ": ", reason->kind, reason->message);
         if (reason->syntax->kind != SYNTAX_RULE)
             write_excerpt(out, syntax_place(reason->syntax));
-        write_spot(out, "graph", &reason->node);
-        write_spot(out, "blame", &reason->blame);
+        write_location(out, "graph", &reason->node);
+        write_location(out, "blame", &reason->blame);
         text_format(out, "    %-7s%s\n", "hint", reason->hint);
     }
     if (miss->places.count > 1)
         write_places(out, "places", miss, 0);
 }
 
-static void write_account(Text *out, const Explanation *explanation, const Account *account) {
-    uint32_t fired = account->fired.places.count;
-    const char *note = note_on(explanation, account);
-    text_format(out, "%s (%s): ", account->rule->name,
-                quote_line(explanation->pool, syntax_place(account->rule->syntax)));
+static void write_rule_report(Text *out, const Explanation *explanation,
+                              const RuleReport *rule_report) {
+    uint32_t fired = rule_report->fired.places.count;
+    const char *note = note_on(explanation, rule_report);
+    text_format(out, "%s (%s): ", rule_report->rule->name,
+                quote_line(explanation->pool, syntax_place(rule_report->rule->syntax)));
     if (fired) {
         text_format(out, "fired %u time%s\n", fired, plural(fired));
-        write_spot(out, "graph", account->fired.places.items);
-        write_places(out, "also", &account->fired, 1);
+        write_location(out, "graph", rule_report->fired.places.items);
+        write_places(out, "also", &rule_report->fired, 1);
     } else {
         text_format(out, "did not fire%s%s\n", note ? ": " : "", note ? note : "");
     }
-    for (uint32_t i = 0; i < account->misses.count; i++)
-        write_miss(out, account->misses.items[i]);
-    if (account->has_more)
+    for (uint32_t i = 0; i < rule_report->misses.count; i++)
+        write_miss(out, rule_report->misses.items[i]);
+    if (rule_report->has_more)
         text_put(out, "  and there are more misses, none of them nearer\n");
 }
 
 void explanation_write_text(Text *out, const Explanation *explanation) {
     bool was_long = false;
-    for (uint32_t i = 0; i < explanation->accounts.count; i++) {
-        const Account *account = explanation->accounts.items[i];
-        bool is_long = account->fired.places.count || account->misses.count;
+    for (uint32_t i = 0; i < explanation->rule_reports.count; i++) {
+        const RuleReport *rule_report = explanation->rule_reports.items[i];
+        bool is_long = rule_report->fired.places.count || rule_report->misses.count;
         if (i && (is_long || was_long))
             text_char(out, '\n');
-        write_account(out, explanation, account);
+        write_rule_report(out, explanation, rule_report);
         was_long = is_long;
     }
-    if (!explanation->accounts.count)
+    if (!explanation->rule_reports.count)
         text_put(out, "there are no rules\n");
 }
 
-static void json_spot(Text *out, const char *key, const Spot *spot) {
-    if (!spot->text) {
+static void json_location(Text *out, const char *key, const Location *location) {
+    if (!location->text) {
         json_string(out, key, NULL);
         return;
     }
     json_open(out, key, '{');
-    json_string(out, "name", spot->name);
-    json_string(out, "text", spot->text);
-    json_string(out, "graph", spot->graph);
-    json_string(out, "file", spot->file);
-    json_integer(out, "line", spot->line);
-    json_string(out, "source", spot->source);
-    json_string(out, "made_by", spot->made_by);
-    text_char(out, '}');
+    json_string(out, "name", location->name);
+    json_string(out, "text", location->text);
+    json_string(out, "graph", location->graph);
+    json_string(out, "file", location->file);
+    json_integer(out, "line", location->line);
+    json_string(out, "source", location->source);
+    json_string(out, "made_by", location->made_by);
+    json_close(out, '}');
 }
 
 static void json_places(Text *out, const char *key, const Finding *finding) {
     json_open(out, key, '[');
     for (uint32_t i = 0; i < finding->places.count; i++)
-        json_spot(out, NULL, &finding->places.items[i]);
-    text_char(out, ']');
+        json_location(out, NULL, &finding->places.items[i]);
+    json_close(out, ']');
 }
 
 static void json_miss(Text *out, const Finding *miss) {
@@ -161,13 +164,13 @@ static void json_miss(Text *out, const Finding *miss) {
         json_string(out, "message", reason->message);
         json_string(out, "hint", reason->hint);
         json_place(out, syntax_place(reason->syntax));
-        json_spot(out, "node", &reason->node);
-        json_spot(out, "blame", &reason->blame);
-        text_char(out, '}');
+        json_location(out, "node", &reason->node);
+        json_location(out, "blame", &reason->blame);
+        json_close(out, '}');
     }
-    text_char(out, ']');
+    json_close(out, ']');
     json_places(out, "places", miss);
-    text_char(out, '}');
+    json_close(out, '}');
 }
 
 void explanation_write_json(Text *out, const Explanation *explanation) {
@@ -175,17 +178,20 @@ void explanation_write_json(Text *out, const Explanation *explanation) {
     json_integer(out, "version", JSON_VERSION);
     json_string(out, "stage", stage_names[explanation->stage]);
     json_open(out, "rules", '[');
-    for (uint32_t i = 0; i < explanation->accounts.count; i++) {
-        const Account *account = explanation->accounts.items[i];
+    for (uint32_t i = 0; i < explanation->rule_reports.count; i++) {
+        const RuleReport *rule_report = explanation->rule_reports.items[i];
         json_open(out, NULL, '{');
-        json_string(out, "name", account->rule->name);
-        json_place(out, syntax_place(account->rule->syntax));
-        json_string(out, "note", note_on(explanation, account));
-        json_places(out, "fired", &account->fired);
+        json_string(out, "name", rule_report->rule->name);
+        json_place(out, syntax_place(rule_report->rule->syntax));
+        json_string(out, "note", note_on(explanation, rule_report));
+        json_places(out, "fired", &rule_report->fired);
         json_open(out, "misses", '[');
-        for (uint32_t j = 0; j < account->misses.count; j++)
-            json_miss(out, account->misses.items[j]);
-        text_put(out, "]}");
+        for (uint32_t j = 0; j < rule_report->misses.count; j++)
+            json_miss(out, rule_report->misses.items[j]);
+        json_close(out, ']');
+        json_close(out, '}');
     }
-    text_put(out, "]}\n");
+    json_close(out, ']');
+    json_close(out, '}');
+    text_char(out, '\n');
 }

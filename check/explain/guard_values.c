@@ -19,15 +19,15 @@ static Value *frame_of_def(Evaluator *evaluator, const Expr *call, Value *frame)
     return own;
 }
 
-uint32_t count_falsehoods(Evaluator *evaluator, const Expr *guard, Value *frame) {
+uint32_t count_false_conjuncts(Evaluator *evaluator, const Expr *guard, Value *frame) {
     if (guard->kind == EXPR_DEF)
-        return count_falsehoods(evaluator, guard->global->body,
-                                frame_of_def(evaluator, guard, frame));
+        return count_false_conjuncts(evaluator, guard->global->body,
+                                     frame_of_def(evaluator, guard, frame));
     if (guard->kind != EXPR_LAZY && !is_operation(guard, OPERATOR_AND))
         return evaluate_truth(evaluator, guard, frame) == TRUTH_NO;
     uint32_t count = 0;
     for (uint32_t i = 0; i < guard->count; i++)
-        count += count_falsehoods(evaluator, guard->children[i], frame);
+        count += count_false_conjuncts(evaluator, guard->children[i], frame);
     return count;
 }
 
@@ -79,11 +79,11 @@ static const Expr *failing_item(Evaluator *evaluator, const Expr *expr, Value *f
     return NULL;
 }
 
-static void narrow(Evaluator *evaluator, Culprit *culprit, Value **frame) {
-    for (const Expr *inner = culprit->expr; inner;) {
-        const Expr *expr = culprit->expr = inner;
+static void narrow(Evaluator *evaluator, GuardFault *fault, Value **frame) {
+    for (const Expr *inner = fault->expr; inner;) {
+        const Expr *expr = fault->expr = inner;
         if (expr->kind == EXPR_DEF) {
-            culprit->through = culprit->through ? culprit->through : expr;
+            fault->through = fault->through ? fault->through : expr;
             *frame = frame_of_def(evaluator, expr, *frame);
             inner = expr->global->body;
         } else if (expr->kind == EXPR_LAZY) {
@@ -91,7 +91,7 @@ static void narrow(Evaluator *evaluator, Culprit *culprit, Value **frame) {
         } else if (is_operation(expr, OPERATOR_AND)) {
             inner = weaker_operand(evaluator, expr, *frame);
         } else {
-            inner = failing_item(evaluator, expr, *frame, &culprit->values);
+            inner = failing_item(evaluator, expr, *frame, &fault->values);
         }
     }
 }
@@ -116,12 +116,12 @@ static void add_values(Evaluator *evaluator, Text *values, const Expr *expr, Val
     }
 }
 
-Culprit find_culprit(Evaluator *evaluator, const Expr *guard, Value *frame) {
-    Culprit culprit = {.expr = guard, .values = {.pool = evaluator->scratch}};
-    narrow(evaluator, &culprit, &frame);
+GuardFault find_guard_fault(Evaluator *evaluator, const Expr *guard, Value *frame) {
+    GuardFault fault = {.expr = guard, .values = {.pool = evaluator->scratch}};
+    narrow(evaluator, &fault, &frame);
     evaluator->unknown = (UnknownCause){0};
-    culprit.truth = evaluate_truth(evaluator, culprit.expr, frame);
-    culprit.unknown = culprit.truth == TRUTH_MAYBE ? evaluator->unknown.why : NULL;
-    add_values(evaluator, &culprit.values, culprit.expr, frame);
-    return culprit;
+    fault.truth = evaluate_truth(evaluator, fault.expr, frame);
+    fault.unknown = fault.truth == TRUTH_MAYBE ? evaluator->unknown.why : NULL;
+    add_values(evaluator, &fault.values, fault.expr, frame);
+    return fault;
 }

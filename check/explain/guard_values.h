@@ -4,17 +4,17 @@
 
 #include "eval/eval.h"
 
-typedef struct Culprit {
+typedef struct GuardFault {
     const Expr *expr;    // the smallest part that must hold, and does not
     const Expr *through; // the outermost call of a def that it is within, or NULL
     Truth truth;
     const char *unknown; // why that is not known, or NULL
     Text values;         // "x.rank is 3, n is 4"
-} Culprit;
+} GuardFault;
 
-Culprit find_culprit(Evaluator *evaluator, const Expr *guard, Value *frame);
+GuardFault find_guard_fault(Evaluator *evaluator, const Expr *guard, Value *frame);
 
 // How many operands of the guard's `and`s, through defs and lets, are certainly false.
-uint32_t count_falsehoods(Evaluator *evaluator, const Expr *guard, Value *frame);
+uint32_t count_false_conjuncts(Evaluator *evaluator, const Expr *guard, Value *frame);
 
 #endif

@@ -36,7 +36,7 @@ static bool gathers_siblings(const Search *search) {
 }
 
 static bool has_room(Search *search) {
-    Near *near = (Near *)search->miss;
+    NearSearch *near = (NearSearch *)search->miss;
     const Difference *earlier = differences_of(search);
     if (search->matched.count > near->progress)
         near->progress = search->matched.count;
@@ -195,8 +195,8 @@ static bool forgive_guard(Search *search, const Expr *guard) {
     return true;
 }
 
-void near_start(Near *near, const Rule *rule, NodeId anchor, uint32_t tolerance, bool labelled,
-                uint64_t budget) {
+void near_start(NearSearch *near, const Rule *rule, NodeId anchor, uint32_t tolerance,
+                bool labelled, uint64_t budget) {
     Search *search = near->plan->search;
     near->handler = (MissHandler){forgive_value, forgive_guard};
     near->rule = rule;
@@ -214,7 +214,7 @@ void near_start(Near *near, const Rule *rule, NodeId anchor, uint32_t tolerance,
     VEC_EXTEND(search->analysis->pool, search->slots, differences_slot(search) + 1);
 }
 
-static const Difference *with_absent_roots(const Near *near) {
+static const Difference *with_absent_roots(const NearSearch *near) {
     const Search *search = near->plan->search;
     const Difference *differences = differences_of(search);
     for (uint32_t i = 0; i < near->rule->root_count; i++) {
@@ -226,7 +226,7 @@ static const Difference *with_absent_roots(const Near *near) {
     return differences;
 }
 
-bool near_next(Near *near) {
+bool near_next(NearSearch *near) {
     Outcome outcome = search_next(near->plan->search);
     for (; outcome == OUTCOME_MATCH; outcome = search_next(near->plan->search)) {
         near->differences = with_absent_roots(near);
@@ -237,7 +237,7 @@ bool near_next(Near *near) {
     return false;
 }
 
-void near_finish(Near *near) {
+void near_finish(NearSearch *near) {
     near->plan->search->miss = NULL;
     graph_discard_from(near->plan->graph, near->plan->analysis->planned_from);
 }
@@ -248,14 +248,14 @@ const Op *op_at(const Analysis *analysis, Value value) {
     return info && info->bound_call_count ? info->bound_calls[0].op : NULL;
 }
 
-Kinship difference_kinship(const Analysis *analysis, const Difference *difference) {
+OpRelation difference_relation(const Analysis *analysis, const Difference *difference) {
     const Op *op = difference->kind == DIFFERENCE_OP ? op_at(analysis, difference->found) : NULL;
     for (uint32_t i = 0; op && i < difference->pattern->call->count; i++) {
         const Family *family = difference->pattern->call->variants[i].op->ref.family;
         if (family == op->ref.family)
-            return KINSHIP_OVERLOAD;
+            return RELATION_OVERLOAD;
         if (is_in_place_form(op->ref.family, family))
-            return KINSHIP_IN_PLACE;
+            return RELATION_IN_PLACE;
     }
-    return KINSHIP_NONE;
+    return RELATION_NONE;
 }

@@ -39,8 +39,8 @@ static inline NodeId difference_node(const Difference *difference) {
 }
 
 // For another op in place of the pattern's: whether it is an overload or the in-place form of it.
-typedef enum Kinship { KINSHIP_NONE, KINSHIP_OVERLOAD, KINSHIP_IN_PLACE } Kinship;
-Kinship difference_kinship(const Analysis *analysis, const Difference *difference);
+typedef enum OpRelation { RELATION_NONE, RELATION_OVERLOAD, RELATION_IN_PLACE } OpRelation;
+OpRelation difference_relation(const Analysis *analysis, const Difference *difference);
 static inline bool is_in_place_form(const Family *form, const Family *of) {
     return starts_with(form->name, of->name) && same_text(form->name + strlen(of->name), "_");
 }
@@ -48,8 +48,8 @@ static inline bool is_in_place_form(const Family *form, const Family *of) {
 // The op of a value that is a call, or NULL.
 const Op *op_at(const Analysis *analysis, Value value);
 
-// Start with `(Near){.plan = plan}`.
-typedef struct Near {
+// Start with `(NearSearch){.plan = plan}`.
+typedef struct NearSearch {
     MissHandler handler;
     Plan *plan;
     const Rule *rule;
@@ -59,15 +59,15 @@ typedef struct Near {
     uint32_t progress; // the most nodes that were matched at any time
     bool over_budget;
     const Difference *differences; // of the current match, the latest first
-} Near;
+} NearSearch;
 
 // With a tolerance of 0, the matches are the engine's. `labelled` says that the automaton of the
 // run has the rule.
-void near_start(Near *near, const Rule *rule, NodeId anchor, uint32_t tolerance, bool labelled,
-                uint64_t budget);
+void near_start(NearSearch *near, const Rule *rule, NodeId anchor, uint32_t tolerance,
+                bool labelled, uint64_t budget);
 // Finds the next match with exactly as many differences as the tolerance.
-bool near_next(Near *near);
+bool near_next(NearSearch *near);
 // Puts the graph and the search back as they were.
-void near_finish(Near *near);
+void near_finish(NearSearch *near);
 
 #endif

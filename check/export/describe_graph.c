@@ -15,7 +15,7 @@ static void write_items(Text *out, const char *key, Value list, Holder holder) {
     json_open(out, key, '[');
     for (uint32_t i = 0; i < list.count; i++)
         write_value(out, NULL, list.items[i], holder);
-    text_char(out, ']');
+    json_close(out, ']');
 }
 
 // The one member of the object that stands for a value that JSON lacks.
@@ -55,7 +55,7 @@ static void write_value(Text *out, const char *key, Value value, Holder holder) 
     } else {
         json_open(out, key, '{');
         write_tagged(out, value, holder);
-        text_char(out, '}');
+        json_close(out, '}');
     }
 }
 
@@ -85,7 +85,8 @@ static void write_node(Text *out, const Graph *graph, NodeId id) {
     json_open(out, "keywords", '[');
     for (uint32_t i = 0; i < call->keyword_count; i++)
         json_string(out, NULL, call->keywords[i]);
-    text_put(out, "]}");
+    json_close(out, ']');
+    json_close(out, '}');
 }
 
 typedef struct GraphJob {
@@ -107,7 +108,7 @@ static void write_graph(void *argument) {
     json_open(job->out, NULL, '[');
     FOR_EACH_NODE (job->graph, node)
         write_node(job->out, job->graph, node);
-    text_char(job->out, ']');
+    json_close(job->out, ']');
 }
 
 // The nodes as a list, or null if the text has a fault.
@@ -136,11 +137,12 @@ void describe_test(Text *out, const Syntax *test) {
         FOR_EACH_CHILD (clause, item)
             if (clause->kind == SYNTAX_CLAUSE && item->kind == SYNTAX_NAME)
                 json_string(out, NULL, item->text);
-    text_char(out, ']');
+    json_close(out, ']');
     json_open(out, "graphs", '[');
     FOR_EACH_CHILD (test, clause)
         if (clause->kind == SYNTAX_CLAUSE && same_text(clause->text, "graph") &&
             clause->first->kind == SYNTAX_STRING)
             write_graph_text(out, clause->first->text, (size_t)clause->first->integer);
-    text_put(out, "]}");
+    json_close(out, ']');
+    json_close(out, '}');
 }

@@ -21,7 +21,7 @@ static void write_parameter(Text *out, const Parameter *parameter) {
     json_bool(out, "written", parameter->written);
     if (parameter->fallback.kind != VALUE_UNSET)
         describe_constant(out, "default", parameter->fallback);
-    text_char(out, '}');
+    json_close(out, '}');
 }
 
 void describe_op(Text *out, const Op *op) {
@@ -33,5 +33,6 @@ void describe_op(Text *out, const Op *op) {
     json_open(out, "parameters", '[');
     for (uint32_t i = 0; i < op->signature.count; i++)
         write_parameter(out, &op->signature.parameters[i]);
-    text_put(out, "]}");
+    json_close(out, ']');
+    json_close(out, '}');
 }

@@ -86,7 +86,7 @@ static void write_patterns(Describer *self, const char *key, const Pattern *cons
     json_open(self->out, key, '[');
     for (uint32_t i = 0; i < count; i++)
         write_index(self->out, NULL, &self->patterns, items[i]);
-    text_char(self->out, ']');
+    json_close(self->out, ']');
 }
 
 static void write_expressions(Describer *self, const char *key, const Expr *const *items,
@@ -94,7 +94,7 @@ static void write_expressions(Describer *self, const char *key, const Expr *cons
     json_open(self->out, key, '[');
     for (uint32_t i = 0; i < count; i++)
         write_index(self->out, NULL, &self->expressions, items[i]);
-    text_char(self->out, ']');
+    json_close(self->out, ']');
 }
 
 static void write_slot(Text *out, const char *key, uint32_t slot) {
@@ -106,7 +106,7 @@ static void write_slots(Text *out, const char *key, const uint32_t *slots, uint3
     json_open(out, key, '[');
     for (uint32_t i = 0; i < count; i++)
         json_integer(out, NULL, slots[i]);
-    text_char(out, ']');
+    json_close(out, ']');
 }
 
 static void write_bits(Text *out, const char *key, uint32_t bits, const char (*words)[WORD_SIZE]) {
@@ -114,7 +114,7 @@ static void write_bits(Text *out, const char *key, uint32_t bits, const char (*w
     for (size_t i = 0; bits >> i; i++)
         if (bits >> i & 1U)
             json_string(out, NULL, words[i]);
-    text_char(out, ']');
+    json_close(out, ']');
 }
 
 static void write_place(Text *out, Span span) {
@@ -125,7 +125,7 @@ static void write_place(Text *out, Span span) {
     json_place(out, span);
     json_key(out, "text");
     text_json_string(out, line, strcspn(line, "\r\n"));
-    text_char(out, '}');
+    json_close(out, '}');
 }
 
 static void write_variant(Describer *self, const Variant *variant) {
@@ -137,7 +137,8 @@ static void write_variant(Describer *self, const Variant *variant) {
     for (uint32_t i = 0; i < signature->count; i++)
         if (variant->operands[i])
             write_index(out, signature->parameters[i].name, &self->patterns, variant->operands[i]);
-    text_put(out, "}}");
+    json_close(out, '}');
+    json_close(out, '}');
 }
 
 static void write_call(Describer *self, const CallPattern *call) {
@@ -145,7 +146,7 @@ static void write_call(Describer *self, const CallPattern *call) {
     json_open(self->out, "variants", '[');
     for (uint32_t i = 0; i < call->count; i++)
         write_variant(self, &call->variants[i]);
-    text_char(self->out, ']');
+    json_close(self->out, ']');
 }
 
 static void write_pattern_members(Describer *self, const Pattern *pattern) {
@@ -190,7 +191,7 @@ static void write_pattern(Describer *self, const Pattern *pattern) {
     else
         write_patterns(self, "children", pattern->children, pattern->count);
     write_pattern_members(self, pattern);
-    text_char(out, '}');
+    json_close(out, '}');
 }
 
 // The operator, attribute or function that an expression applies, or NULL.
@@ -235,7 +236,7 @@ static void write_expression(Describer *self, const Expr *expr) {
     } else if (expr->kind == EXPR_EXTERN) {
         json_string(out, "gives", describe_kind(&expr->global->result));
     }
-    text_char(out, '}');
+    json_close(out, '}');
 }
 
 static void write_rule(Describer *self, const Rule *rule) {
@@ -256,17 +257,18 @@ static void write_rule(Describer *self, const Rule *rule) {
         json_open(out, NULL, '{');
         json_bool(out, "optional", rule->roots[i].optional);
         write_index(out, "pattern", &self->patterns, rule->roots[i].pattern);
-        text_char(out, '}');
+        json_close(out, '}');
     }
-    text_char(out, ']');
+    json_close(out, ']');
     json_open(out, "variables", '{');
     for (uint32_t i = 0; i < rule->variables.count; i++)
         write_slot(out, rule->variables.items[i].name, rule->variables.items[i].slot);
-    text_put(out, "}}");
+    json_close(out, '}');
+    json_close(out, '}');
 }
 
 static void next_list(Text *out, const char *key) {
-    text_char(out, ']');
+    json_close(out, ']');
     json_open(out, key, '[');
 }
 
@@ -290,5 +292,6 @@ void describe_rules(Text *out, const RuleSet *set) {
     next_list(out, "tests");
     for (uint32_t i = 0; i < program->tests.count; i++)
         describe_test(out, program->tests.items[i]);
-    text_put(out, "]}");
+    json_close(out, ']');
+    json_close(out, '}');
 }

@@ -22,53 +22,53 @@ typedef enum Domain {
     DOMAIN_STAGE,
     DOMAIN_ORDER
 } Domain;
-typedef enum Order { ORDER_LESS, ORDER_EQUAL, ORDER_GREATER, ORDER_NONE } Order;
+typedef enum Ordering { ORDER_LESS, ORDER_EQUAL, ORDER_GREATER, ORDER_NONE } Ordering;
 
 // What is known of an expression.
-typedef struct Term {
+typedef struct GuardTerm {
     uint64_t key;
     Value value; // or UNKNOWN
     uint32_t kinds;
     Domain domain;
     const Expr *expr;
     bool is_void; // it surely has no value
-} Term;
+} GuardTerm;
 
-typedef struct Unknown {
-    Term term;
+typedef struct FreeTerm {
+    GuardTerm term;
     ValueVec candidates;
     bool too_many;
-} Unknown;
+} FreeTerm;
 
-typedef struct Prover {
+typedef struct GuardProver {
     Pool *pool;
-    const Certainties *certainties;
+    const KnownBindings *bindings;
     uint32_t stages;
-    Term *frame;
+    GuardTerm *frame;
     Evaluator evaluator;
     bool collects;
-    VEC(Unknown *) unknowns;
+    VEC(FreeTerm *) unknowns;
     Table by_key;
     uint64_t assumed; // a key
     Value assumption;
     uint32_t steps;
     const Expr *false_guard; // the result: by this guard, all candidates have failed
-    const Unknown *culprit;
-} Prover;
+    const FreeTerm *culprit;
+} GuardProver;
 
 // Stands for every number, or in a list for every list, that the guards do not mention.
-static const Value odd = {.kind = VALUE_INT, .integer = INT64_MAX - 1};
+static const Value unmentioned = {.kind = VALUE_INT, .integer = INT64_MAX - 1};
 
 // Small numbers on both sides must not cancel.
 static uint64_t mix(uint64_t key, uint64_t word) {
     return hash_mix(hash_mix(UINT64_MAX, key), word);
 }
 
-static bool is_known(Term term) {
+static bool is_known(GuardTerm term) {
     return term.value.kind != VALUE_UNKNOWN;
 }
 
-static void offer(Prover *prover, Unknown *unknown, Value value) {
+static void offer(GuardProver *prover, FreeTerm *unknown, Value value) {
     Domain domain = unknown->term.domain;
     if ((domain == DOMAIN_COUNT && (value.kind != VALUE_INT || value.integer < 0)) ||
         (domain == DOMAIN_SHAPE && !value_is_sequence(value)) || domain == DOMAIN_STAGE ||
@@ -83,7 +83,7 @@ static void offer(Prover *prover, Unknown *unknown, Value value) {
         VEC_PUSH(prover->pool, unknown->candidates, value);
 }
 
-static void offer_around(Prover *prover, Unknown *unknown, Value value) {
+static void offer_around(GuardProver *prover, FreeTerm *unknown, Value value) {
     offer(prover, unknown, value);
     for (uint32_t i = 0; value_is_sequence(value) && i < value.count; i++)
         offer_around(prover, unknown, value.items[i]);
@@ -97,15 +97,15 @@ static void offer_around(Prover *prover, Unknown *unknown, Value value) {
         offer(prover, unknown, value_int((int64_t)real + step));
 }
 
-static Unknown *unknown_of(Prover *prover, Term term) {
-    Unknown *unknown = table_get(&prover->by_key, term.key);
+static FreeTerm *unknown_of(GuardProver *prover, GuardTerm term) {
+    FreeTerm *unknown = table_get(&prover->by_key, term.key);
     if (unknown)
         return unknown;
-    unknown = pool_copy(prover->pool, &(Unknown){.term = term}, sizeof *unknown);
+    unknown = pool_copy(prover->pool, &(FreeTerm){.term = term}, sizeof *unknown);
     table_add(prover->pool, &prover->by_key, term.key, unknown);
     VEC_PUSH(prover->pool, prover->unknowns, unknown);
     if (term.domain == DOMAIN_ORDER) {
-        for (Order order = ORDER_LESS; order <= ORDER_NONE; order++)
+        for (Ordering order = ORDER_LESS; order <= ORDER_NONE; order++)
             offer(prover, unknown, value_int(order));
         return unknown;
     }
@@ -119,20 +119,20 @@ static Unknown *unknown_of(Prover *prover, Term term) {
     Value others[] = {value_bool(false),
                       value_bool(true),
                       value_int(0),
-                      odd,
+                      unmentioned,
                       NONE_VALUE,
                       value_real(NAN),
-                      value_items(VALUE_LIST, &odd, 1),
+                      value_items(VALUE_LIST, &unmentioned, 1),
                       value_items(VALUE_LIST, NULL, 0)};
     for (size_t i = 0; i < COUNT_OF(others); i++)
         offer(prover, unknown, others[i]);
     return unknown;
 }
 
-static Term reckon(Prover *prover, const Expr *expr, Term *frame);
+static GuardTerm interpret(GuardProver *prover, const Expr *expr, GuardTerm *frame);
 
-static Truth truth_at(Prover *prover, const Expr *expr, Term *frame, uint64_t *key) {
-    Term term = reckon(prover, expr, frame);
+static Truth truth_at(GuardProver *prover, const Expr *expr, GuardTerm *frame, uint64_t *key) {
+    GuardTerm term = interpret(prover, expr, frame);
     *key = mix(*key, term.key);
     if (prover->collects && !is_known(term))
         unknown_of(prover, term);
@@ -140,7 +140,8 @@ static Truth truth_at(Prover *prover, const Expr *expr, Term *frame, uint64_t *k
 }
 
 // The value of `and` and `or` is an operand, so only their truth is known, and only in a condition.
-static Value reckon_logic(Prover *prover, const Expr *expr, Term *frame, uint64_t *key) {
+static Value interpret_logic(GuardProver *prover, const Expr *expr, GuardTerm *frame,
+                             uint64_t *key) {
     Truth first = truth_at(prover, expr->children[0], frame, key);
     if (expr->op == OPERATOR_NOT)
         return value_truth(truth_not(first));
@@ -153,7 +154,7 @@ static bool is_logic(const Expr *expr) {
     return (expr->kind == EXPR_BINARY || expr->kind == EXPR_UNARY) && expr->op >= OPERATOR_AND;
 }
 
-static bool order_satisfies(Order order, Operator op) {
+static bool order_satisfies(Ordering order, Operator op) {
     if (op == OPERATOR_NOT_EQUAL || op == OPERATOR_IS_NOT)
         return order != ORDER_EQUAL;
     if (order == ORDER_EQUAL)
@@ -163,23 +164,23 @@ static bool order_satisfies(Order order, Operator op) {
                : order == ORDER_GREATER && (op == OPERATOR_GREATER || op == OPERATOR_GREATER_EQUAL);
 }
 
-static Value compare_unknowns(Prover *prover, const Expr *expr, Term a, Term b) {
+static Value compare_unknowns(GuardProver *prover, const Expr *expr, GuardTerm a, GuardTerm b) {
     bool is_identity = expr->op == OPERATOR_IS || expr->op == OPERATOR_IS_NOT;
     if (a.key == b.key && (is_identity || a.domain != DOMAIN_ANY)) // any other may be NaN
         return value_bool(order_satisfies(ORDER_EQUAL, expr->op));
     bool flipped = a.key > b.key;
-    Term pair = {mix(mix(is_identity, flipped ? b.key : a.key), flipped ? a.key : b.key),
-                 .domain = DOMAIN_ORDER};
+    GuardTerm pair = {mix(mix(is_identity, flipped ? b.key : a.key), flipped ? a.key : b.key),
+                      .domain = DOMAIN_ORDER};
     if (prover->collects)
         unknown_of(prover, pair);
     if (pair.key != prover->assumed)
         return UNKNOWN_VALUE;
-    Order order = (Order)prover->assumption.integer;
+    Ordering order = (Ordering)prover->assumption.integer;
     return value_bool(order_satisfies(
-        flipped && order != ORDER_NONE ? (Order)(ORDER_GREATER - order) : order, expr->op));
+        flipped && order != ORDER_NONE ? (Ordering)(ORDER_GREATER - order) : order, expr->op));
 }
 
-static Value reckon_comparison(Prover *prover, const Expr *expr, Term a, Term b) {
+static Value interpret_comparison(GuardProver *prover, const Expr *expr, GuardTerm a, GuardTerm b) {
     bool is_membership = expr->op == OPERATOR_IN || expr->op == OPERATOR_NOT_IN;
     if (a.is_void || b.is_void)
         return value_bool(false); // it cannot be proved
@@ -222,7 +223,7 @@ static bool is_comparison(const Expr *expr) {
             (expr->op >= OPERATOR_EQUAL && expr->op <= OPERATOR_IS_NOT));
 }
 
-static Value reckon_list(Prover *prover, const Expr *expr, const Term *parts) {
+static Value interpret_list(GuardProver *prover, const Expr *expr, const GuardTerm *parts) {
     Value *items = POOL_ARRAY(prover->pool, Value, expr->count);
     for (uint32_t i = 0; i < expr->count; i++) {
         if (expr->children[i]->kind != EXPR_CONSTANT || !is_known(parts[i]))
@@ -233,11 +234,11 @@ static Value reckon_list(Prover *prover, const Expr *expr, const Term *parts) {
 }
 
 // Arithmetic is not followed, as the candidates do not cover its results; but a sign is.
-static Value reckon_operation(Prover *prover, const Expr *expr, const Term *parts) {
+static Value interpret_operation(GuardProver *prover, const Expr *expr, const GuardTerm *parts) {
     if (is_comparison(expr))
-        return reckon_comparison(prover, expr, parts[0], parts[1]);
+        return interpret_comparison(prover, expr, parts[0], parts[1]);
     if (expr->kind == EXPR_LIST)
-        return reckon_list(prover, expr, parts);
+        return interpret_list(prover, expr, parts);
     if (expr->kind == EXPR_IS_KIND && !(parts[0].kinds & expr->kinds))
         return value_bool(false);
     if (expr->kind == EXPR_ATTRIBUTE && parts[0].domain == DOMAIN_DTYPE && prover->collects)
@@ -277,10 +278,11 @@ static uint64_t key_of_attribute(Attribute attribute, uint64_t tensor) {
 }
 
 // The assumed shape or rank of a tensor. UNSET if the assumption is another, or the odd one.
-static Value assumed_of(const Prover *prover, Attribute attribute, uint64_t tensor) {
+static Value assumed_of(const GuardProver *prover, Attribute attribute, uint64_t tensor) {
     Value value = prover->assumption;
-    bool is_odd = value_is_sequence(value) && value.items == &odd;
-    return prover->assumed == key_of_attribute(attribute, tensor) && !is_odd ? value : (Value){0};
+    bool is_unmentioned = value_is_sequence(value) && value.items == &unmentioned;
+    return prover->assumed == key_of_attribute(attribute, tensor) && !is_unmentioned ? value
+                                                                                     : (Value){0};
 }
 
 // The tensor of `x.rank` or `len(x.shape)`, or NULL.
@@ -291,7 +293,7 @@ static const Expr *ranked_tensor(const Expr *expr) {
                                                                              : NULL;
 }
 
-static void relate_rank(Prover *prover, uint64_t tensor, Term *rank) {
+static void relate_rank(GuardProver *prover, uint64_t tensor, GuardTerm *rank) {
     Value shape = assumed_of(prover, ATTRIBUTE_SHAPE, tensor);
     rank->key = key_of_attribute(ATTRIBUTE_RANK, tensor);
     if (value_is_sequence(shape))
@@ -299,7 +301,8 @@ static void relate_rank(Prover *prover, uint64_t tensor, Term *rank) {
 }
 
 // `x.shape[2]`, or the same of the strides.
-static void relate_size(Prover *prover, const Term *parts, Term *frame, Term *size) {
+static void relate_size(GuardProver *prover, const GuardTerm *parts, GuardTerm *frame,
+                        GuardTerm *size) {
     const Expr *sizes = size->expr->children[0];
     if (parts[0].domain != DOMAIN_SHAPE || parts[1].value.kind != VALUE_INT ||
         parts[1].key == prover->assumed)
@@ -307,7 +310,7 @@ static void relate_size(Prover *prover, const Term *parts, Term *frame, Term *si
     size->domain = DOMAIN_COUNT;
     if (sizes->kind != EXPR_ATTRIBUTE)
         return;
-    uint64_t tensor = reckon(prover, sizes->children[0], frame).key;
+    uint64_t tensor = interpret(prover, sizes->children[0], frame).key;
     Value shape = assumed_of(prover, ATTRIBUTE_SHAPE, tensor);
     Value rank = value_is_sequence(shape) ? value_int(shape.count)
                                           : assumed_of(prover, ATTRIBUTE_RANK, tensor);
@@ -317,42 +320,43 @@ static void relate_size(Prover *prover, const Term *parts, Term *frame, Term *si
         size->value = shape.items[index < 0 ? index + rank.integer : index];
 }
 
-static Term reckon_parts(Prover *prover, const Expr *expr, Term *frame) {
-    Term term = {key_of_head(expr), UNKNOWN_VALUE, ALL_KINDS, domain_of(expr), .expr = expr};
+static GuardTerm interpret_parts(GuardProver *prover, const Expr *expr, GuardTerm *frame) {
+    GuardTerm term = {key_of_head(expr), UNKNOWN_VALUE, ALL_KINDS, domain_of(expr), .expr = expr};
     if (is_logic(expr)) {
-        term.value = reckon_logic(prover, expr, frame, &term.key);
+        term.value = interpret_logic(prover, expr, frame, &term.key);
         return term;
     }
     uint32_t room = expr->kind == EXPR_DEF ? expr->global->slot_count + 1 : expr->count;
-    Term *parts = POOL_ARRAY(prover->pool, Term, room);
+    GuardTerm *parts = POOL_ARRAY(prover->pool, GuardTerm, room);
     for (uint32_t i = 0; i < expr->count; i++) {
-        parts[i] = reckon(prover, expr->children[i], frame);
+        parts[i] = interpret(prover, expr->children[i], frame);
         if (is_logic(parts[i].expr) && parts[i].expr->op != OPERATOR_NOT)
             parts[i].value = UNKNOWN_VALUE;
         term.key = mix(term.key, parts[i].key);
     }
     if (expr->kind == EXPR_DEF)
-        return reckon(prover, expr->global->body, parts);
+        return interpret(prover, expr->global->body, parts);
     term.value = expr->kind == EXPR_CONSTANT && is_literal(expr->syntax)
                      ? expr->constant
-                     : reckon_operation(prover, expr, parts);
+                     : interpret_operation(prover, expr, parts);
     if (ranked_tensor(expr))
-        relate_rank(prover, reckon(prover, ranked_tensor(expr), frame).key, &term);
+        relate_rank(prover, interpret(prover, ranked_tensor(expr), frame).key, &term);
     else if (expr->kind == EXPR_INDEX)
         relate_size(prover, parts, frame, &term);
     return term;
 }
 
-static Term reckon(Prover *prover, const Expr *expr, Term *frame) {
+static GuardTerm interpret(GuardProver *prover, const Expr *expr, GuardTerm *frame) {
     if (++prover->steps > MAX_STEPS)
         report_leave(prover->pool->report);
-    Term term = {mix(EXPR_EACH, prover->steps), UNKNOWN_VALUE, ALL_KINDS, DOMAIN_ANY, .expr = expr};
+    GuardTerm term = {mix(EXPR_EACH, prover->steps), UNKNOWN_VALUE, ALL_KINDS, DOMAIN_ANY,
+                      .expr = expr};
     if (expr->kind == EXPR_LAZY)
-        term = reckon(prover, expr->children[0], frame);
+        term = interpret(prover, expr->children[0], frame);
     else if (expr->kind == EXPR_SLOT && frame[expr->slot].key)
         term = frame[expr->slot];
     else if (expr->kind != EXPR_SLOT && expr->kind != EXPR_EACH)
-        term = reckon_parts(prover, expr, frame);
+        term = interpret_parts(prover, expr, frame);
     if (!term.expr)
         term.expr = expr;
     if (term.key == prover->assumed && !is_known(term))
@@ -361,8 +365,8 @@ static Term reckon(Prover *prover, const Expr *expr, Term *frame) {
 }
 
 // The number of the first guard that is false under the assumption, or the count of all.
-static uint32_t first_false(Prover *prover) {
-    const ExprVec *guards = &prover->certainties->guards;
+static uint32_t first_false(GuardProver *prover) {
+    const ExprVec *guards = &prover->bindings->guards;
     uint64_t key = 0;
     uint32_t i = 0;
     while (i < guards->count && truth_at(prover, guards->items[i], prover->frame, &key) != TRUTH_NO)
@@ -371,13 +375,13 @@ static uint32_t first_false(Prover *prover) {
 }
 
 static void prove(void *argument) {
-    Prover *prover = argument;
-    const ExprVec *guards = &prover->certainties->guards;
+    GuardProver *prover = argument;
+    const ExprVec *guards = &prover->bindings->guards;
     prover->collects = true;
     uint32_t last = first_false(prover);
     prover->collects = false;
     for (uint32_t i = 0; last == guards->count && i < prover->unknowns.count; i++) {
-        const Unknown *unknown = prover->culprit = prover->unknowns.items[i];
+        const FreeTerm *unknown = prover->culprit = prover->unknowns.items[i];
         prover->assumed = unknown->term.key;
         last = unknown->too_many ? guards->count : 0;
         for (uint32_t j = 0; last < guards->count && j < unknown->candidates.count; j++) {
@@ -391,13 +395,14 @@ static void prove(void *argument) {
     prover->false_guard = last < guards->count ? guards->items[last] : NULL;
 }
 
-void lint_guards(Pool *pool, const Rule *rule, const Certainties *certainties) {
-    Prover prover = {pool, certainties, rule->stages, POOL_ARRAY(pool, Term, rule->slot_count),
-                     .evaluator = {.scratch = pool}};
+void lint_guards(Pool *pool, const Rule *rule, const KnownBindings *bindings) {
+    GuardProver prover = {pool, bindings, rule->stages,
+                          POOL_ARRAY(pool, GuardTerm, rule->slot_count),
+                          .evaluator = {.scratch = pool}};
     for (uint32_t i = 0; i < rule->slot_count; i++) {
-        Value value = certainties->values[i];
-        prover.frame[i] = (Term){mix(EXPR_SLOT, i), value.kind ? value : UNKNOWN_VALUE,
-                                 .kinds = certainties->kinds[i]};
+        Value value = bindings->values[i];
+        prover.frame[i] = (GuardTerm){mix(EXPR_SLOT, i), value.kind ? value : UNKNOWN_VALUE,
+                                      .kinds = bindings->kinds[i]};
     }
     if (!attempt_quietly(pool->report, prove, &prover) || !prover.false_guard)
         return;

@@ -53,22 +53,8 @@ const Expr *plain_equal(const Clause *clause);
 // would not be refused for the users of a node.
 bool takes_instance(Pool *pool, const Rule *earlier, const Instances *instance);
 
-// check/lint/wish.c
-enum { MAX_WISHED_RANK = 5 };
-
-// A tensor whose sides are all alike.
-typedef struct Wish {
-    const Dtype *dtype;
-    const char *device;
-    uint32_t rank;
-    int64_t side;
-} Wish;
-
-// A guess at a tensor that passes the guards. What they do not mention stays as it is.
-Wish wish_of_guards(const ExprVec *guards, Wish wish);
-
-// check/lint/witness.c
-enum { WITNESS_TYPES = 7 }; // the last is what the guards seem to ask for
+// check/lint/example.c
+enum { EXAMPLE_TYPES = 7 }; // the last is what the guards seem to ask for
 
 // Fills an empty graph with an example of the instance, whose tensors have one of several types.
 void instance_graph(Instances *instance, uint32_t type, Graph *graph);

@@ -3,10 +3,10 @@
 #include "check/common/attempt.h"
 #include "check/test/test.h"
 
-typedef struct Job {
+typedef struct LintJob {
     const RuleSet *set;
     Pool pool;
-} Job;
+} LintJob;
 
 bool is_literal(const Syntax *syntax) {
     static const char literals[][6] = {"True", "False", "None", "inf", "nan"};
@@ -37,11 +37,11 @@ static void lint_each_rule(Pool *pool, const Program *program) {
     for (uint32_t i = 0; i < program->rules.count; i++) {
         const Rule *rule = program->rules.items[i];
         PoolMark mark = pool_mark(pool);
-        Certainties certainties;
+        KnownBindings bindings;
         lint_unused_in_rule(pool, rule);
-        if (lint_pattern(pool, rule, &certainties)) {
-            lint_kinds(pool, rule, &certainties);
-            lint_guards(pool, rule, &certainties);
+        if (lint_pattern(pool, rule, &bindings)) {
+            lint_kinds(pool, rule, &bindings);
+            lint_guards(pool, rule, &bindings);
         }
         pool_release(pool, mark);
     }
@@ -50,34 +50,34 @@ static void lint_each_rule(Pool *pool, const Program *program) {
 static void lint_faulty_rules(Pool *pool, const Program *program) {
     for (uint32_t i = 0; i < program->faulty_rules.count; i++) {
         PoolMark mark = pool_mark(pool);
-        Certainties certainties;
-        if (lint_pattern(pool, program->faulty_rules.items[i], &certainties))
-            lint_kinds(pool, program->faulty_rules.items[i], &certainties);
+        KnownBindings bindings;
+        if (lint_pattern(pool, program->faulty_rules.items[i], &bindings))
+            lint_kinds(pool, program->faulty_rules.items[i], &bindings);
         pool_release(pool, mark);
     }
 }
 
 // The rules that did compile, of a set that did not.
-typedef struct Remnant {
+typedef struct PartialRules {
     Program program;
     Automaton automata[STAGE_COUNT];
-} Remnant;
+} PartialRules;
 
 static void build_automata(void *argument) {
-    Remnant *remnant = argument;
+    PartialRules *partial = argument;
     for (Stage stage = 0; stage < STAGE_COUNT; stage++)
-        automaton_build(&remnant->automata[stage], &remnant->program, stage);
+        automaton_build(&partial->automata[stage], &partial->program, stage);
 }
 
-static void lint_loops_of_remnant(Pool *pool, const Program *program) {
-    Remnant remnant = {.program = *program};
-    remnant.program.pool = pool;
-    if (attempt_quietly(pool->report, build_automata, &remnant))
-        lint_loops(pool, remnant.automata);
+static void lint_loops_of_partial_rules(Pool *pool, const Program *program) {
+    PartialRules partial = {.program = *program};
+    partial.program.pool = pool;
+    if (attempt_quietly(pool->report, build_automata, &partial))
+        lint_loops(pool, partial.automata);
 }
 
 static void lint(void *argument) {
-    Job *job = argument;
+    LintJob *job = argument;
     const Program *program = &job->set->program;
     pool_take(&job->pool, 1); // so that releasing it keeps a chunk
     lint_globals(&job->pool, program);
@@ -87,12 +87,12 @@ static void lint(void *argument) {
     if (job->set->state == RULES_COMPILED)
         lint_loops(&job->pool, job->set->automata);
     else
-        lint_loops_of_remnant(&job->pool, program);
+        lint_loops_of_partial_rules(&job->pool, program);
 }
 
 void lint_rules(Report *report, const RuleSet *set) {
     check_test_blocks(report, &set->program);
-    Job job = {set, {.report = report}};
+    LintJob job = {set, {.report = report}};
     bool finished = report_guard(report, lint, &job);
     pool_free(&job.pool);
     if (!finished)

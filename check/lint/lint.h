@@ -22,27 +22,27 @@ bool is_literal(const Syntax *syntax);
 enum { KIND_NONE = 1 << 20, ALL_KINDS = (1 << 21) - 1 };
 
 // What holds in every match of a rule.
-typedef struct Certainties {
+typedef struct KnownBindings {
     uint32_t *kinds; // by slot: those that it may have
     Value *values;   // by slot: a constant, or UNSET
     ExprVec guards;  // with those of named patterns
-} Certainties;
+} KnownBindings;
 
 // check/lint/pattern.c
 // The kinds that an op takes for one of its parameters.
 uint32_t kinds_taken(const Op *op, uint32_t place);
 // False if it has warned that the pattern can never match.
-bool lint_pattern(Pool *pool, const Rule *rule, Certainties *certainties);
+bool lint_pattern(Pool *pool, const Rule *rule, KnownBindings *bindings);
 // check/lint/kinds.c
-void lint_kinds(Pool *pool, const Rule *rule, const Certainties *certainties);
+void lint_kinds(Pool *pool, const Rule *rule, const KnownBindings *bindings);
 void lint_kinds_in_def(Pool *pool, const Global *def);
 // check/lint/guards.c
-void lint_guards(Pool *pool, const Rule *rule, const Certainties *certainties);
+void lint_guards(Pool *pool, const Rule *rule, const KnownBindings *bindings);
 // check/lint/shadows.c
 void lint_shadows(Pool *pool, const Program *program);
 // check/lint/rule_graph.c
 // By rule: false if it cannot be part of a loop.
-bool *find_fed_rules(Pool *pool, const Program *program);
+bool *find_loop_candidates(Pool *pool, const Program *program);
 // check/lint/loops.c
 void lint_loops(Pool *pool, const Automaton automata[STAGE_COUNT]);
 

@@ -21,13 +21,13 @@ enum {
     LONGEST_TERM = 120,
 };
 
-typedef struct Step {
+typedef struct FiringRecord {
     const Rule *rule;
     const char *before, *after; // only for the first few
-} Step;
+} FiringRecord;
 
 // One run over one example. Its report is its own, as nothing that it says is for the user.
-typedef struct Trial {
+typedef struct ExampleRun {
     Report report;
     Pool pool;
     const Automaton *automata;
@@ -37,10 +37,10 @@ typedef struct Trial {
     uint32_t limit; // of firings
     Graph *graph;
     uint64_t key; // of the example, in its stage
-    Step steps[MAX_FIRINGS];
+    FiringRecord steps[MAX_FIRINGS];
     uint32_t count;
     bool out_of_memory;
-} Trial;
+} ExampleRun;
 
 static void write_term(Text *out, Analysis *analysis, Value value);
 
@@ -90,66 +90,65 @@ static const char *quote_term(Pool *pool, Analysis *analysis, NodeId node) {
 }
 
 static void on_firing(void *context, Plan *plan) {
-    Trial *trial = context;
-    if (trial->count == trial->limit)
-        report_leave(&trial->report);
-    Step *step = &trial->steps[trial->count++];
+    ExampleRun *run = context;
+    if (run->count == run->limit)
+        report_leave(&run->report);
+    FiringRecord *step = &run->steps[run->count++];
     step->rule = plan->rule;
-    if (trial->limit == MAX_FIRINGS && trial->count <= FEW_FIRINGS + STEPS_SHOWN) {
-        step->before = quote_term(&trial->pool, plan->analysis, plan->pairs.items[0].old);
-        step->after = quote_term(&trial->pool, plan->analysis, plan->pairs.items[0].new);
+    if (run->limit == MAX_FIRINGS && run->count <= FEW_FIRINGS + STEPS_SHOWN) {
+        step->before = quote_term(&run->pool, plan->analysis, plan->pairs.items[0].old);
+        step->after = quote_term(&run->pool, plan->analysis, plan->pairs.items[0].new);
     }
 }
 
 static void make_example(void *argument) {
-    Trial *trial = argument;
-    trial->graph = graph_new(&trial->report);
-    instance_graph(trial->instance, trial->type, trial->graph);
-    trial->key = hash_mix(UINT64_MAX, pair_key(trial->stage, trial->type));
-    FOR_EACH_NODE (trial->graph, node) {
-        const Call *call = graph_call(trial->graph, node);
+    ExampleRun *run = argument;
+    run->graph = graph_new(&run->report);
+    instance_graph(run->instance, run->type, run->graph);
+    run->key = hash_mix(UINT64_MAX, pair_key(run->stage, run->type));
+    FOR_EACH_NODE (run->graph, node) {
+        const Call *call = graph_call(run->graph, node);
         Value arguments = value_items(VALUE_LIST, call->arguments, call->count);
-        trial->key = value_hash(hash_mix(trial->key, hash_string(call->target ? call->target : "")),
-                                graph_fill(trial->graph, node, arguments, &trial->pool));
+        run->key = value_hash(hash_mix(run->key, hash_string(call->target ? call->target : "")),
+                              graph_fill(run->graph, node, arguments, &run->pool));
     }
 }
 
 static void run_example(void *argument) {
-    Trial *trial = argument;
+    ExampleRun *run = argument;
     // The example returns its roots, which a larger graph need not.
     RewriteOptions options = {.mutation = MUTATION_BARRIER,
                               .unchecked = true,
                               .waived = 1U << REFUSAL_ALIAS,
                               .host = &(Host){.call_extern = extern_unknown},
-                              .watcher = &(Watcher){.context = trial, .firing = on_firing}};
-    Tally tally = {.fired =
-                       POOL_ARRAY(&trial->pool, uint64_t, trial->automata->program->rules.count)};
-    rewrite_graph(&trial->automata[trial->stage], trial->graph, &options, &tally);
+                              .watcher = &(Watcher){.context = run, .firing = on_firing}};
+    Tally tally = {.fired = POOL_ARRAY(&run->pool, uint64_t, run->automata->program->rules.count)};
+    rewrite_graph(&run->automata[run->stage], run->graph, &options, &tally);
 }
 
 // The steps' texts last until the next run. An example that is in `tried` is not run.
-static void run_trial(Trial *trial, uint32_t limit, const Table *tried) {
-    pool_free(&trial->pool);
-    trial->pool = (Pool){.report = &trial->report};
-    trial->count = 0;
-    trial->limit = limit;
-    trial->graph = NULL;
-    if (report_guard(&trial->report, make_example, trial) && !table_get(tried, trial->key))
-        report_guard(&trial->report, run_example, trial);
-    graph_free(trial->graph);
-    trial->out_of_memory |= trial->report.out_of_memory;
-    report_clear(&trial->report);
+static void run_up_to(ExampleRun *run, uint32_t limit, const Table *tried) {
+    pool_free(&run->pool);
+    run->pool = (Pool){.report = &run->report};
+    run->count = 0;
+    run->limit = limit;
+    run->graph = NULL;
+    if (report_guard(&run->report, make_example, run) && !table_get(tried, run->key))
+        report_guard(&run->report, run_example, run);
+    graph_free(run->graph);
+    run->out_of_memory |= run->report.out_of_memory;
+    report_clear(&run->report);
 }
 
 // The first step of a rule that still fires at the end, with `*end` its next; or NULL.
-static const Step *find_loop(const Trial *trial, const Step **end) {
-    const Step *steps = trial->steps;
-    for (uint32_t first = 0; trial->count == trial->limit && first < FEW_FIRINGS; first++) {
+static const FiringRecord *find_loop(const ExampleRun *run, const FiringRecord **end) {
+    const FiringRecord *steps = run->steps;
+    for (uint32_t first = 0; run->count == run->limit && first < FEW_FIRINGS; first++) {
         uint32_t late = 0;
         *end = NULL;
-        for (uint32_t i = first + 1; i < trial->limit; i++) {
+        for (uint32_t i = first + 1; i < run->limit; i++) {
             *end = !*end && steps[i].rule == steps[first].rule ? &steps[i] : *end;
-            late += i >= trial->limit / 2 && steps[i].rule == steps[first].rule;
+            late += i >= run->limit / 2 && steps[i].rule == steps[first].rule;
         }
         if (late > 1)
             return &steps[first];
@@ -157,56 +156,58 @@ static const Step *find_loop(const Trial *trial, const Step **end) {
     return NULL;
 }
 
-static void warn_of_loop(Pool *pool, const Trial *trial, const Step *first, const Step *end) {
+static void warn_of_loop(Pool *pool, const ExampleRun *run, const FiringRecord *first,
+                         const FiringRecord *end) {
     Text chain = {.pool = pool};
-    for (const Step *at = first; at < end && at < first + STEPS_SHOWN; at++)
+    for (const FiringRecord *at = first; at < end && at < first + STEPS_SHOWN; at++)
         text_format(&chain, "%s -> ", at->rule->name);
     report_add(pool->report, SEVERITY_WARNING, syntax_place(first->rule->syntax),
                "a loop that never ends, in %s: %s%s%s; end it with a guard, or with `once`",
-               stage_names[trial->stage], text_string(&chain),
+               stage_names[run->stage], text_string(&chain),
                end - first > STEPS_SHOWN ? "... -> " : "", first->rule->name);
-    for (const Step *at = first; at <= end && at <= first + STEPS_SHOWN; at++)
+    for (const FiringRecord *at = first; at <= end && at <= first + STEPS_SHOWN; at++)
         report_add(pool->report, SEVERITY_NOTE, syntax_place(at->rule->syntax),
                    "%s%s turns %s into %s%s", at == first ? "" : "then ", at->rule->name,
                    at->before, at->after, at == end ? ", and so on" : "");
 }
 
-typedef struct Hunt {
+typedef struct LoopSearch {
     Pool *pool;
-    Trial trial;
+    ExampleRun run;
     Table tried; // by the key of an example
     uint32_t loops;
     bool *looping; // by rule: it is in a loop that has been told
-} Hunt;
+} LoopSearch;
 
 // Whether the trial ended in a loop that has not been told.
-static bool is_news(const Hunt *hunt, const Step **first, const Step **end) {
-    *first = find_loop(&hunt->trial, end);
-    for (const Step *at = *first; at && at < *end; at++)
-        if (!hunt->looping[at->rule->index])
+static bool found_new_loop(const LoopSearch *search, const FiringRecord **first,
+                           const FiringRecord **end) {
+    *first = find_loop(&search->run, end);
+    for (const FiringRecord *at = *first; at && at < *end; at++)
+        if (!search->looping[at->rule->index])
             return true;
     return false;
 }
 
 // True if the rule has been seen to fire on the example.
-static bool try_example(Hunt *hunt, const Rule *rule) {
-    Trial *trial = &hunt->trial;
-    const Step *first = NULL;
-    const Step *end = NULL;
-    run_trial(trial, FEW_FIRINGS, &hunt->tried);
-    if (!table_get(&hunt->tried, trial->key))
-        table_add(hunt->pool, &hunt->tried, trial->key, rule);
-    if (is_news(hunt, &first, &end))
-        run_trial(trial, MAX_FIRINGS, &(Table){0});
-    if (trial->out_of_memory)
-        report_out_of_memory(hunt->pool->report);
-    if (is_news(hunt, &first, &end)) {
-        warn_of_loop(hunt->pool, trial, first, end);
-        hunt->loops++;
-        for (const Step *at = first; at < end; at++)
-            hunt->looping[at->rule->index] = true;
+static bool try_example(LoopSearch *search, const Rule *rule) {
+    ExampleRun *run = &search->run;
+    const FiringRecord *first = NULL;
+    const FiringRecord *end = NULL;
+    run_up_to(run, FEW_FIRINGS, &search->tried);
+    if (!table_get(&search->tried, run->key))
+        table_add(search->pool, &search->tried, run->key, rule);
+    if (found_new_loop(search, &first, &end))
+        run_up_to(run, MAX_FIRINGS, &(Table){0});
+    if (run->out_of_memory)
+        report_out_of_memory(search->pool->report);
+    if (found_new_loop(search, &first, &end)) {
+        warn_of_loop(search->pool, run, first, end);
+        search->loops++;
+        for (const FiringRecord *at = first; at < end; at++)
+            search->looping[at->rule->index] = true;
     }
-    return trial->count && trial->steps[0].rule == rule;
+    return run->count && run->steps[0].rule == rule;
 }
 
 // Traced graphs come first. A stage with the same rules as a later one would show nothing new.
@@ -218,40 +219,40 @@ static uint32_t distinct_stages(const Program *program) {
     return stages;
 }
 
-static void hunt_from(Hunt *hunt, const Rule *rule, uint32_t stages) {
-    Trial *trial = &hunt->trial;
-    Instances instance = {.pool = hunt->pool, .rule = rule};
-    trial->instance = &instance;
+static void search_from(LoopSearch *search, const Rule *rule, uint32_t stages) {
+    ExampleRun *run = &search->run;
+    Instances instance = {.pool = search->pool, .rule = rule};
+    run->instance = &instance;
     for (uint32_t count = 0; count < MAX_INSTANCES && instances_next(&instance); count++) {
         for (uint32_t stage = STAGE_COUNT; stage-- > 0;) {
-            if (!(stages & 1U << stage) || !instance.faithful || hunt->looping[rule->index])
+            if (!(stages & 1U << stage) || !instance.faithful || search->looping[rule->index])
                 continue;
-            trial->stage = (Stage)stage;
-            uint32_t types = rule->guards.count && !count ? WITNESS_TYPES : 1;
-            for (trial->type = 0; trial->type < types && !try_example(hunt, rule);)
-                trial->type++;
+            run->stage = (Stage)stage;
+            uint32_t types = rule->guards.count && !count ? EXAMPLE_TYPES : 1;
+            for (run->type = 0; run->type < types && !try_example(search, rule);)
+                run->type++;
         }
     }
-    trial->instance = NULL;
+    run->instance = NULL;
 }
 
-static void hunt_all(void *argument) {
-    Hunt *hunt = argument;
-    const Program *program = hunt->trial.automata->program;
+static void search_all(void *argument) {
+    LoopSearch *search = argument;
+    const Program *program = search->run.automata->program;
     uint32_t stages = distinct_stages(program);
-    hunt->looping = POOL_ARRAY(hunt->pool, bool, program->rules.count);
-    const bool *fed = find_fed_rules(hunt->pool, program);
+    search->looping = POOL_ARRAY(search->pool, bool, program->rules.count);
+    const bool *may_loop = find_loop_candidates(search->pool, program);
     for (uint32_t i = 0; i < program->rules.count; i++)
-        if (fed[i] && hunt->loops < MAX_LOOPS)
-            hunt_from(hunt, program->rules.items[i], program->rules.items[i]->stages & stages);
+        if (may_loop[i] && search->loops < MAX_LOOPS)
+            search_from(search, program->rules.items[i], program->rules.items[i]->stages & stages);
 }
 
 void lint_loops(Pool *pool, const Automaton automata[STAGE_COUNT]) {
-    Hunt *hunt = POOL_NEW(pool, Hunt);
-    hunt->pool = pool;
-    hunt->trial.automata = automata;
-    bool finished = report_guard(pool->report, hunt_all, hunt);
-    pool_free(&hunt->trial.pool);
+    LoopSearch *search = POOL_NEW(pool, LoopSearch);
+    search->pool = pool;
+    search->run.automata = automata;
+    bool finished = report_guard(pool->report, search_all, search);
+    pool_free(&search->run.pool);
     if (!finished)
         report_leave(pool->report);
 }

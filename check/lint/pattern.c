@@ -3,14 +3,14 @@
 #include "check/common/quote.h"
 #include "check/lint/lint.h"
 
-typedef struct Walk {
+typedef struct PatternWalk {
     Pool *pool;
     const Rule *rule;
-    Certainties *certainties;
+    KnownBindings *bindings;
     uint32_t *open_at; // by slot: 1 + the depth of calls at which it names what is being walked
     bool *entered;     // by slot, for a LET
     uint32_t depth;
-} Walk;
+} PatternWalk;
 
 uint32_t kinds_taken(const Op *op, uint32_t place) {
     const Parameter *parameter = &op->signature.parameters[place];
@@ -53,7 +53,7 @@ static const char *say_kinds(Pool *pool, uint32_t kinds) {
                              quote_words(pool, kinds & ~(uint32_t)KIND_NONE, kind_words, " or "));
 }
 
-static bool narrow(Walk *walk, const Pattern *pattern, uint32_t *kinds, uint32_t others) {
+static bool narrow(PatternWalk *walk, const Pattern *pattern, uint32_t *kinds, uint32_t others) {
     if (*kinds & others) {
         *kinds &= others;
         return true;
@@ -65,9 +65,9 @@ static bool narrow(Walk *walk, const Pattern *pattern, uint32_t *kinds, uint32_t
     return false;
 }
 
-static bool walk_pattern(Walk *walk, const Pattern *pattern, uint32_t kinds);
+static bool walk_pattern(PatternWalk *walk, const Pattern *pattern, uint32_t kinds);
 
-static bool walk_binding(Walk *walk, const Pattern *pattern, uint32_t kinds) {
+static bool walk_binding(PatternWalk *walk, const Pattern *pattern, uint32_t kinds) {
     uint32_t slot = pattern->slot;
     uint32_t open_at = walk->open_at[slot];
     if (open_at && open_at <= walk->depth) {
@@ -76,13 +76,13 @@ static bool walk_binding(Walk *walk, const Pattern *pattern, uint32_t kinds) {
                    walk->rule->name, quote_syntax(walk->pool, pattern->syntax));
         return false;
     }
-    if (!narrow(walk, pattern, &walk->certainties->kinds[slot], kinds))
+    if (!narrow(walk, pattern, &walk->bindings->kinds[slot], kinds))
         return false;
     if (!pattern->inner || (pattern->kind == PATTERN_LET && walk->entered[slot]))
         return true;
     if (pattern->inner->kind == PATTERN_CONSTANT && is_literal(pattern->inner->syntax) &&
         pattern->inner->constant.kind != VALUE_INT && pattern->inner->constant.kind != VALUE_LIST)
-        walk->certainties->values[slot] = pattern->inner->constant; // a dimension has two numbers
+        walk->bindings->values[slot] = pattern->inner->constant; // a dimension has two numbers
     walk->entered[slot] = true;
     walk->open_at[slot] = walk->depth + 1;
     bool fine = walk_pattern(walk, pattern->inner, kinds);
@@ -90,7 +90,7 @@ static bool walk_binding(Walk *walk, const Pattern *pattern, uint32_t kinds) {
     return fine;
 }
 
-static bool walk_children(Walk *walk, const Pattern *pattern) {
+static bool walk_children(PatternWalk *walk, const Pattern *pattern) {
     bool fine = true;
     walk->depth++;
     for (uint32_t i = 0; fine && i < pattern->count; i++)
@@ -114,7 +114,7 @@ static bool has_number_for_tensor(const Variant *variant) {
 }
 
 // An op with several results cannot stand where one value belongs.
-static bool check_results(Walk *walk, const Pattern *pattern, uint32_t kinds) {
+static bool check_results(PatternWalk *walk, const Pattern *pattern, uint32_t kinds) {
     bool has_several = false;
     for (uint32_t i = 0; !(kinds & KIND_LIST) && i < pattern->call->count; i++) {
         const Variant *variant = &pattern->call->variants[i];
@@ -130,7 +130,7 @@ static bool check_results(Walk *walk, const Pattern *pattern, uint32_t kinds) {
     return !has_several;
 }
 
-static bool walk_pattern(Walk *walk, const Pattern *pattern, uint32_t kinds) {
+static bool walk_pattern(PatternWalk *walk, const Pattern *pattern, uint32_t kinds) {
     switch (pattern->kind) {
     case PATTERN_VARIABLE:
     case PATTERN_NAMED:
@@ -148,7 +148,7 @@ static bool walk_pattern(Walk *walk, const Pattern *pattern, uint32_t kinds) {
                walk_pattern(walk, pattern->inner, kinds);
     case PATTERN_GUARDED:
         for (uint32_t i = 0; i < pattern->guards->count; i++)
-            VEC_PUSH(walk->pool, walk->certainties->guards, pattern->guards->items[i]);
+            VEC_PUSH(walk->pool, walk->bindings->guards, pattern->guards->items[i]);
         return walk_pattern(walk, pattern->inner, kinds);
     case PATTERN_SHARED:
         return walk_pattern(walk, pattern->inner, kinds);
@@ -160,19 +160,18 @@ static bool walk_pattern(Walk *walk, const Pattern *pattern, uint32_t kinds) {
     }
 }
 
-bool lint_pattern(Pool *pool, const Rule *rule, Certainties *certainties) {
+bool lint_pattern(Pool *pool, const Rule *rule, KnownBindings *bindings) {
     uint32_t count = rule->slot_count;
-    *certainties = (Certainties){.kinds = POOL_ARRAY(pool, uint32_t, count),
-                                 .values = POOL_ARRAY(pool, Value, count)};
+    *bindings = (KnownBindings){.kinds = POOL_ARRAY(pool, uint32_t, count),
+                                .values = POOL_ARRAY(pool, Value, count)};
     for (uint32_t i = 0; i < count; i++)
-        certainties->kinds[i] = ALL_KINDS;
-    Walk walk = {
-        pool, rule, certainties, POOL_ARRAY(pool, uint32_t, count), POOL_ARRAY(pool, bool, count),
-        0};
+        bindings->kinds[i] = ALL_KINDS;
+    PatternWalk walk = {
+        pool, rule, bindings, POOL_ARRAY(pool, uint32_t, count), POOL_ARRAY(pool, bool, count), 0};
     for (uint32_t i = 0; i < rule->root_count; i++)
         if (!rule->roots[i].optional && !walk_pattern(&walk, rule->roots[i].pattern, ALL_KINDS))
             return false;
     for (uint32_t i = 0; i < rule->guards.count; i++)
-        VEC_PUSH(pool, certainties->guards, rule->guards.items[i]);
+        VEC_PUSH(pool, bindings->guards, rule->guards.items[i]);
     return true;
 }

@@ -7,7 +7,7 @@
 
 typedef VEC(const Family *) Families;
 
-typedef struct Maker {
+typedef struct OpCollector {
     Pool *pool;
     OpTable *ops;
     Table seen; // expressions and families
@@ -15,119 +15,121 @@ typedef struct Maker {
     const Rule *rule;
     bool *names_node; // by slot
     bool keeps;       // the replacement may have a node or an op of the match
-} Maker;
+} OpCollector;
 
-static bool is_new(Maker *maker, const void *thing) {
-    if (table_get(&maker->seen, (uintptr_t)thing))
+static bool is_new(OpCollector *collector, const void *thing) {
+    if (table_get(&collector->seen, (uintptr_t)thing))
         return false;
-    table_add(maker->pool, &maker->seen, (uintptr_t)thing, thing);
+    table_add(collector->pool, &collector->seen, (uintptr_t)thing, thing);
     return true;
 }
 
-static void walk(Maker *maker, const Expr *expr, bool in_rule);
+static void walk(OpCollector *collector, const Expr *expr, bool in_rule);
 
 // With the ops that it is traced as, or is matched as.
-static void add_family(Maker *maker, const Family *family) {
-    if (!is_new(maker, family))
+static void add_family(OpCollector *collector, const Family *family) {
+    if (!is_new(collector, family))
         return;
-    VEC_PUSH(maker->pool, maker->made, family);
+    VEC_PUSH(collector->pool, collector->made, family);
     for (uint32_t i = 0; i < family->overloads.count; i++) {
         const Op *op = family->overloads.items[i];
         for (uint32_t j = 0; j < op->clauses.count; j++) {
             const Clause *clause = &op->clauses.items[j];
             bool names_equals = clause->kind == CLAUSE_MATCHES || clause->kind == CLAUSE_EMITS;
             for (uint32_t k = 0; names_equals && k < clause->count; k++)
-                walk(maker, clause->items[k], false);
+                walk(collector, clause->items[k], false);
         }
     }
 }
 
-static void walk(Maker *maker, const Expr *expr, bool in_rule) {
-    if (!is_new(maker, expr))
+static void walk(OpCollector *collector, const Expr *expr, bool in_rule) {
+    if (!is_new(collector, expr))
         return;
     const OpRef *ref = NULL;
     if (expr->kind == EXPR_CONSTANT && expr->constant.kind == VALUE_OP)
         ref = expr->constant.pointer;
     else if ((expr->kind == EXPR_BINARY || expr->kind == EXPR_UNARY) && expr->op < OPERATOR_PLUS)
-        ref = ops_operator(maker->ops, expr->op);
+        ref = ops_operator(collector->ops, expr->op);
     else if (expr->kind == EXPR_DEF)
-        walk(maker, expr->global->body, false);
+        walk(collector, expr->global->body, false);
     if (ref)
-        add_family(maker, ref->family);
-    maker->keeps |= in_rule && expr->kind == EXPR_SLOT && maker->names_node[expr->slot];
+        add_family(collector, ref->family);
+    collector->keeps |= in_rule && expr->kind == EXPR_SLOT && collector->names_node[expr->slot];
     for (uint32_t i = 0; i < expr->count; i++)
-        walk(maker, expr->children[i], in_rule);
+        walk(collector, expr->children[i], in_rule);
 }
 
 static bool note_names(const Pattern *pattern, void *context) {
-    Maker *maker = context;
+    OpCollector *collector = context;
     if (pattern->kind == PATTERN_LET || pattern->kind == PATTERN_NAMED)
-        maker->names_node[pattern->slot] = true;
+        collector->names_node[pattern->slot] = true;
     if (pattern->kind == PATTERN_CALL && pattern->call->op_slot != NO_SLOT)
-        maker->names_node[pattern->call->op_slot] = true;
-    maker->keeps |= pattern->kind == PATTERN_EACH; // it may collect nodes
+        collector->names_node[pattern->call->op_slot] = true;
+    collector->keeps |= pattern->kind == PATTERN_EACH; // it may collect nodes
     return false;
 }
 
-static bool add_matched(const Pattern *pattern, void *maker) {
+static bool add_matched(const Pattern *pattern, void *collector) {
     for (uint32_t i = 0; pattern->kind == PATTERN_CALL && i < pattern->call->count; i++)
-        add_family(maker, pattern->call->variants[i].op->ref.family);
+        add_family(collector, pattern->call->variants[i].op->ref.family);
     return false;
 }
 
-static void for_each_pattern(Maker *maker, bool (*visit)(const Pattern *, void *)) {
-    const Rule *rule = maker->rule;
-    bool *seen = POOL_ARRAY(maker->pool, bool, rule->slot_count);
+static void for_each_pattern(OpCollector *collector, bool (*visit)(const Pattern *, void *)) {
+    const Rule *rule = collector->rule;
+    bool *seen = POOL_ARRAY(collector->pool, bool, rule->slot_count);
     for (uint32_t i = 0; i < rule->root_count; i++)
-        pattern_any(rule->roots[i].pattern, seen, visit, maker);
+        pattern_any(rule->roots[i].pattern, seen, visit, collector);
 }
 
 static Families made_by(Pool *pool, OpTable *ops, const Rule *rule) {
-    Maker maker = {pool, ops, .rule = rule, .names_node = POOL_ARRAY(pool, bool, rule->slot_count)};
-    for_each_pattern(&maker, note_names);
+    OpCollector collector = {pool, ops, .rule = rule,
+                             .names_node = POOL_ARRAY(pool, bool, rule->slot_count)};
+    for_each_pattern(&collector, note_names);
     for (uint32_t i = 0; i < rule->replacements.count; i++)
-        walk(&maker, rule->replacements.items[i], true);
-    if (maker.keeps)
-        for_each_pattern(&maker, add_matched);
-    return maker.made;
+        walk(&collector, rule->replacements.items[i], true);
+    if (collector.keeps)
+        for_each_pattern(&collector, add_matched);
+    return collector.made;
 }
 
-// `makers` has a count of rules for each family, by the number of its first op.
-static bool is_fed(const Pattern *pattern, const uint32_t *makers) {
+// `producers` has a count of rules for each family, by the number of its first op.
+static bool has_producer(const Pattern *pattern, const uint32_t *producers) {
     while (pattern->inner)
         pattern = pattern->inner;
     if (pattern->kind == PATTERN_EITHER)
-        return is_fed(pattern->children[0], makers) || is_fed(pattern->children[1], makers);
+        return has_producer(pattern->children[0], producers) ||
+               has_producer(pattern->children[1], producers);
     for (uint32_t i = 0; pattern->kind == PATTERN_CALL && i < pattern->call->count; i++)
-        if (makers[pattern->call->variants[i].op->ref.family->overloads.items[0]->id])
+        if (producers[pattern->call->variants[i].op->ref.family->overloads.items[0]->id])
             return true;
     return false;
 }
 
-bool *find_fed_rules(Pool *pool, const Program *program) {
+bool *find_loop_candidates(Pool *pool, const Program *program) {
     uint32_t count = program->rules.count;
     OpTable ops = ops_layer(pool, &program->ops, NULL, NULL);
     Families *made = POOL_ARRAY(pool, Families, count);
-    bool *fed = POOL_ARRAY(pool, bool, count);
+    bool *may_loop = POOL_ARRAY(pool, bool, count);
     for (uint32_t i = 0; i < count; i++)
         made[i] = made_by(pool, &ops, program->rules.items[i]);
-    uint32_t *makers = POOL_ARRAY(pool, uint32_t, ops.op_count);
+    uint32_t *producers = POOL_ARRAY(pool, uint32_t, ops.op_count);
     for (uint32_t i = 0; i < count; i++) {
-        fed[i] = true;
+        may_loop[i] = true;
         for (uint32_t j = 0; j < made[i].count; j++)
-            makers[made[i].items[j]->overloads.items[0]->id]++;
+            producers[made[i].items[j]->overloads.items[0]->id]++;
     }
     for (bool struck = true; struck;) {
         struck = false;
         for (uint32_t i = 0; i < count; i++) {
             const Rule *rule = program->rules.items[i];
-            if (!fed[i] || is_fed(rule->roots[rule->anchor].pattern, makers))
+            if (!may_loop[i] || has_producer(rule->roots[rule->anchor].pattern, producers))
                 continue;
-            fed[i] = false;
+            may_loop[i] = false;
             struck = true;
             for (uint32_t j = 0; j < made[i].count; j++)
-                makers[made[i].items[j]->overloads.items[0]->id]--;
+                producers[made[i].items[j]->overloads.items[0]->id]--;
         }
     }
-    return fed;
+    return may_loop;
 }

@@ -4,7 +4,7 @@
 #include "check/lint/instance.h"
 #include "check/lint/lint.h"
 
-enum { MAX_INSTANCES = 4096, MAX_NAMED = 4, DEEPEST_DEMAND = 4 };
+enum { MAX_INSTANCES = 4096, MAX_NAMED = 4, FILTER_DEPTH = 4 };
 
 static uint64_t bit_of(uint64_t hash, uint32_t depth) {
     return 1ULL << (hash_mix(hash_mix(UINT64_MAX, depth), hash) % 64);
@@ -31,17 +31,17 @@ static bool is_some_default(const CallPattern *call, const Pattern *argument) {
 
 // A bit for each op and constant, at its depth, that every match has. It rules most pairs of rules
 // out at once.
-static uint64_t demands_of(const Pattern *pattern, uint32_t depth) {
+static uint64_t required_bits(const Pattern *pattern, uint32_t depth) {
     if (pattern->inner)
-        return pattern->kind < PATTERN_ALL_RESULTS ? demands_of(pattern->inner, depth) : 0;
-    if (pattern->kind != PATTERN_CALL || depth > DEEPEST_DEMAND)
+        return pattern->kind < PATTERN_ALL_RESULTS ? required_bits(pattern->inner, depth) : 0;
+    if (pattern->kind != PATTERN_CALL || depth > FILTER_DEPTH)
         return 0;
     const Variant *first = pattern->call->variants;
     bool is_one_op = first->named == first[pattern->call->count - 1].named;
     uint64_t bits = is_one_op ? bit_of_op(first->named, depth) : 0;
     for (uint32_t i = 0; i < pattern->count; i++)
         if (pattern->children[i]->kind != PATTERN_CONSTANT)
-            bits |= demands_of(pattern->children[i], depth + 1);
+            bits |= required_bits(pattern->children[i], depth + 1);
         else if (!is_some_default(pattern->call, pattern->children[i]))
             bits |= bit_of_constant(pattern->children[i]->constant, depth + 1);
     return bits;
@@ -61,15 +61,15 @@ static uint64_t bits_of_equals(const OpRef *ref, uint32_t depth) {
 }
 
 // Those that the part has.
-static uint64_t offers_of(const Part *part, uint32_t depth) {
+static uint64_t present_bits(const Part *part, uint32_t depth) {
     bool is_call = part->kind == PART_CALL;
     if (part->kind == PART_CONSTANT)
         return bit_of_constant(part->constant, depth);
-    if (depth > DEEPEST_DEMAND || (!is_call && part->kind != PART_RESULT))
+    if (depth > FILTER_DEPTH || (!is_call && part->kind != PART_RESULT))
         return 0;
     uint64_t bits = is_call ? bits_of_equals(part->named, depth) : 0;
     for (uint32_t i = 0; i < part->children.count; i++)
-        bits |= offers_of(part->children.items[i], depth + is_call);
+        bits |= present_bits(part->children.items[i], depth + is_call);
     return bits;
 }
 
@@ -82,60 +82,60 @@ static bool goes_first(const Rule *earlier, const Rule *rule) {
 
 typedef VEC(const Rule *) RuleVec;
 
-static void note_taker(Pool *pool, RuleVec *takers, const Rule *taker) {
-    for (uint32_t i = 0; i < takers->count; i++)
-        if (takers->items[i] == taker)
+static void note_shadower(Pool *pool, RuleVec *shadowers, const Rule *shadower) {
+    for (uint32_t i = 0; i < shadowers->count; i++)
+        if (shadowers->items[i] == shadower)
             return;
-    VEC_PUSH(pool, *takers, taker);
+    VEC_PUSH(pool, *shadowers, shadower);
 }
 
 // None, if some match is left to the rule.
-static RuleVec find_takers(Pool *pool, const Program *program, const uint64_t *demands,
-                           const Rule *rule) {
-    RuleVec takers = {0};
+static RuleVec find_shadowers(Pool *pool, const Program *program, const uint64_t *required,
+                              const Rule *rule) {
+    RuleVec shadowers = {0};
     Instances instance = {.pool = pool, .rule = rule};
     for (uint32_t count = 0; instances_next(&instance); count++) {
         if (count == MAX_INSTANCES || !instance.faithful)
             return (RuleVec){0};
         uint32_t stages = rule->stages;
-        uint64_t offers = offers_of(instance.roots[rule->anchor], 0);
+        uint64_t present = present_bits(instance.roots[rule->anchor], 0);
         for (uint32_t i = 0; stages && i < program->rules.count; i++) {
             const Rule *earlier = program->rules.items[i];
-            if ((demands[i] & ~offers) || !(earlier->stages & stages) ||
+            if ((required[i] & ~present) || !(earlier->stages & stages) ||
                 !goes_first(earlier, rule) || !takes_instance(pool, earlier, &instance))
                 continue;
             stages &= ~earlier->stages;
-            note_taker(pool, &takers, earlier);
+            note_shadower(pool, &shadowers, earlier);
         }
         if (stages)
             return (RuleVec){0};
     }
-    return takers;
+    return shadowers;
 }
 
-static void warn_shadowed(Pool *pool, const Rule *rule, RuleVec takers) {
+static void warn_shadowed(Pool *pool, const Rule *rule, RuleVec shadowers) {
     Text names = {.pool = pool};
-    for (uint32_t i = 0; i < takers.count && i < MAX_NAMED; i++)
-        text_format(&names, "%s'%s' (%s)", i ? " or " : "", takers.items[i]->name,
-                    quote_line(pool, syntax_place(takers.items[i]->syntax)));
+    for (uint32_t i = 0; i < shadowers.count && i < MAX_NAMED; i++)
+        text_format(&names, "%s'%s' (%s)", i ? " or " : "", shadowers.items[i]->name,
+                    quote_line(pool, syntax_place(shadowers.items[i]->syntax)));
     report_add(
         pool->report, SEVERITY_WARNING, syntax_place(rule->syntax),
         "the rule '%s' is shadowed: every match of it is taken first by the unguarded rule "
         "%s%s, so it fires only where that is refused; give it a higher priority, or remove it",
-        rule->name, text_string(&names), takers.count > MAX_NAMED ? " or another" : "");
+        rule->name, text_string(&names), shadowers.count > MAX_NAMED ? " or another" : "");
 }
 
 void lint_shadows(Pool *pool, const Program *program) {
-    uint64_t *demands = POOL_ARRAY(pool, uint64_t, program->rules.count);
+    uint64_t *required = POOL_ARRAY(pool, uint64_t, program->rules.count);
     for (uint32_t i = 0; i < program->rules.count; i++) {
         const Rule *rule = program->rules.items[i];
-        demands[i] = demands_of(rule->roots[rule->anchor].pattern, 0);
+        required[i] = required_bits(rule->roots[rule->anchor].pattern, 0);
     }
     for (uint32_t i = 0; i < program->rules.count; i++) {
         PoolMark mark = pool_mark(pool);
-        RuleVec takers = find_takers(pool, program, demands, program->rules.items[i]);
-        if (takers.count)
-            warn_shadowed(pool, program->rules.items[i], takers);
+        RuleVec shadowers = find_shadowers(pool, program, required, program->rules.items[i]);
+        if (shadowers.count)
+            warn_shadowed(pool, program->rules.items[i], shadowers);
         pool_release(pool, mark);
     }
 }

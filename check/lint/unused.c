@@ -14,12 +14,12 @@ typedef struct Mention {
     bool is_used;          // a later mention can meet it in one match
 } Mention;
 
-typedef struct Census {
+typedef struct NameUses {
     Pool *pool;
     const Branch *branch;
     Table by_name;
     VEC(Mention *) mentions;
-} Census;
+} NameUses;
 
 static void warn_unused(Pool *pool, const char *name, const Syntax *syntax) {
     if (name[0] != '_')
@@ -36,59 +36,58 @@ static bool exclude_each_other(const Branch *first, const Branch *second) {
     return false;
 }
 
-static void mention(Census *census, const Syntax *syntax, bool binds) {
-    Mention *known = table_named(&census->by_name, syntax->text);
+static void mention(NameUses *uses, const Syntax *syntax, bool binds) {
+    Mention *known = table_named(&uses->by_name, syntax->text);
     if (known) {
-        known->is_used |= !exclude_each_other(known->branch, census->branch);
-        known->branch = census->branch;
+        known->is_used |= !exclude_each_other(known->branch, uses->branch);
+        known->branch = uses->branch;
         return;
     }
-    known = POOL_NEW(census->pool, Mention);
-    *known = (Mention){syntax->text, binds ? syntax : NULL, .branch = census->branch};
-    table_add_named(census->pool, &census->by_name, known);
-    VEC_PUSH(census->pool, census->mentions, known);
+    known = POOL_NEW(uses->pool, Mention);
+    *known = (Mention){syntax->text, binds ? syntax : NULL, .branch = uses->branch};
+    table_add_named(uses->pool, &uses->by_name, known);
+    VEC_PUSH(uses->pool, uses->mentions, known);
 }
 
 // `binds` says that a name which stands alone here is a variable of a pattern.
-static void count_names(Census *census, const Syntax *syntax, bool binds) {
+static void count_names(NameUses *uses, const Syntax *syntax, bool binds) {
     SyntaxKind kind = syntax->kind;
     if (kind == SYNTAX_NAME || kind == SYNTAX_NAMED || kind == SYNTAX_KINDED)
-        mention(census, syntax, binds);
+        mention(uses, syntax, binds);
     else if (kind == SYNTAX_PARAMETER)
-        mention(census, syntax, true);
+        mention(uses, syntax, true);
     if (kind == SYNTAX_KINDED || kind == SYNTAX_PARAMETER)
         return;
     uint32_t place = 0;
-    const Branch *outer = census->branch;
+    const Branch *outer = uses->branch;
     FOR_EACH_CHILD (syntax, child) {
         bool is_target = !place && (kind == SYNTAX_LET || kind == SYNTAX_FOR);
         bool is_global = !place && child->kind == SYNTAX_NAME &&
                          (kind == SYNTAX_CALL || kind == SYNTAX_ATTRIBUTE);
         bool is_condition = kind == SYNTAX_FOR && place > 1;
         if (binds && kind == SYNTAX_BINARY && syntax->op == OPERATOR_BIT_OR)
-            census->branch =
-                pool_copy(census->pool, &(Branch){syntax, child, outer}, sizeof(Branch));
-        count_names(census, child, is_target || (binds && !is_global && !is_condition));
+            uses->branch = pool_copy(uses->pool, &(Branch){syntax, child, outer}, sizeof(Branch));
+        count_names(uses, child, is_target || (binds && !is_global && !is_condition));
         place++;
     }
-    census->branch = outer;
+    uses->branch = outer;
 }
 
-static Census take_census(Pool *pool, const Syntax *first, bool binds) {
-    Census census = {.pool = pool};
+static NameUses find_name_uses(Pool *pool, const Syntax *first, bool binds) {
+    NameUses uses = {.pool = pool};
     for (const Syntax *part = first; part; part = part->next) {
-        count_names(&census, part, binds);
+        count_names(&uses, part, binds);
         binds &= part->kind != SYNTAX_MATCH;
     }
-    return census;
+    return uses;
 }
 
 // The compiler does not look into a `let` that is never used, so the text decides what is
 // mentioned.
 void lint_unused_in_rule(Pool *pool, const Rule *rule) {
-    Census census = take_census(pool, rule->syntax->first->next, true);
+    NameUses uses = find_name_uses(pool, rule->syntax->first->next, true);
     for (uint32_t i = rule->variables.count; i-- > 0;) {
-        const Mention *known = table_named(&census.by_name, rule->variables.items[i].name);
+        const Mention *known = table_named(&uses.by_name, rule->variables.items[i].name);
         if (known && !known->is_used && known->binding)
             warn_unused(pool, known->name, known->binding);
     }
@@ -96,9 +95,9 @@ void lint_unused_in_rule(Pool *pool, const Rule *rule) {
 
 void lint_unused_in_global(Pool *pool, const Program *program, const Syntax *declaration) {
     bool is_def = declaration->kind == SYNTAX_DEF;
-    Census census = take_census(pool, declaration->first, !is_def);
-    for (uint32_t i = 0; i < census.mentions.count; i++) {
-        const Mention *known = census.mentions.items[i];
+    NameUses uses = find_name_uses(pool, declaration->first, !is_def);
+    for (uint32_t i = 0; i < uses.mentions.count; i++) {
+        const Mention *known = uses.mentions.items[i];
         if (!known->is_used && known->binding &&
             !(is_def && known->binding->kind == SYNTAX_PARAMETER) &&
             !(known->binding->kind == SYNTAX_NAME && is_literal(known->binding)) &&

@@ -12,49 +12,49 @@
 
 enum { CONTEXT_LINES = 2 };
 
-typedef struct Key {
+typedef struct ValueKey {
     const char *text;
     uint32_t number;
     IdVec waiting; // the expected graph's nodes, in order
     uint32_t taken;
-} Key;
+} ValueKey;
 
-typedef struct Side {
+typedef struct GraphSide {
     Analysis analysis;
     uint32_t *numbers; // by node; in the second round, 0 for one that had no partner
     NodeId *partners;
-} Side;
+} GraphSide;
 
 typedef struct Pairing {
     Comparison *comparison;
-    Side expected, actual;
+    GraphSide expected, actual;
     Table keys;
     bool loose; // the second round
 } Pairing;
 
 // Where a walk over one graph has got to.
-typedef struct Walk {
-    const Side *side;
+typedef struct KeyWalk {
+    const GraphSide *side;
     NodeId node, last_write, last_effect;
     uint32_t inputs;
     bool follows_difference;
     Text key;
-} Walk;
+} KeyWalk;
 
 typedef struct DiffLine {
     char mark;
-    Side *side;
+    GraphSide *side;
     NodeId node;
 } DiffLine;
 
 typedef VEC(DiffLine) DiffLines;
 
-static void write_number(Walk *walk, NodeId node) {
+static void write_number(KeyWalk *walk, NodeId node) {
     walk->follows_difference |= node && !walk->side->numbers[node];
     text_format(&walk->key, "#%u", node ? walk->side->numbers[node] : UINT32_MAX);
 }
 
-static void write_operand(Walk *walk, Value value) {
+static void write_operand(KeyWalk *walk, Value value) {
     if (value.kind == VALUE_HOLE) {
         write_number(walk, graph_input(walk->side->analysis.graph, walk->node, value.count));
     } else if (value_has_items(value)) {
@@ -68,7 +68,7 @@ static void write_operand(Walk *walk, Value value) {
     text_char(&walk->key, ',');
 }
 
-static void write_as_written(Walk *walk, const Call *call) {
+static void write_as_written(KeyWalk *walk, const Call *call) {
     text_format(&walk->key, "%d %s(", call->form, call->target ? call->target : "");
     uint32_t positional = call->count - call->keyword_count;
     for (uint32_t i = 0; i < call->count; i++) {
@@ -77,7 +77,7 @@ static void write_as_written(Walk *walk, const Call *call) {
     }
 }
 
-static void write_key(Walk *walk) {
+static void write_key(KeyWalk *walk) {
     const Analysis *analysis = &walk->side->analysis;
     const CallInfo *info = analysis_call_info(analysis, walk->node);
     if (info->kind == CALL_INPUT) {
@@ -101,20 +101,20 @@ static void write_key(Walk *walk) {
         walk->last_write = walk->node;
 }
 
-static Key *intern_key(Pairing *pairing, const char *text) {
+static ValueKey *intern_key(Pairing *pairing, const char *text) {
     Pool *pool = pairing->comparison->pool;
-    Key *key = table_named(&pairing->keys, text);
+    ValueKey *key = table_named(&pairing->keys, text);
     if (!key) {
-        key = POOL_NEW(pool, Key);
-        *key = (Key){.text = pool_strdup(pool, text), .number = pairing->keys.count + 1};
+        key = POOL_NEW(pool, ValueKey);
+        *key = (ValueKey){.text = pool_strdup(pool, text), .number = pairing->keys.count + 1};
         table_add_named(pool, &pairing->keys, key);
     }
     return key;
 }
 
-static void pair_side(Pairing *pairing, Side *side) {
+static void pair_side(Pairing *pairing, GraphSide *side) {
     Pool *pool = pairing->comparison->pool;
-    Walk walk = {.side = side, .key = {.pool = pool}};
+    KeyWalk walk = {.side = side, .key = {.pool = pool}};
     FOR_EACH_NODE (side->analysis.graph, node) {
         walk.node = node;
         walk.key.size = 0;
@@ -122,7 +122,7 @@ static void pair_side(Pairing *pairing, Side *side) {
         write_key(&walk);
         if (pairing->loose && (side->partners[node] || !walk.follows_difference))
             continue;
-        Key *key = intern_key(pairing, text_string(&walk.key));
+        ValueKey *key = intern_key(pairing, text_string(&walk.key));
         if (!pairing->loose)
             side->numbers[node] = key->number;
         if (side == &pairing->expected) {
@@ -135,7 +135,7 @@ static void pair_side(Pairing *pairing, Side *side) {
 }
 
 // Returns how many nodes have no partner, and takes their numbers away.
-static uint32_t forget_lone_nodes(Side *side) {
+static uint32_t forget_lone_nodes(GraphSide *side) {
     uint32_t count = 0;
     FOR_EACH_NODE (side->analysis.graph, node) {
         count += !side->partners[node];
@@ -166,8 +166,8 @@ static bool type_fits(Pool *pool, const Type *expected, const Type *actual) {
     return same_text(text_string(&texts[0]), text_string(&texts[1]));
 }
 
-static uint32_t part_by_type(Pairing *pairing) {
-    Side *expected = &pairing->expected;
+static uint32_t unpair_by_type(Pairing *pairing) {
+    GraphSide *expected = &pairing->expected;
     uint32_t count = 0;
     FOR_EACH_NODE (expected->analysis.graph, node) {
         NodeId partner = expected->partners[node];
@@ -184,7 +184,7 @@ static uint32_t part_by_type(Pairing *pairing) {
 // The actual graph's nodes in order, with the lone expected ones among them.
 static DiffLines merge_lines(Pairing *pairing) {
     Pool *pool = pairing->comparison->pool;
-    Side *expected = &pairing->expected;
+    GraphSide *expected = &pairing->expected;
     const Graph *graph = expected->analysis.graph;
     DiffLines lines = {0};
     NodeId next = graph_node(graph, 0)->next;
@@ -236,7 +236,7 @@ static void write_diff(Pairing *pairing) {
     }
 }
 
-static void start_side(Side *side, const Comparison *comparison, OpTable *ops, Graph *graph) {
+static void start_side(GraphSide *side, const Comparison *comparison, OpTable *ops, Graph *graph) {
     Pool *pool = comparison->pool;
     analysis_init(&side->analysis, graph, ops, comparison->host, comparison->stage,
                   &graph->scratch);
@@ -253,7 +253,7 @@ static bool nodes_agree(Comparison *comparison, Graph *expected, Graph *actual) 
     pair_side(&pairing, &pairing.expected);
     pair_side(&pairing, &pairing.actual);
     uint32_t lone = forget_lone_nodes(&pairing.expected) + forget_lone_nodes(&pairing.actual);
-    if (!lone && !part_by_type(&pairing))
+    if (!lone && !unpair_by_type(&pairing))
         return true;
     pairing.loose = true;
     pair_side(&pairing, &pairing.expected);

@@ -61,7 +61,7 @@ static const Rule *find_rule(Pool *pool, const Program *program, const Syntax *n
                 suggestion_text(pool, &suggestion));
 }
 
-static Expectation read_count(Pool *pool, const Program *program, const Syntax *clause) {
+static ExpectedCount read_count(Pool *pool, const Program *program, const Syntax *clause) {
     const Syntax *first = clause->first;
     const Syntax *second = first->next;
     bool fires = is_word(second, "fires");
@@ -69,7 +69,7 @@ static Expectation read_count(Pool *pool, const Program *program, const Syntax *
         clause->last->integer < 0 || !(fires || is_word(first, "refused")))
         report_fail(pool->report, syntax_place(first),
                     "expected `RULE fires N`, `refused REASON N` or `graph \"\"\"...\"\"\"`");
-    Expectation expectation = {.syntax = clause, .count = (uint64_t)clause->last->integer};
+    ExpectedCount expectation = {.syntax = clause, .count = (uint64_t)clause->last->integer};
     if (fires)
         expectation.rule = find_rule(pool, program, first);
     else
@@ -104,7 +104,7 @@ static void read_clause(void *argument) {
     } else if (is_word(clause->first, "graph") && !is_word(clause->first->next, "fires")) {
         read_string(pool, clause, &block->goal);
     } else {
-        Expectation expectation = read_count(pool, reader->program, clause);
+        ExpectedCount expectation = read_count(pool, reader->program, clause);
         VEC_PUSH(pool, block->expectations, expectation);
     }
 }

@@ -5,12 +5,12 @@
 #include "rewrite/rewrite.h"
 
 // `expect RULE fires N`, or with no rule, `expect refused REASON N`.
-typedef struct Expectation {
+typedef struct ExpectedCount {
     const Syntax *syntax;
     const Rule *rule;
     Refusal refusal;
     uint64_t count;
-} Expectation;
+} ExpectedCount;
 
 typedef struct TestBlock {
     const Syntax *syntax;
@@ -20,7 +20,7 @@ typedef struct TestBlock {
     const Syntax *mode;  // the word that set `mutation`, or NULL
     Mutation mutation;
     bool unchecked;
-    VEC(Expectation) expectations;
+    VEC(ExpectedCount) expectations;
 } TestBlock;
 
 // Reports the block's faults and leaves those clauses out. It does not read the graphs.

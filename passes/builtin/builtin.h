@@ -29,9 +29,8 @@ void pass_run(void (*pass)(Analysis *analysis), Graph *graph, const PassSetup *s
 void lift_params(Analysis *analysis);
 void freeze_params(Analysis *analysis);
 void mark_constants(Analysis *analysis);
-// passes/builtin/thread_effects.c
+// passes/builtin/tokens.c
 void thread_effects(Analysis *analysis);
-// passes/builtin/drop_tokens.c
 void drop_tokens(Analysis *analysis);
 
 #endif

@@ -86,26 +86,26 @@ typedef struct Transaction {
             memcpy((vec).items, (saved).items, (saved).count * sizeof *(vec).items)))
 
 static void save_and_run(void *argument) {
-    Transaction *attempt = argument;
-    Graph saved = *attempt->graph;
-    saved.nodes.items = COPY_OF(&attempt->pool, saved.nodes);
-    saved.uses.items = COPY_OF(&attempt->pool, saved.uses);
-    saved.node_texts.items = COPY_OF(&attempt->pool, saved.node_texts);
-    attempt->saved = saved;
-    attempt->body(attempt->argument);
+    Transaction *transaction = argument;
+    Graph saved = *transaction->graph;
+    saved.nodes.items = COPY_OF(&transaction->pool, saved.nodes);
+    saved.uses.items = COPY_OF(&transaction->pool, saved.uses);
+    saved.node_texts.items = COPY_OF(&transaction->pool, saved.node_texts);
+    transaction->saved = saved;
+    transaction->body(transaction->argument);
 }
 
 void edit_as_one(Graph *graph, void (*body)(void *), void *argument) {
     Report *report = graph->pool.report;
-    Transaction attempt = {{.report = report}, graph, .body = body, .argument = argument};
-    bool finished = report_guard(report, save_and_run, &attempt);
-    if (!finished && attempt.saved.nodes.items) {
-        PUT_BACK(graph->nodes, attempt.saved.nodes);
-        PUT_BACK(graph->uses, attempt.saved.uses);
-        PUT_BACK(graph->node_texts, attempt.saved.node_texts);
-        graph->live_count = attempt.saved.live_count;
+    Transaction transaction = {{.report = report}, graph, .body = body, .argument = argument};
+    bool finished = report_guard(report, save_and_run, &transaction);
+    if (!finished && transaction.saved.nodes.items) {
+        PUT_BACK(graph->nodes, transaction.saved.nodes);
+        PUT_BACK(graph->uses, transaction.saved.uses);
+        PUT_BACK(graph->node_texts, transaction.saved.node_texts);
+        graph->live_count = transaction.saved.live_count;
     }
-    pool_free(&attempt.pool);
+    pool_free(&transaction.pool);
     if (!finished)
         report_leave(report);
 }

@@ -21,7 +21,7 @@ static bool exposes_an_input(Analysis *outer, Graph *body, Table *known) {
 
 // Whether it only runs nested graphs that keep their inputs to themselves. An attribute that is not
 // known to be a tensor may be a graph that was left out.
-static bool runs_discreet_graphs(Analysis *analysis, NodeId node, Table *known) {
+static bool runs_only_unexposing_graphs(Analysis *analysis, NodeId node, Table *known) {
     const Graph *graph = analysis->graph;
     if (!(analysis_call_info(analysis, node)->facts.tags & TAG_HIGHER_ORDER))
         return false;
@@ -49,7 +49,7 @@ const bool *find_exposed(Analysis *analysis) {
     bool *exposed = POOL_ARRAY(analysis->pool, bool, graph->nodes.count);
     Table known = {0};
     for (NodeId node = graph_last(graph); node; node = graph_node(graph, node)->previous) {
-        if (runs_discreet_graphs(analysis, node, &known))
+        if (runs_only_unexposing_graphs(analysis, node, &known))
             continue;
         CallKind kind = analysis_call_info(analysis, node)->kind;
         const Facts *facts = analysis_facts(analysis, node);

@@ -1,7 +1,187 @@
+#include "passes/cache/snapshot.h"
+
+#include "graph/polynomial.h"
+#include "graph/text/layout.h"
+#include "passes/builtin/edit.h"
+
+// ---- Writing ----
+
+// By id: the rank of a call or type, from 1, or 0 if it has not been mentioned.
+typedef struct Ranks {
+    uint32_t *of;
+    uint32_t count;
+} Ranks;
+
+typedef struct Snapshot {
+    Text *out;
+    Graph *graph;
+    Ranks calls, types;
+    bool is_exact;
+} Snapshot;
+
+void put_number(Text *out, uint64_t number) {
+    for (; number > 0x7F; number >>= 7U)
+        text_char(out, (char)(number | 0x80U));
+    text_char(out, (char)number);
+}
+
+// With its NUL, so that a reader need not copy it.
+static void put_text(Text *out, const char *text, size_t size) {
+    put_number(out, size + 1);
+    text_append(out, text, size);
+    text_char(out, '\0');
+}
+
+void put_string(Text *out, const char *string) {
+    if (string)
+        put_text(out, string, strlen(string));
+    else
+        put_number(out, 0);
+}
+
+// True if this is its first mention.
+static bool put_rank(Text *out, Ranks *ranks, uint32_t id) {
+    bool is_new = !ranks->of[id];
+    if (is_new)
+        ranks->of[id] = ++ranks->count;
+    put_number(out, ranks->of[id] - 1);
+    return is_new;
+}
+
+static void put_value(Snapshot *snapshot, Value value);
+
+static void put_values(Snapshot *snapshot, const Value *values, uint32_t count) {
+    put_number(snapshot->out, count);
+    for (uint32_t i = 0; i < count; i++)
+        put_value(snapshot, values[i]);
+}
+
+static void put_size(Snapshot *snapshot, Value size) {
+    Sizes *sizes = &snapshot->graph->types.sizes;
+    SizeOp op = SIZE_ADD;
+    Value left;
+    Value right;
+    bool splits = size_split(sizes, size, &op, &left, &right);
+    put_number(snapshot->out, splits);
+    if (!splits) {
+        put_text(snapshot->out, size.size->name, size.size->length);
+        return;
+    }
+    // Bounds that were learnt since it was made may give it a simpler form.
+    snapshot->is_exact &= value_identical(size_apply(sizes, op, left, right), size);
+    put_number(snapshot->out, op);
+    put_value(snapshot, left);
+    put_value(snapshot, right);
+}
+
+static void put_value(Snapshot *snapshot, Value value) {
+    Text *out = snapshot->out;
+    put_number(out, value.kind);
+    if (value_is_number(value))
+        put_number(out, (uint64_t)value.integer);
+    else if (value_has_text(value))
+        put_text(out, value.text, value.count);
+    else if (value_has_items(value))
+        put_values(snapshot, value.items, value.count);
+    else if (value.kind == VALUE_DTYPE)
+        put_string(out, value.dtype->name);
+    else if (value.kind == VALUE_SIZE)
+        put_size(snapshot, value);
+    else
+        snapshot->is_exact &= value.kind <= VALUE_HOLE;
+}
+
+static void put_call(Snapshot *snapshot, const Call *call) {
+    Text *out = snapshot->out;
+    if (!put_rank(out, &snapshot->calls, call->id))
+        return;
+    put_number(out, call->form);
+    put_number(out, call->hint);
+    put_string(out, call->target);
+    put_values(snapshot, call->arguments, call->count);
+    put_number(out, call->keyword_count);
+    for (uint32_t i = 0; i < call->keyword_count; i++)
+        put_string(out, call->keywords[i]);
+}
+
+static void put_type(Snapshot *snapshot, const Type *type) {
+    Text *out = snapshot->out;
+    if (!put_rank(out, &snapshot->types, type->id))
+        return;
+    put_number(out, type->kind);
+    put_number(out, type->count);
+    put_string(out, type->dtype ? type->dtype->name : NULL);
+    put_number(out, type->strides != NULL);
+    for (uint32_t i = 0; type->kind == TYPE_TENSOR && i < type->count; i++) {
+        put_value(snapshot, type->shape[i]);
+        if (type->strides)
+            put_value(snapshot, type->strides[i]);
+    }
+    for (uint32_t i = 0; type->kind == TYPE_TUPLE && i < type->count; i++)
+        put_type(snapshot, type->items[i]);
+    put_number(out, type->strides_assumed);
+    put_number(out, type->grad);
+    put_value(snapshot, type->offset);
+    put_value(snapshot, type->value);
+    put_string(out, type->device);
+    put_string(out, type->layout);
+}
+
+static void put_bounds(Text *out, const Table *symbols) {
+    put_number(out, symbols->count);
+    for (uint32_t i = 0; i < symbols->capacity; i++) {
+        const Size *symbol = symbols->slots[i].entry;
+        if (!symbol)
+            continue;
+        put_text(out, symbol->name, symbol->length);
+        put_number(out, (uint64_t)symbol->bounds->low);
+        put_number(out, (uint64_t)symbol->bounds->high);
+    }
+}
+
+static void put_node(Snapshot *snapshot, NodeId node) {
+    Text *out = snapshot->out;
+    const Graph *graph = snapshot->graph;
+    put_call(snapshot, graph_call(graph, node));
+    for (uint32_t i = 0; i < graph_input_count(graph, node); i++)
+        put_number(out, graph_input(graph, node, i));
+    const Type *type = graph_type(graph, node);
+    put_number(out, type != NULL);
+    if (type)
+        put_type(snapshot, type);
+    put_number(out, graph_node(graph, node)->flags);
+    put_number(out, graph_node(graph, node)->origin);
+    put_string(out, graph_node_text(graph, node).name);
+    put_string(out, graph_node_text(graph, node).annotation);
+    put_string(out, layout_detail(graph, node).alias);
+}
+
+bool snapshot_write(Text *out, Graph *graph) {
+    Snapshot snapshot = {out,
+                         graph,
+                         {.of = POOL_ARRAY(out->pool, uint32_t, graph->calls.count)},
+                         {.of = POOL_ARRAY(out->pool, uint32_t, graph->types.all.count)},
+                         true};
+    put_number(out, graph->layout != NULL);
+    put_bounds(out, &graph->types.sizes.symbols);
+    put_number(out, graph->nodes.count);
+    for (NodeId node = 1; node < graph->nodes.count; node++)
+        put_node(&snapshot, node);
+    put_number(out, graph->live_count);
+    FOR_EACH_NODE (graph, node)
+        put_number(out, node);
+    put_number(out, graph->children.count);
+    for (uint32_t i = 0; i < graph->children.count; i++) {
+        put_string(out, graph->children.items[i]->name);
+        snapshot.is_exact &= snapshot_write(out, graph->children.items[i]);
+    }
+    return snapshot.is_exact;
+}
+
+// ---- Restoring ----
+//
 // First every graph is read into an image, and given room for it. Only then, when nothing can fail
 // any more, do the images take the place of the nodes.
-#include "passes/builtin/edit.h"
-#include "passes/cache/snapshot.h"
 
 typedef struct NodeImage {
     CallId call;
@@ -11,7 +191,7 @@ typedef struct NodeImage {
     NodeText written;
 } NodeImage;
 
-typedef struct Image {
+typedef struct GraphImage {
     Cursor *cursor;
     Graph *graph;
     IdVec calls;             // by rank
@@ -22,8 +202,8 @@ typedef struct Image {
     NodeId *order;
     uint32_t old_child_count; // the graph's children after these were made for the image
     uint32_t child_count;
-    struct Image *children;
-} Image;
+    struct GraphImage *children;
+} GraphImage;
 
 static void require(const Cursor *cursor, bool holds) {
     if (!holds)
@@ -71,7 +251,7 @@ const char *take_string(Cursor *cursor) {
     return take_text(cursor, VALUE_STRING).text;
 }
 
-static const char *take_kept_string(const Image *image) {
+static const char *take_kept_string(const GraphImage *image) {
     const char *string = take_string(image->cursor);
     return string ? pool_strdup(&image->graph->pool, string) : NULL;
 }
@@ -81,14 +261,14 @@ static const Dtype *take_dtype(Cursor *cursor) {
     return name ? dtype_named(name) : NULL;
 }
 
-static Value take_symbol(const Image *image) {
+static Value take_symbol(const GraphImage *image) {
     Value name = take_text(image->cursor, VALUE_STRING);
     return size_symbol(&image->graph->types.sizes, name.text, name.count);
 }
 
-static Value take_value(const Image *image);
+static Value take_value(const GraphImage *image);
 
-static Value take_items(const Image *image, ValueKind kind) {
+static Value take_items(const GraphImage *image, ValueKind kind) {
     uint32_t count = take_count(image->cursor);
     Value *items = POOL_ARRAY(image->cursor->pool, Value, count);
     for (uint32_t i = 0; i < count; i++)
@@ -96,7 +276,7 @@ static Value take_items(const Image *image, ValueKind kind) {
     return value_items(kind, items, count);
 }
 
-static Value take_size(const Image *image) {
+static Value take_size(const GraphImage *image) {
     if (!take_number(image->cursor))
         return take_symbol(image);
     SizeOp op = (SizeOp)take_number(image->cursor);
@@ -105,7 +285,7 @@ static Value take_size(const Image *image) {
 }
 
 // A hole comes back as a node, which is how a call is made.
-static Value take_value(const Image *image) {
+static Value take_value(const GraphImage *image) {
     Value value = {.kind = (uint8_t)take_below(image->cursor, VALUE_SIZE + 1)};
     if (value_is_number(value))
         value.integer = (int64_t)take_number(image->cursor);
@@ -120,7 +300,7 @@ static Value take_value(const Image *image) {
     return value.kind == VALUE_HOLE ? value_node(0) : value;
 }
 
-static CallId take_call(Image *image) {
+static CallId take_call(GraphImage *image) {
     Cursor *cursor = image->cursor;
     uint32_t rank = take_below(cursor, image->calls.count + 1);
     if (rank < image->calls.count)
@@ -143,7 +323,7 @@ static CallId take_call(Image *image) {
     return id;
 }
 
-static void take_shape(const Image *image, Type *tensor, bool has_strides) {
+static void take_shape(const GraphImage *image, Type *tensor, bool has_strides) {
     Value *shape = POOL_ARRAY(image->cursor->pool, Value, 2 * tensor->count);
     for (uint32_t i = 0; i < tensor->count; i++) {
         shape[i] = take_value(image);
@@ -154,7 +334,7 @@ static void take_shape(const Image *image, Type *tensor, bool has_strides) {
     tensor->strides = has_strides ? shape + tensor->count : NULL;
 }
 
-static const Type *take_type(Image *image) {
+static const Type *take_type(GraphImage *image) {
     Cursor *cursor = image->cursor;
     uint32_t rank = take_below(cursor, image->types.count + 1);
     if (rank < image->types.count)
@@ -181,7 +361,7 @@ static const Type *take_type(Image *image) {
     return image->types.items[rank] = type_intern(&image->graph->types, &type);
 }
 
-static void take_bounds(const Image *image) {
+static void take_bounds(const GraphImage *image) {
     for (uint32_t count = take_count(image->cursor); count; count--) {
         Value symbol = take_symbol(image);
         int64_t low = (int64_t)take_number(image->cursor);
@@ -190,7 +370,7 @@ static void take_bounds(const Image *image) {
 }
 
 // Returns the number of its inputs.
-static uint32_t take_node(Image *image, NodeId id) {
+static uint32_t take_node(GraphImage *image, NodeId id) {
     Cursor *cursor = image->cursor;
     NodeImage *node = &image->nodes[id];
     node->call = take_call(image);
@@ -208,8 +388,8 @@ static uint32_t take_node(Image *image, NodeId id) {
     return count;
 }
 
-static void take_image(Image *image, Cursor *cursor, Graph *graph) {
-    *image = (Image){cursor, graph, .old_child_count = graph->children.count};
+static void take_image(GraphImage *image, Cursor *cursor, Graph *graph) {
+    *image = (GraphImage){cursor, graph, .old_child_count = graph->children.count};
     image->has_text = take_number(cursor) != 0;
     take_bounds(image);
     image->node_count = take_count(cursor);
@@ -226,7 +406,7 @@ static void take_image(Image *image, Cursor *cursor, Graph *graph) {
     VEC_RESERVE(&graph->pool, graph->uses, use_count);
 
     uint32_t count = take_count(cursor);
-    image->children = POOL_ARRAY(cursor->pool, Image, count);
+    image->children = POOL_ARRAY(cursor->pool, GraphImage, count);
     while (image->child_count < count) {
         const char *name = take_string(cursor);
         Graph *child = graph_child(graph, name);
@@ -235,7 +415,7 @@ static void take_image(Image *image, Cursor *cursor, Graph *graph) {
     }
 }
 
-static void abandon(const Image *image) {
+static void abandon(const GraphImage *image) {
     Graph *graph = image->graph;
     for (uint32_t i = 0; i < image->child_count; i++)
         abandon(&image->children[i]);
@@ -243,10 +423,10 @@ static void abandon(const Image *image) {
         graph_free(graph->children.items[--graph->children.count]);
 }
 
-static void impose(const Image *image);
+static void impose(const GraphImage *image);
 
 // Puts the graph's children in the image's order, and frees the rest.
-static void impose_children(const Image *image) {
+static void impose_children(const GraphImage *image) {
     Graph **children = image->graph->children.items;
     for (uint32_t i = 0; i < image->child_count; i++) {
         uint32_t place = i;
@@ -260,7 +440,7 @@ static void impose_children(const Image *image) {
         graph_free(children[--image->graph->children.count]);
 }
 
-static void impose(const Image *image) {
+static void impose(const GraphImage *image) {
     Graph *graph = image->graph;
     edit_forget_nodes(graph);
     if (!image->has_text)
@@ -280,12 +460,12 @@ static void impose(const Image *image) {
 }
 
 static void take_root(void *argument) {
-    Image *root = argument;
+    GraphImage *root = argument;
     take_image(root, root->cursor, root->graph);
 }
 
 void snapshot_restore(Cursor *cursor, Graph *graph) {
-    Image root = {.cursor = cursor, .graph = graph};
+    GraphImage root = {.cursor = cursor, .graph = graph};
     if (!report_guard(cursor->pool->report, take_root, &root)) {
         abandon(&root);
         report_leave(cursor->pool->report);

@@ -1,14 +1,14 @@
 // The ops that a pattern needs, and that the graph lacks altogether.
 #include "check/common/quote.h"
-#include "check/explain/survey.h"
+#include "check/explain/explainer.h"
 
 enum { MAX_STEPS = 10000 };
 
-typedef struct Inventory {
+typedef struct AbsenceSearch {
     const Explanation *explanation;
     bool within;
     uint32_t steps;
-} Inventory;
+} AbsenceSearch;
 
 static void note_op(Explanation *explanation, const char *name) {
     table_intern(explanation->pool, &explanation->ops, name, strlen(name));
@@ -22,15 +22,15 @@ static bool has_op(const Explanation *explanation, const char *name) {
     return table_find(&explanation->ops, hash_string(name), same_name, name) != NULL;
 }
 
-void survey_ops(Survey *survey) {
-    Analysis *analysis = survey->plan->analysis;
+void note_graph_ops(Explainer *explainer) {
+    Analysis *analysis = explainer->plan->analysis;
     PoolMark mark = pool_mark(analysis->scratch);
     bool *seen = POOL_ARRAY(analysis->scratch, bool, analysis->call_infos.count);
     FOR_EACH_NODE (analysis->graph, node) {
         const CallInfo *info = analysis_call_info(analysis, node);
         for (uint32_t i = 0; !seen[info->id] && i < info->bound_call_count; i++) {
-            note_op(survey->explanation, info->bound_calls[i].op->name);
-            note_op(survey->explanation, info->bound_calls[i].op->ref.family->name);
+            note_op(explainer->explanation, info->bound_calls[i].op->name);
+            note_op(explainer->explanation, info->bound_calls[i].op->ref.family->name);
         }
         seen[info->id] = true;
     }
@@ -47,22 +47,21 @@ static bool has_some_op(const Explanation *explanation, const CallPattern *call)
 }
 
 // A call that every match goes through, or alternatives of such, whose ops are absent; or NULL.
-static const Pattern *find_absent(Inventory *inventory, const Pattern *pattern, bool is_root) {
-    if (++inventory->steps > MAX_STEPS || (pattern->kind == PATTERN_EACH && !is_root))
+static const Pattern *find_absent(AbsenceSearch *search, const Pattern *pattern, bool is_root) {
+    if (++search->steps > MAX_STEPS || (pattern->kind == PATTERN_EACH && !is_root))
         return NULL;
     if (pattern->inner)
-        return find_absent(inventory, pattern->inner, is_root);
+        return find_absent(search, pattern->inner, is_root);
     if (pattern->kind == PATTERN_EITHER) {
-        const Pattern *first = find_absent(inventory, pattern->children[0], is_root);
-        const Pattern *second =
-            first ? find_absent(inventory, pattern->children[1], is_root) : NULL;
-        return !second ? NULL : inventory->within ? first : pattern;
+        const Pattern *first = find_absent(search, pattern->children[0], is_root);
+        const Pattern *second = first ? find_absent(search, pattern->children[1], is_root) : NULL;
+        return !second ? NULL : search->within ? first : pattern;
     }
-    if (pattern->kind == PATTERN_CALL && !has_some_op(inventory->explanation, pattern->call))
+    if (pattern->kind == PATTERN_CALL && !has_some_op(search->explanation, pattern->call))
         return pattern;
     const Pattern *absent = NULL;
-    for (uint32_t i = 0; inventory->within && !absent && i < pattern->count; i++)
-        absent = find_absent(inventory, pattern->children[i], false);
+    for (uint32_t i = 0; search->within && !absent && i < pattern->count; i++)
+        absent = find_absent(search, pattern->children[i], false);
     return absent;
 }
 
@@ -78,12 +77,12 @@ static const char *say_cause(const Explanation *explanation, const Pattern *abse
 }
 
 const char *say_absent_op(const Explanation *explanation, const Rule *rule, bool within) {
-    const Pattern *absent = find_absent(&(Inventory){.explanation = explanation},
+    const Pattern *absent = find_absent(&(AbsenceSearch){.explanation = explanation},
                                         rule->roots[rule->anchor].pattern, true);
-    Inventory inventory = {explanation, .within = true};
+    AbsenceSearch search = {explanation, .within = true};
     for (uint32_t i = 0; within && !absent && i < rule->root_count; i++)
         if (!rule->roots[i].optional)
-            absent = find_absent(&inventory, rule->roots[i].pattern, true);
+            absent = find_absent(&search, rule->roots[i].pattern, true);
     if (!absent)
         return NULL;
     return pool_format(explanation->pool, "the graph has no %s%s",

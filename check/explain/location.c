@@ -1,6 +1,6 @@
 // Where a node is: in the graph's text, and in the model.
 #include "check/common/quote.h"
-#include "check/explain/survey.h"
+#include "check/explain/explainer.h"
 #include "graph/text/write.h"
 
 enum { LONGEST_STATEMENT = 200 };
@@ -53,31 +53,31 @@ static const char *source_of(Pool *pool, Analysis *analysis, NodeId node) {
     return trace.kind == VALUE_STRING && trace.count ? innermost_frame(pool, trace.text) : NULL;
 }
 
-Spot spot_of(Survey *survey, NodeId node) {
+Location locate(Explainer *explainer, NodeId node) {
     if (!node)
-        return (Spot){0};
-    Pool *pool = survey->explanation->pool;
-    Analysis *analysis = survey->plan->analysis;
+        return (Location){0};
+    Pool *pool = explainer->explanation->pool;
+    Analysis *analysis = explainer->plan->analysis;
     const Graph *graph = analysis->graph;
     NodeId origin = graph_node(graph, node)->origin ? graph_node(graph, node)->origin : node;
-    const Rule *maker = survey_history(survey, node)->maker;
+    const Rule *maker = node_history(explainer, node)->maker;
     const char *name = graph_node_text(graph, node).name;
     PoolMark mark = pool_mark(analysis->scratch);
     Text text = {.pool = analysis->scratch};
     graph_describe(&text, graph, node);
-    Spot spot = {
+    Location location = {
         .text = pool_strdup(pool, quote_short(text.pool, text_string(&text), LONGEST_STATEMENT)),
         .name = name ? pool_strdup(pool, name) : NULL,
         .graph = graph->name ? pool_strdup(pool, graph->name) : NULL,
         .source = source_of(pool, analysis, origin),
         .made_by = maker ? maker->name : NULL,
-        .order = pair_key(survey->number, origin),
+        .order = pair_key(explainer->number, origin),
     };
     pool_release(analysis->scratch, mark);
     NodeText written = graph_node_text(graph, origin);
     if (graph->source && written.end) {
-        spot.file = graph->source->name;
-        spot.line = line_at(survey->explanation, graph->source, written.start);
+        location.file = graph->source->name;
+        location.line = line_at(explainer->explanation, graph->source, written.start);
     }
-    return spot;
+    return location;
 }
