@@ -2,8 +2,10 @@
 
 A folder depends on another if it includes a file there, or calls a function that is defined there.
 So a declaration that is put in a lower folder's header does not get round the check.
+The parts of the Python package have an order too, which its imports must keep.
 """
 
+import ast
 import re
 import sys
 from collections.abc import Iterator
@@ -38,6 +40,21 @@ HOSTS = ("include", "cli", "python/native")
 SHARED_WITH_CLI = ("base/characters.h",)
 TOPS = {folder.split("/")[0] for folder in (*RANK, *HOSTS)}
 SUFFIXES = (".c", ".h", ".re", ".y")
+
+# The modules and subpackages of python/rewright, in the same way.
+PACKAGE_LAYERS = (
+    ("_native", "_error"),
+    ("_extern", "_plan", "_ops"),
+    ("_rules",),
+    ("_fx",),
+    ("_audit", "_dump"),
+    ("_pass",),
+    ("_options", "_pipeline", "_check.common"),
+    ("_check.generate", "_check.compare"),
+    ("_check",),
+    ("__init__",),
+)
+PACKAGE_RANK = {part: rank for rank, layer in enumerate(PACKAGE_LAYERS) for part in layer}
 
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 DEFINITION = re.compile(r"^(?!static\b)\w[\w *]*?\b(\w+)\([^;{]*\) \{$", re.M)
@@ -89,9 +106,48 @@ def faults(root: Path) -> Iterator[str]:
             yield f"{path}:{number}: error: {message}"
 
 
+def part_of(module: str) -> str | None:
+    """The part that a name such as "_fx.host.Host" is in."""
+    while module and module not in PACKAGE_RANK:
+        module = module.rpartition(".")[0]
+    return module or None
+
+
+def package_imports(folder: tuple[str, ...], text: str) -> Iterator[tuple[int, str]]:
+    """The line and the full name of all that a module in `folder` imports from the package."""
+    for node in ast.walk(ast.parse(text)):
+        if isinstance(node, ast.Import):
+            prefix = []
+        elif isinstance(node, ast.ImportFrom):
+            base = folder[: len(folder) + 1 - node.level] if node.level else ()
+            prefix = [*base, *filter(None, [node.module])]
+        else:
+            continue
+        for alias in node.names:
+            top, _, name = ".".join([*prefix, alias.name]).partition(".")
+            if top == "rewright":
+                yield node.lineno, name
+
+
+def package_faults(root: Path) -> Iterator[str]:
+    package = root / "python" / "rewright"
+    for path in sorted(package.rglob("*.py")):
+        shown = path.relative_to(root)
+        words = path.relative_to(package).with_suffix("").parts
+        part = part_of(".".join(words))
+        if part is None:
+            yield f"{shown}:1: error: {words[0]} has no place among the layers"
+            continue
+        text = path.read_text(encoding="utf-8")
+        for number, name in package_imports(("rewright", *words[:-1]), text):
+            other = part_of(name) or "__init__"
+            if other != part and PACKAGE_RANK[other] >= PACKAGE_RANK[part]:
+                yield f"{shown}:{number}: error: {part} may not import {other}"
+
+
 def main() -> int:
     root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).resolve().parent.parent
-    found = list(faults(root))
+    found = [*faults(root), *package_faults(root)]
     for fault in found:
         print(fault, file=sys.stderr)
     return 1 if found else 0

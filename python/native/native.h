@@ -34,6 +34,8 @@ void identity_map_clear(IdentityMap *map);
 
 // ---- values.c: Python objects to values and back ----
 
+// Converts the arguments of FX nodes, and the answers of callbacks, to rw_values. It owns the
+// memory that those values point into.
 typedef struct Encoder {
     PyObject *names;          // borrowed; a rewright._ops.names.Names
     PyTypeObject *node_type;  // borrowed; NULL where a node is an object like any other
@@ -62,6 +64,8 @@ PyObject *decode_tuple(PyObject *names, PyObject *resolve, const rw_value *items
 
 // ---- calls.c: calls into the engine, and from it back into Python ----
 
+// One call from Python into the engine. The engine may call back into `host`, and cannot carry a
+// Python exception, so a callback's exception waits here until the engine has returned.
 typedef struct EngineCall {
     rw_context *context;
     PyObject *host;      // borrowed; its methods are the callbacks
@@ -120,6 +124,7 @@ PyObject *mirror_flatten(PyObject *self, PyObject *arguments);
 
 // ---- plan.c: what to run ----
 
+// The engine's objects for one rewright._plan.Plan.
 typedef struct RunPlan {
     rw_pipeline *pipeline;
     rw_stage stage;

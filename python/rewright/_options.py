@@ -60,7 +60,7 @@ def _after(configured: Any, last: Pass) -> object:
 
 
 class _Chain(CustomGraphPass):
-    """Several passes as one, for PyTorch 2.10."""
+    """Several passes as one, for PyTorch 2.10. Pickles name this class and its module."""
 
     def __init__(self, passes: list[Callable[[Graph], None]]) -> None:
         self._passes = passes

@@ -87,7 +87,12 @@ class Pass(CustomGraphPass):
                     self._refused.update(report.refused)
 
     def _run(self, graph: Graph) -> tuple[Host, Report]:
-        """Few nodes bind a symbol, and it is slow to read the meta of all to find them."""
+        """Runs the engine on a quick copy of the graph, and again on a full one if it must.
+
+        A node that binds an unbacked symbol must not be edited. Finding those means reading every
+        node's meta, which is slow, and few graphs have any. So the first run ignores them, and is
+        repeated only if it edited one.
+        """
         host = Host(graph, [self._rules], self._stage)
         report = host.run(self._plan)
         if report.fired and host.has_edited_a_binder():

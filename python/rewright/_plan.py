@@ -16,6 +16,8 @@ CACHE_USES: tuple[CacheUse, ...] = get_args(CacheUse)
 
 
 class Step(NamedTuple):
+    """One step of the engine's pipeline. `identity` is what the cache knows a function by."""
+
     stage: int
     # Rules, a built-in pass's name, or a function that says whether the run may be stored.
     action: _native.Rules | str | Callable[[], bool]
@@ -29,6 +31,8 @@ class CacheSettings(NamedTuple):
 
 
 class Plan(NamedTuple):
+    """One run: the stage to run, its mutation mode, and the steps. native/plan.c reads it."""
+
     stage: int
     mutation: int
     steps: tuple[Step, ...]
@@ -56,6 +60,7 @@ def stage_number(stage: Stage) -> int:
 
 
 def default_mutation(stage: Stage) -> Mutation:
+    """What RW_MUTATION_DEFAULT stands for. A pass's identity needs it before anything has run."""
     return "barrier" if stage == "pre_grad" else "off"
 
 

@@ -30,7 +30,11 @@ def log_run(stage: str, report: Report) -> None:
 
 
 class RuleSet:
-    """The files are read once, here, so the rules and their identity always agree."""
+    """Compiled rules, their externs, and the identity that caches know them by.
+
+    The files are read once, here, so the rules and their identity always agree. A pickle holds the
+    paths and a digest, and names `_reload`, which must therefore stay in this module.
+    """
 
     def __init__(
         self, files: Paths, include: Paths, params: Mapping[str, object], externs: Externs
@@ -93,7 +97,7 @@ def _reload(
 
 
 class _RuleNames(Names):
-    """For compiling rules."""
+    """Names for compiling rules. It records each op that was declared from PyTorch's schemas."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -106,7 +110,7 @@ class _RuleNames(Names):
         return text
 
     def encode(self, constant: object) -> tuple[int, str]:
-        """A label means nothing outside its own run, and nothing to a cache."""
+        """Refuses a param that only a label could name: no later run or cache would know it."""
         kind, text = super().encode(constant)
         if kind == _native.OPAQUE or constant is UNKNOWN:
             raise Error(f"a param cannot be {constant!r}: rules have no value of that kind")

@@ -144,6 +144,26 @@ def test_a_fault_in_shipped_ops_fails_the_build(embed, text):
     assert embed({"rules/torch/a.rw": text}, status=1).startswith("rules/torch/a.rw:1:")
 
 
+@pytest.mark.parametrize(
+    ("file", "text", "message"),
+    [
+        ("_fx/a.py", "from rewright._pipeline.stage import Result", "_fx may not import _pipeline"),
+        ("_fx/a.py", "def f():\n    from .. import _pass", "_fx may not import _pass"),
+        ("_ops/a.py", "import rewright._fx.host", "_ops may not import _fx"),
+        ("_ops/a.py", "from rewright import Pass", "_ops may not import __init__"),
+        ("_check/generate/a.py", "from ..compare import sides", "may not import _check.compare"),
+        ("_new/a.py", "", "_new has no place"),
+    ],
+)
+def test_the_order_of_the_python_package_is_checked(tmp_path, file, text, message):
+    check = (sys.executable, ROOT / "tools" / "check_layers.py", tmp_path)
+    package = tmp_path / "python" / "rewright"
+    write_files(package, {"_fx/b.py": "import torch\nfrom . import c\nfrom .._ops import names"})
+    run(*check)
+    write_files(package, {file: text})
+    assert message in run(*check, status=1)
+
+
 def test_the_order_of_folders_is_checked(tmp_path):
     check = (sys.executable, ROOT / "tools" / "check_layers.py", tmp_path)
     write_files(tmp_path, {"graph/a.c": '#include "base/a.h"', "cli/a.c": '#include "rewright.h"'})

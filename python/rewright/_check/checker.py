@@ -11,7 +11,7 @@ from .common.description import Alternative, OpName, Rule
 from .common.example import Example, Unavailable, find_op
 from .compare.comparison import Inconclusive
 from .compare.engine import Engine, NotFired
-from .compare.values import FINITE, MOODS, InputValues
+from .compare.values import DISTRIBUTIONS, FINITE, InputValues
 from .findings import Examiner, Finding
 from .generate import sweeps
 from .generate.from_tests import from_test
@@ -40,6 +40,13 @@ class _Failed(Exception):
 
 
 class Checker:
+    """Reaches the Verdict on one rule.
+
+    It finds a first example on which the rule fires, then one for each alternative of the pattern,
+    then random ones near those. Sweeps and the rule's `test` blocks follow. The first real
+    difference ends the search, and its example is shrunk.
+    """
+
     def __init__(
         self, rules: _native.Rules, rule: Rule, settings: Settings, externs: Externs
     ) -> None:
@@ -49,7 +56,7 @@ class Checker:
         self._engine = Engine(rules, externs)
         self._search = Search(rule, externs, self._random)
         self._examiner = Examiner(rule, self._engine, InputValues(self._random))
-        self._moods = FINITE if "fastmath" in rule.allows else MOODS
+        self._distributions = FINITE if "fastmath" in rule.allows else DISTRIBUTIONS
         self._seen: set[str] = set()
         self._fired: list[Attempt] = []
         self._covered: set[Alternative] = set()
@@ -167,11 +174,11 @@ class Checker:
         if signature in self._seen:
             return False
         self._seen.add(signature)
-        moods = list(self._moods)
+        distributions = list(self._distributions)
         if self._compared >= _THOROUGH_EXAMPLES and not is_thorough:
-            moods[1:] = self._random.sample(moods[1:], 4)
+            distributions[1:] = self._random.sample(distributions[1:], 4)
         try:
-            finding = self._examiner.examine(example, moods)
+            finding = self._examiner.examine(example, distributions)
         except NotFired as reason:
             if attempt and "type" in reason.refusals:
                 self._mistyped.append(attempt)
@@ -196,7 +203,7 @@ class Checker:
         for key in (keys * 2)[:_SHRINKING_STEPS]:
             try:
                 simpler = self._search.without(attempt, key)
-                found = simpler and self._examiner.examine(simpler.example, self._moods)
+                found = simpler and self._examiner.examine(simpler.example, self._distributions)
             except (NotFired, Inconclusive, Unavailable):
                 continue
             if simpler and found and found.gravity >= finding.gravity:

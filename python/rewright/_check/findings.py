@@ -1,4 +1,4 @@
-"""Examines one example with several kinds of values, and words what that finds."""
+"""Tests one example on several distributions of inputs, and describes any difference."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -48,33 +48,37 @@ class Finding(NamedTuple):
 
 
 class Examiner:
+    """Rewrites one example, and compares its two sides on inputs from each distribution."""
+
     def __init__(self, rule: Rule, engine: Engine, values: InputValues) -> None:
         self._rule = rule
         self._engine = engine
         self._values = values
 
-    def examine(self, example: Example, moods: Sequence[str]) -> Finding | None:
+    def examine(self, example: Example, distributions: Sequence[str]) -> Finding | None:
         """Raises NotFired or Inconclusive."""
         case = self._engine.apply(example)
         comparison = Comparison(case, self._rule.allows, self._values)
         failures: list[Inconclusive] = []
         found = None
-        for mood in moods:
-            inputs = self._values.fill(case.inputs, mood, comparison.constants)
+        for distribution in distributions:
+            inputs = self._values.fill(case.inputs, distribution, comparison.constants)
             try:
-                if difference := comparison.check(inputs, mood):
+                if difference := comparison.check(inputs, distribution):
                     found = Finding(
-                        case, difference, self._excuse(comparison, case, difference, mood)
+                        case, difference, self._excuse(comparison, case, difference, distribution)
                     )
                     if difference.kind != "sign":  # other values may show something graver
                         break
             except Inconclusive as failure:
                 failures.append(failure)
-        if len(failures) == len(moods):
+        if len(failures) == len(distributions):
             raise failures[0]
         return found
 
-    def _excuse(self, comparison: Comparison, case: Rewritten, found: Difference, mood: str) -> str:
+    def _excuse(
+        self, comparison: Comparison, case: Rewritten, found: Difference, distribution: str
+    ) -> str:
         if case.example.answers:
             names = " and ".join(case.example.answers)
             return f"the extern {names} may rule this out: supply it with --import"
@@ -85,7 +89,7 @@ class Examiner:
             return ""
         wider = [converted(t, torch.int64) if t.dtype in narrow else t for t in found.inputs]
         try:
-            if comparison.check(wider, mood) is not None:
+            if comparison.check(wider, distribution) is not None:
                 return ""
         except Inconclusive:
             return ""

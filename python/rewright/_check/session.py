@@ -38,6 +38,12 @@ class Job(NamedTuple):
 
 
 class Session:
+    """One run of `rewright check --run`.
+
+    It compiles each rule alone, recalls the verdicts that the cache has, and gives each other rule
+    to a Checker in a worker process.
+    """
+
     def __init__(self, line: list[tuple[str, str]]) -> None:
         """`line` pairs each flag, or "" for an operand, with its value."""
         self._line = line

@@ -25,14 +25,16 @@ def apply_edits(host: Host, transaction: Transaction) -> None:
 
 
 class _Editor:
+    """Replays the edits of one run, node by node, within a transaction."""
+
     def __init__(self, host: Host, transaction: Transaction) -> None:
         self._host = host
         self._transaction = transaction
         self._maker = Maker(host, host.graph, transaction)
         self._updater = self._maker.updater
         self._edits = host.edits
-        # What stands for a number that is no longer, or never was, its own FX node. A composite
-        # op with several results leaves a tuple of nodes.
+        # The FX node for each number that a rule made or that was replaced. For a composite op with
+        # several results it is a tuple of nodes.
         self._made: dict[int, Any] = {}
         self._dead = [number for number, flags in self._edits.items() if flags & ERASED]
         self._replaced: list[tuple[Node, Node, Node]] = []
@@ -102,7 +104,7 @@ class _Editor:
             self._replaced += [(old, new, node) for old, new in pairs if old is not new]
 
     def _replace(self, number: int, replacement: Any) -> None:
-        """For a node that picks a result of a composite op."""
+        """Replaces a getitem of a decomposed op with the node that now computes that result."""
         node = self._host.nodes[number]
         self._made[number] = replacement
         self._dead.append(number)

@@ -53,15 +53,20 @@ class TypedCall(NamedTuple):
 
 @dataclass(slots=True)
 class Outcome:
+    """What is remembered of a call: enough to build its value again without running it."""
+
     type: Type
-    # For each tensor of the result, the first with its storage, among those of the operands and
-    # then those of the result. None if some of them are not plain tensors.
+    # Number the tensors of the operands, and then those of the result. This has, for each tensor of
+    # the result, the lowest number with the same storage: [0] for x.t(), and [1] for x.neg().
+    # It is None if some of them are not plain tensors.
     sharing: list[int] | None
     # The ops that take the place of a composite call. Its inputs are the call's operands.
     trace: GraphModule | None
 
 
 class Evaluator:
+    """Runs calls on fake tensors, and remembers each Outcome by op, argument types and modes."""
+
     def __init__(self, types: Types, fakes: Fakes, tracer: Tracer) -> None:
         self._types = types
         self._fakes = fakes
@@ -153,7 +158,7 @@ def _key(argument: Any) -> Hashable:
         return (slice, _key((argument.start, argument.stop, argument.step)))
     if isinstance(argument, str | float | torch.device):
         return repr(argument)
-    # Names or the graph keeps any other object alive for the whole run.
+    # The id stays unique, since Names or the graph keeps the object alive for the whole run.
     return (object, id(argument))
 
 

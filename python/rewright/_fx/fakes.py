@@ -1,4 +1,4 @@
-"""Making fake tensors, and working on them without a trace left in the host."""
+"""Making fake tensors, and running ops on them without adding guards or logging errors."""
 
 import logging
 from collections.abc import Iterator
@@ -24,7 +24,11 @@ class GuardNeeded(BaseException):
 
 
 class Fakes:
-    """Its methods are for use where no dispatch mode is active."""
+    """Makes fake tensors of given types, in the graph's own fake mode.
+
+    It bypasses PyTorch's dispatch for speed, so no dispatch mode may be active when its methods are
+    called.
+    """
 
     def __init__(self, mode: FakeTensorMode, sizes: Sizes) -> None:
         self.mode = mode

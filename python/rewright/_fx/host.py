@@ -28,7 +28,8 @@ from .order import sorted_nodes
 from .sizes import Sizes
 from .types import Type, Types
 
-# Any other function may do anything when it is called, even on fake tensors.
+# The targets that may be called to infer a type. A user's function may have side effects, even on
+# fake tensors.
 _SAFE_TO_CALL = re.compile(r"\w+::|(torch|operator|math)\.|getattr$")
 
 
@@ -37,6 +38,14 @@ class _Untyped(Exception):
 
 
 class Host:
+    """One FX graph, the engine's copy of it, and the callbacks through which the engine asks.
+
+    The copy, `mirror`, is made without types. The engine knows a node by its number, which is its
+    index in `nodes`; a number past the end is a node that a rule made. During a run the engine
+    calls `type_of`, `infer`, `meta`, `declare` and `call_extern`. The run changes only the mirror:
+    apply.py then makes the same edits in the FX graph.
+    """
+
     declare = staticmethod(schemas.declarations)
 
     def __init__(
@@ -72,7 +81,7 @@ class Host:
         return any(nodes[n].meta.get("unbacked_bindings") for n in self.edits if n < count)
 
     def nodes_without_value(self) -> list[Node]:
-        """After a run: those whose types were asked for in vain, in order."""
+        """After a run: the nodes, in order, that had no example value when the engine asked."""
         return [self.nodes[number] for number in sorted(self._valueless)]
 
     @staticmethod

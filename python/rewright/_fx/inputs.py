@@ -12,7 +12,7 @@ from rewright._native import CONSTANT, DISJOINT, PARAMETER, STATIC, TANGENT, TOK
 
 # The key of node.meta under which a pipeline keeps these flags of an input or attribute.
 FLAGS = "rewright_flags"
-# And the attribute that an input was lifted from. The extension reads it.
+# The key for the attribute that an input was lifted from. native/read_fx.c reads it.
 LIFTED = "rewright_lifted"
 ROLES = STATIC | PARAMETER | TOKEN | TANGENT | CONSTANT | DISJOINT
 
@@ -25,7 +25,10 @@ _DESCRIBED = {
 
 
 class Inputs:
-    """Answers for the nodes of one graph, and of the graphs within it."""
+    """Gives the extension the flags of each input and attribute, and the graph of each subgraph.
+
+    One instance serves a graph and all the graphs within it.
+    """
 
     def __init__(self, graph: Graph, stage: str) -> None:
         self._is_joint = stage == "joint"
@@ -41,8 +44,9 @@ class Inputs:
             return _attribute_flags(node)
         if self._tokens and node in self._tokens:
             return TOKEN
-        # The partitioner, too, knows a tangent by its name.
-        flags = TANGENT if self._is_joint and "tangents" in str(node.target) else 0
+        # AOTAutograd names each tangent so. The reader of graph text goes by the same prefix.
+        is_tangent = self._is_joint and str(node.target).startswith("tangents_")
+        flags = TANGENT if is_tangent else 0
         description = meta.get("desc")
         if description is None:
             return flags | _captured_flags(node)

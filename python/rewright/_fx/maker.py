@@ -18,6 +18,12 @@ from .values import Evaluation, NodeValues
 
 
 class Maker:
+    """Creates FX nodes one after another, from `last` on.
+
+    A call of a composite op is replaced by its decomposition. Each new node has an origin: the node
+    of the match whose meta it inherits, and under whose grad and autocast modes it is typed.
+    """
+
     def __init__(self, host: Host, graph: Graph, transaction: Transaction) -> None:
         self._host = host
         self._graph = graph
@@ -70,5 +76,5 @@ class Maker:
 
 
 def picks_from_nodes(target: object, args: Any) -> bool:
-    """Whether the call takes one of the results of a composite op, which are now apart."""
+    """Whether the call is a getitem of a decomposed op, whose results are now separate nodes."""
     return target is operator.getitem and isinstance(args[0], tuple | list)

@@ -42,12 +42,12 @@ class Modes(NamedTuple):
             yield
 
 
-# Later graphs have their gradients and casts written out.
+# The modes of a joint or post-grad graph, in which gradients and casts are explicit nodes.
 TRACED = Modes(grad=False)
 
 
 class Timeline:
-    """Replays the marker calls of a graph, from the state in which the pass was called."""
+    """Replays a graph's markers: the calls that switch grad mode, inference mode or autocast."""
 
     def __init__(self, graph: Graph) -> None:
         targets = (_GRAD_SWITCH, *_ENTRIES, *_EXITS, *_AUTOCAST_SWITCHES)
@@ -104,7 +104,11 @@ def ambient_modes() -> Modes:
 
 
 def _initial(graph: Graph, markers: list[Node]) -> Modes:
-    """A subgraph lacks its caller's markers, but its products show whether autocast is on."""
+    """The modes at the start of the graph.
+
+    A subgraph lacks its caller's markers. But a matrix product that makes half precision from
+    float32 shows that autocast is on.
+    """
     modes = ambient_modes()
     for (op, target), nodes in graph._find_nodes_lookup_table.table.items():
         if op == "call_method" or _PRODUCTS.fullmatch(getattr(target, "__name__", "")):

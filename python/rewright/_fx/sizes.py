@@ -33,7 +33,11 @@ _OPERATORS: dict[object, Callable[..., Any]] = {
 
 
 class Sizes:
-    """A part of a size that the engine has no arithmetic for becomes a symbol of its own."""
+    """Writes symbolic sizes as text for the engine, and evaluates the text that comes back.
+
+    A subexpression that the engine has no arithmetic for becomes a symbol of its own. The range of
+    each symbol is reported to `bound`.
+    """
 
     def __init__(self, bound: Callable[[str, int, int], None]) -> None:
         self._bound = bound

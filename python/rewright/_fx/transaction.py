@@ -21,6 +21,12 @@ _set = object.__setattr__
 
 
 class Transaction:
+    """Every edit to the user's graph goes through one of these, as a context manager.
+
+    Call `begin` before the first edit. If the block raises, the graph gets back its nodes, their
+    order, their arguments and their meta.
+    """
+
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._order: list[Node] | None = None

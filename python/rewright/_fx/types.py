@@ -40,7 +40,7 @@ class TensorType:
 
 @dataclass(eq=False, slots=True)
 class SingletonType:
-    """Any other value, which stands for its own type: a number, None, a graph or an odd tensor."""
+    """The type of one particular value: a number, None, a graph, or a tensor that is not plain."""
 
     text: str
     value: Any
@@ -57,7 +57,11 @@ Type: TypeAlias = TensorType | SingletonType | TupleType
 
 
 class Types:
-    """The types of one run. They tell `requires_grad` only `with_grad`."""
+    """The interned types of one run.
+
+    `of` gives the type of an example value, whose `text` goes to the engine, and `read` gives the
+    type for a text that comes back. Types record `requires_grad` only if `with_grad` is set.
+    """
 
     def __init__(self, sizes: Sizes, with_grad: bool) -> None:
         self.sizes = sizes

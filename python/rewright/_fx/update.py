@@ -23,6 +23,12 @@ from .values import STORED_KEYS, VALUE_KEYS, Evaluation, NodeValues
 
 
 class Updater:
+    """A worklist of the nodes whose example values an edit may have made stale.
+
+    The editor reports each new node to `add`, and each change to `expect_change`. `finish` then
+    goes through them in graph order, and on to the users of each node whose value changed.
+    """
+
     def __init__(self, values: NodeValues, transaction: Transaction) -> None:
         self._host = values.host
         self._values = values
@@ -34,7 +40,7 @@ class Updater:
         self._earlier: dict[Node, list[Any]] = {}
         # The values that such a node reads now, if they have been looked up.
         self._present: dict[Node, list[Any]] = {}
-        # The nodes whose types may be out of date, and whether each is another call than it was.
+        # The nodes whose types may be stale. True if the call itself is new, not only its inputs.
         self._unsettled: dict[Node, bool] = {}
 
     def add(self, node: Node, origin: Node, value: object = MISSING) -> None:
@@ -109,7 +115,7 @@ class Updater:
         values.store(meta, new, like=meta)
 
     def _follow_storage(self) -> None:
-        """Moves each view to the present storage of its base. Its own views are left for next."""
+        """Moves each view to its base's present storage. Views of it wait for the next round."""
         of, operands = self._values.of, self._values.operands
         moved = {}
         for node, before in self._earlier.items():

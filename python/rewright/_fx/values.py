@@ -64,6 +64,11 @@ class CallState(NamedTuple):
 
 
 class NodeValues:
+    """Reads, computes and stores the example values in the meta of FX nodes.
+
+    It works on one node at a time. Updater decides which nodes need it, and in what order.
+    """
+
     def __init__(self, host: Host, transaction: Transaction) -> None:
         self.host = host
         self.of = host.value
@@ -72,11 +77,11 @@ class NodeValues:
         self._keeps_strides: dict[object, bool] = {}
 
     def operands(self, node: Node) -> list[Any]:
-        """The values of its inputs, in the order written, and as often."""
+        """The values of the node's inputs, in the order of its arguments, with repeats."""
         return [self.of(source) for source in inputs_of(node)]
 
     def describe(self, node: Node, origin: Node) -> None:
-        """Fills the meta of a new node, which has its value if it is to have one."""
+        """Fills the rest of a new node's meta, after its example value has been computed."""
         meta = node.meta
         inherit(meta, origin, node.target)
         if self.host.value_key in meta:
@@ -87,7 +92,7 @@ class NodeValues:
     def fill(self, node: Node) -> None:
         """Gives a value to a node that another pass left without one."""
         if not isinstance(node.target, OpOverload) and node.target is not operator.getitem:
-            return  # it may be a marker, which would change the state of this thread
+            return  # it may switch grad mode or autocast for this thread
         value = self.evaluate(node, node)
         if value is not MISSING:
             meta = self._transaction.meta(node, STORED_KEYS)
@@ -140,13 +145,13 @@ class NodeValues:
         keeps = self._keeps_strides.get(node.target)
         if keeps is None:
             keeps = _should_save_eager_input_vals(node.target, (node.args, node.kwargs))
-            if isinstance(node.target, OpOverload):  # for any other, the arguments have a say
+            if isinstance(node.target, OpOverload):  # other targets depend on their arguments
                 self._keeps_strides[node.target] = keeps
         return keeps
 
 
 def inputs_of(node: Node) -> list[Node]:
-    """In the order written, and as often."""
+    """The nodes among its arguments, in order. Unlike all_input_nodes, it keeps repeats."""
     found: list[Node] = []
     map_arg((node._args, node._kwargs) if node._kwargs else node._args, found.append)
     return found

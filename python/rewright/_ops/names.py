@@ -21,7 +21,12 @@ UNKNOWN = object()
 
 
 class Names:
-    """Names objects for one compilation of rules, or for one run."""
+    """Translates between Python objects and the names that the engine knows them by.
+
+    An op is "aten::add.Tensor" and a function "operator.add". An object with no such name, such as
+    a lambda, gets a label like "_object0", which holds only for this instance. There is one
+    instance for each compilation of rules, and one for each run.
+    """
 
     node_type = torch.fx.Node
     scalar_types = frozenset({bool, int, float, *SYMBOLIC})

@@ -35,6 +35,13 @@ _REPLACED_RANDOM = (aten.rand, aten.randint, aten.randn)
 
 
 class Tracer:
+    """Decides which new calls must be decomposed, and traces them.
+
+    After pre-grad, PyTorch has decomposed every composite op, and Inductor cannot lower one. A rule
+    may still write one in its replacement, so that call is replaced by the graph that PyTorch would
+    have traced for it.
+    """
+
     def __init__(self, rules: Sequence[_native.Rules], stage: str) -> None:
         self._rules = rules
         self._stage = stage

@@ -14,7 +14,7 @@ from rewright._fx.inputs import FLAGS, LIFTED
 from rewright._fx.meta import INHERITED, REGION
 
 # How later passes are to treat a node. After a cache hit, a new node could not inherit these.
-_ORDERS = ("ac_graph_id", "custom", "partitioner_tag", "recompute")
+_DIRECTIVES = ("ac_graph_id", "custom", "partitioner_tag", "recompute")
 # A node's type and flags are in the graph, and the rest of these follows from those or the calls.
 _DERIVED = frozenset(
     {"val", "example_value", "tensor_meta", "eager_input_vals", REGION, FLAGS, LIFTED}
@@ -27,7 +27,7 @@ def digest_of_unseen(graph: Graph, objects: dict[str, Any]) -> str | None:
     """None if something cannot be covered."""
     digest = hashlib.sha256()
     for node in graph.nodes:
-        if _has_orders(node):
+        if _has_directives(node):
             return None
         source = [node.meta.get(key) for key in _SOURCE]
         digest.update(ascii((node.name, source, _notes(node))).encode())
@@ -43,7 +43,11 @@ def digest_of_unseen(graph: Graph, objects: dict[str, Any]) -> str | None:
 
 
 class Unseen:
-    """Taken before a custom pass, to tell whether the engine's graph holds all that it did."""
+    """A snapshot of meta and tensors, taken before a custom pass.
+
+    If the pass changed them, the engine's graph does not hold all that it did, and the result must
+    not be cached.
+    """
 
     def __init__(self, graph: Graph, objects: dict[str, Any]) -> None:
         self._notes = {node.name: _notes(node) for node in graph.nodes}
@@ -55,13 +59,13 @@ class Unseen:
             if not _is_same(value, earlier) or _version(value) != version:
                 return False
         return not any(
-            _has_orders(node) or _notes(node) != self._notes.get(node.name, [])
+            _has_directives(node) or _notes(node) != self._notes.get(node.name, [])
             for node in graph.nodes
         )
 
 
-def _has_orders(node: Node) -> bool:
-    return any(node.meta.get(key) not in (None, {}) for key in _ORDERS)
+def _has_directives(node: Node) -> bool:
+    return any(node.meta.get(key) not in (None, {}) for key in _DIRECTIVES)
 
 
 def _notes(node: Node) -> list[tuple[str, str]]:

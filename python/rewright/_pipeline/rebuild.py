@@ -26,9 +26,10 @@ _OPS = ("placeholder", "get_attr", "call_function", "call_method", "call_module"
 
 
 class Rebuilder:
-    """`objects` has what each attribute, module call and parameter stands for, by node name.
+    """Builds one new GraphModule from the engine's graph.
 
-    No new node takes one of the `reserved` names.
+    `objects` has what each attribute, module call and parameter stands for, by node name. No new
+    node takes one of the `reserved` names.
     """
 
     def __init__(self, host: Host, objects: dict[str, Any], reserved: Iterable[str]) -> None:
@@ -50,7 +51,7 @@ class Rebuilder:
         self._taken.update(reserved, filter(None, map(host.mirror.name, host.mirror.order())))
 
     def build(self, *, with_origins: bool) -> GraphModule:
-        """`with_origins`, the engine's numbers are those of the host's nodes."""
+        """`with_origins` says that the engine's node numbers still index the host's nodes."""
         mirror = self._host.mirror
         for number in mirror.order():
             last = self._maker.last

@@ -47,7 +47,12 @@ class Result:
 
 
 class StageRun:
-    """It works on a copy of the module's graph, and shares the module's tensors."""
+    """One stage of a pipeline on one module, from the copy of its graph to the Result.
+
+    The engine runs the steps, and calls `flatten` and `custom` for those that are in Python.
+    `finish` builds the new module. The given module is not changed, but the new one shares its
+    tensors.
+    """
 
     def __init__(
         self,

@@ -47,12 +47,18 @@ class Term:
 
 
 class Choices:
+    """The decisions behind one example, by key.
+
+    A key is a path such as "$0.shape". A decision takes its value from `pins` if it is there, and
+    else from its seed. The seed PLAIN gives the default that the caller passes.
+    """
+
     def __init__(self, random: Random, boldness: float) -> None:
         self.random = random
         self.boldness = boldness  # scales the odds that a new decision is not plain
         self.seeds: dict[str, int] = {}
         self.pins: dict[str, Any] = {}
-        self.used: dict[str, float] = {}  # by the latest example: how much is there to try?
+        self.used: dict[str, float] = {}  # the latest example's keys, with weights for varying them
 
     def copy(self) -> "Choices":
         made = Choices(self.random, self.boldness)

@@ -60,7 +60,7 @@ class Op:
 
     @cached_property
     def word(self) -> str:
-        """The name by which its kin are known too: "add" for aten::add_.Tensor and prims::add."""
+        """The bare name, shared with its variants: "add" for aten::add_.Tensor and prims::add."""
         return self.family.partition("::")[2].strip("_").removesuffix("_copy")
 
     @cached_property
@@ -160,7 +160,7 @@ class Alternative(NamedTuple):
 
 
 class Rule:
-    """The description of rules of which only one was kept."""
+    """One rule with its patterns, guards and tests, from the description of that rule alone."""
 
     def __init__(self, text: str) -> None:
         whole = json.loads(text)

@@ -55,6 +55,8 @@ Node = Input | Call
 
 @dataclass
 class Example:
+    """A small graph that a rule should match, with its nodes in the order in which they run."""
+
     stage: str
     device: torch.device = CPU  # what the engine is told. Everything runs on the CPU.
     nodes: list[Node] = field(default_factory=list)

@@ -47,6 +47,8 @@ class Inconclusive(Exception):
 
 
 class Comparison:
+    """Compares the types, values and gradients of one rewritten example, on given inputs."""
+
     def __init__(self, case: Rewritten, allows: list[str], values: InputValues) -> None:
         self._case = case
         self._sides = Sides(case)
@@ -56,7 +58,7 @@ class Comparison:
         self._is_strict = "fastmath" not in allows and not self._sides.is_complex
         self.constants = self._sides.constants
 
-    def check(self, inputs: list[Tensor], mood: str) -> Difference | None:
+    def check(self, inputs: list[Tensor], distribution: str) -> Difference | None:
         """Raises Inconclusive."""
         try:
             before = self._sides.run(self._case.before, inputs)
@@ -67,7 +69,7 @@ class Comparison:
         except Exception as error:
             return self._raised(error, inputs, "the replacement")
         found = self._compare_values(inputs, before, after)
-        if found is None and mood in SMOOTH and self._has_gradients(before, after):
+        if found is None and distribution in SMOOTH and self._has_gradients(before, after):
             found = self._compare_gradients(inputs, before)
         if found is None and not _tells_anything(before, after):
             raise Inconclusive("its results had no finite element")

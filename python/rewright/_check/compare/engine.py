@@ -33,6 +33,8 @@ class Source:
 
 
 class Rewritten(NamedTuple):
+    """An example on which the rule fired, as a program before and a program after."""
+
     example: Example
     inputs: list[Input]
     before: Program
@@ -56,6 +58,8 @@ class _Compiled(RuleSet):
 
 
 class Engine:
+    """Turns an Example into an FX graph, and runs a Pass of the one rule on it."""
+
     def __init__(self, rules: _native.Rules, externs: Mapping[str, Callable[..., object]]) -> None:
         self._rules = rules
         self._externs = externs

@@ -48,7 +48,7 @@ class Gradients:
     def beyond_rounding(self, inputs: list[Tensor], i: int, margin: Margin) -> Tensor | None:
         """Where the gradients of input `i` differ in double precision too."""
         sides = self._sides
-        # A step is no noise where an input itself lies on it, so those elements stay.
+        # An input that lies exactly on a discontinuity is not rounding, so it is not disturbed.
         numbers = [0, *(c for c in sides.constants if type(c) in (int, float))]
         edges = torch.tensor(numbers, dtype=torch.float64)
         nearby = [

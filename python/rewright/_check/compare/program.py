@@ -27,7 +27,7 @@ class Run(NamedTuple):
 
 
 class Program:
-    """It stays as it is when the graph is later rewritten."""
+    """A snapshot of a graph's calls, which stays as it is when the graph is later rewritten."""
 
     def __init__(self, graph: Graph, inputs: list[Node]) -> None:
         self.inputs = inputs
@@ -69,6 +69,6 @@ class Program:
         return Run([torch.as_tensor(output) for output in outputs], values)
 
     def arguments(self) -> list[Any]:
-        """All that are no nodes."""
+        """The constants among the arguments of all steps."""
         found = leaves([[step.args, step.kwargs] for step in self.steps])
         return [item for item in found if not isinstance(item, Node)]

@@ -13,7 +13,7 @@ from rewright._check.common.example import Input, geometry, whole_storage
 # Gradients are compared for these, in which nothing overflows.
 SMOOTH = ("ordinary", "positive", "ties")
 FINITE = (*SMOOTH, "mixed", "wide", "large", "small", "zeros")
-MOODS = (*FINITE, "special", "rarely special")
+DISTRIBUTIONS = (*FINITE, "special", "rarely special")
 
 PERIOD = 1021  # a prime, so that a tensor that repeats it has no equal rows
 _SPECIAL = (math.nan, math.inf, math.inf, -math.inf, -math.inf, 0.0, -0.0)
@@ -22,62 +22,66 @@ _SMALL = (torch.int8, torch.int16)  # real data reaches their least value, which
 
 
 class InputValues:
+    """Draws the elements of an example's inputs from one of the DISTRIBUTIONS."""
+
     def __init__(self, random: Random) -> None:
         self._random = random
 
     def fill(
-        self, inputs: list[Input], mood: str, constants: Iterable[object]
+        self, inputs: list[Input], distribution: str, constants: Iterable[object]
     ) -> list[torch.Tensor]:
         """`constants` are the graph's: an op's behaviour is likely to change at one of them."""
         edges = [c for c in constants if type(c) in (int, float) and abs(c) < 6e4]  # type: ignore[arg-type]
         dtypes = {node.value.dtype for node in inputs}
-        return [self._tensor(node, mood, edges, len(dtypes) == 1) for node in inputs]
+        return [self._tensor(node, distribution, edges, len(dtypes) == 1) for node in inputs]
 
     def weights(self, output: torch.Tensor) -> torch.Tensor:
         """A gradient for an output."""
         numbers = self._take("ordinary", True, min(output.numel(), PERIOD))
         return _repeated(numbers, output.numel(), output.dtype).view(output.shape)
 
-    def _tensor(self, node: Input, mood: str, edges: list[Any], is_alone: bool) -> torch.Tensor:
+    def _tensor(
+        self, node: Input, distribution: str, edges: list[Any], is_alone: bool
+    ) -> torch.Tensor:
         shape, strides, offset = geometry(node.value)
         size = whole_storage(node.value).numel()
         dtype, random = node.value.dtype, self._random
         count = min(size, PERIOD)
-        if mood == "mixed" or (mood not in SMOOTH and random.random() < 0.25):
-            mood = random.choice((*SMOOTH, "positive", "zeros", "small"))
+        if distribution == "mixed" or (distribution not in SMOOTH and random.random() < 0.25):
+            distribution = random.choice((*SMOOTH, "positive", "zeros", "small"))
         numbers: list[Any]
         if dtype == torch.bool:
-            odds = {"positive": 0.9, "zeros": 0, "small": 0.1, "large": 1}.get(mood, 0.5)
+            odds = {"positive": 0.9, "zeros": 0, "small": 0.1, "large": 1}.get(distribution, 0.5)
             numbers = [random.random() < odds for _ in range(count)]
         elif node.bound is not None and not dtype.is_floating_point:
-            low = -node.bound if mood == "wide" and dtype.is_signed else 0
+            low = -node.bound if distribution == "wide" and dtype.is_signed else 0
             numbers = [random.randrange(low, node.bound) for _ in range(count)]
         elif dtype.is_complex:
             parts = [self._take("ordinary", True, count) for _ in range(2)]
             numbers = list(map(complex, *parts))
         else:
-            numbers = self._take(mood, dtype.is_floating_point, count)
-            if mood == "special" and dtype.is_floating_point and count:
+            numbers = self._take(distribution, dtype.is_floating_point, count)
+            if distribution == "special" and dtype.is_floating_point and count:
                 numbers[random.randrange(count)] = random.choice(_SPECIAL[:5])
-            elif mood in ("special", "large") and dtype in _SMALL and count:
+            elif distribution in ("special", "large") and dtype in _SMALL and count:
                 numbers[random.randrange(count)] = torch.iinfo(dtype).min
-            if mood == "ties" and edges:
+            if distribution == "ties" and edges:
                 numbers = [random.choice(edges) if random.random() < 0.25 else n for n in numbers]
-            numbers = _within(numbers, dtype, mood, is_alone)
+            numbers = _within(numbers, dtype, distribution, is_alone)
         return _repeated(numbers, size, dtype).as_strided(shape, strides, offset)
 
-    def _take(self, mood: str, is_real: bool, count: int) -> list[float]:
+    def _take(self, distribution: str, is_real: bool, count: int) -> list[float]:
         start = self._random.randrange(PERIOD)
-        return _pool(mood, is_real)[start : start + count]
+        return _pool(distribution, is_real)[start : start + count]
 
 
 @cache
-def _pool(mood: str, is_real: bool) -> list[float]:
-    draw = (_real if is_real else _whole)(Random(mood), mood)
+def _pool(distribution: str, is_real: bool) -> list[float]:
+    draw = (_real if is_real else _whole)(Random(distribution), distribution)
     return [draw() for _ in range(PERIOD)] * 2
 
 
-def _real(random: Random, mood: str) -> Callable[[], float]:
+def _real(random: Random, distribution: str) -> Callable[[], float]:
     choice, between = random.choice, random.randint
 
     def ordinary() -> float:
@@ -93,10 +97,10 @@ def _real(random: Random, mood: str) -> Callable[[], float]:
         "special": lambda: choice((ordinary(), choice(_SPECIAL))),
         "rarely special": lambda: choice(_SPECIAL) if between(0, 9) == 0 else ordinary(),
     }
-    return draws.get(mood, ordinary)
+    return draws.get(distribution, ordinary)
 
 
-def _whole(random: Random, mood: str) -> Callable[[], float]:
+def _whole(random: Random, distribution: str) -> Callable[[], float]:
     choice, between = random.choice, random.randint
     draws: dict[str, Callable[[], float]] = {
         "positive": lambda: between(1, 7),
@@ -105,13 +109,15 @@ def _whole(random: Random, mood: str) -> Callable[[], float]:
         "large": lambda: choice((-1, 1)) * choice((3, 200, 70001, 2**24 + 1, 2**33 + 1, 2**62 + 1)),
         "zeros": lambda: 0,
     }
-    return draws.get(mood, lambda: between(-7, 7))
+    return draws.get(distribution, lambda: between(-7, 7))
 
 
-def _within(numbers: list[float], dtype: torch.dtype, mood: str, is_alone: bool) -> list[float]:
+def _within(
+    numbers: list[float], dtype: torch.dtype, distribution: str, is_alone: bool
+) -> list[float]:
     if dtype.is_floating_point:
         top = torch.finfo(dtype).max
-        if mood != "large" and dtype.itemsize > 1:
+        if distribution != "large" and dtype.itemsize > 1:
             return numbers
         return [n if math.isnan(n) else max(-top, min(top, n)) for n in numbers]
     top = min(torch.iinfo(dtype).max, math.inf if is_alone else 2**24 + 1)

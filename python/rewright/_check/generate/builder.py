@@ -30,7 +30,7 @@ TENSOR = Parameter("x", "Tensor", 0, False, False, False, False, False)
 
 
 class Position(NamedTuple):
-    """Where a value goes."""
+    """The argument, list item or root that a value is being made for, and what would fit there."""
 
     key: str
     site: Site | None = None
@@ -45,7 +45,11 @@ class Position(NamedTuple):
 
 
 class Builder(Draft):
-    """For one example. With a `focus`, it takes the branches that lead to that alternative."""
+    """Runs a pattern backwards: it makes one graph that the pattern matches.
+
+    It walks the pattern from the roots, takes each open decision from the Choices, and runs each
+    call on real tensors. With a `focus`, it takes the branches that lead to that alternative.
+    """
 
     def __init__(
         self, rule: Rule, arguments: Arguments, choices: Choices, focus: Alternative | None

@@ -55,6 +55,8 @@ class Misfit(Exception):
 
 
 class Obligation(NamedTuple):
+    """A guard that the example must satisfy."""
+
     guard: Expression
     frames: list[Frame]  # of the items of comprehensions that it lies within
 
@@ -67,6 +69,12 @@ class Open(NamedTuple):
 
 
 class Draft:
+    """The state of an example while Builder makes it, which Guards and the sweeps then read.
+
+    `frame` has the term that is bound to each of the rule's variables, and `obligations` the guards
+    that must hold.
+    """
+
     def __init__(self, rule: Rule, choices: Choices) -> None:
         self.rule = rule
         self.choices = choices

@@ -43,6 +43,8 @@ _ANSWERS = {"bool": (True, False), "int": (1, 0, 2, 64), "float": (1.0, 0.5), "s
 
 
 class Guards:
+    """The guards of one draft, evaluated to Terms through which the search can change them."""
+
     def __init__(self, draft: Draft, externs: Externs) -> None:
         self._draft = draft
         self._externs = externs

@@ -22,6 +22,8 @@ _PATIENCE = 5  # repairs that gain nothing, before going back to the best choice
 
 @dataclass
 class Attempt:
+    """What one set of choices gave: the example so far, and what is still wrong with it."""
+
     choices: Choices
     draft: Draft
     guards: Guards
@@ -47,7 +49,7 @@ class Attempt:
         return guards + (100 * (1 + self.draft.unmade()) if self.misfit else 0)
 
     def repair(self) -> None:
-        """Changes the choices, and so spoils the attempt."""
+        """Changes a decision that is to blame. The attempt then no longer matches its choices."""
         random = self.choices.random
         try:
             if self.misfit and self.misfit.pins and random.random() < 0.7:
@@ -74,6 +76,12 @@ class Attempt:
 
 
 class Search:
+    """A local search over Choices.
+
+    Each step builds an Attempt. If PyTorch rejects a call or a guard is false, it changes a
+    decision that is to blame, and builds again.
+    """
+
     def __init__(self, rule: Rule, externs: Externs, random: Random) -> None:
         self._rule = rule
         self._externs = externs
@@ -153,7 +161,7 @@ class Search:
         return None
 
     def resized(self, start: Attempt, side: int, kept: float) -> Attempt | None:
-        """The same example with the theme's side. `kept` is the share of odd shapes that stay."""
+        """The example with `side` as every default size. A share `kept` of other shapes stay."""
         choices = start.choices.copy()
         choices.pin("theme.side", side)
         for key in start.choices.used:

@@ -57,6 +57,8 @@ _CHANGES_DTYPE = re.compile(r"to|convert_element_type|type_as|[gl][te]|eq|ne|is\
 
 
 class Want(NamedTuple):
+    """The type that an operand probably needs. None leaves that part open."""
+
     shape: Shape | None = None
     dtype: torch.dtype | None = None
 

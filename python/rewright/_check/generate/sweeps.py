@@ -41,7 +41,7 @@ def input_dtypes(search: Search, fired: Sequence[Attempt]) -> Sweep:
 
 
 def argument_dtypes(search: Search, fired: Sequence[Attempt]) -> Sweep:
-    """A narrow dtype for each argument that is one. Another branch may have a cast to undo it."""
+    """Each dtype argument set to a narrow dtype. Another branch may have a cast to undo it."""
     starts: dict[str, Attempt] = {}
     for attempt in sorted(fired, key=lambda attempt: len(attempt.example.nodes)):
         for key in attempt.draft.dtype_arguments:
