@@ -24,13 +24,18 @@ typedef enum ReturnBuffer {
     RETURN_COUNT
 } ReturnBuffer;
 
+// One thread's state between calls: the diagnostics so far, and the memory of the strings and
+// structs that the library has handed back. Graphs, rules and pipelines belong to no context.
 struct rw_context {
     Report report; // first, for context_of
     Pool buffers[RETURN_COUNT];
     PoolMark buffer_starts[RETURN_COUNT];
 };
 
-// A call into the library. It may be within a callback of another, with any context.
+// One call into the library, on its entry point's stack. While it is open, failures in the pool and
+// the graph that the call works on go to the context's report, and jump to `trap`. A host's
+// callback may call in again, with any context, so an entry keeps the trap and the reports that it
+// displaced, and closing it puts them back.
 typedef struct Entry {
     jmp_buf trap;
     Report *report;
@@ -73,7 +78,7 @@ void *entry_failed_null(Entry *entry);
 void entry_require(const Entry *entry, bool holds, const char *function, const char *problem);
 // Puts the diagnostics in order of place, unless an outer call is still adding to them.
 void entry_sort_diagnostics(const Entry *entry);
-// The outbox, emptied.
+// Empties the buffer and returns it. What was last handed back from it is no longer valid.
 Pool *context_return_buffer(rw_context *context, ReturnBuffer buffer);
 
 static inline rw_context *context_of(Report *report) {
@@ -109,8 +114,8 @@ NodeId node_from_host(const Entry *entry, const char *function, NodeId before, c
 Value value_from_host(Pool *pool, const Graph *graph, const rw_value *value);
 rw_value value_for_host(Pool *pool, Value value);
 
-// api/host.c
-// A host's callbacks, in the engine's terms.
+// Presents a host's public callbacks as the engine's Host. Each function of `host` converts its
+// arguments, calls the host, and fails the run if the host asks to stop.
 typedef struct Bridge {
     Host host;
     rw_host callbacks;

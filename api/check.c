@@ -18,7 +18,8 @@ static void compile(void *set) {
     rule_set_compile(set, NULL, NULL);
 }
 
-// Goes on past a file's faults, which are known already, to find those in the rest of it.
+// Compiles even if a file had syntax errors, which are reported already, so as to find the faults
+// in its other declarations.
 static void compile_what_was_read(Report *report, RuleSet *set) {
     bool broken = set->program.broken;
     set->pool.report = report;

@@ -1,4 +1,6 @@
 // Contexts, and the way in and out of the library.
+#include <assert.h>
+
 #include "api/api.h"
 
 #include "base/json.h"
@@ -135,6 +137,7 @@ void entry_take_family(Entry *entry) {
 }
 
 bool entry_close(Entry *entry) {
+    assert(entry->report->trap == &entry->trap); // entries close in reverse order
     entry->report->trap = entry->outer_trap;
     if (entry->pool)
         entry->pool->report = entry->pool_report;

@@ -132,6 +132,7 @@ uint32_t flags_from_host(unsigned flags) {
 }
 
 static void check_call(const Entry *entry, const char *function, const rw_call *call) {
+    bool takes_arguments = call->form != RW_INPUT && call->form != RW_ATTRIBUTE;
     bool has_target = call->form != RW_INPUT && call->form != RW_OUTPUT;
     entry_require(entry, (unsigned)call->form <= RW_OUTPUT, function, "the form is no rw_form");
     entry_require(entry, !has_target || (call->target && call->target[0]), function,
@@ -148,7 +149,7 @@ static void check_call(const Entry *entry, const char *function, const rw_call *
                   "a method needs a receiver");
     entry_require(entry, call->form != RW_OUTPUT || (call->count == 1 && positional), function,
                   "an output has one argument");
-    entry_require(entry, call->form > RW_ATTRIBUTE || !call->count, function,
+    entry_require(entry, takes_arguments || !call->count, function,
                   "an input or attribute has no arguments");
 }
 

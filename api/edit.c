@@ -89,8 +89,8 @@ bool rw_node_change(rw_context *context, rw_graph *graph, rw_node node, const rw
     return entry_close(&entry);
 }
 
-// Whether no user of the node, `ignored` aside, comes before `place`.
-static bool is_read_from(const Graph *graph, NodeId node, NodeId place, NodeId ignored) {
+// Whether every user of the node, except `ignored`, is at `place` or after it.
+static bool is_unread_before(const Graph *graph, NodeId node, NodeId place, NodeId ignored) {
     FOR_EACH_USE (graph, node, use)
         if (graph_user(graph, use) != ignored && graph_before(graph, graph_user(graph, use), place))
             return false;
@@ -101,7 +101,7 @@ static bool may_precede(const Graph *graph, NodeId node, NodeId place) {
     for (uint32_t i = 0; i < graph_input_count(graph, node); i++)
         if (!graph_before(graph, graph_input(graph, node, i), place))
             return false;
-    return is_read_from(graph, node, place, 0);
+    return is_unread_before(graph, node, place, 0);
 }
 
 bool rw_node_move(rw_context *context, rw_graph *graph, rw_node node, rw_node before) {
@@ -128,7 +128,7 @@ bool rw_node_replace(rw_context *context, rw_graph *graph, rw_node node, rw_node
         return entry_failed(&entry);
     require_live(&entry, __func__, node);
     require_live(&entry, __func__, replacement);
-    entry_require(&entry, is_read_from(entry.graph, node, replacement, replacement), __func__,
+    entry_require(&entry, is_unread_before(entry.graph, node, replacement, replacement), __func__,
                   OUT_OF_ORDER);
     if (node != replacement)
         edit_replace(entry.graph, node, replacement, replacement);

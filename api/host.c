@@ -15,7 +15,8 @@ static void require_success(const Bridge *bridge, bool succeeded, const char *ca
                 about ? ", at " : "", about ? about : "");
 }
 
-// While a host has control, it can read the graph through the run's own knowledge of it.
+// Lets rw_node_type use the run's analysis while the host has control. `asked` is the node whose
+// type the host is being asked for, or 0. Returns what to put back afterwards.
 static HostCall begin_host_call(Analysis *analysis, NodeId asked) {
     HostCall outer = analysis->graph->host_call;
     analysis->graph->host_call = (HostCall){analysis, asked};

@@ -5,6 +5,7 @@ static bool holds(const rw_graph *graph, rw_node node) {
     return graph && graph_holds(graph_of(graph), node);
 }
 
+// Whether iteration can go on from here: a live node, or 0 for the graph's ends.
 static bool is_place(const rw_graph *graph, rw_node node) {
     return node ? holds(graph, node) && graph_has(graph_of(graph), node, NODE_LIVE) : graph != NULL;
 }
@@ -59,8 +60,8 @@ static void ask_analysis(void *argument) {
 
 static const char *type_text(rw_context *context, const Graph *graph, NodeId node) {
     NodeQuery query = {graph->host_call.run, node, graph_type(graph, node)};
-    // The run's memory reports to the run's context, so a failure there must stop short of the
-    // host.
+    // The analysis reports to the run's context. Without a guard, a failure there would jump
+    // across the host's frames.
     if (query.analysis && node != graph->host_call.asked &&
         !report_guard(query.analysis->pool->report, ask_analysis, &query))
         report_fail(&context->report, NOWHERE, "rw_node_type: the type could not be found");

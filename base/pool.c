@@ -1,5 +1,7 @@
 #include "base/pool.h"
 
+#include <assert.h>
+
 #include "base/system.h"
 
 #ifdef POOL_POISONED
@@ -95,6 +97,7 @@ void pool_release_slowly(Pool *pool, PoolMark mark) {
         drop_block(pool, pool->blocks);
     while (pool->chunk != mark.chunk) {
         PoolChunk *chunk = pool->chunk;
+        assert(chunk); // or the mark is another pool's, or was released already
         pool->chunk = chunk->older;
         POISON(chunk_data(chunk), chunk->size);
         if (pool->spare && pool->spare->size >= chunk->size) {

@@ -17,6 +17,10 @@
 typedef struct PoolChunk PoolChunk;
 typedef struct PoolBlock PoolBlock;
 
+// An arena. Small allocations are cut from chunks in order, and those of POOL_LARGE bytes or more
+// get a block each, so that they can be resized in place. Memory is given back all at once, or back
+// to a mark; marks are released in the reverse of the order in which they were taken.
+//
 // `(Pool){.report = report}` is an empty pool. It may be moved by assignment.
 typedef struct Pool {
     Report *report; // where failures go; the entry point that is using the pool sets it
@@ -107,7 +111,7 @@ void *vec_grow(Pool *pool, void *items, uint32_t *capacity, size_t wanted, size_
                                               ((wanted) - (vec).count) * sizeof *(vec).items),     \
                                        (vec).count = (wanted))))
 
-// The same for an array that follows a graph as it gains a node at a time: it adds some to spare.
+// The same with 64 items to spare, for an array by node while a graph grows a node at a time.
 #define VEC_COVER(pool, vec, wanted)                                                               \
     ((void)((wanted) > (vec).count && (VEC_EXTEND(pool, vec, (wanted) + 64), true)))
 

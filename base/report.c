@@ -1,5 +1,6 @@
 #include "base/report.h"
 
+#include <assert.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -158,6 +159,7 @@ void report_out_of_memory(Report *report) {
 }
 
 void report_leave(Report *report) {
+    assert(report->trap);
     longjmp(*report->trap, 1);
 }
 

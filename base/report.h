@@ -46,7 +46,9 @@ typedef struct Diagnostic {
     const char *rendered; // "file:line:column: error: message", the line and a caret
 } Diagnostic;
 
-// One thread's diagnostics. All zeros is an empty report.
+// One thread's diagnostics, in a list in the order of their making, and the place that a failure
+// jumps to. The counts include diagnostics that were left off the list as repeats or as too many.
+// All zeros is an empty report.
 typedef struct Report {
     Diagnostic *first, *last;
     uint32_t errors, warnings;
@@ -64,7 +66,7 @@ static inline bool report_is_fatal(const Report *report) {
     return report->out_of_memory || report->stopped;
 }
 
-// Runs `body`. False if it left through report_fail or one of its kin.
+// Runs `body`. False if it left through a failure.
 bool report_guard(Report *report, void (*body)(void *), void *argument);
 
 // Records a diagnostic and returns.

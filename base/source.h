@@ -6,7 +6,7 @@
 
 enum { MAX_SOURCE_SIZE = 512 << 20 };
 
-// A source has a plain space in its place.
+// U+00A0. Cleaning a source turns it into a plain space.
 #define NO_BREAK_SPACE "\xC2\xA0"
 
 // Copies `data` into a source: UTF-8 with LF line ends, and with no byte order mark or terminal

@@ -1,5 +1,7 @@
 #include "base/table.h"
 
+#include <assert.h>
+
 typedef struct Slice {
     const char *text;
     size_t size;
@@ -25,6 +27,7 @@ static void grow(Pool *pool, Table *table) {
 }
 
 void table_add(Pool *pool, Table *table, uint64_t hash, const void *entry) {
+    assert(entry); // NULL marks a free slot
     if (table->count >= table->capacity / 2)
         grow(pool, table);
     place(table, (TableSlot){hash, (void *)entry});

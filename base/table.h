@@ -18,7 +18,8 @@ typedef struct Table {
 
 typedef bool TableSame(const void *entry, const void *key);
 
-// From the product's top bits: only they depend on all of a key.
+// The first slot to probe. It comes from the top bits of a product, since only those depend on
+// every bit of the hash.
 static inline uint32_t table_home(const Table *table, uint64_t hash) {
     return (uint32_t)((((hash * 0x9E3779B97F4A7C15ULL) >> 32U) * table->capacity) >> 32U);
 }

@@ -1,4 +1,4 @@
-// Building text, and numbers to and from it. The host's locale has no say.
+// Building text, and numbers to and from it. None of it depends on the host's locale.
 #ifndef RW_BASE_TEXT_H
 #define RW_BASE_TEXT_H
 
@@ -42,7 +42,7 @@ static inline bool starts_with(const char *text, const char *prefix) {
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-// Finds the likeliest meaning of a misspelt name. Start with `(Suggestion){.wrong = name}`.
+// Finds the closest candidate to a misspelt name. Start with `(Suggestion){.wrong = name}`.
 typedef struct Suggestion {
     const char *wrong;
     const char *best; // NULL while no candidate is close

@@ -16,7 +16,7 @@ bool complain_of_memory(void);
 // Prints the library's errors and warnings, and clears them.
 void show_diagnostics(rw_context *context);
 
-// Finds the likeliest meaning of a misspelt word. Start with `(WordGuess){.wrong = word}`.
+// Finds the closest candidate to a misspelt word. Start with `(WordGuess){.wrong = word}`.
 typedef struct WordGuess {
     const char *wrong;
     size_t distance;

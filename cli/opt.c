@@ -49,6 +49,7 @@ static const Flag verbose_flag = {
     .help = "say on standard error what fired and was refused",
 };
 
+// What one `rewright opt` has made so far. run_opt frees it all, however far it got.
 typedef struct OptRun {
     rw_context *context;
     const CommandLine *line;

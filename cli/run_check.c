@@ -169,6 +169,7 @@ static Lack try_python(Runner *runner, const char *python) {
     return lack;
 }
 
+// A search for an interpreter that has the package and PyTorch. It stops at the first that does.
 typedef struct PythonSearch {
     Runner *runner;
     Lack best;

@@ -15,7 +15,8 @@ extern const Flag verdicts_flag, no_verdicts_flag;
     &run_flag, &import_flag, &only_flag, &seed_flag, &examples_flag, &verdicts_flag,               \
         &no_verdicts_flag
 
-// Start with `(Runner){.line = line}`. The process starts when it is first needed.
+// The Python process that does `--run`, and the socket to it. Start with `(Runner){.line = line}`;
+// the process starts when it is first needed.
 typedef struct Runner {
     const CommandLine *line;
     pid_t process; // 0 before it starts, and -1 if it could not

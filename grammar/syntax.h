@@ -114,6 +114,14 @@ static inline bool operator_is_equality(Operator op) {
     return op >= OPERATOR_EQUAL && op <= OPERATOR_IS_NOT;
 }
 
+static inline bool operator_is_comparison(Operator op) {
+    return operator_is_ordering(op) || operator_is_equality(op);
+}
+
+static inline bool operator_is_logical(Operator op) {
+    return op == OPERATOR_AND || op == OPERATOR_OR || op == OPERATOR_NOT;
+}
+
 // Whether it stands for an op when an operand is a tensor.
 static inline bool operator_applies_to_tensors(Operator op) {
     return op < OPERATOR_PLUS;

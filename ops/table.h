@@ -71,6 +71,11 @@ typedef enum ParameterKind {
     PARAMETER_OBJECT, // a generator, a stream, a storage
 } ParameterKind;
 
+// `Scalar`, `int`, `float` or `bool`.
+static inline bool parameter_kind_is_number(ParameterKind kind) {
+    return kind >= PARAMETER_SCALAR && kind <= PARAMETER_BOOL;
+}
+
 // What an integer argument counts, where different numbers may mean the same: dimension -1 is
 // `rank - 1`, a start of None is 0, and an end past the size is the size.
 typedef enum Role { ROLE_PLAIN, ROLE_DIM, ROLE_START, ROLE_END } Role;

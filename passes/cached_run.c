@@ -2,11 +2,14 @@
 //
 // The key is a digest of the engine, the whole pipeline, the graph, and what the host says of the
 // graph's ops and types. A host may be asked more during the run, so its callbacks are watched: a
-// result is stored only if nothing that the key leaves out has had a say in it.
+// result is stored only if nothing that the key leaves out could have changed it.
 #include "ops/shipped.h"
 #include "passes/cache/snapshot.h"
 #include "passes/pipeline.h"
 
+// One run through the cache. The run sees a Host whose callbacks pass through here. Answers that
+// come while the key is being made go into it; later ones are noted, to decide whether the result
+// may be stored.
 typedef struct CachedRun {
     const Pipeline *pipeline;
     Stage stage;
@@ -16,7 +19,7 @@ typedef struct CachedRun {
     Pool pool;
     Text key;
     bool key_is_done;
-    bool asked_of_identity; // something that the host's identity stands for
+    bool asked_of_identity; // the host gave an answer that only its identity can vouch for
     bool asked_for_meta;
     Result *result;
 } CachedRun;
@@ -99,8 +102,9 @@ static void ask_types(Analysis *analysis) {
             analysis_type(analysis, node);
 }
 
-// Has the host say all that it would of the graph. It also puts each value's uses in the order of
-// the nodes, as they are in a graph that is restored, so that a run has no other past to go by.
+// Asks the host for every declaration and type now, so that the answers are in the key. It also
+// puts each value's uses in the order of the nodes, as a restored graph has them: the order of uses
+// is not in the key, so it must not depend on earlier edits.
 static void prepare_for_key(Graph *graph, const PassSetup *setup) {
     if (setup->host->declare || setup->host->type_of)
         pass_run(ask_types, graph, setup);
@@ -165,8 +169,8 @@ static CacheUse restore(CachedRun *run, Bytes entry) {
     return CACHE_HIT;
 }
 
-// Other warnings than that of the mode point into files, which a later run may have elsewhere. So a
-// run that gives one is made again each time.
+// A run that warns is not stored, since the warning points into a file that a later run may have
+// elsewhere. The warning about the mutation mode has no place, and a hit gives it again.
 static CacheUse run_and_store(CachedRun *run, const Host *host, const char *key) {
     const Report *report = run->pool.report;
     uint32_t warnings = report->warnings;

@@ -1,5 +1,7 @@
 #include "passes/pipeline.h"
 
+#include <assert.h>
+
 typedef struct StageJob {
     const Pipeline *pipeline;
     const StagePlan *plan;
@@ -29,10 +31,12 @@ void pipeline_free(Pipeline *pipeline) {
 }
 
 void pipeline_add(Pipeline *pipeline, Stage stage, PipelineStep step) {
+    assert((step.rules != NULL) + (step.builtin != NULL) + (step.custom != NULL) == 1);
     VEC_PUSH(&pipeline->pool, pipeline->stages[stage].steps, step);
 }
 
 void pipeline_add_rules(Pipeline *pipeline, Stage stage, RuleSet *rules) {
+    assert(rules->state == RULES_COMPILED);
     pipeline_add(pipeline, stage,
                  (PipelineStep){.rules = rules, .identity = rules->program.digest});
     rule_set_retain(rules);

@@ -9,7 +9,8 @@
 
 typedef enum CustomStatus { CUSTOM_FAILED, CUSTOM_DONE, CUSTOM_DONE_UNCACHED } CustomStatus;
 
-// It has one of `rules`, `builtin` and `custom`.
+// One step of a stage: a rule set, a built-in pass or a host's pass. Exactly one of `rules`,
+// `builtin` and `custom` is set.
 typedef struct PipelineStep {
     RuleSet *rules;
     const BuiltinPass *builtin;
@@ -18,6 +19,7 @@ typedef struct PipelineStep {
     const char *identity; // what stands for it in a cache's key, or NULL
 } PipelineStep;
 
+// The steps of one stage, and the options that they run with.
 typedef struct StagePlan {
     VEC(PipelineStep) steps;
     Mutation mutation;
@@ -25,6 +27,8 @@ typedef struct StagePlan {
     bool skips_nested;
 } StagePlan;
 
+// What to run in each stage. It holds a reference to each of its rule sets and to its cache. A run
+// only reads it, so threads may share one.
 typedef struct Pipeline {
     Pool pool;
     StagePlan stages[STAGE_COUNT];
@@ -36,12 +40,14 @@ typedef struct FiredCount {
     uint64_t count;
 } FiredCount;
 
+// The counts of one run of one stage, over a graph and its nested graphs. It lives in its own pool
+// and copies the rules' names, so it may outlast the pipeline.
 typedef struct Result {
     Pool pool;
     VEC(FiredCount *) fired; // in the order of the rules
     Table fired_by_name;
     uint64_t refused[REFUSAL_COUNT];
-    Mutation mutation;
+    Mutation mutation; // the mode that it ran in, which may be stricter than the plan's
     size_t nodes_in, nodes_out;
     bool uncacheable; // a custom pass said so
     CacheUse cache;

@@ -1,5 +1,7 @@
 #include "passes/rule_set.h"
 
+#include <assert.h>
+
 RuleSet *rule_set_new(Report *report) {
     Pool pool = {.report = report};
     RuleSet *set = POOL_NEW(&pool, RuleSet);
@@ -19,6 +21,7 @@ void rule_set_release(RuleSet *set) {
 }
 
 void rule_set_compile(RuleSet *set, Declarer *declare, void *user) {
+    assert(set->state == RULES_OPEN);
     set->state = RULES_FAILED;
     program_compile(&set->program, declare, user);
     for (Stage stage = 0; stage < STAGE_COUNT; stage++)

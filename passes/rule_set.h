@@ -8,6 +8,9 @@
 
 typedef enum RuleSetState { RULES_OPEN, RULES_FAILED, RULES_COMPILED } RuleSetState;
 
+// What an rw_rules is: a program, and for each stage the automaton of the rules that run there.
+// Files and params are added while it is open; it is then compiled once. The host and each pipeline
+// that has it count as owners, and the last to release it frees the pool.
 typedef struct RuleSet {
     Pool pool;
     atomic_uint owners;

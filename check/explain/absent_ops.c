@@ -46,7 +46,8 @@ static bool has_some_op(const Explanation *explanation, const CallPattern *call)
     return false;
 }
 
-// A call that every match goes through, or alternatives of such, whose ops are absent; or NULL.
+// A part of the pattern that every match needs and whose ops the graph lacks, or NULL. It is a
+// call, or alternatives that are all absent.
 static const Pattern *find_absent(AbsenceSearch *search, const Pattern *pattern, bool is_root) {
     if (++search->steps > MAX_STEPS || (pattern->kind == PATTERN_EACH && !is_root))
         return NULL;

@@ -211,6 +211,12 @@ static void draw_edge(MatchDrawing *drawing, NodeId from, NodeId to, const char 
                     drawing->number, to, style);
 }
 
+// Whether the node that such a refusal blames matters for where it stands among those of the match.
+static bool is_about_order(Refusal refusal) {
+    return refusal == REFUSAL_MUTATION || refusal == REFUSAL_ALIAS || refusal == REFUSAL_EFFECT ||
+           refusal == REFUSAL_AUTOGRAD || refusal == REFUSAL_BUDGET;
+}
+
 // Shows that a write or an effect lies between two nodes of the match.
 static void draw_order(MatchDrawing *drawing, const IdVec *nodes, NodeId blame) {
     static const char style[] = " [style=dashed, color=\"#b91c1c\", fontcolor=\"#b91c1c\", "
@@ -248,7 +254,7 @@ const char *draw_match(Explainer *explainer, const IdVec *nodes, const Obstacles
         for (uint32_t j = 0; j < graph_input_count(graph, drawing.nodes.items[i]); j++)
             draw_edge(&drawing, graph_input(graph, drawing.nodes.items[i], j),
                       drawing.nodes.items[i], "");
-    if (is_drawn(&drawing, blame) && obstacles && obstacles->verdict.refusal > REFUSAL_CYCLE)
+    if (is_drawn(&drawing, blame) && obstacles && is_about_order(obstacles->verdict.refusal))
         draw_order(&drawing, nodes, blame);
     return text_string(&drawing.out);
 }

@@ -10,6 +10,7 @@ enum {
     SCORE_RANGE = 12, // a miss that is further behind the best one is not near
 };
 
+// One call of `explain`: what lasts across all the graphs and rule sets of the stage.
 typedef struct ExplainJob {
     const ExplainRequest *request;
     Text *out;
@@ -116,7 +117,8 @@ static int by_nearness(const void *a, const void *b) {
     return by_order(first->places.items, second->places.items);
 }
 
-// A miss of the pattern is near only beside the best that the rule does on this graph.
+// Whether a miss is worth showing. One that differs from the pattern must be about as good as the
+// rule's best match or miss on this graph.
 static bool is_near(const RuleReport *rule_report, const Finding *miss) {
     const Finding *best = rule_report->misses.items[0];
     uint32_t most =

@@ -1,4 +1,9 @@
 // Running a stage in order to say where each rule fired, and why it did not elsewhere.
+//
+// The pipeline runs as usual, with a Watcher. Before each run over a graph, the explainer notes
+// where each rule would fire; at each firing, it notes the place; and once the graph has settled,
+// it looks for each rule's nearest misses (misses.c, near.c) and words them (reasons.c). What it
+// finds is an Explanation, which is then written as text, JSON or DOT.
 #ifndef RW_CHECK_EXPLAIN_EXPLAIN_H
 #define RW_CHECK_EXPLAIN_EXPLAIN_H
 

@@ -1,19 +1,21 @@
-// Looking at one graph for an explanation: what the files that do so share.
+// The state of explaining one run over one graph, which the files of this folder share.
 #ifndef RW_CHECK_EXPLAIN_EXPLAINER_H
 #define RW_CHECK_EXPLAIN_EXPLAINER_H
 
 #include "check/explain/explanation.h"
 #include "check/explain/near.h"
 
-// The rules that made a node, and that rewrote it.
+// What the run and the search for misses have done with one node.
 typedef struct NodeHistory {
-    const Rule *maker, *rewriter;
-    NodeId rewritten_at; // the anchor of that rewrite
-    const Rule *missed;  // the latest rule that has shown a miss with it
-    uint32_t stamp;      // for counting each node once
+    const Rule *maker;    // the rule that made it, or NULL
+    const Rule *rewriter; // the rule that erased or replaced it, or NULL
+    NodeId rewritten_at;  // the anchor of that rewrite
+    const Rule *missed;   // the latest rule that has shown a miss with it
+    uint32_t stamp;       // for counting each node once
 } NodeHistory;
 
-// A match that would have fired on the graph as it came.
+// A match that would have fired on the graph as it came. It is preempted if another rule then
+// rewrites one of its nodes.
 typedef struct InitialMatch {
     RuleReport *rule_report;
     NodeId anchor;
@@ -21,15 +23,17 @@ typedef struct InitialMatch {
     IdVec nodes;
 } InitialMatch;
 
-// It lasts for one run over one graph, and allocates in the analysis's pool.
+// Explains one run of one rule set over one graph. It borrows the run's Plan, and with it the
+// search and the safety checks, so it judges a match just as the run does. Its own arrays are in
+// the analysis's pool and end with the run; whatever must last is copied into `explanation`.
 typedef struct Explainer {
     Explanation *explanation;
     Plan *plan;
     NearSearch near;
     VEC(NodeHistory) history; // by node
     VEC(InitialMatch) initial_matches;
-    uint32_t stamp;
-    uint32_t number; // of the run
+    uint32_t stamp;  // of the latest count_matched
+    uint32_t number; // of the run, from 1; it orders the locations of different graphs
 } Explainer;
 
 // What stands between the search's current match and a rewrite.
@@ -52,10 +56,6 @@ static inline NodeHistory *node_history(Explainer *explainer, NodeId node) {
 
 static inline Pool *scratch_of(const Explainer *explainer) {
     return explainer->plan->analysis->scratch;
-}
-
-static inline bool runs_in(const Rule *rule, Stage stage) {
-    return (rule->stages & 1U << stage) != 0;
 }
 
 // check/explain/misses.c

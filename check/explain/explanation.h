@@ -5,7 +5,8 @@
 #include "dsl/pattern.h"
 #include "eval/analysis.h"
 
-// A node of a graph. Only `text` is always there, and it is NULL for no node.
+// Where a node is, in the graph's text and in the model. `text` is NULL if there is no node; any
+// other member may be missing.
 typedef struct Location {
     const char *text; // its statement
     const char *name;
@@ -14,7 +15,7 @@ typedef struct Location {
     uint32_t line;
     const char *source;  // the model's line
     const char *made_by; // a rule
-    uint64_t order;
+    uint64_t order;      // for sorting: by run, then by the node that it came from
 } Location;
 
 // One thing that keeps a rule from firing.
@@ -27,7 +28,7 @@ typedef struct Reason {
 
 // The places where a rule fired, or where it missed for the same reasons.
 typedef struct Finding {
-    uint64_t key;
+    uint64_t key;        // the same for misses that fail alike
     int score;           // higher is nearer
     uint32_t matched;    // ops
     bool exact;          // the pattern matches
@@ -37,6 +38,8 @@ typedef struct Finding {
     const char *picture; // of the first place: the inside of a DOT cluster
 } Finding;
 
+// All that there is to say of one rule: where it fired, and its misses, nearest first once the run
+// is over.
 typedef struct RuleReport {
     const Rule *rule;
     Finding fired;
@@ -44,17 +47,23 @@ typedef struct RuleReport {
     bool has_more; // misses that are near, but beyond the limit
 } RuleReport;
 
+// A report on each rule that was asked about. It holds text in place of nodes, since nodes are gone
+// by the time it is written, and everything in it is in `pool`.
 typedef struct Explanation {
     Pool *pool;
     Stage stage;
-    bool draws;
+    bool draws;     // findings get pictures
     uint32_t limit; // of the misses of one rule
     VEC(RuleReport *) rule_reports;
-    Table ops; // the names of the overloads and families that the graphs have or had
-    uint32_t pictures;
-    const Source *source; // of the graph
-    IdVec line_starts;
+    Table ops;            // the names of the overloads and families that the graphs have or had
+    uint32_t pictures;    // how many have been drawn
+    const Source *source; // of the latest graph
+    IdVec line_starts;    // in that source
 } Explanation;
+
+static inline bool runs_in(const Rule *rule, Stage stage) {
+    return (rule->stages & 1U << stage) != 0;
+}
 
 // check/explain/absent_ops.c
 // Says which op the pattern needs and the graph lacks, at a root or `within` it; or NULL.

@@ -13,7 +13,7 @@ static const char *plural(uint32_t count) {
 static const char *note_on(const Explanation *explanation, const RuleReport *rule_report) {
     Pool *pool = explanation->pool;
     const Rule *rule = rule_report->rule;
-    if (!(rule->stages & 1U << explanation->stage))
+    if (!runs_in(rule, explanation->stage))
         return pool_format(pool, "it runs in %s, and this stage is %s",
                            quote_words(pool, rule->stages, stage_names, " and "),
                            stage_names[explanation->stage]);

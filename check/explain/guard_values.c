@@ -31,7 +31,8 @@ uint32_t count_false_conjuncts(Evaluator *evaluator, const Expr *guard, Value *f
     return count;
 }
 
-// Of an `and` that does not hold.
+// The operand to blame in an `and` that does not hold: a false one before an unknown one, and else
+// the first.
 static const Expr *weaker_operand(Evaluator *evaluator, const Expr *expr, Value *frame) {
     Truth first = evaluate_truth(evaluator, expr->children[0], frame);
     return expr->children[first != TRUTH_NO &&
@@ -97,8 +98,7 @@ static void narrow(Evaluator *evaluator, GuardFault *fault, Value **frame) {
 }
 
 static bool is_logical(const Expr *expr) {
-    return is_operation(expr, OPERATOR_AND) || is_operation(expr, OPERATOR_OR) ||
-           is_operation(expr, OPERATOR_NOT);
+    return (expr->kind == EXPR_BINARY || expr->kind == EXPR_UNARY) && operator_is_logical(expr->op);
 }
 
 static void add_values(Evaluator *evaluator, Text *values, const Expr *expr, Value *frame) {

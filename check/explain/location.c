@@ -25,7 +25,8 @@ static uint32_t line_at(Explanation *explanation, const Source *source, uint32_t
     return low;
 }
 
-// The innermost frame of a Python traceback, as FX's comments give it. Any other text is its own.
+// The innermost frame of a Python traceback, in the form of FX's comments. Of any other text, the
+// first line.
 static const char *innermost_frame(Pool *pool, const char *trace) {
     static const char opening[] = "File \"";
     const char *file = NULL;

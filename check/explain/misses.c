@@ -4,6 +4,7 @@
 // guard or is refused. A preempted match would have fired on the graph as it came, but another rule
 // rewrote its nodes first. Both are found by probes: searches for one rule at one node, which leave
 // the graph as it was.
+#include <assert.h>
 #include <stdlib.h>
 
 #include "check/common/attempt.h"
@@ -42,7 +43,8 @@ uint32_t count_matched(Explainer *explainer) {
     return count;
 }
 
-// An extern is asked only what a run could ask it.
+// A host whose externs all answer "unknown". A user's extern must see only matches that a real run
+// could show it.
 static Host without_externs(const Host *host) {
     Host muted = *host;
     muted.call_extern = extern_unknown;
@@ -90,7 +92,8 @@ static uint64_t mix_pointer(uint64_t hash, const void *pointer) {
     return hash_mix(hash + 1, (uintptr_t)pointer);
 }
 
-// Nodes count as the same if their ops are, and only where the op is the point.
+// Adds a difference to a finding's key. Which node was found does not count; its op does, unless
+// the difference is one of value.
 static uint64_t mix_difference(uint64_t hash, const Analysis *analysis, const Difference *at) {
     hash = mix_pointer(hash + at->kind, at->pattern ? (const void *)at->pattern : at->guard);
     if (at->found.kind != VALUE_NODE)
@@ -106,7 +109,7 @@ static Finding score_pattern(Explainer *explainer) {
     const Difference *differences = explainer->near.differences;
     Finding finding = {.matched = count_matched(explainer), .exact = !differences};
     finding.score = OP_POINTS * (int)finding.matched;
-    uint32_t reshaping = 0;
+    uint32_t structural = 0;
     for (const Difference *at = differences; at; at = at->earlier) {
         bool is_related = difference_relation(analysis, at) != RELATION_NONE;
         bool swaps_kinds = at->kind == DIFFERENCE_VALUE && at->wanted.kind != VALUE_UNSET &&
@@ -114,11 +117,11 @@ static Finding score_pattern(Explainer *explainer) {
         finding.matched += is_related;
         finding.score -= is_related ? RELATED_OP_COST : difference_costs[at->kind] + swaps_kinds;
         finding.key = mix_difference(finding.key, analysis, at);
-        reshaping += swaps_kinds || (at->kind >= DIFFERENCE_OP && !is_related);
+        structural += swaps_kinds || (difference_is_structural(at) && !is_related);
     }
     finding.score -= differences && differences->unbinds ? UNBOUND_COST : 0;
-    finding.weak = reshaping >= finding.matched;
-    finding.matched = reshaping > finding.matched ? 0 : finding.matched;
+    finding.weak = structural >= finding.matched;
+    finding.matched = structural > finding.matched ? 0 : finding.matched;
     return finding;
 }
 
@@ -139,13 +142,14 @@ static void score_obstacles(Finding *finding, Obstacles *obstacles) {
 
 enum { ROUND_BUDGET = 4000000 }; // search steps for one rule and one tolerance
 
-// The best match at one node.
+// The best match so far at one node. It is not stored, only numbered: a probe with the same
+// tolerance finds it again as its match number `ordinal`.
 typedef struct BestMatch {
     NodeId anchor;
-    uint32_t progress;
+    uint32_t progress;           // the most nodes that a probe has matched here
     uint32_t tolerance, ordinal; // which match it is; the ordinal is 0 while there is none
     bool is_in_place;            // the node has the in-place form of the root op
-    bool is_final;               // more differences can explain no more
+    bool is_final;               // allowing more differences would find nothing nearer
     Finding finding;             // without words
 } BestMatch;
 
@@ -191,8 +195,8 @@ static void visit_matches(void *argument) {
     }
 }
 
-// A match that no run would consider may make an expression fail: that ends the scan alone.
-// Returns the steps that it took.
+// Returns the search steps that it took. An expression may fail on a match that no run would
+// consider; that ends this probe quietly, and nothing else.
 static uint64_t run_probe(Probe probe) {
     Plan *plan = probe.explainer->plan;
     const Host *host = plan->analysis->host;
@@ -231,7 +235,7 @@ static RootFit root_fit(const CallInfo *info, const Pattern *pattern) {
     return best;
 }
 
-// By meaning.
+// How each call fits the rule's anchor, by the id of its CallInfo.
 static const RootFit *find_root_fits(Analysis *analysis, const Rule *rule) {
     RootFit *fits = POOL_ARRAY(analysis->scratch, RootFit, analysis->call_infos.count);
     for (uint32_t i = 1; i < analysis->call_infos.count; i++)
@@ -239,7 +243,7 @@ static const RootFit *find_root_fits(Analysis *analysis, const Rule *rule) {
     return fits;
 }
 
-// Whether a run would search for the rule at the node.
+// Whether the automaton offers the rule at the node, so that a run would search there.
 static bool is_labelled(const Explainer *explainer, const Rule *rule, NodeId node) {
     const State *state = labels_state(explainer->plan->search->labels, node);
     for (uint32_t i = 0; i < state->rule_count; i++)
@@ -362,6 +366,7 @@ static bool keep_best(Probe *probe, uint32_t ordinal) {
 }
 
 static uint64_t round_budget(const Explainer *explainer) {
+    assert(explainer->explanation->rule_reports.count > 0);
     uint64_t share = SHARED_BUDGET / explainer->explanation->rule_reports.count;
     return share < ROUND_BUDGET ? share : ROUND_BUDGET;
 }
@@ -382,7 +387,8 @@ static int by_score(const void *a, const void *b) {
     return first->anchor < second->anchor ? -1 : 1;
 }
 
-// False if most of the nodes belong to a nearer miss: this is then a worse reading of that place.
+// Marks the nodes as shown in a miss of the rule. False if most of them already are, in a nearer
+// miss: this one is then the same place, matched in a worse way.
 static bool claim_nodes(Explainer *explainer, const Rule *rule, IdVec nodes, bool exact) {
     uint32_t claimed = 0;
     for (uint32_t i = 0; i < nodes.count; i++)
@@ -467,8 +473,8 @@ static void record_misses(Explainer *explainer, RuleReport *rule_report, BestMat
             run_probe((Probe){explainer, rule_report, at, at->tolerance, record_best});
 }
 
-// Every node where the rule may match, and as many others as the budget allows: with its root op,
-// and without.
+// The nodes to probe: every one where the rule may match, and as many others as the budget allows.
+// Nodes that have the rule's root op and nodes that lack it each get their own share.
 static BestMatches list_anchors(Explainer *explainer, RuleReport *rule_report) {
     Analysis *analysis = explainer->plan->analysis;
     const RootFit *fits = find_root_fits(analysis, rule_report->rule);

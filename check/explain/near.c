@@ -6,6 +6,8 @@
 // or with the inputs in order or swapped.
 enum { WAYS = 2, EDIT_COUNT = (DIFFERENCE_PART - DIFFERENCE_OP) * WAYS + 1 };
 
+_Static_assert(offsetof(NearSearch, handler) == 0, "has_room casts the handler to its search");
+
 // The differences are in a slot after the roots, so that backtracking takes them back.
 static uint32_t differences_slot(const Search *search) {
     return search->rule->slot_count + search->rule->root_count;
@@ -27,7 +29,8 @@ static void record(Search *search, Difference difference) {
     set_slot(search, differences_slot(search), (Value){.kind = VALUE_UNKNOWN, .pointer = latest});
 }
 
-// Further siblings are those that match: any other node is no miss.
+// Whether the search is collecting further siblings. A node that does not match is then simply no
+// sibling, so nothing is forgiven.
 static bool gathers_siblings(const Search *search) {
     for (const Goal *goal = search->goals; goal; goal = goal->next)
         if (goal->kind == GOAL_SIBLING && !goal->value.integer)
@@ -35,6 +38,7 @@ static bool gathers_siblings(const Search *search) {
     return false;
 }
 
+// Whether one more difference may be forgiven. It also notes how far the search has got.
 static bool has_room(Search *search) {
     NearSearch *near = (NearSearch *)search->miss;
     const Difference *earlier = differences_of(search);
@@ -59,7 +63,7 @@ static bool is_matched(const Search *search, NodeId node) {
     return false;
 }
 
-// The node as a call that the pattern does not have yet, or NULL.
+// The value as a call that the match does not include yet, or NULL.
 static const CallInfo *free_call(const Search *search, Value value) {
     if (value.kind != VALUE_NODE || is_matched(search, value.node))
         return NULL;
@@ -132,7 +136,8 @@ static bool make_edit(Search *search, const Goal *goal, uint32_t way, Difference
     }
 }
 
-// The goal's `mark` is the edit to try. The choice that follows it fails here again.
+// Tries the edit that the goal's `mark` numbers. It leaves a choice point with the next mark, which
+// will fail to match in the same way, and so come back here to try the next edit.
 static bool forgive_op(Search *search, const Goal *goal, Difference *difference) {
     if (goal->kind == GOAL_CALL)
         return false; // the op is right, and every way to read it has been tried
@@ -151,7 +156,8 @@ static bool is_climbing(const Search *search) {
     return next == GOAL_USERS || next == GOAL_RESULTS || next == GOAL_TAKE_ROOT;
 }
 
-// The op whose result a pattern may have meant, or 0.
+// Where a pattern picks a result and the graph has another result or none: the op to go on matching
+// at, or 0.
 static NodeId meant_op(const Search *search, const Goal *goal) {
     if (goal->pattern->kind != PATTERN_RESULT || goal->value.kind != VALUE_NODE)
         return 0;

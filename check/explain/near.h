@@ -19,6 +19,8 @@ typedef enum DifferenceKind {
     DIFFERENCE_ROOT,    // a root was not found
 } DifferenceKind;
 
+// One way in which the graph differs from the pattern. Those of a match form a list, the latest
+// first, whose tails are shared so that backtracking costs nothing.
 typedef struct Difference {
     DifferenceKind kind;
     const Pattern *pattern; // NULL for a guard
@@ -30,6 +32,11 @@ typedef struct Difference {
     bool unbinds;   // one of them left variables without a value
     const struct Difference *earlier;
 } Difference;
+
+// Whether the graph has another shape than the pattern there, and not just another value.
+static inline bool difference_is_structural(const Difference *difference) {
+    return difference->kind != DIFFERENCE_VALUE && difference->kind != DIFFERENCE_GUARD;
+}
 
 // The node to show for a difference, or 0.
 static inline NodeId difference_node(const Difference *difference) {
@@ -48,9 +55,11 @@ static inline bool is_in_place_form(const Family *form, const Family *of) {
 // The op of a value that is a call, or NULL.
 const Op *op_at(const Analysis *analysis, Value value);
 
-// Start with `(NearSearch){.plan = plan}`.
+// A search for the matches of one rule at one node that have exactly `tolerance` differences. It
+// drives the plan's own search, which calls `handler` wherever it would fail. Start with
+// `(NearSearch){.plan = plan}`.
 typedef struct NearSearch {
-    MissHandler handler;
+    MissHandler handler; // first, so that the search's pointer to it leads back here
     Plan *plan;
     const Rule *rule;
     Rule lenient; // the rule, with optional roots

@@ -32,7 +32,7 @@ static bool has_returns(const Op *op) {
 
 #define TYPE_THE_GRAPH "give the graph types, or write `allow unchecked`"
 
-// Why a new node has no type, though none of the new nodes before it lacks one.
+// A hint for the first new node that has no type.
 static const char *untyped_node_hint(Explainer *explainer, NodeId node) {
     Analysis *analysis = explainer->plan->analysis;
     Pool *pool = scratch_of(explainer);
@@ -103,7 +103,7 @@ static const char *refusal_hint(Explainer *explainer, const Verdict *verdict) {
     }
 }
 
-// In full only where the annotations do not show the difference.
+// Writes both types: as annotations, or in full if those would look the same.
 static void write_types(Text *out, Pool *pool, const Type *old, const Type *new) {
     bool whole = same_text(quote_type(pool, old, false), quote_type(pool, new, false));
     text_format(out, ": expected %s, found %s", quote_type(pool, old, whole),

@@ -1,6 +1,195 @@
+#include "check/export/describe_rules.h"
+
+#include "graph/text/read.h"
+
+// ---- Values, and the graphs of tests ----
+
+// The node whose holes a value has. The graph is NULL if it has none.
+typedef struct HoleOwner {
+    const Graph *graph;
+    NodeId node;
+} HoleOwner;
+
+static void write_value(Text *out, const char *key, Value value, HoleOwner owner);
+
+static void write_items(Text *out, const char *key, Value list, HoleOwner owner) {
+    json_open(out, key, '[');
+    for (uint32_t i = 0; i < list.count; i++)
+        write_value(out, NULL, list.items[i], owner);
+    json_close(out, ']');
+}
+
+// The one member of the object that stands for a value that JSON lacks.
+static void write_tagged(Text *out, Value value, HoleOwner owner) {
+    if (value.kind == VALUE_REAL) {
+        json_open(out, "float", '"');
+        text_real(out, value.real);
+        text_char(out, '"');
+    } else if (value.kind == VALUE_DTYPE) {
+        json_string(out, "dtype", value.dtype->name);
+    } else if (value.kind == VALUE_DEVICE || value.kind == VALUE_NAME) {
+        json_string(out, value.kind == VALUE_DEVICE ? "device" : "name", value.text);
+    } else if (value.kind == VALUE_OP) {
+        const OpRef *ref = value.pointer;
+        json_string(out, "name", ref_name(ref));
+    } else if (value.kind == VALUE_TUPLE || value.kind == VALUE_SLICE) {
+        write_items(out, value.kind == VALUE_TUPLE ? "tuple" : "slice", value, owner);
+    } else if (value.kind == VALUE_HOLE && owner.graph) {
+        json_integer(out, "node", graph_input(owner.graph, owner.node, value.count));
+    } else {
+        json_string(out, value.kind == VALUE_ELLIPSIS ? "ellipsis" : "unknown", NULL);
+    }
+}
+
+static void write_value(Text *out, const char *key, Value value, HoleOwner owner) {
+    if (value.kind == VALUE_NONE) {
+        json_string(out, key, NULL);
+    } else if (value.kind == VALUE_BOOL) {
+        json_bool(out, key, value.integer);
+    } else if (value.kind == VALUE_INT) {
+        json_integer(out, key, value.integer);
+    } else if (value.kind == VALUE_STRING) {
+        json_key(out, key);
+        text_json_string(out, value.text, value.count);
+    } else if (value.kind == VALUE_LIST) {
+        write_items(out, key, value, owner);
+    } else {
+        json_open(out, key, '{');
+        write_tagged(out, value, owner);
+        json_close(out, '}');
+    }
+}
+
+static void describe_constant(Text *out, const char *key, Value value) {
+    write_value(out, key, value, (HoleOwner){0});
+}
+
+static void write_node(Text *out, const Graph *graph, NodeId id) {
+    static const char forms[][10] = {"input",  "attribute", "function",
+                                     "method", "module",    "output"};
+    const Call *call = graph_call(graph, id);
+    const Node *node = graph_node(graph, id);
+    const char *name = graph_node_text(graph, id).name;
+    Text type = {.pool = out->pool};
+    if (node->type)
+        type_write(&type, graph->types.all.items[node->type], true);
+    json_open(out, NULL, '{');
+    json_integer(out, "id", id);
+    json_string(out, "form", forms[call->form]);
+    json_bool(out, "constant", node->flags & NODE_CONSTANT);
+    json_bool(out, "static", node->flags & NODE_STATIC);
+    json_string(out, "name", name ? name : "");
+    json_string(out, "type", text_string(&type));
+    json_string(out, "target", call->target ? call->target : "");
+    write_items(out, "arguments", value_items(VALUE_LIST, call->arguments, call->count),
+                (HoleOwner){graph, id});
+    json_open(out, "keywords", '[');
+    for (uint32_t i = 0; i < call->keyword_count; i++)
+        json_string(out, NULL, call->keywords[i]);
+    json_close(out, ']');
+    json_close(out, '}');
+}
+
+typedef struct GraphJob {
+    Text *out;
+    const char *text;
+    size_t size;
+    Report faults; // of the text, which are for the runner of tests to report
+    Graph *graph;
+} GraphJob;
+
+static void read_graph(void *argument) {
+    GraphJob *job = argument;
+    job->graph = graph_new(&job->faults);
+    graph_read(job->graph, "test", job->text, job->size, 0);
+}
+
+static void write_graph(void *argument) {
+    const GraphJob *job = argument;
+    json_open(job->out, NULL, '[');
+    FOR_EACH_NODE (job->graph, node)
+        write_node(job->out, job->graph, node);
+    json_close(job->out, ']');
+}
+
+// The nodes as a list, or null if the text has a fault.
+static void write_graph_text(Text *out, const char *text, size_t size) {
+    Report *report = out->pool->report;
+    GraphJob job = {.out = out, .text = text, .size = size};
+    bool is_read = report_guard(&job.faults, read_graph, &job);
+    bool failed = is_read && !report_guard(report, write_graph, &job);
+    bool out_of_memory = job.faults.out_of_memory;
+    if (job.graph)
+        graph_free(job.graph);
+    report_clear(&job.faults);
+    if (out_of_memory)
+        report_out_of_memory(report);
+    if (failed)
+        report_leave(report);
+    if (!is_read)
+        json_string(out, NULL, NULL);
+}
+
+static void describe_test(Text *out, const Syntax *test) {
+    json_open(out, NULL, '{');
+    json_string(out, "name", test->text);
+    json_open(out, "words", '[');
+    FOR_EACH_CHILD (test, clause)
+        FOR_EACH_CHILD (clause, item)
+            if (clause->kind == SYNTAX_CLAUSE && item->kind == SYNTAX_NAME)
+                json_string(out, NULL, item->text);
+    json_close(out, ']');
+    json_open(out, "graphs", '[');
+    FOR_EACH_CHILD (test, clause)
+        if (clause->kind == SYNTAX_CLAUSE && same_text(clause->text, "graph") &&
+            clause->first->kind == SYNTAX_STRING)
+            write_graph_text(out, clause->first->text, (size_t)clause->first->integer);
+    json_close(out, ']');
+    json_close(out, '}');
+}
+
+// ---- Ops and their parameters ----
+
+static const char *describe_kind(const Parameter *parameter) {
+    static const char words[PARAMETER_OBJECT + 1][14] = {
+        "any", "Tensor", "Scalar", "int",    "float",         "bool",
+        "str", "dtype",  "device", "layout", "memory_format", "object",
+    };
+    return words[parameter->kind];
+}
+
+static void write_parameter(Text *out, const Parameter *parameter) {
+    json_open(out, NULL, '{');
+    json_string(out, "name", parameter->name);
+    json_string(out, "kind", describe_kind(parameter));
+    json_integer(out, "length", parameter->length);
+    json_bool(out, "is_list", parameter->is_list);
+    json_bool(out, "is_dim", parameter->role == ROLE_DIM);
+    json_bool(out, "optional", parameter->optional);
+    json_bool(out, "keyword_only", parameter->keyword_only);
+    json_bool(out, "written", parameter->written);
+    if (parameter->fallback.kind != VALUE_UNSET)
+        describe_constant(out, "default", parameter->fallback);
+    json_close(out, '}');
+}
+
+static void describe_op(Text *out, const Op *op) {
+    json_open(out, NULL, '{');
+    json_string(out, "name", op->name);
+    json_bool(out, "adds_dim", op->possible_tags & TAG_ADDS_DIM);
+    json_bool(out, "wraps_numbers", op->possible_tags & TAG_WRAPS_NUMBERS);
+    json_bool(out, "needs_wrapper", op_needs_wrapper(op));
+    json_open(out, "parameters", '[');
+    for (uint32_t i = 0; i < op->signature.count; i++)
+        write_parameter(out, &op->signature.parameters[i]);
+    json_close(out, ']');
+    json_close(out, '}');
+}
+
+// ---- Rules ----
+//
 // Patterns and expressions are DAGs, so each is written once, in a table, and known elsewhere by
 // its index there. One gets its index when it is first mentioned, and is written in that order.
-#include "check/export/describe_rules.h"
 
 typedef struct Numbering {
     VEC(const void *) all;

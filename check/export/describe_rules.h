@@ -8,12 +8,4 @@
 
 void describe_rules(Text *out, const RuleSet *set);
 
-// check/export/describe_op.c
-void describe_op(Text *out, const Op *op);
-const char *describe_kind(const Parameter *parameter);
-
-// check/export/describe_graph.c
-void describe_constant(Text *out, const char *key, Value value);
-void describe_test(Text *out, const Syntax *test);
-
 #endif

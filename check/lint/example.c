@@ -1,5 +1,7 @@
 // A small graph that has an instance of a pattern in it, with plain values for its variables. The
 // search for loops runs the rules on such graphs.
+#include <assert.h>
+
 #include "check/lint/instance.h"
 
 // ---- Guessing a tensor type that passes the guards, from the constants in them ----
@@ -8,7 +10,7 @@ enum { MAX_SIDE = 4096, MAX_STEPS = 1000 }; // so that the largest tensor's size
 
 enum { MAX_GUESSED_RANK = 5 };
 
-// A tensor whose sides are all alike.
+// A tensor type whose dimensions all have the size `side`.
 typedef struct TypeGuess {
     const Dtype *dtype;
     const char *device;
@@ -58,7 +60,8 @@ static void fit_comparison(TypeGuesser *guesser, const Expr *left, Operator op, 
 static void fit_guard(TypeGuesser *guesser, const Expr *expr) {
     if (++guesser->steps > MAX_STEPS)
         return;
-    if (expr->kind == EXPR_BINARY && (expr->op >= OPERATOR_LESS || expr->op == OPERATOR_MODULO))
+    if (expr->kind == EXPR_BINARY && (operator_is_comparison(expr->op) ||
+                                      operator_is_logical(expr->op) || expr->op == OPERATOR_MODULO))
         fit_comparison(guesser, expr->children[0], expr->op, expr->children[1]);
     if (expr->kind == EXPR_DEF)
         fit_guard(guesser, expr->global->body);
@@ -81,13 +84,14 @@ static TypeGuess guess_from_guards(const ExprVec *guards, TypeGuess guess) {
 
 enum { SIDE = 4 };
 
+// Turns the parts of an instance into nodes. Every tensor input has the same `type`.
 typedef struct ExampleBuilder {
     Pool *pool;
     Graph *graph;
     const Type *type;
     NodeId last_input;
-    int64_t numbers; // so that they differ
-    uint32_t mark;   // of the parts that have their value
+    int64_t numbers; // how many have been made up, so that each differs
+    uint32_t mark;   // a part whose `visits` is this already has its `value`
 } ExampleBuilder;
 
 static const Type *tensor_type(Graph *graph, const Rule *rule, uint32_t choice) {
@@ -147,11 +151,18 @@ static Value example_item(ExampleBuilder *builder, const Parameter *parameter, u
                                                     : NONE_VALUE;
 }
 
-static Value example(ExampleBuilder *builder, const Parameter *parameter, const Part *symbol) {
+// Whether a variable in such a place gets the parameter's default, and not a made-up value.
+static bool prefers_default(ParameterKind kind) {
+    return kind != PARAMETER_ANY && kind != PARAMETER_TENSOR && kind != PARAMETER_SCALAR &&
+           kind != PARAMETER_INT;
+}
+
+static Value example(ExampleBuilder *builder, const Parameter *parameter,
+                     const InstancePart *symbol) {
     uint32_t kinds = symbol ? symbol->kinds : 0;
     const char *name = symbol && symbol->pattern ? symbol->pattern->syntax->text : NULL;
     if (!kinds && parameter && parameter->kind != PARAMETER_TENSOR &&
-        parameter->fallback.kind != VALUE_UNSET && (!symbol || parameter->kind > PARAMETER_INT))
+        parameter->fallback.kind != VALUE_UNSET && (!symbol || prefers_default(parameter->kind)))
         return parameter->fallback;
     if (!parameter || !parameter->is_list)
         return example_item(builder, parameter, kinds, name);
@@ -162,9 +173,9 @@ static Value example(ExampleBuilder *builder, const Parameter *parameter, const 
     return value_items(VALUE_LIST, items, count);
 }
 
-static Value value_of(ExampleBuilder *builder, Part *part, const Parameter *parameter);
+static Value value_of(ExampleBuilder *builder, InstancePart *part, const Parameter *parameter);
 
-static const Variant *variant_of(const Part *call) {
+static const Variant *variant_of(const InstancePart *call) {
     const CallPattern *pattern = call->pattern->call;
     const Variant *usual = pattern->variants;
     while (!part_may_be(call, usual))
@@ -175,14 +186,14 @@ static const Variant *variant_of(const Part *call) {
     return usual;
 }
 
-static Value add_call(ExampleBuilder *builder, const Part *part) {
+static Value add_call(ExampleBuilder *builder, const InstancePart *part) {
     const Variant *variant = variant_of(part);
     const Signature *signature = &variant->op->signature;
     Value *arguments = POOL_ARRAY(builder->pool, Value, signature->count);
     const char **keywords = POOL_ARRAY(builder->pool, const char *, signature->count);
     for (uint32_t i = 0; i < signature->count; i++) {
         const Parameter *parameter = &signature->parameters[i];
-        Part *operand = part_operand(builder->pool, part, variant, i);
+        InstancePart *operand = part_operand(builder->pool, part, variant, i);
         arguments[i] =
             operand ? value_of(builder, operand, parameter) : example(builder, parameter, NULL);
         keywords[i] = parameter->name;
@@ -196,7 +207,7 @@ static Value add_call(ExampleBuilder *builder, const Part *part) {
 }
 
 // After a call that is not wrapped, a written argument is the tensor that was passed.
-static Value written_argument(ExampleBuilder *builder, Part *call, const char *name) {
+static Value written_argument(ExampleBuilder *builder, InstancePart *call, const char *name) {
     Value node = value_of(builder, call, NULL);
     int place =
         call->kind == PART_CALL ? signature_find(&variant_of(call)->op->signature, name) : -1;
@@ -206,7 +217,7 @@ static Value written_argument(ExampleBuilder *builder, Part *call, const char *n
                             graph_call(builder->graph, node.node)->arguments[place], builder->pool);
 }
 
-static Value add_result(ExampleBuilder *builder, const Part *part) {
+static Value add_result(ExampleBuilder *builder, const InstancePart *part) {
     if (part->pattern->kind == PATTERN_RESULT && part->pattern->written)
         return written_argument(builder, part->children.items[0], part->pattern->written);
     Value arguments[] = {value_of(builder, part->children.items[0], NULL),
@@ -217,7 +228,8 @@ static Value add_result(ExampleBuilder *builder, const Part *part) {
                                      .arguments = arguments});
 }
 
-static Value list_of(ExampleBuilder *builder, const Part *part, const Parameter *parameter) {
+static Value list_of(ExampleBuilder *builder, const InstancePart *part,
+                     const Parameter *parameter) {
     Parameter item = parameter ? *parameter : (Parameter){.kind = PARAMETER_TENSOR};
     item.is_list = false;
     item.fallback = (Value){0};
@@ -227,18 +239,31 @@ static Value list_of(ExampleBuilder *builder, const Part *part, const Parameter 
     return value_items(VALUE_LIST, items, part->children.count);
 }
 
-static Value value_of(ExampleBuilder *builder, Part *part, const Parameter *parameter) {
+static Value build_value(ExampleBuilder *builder, const InstancePart *part,
+                         const Parameter *parameter) {
+    switch (part->kind) {
+    case PART_SYMBOL:
+        return example(builder, parameter, part);
+    case PART_CONSTANT:
+        return part->constant;
+    case PART_CALL:
+        return add_call(builder, part);
+    case PART_RESULT:
+        return add_result(builder, part);
+    default:
+        return list_of(builder, part, parameter);
+    }
+}
+
+static Value value_of(ExampleBuilder *builder, InstancePart *part, const Parameter *parameter) {
     if (part->visits != builder->mark)
-        part->value = part->kind == PART_SYMBOL     ? example(builder, parameter, part)
-                      : part->kind == PART_CONSTANT ? part->constant
-                      : part->kind == PART_CALL     ? add_call(builder, part)
-                      : part->kind == PART_RESULT   ? add_result(builder, part)
-                                                    : list_of(builder, part, parameter);
+        part->value = build_value(builder, part, parameter);
     part->visits = builder->mark;
     return part->value;
 }
 
 void instance_graph(Instances *instance, uint32_t type, Graph *graph) {
+    assert(instance->faithful && type < EXAMPLE_TYPES);
     ExampleBuilder builder = {&graph->pool, graph, tensor_type(graph, instance->rule, type),
                               .mark = ++instance->graphs};
     Value roots[MAX_ROOTS];

@@ -1,10 +1,14 @@
-// Guards that can never hold.
+// Guards that can never hold, such as `x.rank == 2 and x.rank > 3`.
 //
-// Expressions that are built alike get the same key. For each one that the guards test, they are
-// evaluated with it set to every value that could matter, and all else unknown: the constants that
-// it is compared with, their neighbours, and one that is unlike them. Two expressions that are
-// compared with each other count as one, whose values are less, equal, greater and unordered. If
-// the guards are false for all the values of one expression, they can never hold.
+// The guards are interpreted over three truth values. Expressions that are built alike get the same
+// key, and one whose value is not known is a free term. A first pass collects the free terms, and
+// for each the candidates that could matter: the constants that it is compared with, their
+// neighbours, and one value that is unlike them all. Then each term in turn is assumed to have each
+// of its candidates, with all else unknown. If the guards are false for every candidate of one
+// term, they can never hold.
+//
+// Two free terms that are compared with each other count as one, whose candidates are less, equal,
+// greater and unordered.
 #include <math.h>
 
 #include "check/common/attempt.h"
@@ -14,6 +18,7 @@
 
 enum { MAX_STEPS = 200000, MAX_CANDIDATES = 200 };
 
+// The values that a term can have at all. A count is an integer that is not negative.
 typedef enum Domain {
     DOMAIN_ANY,
     DOMAIN_COUNT,
@@ -34,12 +39,15 @@ typedef struct GuardTerm {
     bool is_void; // it surely has no value
 } GuardTerm;
 
+// An expression whose value is not known, and the values to try for it.
 typedef struct FreeTerm {
     GuardTerm term;
     ValueVec candidates;
-    bool too_many;
+    bool too_many; // the candidates do not cover it, so it proves nothing
 } FreeTerm;
 
+// The proof for one rule. While `collects` is set it gathers `unknowns`; after that, the term with
+// the key `assumed` has the value `assumption`.
 typedef struct GuardProver {
     Pool *pool;
     const KnownBindings *bindings;
@@ -59,7 +67,7 @@ typedef struct GuardProver {
 // Stands for every number, or in a list for every list, that the guards do not mention.
 static const Value unmentioned = {.kind = VALUE_INT, .integer = INT64_MAX - 1};
 
-// Small numbers on both sides must not cancel.
+// Hashes the key before it adds the word, so that two small numbers cannot cancel out.
 static uint64_t mix(uint64_t key, uint64_t word) {
     return hash_mix(hash_mix(UINT64_MAX, key), word);
 }
@@ -139,7 +147,8 @@ static Truth truth_at(GuardProver *prover, const Expr *expr, GuardTerm *frame, u
     return value_is_true(&prover->evaluator, expr, term.value);
 }
 
-// The value of `and` and `or` is an operand, so only their truth is known, and only in a condition.
+// `and` and `or` give one of their operands, of which only the truth is known here. So the result
+// is good only as a condition, and interpret_parts drops it elsewhere.
 static Value interpret_logic(GuardProver *prover, const Expr *expr, GuardTerm *frame,
                              uint64_t *key) {
     Truth first = truth_at(prover, expr->children[0], frame, key);
@@ -151,7 +160,7 @@ static Value interpret_logic(GuardProver *prover, const Expr *expr, GuardTerm *f
 }
 
 static bool is_logic(const Expr *expr) {
-    return (expr->kind == EXPR_BINARY || expr->kind == EXPR_UNARY) && expr->op >= OPERATOR_AND;
+    return (expr->kind == EXPR_BINARY || expr->kind == EXPR_UNARY) && operator_is_logical(expr->op);
 }
 
 static bool order_satisfies(Ordering order, Operator op) {
@@ -159,9 +168,11 @@ static bool order_satisfies(Ordering order, Operator op) {
         return order != ORDER_EQUAL;
     if (order == ORDER_EQUAL)
         return op != OPERATOR_LESS && op != OPERATOR_GREATER;
-    return order == ORDER_LESS
-               ? op == OPERATOR_LESS || op == OPERATOR_LESS_EQUAL
-               : order == ORDER_GREATER && (op == OPERATOR_GREATER || op == OPERATOR_GREATER_EQUAL);
+    if (order == ORDER_LESS)
+        return op == OPERATOR_LESS || op == OPERATOR_LESS_EQUAL;
+    if (order == ORDER_GREATER)
+        return op == OPERATOR_GREATER || op == OPERATOR_GREATER_EQUAL;
+    return false;
 }
 
 static Value compare_unknowns(GuardProver *prover, const Expr *expr, GuardTerm a, GuardTerm b) {
@@ -185,7 +196,7 @@ static Value interpret_comparison(GuardProver *prover, const Expr *expr, GuardTe
     if (a.is_void || b.is_void)
         return value_bool(false); // it cannot be proved
     if (is_known(a) && is_known(b)) {
-        bool orders = expr->op >= OPERATOR_LESS && expr->op <= OPERATOR_GREATER_EQUAL;
+        bool orders = operator_is_ordering(expr->op);
         // The candidates cover neither the order of lists and strings, nor substrings.
         if ((orders && !value_is_number(a.value) && !value_is_number(b.value)) ||
             (is_membership && !value_is_sequence(b.value)))
@@ -197,7 +208,7 @@ static Value interpret_comparison(GuardProver *prover, const Expr *expr, GuardTe
     if (!is_known(a) && !is_known(b))
         return is_membership ? UNKNOWN_VALUE : compare_unknowns(prover, expr, a, b);
     if (prover->collects && is_membership && is_known(a))
-        unknown_of(prover, b)->too_many = true; // no few lists stand for all
+        unknown_of(prover, b)->too_many = true; // no small set of lists covers `in`
     else if (prover->collects)
         offer_around(prover, unknown_of(prover, is_known(a) ? b : a),
                      is_known(a) ? a.value : b.value);
@@ -218,9 +229,7 @@ static Domain domain_of(const Expr *expr) {
 }
 
 static bool is_comparison(const Expr *expr) {
-    return expr->kind == EXPR_BINARY &&
-           ((expr->op >= OPERATOR_LESS && expr->op <= OPERATOR_GREATER_EQUAL) ||
-            (expr->op >= OPERATOR_EQUAL && expr->op <= OPERATOR_IS_NOT));
+    return expr->kind == EXPR_BINARY && operator_is_comparison(expr->op);
 }
 
 static Value interpret_list(GuardProver *prover, const Expr *expr, const GuardTerm *parts) {
@@ -233,7 +242,8 @@ static Value interpret_list(GuardProver *prover, const Expr *expr, const GuardTe
     return value_items(VALUE_LIST, items, expr->count);
 }
 
-// Arithmetic is not followed, as the candidates do not cover its results; but a sign is.
+// Arithmetic gives unknown, since the candidates do not cover its results. Only a sign on a
+// constant is applied.
 static Value interpret_operation(GuardProver *prover, const Expr *expr, const GuardTerm *parts) {
     if (is_comparison(expr))
         return interpret_comparison(prover, expr, parts[0], parts[1]);
@@ -277,7 +287,8 @@ static uint64_t key_of_attribute(Attribute attribute, uint64_t tensor) {
     return mix(key_of_head(&(Expr){.kind = EXPR_ATTRIBUTE, .attribute = attribute}), tensor);
 }
 
-// The assumed shape or rank of a tensor. UNSET if the assumption is another, or the odd one.
+// The assumed shape or rank of a tensor. UNSET if the assumption is about something else, or is the
+// list that stands for all unmentioned ones.
 static Value assumed_of(const GuardProver *prover, Attribute attribute, uint64_t tensor) {
     Value value = prover->assumption;
     bool is_unmentioned = value_is_sequence(value) && value.items == &unmentioned;

@@ -2,15 +2,16 @@
 
 enum { EXAMPLE_ITEMS = 2, MAX_CHOICES = 256 };
 
-static Part *new_part(Pool *pool, PartKind kind) {
-    return pool_copy(pool, &(Part){.kind = kind}, sizeof(Part));
+static InstancePart *new_part(Pool *pool, PartKind kind) {
+    return pool_copy(pool, &(InstancePart){.kind = kind}, sizeof(InstancePart));
 }
 
-Part *part_constant(Pool *pool, Value constant) {
-    return pool_copy(pool, &(Part){.kind = PART_CONSTANT, .constant = constant}, sizeof(Part));
+InstancePart *part_constant(Pool *pool, Value constant) {
+    return pool_copy(pool, &(InstancePart){.kind = PART_CONSTANT, .constant = constant},
+                     sizeof(InstancePart));
 }
 
-static void add_child(Pool *pool, Part *parent, Part *child) {
+static void add_child(Pool *pool, InstancePart *parent, InstancePart *child) {
     child->uses++;
     VEC_PUSH(pool, parent->children, child);
 }
@@ -25,17 +26,18 @@ static uint32_t choose(Instances *all, uint32_t limit) {
     return all->choices.items[all->chosen++];
 }
 
-static Part *build(Instances *all, const Pattern *pattern, bool shared);
+static InstancePart *build(Instances *all, const Pattern *pattern, bool shared);
 
-static Part *build_call(Instances *all, const Pattern *pattern, bool shared) {
+static InstancePart *build_call(Instances *all, const Pattern *pattern, bool shared) {
     const CallPattern *call = pattern->call;
-    Part *part = new_part(all->pool, PART_CALL);
+    InstancePart *part = new_part(all->pool, PART_CALL);
     const OpRef **refs = POOL_ARRAY(all->pool, const OpRef *, call->count);
     uint32_t count = 0;
     for (uint32_t i = 0; i < call->count; i++)
         if (!i || call->variants[i].named != call->variants[i - 1].named)
             refs[count++] = call->variants[i].named;
-    Part **op = call->op_slot == NO_SLOT ? &(Part *){NULL} : &all->slots[call->op_slot];
+    InstancePart **op =
+        call->op_slot == NO_SLOT ? &(InstancePart *){NULL} : &all->slots[call->op_slot];
     part->named = *op && (*op)->named ? (*op)->named : refs[count > 1 ? choose(all, count) : 0];
     *op = part;
     part->pattern = pattern;
@@ -49,8 +51,9 @@ static Part *build_call(Instances *all, const Pattern *pattern, bool shared) {
     return part;
 }
 
-static Part *result_of(Instances *all, const Pattern *pattern, Part *op, Value index, bool shared) {
-    Part *part = new_part(all->pool, PART_RESULT);
+static InstancePart *result_of(Instances *all, const Pattern *pattern, InstancePart *op,
+                               Value index, bool shared) {
+    InstancePart *part = new_part(all->pool, PART_RESULT);
     part->pattern = pattern;
     part->constant = index;
     part->shared = shared;
@@ -58,15 +61,15 @@ static Part *result_of(Instances *all, const Pattern *pattern, Part *op, Value i
     return part;
 }
 
-static Part *build_result(Instances *all, const Pattern *pattern, bool shared) {
+static InstancePart *build_result(Instances *all, const Pattern *pattern, bool shared) {
     const Pattern *index = pattern->index;
     return result_of(all, pattern, build(all, pattern->inner, shared),
                      index && index->kind == PATTERN_CONSTANT ? index->constant : (Value){0},
                      shared);
 }
 
-static Part *build_list(Instances *all, const Pattern *pattern, bool shared) {
-    Part *list = new_part(all->pool, PART_LIST);
+static InstancePart *build_list(Instances *all, const Pattern *pattern, bool shared) {
+    InstancePart *list = new_part(all->pool, PART_LIST);
     for (uint32_t i = 0; i < pattern->count; i++) {
         bool splices = pattern->children[i]->kind == PATTERN_SPLICE;
         list->open |= splices;
@@ -77,9 +80,9 @@ static Part *build_list(Instances *all, const Pattern *pattern, bool shared) {
     return list;
 }
 
-static Part *build_examples(Instances *all, const Pattern *pattern, bool shared) {
-    Part *list = new_part(all->pool, PART_LIST);
-    Part *op = pattern->kind == PATTERN_EACH ? NULL : build(all, pattern->inner, shared);
+static InstancePart *build_examples(Instances *all, const Pattern *pattern, bool shared) {
+    InstancePart *list = new_part(all->pool, PART_LIST);
+    InstancePart *op = pattern->kind == PATTERN_EACH ? NULL : build(all, pattern->inner, shared);
     list->open = true;
     for (int item = 0; item < EXAMPLE_ITEMS; item++) {
         for (uint32_t i = 0; !op && i < pattern->each->locals.count; i++) {
@@ -93,14 +96,14 @@ static Part *build_examples(Instances *all, const Pattern *pattern, bool shared)
     return list;
 }
 
-static Part *build_binding(Instances *all, const Pattern *pattern, bool shared) {
-    Part **slot = &all->slots[pattern->slot];
+static InstancePart *build_binding(Instances *all, const Pattern *pattern, bool shared) {
+    InstancePart **slot = &all->slots[pattern->slot];
     if (pattern->kind == PATTERN_VARIABLE && !*slot) {
         *slot = new_part(all->pool, PART_SYMBOL);
         (*slot)->pattern = pattern;
     }
     if (pattern->kind == PATTERN_NAMED || !*slot) {
-        Part *inner = build(all, pattern->inner, shared);
+        InstancePart *inner = build(all, pattern->inner, shared);
         all->faithful &= !*slot;
         *slot = inner;
     }
@@ -108,7 +111,7 @@ static Part *build_binding(Instances *all, const Pattern *pattern, bool shared) 
     return *slot;
 }
 
-static Part *build_either(Instances *all, const Pattern *pattern, bool shared) {
+static InstancePart *build_either(Instances *all, const Pattern *pattern, bool shared) {
     uint32_t *branch =
         pattern->slot == NO_SLOT ? &(uint32_t){0} : &all->branches.items[pattern->slot];
     if (!*branch)
@@ -116,7 +119,7 @@ static Part *build_either(Instances *all, const Pattern *pattern, bool shared) {
     return build(all, pattern->children[*branch - 1], shared);
 }
 
-static Part *build(Instances *all, const Pattern *pattern, bool shared) {
+static InstancePart *build(Instances *all, const Pattern *pattern, bool shared) {
     switch (all->faithful ? pattern->kind : PATTERN_ANY) {
     case PATTERN_VARIABLE:
     case PATTERN_NAMED:
@@ -131,7 +134,7 @@ static Part *build(Instances *all, const Pattern *pattern, bool shared) {
     case PATTERN_LIST:
         return build_list(all, pattern, shared);
     case PATTERN_KINDED: {
-        Part *part = build(all, pattern->inner, shared);
+        InstancePart *part = build(all, pattern->inner, shared);
         part->kinds = part->kinds ? part->kinds & pattern->kinds : pattern->kinds;
         return part;
     }
@@ -161,10 +164,11 @@ bool instances_next(Instances *all) {
         return false;
     all->started = all->faithful = true;
     all->chosen = all->lists = all->branches.count = 0;
-    all->slots = POOL_ARRAY(all->pool, Part *, rule->slot_count);
+    all->slots = POOL_ARRAY(all->pool, InstancePart *, rule->slot_count);
     VEC_EXTEND(all->pool, all->branches, rule->slot_count);
     for (uint32_t i = 0; i < rule->root_count; i++) {
-        Part *root = rule->roots[i].optional ? NULL : build(all, rule->roots[i].pattern, false);
+        InstancePart *root =
+            rule->roots[i].optional ? NULL : build(all, rule->roots[i].pattern, false);
         if (root)
             root->shared = true;
         all->roots[i] = root;
@@ -179,14 +183,16 @@ static bool writes_out(const Op *op) {
     return false;
 }
 
-// `...` also lets in the overloads with `out=`, which no one means.
-bool part_may_be(const Part *call, const Variant *variant) {
+// A call with `...` also fits the overloads that have `out=`. Those are left out, unless the
+// pattern's first overload is one.
+bool part_may_be(const InstancePart *call, const Variant *variant) {
     const CallPattern *pattern = call->pattern->call;
     return ref_covers(call->named, &variant->op->ref) &&
            (!pattern->open || !writes_out(variant->op) || writes_out(pattern->variants[0].op));
 }
 
-Part *part_operand(Pool *pool, const Part *call, const Variant *variant, uint32_t place) {
+InstancePart *part_operand(Pool *pool, const InstancePart *call, const Variant *variant,
+                           uint32_t place) {
     const Pattern *operand = variant->operands[place];
     for (uint32_t i = 0; i < call->pattern->count; i++)
         if (call->pattern->children[i] == operand)

@@ -1,8 +1,8 @@
 // Kinds that cannot fit, in a rule's guards and replacements. The evaluator takes such an
 // expression as unknown, so the rule would silently never fire.
 //
-// Each expression has a StaticKind. Where that is not certain it is NOT_KNOWN, which fits
-// everywhere.
+// This is a small type checker: it gives each expression a StaticKind, from the leaves up. Where
+// that is not certain it is NOT_KNOWN, which is 0 and fits everywhere.
 #include "check/common/quote.h"
 #include "check/lint/lint.h"
 #include "dsl/compile.h"
@@ -65,9 +65,9 @@ static StaticKind kind_of_bits(uint32_t kinds) {
 static StaticKind kind_of_attribute(KindWalk *walk, const Expr *expr, StaticKind object) {
     Attribute attribute = expr->attribute;
     StaticKind owner = NOT_KNOWN;
-    if (attribute < ATTRIBUTE_IS_INPUT)
+    if (attribute_owner(attribute) == OWNER_TENSOR)
         owner = A_TENSOR;
-    else if (attribute >= ATTRIBUTE_IS_FLOAT && attribute < ATTRIBUTE_TYPE)
+    else if (attribute_owner(attribute) == OWNER_DTYPE)
         owner = A_DTYPE;
     else if (attribute == ATTRIBUTE_TYPE && object != A_STRING)
         owner = A_DEVICE;
@@ -87,7 +87,7 @@ static StaticKind kind_of_attribute(KindWalk *walk, const Expr *expr, StaticKind
     case ATTRIBUTE_TYPE:
         return A_STRING;
     default:
-        return attribute < ATTRIBUTE_TYPE ? A_NUMBER : NOT_KNOWN;
+        return attribute_owner(attribute) == OWNER_SLICE ? NOT_KNOWN : A_NUMBER;
     }
 }
 
@@ -106,7 +106,8 @@ static bool operands_fit(Operator op, StaticKind a, StaticKind b) {
         return true;
     if (op == OPERATOR_MULTIPLY)
         return (a == A_LIST && b == A_NUMBER) || (a == A_NUMBER && b == A_LIST);
-    return a == b && (a == A_LIST || a == A_STRING) && (op == OPERATOR_ADD || op >= OPERATOR_LESS);
+    return a == b && (a == A_LIST || a == A_STRING) &&
+           (op == OPERATOR_ADD || operator_is_ordering(op));
 }
 
 static StaticKind kind_of_binary(KindWalk *walk, const Expr *expr, StaticKind a, StaticKind b) {
@@ -117,9 +118,10 @@ static StaticKind kind_of_binary(KindWalk *walk, const Expr *expr, StaticKind a,
         return report_mismatch(walk, expr->children[0], a, NO_TRUTH);
     if (op == OPERATOR_AND && b == A_TENSOR && a == A_NUMBER)
         return A_TENSOR;
-    if (!a || !b || op > OPERATOR_NOT_EQUAL)
+    bool equates = op == OPERATOR_EQUAL || op == OPERATOR_NOT_EQUAL;
+    if (!a || !b || !(equates || operator_applies_to_tensors(op)))
         return NOT_KNOWN;
-    if (a == A_TENSOR && b == A_TENSOR && op >= OPERATOR_EQUAL)
+    if (a == A_TENSOR && b == A_TENSOR && equates)
         return report_mismatch(walk, expr->children[0], a, "tensors are compared with `is`");
     if (!operands_fit(op, a, b))
         return report_mismatch(
@@ -128,7 +130,7 @@ static StaticKind kind_of_binary(KindWalk *walk, const Expr *expr, StaticKind a,
                         quote_syntax(walk->pool, expr->children[1]->syntax), static_kind_words[b]));
     if (a == A_TENSOR || b == A_TENSOR)
         return A_TENSOR;
-    if (op >= OPERATOR_LESS)
+    if (operator_is_comparison(op))
         return A_NUMBER;
     return b == A_LIST ? A_LIST : a;
 }
@@ -139,8 +141,9 @@ static bool parameter_takes(const Op *op, uint32_t place, StaticKind kind) {
         return true;
     switch (kind) {
     case A_TENSOR: // a rank-0 tensor may stand for a number
-        return parameter->kind <= PARAMETER_BOOL &&
-               !(parameter->kind == PARAMETER_TENSOR && parameter->is_list);
+        if (parameter->kind == PARAMETER_TENSOR)
+            return !parameter->is_list;
+        return parameter_kind_is_number(parameter->kind);
     case A_NUMBER:
         return parameter->kind != PARAMETER_STRING &&
                (parameter->kind != PARAMETER_TENSOR || (kinds_taken(op, place) & KIND_SCALAR));
@@ -211,7 +214,8 @@ static StaticKind kind_of_index(KindWalk *walk, const Expr *expr, StaticKind obj
         return report_mismatch(walk, of, object, "it is indexed");
     if (object == A_LIST && index && index != A_NUMBER)
         return report_mismatch(walk, expr->children[1], index, "a list's index is a number");
-    bool has_sizes = of->kind == EXPR_ATTRIBUTE && of->attribute <= ATTRIBUTE_STRIDES;
+    bool has_sizes = of->kind == EXPR_ATTRIBUTE &&
+                     (of->attribute == ATTRIBUTE_SHAPE || of->attribute == ATTRIBUTE_STRIDES);
     return has_sizes && index == A_NUMBER ? A_NUMBER : NOT_KNOWN;
 }
 

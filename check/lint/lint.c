@@ -57,7 +57,7 @@ static void lint_faulty_rules(Pool *pool, const Program *program) {
     }
 }
 
-// The rules that did compile, of a set that did not.
+// The rules that did compile, of a set that did not, with automata built for them alone.
 typedef struct PartialRules {
     Program program;
     Automaton automata[STAGE_COUNT];

@@ -21,7 +21,8 @@ bool is_literal(const Syntax *syntax);
 
 enum { KIND_NONE = 1 << 20, ALL_KINDS = (1 << 21) - 1 };
 
-// What holds in every match of a rule.
+// What holds of a rule's variables in every match, whichever alternatives it takes. lint_pattern
+// works it out from the pattern, and the lints of kinds and guards start from it.
 typedef struct KnownBindings {
     uint32_t *kinds; // by slot: those that it may have
     Value *values;   // by slot: a constant, or UNSET

@@ -4,6 +4,8 @@
 // fire after many more rewrites than the example has nodes, and keep coming back to one rule, that
 // is a loop. So a guard, a priority, `once` or a refusal that ends a loop in a run ends it here
 // too.
+#include <assert.h>
+
 #include "check/common/attempt.h"
 #include "check/common/quote.h"
 #include "check/lint/instance.h"
@@ -26,7 +28,8 @@ typedef struct FiringRecord {
     const char *before, *after; // only for the first few
 } FiringRecord;
 
-// One run over one example. Its report is its own, as nothing that it says is for the user.
+// One run of all the rules over one example, which is cut off after `limit` firings. It has a
+// report of its own, since a failure on an example is nothing to tell the user.
 typedef struct ExampleRun {
     Report report;
     Pool pool;
@@ -128,6 +131,7 @@ static void run_example(void *argument) {
 
 // The steps' texts last until the next run. An example that is in `tried` is not run.
 static void run_up_to(ExampleRun *run, uint32_t limit, const Table *tried) {
+    assert(limit <= MAX_FIRINGS);
     pool_free(&run->pool);
     run->pool = (Pool){.report = &run->report};
     run->count = 0;
@@ -171,15 +175,17 @@ static void warn_of_loop(Pool *pool, const ExampleRun *run, const FiringRecord *
                    at->before, at->after, at == end ? ", and so on" : "");
 }
 
+// The search for loops in one rule set. It runs each distinct example once, and reports each loop
+// once.
 typedef struct LoopSearch {
     Pool *pool;
     ExampleRun run;
     Table tried; // by the key of an example
     uint32_t loops;
-    bool *looping; // by rule: it is in a loop that has been told
+    bool *looping; // by rule: it is in a loop that has been reported
 } LoopSearch;
 
-// Whether the trial ended in a loop that has not been told.
+// Whether the run ended in a loop that has not been reported.
 static bool found_new_loop(const LoopSearch *search, const FiringRecord **first,
                            const FiringRecord **end) {
     *first = find_loop(&search->run, end);
@@ -210,7 +216,8 @@ static bool try_example(LoopSearch *search, const Rule *rule) {
     return run->count && run->steps[0].rule == rule;
 }
 
-// Traced graphs come first. A stage with the same rules as a later one would show nothing new.
+// The stages to search: post_grad, and those of each rule that does not run in all. Any other has
+// no rule that post_grad lacks.
 static uint32_t distinct_stages(const Program *program) {
     uint32_t stages = 1U << STAGE_POST_GRAD;
     for (uint32_t i = 0; i < program->rules.count; i++)

@@ -17,7 +17,7 @@ uint32_t kinds_taken(const Op *op, uint32_t place) {
     uint32_t kinds = ALL_KINDS;
     if (parameter->kind == PARAMETER_TENSOR && !parameter->is_list)
         kinds = KIND_TENSOR | (place || (op->possible_tags & TAG_WRAPS_NUMBERS) ? KIND_SCALAR : 0);
-    else if (parameter->kind >= PARAMETER_SCALAR && parameter->kind <= PARAMETER_BOOL)
+    else if (parameter_kind_is_number(parameter->kind))
         kinds = KIND_SCALAR | (parameter->is_list ? KIND_LIST | KIND_TUPLE : 0);
     else if (parameter->kind == PARAMETER_STRING && !parameter->is_list)
         kinds = KIND_STRING;
@@ -80,9 +80,10 @@ static bool walk_binding(PatternWalk *walk, const Pattern *pattern, uint32_t kin
         return false;
     if (!pattern->inner || (pattern->kind == PATTERN_LET && walk->entered[slot]))
         return true;
+    // An integer or a list may be dimensions, and the pattern -1 also matches the dimension 2.
     if (pattern->inner->kind == PATTERN_CONSTANT && is_literal(pattern->inner->syntax) &&
         pattern->inner->constant.kind != VALUE_INT && pattern->inner->constant.kind != VALUE_LIST)
-        walk->bindings->values[slot] = pattern->inner->constant; // a dimension has two numbers
+        walk->bindings->values[slot] = pattern->inner->constant;
     walk->entered[slot] = true;
     walk->open_at[slot] = walk->depth + 1;
     bool fine = walk_pattern(walk, pattern->inner, kinds);
@@ -102,7 +103,8 @@ static bool walk_children(PatternWalk *walk, const Pattern *pattern) {
     return fine;
 }
 
-// As `aten.max(x, 1)` has for the overload that takes two tensors, which PyTorch would not pick.
+// Whether the overload would get a number where it takes a tensor, so that PyTorch would not pick
+// it. `aten.max(x, 1)` does so for the overload of two tensors.
 static bool has_number_for_tensor(const Variant *variant) {
     const Op *op = variant->op;
     for (uint32_t i = 0; !(op->possible_tags & TAG_WRAPS_NUMBERS) && i < op->signature.count; i++)

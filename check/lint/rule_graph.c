@@ -1,12 +1,13 @@
 // Which rules could be part of a loop, going by ops alone.
 //
-// A rewrite uses up the op at its anchor, unless it keeps that node. So a rule can fire for ever
-// only if rules that themselves fire for ever make that op. Rules that cannot are struck out until
-// none is left to strike.
+// Think of a graph with an edge from each rule to those whose anchor op it can produce. A rewrite
+// uses up the op at its anchor, so a rule can fire for ever only if it has an edge from a rule that
+// does. Rules with no incoming edge are removed until none is left to remove.
 #include "check/lint/lint.h"
 
 typedef VEC(const Family *) Families;
 
+// Collects the op families that one rule's replacement can produce.
 typedef struct OpCollector {
     Pool *pool;
     OpTable *ops;
@@ -26,7 +27,7 @@ static bool is_new(OpCollector *collector, const void *thing) {
 
 static void walk(OpCollector *collector, const Expr *expr, bool in_rule);
 
-// With the ops that it is traced as, or is matched as.
+// Adds the family, and those that its `matches` and `emits` clauses name.
 static void add_family(OpCollector *collector, const Family *family) {
     if (!is_new(collector, family))
         return;
@@ -48,7 +49,8 @@ static void walk(OpCollector *collector, const Expr *expr, bool in_rule) {
     const OpRef *ref = NULL;
     if (expr->kind == EXPR_CONSTANT && expr->constant.kind == VALUE_OP)
         ref = expr->constant.pointer;
-    else if ((expr->kind == EXPR_BINARY || expr->kind == EXPR_UNARY) && expr->op < OPERATOR_PLUS)
+    else if ((expr->kind == EXPR_BINARY || expr->kind == EXPR_UNARY) &&
+             operator_applies_to_tensors(expr->op))
         ref = ops_operator(collector->ops, expr->op);
     else if (expr->kind == EXPR_DEF)
         walk(collector, expr->global->body, false);

@@ -19,7 +19,7 @@ static uint64_t bit_of_constant(Value constant, uint32_t depth) {
     return bit_of(value_equivalence_hash(is_one ? constant.items[0] : constant), depth);
 }
 
-// The other rule may leave such an argument out.
+// Whether some overload has a default for the argument, so that the other rule may leave it out.
 static bool is_some_default(const CallPattern *call, const Pattern *argument) {
     for (const Variant *at = call->variants; at < call->variants + call->count; at++)
         for (uint32_t i = 0; i < at->op->signature.count; i++)
@@ -29,11 +29,11 @@ static bool is_some_default(const CallPattern *call, const Pattern *argument) {
     return false;
 }
 
-// A bit for each op and constant, at its depth, that every match has. It rules most pairs of rules
-// out at once.
+// A Bloom filter of the ops and constants that every match has, each with its depth. An instance
+// that lacks one of the bits cannot match, which rules out most pairs of rules at once.
 static uint64_t required_bits(const Pattern *pattern, uint32_t depth) {
-    if (pattern->inner)
-        return pattern->kind < PATTERN_ALL_RESULTS ? required_bits(pattern->inner, depth) : 0;
+    if (pattern_is_modifier(pattern) || pattern->kind == PATTERN_RESULT)
+        return required_bits(pattern->inner, depth);
     if (pattern->kind != PATTERN_CALL || depth > FILTER_DEPTH)
         return 0;
     const Variant *first = pattern->call->variants;
@@ -60,8 +60,8 @@ static uint64_t bits_of_equals(const OpRef *ref, uint32_t depth) {
     return bits;
 }
 
-// Those that the part has.
-static uint64_t present_bits(const Part *part, uint32_t depth) {
+// The filter of required_bits, for the ops and constants that the instance has.
+static uint64_t present_bits(const InstancePart *part, uint32_t depth) {
     bool is_call = part->kind == PART_CALL;
     if (part->kind == PART_CONSTANT)
         return bit_of_constant(part->constant, depth);
@@ -73,6 +73,8 @@ static uint64_t present_bits(const Part *part, uint32_t depth) {
     return bits;
 }
 
+// Whether `earlier` is tried first, and has no guard, `once` or stricter check that could let
+// `rule` fire where both match.
 static bool goes_first(const Rule *earlier, const Rule *rule) {
     uint32_t further = rule->allowances & ~earlier->allowances & ~(uint32_t)ALLOW_FASTMATH;
     return !earlier->guards.count && !earlier->once && !further &&
@@ -89,7 +91,7 @@ static void note_shadower(Pool *pool, RuleVec *shadowers, const Rule *shadower) 
     VEC_PUSH(pool, *shadowers, shadower);
 }
 
-// None, if some match is left to the rule.
+// The earlier rules that together take every match of the rule. Empty if some match is left to it.
 static RuleVec find_shadowers(Pool *pool, const Program *program, const uint64_t *required,
                               const Rule *rule) {
     RuleVec shadowers = {0};
@@ -102,7 +104,7 @@ static RuleVec find_shadowers(Pool *pool, const Program *program, const uint64_t
         for (uint32_t i = 0; stages && i < program->rules.count; i++) {
             const Rule *earlier = program->rules.items[i];
             if ((required[i] & ~present) || !(earlier->stages & stages) ||
-                !goes_first(earlier, rule) || !takes_instance(pool, earlier, &instance))
+                !goes_first(earlier, rule) || !subsumes_instance(pool, earlier, &instance))
                 continue;
             stages &= ~earlier->stages;
             note_shadower(pool, &shadowers, earlier);

@@ -14,6 +14,7 @@ typedef struct Mention {
     bool is_used;          // a later mention can meet it in one match
 } Mention;
 
+// The names that one declaration mentions, in order of first mention.
 typedef struct NameUses {
     Pool *pool;
     const Branch *branch;

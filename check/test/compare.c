@@ -12,6 +12,7 @@
 
 enum { CONTEXT_LINES = 2 };
 
+// One value number, and the nodes of the expected graph that have it and wait for a partner.
 typedef struct ValueKey {
     const char *text;
     uint32_t number;
@@ -19,6 +20,7 @@ typedef struct ValueKey {
     uint32_t taken;
 } ValueKey;
 
+// One of the two graphs, with each node's value number and its partner in the other, or 0.
 typedef struct GraphSide {
     Analysis analysis;
     uint32_t *numbers; // by node; in the second round, 0 for one that had no partner
@@ -144,7 +146,8 @@ static uint32_t forget_lone_nodes(GraphSide *side) {
     return count;
 }
 
-// Of two graphs, so by their text. What the expected type leaves out may be anything.
+// The types belong to different graphs, so they are compared as text. What the expected type leaves
+// out may be anything.
 static bool type_fits(Pool *pool, const Type *expected, const Type *actual) {
     if (!expected || expected->kind == TYPE_UNKNOWN)
         return true;
@@ -166,6 +169,7 @@ static bool type_fits(Pool *pool, const Type *expected, const Type *actual) {
     return same_text(text_string(&texts[0]), text_string(&texts[1]));
 }
 
+// Separates the partners whose type is not the annotated one, and returns how many there are.
 static uint32_t unpair_by_type(Pairing *pairing) {
     GraphSide *expected = &pairing->expected;
     uint32_t count = 0;

@@ -9,7 +9,8 @@
 
 enum { MAX_NOTE = 1800 }; // a longer diff takes several, since a message has a limit
 
-// One test. It owns the pool and the graphs.
+// One `test` block being read and run. It owns the pool and the graphs. `graph` is read afresh for
+// each stage, since running rewrites it.
 typedef struct TestRun {
     const Program *program;
     const Automaton *automata; // NULL to read the test, and not run it

@@ -138,8 +138,9 @@ static uint32_t count_lines(const char *text, size_t size) {
     return count;
 }
 
-// Empty lines take the place of all that comes before the string. Escapes that make or hide line
-// ends would put the lines out of step, so such a string counts its own.
+// The text is padded with empty lines, so that a fault in it gets its line number in the rule file.
+// If escapes make or hide line ends, the numbers would be wrong; the lines of such a string are
+// counted from its start.
 void test_block_graph(Pool *pool, const Syntax *string, Graph *graph) {
     Span span = string->span;
     size_t size = (size_t)string->integer;
@@ -187,5 +188,7 @@ uint32_t test_block_stages(const TestBlock *block, const Program *program, const
     if (!fitting || (fitting & likely))
         return likely;
     uint32_t traced = fitting & ~(1U << STAGE_PRE_GRAD);
-    return !traced ? fitting : traced & 1U << STAGE_POST_GRAD ? 1U << STAGE_POST_GRAD : traced;
+    if (traced & 1U << STAGE_POST_GRAD)
+        return 1U << STAGE_POST_GRAD;
+    return traced ? traced : fitting;
 }

@@ -30,7 +30,7 @@ typedef struct PassRun {
 static void run_pass(void *argument) {
     PassRun *run = argument;
     const PassSetup *setup = run->setup;
-    // A host cannot infer the types of what a pass makes: they stand for nothing that it knows.
+    // The nodes that a pass makes have no counterpart in the host, so it cannot infer their types.
     Host host = *setup->host;
     host.infer = NULL;
     OpTable ops = ops_layer(&run->pool, setup->ops, host.declare, host.user);

@@ -15,7 +15,7 @@ typedef struct BuiltinPass {
 // Fails if there is none.
 const BuiltinPass *builtin_pass_named(Pool *pool, const char *name);
 
-// What a pass needs to tell what a graph's nodes mean.
+// What pass_run needs to make the Analysis that a pass works on.
 typedef struct PassSetup {
     const OpTable *ops; // or NULL, for the shipped ops and the host's alone
     const Host *host;

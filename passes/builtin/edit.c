@@ -1,5 +1,7 @@
 #include "passes/builtin/edit.h"
 
+#include <assert.h>
+
 NodeId origin_for(const Graph *graph, NodeId node) {
     NodeId origin = graph_node(graph, node)->origin;
     return origin || graph_has(graph, node, NODE_CREATED) ? origin : node;
@@ -24,13 +26,14 @@ void edit_attach(Graph *graph, NodeId node, NodeId after, const Type *type) {
 }
 
 void edit_set_call(Graph *graph, NodeId node, const Call *written) {
-    // The node takes over the call and the uses of one that is made and at once forgotten.
+    // A temporary node is made, for its interned call and its uses. This node takes those over.
     NodeId made = graph_make(graph, written);
     Node *changed = graph_node(graph, node);
     Node before = *changed;
     graph_erase(graph, node);
     changed->call = graph_node(graph, made)->call;
     changed->inputs = graph_node(graph, made)->inputs;
+    assert(made == graph->nodes.count - 1);
     graph->nodes.count--;
     for (uint32_t i = 0; i < graph_input_count(graph, node); i++)
         graph->uses.items[changed->inputs + i].user = node;
@@ -71,6 +74,7 @@ void edit_forget_text(Graph *graph) {
     graph->layout = NULL;
 }
 
+// A copy of a graph's nodes, uses and labels, to put back if a series of edits fails.
 typedef struct Transaction {
     Pool pool;
     Graph *graph;

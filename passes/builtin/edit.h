@@ -11,7 +11,8 @@ static inline bool has_form(const Graph *graph, NodeId node, Form form) {
     return graph_call(graph, node)->form == form;
 }
 
-// What a node that is made for this one has as its origin.
+// The origin to give a node that is made on behalf of this one: the original node that both stem
+// from, or 0.
 NodeId origin_for(const Graph *graph, NodeId node);
 // The last of the inputs that start the graph, or 0.
 NodeId last_leading_input(const Graph *graph);
@@ -25,7 +26,7 @@ void edit_set_type(Graph *graph, NodeId node, const Type *type);
 void edit_set_name(Graph *graph, NodeId node, const char *name);
 // Makes the users of `node` that come after `from` read `replacement`.
 void edit_replace(Graph *graph, NodeId node, NodeId from, NodeId replacement);
-// Nested graphs stay.
+// Removes all of the graph's own nodes. Its nested graphs stay.
 void edit_forget_nodes(Graph *graph);
 // Forgets the text that the graph was read from.
 void edit_forget_text(Graph *graph);

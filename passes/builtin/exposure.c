@@ -19,8 +19,8 @@ static bool exposes_an_input(Analysis *outer, Graph *body, Table *known) {
     return exposes;
 }
 
-// Whether it only runs nested graphs that keep their inputs to themselves. An attribute that is not
-// known to be a tensor may be a graph that was left out.
+// Whether the node runs nested graphs, none of which writes or returns an input. An attribute that
+// is not known to be a tensor may be a graph that the text left out, so it counts against.
 static bool runs_only_unexposing_graphs(Analysis *analysis, NodeId node, Table *known) {
     const Graph *graph = analysis->graph;
     if (!(analysis_call_info(analysis, node)->facts.tags & TAG_HIGHER_ORDER))

@@ -12,7 +12,7 @@ typedef struct Flattening {
     Pool *scratch;
 } Flattening;
 
-// Returns them as a list.
+// Adds an input for each part, and returns them as a list.
 static Value add_inputs(const Flattening *job) {
     Graph *graph = job->graph;
     Names names = names_of_nodes(graph, job->scratch);

@@ -20,7 +20,8 @@ static Path *find_or_add_path(Pool *pool, Table *paths, const char *name, NodeId
     return path;
 }
 
-// A nested graph that the text leaves out looks like any attribute, but for where it goes.
+// Whether a higher-order op takes the attribute. That is the only sign of a nested graph that the
+// text leaves out.
 static bool is_run_as_graph(const Analysis *analysis, NodeId node) {
     const Graph *graph = analysis->graph;
     FOR_EACH_USE (graph, node, use) {
@@ -112,8 +113,9 @@ static bool is_parameter(Analysis *analysis, NodeId node) {
                                              : is_parameter_attribute(analysis, node);
 }
 
-// Several nodes may read one attribute, and a module that is called may write its own. Text cannot
-// tell a call of the module `a.f` from a method of the tensor `a`.
+// The parameters that nothing can write or hand to the caller. It goes by path, since several nodes
+// may read one attribute, and a module that is called may write those under it. `a` is also left
+// out if `a.f` is called: in text, a call of a module looks like a method of a tensor.
 static IdVec find_freezable(Analysis *analysis) {
     const Graph *graph = analysis->graph;
     Pool *pool = analysis->pool;

@@ -7,6 +7,7 @@
 #include "passes/builtin/edit.h"
 #include "passes/builtin/names.h"
 
+// A graph, and the three ops that its chains of tokens are made of.
 typedef struct Tokens {
     Analysis *analysis;
     Graph *graph;
@@ -26,7 +27,7 @@ static Tokens tokens_of(Analysis *analysis) {
                     engine_op(analysis, "engine.sink_tokens")};
 }
 
-// An op that takes any arguments has no overload to name.
+// The target that calls the op. A variadic op is called by its family's name, with no overload.
 static const char *tokens_target(const Op *op) {
     return op->signature.variadic ? op->ref.family->name : op->name;
 }
@@ -59,7 +60,7 @@ static bool starts_wrapper(const Tokens *tokens, UseId use) {
     return is_wrapper(tokens, user) && graph_node(tokens->graph, user)->inputs == use;
 }
 
-// PyTorch's own text does not say which inputs are tokens.
+// PyTorch's own text does not mark token inputs, so one that a wrapper takes first counts too.
 static bool is_token_input(const Tokens *tokens, NodeId node) {
     if (!has_form(tokens->graph, node, FORM_INPUT))
         return false;
@@ -75,7 +76,7 @@ static bool is_token(const Tokens *tokens, NodeId node) {
             is_wrapper(tokens, graph_input(tokens->graph, node, 0)));
 }
 
-// Each user once.
+// The node's users, each listed once.
 static IdVec tokens_users(const Tokens *tokens, NodeId node) {
     IdVec users = {0};
     Table seen = {0};
@@ -277,7 +278,8 @@ static NodeId wrap(const Tokens *tokens, NodeId node, NodeId token) {
     return next;
 }
 
-// The token that a wrapper gives, ready for the very next node.
+// The token that a wrapper gives. Its pick is put right after the wrapper, so that any later node
+// can read it.
 static NodeId token_after(const Tokens *tokens, NodeId wrapper) {
     Graph *graph = tokens->graph;
     FOR_EACH_USE (graph, wrapper, use) {
@@ -341,7 +343,8 @@ static void unlift_tokens(const Tokens *tokens) {
     }
 }
 
-// The op within a wrapper, if it is declared so that it keeps its place without one.
+// The op within a wrapper, if it is declared stateful and so keeps its order once unwrapped; or
+// NULL.
 static const Op *stateful_op_within(const Tokens *tokens, NodeId wrapper) {
     Value name = graph_call(tokens->graph, wrapper)->arguments[1];
     const OpRef *ref = name.kind == VALUE_NAME && strstr(name.text, "::")
@@ -382,7 +385,8 @@ static void forget_name_of_wrapper(Graph *graph, NodeId node, const OpRef *wrapp
     }
 }
 
-// Nothing reads the token that it gives any more.
+// Turns a wrapper back into a call of the op within. Nothing may still read the token that it
+// gives.
 static void unwrap(const Tokens *tokens, NodeId node) {
     Graph *graph = tokens->graph;
     const Op *op = stateful_op_within(tokens, node);

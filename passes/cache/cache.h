@@ -12,6 +12,8 @@
 
 typedef enum CacheUse { CACHE_OFF, CACHE_HIT, CACHE_MISS, CACHE_BYPASS, CACHE_USE_COUNT } CacheUse;
 
+// A handle to a cache folder, shared by the host and the pipelines that use it. It keeps nothing of
+// the entries in memory, and all that changes in it is atomic.
 typedef struct Cache {
     Pool pool;
     const char *folder;

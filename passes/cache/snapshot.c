@@ -74,6 +74,12 @@ static void put_size(Snapshot *snapshot, Value size) {
     put_value(snapshot, right);
 }
 
+// Whether the value's kind is all that a reader needs. Holes are numbered again as a call is made.
+static bool is_kind_alone(Value value) {
+    return value.kind == VALUE_UNSET || value.kind == VALUE_UNKNOWN || value.kind == VALUE_NONE ||
+           value.kind == VALUE_ELLIPSIS || value.kind == VALUE_HOLE;
+}
+
 static void put_value(Snapshot *snapshot, Value value) {
     Text *out = snapshot->out;
     put_number(out, value.kind);
@@ -88,7 +94,7 @@ static void put_value(Snapshot *snapshot, Value value) {
     else if (value.kind == VALUE_SIZE)
         put_size(snapshot, value);
     else
-        snapshot->is_exact &= value.kind <= VALUE_HOLE;
+        snapshot->is_exact &= is_kind_alone(value);
 }
 
 static void put_call(Snapshot *snapshot, const Call *call) {
@@ -191,6 +197,8 @@ typedef struct NodeImage {
     NodeText written;
 } NodeImage;
 
+// One graph of a snapshot, decoded but not yet in place. Its calls and types are already interned
+// in `graph`, which changes no node.
 typedef struct GraphImage {
     Cursor *cursor;
     Graph *graph;
@@ -235,7 +243,7 @@ static uint32_t take_below(Cursor *cursor, uint64_t limit) {
     return (uint32_t)number;
 }
 
-// Each thing that is counted takes a byte at least.
+// A count of things that follow. Each takes at least a byte, which bounds the count.
 static uint32_t take_count(Cursor *cursor) {
     return take_below(cursor, cursor->rest.size);
 }
@@ -423,10 +431,10 @@ static void abandon(const GraphImage *image) {
         graph_free(graph->children.items[--graph->children.count]);
 }
 
-static void impose(const GraphImage *image);
+static void install(const GraphImage *image);
 
 // Puts the graph's children in the image's order, and frees the rest.
-static void impose_children(const GraphImage *image) {
+static void install_children(const GraphImage *image) {
     Graph **children = image->graph->children.items;
     for (uint32_t i = 0; i < image->child_count; i++) {
         uint32_t place = i;
@@ -434,13 +442,13 @@ static void impose_children(const GraphImage *image) {
             place++;
         children[place] = children[i];
         children[i] = image->children[i].graph;
-        impose(&image->children[i]);
+        install(&image->children[i]);
     }
     while (image->graph->children.count > image->child_count)
         graph_free(children[--image->graph->children.count]);
 }
 
-static void impose(const GraphImage *image) {
+static void install(const GraphImage *image) {
     Graph *graph = image->graph;
     edit_forget_nodes(graph);
     if (!image->has_text)
@@ -456,7 +464,7 @@ static void impose(const GraphImage *image) {
     for (uint32_t i = 0; i < image->live_count; i++)
         graph_attach(graph, image->order[i], graph_last(graph));
     graph->edited = true;
-    impose_children(image);
+    install_children(image);
 }
 
 static void take_root(void *argument) {
@@ -470,5 +478,5 @@ void snapshot_restore(Cursor *cursor, Graph *graph) {
         abandon(&root);
         report_leave(cursor->pool->report);
     }
-    impose(&root);
+    install(&root);
 }

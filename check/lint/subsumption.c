@@ -1,36 +1,43 @@
-// Matching one rule's pattern against an instance of another's. The pattern's variables stand for
-// anything, and the instance's only for themselves. What is in doubt does not match.
+// Subsumption: whether one rule's pattern covers an instance of another's, and so matches every
+// graph that the instance stands for.
+//
+// It is a backtracking match over a list of goals. The pattern's variables stand for anything, and
+// the instance's symbols only for themselves. What is in doubt does not match, so a shadowed rule
+// may be missed, but no other rule is reported.
 #include "check/lint/instance.h"
 #include "dsl/compile.h"
 
 enum { MAX_STEPS = 1000 };
 
-// Patterns that are still to match their parts.
-typedef struct Want {
+// A pattern that is still to match a part, and the goals that come after it.
+typedef struct CoverGoal {
     const Pattern *pattern;
-    Part *part; // NULL for any root of the instance that is still free
+    InstancePart *part; // NULL for any root of the instance that is still free
     bool shared;
-    const struct Want *next;
-} Want;
+    const struct CoverGoal *next;
+} CoverGoal;
 
+// The state of one match. Each step undoes its changes before it returns, which is how it
+// backtracks.
 typedef struct Cover {
     Pool *pool;
     const Instances *instance;
-    Part **slots;
-    VEC(Part *) inner; // the nodes that the earlier rule would erase
-    uint32_t taken;    // a bit for each root of the instance
+    InstancePart **slots;
+    VEC(InstancePart *) inner; // the nodes that the earlier rule would erase
+    uint32_t taken;            // a bit for each root of the instance
     uint32_t steps;
 } Cover;
 
-static bool covers(Cover *cover, const Want *wants);
+static bool covers(Cover *cover, const CoverGoal *wants);
 
-static const Want *want(Cover *cover, const Pattern *pattern, Part *part, bool shared,
-                        const Want *next) {
-    return pool_copy(cover->pool, &(Want){pattern, part, shared, next}, sizeof(Want));
+static const CoverGoal *want(Cover *cover, const Pattern *pattern, InstancePart *part, bool shared,
+                             const CoverGoal *next) {
+    return pool_copy(cover->pool, &(CoverGoal){pattern, part, shared, next}, sizeof(CoverGoal));
 }
 
-static bool covers_inner(Cover *cover, const Want *at, const Pattern *pattern, Part *part) {
-    return covers(cover, &(Want){pattern, part, at->shared, at->next});
+static bool covers_inner(Cover *cover, const CoverGoal *at, const Pattern *pattern,
+                         InstancePart *part) {
+    return covers(cover, &(CoverGoal){pattern, part, at->shared, at->next});
 }
 
 static bool same_constant(Value a, Value b) {
@@ -41,14 +48,14 @@ static bool same_constant(Value a, Value b) {
     return value_equivalent(a, b);
 }
 
-static bool same_part(const Part *a, const Part *b) {
+static bool same_part(const InstancePart *a, const InstancePart *b) {
     return a == b || (a->kind == PART_CONSTANT && b->kind == PART_CONSTANT &&
                       value_equivalent(a->constant, b->constant));
 }
 
-static bool covers_binding(Cover *cover, const Want *at) {
+static bool covers_binding(Cover *cover, const CoverGoal *at) {
     const Pattern *pattern = at->pattern;
-    Part *held = cover->slots[pattern->slot];
+    InstancePart *held = cover->slots[pattern->slot];
     if (held && !same_part(held, at->part))
         return false;
     bool descends = pattern->inner && !(held && pattern->kind == PATTERN_LET);
@@ -63,7 +70,7 @@ static bool covers_binding(Cover *cover, const Want *at) {
 }
 
 // The earlier rule has matched a node, and goes on to `wants`.
-static bool covers_past(Cover *cover, const Want *at, const Want *wants) {
+static bool covers_past(Cover *cover, const CoverGoal *at, const CoverGoal *wants) {
     uint32_t count = cover->inner.count;
     if (!at->shared)
         VEC_PUSH(cover->pool, cover->inner, at->part);
@@ -74,13 +81,13 @@ static bool covers_past(Cover *cover, const Want *at, const Want *wants) {
     return found;
 }
 
-static bool commutes(Cover *cover, const Part *call, const Variant *variant) {
+static bool commutes(Cover *cover, const InstancePart *call, const Variant *variant) {
     const Op *op = variant->op;
     if (!(op->possible_tags & TAG_COMMUTATIVE) || op->signature.count < 2)
         return false;
     Value *operands = POOL_ARRAY(cover->pool, Value, op->signature.count + 1);
     for (uint32_t i = 0; i < op->signature.count; i++) {
-        const Part *part = part_operand(cover->pool, call, variant, i);
+        const InstancePart *part = part_operand(cover->pool, call, variant, i);
         operands[i] = part && part->kind == PART_CONSTANT ? part->constant : UNKNOWN_VALUE;
     }
     for (uint32_t i = 0; i < op->clauses.count; i++)
@@ -91,8 +98,8 @@ static bool commutes(Cover *cover, const Part *call, const Variant *variant) {
     return false;
 }
 
-static bool is_wanted(const Want *wants, const Want *end, const Pattern *pattern,
-                      const Part *part) {
+static bool is_wanted(const CoverGoal *wants, const CoverGoal *end, const Pattern *pattern,
+                      const InstancePart *part) {
     for (; wants != end; wants = wants->next)
         if (wants->pattern == pattern && (!part || same_part(wants->part, part)) &&
             (part || !wants->part->uses))
@@ -107,11 +114,11 @@ static const Variant *variant_with(const CallPattern *call, const Op *op) {
     return NULL;
 }
 
-static void want_operand(Cover *cover, const Want *at, const Pattern *operand, Part *part,
-                         const Want **wants) {
+static void want_operand(Cover *cover, const CoverGoal *at, const Pattern *operand,
+                         InstancePart *part, const CoverGoal **wants) {
     if (operand && !is_wanted(*wants, at->next, operand, part))
-        *wants =
-            want(cover, operand, part ? part : POOL_NEW(cover->pool, Part), at->shared, *wants);
+        *wants = want(cover, operand, part ? part : POOL_NEW(cover->pool, InstancePart), at->shared,
+                      *wants);
 }
 
 const Expr *plain_equal(const Clause *clause) {
@@ -127,10 +134,10 @@ const Expr *plain_equal(const Clause *clause) {
 }
 
 // As want_overload, for each overload that the equal call may turn out to be.
-static bool want_equal(Cover *cover, const Want *at, const Variant *theirs, const Expr *equal,
-                       const Want **wants) {
+static bool want_equal(Cover *cover, const CoverGoal *at, const Variant *theirs, const Expr *equal,
+                       const CoverGoal **wants) {
     const OpRef *ref = equal->children[0]->constant.pointer;
-    const Want *more = *wants;
+    const CoverGoal *more = *wants;
     for (uint32_t i = 0; i < ref->family->overloads.count; i++) {
         const Op *op = ref->family->overloads.items[i];
         const Variant *ours = variant_with(at->pattern->call, op);
@@ -151,8 +158,8 @@ static bool want_equal(Cover *cover, const Want *at, const Variant *theirs, cons
 }
 
 // Adds what one overload of the part demands. False if the pattern lacks that overload.
-static bool want_overload(Cover *cover, const Want *at, const Variant *theirs, bool swapped,
-                          const Want **wants) {
+static bool want_overload(Cover *cover, const CoverGoal *at, const Variant *theirs, bool swapped,
+                          const CoverGoal **wants) {
     const CallPattern *call = at->pattern->call;
     const Op *op = theirs->op;
     const Variant *ours = variant_with(call, op);
@@ -171,9 +178,9 @@ static bool want_overload(Cover *cover, const Want *at, const Variant *theirs, b
     return true;
 }
 
-static bool covers_call(Cover *cover, const Want *at, bool swapped) {
+static bool covers_call(Cover *cover, const CoverGoal *at, bool swapped) {
     const CallPattern *theirs = at->part->pattern->call;
-    const Want *wants = at->next;
+    const CoverGoal *wants = at->next;
     for (const Variant *variant = theirs->variants; variant < theirs->variants + theirs->count;
          variant++)
         if (part_may_be(at->part, variant) && !want_overload(cover, at, variant, swapped, &wants))
@@ -185,52 +192,52 @@ static bool covers_call(Cover *cover, const Want *at, bool swapped) {
         if (slots[i] == NO_SLOT)
             continue;
         Pattern variable = {.kind = PATTERN_VARIABLE, .slot = slots[i]};
-        Part *part =
-            i ? POOL_NEW(cover->pool, Part)
+        InstancePart *part =
+            i ? POOL_NEW(cover->pool, InstancePart)
               : part_constant(cover->pool, value_text(VALUE_NAME, at->part->named->family->name));
         wants = want(cover, pool_copy(cover->pool, &variable, sizeof variable), part, true, wants);
     }
     return covers_past(cover, at, wants);
 }
 
-static bool covers_result(Cover *cover, const Want *at) {
+static bool covers_result(Cover *cover, const CoverGoal *at) {
     const Pattern *pattern = at->pattern;
-    Part *part = at->part;
+    InstancePart *part = at->part;
     const char *written = part->pattern->written;
     if (!pattern->written != !written || (written && !same_text(written, pattern->written)) ||
         (pattern->arity && pattern->arity != part->pattern->arity))
         return false;
-    const Want *wants = at->next;
+    const CoverGoal *wants = at->next;
     if (pattern->index)
         wants = want(cover, pattern->index,
                      part->constant.kind ? part_constant(cover->pool, part->constant)
-                                         : POOL_NEW(cover->pool, Part),
+                                         : POOL_NEW(cover->pool, InstancePart),
                      true, wants);
     return covers_past(cover, at,
                        want(cover, pattern->inner, part->children.items[0], at->shared, wants));
 }
 
-static bool covers_list(Cover *cover, const Want *at) {
+static bool covers_list(Cover *cover, const CoverGoal *at) {
     const Pattern *pattern = at->pattern;
-    const Part *list = at->part;
+    const InstancePart *list = at->part;
     bool is_constant = list->kind == PART_CONSTANT && value_is_sequence(list->constant);
     uint32_t count = is_constant ? list->constant.count : list->children.count;
     ListFit fit = list_fit(pattern, count);
     if ((!is_constant && list->kind != PART_LIST) || list->open || !fit.fits)
         return false;
-    const Want *wants = at->next;
+    const CoverGoal *wants = at->next;
     for (uint32_t i = 0; i < pattern->count; i++) {
         uint32_t place = list_fit_item(fit, i);
-        Part *item = i == fit.splice ? POOL_NEW(cover->pool, Part)
-                     : is_constant   ? part_constant(cover->pool, list->constant.items[place])
-                                     : list->children.items[place];
+        InstancePart *item = i == fit.splice ? POOL_NEW(cover->pool, InstancePart)
+                             : is_constant ? part_constant(cover->pool, list->constant.items[place])
+                                           : list->children.items[place];
         wants = want(cover, i == fit.splice ? pattern->children[i]->inner : pattern->children[i],
                      item, at->shared, wants);
     }
     return covers(cover, wants);
 }
 
-static bool has_kind(Cover *cover, const Part *part, uint32_t kinds) {
+static bool has_kind(Cover *cover, const InstancePart *part, uint32_t kinds) {
     if (part->kind == PART_CONSTANT)
         return value_has_kind(&(Evaluator){.scratch = cover->pool}, part->constant, kinds) ==
                TRUTH_YES;
@@ -241,10 +248,10 @@ static bool has_kind(Cover *cover, const Part *part, uint32_t kinds) {
     return known && !(known & ~kinds);
 }
 
-static bool covers_some_root(Cover *cover, const Want *at) {
+static bool covers_some_root(Cover *cover, const CoverGoal *at) {
     bool found = false;
     for (uint32_t i = 0; !found && i < cover->instance->rule->root_count; i++) {
-        Want root = *at;
+        CoverGoal root = *at;
         root.part = cover->instance->roots[i];
         if (!root.part || (cover->taken & 1U << i))
             continue;
@@ -258,7 +265,7 @@ static bool covers_some_root(Cover *cover, const Want *at) {
 // The earlier rule would be refused if it had to erase a node that others may use.
 static bool erases_freely(const Cover *cover) {
     for (uint32_t i = 0; i < cover->inner.count; i++) {
-        const Part *part = cover->inner.items[i];
+        const InstancePart *part = cover->inner.items[i];
         bool is_root = false;
         for (uint32_t j = 0; j < cover->instance->rule->root_count; j++)
             is_root |= (cover->taken & 1U << j) && cover->instance->roots[j] == part;
@@ -268,13 +275,13 @@ static bool erases_freely(const Cover *cover) {
     return true;
 }
 
-static bool covers(Cover *cover, const Want *wants) {
+static bool covers(Cover *cover, const CoverGoal *wants) {
     if (!wants)
         return erases_freely(cover);
     if (++cover->steps > MAX_STEPS)
         return false;
     const Pattern *pattern = wants->pattern;
-    Part *part = wants->part;
+    InstancePart *part = wants->part;
     if (!part)
         return covers_some_root(cover, wants);
     switch (pattern->kind) {
@@ -300,7 +307,7 @@ static bool covers(Cover *cover, const Want *wants) {
         return has_kind(cover, part, pattern->kinds) &&
                covers_inner(cover, wants, pattern->inner, part);
     case PATTERN_SHARED:
-        return covers(cover, &(Want){pattern->inner, part, true, wants->next});
+        return covers(cover, &(CoverGoal){pattern->inner, part, true, wants->next});
     case PATTERN_RESULT:
         return part->kind == PART_RESULT && part->pattern->kind == PATTERN_RESULT &&
                covers_result(cover, wants);
@@ -309,17 +316,17 @@ static bool covers(Cover *cover, const Want *wants) {
     }
 }
 
-bool takes_instance(Pool *pool, const Rule *earlier, const Instances *instance) {
+bool subsumes_instance(Pool *pool, const Rule *earlier, const Instances *instance) {
     PoolMark mark = pool_mark(pool);
     uint32_t anchor = instance->rule->anchor;
-    Cover cover = {pool, instance, POOL_ARRAY(pool, Part *, earlier->slot_count),
+    Cover cover = {pool, instance, POOL_ARRAY(pool, InstancePart *, earlier->slot_count),
                    .taken = 1U << anchor};
-    const Want *wants = NULL;
+    const CoverGoal *wants = NULL;
     for (uint32_t i = 0; i < earlier->root_count; i++)
         if (i != earlier->anchor && !earlier->roots[i].optional)
             wants = want(&cover, earlier->roots[i].pattern, NULL, false, wants);
-    bool takes = covers(&cover, &(Want){earlier->roots[earlier->anchor].pattern,
-                                        instance->roots[anchor], false, wants});
+    bool takes = covers(&cover, &(CoverGoal){earlier->roots[earlier->anchor].pattern,
+                                             instance->roots[anchor], false, wants});
     pool_release(pool, mark);
     return takes;
 }
