@@ -122,7 +122,8 @@ def llama_workloads(seed: int) -> dict[str, Workload]:
         found[f"scale-{nodes}"] = Workload(rules, llama_graph(nodes), fusions_in(nodes))
         for mode, op in (("off", "hardtanh"), ("barrier", "hardtanh_"), ("precise", "hardtanh_")):
             graph, fired = llama_graph(nodes, op), fusions_in(nodes, op)
-            graph = pure_twin(graph, "hardtanh")
+            if mode == "off":
+                graph = pure_twin(graph, op)
             found[f"{mode}-{nodes}"] = Workload(rules, graph, fired, "pre_grad", mode)
     rules = Text("fusions.rw", partial(rw_lines, FUSIONS))
     found["ten-nodes"] = Workload(rules, graph_text("ten-nodes", ten_nodes), {"silu": 2})
@@ -149,20 +150,15 @@ def stress_workloads(size: int) -> dict[str, Workload]:
 
 def update_workloads() -> dict[str, Workload]:
     rules, blocks = Text("negated-sum.rw", stress.negated_sum_rule), NODES // 10
-    return {
-        f"{mode}-{target}": Workload(
-            rules,
-            pure_twin(
-                graph_text(f"{op}-{target}", partial(stress.updated_graph, blocks, op, target)),
-                "add",
-            ),
-            {"negated_sum": blocks // 2},
-            "pre_grad",
-            mode,
-        )
-        for target in ("input", "root")
-        for mode, op in (("off", "add"), ("barrier", "add_"))
-    }
+    found = {}
+    for target in ("input", "root"):
+        for mode, op in (("off", "add"), ("barrier", "add_")):
+            graph = graph_text(f"{op}-{target}", partial(stress.updated_graph, blocks, op, target))
+            if mode == "off":
+                graph = pure_twin(graph, op)
+            fired = {"negated_sum": blocks // 2}
+            found[f"{mode}-{target}"] = Workload(rules, graph, fired, "pre_grad", mode)
+    return found
 
 
 def sample_workloads() -> dict[str, Workload]:
