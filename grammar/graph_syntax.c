@@ -82,21 +82,31 @@ static uint32_t read_digits(const char *text, uint32_t base, uint32_t most, uint
     return count;
 }
 
+static uint32_t hex_digits_after(char letter) {
+    if (letter == 'x')
+        return 2;
+    if (letter == 'u')
+        return 4;
+    return letter == 'U' ? 8 : 0;
+}
+
 // Appends what the escape after a backslash stands for. Returns its length, or 0 if it is faulty.
 static uint32_t resolve_escape(Text *out, const char *escape) {
     static const char letters[] = "\\'\"abfnrtv";
-    static const char call_infos[] = "\\'\"\a\b\f\n\r\t\v";
+    static const char characters[] = "\\'\"\a\b\f\n\r\t\v";
     const char *letter = strchr(letters, *escape);
-    uint32_t wanted = *escape == 'x' ? 2 : *escape == 'u' ? 4 : *escape == 'U' ? 8 : 0;
+    uint32_t wanted = hex_digits_after(*escape);
     uint32_t code = 0;
     uint32_t length =
         wanted ? 1 + read_digits(escape + 1, 16, wanted, &code) : read_digits(escape, 8, 3, &code);
-    if (*escape == 'N' || length < wanted + !!wanted || code > 0x10FFFF || code >> 11U == 0x1B)
+    bool is_cut_short = wanted && length <= wanted;
+    bool is_surrogate = code >= 0xD800 && code <= 0xDFFF;
+    if (*escape == 'N' || is_cut_short || code > 0x10FFFF || is_surrogate)
         return 0;
     if (length)
         text_character(out, code);
     else if (letter)
-        text_char(out, call_infos[letter - letters]);
+        text_char(out, characters[letter - letters]);
     else
         text_append(out, escape - 1, 2);
     return length ? length : 1;

@@ -44,6 +44,7 @@ typedef enum PhraseKind {
     PHRASE_COMMENT,
 } PhraseKind;
 
+// A node of the tree of one line. `start` and `end` are offsets into the source.
 typedef struct Phrase {
     PhraseKind kind;
     Operator op; // of UNARY, BINARY and AUGMENT

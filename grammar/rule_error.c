@@ -1,7 +1,7 @@
 // Explains a syntax error, and finds the declaration to go on with.
 //
-// The grammar stops at the first token that cannot continue the text, which may be after the slip:
-// an unclosed brace or an unfinished expression takes the next keyword for a name. So the
+// The grammar stops at the first token that cannot continue the text, which may be after the
+// mistake: an unclosed brace or an unfinished expression takes the next keyword for a name. So the
 // declaration is scanned again, with its layout as a clue, to choose the token to blame. What was
 // expected there is found by offering the grammar each candidate in turn.
 #include "base/text.h"
@@ -57,7 +57,7 @@ static const char *const declaration_words[] = {
 // Marks from other languages.
 static const struct {
     const char *mark, *advice;
-} habits[] = {
+} foreign_marks[] = {
     {";", "nothing ends a statement here, so leave it out"},
     {"&&", "write 'and'"},
     {"||", "write 'or', or '|' between patterns"},
@@ -70,14 +70,15 @@ static const struct {
     {"\xE2\x80\x8B", "it is a space of no width, so delete it"},
 };
 
-typedef struct Slip {
+// The token to blame for a syntax error, and what surrounds it.
+typedef struct Mistake {
     Pool *pool;
     Span span;           // from the start of the declaration
     RuleScanner scanner; // as it was before `found`
     RuleToken found;
     bool after_match;
     unsigned situation;
-} Slip;
+} Mistake;
 
 static uint32_t indentation(Span span, uint32_t at) {
     uint32_t start = at;
@@ -94,8 +95,7 @@ static bool looks_like_declaration(Span span, RuleToken word) {
         indentation(span, word.start) > indentation(span, span.start))
         return false;
     RuleToken next = rule_token_after(span, word);
-    bool names = next.kind == TOKEN_NAME || next.kind == TOKEN_STRING ||
-                 (is_keyword_token(next.kind) && next.kind < TOKEN_AND);
+    bool names = next.kind == TOKEN_NAME || next.kind == TOKEN_STRING || is_soft_keyword(next.kind);
     return names && !rule_token_starts_line(span, next);
 }
 
@@ -115,30 +115,30 @@ static bool swallowed_statement(const RuleScanner *before, RuleToken word, RuleT
            rule_token_after(before->rest, word).start == rejected.start;
 }
 
-static void find_slip(Slip *slip, RuleToken rejected, uint32_t next) {
-    RuleScanner scanner = {.rest = slip->span};
+static void find_mistake(Mistake *mistake, RuleToken rejected, uint32_t next) {
+    RuleScanner scanner = {.rest = mistake->span};
     do {
-        slip->after_match |= scanner.previous == TOKEN_MATCH;
-        slip->scanner = scanner;
-        slip->found = rule_scan(&scanner);
-    } while (slip->found.start < rejected.start && slip->found.start < next &&
-             !swallowed_statement(&slip->scanner, slip->found, rejected));
+        mistake->after_match |= scanner.previous == TOKEN_MATCH;
+        mistake->scanner = scanner;
+        mistake->found = rule_scan(&scanner);
+    } while (mistake->found.start < rejected.start && mistake->found.start < next &&
+             !swallowed_statement(&mistake->scanner, mistake->found, rejected));
 }
 
-static bool admits(const Slip *slip, uint8_t first, uint8_t second) {
-    PoolMark mark = pool_mark(slip->pool);
+static bool admits(const Mistake *mistake, uint8_t first, uint8_t second) {
+    PoolMark mark = pool_mark(mistake->pool);
     RuleParse trial = {
-        .pool = slip->pool, .start = slip->span.start, .scanner = {.rest = slip->span}};
-    bool admitted = rule_parse_admits(&trial, slip->found.start, first, second);
-    pool_release(slip->pool, mark);
+        .pool = mistake->pool, .start = mistake->span.start, .scanner = {.rest = mistake->span}};
+    bool admitted = rule_parse_admits(&trial, mistake->found.start, first, second);
+    pool_release(mistake->pool, mark);
     return admitted;
 }
 
-static unsigned find_situation(const Slip *slip) {
-    return (admits(slip, TOKEN_TILDE, TOKEN_END) ? BEFORE_EXPRESSION : 0U) |
-           (admits(slip, TOKEN_CARET, TOKEN_END) ? AFTER_EXPRESSION : 0U) |
-           (admits(slip, TOKEN_NAME, TOKEN_QUESTION) ? BEFORE_TYPE : 0U) |
-           (admits(slip, TOKEN_QUESTION, TOKEN_END) ? AFTER_TYPE : 0U);
+static unsigned find_situation(const Mistake *mistake) {
+    return (admits(mistake, TOKEN_TILDE, TOKEN_END) ? BEFORE_EXPRESSION : 0U) |
+           (admits(mistake, TOKEN_CARET, TOKEN_END) ? AFTER_EXPRESSION : 0U) |
+           (admits(mistake, TOKEN_NAME, TOKEN_QUESTION) ? BEFORE_TYPE : 0U) |
+           (admits(mistake, TOKEN_QUESTION, TOKEN_END) ? AFTER_TYPE : 0U);
 }
 
 static const char *join_choices(Pool *pool, const char *const *choices, size_t count) {
@@ -152,136 +152,141 @@ static const char *join_choices(Pool *pool, const char *const *choices, size_t c
 }
 
 // Also offers each expected keyword to `suggestion`.
-static const char *describe_expected(const Slip *slip, Suggestion *suggestion) {
-    bool at_start = slip->scanner.declaration == TOKEN_END;
-    if (at_start || admits(slip, TOKEN_END, TOKEN_END))
+static const char *describe_expected(const Mistake *mistake, Suggestion *suggestion) {
+    bool at_start = mistake->scanner.declaration == TOKEN_END;
+    if (at_start || admits(mistake, TOKEN_END, TOKEN_END))
         for (size_t i = 0; i < COUNT_OF(declaration_words); i++)
             suggestion_offer(suggestion, declaration_words[i]);
     if (at_start)
-        return join_choices(slip->pool, declaration_words, COUNT_OF(declaration_words));
+        return join_choices(mistake->pool, declaration_words, COUNT_OF(declaration_words));
 
     const char *choices[COUNT_OF(expectations) + 2];
     size_t count = 0;
-    if (slip->situation & BEFORE_VALUE)
-        choices[count++] = slip->situation & BEFORE_TYPE ? "a type" : "an expression";
-    if (slip->situation & AFTER_EXPRESSION)
+    if (mistake->situation & BEFORE_VALUE)
+        choices[count++] = mistake->situation & BEFORE_TYPE ? "a type" : "an expression";
+    if (mistake->situation & AFTER_EXPRESSION)
         choices[count++] = "an operator";
     for (size_t i = 0; i < COUNT_OF(expectations); i++) {
         const ExpectedToken *expected = &expectations[i];
-        if ((expected->implied & slip->situation) || !admits(slip, expected->token, TOKEN_END))
+        if ((expected->implied & mistake->situation) ||
+            !admits(mistake, expected->token, TOKEN_END))
             continue;
-        bool doubled = expected->token == TOKEN_COLON && slip->scanner.declaration == TOKEN_OP;
+        bool doubled = expected->token == TOKEN_COLON && mistake->scanner.declaration == TOKEN_OP;
         choices[count++] = doubled ? "::" : expected->text;
         if (is_keyword_token(expected->token))
             suggestion_offer(suggestion, expected->text);
     }
-    return join_choices(slip->pool, choices, count);
+    return join_choices(mistake->pool, choices, count);
 }
 
-static const char *found_text(const Slip *slip) {
-    const char *text = slip->span.source->text + slip->found.start;
-    size_t size = slip->found.end - slip->found.start;
+static const char *found_text(const Mistake *mistake) {
+    const char *text = mistake->span.source->text + mistake->found.start;
+    size_t size = mistake->found.end - mistake->found.start;
     if (size > MAX_SHOWN_TOKEN)
-        return pool_format(slip->pool, "%.*s...", MAX_SHOWN_TOKEN, text);
-    return pool_string(slip->pool, text, size);
+        return pool_format(mistake->pool, "%.*s...", MAX_SHOWN_TOKEN, text);
+    return pool_string(mistake->pool, text, size);
 }
 
-static const char *describe_found(const Slip *slip) {
-    const char *text = slip->span.source->text + slip->found.start;
+static const char *describe_found(const Mistake *mistake) {
+    const char *text = mistake->span.source->text + mistake->found.start;
     unsigned char first = (unsigned char)*text;
-    if (slip->found.written == TOKEN_END)
+    if (mistake->found.written == TOKEN_END)
         return "the end of the file";
-    if (slip->found.kind == TOKEN_STRING)
+    if (mistake->found.kind == TOKEN_STRING)
         return "a string";
-    if (first < ' ' || first == 0x7F || !utf8_length(text, slip->found.end - slip->found.start))
-        return pool_format(slip->pool, "the byte 0x%02X", first);
-    return pool_format(slip->pool, "'%s'", found_text(slip));
+    if (first < ' ' || first == 0x7F ||
+        !utf8_length(text, mistake->found.end - mistake->found.start))
+        return pool_format(mistake->pool, "the byte 0x%02X", first);
+    return pool_format(mistake->pool, "'%s'", found_text(mistake));
 }
 
 // The advice for a name or literal that stands where a statement should begin.
-static const char *missing_keyword(const Slip *slip) {
-    unsigned kind = slip->found.kind;
-    if (kind == TOKEN_NAME && rule_token_after(slip->span, slip->found).kind == TOKEN_ASSIGN)
+static const char *missing_keyword(const Mistake *mistake) {
+    unsigned kind = mistake->found.kind;
+    if (kind == TOKEN_NAME && rule_token_after(mistake->span, mistake->found).kind == TOKEN_ASSIGN)
         return "a name is defined with 'let'";
-    if (slip->scanner.declaration == TOKEN_DEF)
+    if (mistake->scanner.declaration == TOKEN_DEF)
         return "a def gives its value with 'return'";
     if (kind == TOKEN_RETURN)
-        return slip->scanner.declaration == TOKEN_RULE ? "a replacement starts with 'rewrite'"
-                                                       : "a pattern gives its value with 'match'";
+        return mistake->scanner.declaration == TOKEN_RULE
+                   ? "a replacement starts with 'rewrite'"
+                   : "a pattern gives its value with 'match'";
     if (kind == TOKEN_IF)
         return "a condition starts with 'where'";
     bool starts_value = kind == TOKEN_NAME || kind == TOKEN_INT || kind == TOKEN_REAL ||
                         kind == TOKEN_LPAREN || kind == TOKEN_LBRACKET || kind == TOKEN_MINUS;
-    return starts_value && !slip->after_match ? "a pattern starts with 'match'" : NULL;
+    return starts_value && !mistake->after_match ? "a pattern starts with 'match'" : NULL;
 }
 
-static const char *advise(const Slip *slip) {
-    const char *text = found_text(slip);
-    unsigned declaration = slip->scanner.declaration;
-    const char *file = slip->span.source->text;
+static const char *advise(const Mistake *mistake) {
+    const char *text = found_text(mistake);
+    unsigned declaration = mistake->scanner.declaration;
+    const char *file = mistake->span.source->text;
     if (strstr(file, "def forward(self") && !strstr(file, "\"\"\"") && !strstr(file, "'''"))
         return "this file seems to be a graph, not rules";
-    for (size_t i = 0; i < COUNT_OF(habits); i++)
-        if (same_text(text, habits[i].mark))
-            return habits[i].advice;
-    if (slip->found.kind == TOKEN_ASSIGN && (slip->situation & AFTER_EXPRESSION))
+    for (size_t i = 0; i < COUNT_OF(foreign_marks); i++)
+        if (same_text(text, foreign_marks[i].mark))
+            return foreign_marks[i].advice;
+    if (mistake->found.kind == TOKEN_ASSIGN && (mistake->situation & AFTER_EXPRESSION))
         return "to compare, write '=='";
-    if (slip->found.kind == TOKEN_LBRACE && (slip->situation & BEFORE_EXPRESSION))
+    if (mistake->found.kind == TOKEN_LBRACE && (mistake->situation & BEFORE_EXPRESSION))
         return "write a set as a list";
-    if (slip->found.kind == TOKEN_COLON && slip->scanner.previous == TOKEN_COLON)
+    if (mistake->found.kind == TOKEN_COLON && mistake->scanner.previous == TOKEN_COLON)
         return "in an expression an op is written with a dot, as in 'aten.relu'";
-    if (slip->found.kind == TOKEN_COLON && admits(slip, TOKEN_LBRACE, TOKEN_END))
+    if (mistake->found.kind == TOKEN_COLON && admits(mistake, TOKEN_LBRACE, TOKEN_END))
         return "a body goes in braces";
-    if (slip->found.kind == TOKEN_COMMA && admits(slip, TOKEN_WHERE, TOKEN_END))
+    if (mistake->found.kind == TOKEN_COMMA && admits(mistake, TOKEN_WHERE, TOKEN_END))
         return "join conditions with 'and'";
-    if (slip->found.kind == TOKEN_NAME && slip->scanner.previous == declaration &&
+    if (mistake->found.kind == TOKEN_NAME && mistake->scanner.previous == declaration &&
         (declaration == TOKEN_IMPORT || declaration == TOKEN_TEST))
         return "put it in quotes";
-    bool early = is_declaration_word(slip->found.written) || is_closing_token(slip->found.kind);
-    if (!early && slip->found.kind != TOKEN_END && admits(slip, TOKEN_LET, TOKEN_END))
-        return missing_keyword(slip);
+    bool early =
+        is_declaration_word(mistake->found.written) || is_closing_token(mistake->found.kind);
+    if (!early && mistake->found.kind != TOKEN_END && admits(mistake, TOKEN_LET, TOKEN_END))
+        return missing_keyword(mistake);
     return NULL;
 }
 
-// The innermost bracket that is open at the slip, if it is not closed before `next`. Else END.
-static RuleToken unclosed_bracket(const Slip *slip, uint32_t next) {
-    RuleScanner scanner = {.rest = slip->span};
+// The innermost bracket that is open at the mistake, if it is not closed before `next`. Else END.
+static RuleToken unclosed_bracket(const Mistake *mistake, uint32_t next) {
+    RuleScanner scanner = {.rest = mistake->span};
     RuleToken opening = {0};
     for (RuleToken token = rule_scan(&scanner); token.kind != TOKEN_END && token.start < next;
          token = rule_scan(&scanner)) {
-        if (token.start < slip->found.start) {
-            if (is_opening_token(token.kind) && scanner.depth == slip->scanner.depth)
+        if (token.start < mistake->found.start) {
+            if (is_opening_token(token.kind) && scanner.depth == mistake->scanner.depth)
                 opening = token;
-        } else if (scanner.depth < slip->scanner.depth) {
-            bool closes = token.kind - TOKEN_RPAREN == opening.kind - TOKEN_LPAREN;
+        } else if (scanner.depth < mistake->scanner.depth) {
+            bool closes = token_closes(token.kind, opening.kind);
             return closes ? (RuleToken){0} : opening;
         }
     }
     return opening;
 }
 
-static Span place_of(const Slip *slip, RuleToken token) {
+static Span place_of(const Mistake *mistake, RuleToken token) {
     if (token.written == TOKEN_END) // the last line that has text says more than the very last
-        return (Span){slip->span.source, slip->scanner.rest.start, slip->scanner.rest.start};
-    return (Span){slip->span.source, token.start, token.end};
+        return (Span){mistake->span.source, mistake->scanner.rest.start,
+                      mistake->scanner.rest.start};
+    return (Span){mistake->span.source, token.start, token.end};
 }
 
-static void report_unexpected(Slip *slip, uint32_t next) {
-    Pool *pool = slip->pool;
-    slip->situation = find_situation(slip);
-    Suggestion suggestion = {.wrong = found_text(slip)};
-    const char *expected = describe_expected(slip, &suggestion);
-    const char *advice = advise(slip);
+static void report_unexpected(Mistake *mistake, uint32_t next) {
+    Pool *pool = mistake->pool;
+    mistake->situation = find_situation(mistake);
+    Suggestion suggestion = {.wrong = found_text(mistake)};
+    const char *expected = describe_expected(mistake, &suggestion);
+    const char *advice = advise(mistake);
     const char *hint = advice ? pool_format(pool, "; %s", advice) : "";
-    if (slip->found.written == TOKEN_NAME && suggestion.best && strlen(suggestion.wrong) > 2)
+    if (mistake->found.written == TOKEN_NAME && suggestion.best && strlen(suggestion.wrong) > 2)
         hint = suggestion_text(pool, &suggestion);
-    report_add(pool->report, SEVERITY_ERROR, place_of(slip, slip->found),
-               "expected %s, but found %s%s", expected, describe_found(slip), hint);
+    report_add(pool->report, SEVERITY_ERROR, place_of(mistake, mistake->found),
+               "expected %s, but found %s%s", expected, describe_found(mistake), hint);
 
-    RuleToken opening = unclosed_bracket(slip, next);
+    RuleToken opening = unclosed_bracket(mistake, next);
     if (opening.kind != TOKEN_END)
-        report_add(pool->report, SEVERITY_NOTE, place_of(slip, opening),
-                   "this '%c' is never closed", slip->span.source->text[opening.start]);
+        report_add(pool->report, SEVERITY_NOTE, place_of(mistake, opening),
+                   "this '%c' is never closed", mistake->span.source->text[opening.start]);
 }
 
 uint32_t rule_parse_report(const RuleParse *parse, Span span) {
@@ -292,15 +297,15 @@ uint32_t rule_parse_report(const RuleParse *parse, Span span) {
                    "%s", parse->fault);
         return next;
     }
-    Slip slip = {.pool = parse->pool, .span = span};
-    find_slip(&slip, parse->token, next);
-    if (slip.found.kind == TOKEN_BAD_STRING)
-        report_add(report, SEVERITY_ERROR, place_of(&slip, slip.found),
+    Mistake mistake = {.pool = parse->pool, .span = span};
+    find_mistake(&mistake, parse->token, next);
+    if (mistake.found.kind == TOKEN_BAD_STRING)
+        report_add(report, SEVERITY_ERROR, place_of(&mistake, mistake.found),
                    "this string is never closed");
-    else if (slip.found.kind == TOKEN_BAD_NUMBER)
-        report_add(report, SEVERITY_ERROR, place_of(&slip, slip.found),
-                   "'%s' is not an integer or a float", found_text(&slip));
+    else if (mistake.found.kind == TOKEN_BAD_NUMBER)
+        report_add(report, SEVERITY_ERROR, place_of(&mistake, mistake.found),
+                   "'%s' is not an integer or a float", found_text(&mistake));
     else
-        report_unexpected(&slip, next);
+        report_unexpected(&mistake, next);
     return next;
 }

@@ -28,7 +28,7 @@ static Syntax *parse_declaration(Pool *pool, Span *rest, int64_t *nodes) {
     return parse.result;
 }
 
-// The first word may itself be the slip, so what follows it helps to tell the kind.
+// The first word may itself be the mistake, so what follows it helps to tell the kind.
 static SyntaxKind likely_kind(const RuleToken *tokens) {
     unsigned word = tokens[0].kind;
     unsigned mark = tokens[2].kind;

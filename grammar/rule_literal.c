@@ -76,7 +76,7 @@ static bool unescape_number(Unescaping *string, unsigned base, unsigned least, u
 // Reads what follows a backslash. As in Python, one that escapes nothing stands for itself.
 static bool unescape(Unescaping *string) {
     static const char letters[] = "abfnrtv\\'\"";
-    static const char call_infos[] = "\a\b\f\n\r\t\v\\'\"";
+    static const char characters[] = "\a\b\f\n\r\t\v\\'\"";
     if (digit_value(*string->next) < 8)
         return unescape_number(string, 8, 1, 3);
     char letter = *string->next++;
@@ -88,7 +88,7 @@ static bool unescape(Unescaping *string) {
         return unescape_number(string, 16, 8, 8);
     const char *known = strchr(letters, letter);
     if (known) {
-        text_char(&string->value, call_infos[known - letters]);
+        text_char(&string->value, characters[known - letters]);
     } else if (letter != '\n') {
         text_append(&string->value, string->next - 2, 2);
     }

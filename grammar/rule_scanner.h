@@ -48,12 +48,21 @@ static inline bool is_keyword_token(unsigned kind) {
     return kind >= TOKEN_IMPORT && kind <= TOKEN_FOR;
 }
 
+// A keyword that is also a fine name: any but those of expressions, such as `and` and `for`.
+static inline bool is_soft_keyword(unsigned kind) {
+    return is_keyword_token(kind) && kind < TOKEN_AND;
+}
+
 static inline bool is_opening_token(unsigned kind) {
     return kind >= TOKEN_LPAREN && kind <= TOKEN_LBRACE;
 }
 
 static inline bool is_closing_token(unsigned kind) {
     return kind >= TOKEN_RPAREN && kind <= TOKEN_RBRACE;
+}
+
+static inline bool token_closes(unsigned closing, unsigned opening) {
+    return closing - TOKEN_RPAREN == opening - TOKEN_LPAREN;
 }
 
 #endif

@@ -127,6 +127,8 @@ static inline bool operator_applies_to_tensors(Operator op) {
     return op < OPERATOR_PLUS;
 }
 
+// A node of the tree. One struct serves every kind: SyntaxKind says which members and children each
+// has. A tree is read-only once it is parsed, and compiled rules point into it for their messages.
 typedef struct Syntax {
     SyntaxKind kind;
     Operator op;

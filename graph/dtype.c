@@ -101,7 +101,8 @@ const Dtype *dtype_complex(const Dtype *dtype) {
     return dtype->class == DTYPE_FLOAT && is_common(dtype) ? dtype + (C32 - F16) : NULL;
 }
 
-// For two different dtypes of one class: the smallest that holds both.
+// For two different dtypes of one class: the smallest that holds both. If they are of one size, as
+// uint8 and int8 are, that is the next in the table.
 static const Dtype *wider(const Dtype *a, const Dtype *b) {
     if (a->itemsize != b->itemsize)
         return a->itemsize > b->itemsize ? a : b;

@@ -3,6 +3,8 @@
 // Order labels follow Dietz and Sleator: when two neighbours have no label between them, the nodes
 // that follow are spread out, as far as the first one that leaves more than j * j labels for j
 // nodes. An insertion costs O(log n) renumberings, amortised.
+#include <assert.h>
+
 #include "graph/graph.h"
 
 #define ORDER_STEP (UINT64_C(1) << ORDER_STEP_BITS)
@@ -23,6 +25,7 @@ static void spread_after(Graph *graph, NodeId start) {
 
 static void link_node(Graph *graph, NodeId node, NodeId after) {
     Node *nodes = graph->nodes.items;
+    assert(!after || graph_has(graph, after, NODE_LIVE));
     NodeId next = nodes[after].next;
     if (next && nodes[next].order - nodes[after].order < 2)
         spread_after(graph, after);
@@ -68,6 +71,7 @@ void graph_attach(Graph *graph, NodeId node, NodeId after) {
 }
 
 void graph_move(Graph *graph, NodeId node, NodeId after) {
+    assert(graph_has(graph, node, NODE_LIVE));
     if (node == after || graph_node(graph, node)->previous == after)
         return;
     unlink_node(graph, node);
@@ -77,6 +81,7 @@ void graph_move(Graph *graph, NodeId node, NodeId after) {
 }
 
 void graph_rewire(Graph *graph, UseId use, NodeId value) {
+    assert(graph_has(graph, graph_user(graph, use), NODE_LIVE));
     unlink_use(graph, use);
     graph->uses.items[use].value = value;
     link_use(graph, use);
@@ -86,6 +91,7 @@ void graph_rewire(Graph *graph, UseId use, NodeId value) {
 
 void graph_erase(Graph *graph, NodeId node) {
     Node *erased = graph_node(graph, node);
+    assert(graph_has(graph, node, NODE_LIVE));
     unlink_node(graph, node);
     for (uint32_t i = 0, count = graph_input_count(graph, node); i < count; i++)
         unlink_use(graph, erased->inputs + i);

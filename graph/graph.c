@@ -1,15 +1,17 @@
 // A graph's life, and the making of its nodes.
 #include "graph/graph.h"
 
-typedef struct Birth {
+#include <assert.h>
+
+typedef struct NewGraph {
     Pool pool;
     Graph *graph;
-} Birth;
+} NewGraph;
 
 static void initialize(void *argument) {
-    Birth *birth = argument;
-    Graph *graph = birth->graph = POOL_NEW(&birth->pool, Graph);
-    graph->pool = birth->pool;
+    NewGraph *fresh = argument;
+    Graph *graph = fresh->graph = POOL_NEW(&fresh->pool, Graph);
+    graph->pool = fresh->pool;
     graph->scratch.report = graph->pool.report;
     types_init(&graph->types, &graph->pool);
     VEC_EXTEND(&graph->pool, graph->nodes, 1U);
@@ -17,12 +19,12 @@ static void initialize(void *argument) {
 }
 
 Graph *graph_new(Report *report) {
-    Birth birth = {.pool = {.report = report}};
-    if (!report_guard(report, initialize, &birth)) {
-        graph_free(birth.graph);
+    NewGraph fresh = {.pool = {.report = report}};
+    if (!report_guard(report, initialize, &fresh)) {
+        graph_free(fresh.graph);
         report_leave(report);
     }
-    return birth.graph;
+    return fresh.graph;
 }
 
 void graph_free(Graph *graph) {
@@ -156,6 +158,7 @@ NodeId graph_make(Graph *graph, const Call *written) {
 }
 
 NodeId graph_make_from(Graph *graph, CallId call, const NodeId *inputs) {
+    assert(call < graph->calls.count);
     uint32_t count = graph->calls.items[call]->input_count;
     NodeId node = graph->nodes.count;
     if (node >= MAX_NODES)
@@ -171,6 +174,7 @@ NodeId graph_make_from(Graph *graph, CallId call, const NodeId *inputs) {
 void graph_discard_from(Graph *graph, NodeId first) {
     if (first >= graph->nodes.count)
         return;
+    assert(first && !graph_has(graph, first, NODE_LIVE));
     graph->uses.count = graph->nodes.items[first].inputs;
     graph->nodes.count = first;
     if (graph->node_texts.count > first)

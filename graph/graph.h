@@ -15,6 +15,7 @@
 typedef uint32_t CallId;
 typedef uint32_t UseId; // 0 is no use
 
+// The kinds of FX's nodes. Beside each is what a Call of that form has as its target.
 typedef enum Form {
     FORM_INPUT,     // no target; its one argument, if it has one, is its default
     FORM_ATTRIBUTE, // "layer.weight", or the name of a nested graph
@@ -29,6 +30,10 @@ static inline bool form_is_source(Form form) {
     return form == FORM_INPUT || form == FORM_ATTRIBUTE;
 }
 
+// What a node does, apart from which nodes it reads: `aten.add(_, _, alpha=2)`. Constants stand in
+// `arguments` as they are, and each mention of a node is a VALUE_HOLE, at any depth. A graph has
+// one copy of each distinct Call, which never changes; `id` is its place in Graph.calls. On its way
+// into graph_make, and out of graph_filled_call, a Call has nodes in place of its holes.
 typedef struct Call {
     Form form;
     TypeKind hint; // what the reader or the host knows of the result, without its whole type
@@ -60,6 +65,10 @@ typedef enum NodeFlag {
     NODE_EDITS = NODE_CREATED | NODE_ERASED | NODE_CHANGED | NODE_MOVED | NODE_RETYPED,
 } NodeFlag;
 
+// One application of a Call, and the value that it gives. An op with several results is one node,
+// and each result is picked by a `getitem` node. A node is first detached, then live, and perhaps
+// at last erased; it keeps its call and its inputs throughout. This struct holds only what every
+// pass needs. All else, such as its text, its CallInfo and its label, is in arrays by NodeId.
 typedef struct Node {
     CallId call;
     UseId inputs; // the first of the call's `input_count` consecutive uses
@@ -67,10 +76,11 @@ typedef struct Node {
     uint64_t order; // grows along the list; any insertion may renumber
     UseId users;    // the head of the list of its uses
     uint32_t type;  // an id in `types`; 0 when no one has asked or said
-    uint32_t flags;
-    NodeId origin; // of a node that a rule made: the root, not itself made by a rule, it stands for
+    uint32_t flags; // NodeFlags; the bits above them are for a rewrite in progress
+    NodeId origin;  // if a rule made it: the node of the original graph that it stands for
 } Node;
 
+// An edge: `user` reads `value`. It is in the value's list of uses while the user is live.
 typedef struct Use {
     NodeId value, user;
     UseId next, previous; // among the uses of `value`
@@ -92,6 +102,11 @@ typedef struct HostCall {
     NodeId asked; // the node whose type the host is giving, or 0
 } HostCall;
 
+// One function: a list of nodes in the order of execution, which ends in the output. Each node
+// reads only earlier ones. Nodes, uses, calls and types lie in arrays and refer to each other by
+// index, and all of them belong to `pool`, so a graph is freed at once and an erased node's slot is
+// not reused. A nested graph, such as a branch of `cond`, is a child with arrays of its own; the
+// parent refers to it only through an attribute node of that name.
 struct Graph {
     Pool pool;
     Types types;
@@ -168,7 +183,7 @@ static inline bool graph_has(const Graph *graph, NodeId node, uint32_t flags) {
     return (graph->nodes.items[node].flags & flags) != 0;
 }
 
-// The node that this one stands for, which no rule made.
+// The node of the original graph that this one stands for: itself, unless a rule made it.
 static inline NodeId graph_origin(const Graph *graph, NodeId node) {
     return graph->nodes.items[node].origin ? graph->nodes.items[node].origin : node;
 }
@@ -219,7 +234,8 @@ void graph_attach(Graph *graph, NodeId node, NodeId after);
 void graph_move(Graph *graph, NodeId node, NodeId after);
 // Makes a use, by a live node, read another value.
 void graph_rewire(Graph *graph, UseId use, NodeId value);
-// Removes a node that has no users. Its inputs can still be read.
+// Removes a node that has no users, or that is attached again at once. Its inputs can still be
+// read.
 void graph_erase(Graph *graph, NodeId node);
 // Clears NODE_EDITS everywhere, nested graphs too.
 void graph_forget_edits(Graph *graph);

@@ -317,11 +317,9 @@ Truth size_less_given(const Premise *premise, Value a, Value b) {
 }
 
 Truth size_equal(Value a, Value b) {
-
     return size_equal_given(NULL, a, b);
 }
 
 Truth size_less(Value a, Value b) {
-
     return size_less_given(NULL, a, b);
 }

@@ -21,7 +21,8 @@ static bool at_most(Types *types, Value a, Value b) {
            (b.kind == VALUE_SIZE && value_is_int(size_apply(&types->sizes, SIZE_MODULO, b, a), 0));
 }
 
-// Two strides that are only sometimes equal are so when a dimension has size 1, which has no order.
+// "At most" counts as less: two strides that are only sometimes equal are equal when a dimension
+// has size 1, and its place in the order does not matter.
 static StrideOrder compare(Types *types, Value a, Value b) {
     if (size_equal_given(&large_symbols, a, b) == TRUTH_YES)
         return ORDER_SAME;
@@ -31,35 +32,35 @@ static StrideOrder compare(Types *types, Value a, Value b) {
 }
 
 // Operands that together decide the order of a result's dimensions.
-typedef struct Ballot {
+typedef struct StrideSources {
     Types *types;
     const Type *operands;
     uint32_t count;
     const Value *shape;
     uint32_t rank;
-} Ballot;
+} StrideSources;
 
 // 0 where the operand is broadcast.
-static Value stride_along(const Ballot *ballot, const Type *operand, uint32_t dim) {
-    if (dim + operand->count < ballot->rank)
+static Value stride_along(const StrideSources *sources, const Type *operand, uint32_t dim) {
+    if (dim + operand->count < sources->rank)
         return value_int(0);
-    uint32_t own = dim + operand->count - ballot->rank;
-    if (value_is_int(operand->shape[own], 1) && !value_is_int(ballot->shape[dim], 1))
+    uint32_t own = dim + operand->count - sources->rank;
+    if (value_is_int(operand->shape[own], 1) && !value_is_int(sources->shape[dim], 1))
         return value_int(0);
     return operand->strides ? operand->strides[own] : UNKNOWN_VALUE;
 }
 
 // The first operand that tells two dimensions apart decides. SAME if none does.
-static StrideOrder compare_dims(const Ballot *ballot, uint32_t first, uint32_t second) {
-    for (uint32_t i = 0; i < ballot->count; i++) {
-        Value a = stride_along(ballot, &ballot->operands[i], first);
-        Value b = stride_along(ballot, &ballot->operands[i], second);
+static StrideOrder compare_dims(const StrideSources *sources, uint32_t first, uint32_t second) {
+    for (uint32_t i = 0; i < sources->count; i++) {
+        Value a = stride_along(sources, &sources->operands[i], first);
+        Value b = stride_along(sources, &sources->operands[i], second);
         if (value_is_int(a, 0) || value_is_int(b, 0))
             continue;
-        StrideOrder order = compare(ballot->types, a, b);
+        StrideOrder order = compare(sources->types, a, b);
         if (order != ORDER_SAME)
             return order;
-        order = compare(ballot->types, ballot->shape[first], ballot->shape[second]);
+        order = compare(sources->types, sources->shape[first], sources->shape[second]);
         if (order == ORDER_GREATER || order == ORDER_UNKNOWN)
             return order;
     }
@@ -68,11 +69,11 @@ static StrideOrder compare_dims(const Ballot *ballot, uint32_t first, uint32_t s
 
 // Innermost first. The comparison is no total order, so the steps must be those of PyTorch's
 // insertion sort, which passes over a dimension that it cannot place.
-static bool sort_dims(const Ballot *ballot, uint32_t *dims) {
-    for (uint32_t i = 0; i < ballot->rank; i++) {
-        dims[i] = ballot->rank - 1 - i;
+static bool sort_dims(const StrideSources *sources, uint32_t *dims) {
+    for (uint32_t i = 0; i < sources->rank; i++) {
+        dims[i] = sources->rank - 1 - i;
         for (uint32_t moving = i, other = i; other-- > 0;) {
-            StrideOrder order = compare_dims(ballot, dims[other], dims[moving]);
+            StrideOrder order = compare_dims(sources, dims[other], dims[moving]);
             if (order == ORDER_UNKNOWN)
                 return false;
             if (order == ORDER_LESS)
@@ -88,45 +89,45 @@ static bool sort_dims(const Ballot *ballot, uint32_t *dims) {
     return true;
 }
 
-static void dense_strides(const Ballot *ballot, const uint32_t *dims, Value *strides) {
+static void dense_strides(const StrideSources *sources, const uint32_t *dims, Value *strides) {
     Value stride = value_int(1);
-    for (uint32_t i = 0; i < ballot->rank; i++) {
+    for (uint32_t i = 0; i < sources->rank; i++) {
         strides[dims[i]] = stride;
-        if (!value_is_int(ballot->shape[dims[i]], 0))
-            stride = times(ballot->types, stride, ballot->shape[dims[i]]);
+        if (!value_is_int(sources->shape[dims[i]], 0))
+            stride = times(sources->types, stride, sources->shape[dims[i]]);
     }
 }
 
-static bool all_have_strides(const Ballot *ballot, const Value *strides) {
-    Type wanted = {.kind = TYPE_TENSOR, .count = ballot->rank, .strides = strides};
-    for (uint32_t i = 0; i < ballot->count; i++)
-        if (type_same_strides(&ballot->operands[i], &wanted) != TRUTH_YES)
+static bool all_have_strides(const StrideSources *sources, const Value *strides) {
+    Type wanted = {.kind = TYPE_TENSOR, .count = sources->rank, .strides = strides};
+    for (uint32_t i = 0; i < sources->count; i++)
+        if (type_same_strides(&sources->operands[i], &wanted) != TRUTH_YES)
             return false;
     return true;
 }
 
-static bool all_contiguous(const Ballot *ballot) {
-    for (uint32_t i = 0; i < ballot->count; i++)
-        if (type_is_contiguous(ballot->types, &ballot->operands[i]) != TRUTH_YES)
+static bool all_contiguous(const StrideSources *sources) {
+    for (uint32_t i = 0; i < sources->count; i++)
+        if (type_is_contiguous(sources->types, &sources->operands[i]) != TRUTH_YES)
             return false;
     return true;
 }
 
-static bool elect_strides(const Ballot *ballot, Value *strides) {
+static bool choose_strides(const StrideSources *sources, Value *strides) {
     uint32_t dims[MAX_RANK];
-    if (sort_dims(ballot, dims)) {
-        dense_strides(ballot, dims, strides);
+    if (sort_dims(sources, dims)) {
+        dense_strides(sources, dims, strides);
         return true;
     }
-    type_contiguous_strides(ballot->types, ballot->shape, ballot->rank, strides);
-    return all_contiguous(ballot);
+    type_contiguous_strides(sources->types, sources->shape, sources->rank, strides);
+    return all_contiguous(sources);
 }
 
 bool strides_like(Types *types, const Type *tensor, Value *strides) {
-    Ballot ballot = {types, tensor, 1, tensor->shape, tensor->count};
-    if (!elect_strides(&ballot, strides))
+    StrideSources sources = {types, tensor, 1, tensor->shape, tensor->count};
+    if (!choose_strides(&sources, strides))
         return false;
-    if (tensor->strides && all_have_strides(&ballot, strides))
+    if (tensor->strides && all_have_strides(&sources, strides))
         memcpy(strides, tensor->strides, tensor->count * sizeof *strides);
     return true;
 }
@@ -136,78 +137,78 @@ static bool identical_sizes(const Value *a, const Value *b, uint32_t count) {
 }
 
 // Operands of one shape and one dense layout pass it on, without being sorted.
-static bool shared_strides(const Ballot *ballot, Value *strides) {
-    const Type *first = ballot->operands;
+static bool shared_strides(const StrideSources *sources, Value *strides) {
+    const Type *first = sources->operands;
     bool identical = true;
-    for (const Type *operand = first; operand < first + ballot->count; operand++) {
-        if (operand->count != ballot->rank || !operand->strides ||
-            !identical_sizes(operand->shape, ballot->shape, ballot->rank))
+    for (const Type *operand = first; operand < first + sources->count; operand++) {
+        if (operand->count != sources->rank || !operand->strides ||
+            !identical_sizes(operand->shape, sources->shape, sources->rank))
             return false;
-        identical = identical && identical_sizes(operand->strides, first->strides, ballot->rank);
+        identical = identical && identical_sizes(operand->strides, first->strides, sources->rank);
     }
-    type_contiguous_strides(ballot->types, ballot->shape, ballot->rank, strides);
-    if (all_have_strides(ballot, strides))
+    type_contiguous_strides(sources->types, sources->shape, sources->rank, strides);
+    if (all_have_strides(sources, strides))
         return true;
-    if (ballot->rank == 4) {
-        dense_strides(ballot, (const uint32_t[]){1, 3, 2, 0}, strides);
-        if (all_have_strides(ballot, strides))
+    if (sources->rank == 4) {
+        dense_strides(sources, (const uint32_t[]){1, 3, 2, 0}, strides);
+        if (all_have_strides(sources, strides))
             return true;
     }
-    return identical && strides_like(ballot->types, first, strides) &&
-           all_have_strides(ballot, strides);
+    return identical && strides_like(sources->types, first, strides) &&
+           all_have_strides(sources, strides);
 }
 
 bool strides_pointwise(Types *types, const Type *operands, uint32_t count, const Value *shape,
                        uint32_t rank, Value *strides) {
-    Ballot ballot = {types, operands, count, shape, rank};
-    return shared_strides(&ballot, strides) || elect_strides(&ballot, strides);
+    StrideSources sources = {types, operands, count, shape, rank};
+    return shared_strides(&sources, strides) || choose_strides(&sources, strides);
 }
 
 // A view is made of runs: neighbouring dimensions of the tensor that one stride can walk. Each run
-// must hold a whole number of the view's dimensions. It is always safe to end a run early, so a
-// doubt only matters when no view is found.
-typedef struct Viewer {
+// must hold a whole number of the view's dimensions. It is always safe to end a run early, so an
+// undecided comparison only matters when no view is found.
+typedef struct ViewPlanner {
     Types *types;
     const Value *shape;
     Value *strides;
     uint32_t unplaced; // the view's first dimensions
-    bool doubt;
-} Viewer;
+    bool is_unsure;
+} ViewPlanner;
 
-static bool surely_equal(Viewer *viewer, Value a, Value b) {
+static bool surely_equal(ViewPlanner *planner, Value a, Value b) {
     Truth equal = size_equal_given(&large_symbols, a, b);
-    viewer->doubt |= equal == TRUTH_MAYBE;
+    planner->is_unsure |= equal == TRUTH_MAYBE;
     return equal == TRUTH_YES;
 }
 
-static bool place_run(Viewer *viewer, Value length, Value step) {
+static bool place_run(ViewPlanner *planner, Value length, Value step) {
     Value covered = value_int(1);
-    while (viewer->unplaced && (value_is_int(viewer->shape[viewer->unplaced - 1], 1) ||
-                                !surely_equal(viewer, covered, length))) {
-        viewer->strides[--viewer->unplaced] = times(viewer->types, covered, step);
-        covered = times(viewer->types, covered, viewer->shape[viewer->unplaced]);
+    while (planner->unplaced && (value_is_int(planner->shape[planner->unplaced - 1], 1) ||
+                                 !surely_equal(planner, covered, length))) {
+        planner->strides[--planner->unplaced] = times(planner->types, covered, step);
+        covered = times(planner->types, covered, planner->shape[planner->unplaced]);
     }
-    return surely_equal(viewer, covered, length);
+    return surely_equal(planner, covered, length);
 }
 
 static Value stride_at(const Type *tensor, uint32_t dim) {
     return tensor->strides ? tensor->strides[dim] : UNKNOWN_VALUE;
 }
 
-static bool place_runs(Viewer *viewer, const Type *tensor) {
+static bool place_runs(ViewPlanner *planner, const Type *tensor) {
     Value step = stride_at(tensor, tensor->count - 1);
     Value length = tensor->shape[tensor->count - 1];
     for (uint32_t dim = tensor->count - 1; dim-- > 0;) {
         if (!value_is_int(tensor->shape[dim], 1) &&
-            !surely_equal(viewer, stride_at(tensor, dim), times(viewer->types, length, step))) {
-            if (!place_run(viewer, length, step))
+            !surely_equal(planner, stride_at(tensor, dim), times(planner->types, length, step))) {
+            if (!place_run(planner, length, step))
                 return false;
             step = stride_at(tensor, dim);
             length = value_int(1);
         }
-        length = times(viewer->types, length, tensor->shape[dim]);
+        length = times(planner->types, length, tensor->shape[dim]);
     }
-    return place_run(viewer, length, step) && !viewer->unplaced;
+    return place_run(planner, length, step) && !planner->unplaced;
 }
 
 Truth strides_of_view(Types *types, const Type *tensor, const Value *shape, uint32_t rank,
@@ -220,10 +221,10 @@ Truth strides_of_view(Types *types, const Type *tensor, const Value *shape, uint
         type_contiguous_strides(types, shape, rank, strides);
         return TRUTH_YES;
     }
-    Viewer viewer = {types, shape, strides, rank, false};
-    if (place_runs(&viewer, tensor))
+    ViewPlanner planner = {types, shape, strides, rank, false};
+    if (place_runs(&planner, tensor))
         return TRUTH_YES;
-    return viewer.doubt ? TRUTH_MAYBE : TRUTH_NO;
+    return planner.is_unsure ? TRUTH_MAYBE : TRUTH_NO;
 }
 
 Truth strides_suggest_channels_last(Types *types, const Type *tensor) {

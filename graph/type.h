@@ -16,7 +16,8 @@ typedef enum GradNeed { GRAD_UNKNOWN, GRAD_NOT_NEEDED, GRAD_NEEDED } GradNeed;
 
 enum { MAX_RANK = 64 };
 
-// A field that is zero is not known.
+// What is known of a value. A field that is zero is not known, so two types that differ only in how
+// much they say are two objects; `plain` compares them without their gradients and offsets.
 typedef struct Type {
     uint32_t id; // its place in Types.all, from 1
     TypeKind kind;
@@ -35,6 +36,7 @@ typedef struct Type {
     const struct Type *plain;
 } Type;
 
+// A graph's types, and the symbolic sizes in them.
 typedef struct Types {
     Pool *pool;
     Sizes sizes;
@@ -64,7 +66,7 @@ const Type *type_intern(Types *types, const Type *fields);
 // " offset=4", " grad" or " nograd", " layout=sparse_coo".
 void type_write(Text *out, const Type *type, bool whole);
 
-// The UNKNOWN-safe product of the shape.
+// The product of the shape. UNKNOWN unless it is a tensor.
 Value type_numel(Types *types, const Type *tensor);
 // MAYBE when the strides are not known; assumed strides count as known.
 Truth type_is_contiguous(Types *types, const Type *tensor);

@@ -7,8 +7,10 @@
 
 typedef uint32_t NodeId; // 0 is no node
 
+// Three-valued logic. In this order, `and` is the minimum and `or` the maximum.
 typedef enum Truth { TRUTH_NO, TRUTH_MAYBE, TRUTH_YES } Truth;
 
+// The predicates below rely on this order.
 typedef enum ValueKind {
     VALUE_UNSET, // a variable with no value yet, or a parameter with no default
     VALUE_UNKNOWN,
@@ -39,6 +41,8 @@ typedef enum ValueKind {
     VALUE_APPLICATION,
 } ValueKind;
 
+// A tagged union that is passed by value. It borrows its text and items, and never changes them.
+// All zeros is UNSET. UNKNOWN is the result of whatever cannot be worked out, and spreads.
 typedef struct Value {
     uint8_t kind;
     bool has_holes; // it is a hole, or has one among its items at any depth

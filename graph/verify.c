@@ -1,3 +1,4 @@
+// Checks the invariants of graph/graph.h, in one pass over the nodes and their uses.
 #include "graph/graph.h"
 
 static void require(const Graph *graph, NodeId node, bool holds, const char *fault) {

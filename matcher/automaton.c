@@ -41,12 +41,10 @@ static Demands rarest_demands(const Automaton *automaton, const Variant *variant
         if (!variant->operands[i] ||
             !add_demands(automaton->program->pool, variant->operands[i], parameter, &demands))
             continue;
-        // Nearly every node has an argument's default.
-        uint64_t crowd =
-            variant->operands[i]->kind == PATTERN_CONSTANT &&
-                    value_identical(variant->operands[i]->constant, parameter->fallback)
-                ? UINT32_MAX
-                : 0;
+        // Nearly every node has an argument's default, so that is the worst demand to file under.
+        bool is_default = variant->operands[i]->kind == PATTERN_CONSTANT &&
+                          value_identical(variant->operands[i]->constant, parameter->fallback);
+        uint64_t crowd = is_default ? UINT32_MAX : 0;
         for (uint32_t j = 0; j < demands.count; j++) {
             const Bucket *bucket =
                 table_get(&automaton->by_demand, demand_key(variant->op, demands.list[j]));

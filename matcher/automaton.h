@@ -2,7 +2,7 @@
 //
 // An item is a call pattern with its variables forgotten, so that a sub-pattern that many rules
 // have is one item. A node's state is the set of items that may match at it, and follows from its
-// meaning and its inputs' states. One pass from first node to last labels the graph, at one table
+// CallInfo and its inputs' states. One pass from first node to last labels the graph, at one table
 // lookup a node however many rules there are. Commutativity and alternatives make no copies: they
 // are decided within a transition.
 //
@@ -15,6 +15,7 @@
 
 #include "dsl/program.h"
 
+// One overload of an item, as it is filed in a Bucket.
 typedef struct Candidate {
     const CallPattern *call;
     const Variant *variant;
@@ -31,13 +32,14 @@ typedef struct Item {
     VEC(const Rule *) rules; // those that are anchored at it
 } Item;
 
-// Read-only once it is built.
+// The part of the automaton that depends only on the rules. It is read-only once it is built, so
+// runs on several threads share it; states and transitions are each run's own.
 typedef struct Automaton {
     const Program *program;
     Stage stage;
     Item *items;
     uint32_t item_count;
-    Bucket *by_op;
+    Bucket *by_op; // every candidate of each op
     uint32_t op_count;
     Table by_demand; // Buckets, by demand_key
     uint32_t rule_count;

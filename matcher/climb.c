@@ -2,6 +2,7 @@
 // node that the match already has, by climbing through users along the root's pattern; the root
 // whose known node has the fewest users goes first. A climb from a busy node that finds nothing is
 // remembered until the graph changes, and that root then goes first and fails at once.
+#include <assert.h>
 #include <stdlib.h>
 
 #include "matcher/goal.h"
@@ -16,13 +17,14 @@ static NodeId known_node(const Search *search, const Pattern *pattern) {
     Value value = search->slots.items[pattern->slot];
     if (value_is_sequence(value) && value.count)
         value = value.items[0];
-    // Equal sizes may be different nodes, so a size leads nowhere.
-    return value.kind == VALUE_NODE &&
-                   analysis_call_info(search->analysis, value.node)->value_class != CLASS_SCALAR
-               ? value.node
-               : 0;
+    // Equal sizes may be different nodes, so the users of one are not all the candidates.
+    if (value.kind != VALUE_NODE ||
+        analysis_call_info(search->analysis, value.node)->value_class == CLASS_SCALAR)
+        return 0;
+    return value.node;
 }
 
+// It stops counting at BUSY.
 static uint32_t count_users(const Graph *graph, NodeId node) {
     uint32_t count = 0;
     for (UseId use = graph_node(graph, node)->users; use && count < BUSY;
@@ -53,12 +55,13 @@ static uint32_t cost_within(const Search *search, const Pattern *pattern, const 
         most = cost > most ? cost : most;
     }
     // A climb that starts within one alternative would miss the other.
-    return pattern->kind == PATTERN_EITHER && least != UNREACHABLE && most == UNREACHABLE ? BUSY + 1
-                                                                                          : least;
+    if (pattern->kind == PATTERN_EITHER && least != UNREACHABLE && most == UNREACHABLE)
+        return BUSY + 1;
+    return least;
 }
 
-// The users of the least used node that is known within the pattern. `*part` gets the child that
-// leads there.
+// What a climb along the pattern costs: the number of users of the least used node that is known
+// within it. `*part` gets the child that leads to that node.
 static uint32_t climb_cost(const Search *search, const Pattern *pattern, const Pattern **part) {
     PoolMark mark = pool_mark(search->work);
     uint32_t cost = cost_within(search, pattern, part,
@@ -170,6 +173,7 @@ static const Pattern *root_pattern(const Search *search, uint32_t index) {
     return pattern->kind == PATTERN_EACH ? pattern->inner : pattern;
 }
 
+// Matches the node as that root, unless another root already has it.
 static bool take_root(Search *search, uint32_t index, NodeId node) {
     for (uint32_t i = 0; i < search->rule->root_count; i++) {
         Value other = search_root(search, i);
@@ -194,6 +198,7 @@ static bool picks_result(const Pattern *pattern) {
     return pattern->kind == PATTERN_RESULT;
 }
 
+// Remembers that a climb from busy nodes found nothing. Any relabelling makes that out of date.
 typedef struct DeadEnd {
     uint64_t version; // of the labels, plus 1, when the climb last found nothing
     bool found;
@@ -335,10 +340,14 @@ static uint32_t choose_root(Search *search, uint32_t remaining) {
         if (!(remaining & 1U << i))
             continue;
         uint64_t cost = climb_cost(search, root_pattern(search, i), NULL);
-        cost = cost == BUSY && is_dead(search, dead_end(search, i)) ? 0 : cost;
-        cost += rule->roots[i].optional ? 2 * BUSY : 0;
-        best = cost < least ? i : best;
-        least = cost < least ? cost : least;
+        if (cost == BUSY && is_dead(search, dead_end(search, i)))
+            cost = 0; // it fails at once
+        if (rule->roots[i].optional)
+            cost += (uint64_t)2 * BUSY;
+        if (cost < least) {
+            best = i;
+            least = cost;
+        }
     }
     return best;
 }
@@ -352,8 +361,9 @@ static bool next_root(Search *search, uint32_t remaining) {
         push_goal(search, (Goal){.kind = GOAL_ROOTS, .index = remaining & ~(1U << index)});
     if (rule->roots[index].optional)
         push_choice(search, (Goal){.kind = GOAL_ABSENT, .index = index});
-    return rule->roots[index].pattern->kind == PATTERN_EACH ? seek_sibling(search, index, at, true)
-                                                            : seek_root(search, index, at);
+    if (rule->roots[index].pattern->kind == PATTERN_EACH)
+        return seek_sibling(search, index, at, true);
+    return seek_root(search, index, at);
 }
 
 bool step_climb(Search *search, const Goal *goal) {
@@ -380,6 +390,7 @@ bool step_climb(Search *search, const Goal *goal) {
     case GOAL_SIBLING:
         return record_sibling(search, goal);
     default:
+        assert(goal->kind == GOAL_SIBLINGS_DONE);
         return finish_siblings(search, goal);
     }
 }

@@ -1,4 +1,9 @@
-// Matching a value against a pattern.
+// Matching a value against a pattern, from a root down to its leaves. Each step checks one level
+// and pushes goals for the parts beneath it. Where there are several ways to go on, it takes the
+// first and leaves a choice for the rest: the branches of a `|`, the two orders of a commutative
+// op, or the calls that an op `matches`.
+#include <assert.h>
+
 #include "matcher/goal.h"
 
 #define NOTHING ((Value){0})
@@ -57,7 +62,9 @@ static bool match_either(Search *search, const Goal *goal) {
     return take_branch(search, goal, 0);
 }
 
-// A way to read a node as a call pattern is a reading, a variant and an order, in one number.
+// One way to read a node as a call pattern: one of the node's bound calls, an overload of the
+// pattern, and an order of the first two operands. Ways are numbered, so that a choice can resume
+// at the next.
 typedef struct Way {
     const BoundCall *bound;
     const Variant *variant;
@@ -98,7 +105,7 @@ static bool bind_rest(Search *search, const Goal *goal, Way way, uint32_t slot, 
         if (way.variant->operands[i] || by_position != (kind == VALUE_LIST))
             continue;
         Site site = {goal->value.node, way.bound, &signature->parameters[i]};
-        Value operand = way.bound->operands[way.swapped && i < 2 ? 1 - i : i];
+        Value operand = way.bound->operands[operand_place(i, way.swapped)];
         operand = graph_fill(search->analysis->graph, site.node, operand, search->work);
         if (!by_position)
             VEC_PUSH(search->work, rest, value_text(VALUE_STRING, site.parameter->name));
@@ -131,7 +138,7 @@ static bool want_operands(Search *search, const Goal *goal, Way way) {
         const Pattern *pattern = way.variant->operands[i];
         if (!pattern)
             continue;
-        uint32_t place = way.swapped && i < 2 ? 1 - i : i;
+        uint32_t place = operand_place(i, way.swapped);
         Value operand =
             graph_fill(search->analysis->graph, node, way.bound->operands[place], search->work);
         if (holds_plainly(search, pattern, operand))
@@ -265,6 +272,7 @@ void match_collections(Search *search, const EachPattern *each, const Value *col
 // An item's cells in `data` are written again if the search comes back to it.
 static bool match_item(Search *search, const Goal *goal) {
     const EachPattern *each = goal->pattern->each;
+    assert(goal->index <= goal->value.count);
     if (goal->index == goal->value.count) {
         match_collections(search, each, goal->data, goal->value.count);
         return true;
@@ -358,6 +366,7 @@ bool step_descend(Search *search, const Goal *goal) {
     case GOAL_CALL:
         return match_call(search, goal);
     default:
+        assert(goal->kind == GOAL_ITEM_DONE);
         return finish_item(search, goal);
     }
 }

@@ -7,7 +7,7 @@
 
 // Where an argument stands.
 typedef struct Site {
-    NodeId node; // 0 when any node of the meaning is meant: the answer is then "may be"
+    NodeId node; // or 0 for any node that has this call; the answer then means "may be"
     const BoundCall *bound;
     const Parameter *parameter;
 } Site;

@@ -22,16 +22,22 @@ typedef enum GoalKind {
     GOAL_SIBLINGS_DONE,
 } GoalKind;
 
+static inline bool goal_descends(GoalKind kind) {
+    return kind < GOAL_ROOTS;
+}
+
+// Something that must still hold for the search to match. Goals form a list through `next`. They
+// never change once pushed, so a Choice keeps the whole list by one pointer.
 struct Goal {
     GoalKind kind;
-    bool shared; // it is beneath a `shared`
-    uint32_t index;
-    uint32_t mark;
+    bool shared;    // it is beneath a `shared`
+    uint32_t index; // see GoalKind
+    uint32_t mark;  // CLIMB: the node to start at, or 0. SIBLING: where its matched nodes start
     const Pattern *pattern;
-    Value value;
-    const Site *site;
+    Value value;      // what is to match the pattern
+    const Site *site; // where that value is an argument, or NULL
     const Pending *pending;
-    void *data;
+    void *data; // an EACH's columns, a DeadEnd, or a place in a list of users
     const Goal *next;
 };
 

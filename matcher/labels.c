@@ -1,8 +1,9 @@
-// A transition leads from a meaning and its inputs' states to a state. One that is met for the
+// A transition leads from a CallInfo and its inputs' states to a state. One that is met for the
 // first time is built by trying the items that the automaton files under the node's op and
 // arguments.
 #include "matcher/labels.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "matcher/equal.h"
@@ -23,6 +24,7 @@ typedef struct LongTransition {
     const State *state;
 } LongTransition;
 
+// A node that is being tried against an item, one argument at a time.
 typedef struct ItemTrial {
     const Labels *labels;
     NodeId node;
@@ -101,7 +103,7 @@ bool labels_allow(const Labels *labels, NodeId node, const BoundCall *bound, con
     ItemTrial trial = {labels, node, {.bound = bound}, &evaluator};
     const Signature *signature = &bound->op->signature;
     for (uint32_t i = 0; i < signature->count; i++) {
-        uint32_t place = swapped && i < 2 ? 1 - i : i;
+        uint32_t place = operand_place(i, swapped);
         trial.site.parameter = &signature->parameters[place];
         if (variant->operands[i] &&
             !may_match(&trial, variant->operands[i], bound->operands[place]))
@@ -223,6 +225,7 @@ static uint32_t long_transition(Labels *labels, NodeId node, Handling handling) 
     Analysis *analysis = labels->analysis;
     const CallInfo *info = analysis_call_info(analysis, node);
     LongTransition key = {info->id, handling == HANDLING_WIDE ? 0 : info->input_count, {0}, NULL};
+    assert(key.count <= WIDEST);
     uint64_t hash = info->id;
     for (uint32_t i = 0; i < key.count; i++) {
         key.inputs[i] = state_id(labels, graph_input(analysis->graph, node, i));
@@ -264,9 +267,9 @@ static Handling handling_of(const Automaton *automaton, const CallInfo *info) {
     }
     if (!named || wrapper_hides_call(info))
         return HANDLING_NONE;
-    return info->input_count <= 2        ? HANDLING_SHORT
-           : info->input_count <= WIDEST ? HANDLING_LONG
-                                         : HANDLING_WIDE;
+    if (info->input_count <= 2)
+        return HANDLING_SHORT;
+    return info->input_count <= WIDEST ? HANDLING_LONG : HANDLING_WIDE;
 }
 
 static void make_room(Labels *labels) {
@@ -285,9 +288,9 @@ static inline uint32_t find_state(Labels *labels, NodeId node) {
         return short_transition(labels, node, info);
     if (handling == HANDLING_NONE)
         return 0;
-    return handling == HANDLING_RESULT
-               ? state_id(labels, graph_input(labels->analysis->graph, node, 0))
-               : long_transition(labels, node, handling);
+    if (handling == HANDLING_RESULT)
+        return state_id(labels, graph_input(labels->analysis->graph, node, 0));
+    return long_transition(labels, node, handling);
 }
 
 void labels_init(Labels *labels, const Automaton *automaton, Analysis *analysis) {

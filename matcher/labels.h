@@ -5,6 +5,7 @@
 #include "eval/analysis.h"
 #include "matcher/automaton.h"
 
+// A set of items: those that may match at a node. Each set is one object in a run.
 typedef struct State {
     uint32_t id; // 0 is the empty state
     uint32_t item_count;
@@ -19,22 +20,27 @@ typedef struct UserLink {
     struct UserLink *next;
 } UserLink;
 
-// rewrite/scan.c has the bits between a label's sort and its state.
+// rewrite/scan.c has the bits between a label's value class and its state.
 enum { CLASS_BITS = 4, STATE_SHIFT = 6 };
-_Static_assert(CLASS_OPAQUE_GRAPH < 1 << CLASS_BITS, "a label has room for any sort");
+_Static_assert(CLASS_OPAQUE_GRAPH < 1 << CLASS_BITS, "a label has room for any value class");
 
+// The automaton as far as one graph has needed it, and where each node stands in it. A node's label
+// is its state's id, and below that its ValueClass: all that its users' CallInfos and labels depend
+// on. A node that picks a result has the state of the op.
+//
+// Labels may say too much but never too little: if a node's state lacks an item, no pattern of that
+// item matches there. To keep that true, whoever edits the graph calls labels_update on each new or
+// rewired node, and then on the users of each node whose state changed.
 typedef struct Labels {
     const Automaton *automaton;
     Analysis *analysis;
-    // A label is a state's id, and below it the node's ValueClass: all that its users' meanings and
-    // labels depend on. A node that picks a result has the state of the op.
     IdVec by_node;
-    VEC(const State *) states;
-    VEC(uint8_t) handling; // by meaning
-    Table state_table;
+    VEC(const State *) states; // by id
+    VEC(uint8_t) handling;     // by CallInfo: how its transitions are found
+    Table state_table;         // the states, by their items
     Table short_transitions, long_transitions;
-    Table user_lists;
-    IdVec found;
+    Table user_lists; // by value and item; see labels_users
+    IdVec found;      // scratch: the items of the state that is being built
     uint64_t version; // grows whenever a node is labelled again
 } Labels;
 
@@ -48,10 +54,17 @@ static inline const State *labels_state(const Labels *labels, NodeId node) {
     return labels->states.items[label >> STATE_SHIFT];
 }
 
+// Whether some rule is worth a search at the node.
 static inline bool labels_anchor(const Labels *labels, NodeId node) {
     return labels_state(labels, node)->rule_count && !analysis_is_result(labels->analysis, node);
 }
 
+// Which operand of a call faces a pattern's argument, if the first two may be swapped.
+static inline uint32_t operand_place(uint32_t argument, bool swapped) {
+    return swapped && argument < 2 ? 1 - argument : argument;
+}
+
+// Whether the item may match at the node.
 bool labels_have(const Labels *labels, NodeId node, uint32_t item);
 // Whether the node, read in this way, may match the variant, with its first two arguments swapped
 // or not.
@@ -63,6 +76,7 @@ bool labels_allow(const Labels *labels, NodeId node, const BoundCall *bound, con
 UserLink **labels_users(Labels *labels, NodeId value, uint32_t item);
 // The first link from `place` on that is still true, or NULL. Stale ones are dropped.
 UserLink *labels_next_user(const Labels *labels, UserLink **place, NodeId value, uint32_t item);
+// Adds a node that has just been labelled to the lists of the values that it reads.
 void labels_note_user(Labels *labels, NodeId user);
 
 #endif

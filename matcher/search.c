@@ -1,4 +1,6 @@
 // The search machine: its loop, its choices and its guards.
+#include <assert.h>
+
 #include "matcher/goal.h"
 
 void search_init(Search *search, Labels *labels, Pool *work, Pool *kept) {
@@ -25,6 +27,7 @@ static bool backtrack(Search *search) {
     if (!search->choices.count)
         return false;
     Choice choice = search->choices.items[--search->choices.count];
+    assert(choice.trail <= search->trail.count && choice.matched <= search->matched.count);
     for (; search->trail.count > choice.trail; search->trail.count--)
         search->slots.items[VEC_LAST(search->trail).slot] = VEC_LAST(search->trail).value;
     search->goals = choice.goals;
@@ -93,6 +96,7 @@ bool settle_guards(Search *search, const Pending *earlier) {
 }
 
 void search_start(Search *search, const Rule *rule, NodeId anchor, uint64_t budget) {
+    assert(rule->root_count && rule->root_count <= MAX_ROOTS);
     pool_release(search->work, search->work_start);
     pool_release(search->kept, search->kept_start);
     search->evaluator = (Evaluator){.analysis = search->analysis, .scratch = search->work};
@@ -128,7 +132,7 @@ Outcome search_next(Search *search) {
         search->goals = goal->next;
         search->evaluator.steps = 0;
         bool holds =
-            goal->kind < GOAL_ROOTS ? step_descend(search, goal) : step_climb(search, goal);
+            goal_descends(goal->kind) ? step_descend(search, goal) : step_climb(search, goal);
         if (!holds && !backtrack(search))
             return OUTCOME_EXHAUSTED;
     }

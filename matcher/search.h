@@ -25,6 +25,7 @@ typedef struct Pending {
     const struct Pending *earlier;
 } Pending;
 
+// A point to come back to: the goals to go on with, and how much of each stack to keep.
 typedef struct Choice {
     const Goal *goals;
     PoolMark mark;
@@ -32,6 +33,7 @@ typedef struct Choice {
     const Pending *pending;
 } Choice;
 
+// An entry of the trail: what a slot held before it was set.
 typedef struct Undo {
     uint32_t slot;
     Value value;
@@ -46,6 +48,7 @@ typedef struct MissHandler {
     bool (*guard)(Search *search, const Expr *guard); // of one item of a list
 } MissHandler;
 
+// One of the nodes that a root of the form `[p for x in xs]` matches, with what it bound.
 typedef struct Sibling {
     uint64_t order;
     Value node;
@@ -56,6 +59,10 @@ typedef struct Sibling {
 
 typedef enum Outcome { OUTCOME_MATCH, OUTCOME_EXHAUSTED, OUTCOME_OVER_BUDGET } Outcome;
 
+// The state of the machine. A run has one, which search_start points at a rule and a node. Each
+// search_next then runs goals until none is left, which is a match, and the next call backtracks
+// from there. So the caller may refuse a match and ask for another, as long as it has not edited
+// the graph. A match has the right shape, but its guards are the caller's to check.
 struct Search {
     Labels *labels;
     Analysis *analysis;
@@ -71,6 +78,7 @@ struct Search {
     VEC(Matched) matched;
     const Pending *pending;
 
+    // The machine.
     const Goal *goals;
     VEC(Choice) choices;
     VEC(Undo) trail;
@@ -78,7 +86,7 @@ struct Search {
     VEC(Sibling) siblings;
     Table seen_siblings;
     Table dead_ends; // climbs from busy nodes, for the whole run
-    bool resumes;
+    bool resumes;    // search_next has been called before, so it must backtrack first
     uint64_t steps, budget;
 
     MissHandler *miss; // if it is set, labels prune nothing

@@ -61,6 +61,7 @@ static void apply_retype(Plan *plan, const Retype *retype) {
 static void erase(Plan *plan, NodeId node) {
     Pool *pool = plan->analysis->pool;
     const Graph *graph = plan->graph;
+    assert(!graph_node(graph, node)->users);
     uint32_t count = graph_input_count(graph, node);
     VEC_RESERVE(pool, plan->loosened, (size_t)plan->loosened.count + count);
     VEC_PUSH(pool, plan->erased, node);

@@ -20,8 +20,7 @@ Detail layout_detail(const Graph *graph, NodeId node) {
 // The reader numbers nodes in the order of the text.
 const Attribution *layout_attribution(const Graph *graph, NodeId node) {
     const SourceLayout *layout = layout_of(graph);
-    if (graph_node(graph, node)->origin)
-        node = graph_node(graph, node)->origin;
+    node = graph_origin(graph, node);
     uint32_t low = 0;
     uint32_t high = layout_was_read(graph, node) ? layout->attributions.count : 0;
     while (low < high) {

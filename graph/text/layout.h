@@ -15,7 +15,7 @@ typedef enum InputStyle {
     INPUTS_SHUFFLED,  // x, y, = self._in_shuffle_graph(...), from the parameters' leaves
 } InputStyle;
 
-// What few nodes have, and so is not in a NodeText. Any member may be zero.
+// Rare details of how a node was written, kept apart so that NodeText stays small. Any may be zero.
 typedef struct Detail {
     const char *alias;                     // the variable that an input is renamed to
     const char *remark;                    // the comment at the end of its line
@@ -29,6 +29,9 @@ typedef struct Attribution {
     const char *place; // "model.py:9 in forward, code: ...", or NULL if FX knew none
 } Attribution;
 
+// The text around a graph's statements: its imports, its class, its `def`, and how FX passes inputs
+// and outputs. Passes do not update it. The writer checks that each part still fits the graph, and
+// falls back on the plain form where it does not.
 typedef struct SourceLayout {
     Strings preamble;       // the imports and comments above it
     Table imported;         // every word of those imports, by name
@@ -39,8 +42,8 @@ typedef struct SourceLayout {
     bool expanded;      // each parameter has a line
     const char *result; // the annotation after `->`
 
-    // Other styles than the plain one have parameters that are not inputs, and but for the boxed
-    // one they hold only while the inputs and the number of outputs are the ones that were read.
+    // In any style but the plain one, the parameters are not the inputs. The flattened and shuffled
+    // styles hold only while the inputs, and the number of outputs, are the ones that were read.
     InputStyle style;
     Strings parameters;
     IdVec inputs;

@@ -5,16 +5,17 @@
 #include "base/text.h"
 
 enum {
-    REACH = 256,     // how many lines, or graphs, of other writers may come between two of one
-    TITLE_REACH = 3, // how far above a graph its title may be
+    LOOKBACK = 256,     // how many lines, or graphs, of other processes may lie between two of ours
+    TITLE_LOOKBACK = 3, // how far above a graph its title may be
     MOST_LISTED = 500,
     MAX_GRAPHS = 50000,
 };
 
 typedef VEC(Listing *) Listings;
 
-static bool line_before(const Lines *lines, uint32_t *patience, Line *line) {
-    for (uint32_t start = line_start(lines->source, line->start); start && *patience; --*patience) {
+static bool line_before(const Lines *lines, uint32_t *lines_left, Line *line) {
+    for (uint32_t start = line_start(lines->source, line->start); start && *lines_left;
+         --*lines_left) {
         start = line_start(lines->source, start - 1);
         if (lines_match(lines, start, line))
             return true;
@@ -38,8 +39,8 @@ static const char *find_class(const Lines *lines, Line line) {
 
 static void find_header(Listing *listing) {
     const Lines *lines = &listing->lines;
-    uint32_t patience = REACH;
-    for (Line line = listing->def; listing->def.indent && line_before(lines, &patience, &line);) {
+    uint32_t lines_left = LOOKBACK;
+    for (Line line = listing->def; listing->def.indent && line_before(lines, &lines_left, &line);) {
         const char *text = line_text(lines, line);
         if (starts_with(text, "def forward") || starts_with(text, "```"))
             return;
@@ -52,15 +53,15 @@ static void find_header(Listing *listing) {
             listing->header_is_bare = word == text;
             return;
         }
-        patience -= patience > 0;
+        lines_left -= lines_left > 0;
     }
 }
 
 // print(exported_program) indents its class under a heading.
 static bool has_heading(const Listing *listing) {
-    uint32_t patience = REACH;
+    uint32_t lines_left = LOOKBACK;
     Line line = listing->header;
-    return line_before(&listing->lines, &patience, &line) && line.start < line.end &&
+    return line_before(&listing->lines, &lines_left, &line) && line.start < line.end &&
            line.indent < listing->header.indent && listing->lines.source->text[line.end - 1] == ':';
 }
 
@@ -68,7 +69,7 @@ static Listing *find_parent(const Listings *all, const Listing *listing) {
     const Source *source = listing->lines.source;
     if (!listing->header_is_bare || !listing->header.indent || has_heading(listing))
         return NULL;
-    for (uint32_t back = 1; back <= all->count && back <= REACH; back++) {
+    for (uint32_t back = 1; back <= all->count && back <= LOOKBACK; back++) {
         Listing *earlier = all->items[all->count - back];
         Line line;
         if (!lines_match(&listing->lines, line_start(source, earlier->def.start), &line) ||
@@ -184,9 +185,9 @@ const char *listing_class_name(Pool *pool, const Listing *listing) {
 // A log has "===== title =====" above each graph.
 static const char *find_title(Pool *pool, const Listing *listing) {
     const Lines *lines = &listing->lines;
-    uint32_t patience = REACH;
+    uint32_t lines_left = LOOKBACK;
     Line line = listing->header.end ? listing->header : listing->def;
-    for (int i = 0; i < TITLE_REACH && line_before(lines, &patience, &line); i++) {
+    for (int i = 0; i < TITLE_LOOKBACK && line_before(lines, &lines_left, &line); i++) {
         const char *open = find_in_line(lines, line, "===== ");
         const char *close = find_in_line(lines, line, " =====");
         if (open && close > open + 6)

@@ -25,7 +25,7 @@ bool is_standard_global(const char *name, size_t size);
 // Whether a dotted name is spelt like a member of an enum, whose class FX puts in scope.
 bool looks_like_enum_member(const char *path);
 
-// What stands for a label that is not Python: `opaque('<function f at 0x7f>')`.
+// What stands for a value that has no Python text: `opaque('<function f at 0x7f>')`.
 #define OPAQUE_FUNCTION "opaque"
 
 // A named tuple, or an object that is printed as the call that makes it. FX's name for a class

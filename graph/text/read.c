@@ -1,5 +1,5 @@
-// A file's graph, with its class and the graphs nested in it. Functions are read by
-// graph/text/reader.h.
+// Reads a file's graph: what surrounds its function, and the graphs nested in its class.
+// graph/text/reader.h has the parts that read the function.
 #include "graph/text/read.h"
 
 #include "base/source.h"
@@ -10,6 +10,7 @@
 // many items.
 enum { MAX_COPIED_ITEMS = 1 << 22, ITEMS_PER_BYTE = 8 };
 
+// The state for one file. Its pools are freed however the reading ends.
 typedef struct FileReader {
     Graph *graph;
     uint32_t choice;
@@ -92,16 +93,16 @@ static void check_next_class(const Reader *reader, const Listing *listing) {
     }
 }
 
-static void read_function(FileReader *reading, Graph *graph, const Listing *listing) {
+static void read_one_graph(FileReader *file, Graph *graph, const Listing *listing) {
     Reader reader = {
         .graph = graph,
         .layout = POOL_NEW(&graph->pool, SourceLayout),
         .source = graph->source,
-        .pool = &reading->function_pool,
-        .parser = {&reading->line_pool, listing->lines, listing->def.start, listing->def.indent + 1,
+        .pool = &file->function_pool,
+        .parser = {&file->line_pool, listing->lines, listing->def.start, listing->def.indent + 1,
                    false},
-        .comment = {.pool = &reading->function_pool},
-        .quota = &reading->quota,
+        .comment = {.pool = &file->function_pool},
+        .quota = &file->quota,
     };
     graph->layout = reader.layout;
     if (!listing->parent)
@@ -110,12 +111,10 @@ static void read_function(FileReader *reading, Graph *graph, const Listing *list
         reader.layout->class_name = listing_class_name(&graph->pool, listing);
         read_members(&reader, listing);
     }
-    read_inputs(&reader);
-    read_body(&reader);
-    read_output(&reader);
+    read_function(&reader);
     apply_directives(&reader);
     check_next_class(&reader, listing);
-    pool_release(&reading->function_pool, (PoolMark){0});
+    pool_release(&file->function_pool, (PoolMark){0});
 }
 
 static const char *attribute_of(Pool *pool, const Listing *listing) {
@@ -128,42 +127,40 @@ static const char *attribute_of(Pool *pool, const Listing *listing) {
     return pool_string(pool, remark, (size_t)(source->text + listing->header.end - remark));
 }
 
-static void read_listing(FileReader *reading, Graph *graph, const Listing *listing,
-                         uint32_t depth) {
-    read_function(reading, graph, listing);
+static void read_listing(FileReader *file, Graph *graph, const Listing *listing, uint32_t depth) {
+    read_one_graph(file, graph, listing);
     for (const Listing *nested = listing->first_child; nested; nested = nested->next) {
         if (depth + 1 >= MAX_GRAPH_DEPTH)
             report_fail(graph->pool.report,
                         (Span){graph->source, nested->header.start, nested->header.end},
                         "graphs nest deeper than the limit of %d", MAX_GRAPH_DEPTH);
-        Graph *child = graph_add_child(graph, attribute_of(&reading->file_pool, nested));
+        Graph *child = graph_add_child(graph, attribute_of(&file->file_pool, nested));
         child->source = graph->source;
-        read_listing(reading, child, nested, depth + 1);
+        read_listing(file, child, nested, depth + 1);
     }
 }
 
 static void read_chosen(void *argument) {
-    FileReader *reading = argument;
-    Graph *graph = reading->graph;
-    read_listing(reading, graph,
-                 listing_choose(&reading->file_pool, graph->source, reading->choice), 0);
+    FileReader *file = argument;
+    Graph *graph = file->graph;
+    read_listing(file, graph, listing_choose(&file->file_pool, graph->source, file->choice), 0);
 }
 
 void graph_read(Graph *graph, const char *name, const void *data, size_t size, uint32_t choice) {
     Report *report = graph->pool.report;
     graph->source = source_from_bytes(&graph->pool, name, data, size);
     Pool empty = {.report = report};
-    FileReader reading = {.graph = graph,
-                          .choice = choice,
-                          .file_pool = empty,
-                          .function_pool = empty,
-                          .line_pool = empty,
-                          .quota.items_left =
-                              MAX_COPIED_ITEMS + (uint64_t)graph->source->size * ITEMS_PER_BYTE};
-    bool succeeded = report_guard(report, read_chosen, &reading);
-    pool_free(&reading.file_pool);
-    pool_free(&reading.function_pool);
-    pool_free(&reading.line_pool);
+    FileReader file = {.graph = graph,
+                       .choice = choice,
+                       .file_pool = empty,
+                       .function_pool = empty,
+                       .line_pool = empty,
+                       .quota.items_left =
+                           MAX_COPIED_ITEMS + (uint64_t)graph->source->size * ITEMS_PER_BYTE};
+    bool succeeded = report_guard(report, read_chosen, &file);
+    pool_free(&file.file_pool);
+    pool_free(&file.function_pool);
+    pool_free(&file.line_pool);
     if (!succeeded)
         report_leave(report);
 }

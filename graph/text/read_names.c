@@ -3,7 +3,7 @@
 
 #include "graph/text/reader.h"
 
-enum { SUGGESTION_REACH = 256 }; // how many of the latest variables a misspelt name is held against
+enum { MOST_SUGGESTED = 256 }; // how many of the latest variables a misspelt name is held against
 
 static bool is_path_part(Value name) {
     return name.count && strcspn(name.text, ".:") == name.count;
@@ -64,7 +64,7 @@ static bool is_known_global(Reader *reader, const char *path) {
 
 static Suggestion suggest_variable(const Reader *reader, const char *name) {
     Suggestion suggestion = {.wrong = name};
-    for (uint32_t back = 1; back <= reader->recent.count && back <= SUGGESTION_REACH; back++) {
+    for (uint32_t back = 1; back <= reader->recent.count && back <= MOST_SUGGESTED; back++) {
         const PythonVariable *variable = reader->recent.items[reader->recent.count - back];
         if (variable->state == VARIABLE_SET)
             suggestion_offer(&suggestion, variable->name);

@@ -71,9 +71,8 @@ static void interpret(Reader *reader, const Phrase *phrase, Annotation *annotati
         is_string ? evaluate_string(reader, phrase) : value_text(VALUE_STRING, annotation->text);
     const Type *type = is_string ? type_read(&reader->graph->types, text.text, text.count) : NULL;
     annotation->type = type && type->kind != TYPE_UNKNOWN ? type->id : 0;
-    if (type && (type->kind == TYPE_TENSOR || type->kind == TYPE_SCALAR))
-        annotation->hint = type->kind;
-    else if (strlen(text.text) == text.count)
+    annotation->hint = call_hint_of(type);
+    if (annotation->hint == TYPE_UNKNOWN && strlen(text.text) == text.count)
         annotation->hint = hint_of(text.text, text.count);
 }
 

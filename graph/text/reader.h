@@ -1,4 +1,4 @@
-// The parts of the graph reader, to each other.
+// What the files of the graph reader share.
 //
 // The reader runs a function's statements on symbols: a variable holds a Value, and a call makes a
 // node. So Python's own rules settle renames, reassignment and nested expressions.
@@ -22,7 +22,7 @@ typedef enum VariableState {
 } VariableState;
 
 typedef struct PythonVariable {
-    const char *name; // in the graph's pool, for labels to share
+    const char *name; // in the graph's pool, for the nodes' texts to share
     uint32_t size;
     VariableState state;
     Value value;
@@ -36,6 +36,9 @@ typedef struct Quota {
     uint32_t nodes_used;
 } Quota;
 
+// The state for one function. The parser hands over a line at a time, and the reader appends nodes
+// to `graph` as it runs that line's statements, so no tree of the whole function ever exists. What
+// the writer needs to repeat the text, and no node holds, goes in `layout`.
 typedef struct Reader {
     Graph *graph;
     SourceLayout *layout;
@@ -51,11 +54,11 @@ typedef struct Reader {
 
     Table variables;
     VEC(PythonVariable *) recent; // the same, in order of first mention
-    Table annotations;
-    Table strings;
-    Text comment; // lines that wait for the next node
+    Table annotations;            // by their text
+    Table strings;                // comments, so that each is kept once
+    Text comment;                 // lines that wait for the next node
     VEC(Span) directives;
-    bool frees_values;
+    bool frees_values; // the text has FX's `;  x = None`
     Quota *quota;
 } Reader;
 
@@ -86,7 +89,7 @@ void check_value(Reader *reader, const Phrase *place, Value value);
 // Appends a node, which takes `name` if that is not NULL.
 NodeId add_node(Reader *reader, const Phrase *place, Call call, PythonVariable *name);
 Detail *detail_of(Reader *reader, NodeId node);
-// Adds to one of the framing's sets, which table_named searches.
+// Adds to one of the layout's sets, which table_named searches.
 void remember_name(Reader *reader, Table *set, const char *name);
 
 // ---- read_comments.c ----
@@ -109,20 +112,19 @@ Value path_value(Reader *reader, const Phrase *phrase, const char *path);
 // Sets the form and target of a call, whose arguments are already read, from its callee's path.
 void path_callee(Reader *reader, const Phrase *phrase, const char *path, Call *call);
 
-// ---- read_expression.c, read_call.c ----
+// ---- read_expression.c ----
 
 // What an expression is to the one around it.
-typedef enum VariableRole {
+typedef enum ExpressionRole {
     ROLE_VALUE,    // all of a statement's value
     ROLE_OPERAND,  // a part that keeps its exact Python type
     ROLE_ARGUMENT, // within a call's argument, where a torch.Size is as good as a tuple
-} VariableRole;
+} ExpressionRole;
 
-Value read_expression(Reader *reader, const Phrase *phrase, VariableRole role);
+Value read_expression(Reader *reader, const Phrase *phrase, ExpressionRole role);
 // Appends the value of an item, or those of a starred one.
-void evaluate_item(Reader *reader, const Phrase *item, VariableRole role, ValueVec *values);
-Value evaluate_call(Reader *reader, const Phrase *phrase, VariableRole role);
-// The same for something whose method or item may change it.
+void evaluate_item(Reader *reader, const Phrase *item, ExpressionRole role, ValueVec *values);
+// The value of something whose method or item may change it.
 Value evaluate_receiver(Reader *reader, const Phrase *phrase);
 Value evaluate_string(Reader *reader, const Phrase *string);
 // Adds the node for an expression, with the statement's name if it is the named one.
@@ -132,14 +134,9 @@ static inline Call function_call(const char *target, const Value *arguments, uin
     return (Call){.form = FORM_FUNCTION, .target = target, .arguments = arguments, .count = count};
 }
 
-// ---- read_inputs.c, read_statement.c, read_output.c ----
+// ---- read_function.c ----
 
-// Moves to the next statement. Fails if there is none: only `return` may be the last.
-void next_statement(Reader *reader);
-// Reads the `def` and whatever unpacks its parameters, up to the body's first statement.
-void read_inputs(Reader *reader);
-// Reads on, up to the `return`.
-void read_body(Reader *reader);
-void read_output(Reader *reader);
+// Reads from the `def` to the `return`.
+void read_function(Reader *reader);
 
 #endif

@@ -1,14 +1,15 @@
-// A graph's class, with the graphs nested in it. Functions are written by graph/text/writer.h.
+// Writes a graph's class, with the graphs nested in it. graph/text/writer.h has the parts that
+// write the function.
 #include "graph/text/write.h"
 
 #include "base/source.h"
 #include "graph/text/writer.h"
 
-typedef struct Writing {
+typedef struct FileWriter {
     Text *out;
     const Graph *graph;
     Pool pool;
-} Writing;
+} FileWriter;
 
 // Whether the pytree specs that came with the text still describe the inputs and outputs.
 static bool specs_still_fit(const Writer *writer) {
@@ -43,16 +44,17 @@ static void choose_style(Writer *writer) {
         need_global(writer, layout->leaves.items[i], true);
 }
 
-static void survey(Writer *writer) {
+// Also lists the inputs.
+static void spell_calls(Writer *writer) {
     const Graph *graph = writer->graph;
-    writer->spellings = POOL_ARRAY(writer->pool, const CalleeText *, graph->calls.count);
+    writer->spellings = POOL_ARRAY(writer->pool, const CallSpelling *, graph->calls.count);
     writer->type_texts = POOL_ARRAY(writer->pool, const char *, graph->types.all.count);
     FOR_EACH_NODE (graph, node) {
         const Call *call = graph_call(graph, node);
         if (call->form == FORM_INPUT)
             VEC_PUSH(writer->pool, writer->inputs, (WrittenInput){.node = node});
         if (!writer->spellings[call->id]) {
-            CalleeText spelling = spell_call(writer, call);
+            CallSpelling spelling = spell_call(writer, call);
             writer->spellings[call->id] = pool_copy(writer->pool, &spelling, sizeof spelling);
         }
     }
@@ -87,9 +89,9 @@ static void write_header(const Writer *writer) {
     end_line(writer, NULL);
 }
 
-static void write_graph(Writing *writing, const Graph *graph, uint32_t indent) {
-    Writer writer = {writing->out, &writing->pool, graph, layout_of(graph), .indent = indent};
-    survey(&writer);
+static void write_graph(FileWriter *file, const Graph *graph, uint32_t indent) {
+    Writer writer = {file->out, &file->pool, graph, layout_of(graph), .indent = indent};
+    spell_calls(&writer);
     choose_style(&writer);
     choose_names(&writer);
 
@@ -100,22 +102,22 @@ static void write_graph(Writing *writing, const Graph *graph, uint32_t indent) {
         writer.indent++;
         write_lines(&writer, &writer.layout->members);
     }
-    write_body(&writer, write_inputs(&writer));
-    pool_release(&writing->pool, (PoolMark){0});
+    write_function(&writer);
+    pool_release(&file->pool, (PoolMark){0});
 
     for (uint32_t i = 0; i < graph->children.count; i++) {
-        text_char(writing->out, '\n');
-        write_graph(writing, graph->children.items[i], indent + 1);
+        text_char(file->out, '\n');
+        write_graph(file, graph->children.items[i], indent + 1);
     }
 }
 
-// They can only be in strings, and a reader would take them for plain spaces.
-static void escape_no_break_spaces(Writing *writing, size_t start) {
-    Text *out = writing->out;
+// No-break spaces can only be in strings, and a reader would take them for plain spaces.
+static void escape_no_break_spaces(FileWriter *file, size_t start) {
+    Text *out = file->out;
     const char *first = strstr(text_string(out) + start, NO_BREAK_SPACE);
     if (!first)
         return;
-    const char *rest = pool_strdup(&writing->pool, first);
+    const char *rest = pool_strdup(&file->pool, first);
     out->size = (size_t)(first - out->data);
     for (; *rest; rest++) {
         if (starts_with(rest, NO_BREAK_SPACE)) {
@@ -128,16 +130,16 @@ static void escape_no_break_spaces(Writing *writing, size_t start) {
 }
 
 static void write_outermost(void *argument) {
-    Writing *writing = argument;
-    size_t start = writing->out->size;
-    write_graph(writing, writing->graph, 0);
-    escape_no_break_spaces(writing, start);
+    FileWriter *file = argument;
+    size_t start = file->out->size;
+    write_graph(file, file->graph, 0);
+    escape_no_break_spaces(file, start);
 }
 
 void graph_write(Text *out, const Graph *graph) {
-    Writing writing = {out, graph, {.report = out->pool->report}};
-    bool succeeded = report_guard(out->pool->report, write_outermost, &writing);
-    pool_free(&writing.pool);
+    FileWriter file = {out, graph, {.report = out->pool->report}};
+    bool succeeded = report_guard(out->pool->report, write_outermost, &file);
+    pool_free(&file.pool);
     if (!succeeded)
         report_leave(out->pool->report);
 }
@@ -146,7 +148,7 @@ void graph_describe(Text *out, const Graph *graph, NodeId node) {
     Writer writer = {out, out->pool, graph, layout_of(graph), .indent = 0};
     const Call *call = graph_call(graph, node);
     const char *name = graph_node_text(graph, node).name;
-    CalleeText spelling = spell_call(&writer, call);
+    CallSpelling spelling = spell_call(&writer, call);
     if (call->form == FORM_INPUT) {
         text_put(out, name ? name : name_of_node(&writer, node));
     } else if (call->form == FORM_OUTPUT) {

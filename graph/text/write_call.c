@@ -9,7 +9,7 @@ typedef struct Caller {
     NodeId node;
 } Caller;
 
-static const char *wrap_label(Writer *writer, const char *label, size_t size) {
+static const char *wrap_opaque(Writer *writer, const char *label, size_t size) {
     Text text = {.pool = writer->pool};
     need_global(writer, OPAQUE_FUNCTION, true);
     text_put(&text, OPAQUE_FUNCTION "(");
@@ -67,7 +67,7 @@ static const char *spell_global(Writer *writer, const char *name, bool is_eviden
             pool_format(writer->pool, "ops.%.*s.%s", (int)(colons - name), name, colons + 2));
     if (!is_identifier(name, root) || strchr(name, ':') || strstr(name, "..") ||
         (name[root] && !name[root + 1]))
-        return wrap_label(writer, name, strlen(name));
+        return wrap_opaque(writer, name, strlen(name));
     need_global(writer, name, is_evident);
     return name[root] ? spell_path(writer, pool_string(writer->pool, name, root), name + root + 1)
                       : name;
@@ -108,7 +108,7 @@ static Value spell_value(Writer *writer, Value value, bool is_callee) {
         return value_text(VALUE_OPAQUE, spell_global(writer, value.text, is_evident));
     }
     if (value.kind == VALUE_OPAQUE && !is_unusual_literal(value.text, value.count))
-        return value_text(VALUE_OPAQUE, wrap_label(writer, value.text, value.count));
+        return value_text(VALUE_OPAQUE, wrap_opaque(writer, value.text, value.count));
     if (value.kind == VALUE_OPAQUE && starts_with(value.text, "complex("))
         need_global(writer, "complex", true);
     if (value_has_items(value))
@@ -145,7 +145,7 @@ static bool was_mangled(const Writer *writer, const char *target) {
     return table_named(&writer->layout->mangled, target) != NULL;
 }
 
-static void spell_function(Writer *writer, const Call *call, CalleeText *spelling) {
+static void spell_function(Writer *writer, const Call *call, CallSpelling *spelling) {
     const char *name = call->target;
     const PythonOperator *op = python_operator_called(name);
     if (was_mangled(writer, name))
@@ -159,8 +159,9 @@ static void spell_function(Writer *writer, const Call *call, CalleeText *spellin
         spelling->callee = op->symbol;
 }
 
-CalleeText spell_call(Writer *writer, const Call *call) {
-    CalleeText spelling = {.arguments = spell_values(writer, call->arguments, call->count, false)};
+CallSpelling spell_call(Writer *writer, const Call *call) {
+    CallSpelling spelling = {.arguments =
+                                 spell_values(writer, call->arguments, call->count, false)};
     if (call->form == FORM_ATTRIBUTE || call->form == FORM_MODULE) {
         spelling.notation = call->form == FORM_MODULE ? NOTATION_CALL : NOTATION_PATH;
         spelling.callee = spell_path(writer, "self", call->target);
@@ -253,7 +254,7 @@ static void write_method(const Writer *writer, NodeId node, const Value *argumen
     write_arguments(writer, node, arguments, 1);
 }
 
-static void write_item(const Writer *writer, NodeId node, const CalleeText *spelling) {
+static void write_item(const Writer *writer, NodeId node, const CallSpelling *spelling) {
     write_receiver(writer, node, spelling->arguments[0]);
     text_char(writer->out, '[');
     write_argument(writer, node, spelling->arguments[1]);
@@ -265,7 +266,7 @@ static void write_item(const Writer *writer, NodeId node, const CalleeText *spel
 }
 
 // Only `**` binds more tightly than the sign of its left operand.
-static void write_infix(const Writer *writer, NodeId node, const CalleeText *spelling) {
+static void write_infix(const Writer *writer, NodeId node, const CallSpelling *spelling) {
     Value left = spelling->arguments[0];
     write_enclosed(writer, node, left, is_negative(left) && same_text(spelling->callee, "**"));
     text_char(writer->out, ' ');
@@ -274,7 +275,7 @@ static void write_infix(const Writer *writer, NodeId node, const CalleeText *spe
     write_argument(writer, node, spelling->arguments[1]);
 }
 
-void write_call(const Writer *writer, NodeId node, const CalleeText *spelling) {
+void write_call(const Writer *writer, NodeId node, const CallSpelling *spelling) {
     switch (spelling->notation) {
     case NOTATION_CALL:
         text_put(writer->out, spelling->callee);

@@ -2,16 +2,17 @@
 // has it. The rest are named as FX would: by their callee, with the first number that is free.
 #include "graph/text/writer.h"
 
-typedef struct TakenName {
+// A word that a global or a variable has, or that names are made from.
+typedef struct ScopeName {
     const char *text;
     uint32_t last_suffix; // of the names made from it
     bool is_taken, is_declared;
-} TakenName;
+} ScopeName;
 
-static TakenName *word_of(Writer *writer, const char *text) {
-    TakenName *word = table_named(&writer->words, text);
+static ScopeName *word_of(Writer *writer, const char *text) {
+    ScopeName *word = table_named(&writer->words, text);
     if (!word) {
-        word = pool_copy(writer->pool, &(TakenName){.text = text}, sizeof *word);
+        word = pool_copy(writer->pool, &(ScopeName){.text = text}, sizeof *word);
         table_add_named(writer->pool, &writer->words, word);
     }
     return word;
@@ -24,7 +25,7 @@ static bool is_imported(const Graph *graph, const char *name) {
 }
 
 void need_global(Writer *writer, const char *path, bool is_evident) {
-    TakenName *word = word_of(writer, pool_string(writer->pool, path, strcspn(path, ".")));
+    ScopeName *word = word_of(writer, pool_string(writer->pool, path, strcspn(path, ".")));
     word->is_taken = true;
     if (is_evident || word->is_declared || is_standard_global(word->text, strlen(word->text)) ||
         is_imported(writer->graph, word->text))
@@ -35,7 +36,7 @@ void need_global(Writer *writer, const char *path, bool is_evident) {
 
 // The name, or NULL if it cannot be had.
 static const char *claim(Writer *writer, const char *name) {
-    TakenName *word = name && is_identifier(name, strlen(name)) ? word_of(writer, name) : NULL;
+    ScopeName *word = name && is_identifier(name, strlen(name)) ? word_of(writer, name) : NULL;
     if (!word || word->is_taken)
         return NULL;
     word->is_taken = true;
@@ -68,10 +69,10 @@ static const char *stem_of(Pool *pool, const Call *call) {
 }
 
 static const char *fresh_name(Writer *writer, NodeId node) {
-    const char *label = graph_node_text(writer->graph, node).name;
-    const char *stem = label && *label ? make_word(writer->pool, label, strlen(label))
+    const char *given = graph_node_text(writer->graph, node).name;
+    const char *stem = given && *given ? make_word(writer->pool, given, strlen(given))
                                        : stem_of(writer->pool, graph_call(writer->graph, node));
-    TakenName *word = word_of(writer, stem);
+    ScopeName *word = word_of(writer, stem);
     bool is_plain =
         !word->last_suffix && !is_builtin(stem) && !is_standard_global(stem, strlen(stem));
     const char *name = is_plain ? claim(writer, stem) : NULL;

@@ -1,4 +1,4 @@
-// The parts of the graph writer, to each other.
+// What the files of the graph writer share.
 #ifndef RW_GRAPH_TEXT_WRITER_H
 #define RW_GRAPH_TEXT_WRITER_H
 
@@ -18,30 +18,32 @@ typedef enum Notation {
 } Notation;
 
 // How all the nodes of one Call are written.
-typedef struct CalleeText {
+typedef struct CallSpelling {
     Notation notation;
     const char *callee;     // or the operator's symbol
-    const Value *arguments; // the call's, with every name and label made valid Python
-} CalleeText;
+    const Value *arguments; // the call's, with every name and opaque value made valid Python
+} CallSpelling;
 
 typedef struct WrittenInput {
     NodeId node;
     const char *name; // in the signature; `Writer.names` has what it is renamed to
 } WrittenInput;
 
-// The state for one function.
+// The state for one function. It is written in three steps: each distinct call is spelt, which
+// shows what globals the code needs; the nodes get names that hide none of those; and then the
+// statements go out.
 typedef struct Writer {
     Text *out;
     Pool *pool;
     const Graph *graph;
     const SourceLayout *layout;
-    InputStyle style; // the framing's, if it still fits
+    InputStyle style; // the layout's, if it still fits
     bool unflattens;
 
-    const CalleeText **spellings; // by call
-    Table words;                  // what globals and variables are called
-    Strings undeclared;           // globals that a reader would take for misspelt variables
-    const char **names;           // by node; without them, nodes go by their labels
+    const CallSpelling **spellings; // by call
+    Table words;                    // what globals and variables are called
+    Strings undeclared;             // globals that a reader would take for misspelt variables
+    const char **names;             // by node; without them, nodes go by the names they were given
     VEC(WrittenInput) inputs;
 
     uint32_t indent;
@@ -50,7 +52,8 @@ typedef struct Writer {
 
 // ---- write_names.c ----
 
-// Keeps variables from hiding a global. `is_evident` if a reader needs no word that it is one.
+// Keeps variables from hiding a global. Unless `is_evident`, or it is standard or imported, a
+// directive will declare it, so that a reader does not take it for a misspelt variable.
 void need_global(Writer *writer, const char *path, bool is_evident);
 // Gives each node a name of its own. All globals must have been noted.
 void choose_names(Writer *writer);
@@ -61,26 +64,22 @@ const char *make_word(Pool *pool, const char *text, size_t size);
 // ---- write_call.c ----
 
 // Notes the globals that it needs.
-CalleeText spell_call(Writer *writer, const Call *call);
+CallSpelling spell_call(Writer *writer, const Call *call);
 // As FX quotes annotations and attributes, unless the text needs escapes.
 void write_double_quoted(Text *out, const char *text, size_t size);
 // Writes a part of the node's spelling.
 void write_argument(const Writer *writer, NodeId node, Value argument);
 // Writes the node's expression, or its statement if it has to be one.
-void write_call(const Writer *writer, NodeId node, const CalleeText *spelling);
+void write_call(const Writer *writer, NodeId node, const CallSpelling *spelling);
 
-static inline const CalleeText *spelling_of(const Writer *writer, NodeId node) {
+static inline const CallSpelling *spelling_of(const Writer *writer, NodeId node) {
     return writer->spellings[graph_node(writer->graph, node)->call];
 }
 
-// ---- write_inputs.c, write_body.c ----
+// ---- write_function.c ----
 
-// The `def`, and all that comes before the first node. True if a comment after it needs a gap.
-bool write_inputs(Writer *writer);
-void write_body(Writer *writer, bool needs_gap);
-// ": annotation", or nothing.
-void write_annotation(Writer *writer, NodeId node);
-bool has_annotation(const Writer *writer, NodeId node);
+// Writes from the `def` to the `return`.
+void write_function(Writer *writer);
 void start_line(const Writer *writer);
 // Ends the line, with a comment if `remark` is not NULL.
 void end_line(const Writer *writer, const char *remark);
