@@ -3,14 +3,14 @@
 #include "check/common/quote.h"
 #include "check/lint/lint.h"
 
-typedef struct PatternWalk {
+typedef struct BindingWalk {
     Pool *pool;
     const Rule *rule;
     KnownBindings *bindings;
     uint32_t *open_at; // by slot: 1 + the depth of calls at which it names what is being walked
     bool *entered;     // by slot, for a LET
     uint32_t depth;
-} PatternWalk;
+} BindingWalk;
 
 uint32_t kinds_taken(const Op *op, uint32_t place) {
     const Parameter *parameter = &op->signature.parameters[place];
@@ -53,7 +53,7 @@ static const char *say_kinds(Pool *pool, uint32_t kinds) {
                              quote_words(pool, kinds & ~(uint32_t)KIND_NONE, kind_words, " or "));
 }
 
-static bool narrow(PatternWalk *walk, const Pattern *pattern, uint32_t *kinds, uint32_t others) {
+static bool narrow(BindingWalk *walk, const Pattern *pattern, uint32_t *kinds, uint32_t others) {
     if (*kinds & others) {
         *kinds &= others;
         return true;
@@ -65,9 +65,9 @@ static bool narrow(PatternWalk *walk, const Pattern *pattern, uint32_t *kinds, u
     return false;
 }
 
-static bool walk_pattern(PatternWalk *walk, const Pattern *pattern, uint32_t kinds);
+static bool walk_pattern(BindingWalk *walk, const Pattern *pattern, uint32_t kinds);
 
-static bool walk_binding(PatternWalk *walk, const Pattern *pattern, uint32_t kinds) {
+static bool walk_binding(BindingWalk *walk, const Pattern *pattern, uint32_t kinds) {
     uint32_t slot = pattern->slot;
     uint32_t open_at = walk->open_at[slot];
     if (open_at && open_at <= walk->depth) {
@@ -91,7 +91,7 @@ static bool walk_binding(PatternWalk *walk, const Pattern *pattern, uint32_t kin
     return fine;
 }
 
-static bool walk_children(PatternWalk *walk, const Pattern *pattern) {
+static bool walk_children(BindingWalk *walk, const Pattern *pattern) {
     bool fine = true;
     walk->depth++;
     for (uint32_t i = 0; fine && i < pattern->count; i++)
@@ -116,7 +116,7 @@ static bool has_number_for_tensor(const Variant *variant) {
 }
 
 // An op with several results cannot stand where one value belongs.
-static bool check_results(PatternWalk *walk, const Pattern *pattern, uint32_t kinds) {
+static bool check_results(BindingWalk *walk, const Pattern *pattern, uint32_t kinds) {
     bool has_several = false;
     for (uint32_t i = 0; !(kinds & KIND_LIST) && i < pattern->call->count; i++) {
         const Variant *variant = &pattern->call->variants[i];
@@ -132,7 +132,7 @@ static bool check_results(PatternWalk *walk, const Pattern *pattern, uint32_t ki
     return !has_several;
 }
 
-static bool walk_pattern(PatternWalk *walk, const Pattern *pattern, uint32_t kinds) {
+static bool walk_pattern(BindingWalk *walk, const Pattern *pattern, uint32_t kinds) {
     switch (pattern->kind) {
     case PATTERN_VARIABLE:
     case PATTERN_NAMED:
@@ -168,7 +168,7 @@ bool lint_pattern(Pool *pool, const Rule *rule, KnownBindings *bindings) {
                                 .values = POOL_ARRAY(pool, Value, count)};
     for (uint32_t i = 0; i < count; i++)
         bindings->kinds[i] = ALL_KINDS;
-    PatternWalk walk = {
+    BindingWalk walk = {
         pool, rule, bindings, POOL_ARRAY(pool, uint32_t, count), POOL_ARRAY(pool, bool, count), 0};
     for (uint32_t i = 0; i < rule->root_count; i++)
         if (!rule->roots[i].optional && !walk_pattern(&walk, rule->roots[i].pattern, ALL_KINDS))
