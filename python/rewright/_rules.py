@@ -90,9 +90,11 @@ def _reload(
             _alive[id(rules)] = rules
             return rules
     rules = RuleSet(files, include, params, externs)
-    if rules._meaning() != meaning:
+    # Digests are comparable only within one engine. Another takes the files as they are now.
+    is_same_engine = meaning.startswith(f"{_native.ENGINE_KEY} ")
+    if is_same_engine and rules._meaning() != meaning:
         # The process that pickled the pass may cache our results under the old identity.
-        raise Error(f"{', '.join(files)}: the rules or the engine changed since they were pickled")
+        raise Error(f"{', '.join(files)}: the rules changed since they were pickled")
     return rules
 
 
