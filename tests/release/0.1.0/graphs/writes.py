@@ -1,0 +1,9 @@
+def forward(self, x: "f32[4]", y: "f32[4]"):
+    # rewright: disjoint=x,y
+    # File: model.py:3 in forward, code: e = -x
+    e: "f32[4]" = -x
+    # File: model.py:4 in forward, code: y *= 3
+    y *= 3
+    # File: model.py:5 in forward, code: return e + x, (-(-y)).sin()
+    add: "f32[4]" = e + x
+    return (add, (-(-y)).sin())
