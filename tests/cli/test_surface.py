@@ -6,22 +6,30 @@ import subprocess
 
 import pytest
 from language import ROOT
-from pinning import assert_pinned
+from pinning import assert_pinned, json_types
 
 LISTS = ROOT / "tests" / "surface"
 RULES = """
 rule twice { match aten.neg(aten.neg(x)) rewrite x }
 rule unused { match aten.relu(x) + y rewrite x }
+rule feeds { match aten.sign(x) rewrite -(-x) }
+rule elsewhere in pre_grad { match aten.tanh(x) rewrite x }
 """
 GRAPH = """
-def forward(self, x: "f32[4]"):
-    a: "f32[4]" = torch.ops.aten.neg.default(x)
-    b: "f32[4]" = torch.ops.aten.neg.default(a)
-    c: "f32[4]" = torch.ops.aten.neg.default(b)
-    d: "f32[4]" = torch.ops.aten.relu.default(c)
-    e: "f32[4]" = torch.ops.aten.add.Tensor(d, x)
-    f: "f32[4]" = torch.ops.aten.abs.default(d)
-    return (e, f)
+class GraphModule(torch.nn.Module):
+    def forward(self, x: "f32[4]"):
+        # File: model.py:3 in forward, code: return f(x)
+        a: "f32[4]" = torch.ops.aten.neg.default(x)
+        b: "f32[4]" = torch.ops.aten.neg.default(a)
+        c: "f32[4]" = torch.ops.aten.neg.default(b)
+        d: "f32[4]" = torch.ops.aten.relu.default(c)
+        e: "f32[4]" = torch.ops.aten.add.Tensor(d, x)
+        f: "f32[4]" = torch.ops.aten.abs.default(d)
+        return (e, f)
+
+    class body(torch.nn.Module):
+        def forward(self, x: "f32[4]"):
+            return (x.sign().sin(),)
 """
 
 
@@ -59,6 +67,24 @@ def test_the_header():
     assert_pinned(list(declarations(header.read_text())), LISTS / "header.txt")
 
 
+def test_the_layout_of_structs(tmp_path):
+    """A struct whose first member is its own size may grow, so only its members are pinned."""
+    header = ROOT / "include" / "rewright.h"
+    lines = []
+    for item in declarations(header.read_text()):
+        if not item.startswith("struct "):
+            continue
+        name, position, member = item.removeprefix("struct ").split(": ", 2)
+        field = (re.search(r"\(\*(\w+)\)", member) or re.search(r"(\w+)$", member))[1]
+        place = f"offsetof({name}, {field}), sizeof((({name} *)0)->{field})"
+        lines.append(f'printf("{name}.{field}: at %zu, %zu bytes\\n", {place});')
+        if position == "0" and field != "size":
+            lines.append(f'printf("{name}: %zu bytes\\n", sizeof({name}));')
+    program = f'#include <stdio.h>\n#include "{header}"\nint main(void) {{ {" ".join(lines)} }}'
+    output("cc", "-x", "c", "-", "-o", tmp_path / "layout", input=program)
+    assert_pinned(output(tmp_path / "layout").splitlines(), LISTS / "structs.txt")
+
+
 def options(tool):
     for command in re.findall(r"^  (\w+)  +[A-Z]", output(tool, "--help"), re.M):
         usage, *lines = output(tool, command, "--help").splitlines()
@@ -75,28 +101,17 @@ def test_the_commands_and_their_options(tool):
     assert_pinned(list(options(tool)), LISTS / "options.txt")
 
 
-def key_paths(path, value):
-    if isinstance(value, list):
-        for item in value:
-            yield from key_paths(f"{path}[]", item)
-    elif isinstance(value, dict):
-        for key, item in value.items():
-            yield f"{path}.{key}"
-            if key not in ("fired", "refused") or isinstance(item, list):  # else keys are data
-                yield from key_paths(f"{path}.{key}", item)
-
-
-def test_the_keys_of_json(tool, tmp_path):
+def test_the_keys_and_types_of_json(tool, tmp_path):
     (tmp_path / "r.rw").write_text(RULES)
     (tmp_path / "g.py").write_text(GRAPH)
     keys = []
     for line in (
-        "opt -r r.rw g.py --stage joint -o out.py --stats -",
+        "opt -r r.rw g.py --stage joint --static x -o out.py --stats -",
         "explain -r r.rw g.py --stage joint --json",
         "check r.rw --json",
     ):
         words = line.split()
-        keys += key_paths(f"{words[0]} ", json.loads(output(tool, *words, cwd=tmp_path)))
+        keys += json_types(json.loads(output(tool, *words, cwd=tmp_path)), f"{words[0]} ")
     assert_pinned(keys, LISTS / "json.txt")
 
 

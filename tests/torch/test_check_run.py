@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from pinning import assert_pinned
+from pinning import assert_pinned, json_types
 
 HERE = Path(__file__).parent
 LIBRARY = HERE.parent.parent / "rules" / "std"
@@ -159,13 +159,8 @@ def unsure(check, tmp_path_factory):
     return check("--json", path)
 
 
-def test_the_keys_of_json(unsure):
-    def paths(path, objects):
-        for key, value in (item for each in objects for item in each.items()):
-            yield f"{path}.{key}"
-            yield from paths(f"{path}.{key}[]", value if isinstance(value, list) else [])
-
-    keys = paths("check --run ", [json.loads(unsure.stdout)])
+def test_the_keys_and_types_of_json(unsure):
+    keys = json_types(json.loads(unsure.stdout), "check --run ")
     assert_pinned(list(keys), HERE.parent / "surface" / "json_run.txt")
 
 
