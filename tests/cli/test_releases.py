@@ -63,7 +63,6 @@ def test_a_host_with_the_old_header_runs_on_this_library(tool, tmp_path, release
     outputs = host_outputs(release, tool, tmp_path, sanitizer_flags(tool))
     assert outputs["host.txt"] == stored(release, "host.txt")
     assert lost(json_types, stored(release, "host.json"), outputs["host.json"]) == set()
-    assert json.loads(outputs["host.json"])["version"] == 1
 
 
 @each_release

@@ -34,6 +34,7 @@ static rw_rules *read_rules(rw_context *context) {
 
 static void the_kept_rule_is_described(void) {
     static const char *const parts[] = {
+        "{\"version\": 1, \"rules\": [",
         "\"name\": \"kept\", \"place\": {\"file\": \"r.rw\", \"line\": 6, \"column\": 6",
         "\"last_line\": 11, \"stages\": [\"post_grad\"], \"allow\": [\"fastmath\"]",
         "\"written\": \"into\"",
