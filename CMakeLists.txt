@@ -20,7 +20,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Options.cmake)
 include(cmake/Generate.cmake)
 
-set(engine_folders base grammar graph ops eval dsl matcher rewrite passes check api)
+set(engine_folders base grammar graph ops eval elements dsl matcher rewrite passes check api)
 rewright_glob(engine_sources FOLDERS ${engine_folders} PATTERNS *.c)
 rewright_glob(grammars FOLDERS grammar PATTERNS *.re *.y)
 rewright_generate_grammars(generated_sources ${grammars})

@@ -1,5 +1,6 @@
 // The clauses of `op` blocks, and spellings.
 #include "dsl/compile.h"
+#include "ops/shipped.h"
 
 // In the order of ClauseKind.
 static const char clause_words[][WORD_SIZE] = {"returns", "tags",    "writes", "aliases",
@@ -70,6 +71,22 @@ static void read_item(Scope *scope, const Syntax *item, void *argument) {
     }
 }
 
+static bool is_elements_clause(const Syntax *syntax) {
+    return same_text(syntax->text, "elements") && syntax_is_shipped(syntax);
+}
+
+static ClauseKind start_clause(Scope *scope, const Syntax *syntax) {
+    static const char slot_names[ELEMENTS_SLOT_COUNT][WORD_SIZE] = {
+        [SLOT_AT] = "at", [SLOT_RESULT] = "result", [SLOT_WHICH] = "which"};
+    bind_parameters(scope, &scope->compiler->op->signature);
+    if (!is_elements_clause(syntax))
+        return word_index(scope->compiler->pool, syntax, clause_words, COUNT_OF(clause_words),
+                          "clause of an op");
+    for (size_t i = 0; i < ELEMENTS_SLOT_COUNT; i++)
+        scope_add_slot(scope, slot_names[i], NULL);
+    return CLAUSE_ELEMENTS;
+}
+
 static void read_clause(Compiler *compiler, void *argument) {
     ClauseDraft *draft = argument;
     const Syntax *syntax = draft->syntax;
@@ -77,11 +94,9 @@ static void read_clause(Compiler *compiler, void *argument) {
     const Op *op = compiler->op;
     Pool *pool = compiler->pool;
     Scope scope = {.compiler = compiler};
-    bind_parameters(&scope, &op->signature);
     size_t count = syntax_count(syntax);
     size_t most = count * (op->signature.count + 1);
-    *clause = (Clause){
-        .kind = word_index(pool, syntax, clause_words, COUNT_OF(clause_words), "clause of an op")};
+    *clause = (Clause){.kind = start_clause(&scope, syntax)};
     if (clause->kind == CLAUSE_TAGS)
         clause->words = POOL_ARRAY(pool, const char *, count);
     else if (clause_has_expressions(clause))
@@ -125,6 +140,11 @@ static bool give_clause(Compiler compiler, const Syntax *syntax, Family *family,
         Op *op = family->overloads.items[i];
         if (only && op != only)
             continue;
+        if (is_elements_clause(syntax)) {
+            VEC_PUSH(compiler.pool, op->elements, syntax);
+            taken = true;
+            continue;
+        }
         compiler.op = op;
         if (!compile_or_diagnose(&compiler, read_clause, &draft))
             return false;
@@ -145,6 +165,15 @@ static void clauses_add(OpTable *ops, const Table *globals, const Syntax *declar
         fine &= give_clause(compiler, syntax, family, only);
     if (!fine)
         report_leave(ops->pool->report);
+}
+
+static bool elements_read(OpTable *ops, const Op *op, const Syntax *syntax, Clause *clause) {
+    Compiler compiler = {.pool = ops->pool, .ops = ops, .op = op, .tolerant = true};
+    ClauseDraft reading = {.syntax = syntax};
+    if (!compile_or_diagnose(&compiler, read_clause, &reading))
+        report_leave(ops->pool->report);
+    *clause = reading.clause;
+    return !reading.missed;
 }
 
 typedef struct SpellingDraft {
@@ -183,7 +212,8 @@ static Spelling spelling_read(OpTable *ops, const Table *globals, const Syntax *
 }
 
 OpTable ops_layer(Pool *pool, const OpTable *parent, Declarer *declare, void *user) {
-    static const DeclarationCompiler compiler = {signature_read, clauses_add, spelling_read};
+    static const DeclarationCompiler compiler = {signature_read, clauses_add, spelling_read,
+                                                 elements_read};
     return (OpTable){.pool = pool,
                      .parent = parent,
                      .compiler = &compiler,

@@ -1,6 +1,8 @@
 // Syntax to checked expressions: names become slots or constants, and a call is checked against the
 // function or the op that it names.
 #include "dsl/compile.h"
+#include "elements/functions.h"
+#include "ops/shipped.h"
 
 static const Expr *compile_call(Scope *scope, const Syntax *call);
 static const Expr *compile_item(Scope *scope, const Syntax *item); // it may be starred
@@ -526,6 +528,21 @@ static const Builtin *builtin_named(const char *module, const char *name) {
     return NULL;
 }
 
+static const Builtin *listed_function(const Builtin *list, const char *name) {
+    for (; list->name; list++)
+        if (same_text(list->name, name))
+            return list;
+    return NULL;
+}
+
+static const Builtin *function_named(const Scope *scope, const Syntax *word) {
+    const Builtin *builtin = builtin_named("", word->text);
+    if (builtin)
+        return builtin;
+    bool in_op_file = !scope->compiler->globals && syntax_is_shipped(word);
+    return listed_function(in_op_file ? formula_functions : element_questions, word->text);
+}
+
 const Builtin *math_function(const Scope *scope, const Syntax *callee) {
     bool in_math = callee->kind == SYNTAX_ATTRIBUTE && callee->first->kind == SYNTAX_NAME &&
                    same_text(callee->first->text, "math") && !scope_find(scope, "math");
@@ -576,7 +593,7 @@ void require_function(Scope *scope, const Syntax *name) {
     Global *global = scope_global(scope, name);
     if (global)
         global_prepare(scope->compiler, global, name);
-    else if (!builtin_named("", name->text) && !type_function_named(name->text) &&
+    else if (!function_named(scope, name) && !type_function_named(name->text) &&
              !same_text(name->text, "isinstance"))
         fail_function(scope, name);
 }
@@ -586,7 +603,7 @@ static const Expr *compile_named_call(Scope *scope, const Syntax *call) {
     Global *global = scope_global(scope, call->first);
     if (global)
         return compile_global_call(scope, call, global);
-    const Builtin *builtin = builtin_named("", name);
+    const Builtin *builtin = function_named(scope, call->first);
     if (builtin)
         return compile_builtin(scope, call, builtin);
     const TypeFunction *function = type_function_named(name);
@@ -619,7 +636,7 @@ static const Expr *compile_call(Scope *scope, const Syntax *call) {
     // A variable named `min` or `sum` hides no function, unless it is an op variable.
     const Name *name = callee->kind == SYNTAX_NAME ? scope_find(scope, callee->text) : NULL;
     if (callee->kind == SYNTAX_NAME &&
-        (!name || scope->compiler->op || (!name->ops.count && builtin_named("", callee->text))))
+        (!name || scope->compiler->op || (!name->ops.count && function_named(scope, callee))))
         return compile_named_call(scope, call);
     if (math_function(scope, callee))
         return compile_builtin(scope, call, math_function(scope, callee));

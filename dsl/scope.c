@@ -3,6 +3,7 @@
 #include <stdarg.h>
 
 #include "dsl/compile.h"
+#include "elements/functions.h"
 #include "ops/shipped.h"
 
 void scope_fail(const Scope *scope, const Syntax *at, const char *format, ...) {
@@ -110,6 +111,8 @@ void scope_miss(Scope *scope, const Syntax *name) {
     }
     for (uint32_t i = 0; i < builtin_count; i++)
         suggestion_offer(&suggestion, builtins[i].name);
+    for (const Builtin *question = element_questions; question->name; question++)
+        suggestion_offer(&suggestion, question->name);
     for (uint32_t i = 0; i < type_function_count; i++)
         suggestion_offer(&suggestion, type_functions[i].name);
     suggestion_offer(&suggestion, "True");

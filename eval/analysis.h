@@ -50,6 +50,9 @@ struct Analysis {
     Table emitted; // see eval/emitted.h
     IdVec stack;
     VEC(uint8_t) constness; // by node: 0 until asked
+    // See elements/account.h.
+    struct Accountant *accountant; // NULL until a guard asks for elements
+    Table accounts;
 
     NodeId planned_from; // the nodes from this one on are being planned
     NodeId origin;       // of those nodes
@@ -143,6 +146,8 @@ int64_t analysis_written_result(const Analysis *analysis, NodeId node, const cha
 // Whether two nodes stand for one value: they are the same, or pick the same result or attribute.
 bool analysis_same_node(Analysis *analysis, NodeId a, NodeId b);
 bool analysis_is_constant(Analysis *analysis, NodeId node);
+// Call when a node's elements or type may change. What was worked out from them is forgotten.
+void analysis_forget_elements(Analysis *analysis, NodeId node);
 // Call when one value gives way to another.
 void analysis_note_replacement(Analysis *analysis, NodeId old, NodeId replacement);
 

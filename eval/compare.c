@@ -30,7 +30,7 @@ Truth value_is_true(Evaluator *evaluator, const Expr *expr, Value value) {
         return truth_of(real_of(value) != 0);
     if (value.kind == VALUE_SIZE)
         return truth_not(of_sizes(evaluator, expr, size_equal, value, value_int(0)));
-    if (value.kind == VALUE_UNKNOWN)
+    if (value.kind == VALUE_UNKNOWN || value.kind == VALUE_FORMULA)
         return TRUTH_MAYBE;
     if (is_reference(value))
         return unsure(evaluator, expr, "a node's value is not known; `is None` tests for absence");

@@ -7,6 +7,7 @@
 
 #include <assert.h>
 
+#include "elements/formula/formula.h"
 #include "eval/analysis.h"
 
 // Why a value is not known.
@@ -34,6 +35,8 @@ struct Evaluator {
     const Value *sources; // the match's variables: where a symbolic size can be read
     uint32_t source_count;
     const char *device;
+    NodeId first_matched; // a guard sees the elements that tensors have just before this node
+    Formulas *formulas;   // in an `elements` clause
     uint64_t steps;
     UnknownCause unknown; // why the first unknown value was so
 };
@@ -88,6 +91,11 @@ static inline Operator mirrored_order(Operator op) {
     assert(operator_is_ordering(op));
     return op == OPERATOR_LESS || op == OPERATOR_LESS_EQUAL ? op + 2 : op - 2;
 }
+static inline Value value_formula(const Formula *formula) {
+    return formula ? (Value){.kind = VALUE_FORMULA, .pointer = formula} : UNKNOWN_VALUE;
+}
+// A FORMULA, a number or a size as a formula; else NULL.
+const Formula *as_formula(Evaluator *evaluator, Value value);
 Value apply_unary(Evaluator *evaluator, const Expr *expr, Operator op, Value operand);
 Value apply_binary(Evaluator *evaluator, const Expr *expr, Operator op, Value a, Value b);
 Value apply_index(Evaluator *evaluator, const Expr *expr, Value object, Value index);

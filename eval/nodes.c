@@ -126,7 +126,13 @@ bool analysis_is_constant(Analysis *analysis, NodeId node) {
     return analysis->constness.items[node] == CONSTANT;
 }
 
+void analysis_forget_elements(Analysis *analysis, NodeId node) {
+    if (table_get(&analysis->accounts, pair_key(node, 0)))
+        analysis->accounts = (Table){0};
+}
+
 void analysis_note_replacement(Analysis *analysis, NodeId old, NodeId replacement) {
+    analysis_forget_elements(analysis, old);
     uint8_t was = old < analysis->constness.count ? analysis->constness.items[old] : NOT_ASKED;
     if (was && (was == CONSTANT) != analysis_is_constant(analysis, replacement))
         analysis->constness.count = 0;

@@ -225,9 +225,25 @@ static Truth compare(Evaluator *evaluator, const Expr *expr, Operator op, Value 
     }
 }
 
+const Formula *as_formula(Evaluator *evaluator, Value value) {
+    if (value.kind == VALUE_FORMULA)
+        return value.pointer;
+    return formula_number(evaluator->formulas, as_number(evaluator, value));
+}
+
+static Value on_formulas(Evaluator *evaluator, Operator op, Value a, Value b) {
+    const Formula *left = as_formula(evaluator, a);
+    const Formula *right = as_formula(evaluator, b);
+    if (op == OPERATOR_IS)
+        return value_bool(left == right);
+    return value_formula(formula_apply(evaluator->formulas, op, left, right));
+}
+
 Value apply_binary(Evaluator *evaluator, const Expr *expr, Operator op, Value a, Value b) {
     if (a.kind == VALUE_UNKNOWN || b.kind == VALUE_UNKNOWN)
         return UNKNOWN_VALUE;
+    if (a.kind == VALUE_FORMULA || b.kind == VALUE_FORMULA)
+        return on_formulas(evaluator, op, a, b);
     if (operator_is_equality(op))
         return value_truth(compare(evaluator, expr, op, a, b));
     a = a.kind == VALUE_NODE ? as_operand(evaluator, expr, a) : a;

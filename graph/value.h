@@ -38,6 +38,7 @@ typedef enum ValueKind {
     VALUE_TYPE,
     // `pointer`, which only the evaluator of rules looks behind.
     VALUE_OP,
+    VALUE_FORMULA,
     VALUE_APPLICATION,
 } ValueKind;
 

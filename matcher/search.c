@@ -47,6 +47,18 @@ bool miss(Search *search, const Goal *goal, Value wanted) {
     return search->miss && search->miss->value(search, goal, wanted);
 }
 
+// Only in a graph that writes does it matter where a match begins.
+static NodeId first_matched(const Search *search) {
+    const Graph *graph = search->analysis->graph;
+    NodeId first = search->anchor;
+    for (uint32_t i = 0; search->analysis->seen_writes && i < search->matched.count; i++) {
+        NodeId node = search->matched.items[i].node;
+        if (graph_has(graph, node, NODE_LIVE) && graph_before(graph, node, first))
+            first = node;
+    }
+    return first;
+}
+
 Value *search_frame(const Search *search, Evaluator *evaluator) {
     Analysis *analysis = search->analysis;
     uint32_t count = search->rule->slot_count;
@@ -55,7 +67,8 @@ Value *search_frame(const Search *search, Evaluator *evaluator) {
                              .in_rule = true,
                              .proves = true,
                              .sources = search->slots.items,
-                             .source_count = count};
+                             .source_count = count,
+                             .first_matched = first_matched(search)};
     return pool_copy(analysis->scratch, search->slots.items, count * sizeof(Value));
 }
 

@@ -116,7 +116,11 @@ typedef enum ClauseKind {
     CLAUSE_SAVES,
     CLAUSE_MATCHES,
     CLAUSE_EMITS,
+    CLAUSE_ELEMENTS,
 } ClauseKind;
+
+// What an `elements` clause finds in the slots after the parameters.
+typedef enum ElementsSlot { SLOT_AT, SLOT_RESULT, SLOT_WHICH, ELEMENTS_SLOT_COUNT } ElementsSlot;
 
 // One line of an `op` block. Its expressions find parameter i in slot i.
 typedef struct Clause {
@@ -133,7 +137,7 @@ typedef struct Clause {
 
 static inline bool clause_has_expressions(const Clause *clause) {
     return clause->kind == CLAUSE_RETURNS || clause->kind == CLAUSE_MATCHES ||
-           clause->kind == CLAUSE_EMITS;
+           clause->kind == CLAUSE_EMITS || clause->kind == CLAUSE_ELEMENTS;
 }
 
 // One overload: its schema, and the clauses of every `op` block that names it, in file order. All
@@ -149,6 +153,9 @@ struct Op {
     uint32_t result_count;
     Tags possible_tags; // under any condition
     VEC(Clause) clauses;
+    // Its `elements` clauses, which only the shipped files have. Few runs ask for them, so they
+    // stay as they were written until one does.
+    VEC(const Syntax *) elements;
 };
 
 // The overloads of one name, in the order in which a call tries them.
@@ -196,6 +203,8 @@ typedef struct DeclarationCompiler {
     void (*clauses)(OpTable *ops, const Table *globals, const Syntax *declaration, Family *family,
                     const Op *only);
     Spelling (*spelling)(OpTable *ops, const Table *globals, const Syntax *declaration);
+    // Compiles one of an op's `elements`. False if it mentions a name that the op lacks.
+    bool (*elements)(OpTable *ops, const Op *op, const Syntax *syntax, Clause *clause);
 } DeclarationCompiler;
 
 // The ops and spellings that have been asked for so far.

@@ -61,6 +61,7 @@ def words(tool):
         yield f"miss {word}"
     for label, name in [
         ("function", "builtins"),
+        ("function", "element_questions"),
         ("attribute", "attribute_names"),
         ("type", "type_names"),
         ("tag", "known_tags"),

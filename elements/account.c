@@ -1,0 +1,259 @@
+// Working out accounts, on demand and from the top.
+//
+// A tensor that nothing has written is what its op's clause says. After a write:
+// - A view is still what its clause says, of its operand as that is now.
+// - The tensor that owns the storage is what it was, but for the elements that the write reaches.
+//   The update's own clause gives those, and the views between the two say where they lie.
+// Everything else that a write may have touched is unknown.
+#include "elements/account.h"
+
+enum { MAX_ACCOUNT_DEPTH = 96, MAX_WRITTEN_VIEWS = 16 };
+
+typedef VEC(Clause) ClauseVec;
+
+Accountant *accountant_start(Analysis *analysis) {
+    if (!analysis->accountant) {
+        analysis->accountant = POOL_NEW(analysis->pool, Accountant);
+        *analysis->accountant =
+            (Accountant){.analysis = analysis,
+                         .formulas = {.pool = analysis->pool, .scratch = analysis->scratch}};
+    }
+    analysis->accountant->planned.count = 0;
+    formulas_enter(&analysis->accountant->formulas, 0);
+    return analysis->accountant;
+}
+
+static const ClauseVec *clauses_of(Accountant *accountant, const Op *op) {
+    Analysis *analysis = accountant->analysis;
+    ClauseVec *clauses = table_get(&accountant->clauses, op->id);
+    if (clauses)
+        return clauses;
+    clauses = POOL_NEW(analysis->pool, ClauseVec);
+    for (uint32_t i = 0; i < op->elements.count; i++) {
+        Clause clause;
+        if (analysis->ops->compiler->elements(analysis->ops, op, op->elements.items[i], &clause))
+            VEC_PUSH(analysis->pool, *clauses, clause);
+    }
+    table_add(analysis->pool, &accountant->clauses, op->id, clauses);
+    return clauses;
+}
+
+// By the first clause whose condition holds.
+static const Formula *by_call(Reading *reading, const BoundCall *bound, const Value *slots) {
+    Evaluator *evaluator = &reading->evaluator;
+    const ClauseVec *clauses = clauses_of(reading->accountant, bound->op);
+    for (uint32_t i = 0; i < clauses->count; i++) {
+        const Clause *clause = &clauses->items[i];
+        Value *frame = clause_frame(evaluator, bound->op, clause, bound->operands);
+        memcpy(frame + bound->op->signature.count, slots, ELEMENTS_SLOT_COUNT * sizeof *slots);
+        if (!clause->condition || evaluate_truth(evaluator, clause->condition, frame) == TRUTH_YES)
+            return as_formula(evaluator, evaluate(evaluator, clause->items[0], frame));
+    }
+    return NULL;
+}
+
+// What a node's op says of a result with the type and indices of `result`, before it is rounded.
+static const Formula *by_clauses(Accountant *accountant, NodeId node, const Account *result,
+                                 NodeId moment, const Account *operand) {
+    Analysis *analysis = accountant->analysis;
+    Value *at = POOL_ARRAY(analysis->scratch, Value, result->indices.count);
+    for (uint32_t i = 0; i < result->indices.count; i++)
+        at[i] = value_formula(result->indices.items[i]);
+    Value slots[ELEMENTS_SLOT_COUNT] = {[SLOT_AT] =
+                                            value_items(VALUE_LIST, at, result->indices.count),
+                                        [SLOT_RESULT] = {.kind = VALUE_TYPE, .type = result->type},
+                                        [SLOT_WHICH] = UNKNOWN_VALUE};
+    if (analysis_is_result(analysis, node)) {
+        slots[SLOT_WHICH] = value_int(analysis_result_index(analysis, node));
+        node = graph_input(analysis->graph, node, 0);
+    }
+    const CallInfo *info = analysis_call_info(analysis, node);
+    if (info->kind != CALL_OP || info->wrapper || (facts_write(&info->facts) && !info->is_update))
+        return NULL;
+    Reading reading = {clause_evaluator(analysis, info, node), accountant, moment, operand};
+    reading.evaluator.formulas = &accountant->formulas;
+    for (uint32_t i = 0; i < info->bound_call_count; i++)
+        if (info->bound_calls[i].op->elements.count)
+            return by_call(&reading, &info->bound_calls[i], slots);
+    return NULL;
+}
+
+// An account with no formula yet. Its indices are in scratch memory.
+static Account blank_account(Accountant *accountant, const Type *type) {
+    uint32_t rank = type->kind == TYPE_TENSOR ? type->count : 0;
+    return (Account){.indices = formula_indices(&accountant->formulas, type->shape, rank),
+                     .type = type};
+}
+
+static NodeId before(const Analysis *analysis, NodeId node) {
+    return graph_node(analysis->graph, node)->previous;
+}
+
+// The tensor that a node certainly is, or is a view of; or 0.
+static NodeId viewed_by(Analysis *analysis, NodeId node) {
+    const CallInfo *info = analysis_call_info(analysis, node);
+    if (info->is_update)
+        return analysis_aliased_input(analysis, node);
+    const Facts *facts = analysis_facts(analysis, node);
+    if (!facts->aliases_surely || facts_write(facts) || info->value_class != CLASS_TENSOR)
+        return 0;
+    return graph_input(analysis->graph, node, facts->aliases.items[0]);
+}
+
+// Where each element of `view` lies in `base`: the view of a tensor whose elements are their own
+// index in one dimension. NULL unless views lead from one to the other.
+static const Formula *coordinate_in(Accountant *accountant, NodeId view, NodeId base,
+                                    uint32_t dimension, uint32_t views_left) {
+    Analysis *analysis = accountant->analysis;
+    Account result = blank_account(accountant, analysis_type(analysis, view));
+    if (view == base)
+        return result.indices.items[dimension];
+    NodeId viewed = viewed_by(analysis, view);
+    if (!viewed || !views_left)
+        return NULL;
+    const Formula *inner = coordinate_in(accountant, viewed, base, dimension, views_left - 1);
+    if (analysis_call_info(analysis, view)->is_update)
+        return inner;
+    Account operand = blank_account(accountant, analysis_type(analysis, viewed));
+    operand.formula = inner;
+    const Formula *coordinate = by_clauses(accountant, view, &result, view, &operand);
+    return formula_simplify(&accountant->formulas, coordinate, result.indices);
+}
+
+static bool leads_to(Analysis *analysis, NodeId view, NodeId base) {
+    for (int count = 0; view && view != base && count < MAX_WRITTEN_VIEWS; count++) {
+        if (analysis_type(analysis, view)->kind != TYPE_TENSOR)
+            return false;
+        view = viewed_by(analysis, view);
+    }
+    return view == base;
+}
+
+// Whether a write to one element leaves the others alone, as it does not in an expanded tensor.
+static bool has_distinct_elements(Analysis *analysis, NodeId node, const Type *type) {
+    return (!analysis_is_result(analysis, node) &&
+            !analysis_facts(analysis, node)->aliases.count) ||
+           type_is_contiguous(&analysis->graph->types, type) == TRUTH_YES;
+}
+
+static const Formula *after_update(Accountant *accountant, NodeId node, const Account *result,
+                                   const History *history) {
+    Analysis *analysis = accountant->analysis;
+    Formulas *formulas = &accountant->formulas;
+    NodeId write = history->write;
+    if (history->is_exposed || !analysis_call_info(analysis, write)->is_update)
+        return NULL;
+    NodeId target = analysis_aliased_input(analysis, write);
+    if (!leads_to(analysis, target, node) || !has_distinct_elements(analysis, node, result->type))
+        return NULL;
+
+    Account written = blank_account(accountant, analysis_type(analysis, target));
+    const Formula **targets = POOL_ARRAY(analysis->scratch, const Formula *, result->indices.count);
+    for (uint32_t i = 0; i < result->indices.count; i++)
+        targets[i] = coordinate_in(accountant, target, node, i, MAX_WRITTEN_VIEWS);
+    const Formula *old = account_of(accountant, node, before(analysis, write)).formula;
+    Scatter scatter = {written.indices,
+                       {targets, result->indices.count},
+                       by_clauses(accountant, write, &written, before(analysis, write), NULL)};
+    const Formula *updated = formula_scatter(formulas, &scatter, result->indices, old);
+    if (!history->overlaps)
+        return updated;
+    // The kernel may read what it has just written, unless it changes nothing, as the last step of
+    // `x[:n] += 1` does.
+    const Formula *same = formula_apply(formulas, OPERATOR_EQUAL, updated, old);
+    return formula_holds(formulas, same, result->indices) ? old : NULL;
+}
+
+// Before it is rounded. NULL if it is not known.
+static const Formula *work_out(Accountant *accountant, NodeId node, const Account *result,
+                               NodeId moment, const History *history) {
+    Analysis *analysis = accountant->analysis;
+    if (!graph_has(analysis->graph, node, NODE_LIVE))
+        return by_clauses(accountant, node, result, moment, NULL);
+    if (!history->write) {
+        NodeId op =
+            analysis_is_result(analysis, node) ? graph_input(analysis->graph, node, 0) : node;
+        return by_clauses(accountant, node, result, before(analysis, op), NULL);
+    }
+    if (viewed_by(analysis, node))
+        return by_clauses(accountant, node, result, history->write, NULL);
+    return after_update(accountant, node, result, history);
+}
+
+// A host is slow to give a type, so it is not asked about a node that only a guard has planned.
+static const Type *type_of(Analysis *analysis, NodeId node) {
+    const CallInfo *info = analysis_call_info(analysis, node);
+    if (graph_has(analysis->graph, node, NODE_LIVE) || info->kind != CALL_OP ||
+        (info->facts.tags & TAG_AUTOCASTS))
+        return analysis_type(analysis, node);
+    const Type *declared = analysis_declared_type(analysis, node);
+    return declared->kind == TYPE_TENSOR ? declared : analysis_type(analysis, node);
+}
+
+static Account new_account(Accountant *accountant, NodeId node, NodeId moment,
+                           const History *history) {
+    Analysis *analysis = accountant->analysis;
+    Formulas *formulas = &accountant->formulas;
+    const Type *type = type_of(analysis, node);
+    bool is_tensor = type->kind == TYPE_TENSOR && !type->layout;
+    if (history->is_reshaped || (!is_tensor && type->kind != TYPE_SCALAR))
+        return (Account){.type = type};
+
+    PoolMark mark = pool_mark(analysis->scratch);
+    Subject outer = formulas_enter(formulas, history->write ? history->write : node);
+    Account account = blank_account(accountant, type);
+    if (is_tensor && formula_models(type->dtype) && accountant->depth < MAX_ACCOUNT_DEPTH) {
+        accountant->depth++;
+        const Formula *exact = work_out(accountant, node, &account, moment, history);
+        accountant->depth--;
+        account.formula =
+            formula_simplify(formulas, formula_cast(formulas, exact, type->dtype), account.indices);
+    }
+    if (!account.formula) {
+        formulas_enter(formulas, formulas->subject.node);
+        account.formula = formula_unknown(formulas, type->dtype, account.indices);
+    }
+    account.indices.items =
+        (const Formula *const *)pool_copy(analysis->pool, (const void *)account.indices.items,
+                                          account.indices.count * sizeof *account.indices.items);
+    formulas->subject = outer;
+    pool_release(analysis->scratch, mark);
+    return account;
+}
+
+static Account planned_account(Accountant *accountant, NodeId node, NodeId moment) {
+    for (uint32_t i = 0; i < accountant->planned.count; i++)
+        if (accountant->planned.items[i].node == node)
+            return accountant->planned.items[i].account;
+    Account account = new_account(accountant, node, moment, &(History){0});
+    VEC_PUSH(accountant->analysis->pool, accountant->planned, (PlannedAccount){node, account});
+    return account;
+}
+
+// The entry for no write also tells a rewrite that the node has been looked at.
+static Account *entry_of(Analysis *analysis, NodeId node, NodeId write) {
+    Account *entry = table_get(&analysis->accounts, pair_key(node, write));
+    if (entry)
+        return entry;
+    entry = POOL_NEW(analysis->pool, Account);
+    table_add(analysis->pool, &analysis->accounts, pair_key(node, write), entry);
+    return entry;
+}
+
+Account account_of(Accountant *accountant, NodeId node, NodeId moment) {
+    Analysis *analysis = accountant->analysis;
+    if (!graph_has(analysis->graph, node, NODE_LIVE))
+        return planned_account(accountant, node, moment);
+    if (graph_before(analysis->graph, moment, node))
+        moment = node;
+    entry_of(analysis, node, 0);
+    while (analysis_call_info(analysis, node)->is_update) {
+        node = analysis_aliased_input(analysis, node);
+        entry_of(analysis, node, 0);
+    }
+    History history = history_of(analysis, node, moment);
+    Account *entry = entry_of(analysis, node, history.write);
+    if (!entry->type)
+        *entry = new_account(accountant, node, moment, &history);
+    return *entry;
+}
