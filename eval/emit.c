@@ -134,6 +134,18 @@ static bool may_vary(const Evaluator *evaluator, const BoundCall *bound) {
            has_number_first(evaluator, bound);
 }
 
+// A node that is known to be one number, as `Sym(0.25)` is, as that number; in a list too.
+static Value as_known_number(Evaluator *evaluator, const Expr *expr, Value value) {
+    if (!value_is_sequence(value)) {
+        Value number = as_number(evaluator, value);
+        return value_is_number(number) ? number : value;
+    }
+    Value *items = list_items(evaluator, expr, value.count);
+    for (uint32_t i = 0; i < value.count; i++)
+        items[i] = as_known_number(evaluator, expr, value.items[i]);
+    return value_items(value.kind, items, value.count);
+}
+
 Value emit_call(Evaluator *evaluator, const Expr *expr, const OpRef *ref, const Call *call) {
     NodeId repeated = emitted_repeat(evaluator->analysis, ref, call);
     if (repeated) {
@@ -142,11 +154,16 @@ Value emit_call(Evaluator *evaluator, const Expr *expr, const OpRef *ref, const 
     }
     BoundCall bound;
     Call plain = *call;
-    plain.arguments =
-        as_operand(evaluator, expr, value_items(VALUE_LIST, call->arguments, call->count)).items;
-    if (!bind_call(evaluator, ref, &plain, &bound))
-        return unknown_because(evaluator, expr, "no overload of the op takes these arguments");
-    bool varies = may_vary(evaluator, &bound);
+    Value arguments =
+        as_operand(evaluator, expr, value_items(VALUE_LIST, call->arguments, call->count));
+    plain.arguments = arguments.items;
+    bool needs_numbers = !bind_call(evaluator, ref, &plain, &bound);
+    if (needs_numbers) {
+        plain.arguments = as_known_number(evaluator, expr, arguments).items;
+        if (!bind_call(evaluator, ref, &plain, &bound))
+            return unknown_because(evaluator, expr, "no overload of the op takes these arguments");
+    }
+    bool varies = needs_numbers || may_vary(evaluator, &bound);
     put_tensor_first(evaluator, &bound);
     for (int i = 0; i < MAX_EMITS && follow_emits(evaluator, &bound);)
         i++;

@@ -49,6 +49,15 @@ bool labels_have(const Labels *labels, NodeId node, uint32_t item) {
     return low < state->item_count && state->items[low] == item;
 }
 
+// Whether the argument is a node that may be a known float, as `Sym(0.0)` is. A label cannot tell
+// which, so it admits every constant, and the search decides.
+static bool may_be_known_float(const Labels *labels, NodeId node, const Parameter *parameter,
+                               Value value) {
+    if (value.kind != VALUE_HOLE || parameter->kind == PARAMETER_INT)
+        return false;
+    return analysis_call_info(labels->analysis, node)->input_classes[value.count] == CLASS_SCALAR;
+}
+
 static bool may_match(const ItemTrial *trial, const Pattern *pattern, Value value);
 
 static bool list_may_match(const ItemTrial *trial, const Pattern *list, Value value) {
@@ -81,6 +90,7 @@ static bool may_match(const ItemTrial *trial, const Pattern *pattern, Value valu
     switch (pattern->kind) {
     case PATTERN_CONSTANT:
         return value_plainly_identical(pattern->constant, value) ||
+               may_be_known_float(trial->labels, trial->node, trial->site.parameter, value) ||
                same_argument(trial->evaluator, &trial->site, pattern->constant, value);
     case PATTERN_CALL:
         return value.kind == VALUE_HOLE &&
@@ -125,11 +135,19 @@ static void try_demand(Labels *labels, NodeId node, const BoundCall *bound, uint
                table_get(&labels->automaton->by_demand, demand_key(bound->op, demand)));
 }
 
+static bool may_read_known_float(const Labels *labels, NodeId node, const BoundCall *bound) {
+    const Signature *signature = &bound->op->signature;
+    for (uint32_t i = 0; i < signature->count; i++)
+        if (may_be_known_float(labels, node, &signature->parameters[i], bound->operands[i]))
+            return true;
+    return false;
+}
+
 static void try_bound_call(Labels *labels, NodeId node, const BoundCall *bound) {
     const Graph *graph = labels->analysis->graph;
     if (bound->op->id >= labels->automaton->op_count)
         return;
-    if (graph_input_count(graph, node) > WIDEST) {
+    if (graph_input_count(graph, node) > WIDEST || may_read_known_float(labels, node, bound)) {
         try_bucket(labels, node, bound, &labels->automaton->by_op[bound->op->id]);
         return;
     }

@@ -1,5 +1,6 @@
 // Putting a miss into words: what kept the rule from firing, and a hint at what would let it.
 #include "check/common/quote.h"
+#include "check/explain/dynamic_floats.h"
 #include "check/explain/explainer.h"
 #include "check/explain/guard_values.h"
 
@@ -80,11 +81,22 @@ static const char *type_hint(Explainer *explainer, const Verdict *verdict) {
     return "make the replacement of the same type as the value that it replaces";
 }
 
+// The verdict's own expression may be within a def, whose variables are gone.
+static bool replacement_names_dynamic_float(const Plan *plan, const Verdict *verdict) {
+    const Rule *rule = plan->rule;
+    for (uint32_t i = 0; verdict->expr && i < rule->replacements.count; i++)
+        if (names_dynamic_float(plan->analysis, rule->replacements.items[i], plan->frame))
+            return true;
+    return false;
+}
+
 static const char *refusal_hint(Explainer *explainer, const Verdict *verdict) {
     switch (verdict->refusal) {
     case REFUSAL_USERS:
         return "write `shared(...)` around it to keep it, or make it another root of the rule";
     case REFUSAL_TYPE:
+        if (replacement_names_dynamic_float(explainer->plan, verdict))
+            return DYNAMIC_FLOAT_HINT;
         return type_hint(explainer, verdict);
     case REFUSAL_CYCLE:
         return "no order of the nodes would do: match the roots in separate rules";
@@ -328,11 +340,14 @@ static Reason word_guard(Explainer *explainer, Evaluator *evaluator, const Expr 
         text_format(&text, " (%s)", fault.unknown);
     if (fault.values.size)
         text_format(&text, ": %s", text_string(&fault.values));
+    const char *hint = "loosen the guard, if the rewrite is right for these values too";
+    if (fault.truth != TRUTH_NO)
+        hint = "a guard must be provable: give the graph types, or ask for less";
+    if (fault.truth != TRUTH_NO && names_dynamic_float(explainer->plan->analysis, guard, frame))
+        hint = DYNAMIC_FLOAT_HINT;
     return (Reason){refusal_names[REFUSAL_GUARD],
                     text_string(&text),
-                    fault.truth == TRUTH_NO
-                        ? "loosen the guard, if the rewrite is right for these values too"
-                        : "a guard must be provable: give the graph types, or ask for less",
+                    hint,
                     fault.expr->syntax,
                     locate(explainer, explainer->plan->search->anchor),
                     {0}};
@@ -347,6 +362,8 @@ static Reason word_difference(Explainer *explainer, const Difference *difference
     reason.node = locate(explainer, node ? node : explainer->plan->search->anchor);
     if (difference->kind == DIFFERENCE_VALUE) {
         word_value(explainer, difference, &reason);
+        if (is_dynamic_float(explainer->plan->analysis, difference->found))
+            reason.hint = DYNAMIC_FLOAT_HINT;
     } else if (difference->kind == DIFFERENCE_ROOT) {
         reason.message =
             SAY(explainer, "nothing matches the root `%s`", text_of(explainer, reason.syntax));

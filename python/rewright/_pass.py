@@ -1,18 +1,18 @@
 """Pass: one stage's rules, as something that Inductor can call and cache."""
 
 import logging
-import threading
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any, Literal, get_args
 
 from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch.fx import Graph
 
+from ._counts import Counts
 from ._dump import Dump
 from ._error import Error, reported
 from ._fx.apply import apply_edits
 from ._fx.host import Host
+from ._fx.inputs import captured_inputs
 from ._fx.transaction import Transaction
 from ._plan import MUTATIONS, Mutation, Plan, Report, Stage, Step, default_mutation, stage_number
 from ._rules import Externs, Paths, RuleSet, log_run
@@ -54,14 +54,12 @@ class Pass(CustomGraphPass):
     @property
     def fired(self) -> dict[str, int]:
         """How often each rule has fired, over all calls."""
-        with self._lock:
-            return dict(self._fired)
+        return self._counts.fired()
 
     @property
     def refused(self) -> dict[str, int]:
         """How often a match was refused for each reason, over all calls."""
-        with self._lock:
-            return dict(self._refused)
+        return self._counts.refused()
 
     def uuid(self) -> str | None:
         """The pass's identity for PyTorch's caches, or None if an extern has none."""
@@ -73,18 +71,32 @@ class Pass(CustomGraphPass):
         # This runs the rules once more, so a level that is only inherited does not ask for it.
         if _explain_log.level and _explain_log.isEnabledFor(logging.INFO):
             _explain_log.info("%s:\n%s", self._stage, self.explain(graph))
-        with reported(f"the {self._stage} pass failed"):
-            dump = Dump(self._stage)
-            dump.write(graph, "before")
-            with Transaction(graph) as transaction:
-                host, report = self._run(graph)
-                if report.fired:
-                    apply_edits(host, transaction)
-                dump.write(graph, "after")
-                log_run(self._stage, report)
-                with self._lock:
-                    self._fired.update(report.fired)
-                    self._refused.update(report.refused)
+        with reported(f"the {self._stage} pass failed"), Transaction(graph) as transaction:
+            restart = self._specialize_floats(graph, transaction)
+            if restart is None:
+                self._rewrite(graph)
+        if restart is not None:
+            raise restart
+
+    def _specialize_floats(self, graph: Graph, transaction: Transaction) -> Exception | None:
+        captured = captured_inputs()
+        if not captured:
+            return None
+        # Dynamo is slow to import, and only now is it known to be there.
+        from ._specialize import specialize_floats
+
+        return specialize_floats(graph, captured, self._stage, self._run, transaction)
+
+    def _rewrite(self, graph: Graph) -> None:
+        dump = Dump(self._stage)
+        dump.write(graph, "before")
+        with Transaction(graph) as transaction:
+            host, report = self._run(graph)
+            if report.fired:
+                apply_edits(host, transaction)
+            dump.write(graph, "after")
+            log_run(self._stage, report)
+            self._counts.add(report)
 
     def _run(self, graph: Graph) -> tuple[Host, Report]:
         """Runs the engine on a quick copy of the graph, and again on a full one if it must.
@@ -126,9 +138,7 @@ class Pass(CustomGraphPass):
         self._given_mutation = mutation
         self._mutation: Mutation = mutation or default_mutation(stage)
         self._plan = Plan(number, MUTATIONS.index(self._mutation), (Step(number, rules.compiled),))
-        self._fired: Counter[str] = Counter()
-        self._refused: Counter[str] = Counter()
-        self._lock = threading.Lock()
+        self._counts = Counts()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Pass":
         # PyTorch copies its configuration often. Only the counts change, and they stay here.

@@ -164,7 +164,7 @@ typedef struct Effects {
 } Effects;
 
 static void count_effect(Plan *plan, Effects *effects, NodeId node) {
-    Tags tags = analysis_call_info(plan->analysis, node)->facts.tags & (TAGS_OF_EFFECTS | TAG_MODE);
+    Tags tags = analysis_facts(plan->analysis, node)->tags & (TAGS_OF_EFFECTS | TAG_MODE);
     if (tags && !(analysis_call_info(plan->analysis, node)->facts.tags & TAG_ASSERTION))
         *effects = (Effects){effects->count + 1, tags, node};
 }

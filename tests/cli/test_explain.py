@@ -412,3 +412,26 @@ def test_a_replacement_without_a_type_is_traced_to_its_cause(explain, replacemen
     )
     rules = f"rule r {{ match a * b where a.rank == 3 rewrite {replacement} }}"
     assert hint in first_reason(explain(rules, text, "--json")["r"])["hint"]
+
+
+@pytest.mark.parametrize(
+    ("stage", "read"),
+    [
+        ("pre_grad", 'eps: "Sym(zf0)" = e.item()'),
+        ("post_grad", 'eps: "f32[]" = torch.ops.prims.convert_element_type(e, torch.float32)'),
+    ],
+)
+@pytest.mark.parametrize(
+    "body",
+    [
+        "match aten.rsqrt(a + (k: Scalar)) where k > 0 rewrite t.f(a)",
+        "match aten.rsqrt(a + 0.5) rewrite t.f(a)",
+        "match aten.rsqrt(a + k) rewrite aten.rms_norm(a, [4], None, k)",
+    ],
+)
+def test_a_dynamic_float_is_named_as_the_cause(explain, stage, read, body):
+    text = (
+        f'def forward(self, x: "f32[4]", e: "f64[]"):\n    {read}\n    return ((x + eps).rsqrt(),)'
+    )
+    account = explain(f"rule r {{ {body} }}", text, "--json", stage=stage)["r"]
+    assert "specialize_float = True" in first_reason(account)["hint"]

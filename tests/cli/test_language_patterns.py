@@ -448,3 +448,22 @@ def test_a_spelling_has_its_own_signature(engine):
         pattern, call, "weight, bias, m, v, eps", inputs=inputs, stage="pre_grad"
     )
     assert found == "w, b, mean, var, 0.001"
+
+
+@pytest.mark.parametrize(
+    ("rule", "call", "result"),
+    [
+        ("match a * 0.5 rewrite t.f(a)", "x * e", "t.f(x)"),
+        ("match a * 0.25 rewrite t.f(a)", "x * e", None),
+        ("match aten.dropout(a, 0, _) + 1 rewrite t.f(a)", "F.dropout(x, p) + 1", "t.f(x)"),
+        ("match aten.dropout(a, _, _) + 1 rewrite t.f(a)", "F.dropout(x, e) + 1", None),
+        ("match a + k rewrite t.kernel(a, k)", "x + e", "t.kernel(x, 0.5)"),
+        ("match a + k rewrite t.kernel(a, k)", "x + free", None),
+        ("match a * 0.5 rewrite t.f(a)", "x * free", None),
+    ],
+)
+def test_a_guarded_float_is_its_number(engine, rule, call, result):
+    kernel = "op t::kernel(Tensor x, float k) -> Tensor { returns like(x) }\n"
+    inputs = 'x: "f32[4]", e: "Sym(0.5)", p: "Sym(0.0)", free: "Sym(zf0)"'
+    done = engine.rewrite(f"{kernel}rule r {{ {rule} }}", call, inputs=inputs, stage="pre_grad")
+    assert (done.outputs[0] if done.fired.get("r") else None) == result

@@ -57,7 +57,6 @@ def test_llama_with_dynamic_shapes(rules):
             torch.testing.assert_close(
                 compiled(tokens, use_cache=False)[0], model(tokens, use_cache=False)[0]
             )
-    # Dynamo may start again, to treat the model's floats otherwise, and so call a pass twice.
     assert [set(each) for each in fired(options)] == [{"square"}, {"softmax"}, {"mean"}]
 
 

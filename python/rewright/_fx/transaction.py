@@ -48,7 +48,11 @@ class Transaction:
         exception: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        while kind is not None and self._order is not None:
+        if kind is not None:
+            self.undo()
+
+    def undo(self) -> None:
+        while self._order is not None:
             try:
                 self._restore(self._order)
                 self._order = None

@@ -87,6 +87,8 @@ class Types:
         if isinstance(value, tuple | list):
             items = tuple(self.of(item) for item in value)
             return self._tuple(items, list if isinstance(value, list) else tuple)
+        if isinstance(value, torch.SymFloat) and (number := _guarded(value)) is not None:
+            return self.of(number)
         if isinstance(value, torch.SymFloat | torch.SymBool):
             self.sizes.environment = value.node.shape_env
             return SingletonType(
@@ -202,6 +204,13 @@ class Types:
         grad = found[6] == " grad" if self.with_grad else None
         device = torch.device(found[4])
         return self._tensor(_DTYPES[found[1]], shape, strides, (*offset, 0)[0], device, grad)
+
+
+def _guarded(value: Any) -> float | None:
+    """A SymFloat's number, if tracing has needed it, so that the graph is for that one alone."""
+    if not value.node.expr.is_number or value.node.hint is None:
+        return None
+    return float(value.node.hint)
 
 
 def _split_items(text: str) -> list[str]:
