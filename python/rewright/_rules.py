@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 from . import _native
 from ._error import Error
 from ._extern import Extern
+from ._ops.attention import kernel_settings, may_choose_kernel
 from ._ops.names import UNKNOWN, Names
 from ._ops.tracing import digest_of_traced_code
 from ._plan import Report
@@ -64,7 +65,8 @@ class RuleSet:
                 stacklevel=3,
             )
             return None
-        parts = (self._meaning(), settings, sorted(identities.items()))
+        kernels = kernel_settings() if may_choose_kernel(self.compiled) else ()
+        parts = (self._meaning(), settings, sorted(identities.items()), kernels)
         return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
     def _meaning(self) -> str:

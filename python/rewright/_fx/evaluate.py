@@ -14,6 +14,7 @@ import torch
 from torch._ops import OpOverload
 from torch.fx import GraphModule
 
+from rewright._ops.attention import CHOICE, chosen_kernel
 from rewright._ops.names import Function
 from rewright._ops.tracing import Tracer
 from rewright._rules import log
@@ -114,6 +115,8 @@ class Evaluator:
             return None
 
     def _work_out(self, call: TypedCall, modes: Modes, body: Function | None) -> Outcome:
+        if call.target is CHOICE:
+            call = call._replace(target=chosen_kernel)
         types = call.operands()
         with modes.applied():
             operands = [self._fakes.make(operand) for operand in types]

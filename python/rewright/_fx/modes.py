@@ -1,4 +1,4 @@
-"""The grad and autocast state at each point of a pre-grad graph."""
+"""The grad mode, autocast and allowed attention kernels at each point of a pre-grad graph."""
 
 import bisect
 import re
@@ -10,6 +10,9 @@ import torch
 from torch.amp import autocast_mode
 from torch.autograd import grad_mode
 from torch.fx import Graph, Node
+from torch.nn.attention import _sdpa_kernel
+
+from rewright._ops.attention import AllowedKernels
 
 _GRAD_SWITCH = torch._C._set_grad_enabled
 _ENTRIES = (autocast_mode._enter_autocast, grad_mode._enter_inference_mode)
@@ -21,6 +24,7 @@ _PRODUCTS = re.compile(r"(matmul|linear|einsum|(b?add)?b?mm|conv\w*|scaled_dot\w
 class Modes(NamedTuple):
     grad: bool
     autocast: tuple[tuple[str, torch.dtype], ...] = ()  # for each kind of device where it is on
+    kernels: AllowedKernels = AllowedKernels()
 
     def with_autocast(self, device: str, dtype: torch.dtype | None) -> "Modes":
         others = tuple(entry for entry in self.autocast if entry[0] != device)
@@ -32,6 +36,7 @@ class Modes(NamedTuple):
             if torch.is_inference_mode_enabled():
                 stack.enter_context(torch.inference_mode(False))
             stack.enter_context(torch.set_grad_enabled(self.grad))
+            stack.enter_context(self.kernels.applied())
             wanted = dict(self.autocast)
             for device in {*wanted, *dict(ambient_modes().autocast)}:
                 stack.enter_context(
@@ -50,7 +55,7 @@ class Timeline:
     """Replays a graph's markers: the calls that switch grad mode, inference mode or autocast."""
 
     def __init__(self, graph: Graph) -> None:
-        targets = (_GRAD_SWITCH, *_ENTRIES, *_EXITS, *_AUTOCAST_SWITCHES)
+        targets = (_GRAD_SWITCH, *_ENTRIES, *_EXITS, *_AUTOCAST_SWITCHES, _sdpa_kernel)
         self._markers: list[Node] = sorted(
             node
             for target in targets
@@ -79,6 +84,9 @@ class Timeline:
             return modes._replace(grad=self._before.get(args[0], modes).grad)
         if marker.target is autocast_mode._exit_autocast:
             return modes._replace(autocast=self._before.get(args[0], modes).autocast)
+        if marker.target is _sdpa_kernel:
+            names = [backend.args[0] for backend in args[0]]
+            return modes._replace(kernels=modes.kernels.after(names, set_priority=any(args[1:])))
         device = args[0] if isinstance(args[0], str) else "cuda"
         current = dict(modes.autocast).get(device)
         if marker.target is torch.set_autocast_dtype:

@@ -21,6 +21,7 @@ MAX_ELEMENTS = 1 << 20
 LAYOUTS = ("contiguous", "reversed", "channels_last", "spaced", "offset", "expanded")
 CPU = torch.device("cpu")
 
+_PYTHON_OPS = {"index": operator.getitem, "tensor": torch.tensor}
 # A rule file is data: checking it must not reach outside the process.
 _FORBIDDEN = re.compile(r"from_file|save|load|_?print|warn|manual_seed|set_.*|_?assert.*")
 
@@ -157,7 +158,7 @@ def find_op(name: str) -> Any:
     family, _, overload = rest.partition(".")
     found: Any
     if namespace == "python":
-        found = operator.getitem if family == "index" else vars(torch.nn.functional).get(family)
+        found = _PYTHON_OPS.get(family) or vars(torch.nn.functional).get(family)
     else:
         found = getattr(getattr(torch.ops, namespace, None), family, None)
         found = getattr(found, overload, None) if overload else found
