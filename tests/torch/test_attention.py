@@ -48,6 +48,11 @@ def without_kernels(function, stage, params=None, **settings):
     return torch.compile(function, backend=backend, fullgraph=True, **settings), graph_pass, graphs
 
 
+def in_pre_grad(function):
+    graph_pass = rewright.Pass("std/attention.rw", "pre_grad")
+    return staged(graph_pass, "pre_grad", function)[0], graph_pass
+
+
 def count(graph, op):
     return len(graph.find_nodes(op="call_function", target=op))
 
@@ -161,6 +166,120 @@ def test_keeps_results_and_gradients_in_rows_that_are_fully_masked(mask, dtype):
     found = results_and_gradients(compiled, inputs[:3], *inputs)
     assert_agree(found, results_and_gradients(attention, inputs[:3], *inputs), dtype)
     assert count(graphs[0], FLASH) == 1
+
+
+def left_padded(fill, causal_fill):
+    """The first rows of one sequence are hidden, and some of their keys twice."""
+    padding = torch.zeros(2, 1, 1, 6)
+    padding[0, ..., :3] = fill
+    return torch.full((5, 6), causal_fill).triu(1), padding
+
+
+def all_padding(fill, _):
+    """One row of masks for all queries, which hides a whole sequence, and some keys twice."""
+    first, second = torch.zeros(2, 2, 1, 1, 6)
+    first[0] = second[:, ..., 4:] = fill
+    return first, second
+
+
+@pytest.mark.parametrize("learnt", [(0, 1, 2), (0,), (1,), (2,)], ids=["all", "q", "k", "v"])
+@pytest.mark.parametrize(
+    ("masks", "fill", "causal_fill"),
+    [
+        (left_padded, torch.finfo().min, torch.finfo().min),
+        (left_padded, -1e9, -1e9),
+        (left_padded, -1e9, -math.inf),
+        (all_padding, -1e9, None),
+    ],
+)
+@pytest.mark.parametrize("is_summed", [False, True], ids=["apart", "summed"])
+def test_keeps_the_gradients_of_hidden_rows_that_are_not_level(
+    masks, fill, causal_fill, is_summed, learnt
+):
+    def attention(q, k, v, *masks):
+        return sum(masks, q @ k.mT / math.sqrt(8)).softmax(-1) @ v
+
+    biases = masks(fill, causal_fill)
+    inputs = (*operands()[:3], *([sum(biases)] if is_summed else biases))
+    leaves = [inputs[index].requires_grad_() for index in learnt]
+    compiled, graph_pass = in_pre_grad(attention)
+    found = results_and_gradients(compiled, leaves, *inputs)
+    assert_agree(found, results_and_gradients(attention, leaves, *inputs))
+    assert graph_pass.fired["fuse_attention"] == 1
+
+
+def in_place(q, k, v, bias, hidden):
+    scores = q @ k.mT
+    scores /= 3
+    scores += bias
+    return scores.masked_fill_(hidden, -math.inf).softmax(-1) @ v
+
+
+def in_three_dimensions(q, k, v, bias, hidden):
+    q, k, v, bias = (t.flatten(0, 1) for t in (q, k, v, bias.expand(2, 3, 1, 6)))
+    scores = MASKS["added"](bias.baddbmm(q, k.mT, alpha=0.3).view(2, 3, 5, 6), hidden)
+    return scores.view(6, 5, 6).softmax(-1).bmm(v)
+
+
+def of_scores(function):
+    def attention(q, k, v, bias, hidden):
+        return function(q @ k.mT, bias, hidden).softmax(-1).to(v.dtype) @ v
+
+    return attention
+
+
+def widened(q, k, v, _, hidden):
+    mask = torch.where(hidden, lowest(v), 0).to(v.dtype)
+    return (q.float() @ k.float().mT + mask).softmax(-1).to(v.dtype) @ v
+
+
+ADDED, FILLED = MASKS["added"], MASKS["filled"]
+FORMS = {
+    "in-place": lambda *inputs: in_place(*inputs[:4], inputs[4] & (torch.arange(6) > 0)),
+    "three-dimensions": in_three_dimensions,
+    "widened-operands": widened,
+    "wider-queries": lambda q, k, *rest: widened(q.float() * 0.3, k, *rest),
+    "one-head-of-keys": lambda q, k, v, *_: (q @ k[:, :1].mT).softmax(-1) @ v[:, :1],
+    "scaled-keys": lambda q, k, v, *_: (q @ (k.mT / 3)).softmax(-1) @ v,
+    "two-scales": of_scores(lambda s, b, h: ADDED(s * 0.5 / 2, h)),
+    "scaled-after-the-mask": of_scores(lambda s, b, h: ADDED(s, h) / 3),
+    "scaled-between-biases": of_scores(lambda s, b, h: ADDED((s + b) * 0.3, h)),
+    "wider-bias": of_scores(lambda s, b, h: s + (b.float() + 300)),
+    "fill-then-mask": of_scores(lambda s, b, h: ADDED(FILLED(s.float(), h[:1, :, :1]), h)),
+    "bias-then-fill": of_scores(lambda s, b, h: FILLED(s.float() + b, h)),
+    "two-fills": of_scores(lambda s, b, h: FILLED(FILLED(s.float(), h[:1, :, :1]), h)),
+}
+FILLS_BESIDE_A_BIAS = ("fill-then-mask", "bias-then-fill", "two-fills")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "training"),
+    [(torch.float32, True), (torch.float16, False), (torch.bfloat16, False)],
+    ids=["f32-training", "f16", "bf16"],
+)
+@pytest.mark.parametrize("form", FORMS)
+def test_fuses_other_forms(form, dtype, training):
+    *qkv, hidden = operands(dtype, gradients=training)
+    inputs = (*qkv, torch.randn(3, 1, 6, dtype=dtype), hidden)
+    compiled, graph_pass = in_pre_grad(FORMS[form])
+    if training:
+        found = results_and_gradients(compiled, qkv, *inputs)
+        assert_agree(found, results_and_gradients(FORMS[form], qkv, *inputs))
+    else:
+        assert_agree(compiled(*inputs), FORMS[form](*inputs), dtype)
+    is_left = training and form in FILLS_BESIDE_A_BIAS
+    assert graph_pass.fired.get("fuse_attention", 0) == (0 if is_left else 1)
+
+
+def test_knows_a_mask_that_absorbed_the_scores_before_it_was_scaled():
+    def attention(q, k, v, hidden):
+        return ((q @ k.mT + hidden * -1e9) / 64).softmax(-1) @ v
+
+    inputs = operands(gradients=True)
+    compiled, graph_pass = in_pre_grad(attention)
+    found = results_and_gradients(compiled, inputs[:3], *inputs)
+    assert_agree(found, results_and_gradients(attention, inputs[:3], *inputs))
+    assert graph_pass.fired["fuse_attention"] == 1
 
 
 @pytest.mark.parametrize("stage", RULES)
