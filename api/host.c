@@ -72,6 +72,17 @@ static Value call_extern(void *user, Analysis *analysis, const char *name, Value
     return value_from_host(analysis->scratch, analysis->graph, &result);
 }
 
+static int64_t zone_of(void *user, Analysis *analysis, NodeId node) {
+    const Bridge *bridge = user;
+    int64_t zone = 0;
+    HostCall outer = begin_host_call(analysis, 0);
+    bool succeeded =
+        bridge->callbacks.zone_of(bridge->user, (rw_graph *)analysis->graph, node, &zone);
+    analysis->graph->host_call = outer;
+    require_success(bridge, succeeded, "zone_of", NULL);
+    return zone;
+}
+
 static void poll(void *user) {
     const Bridge *bridge = user;
     require_success(bridge, bridge->callbacks.keep_going(bridge->user), "keep_going", NULL);
@@ -93,5 +104,6 @@ void bridge_init(Bridge *bridge, Report *report, const rw_host *callbacks, void 
                           .infer = callbacks->infer ? infer : NULL,
                           .meta = callbacks->meta ? meta : NULL,
                           .call_extern = callbacks->call_extern ? call_extern : NULL,
-                          .poll = callbacks->keep_going ? poll : NULL};
+                          .poll = callbacks->keep_going ? poll : NULL,
+                          .zone_of = callbacks->zone_of ? zone_of : NULL};
 }

@@ -138,6 +138,17 @@ const char *rw_rules_extern(const rw_rules *rules, size_t index) {
                                                      : NULL;
 }
 
+bool rw_rules_read_meta(const rw_rules *rules) {
+    const RuleSet *set = compiled(rules);
+    return set && set->program.ops.reads_meta;
+}
+
+bool rw_rules_have_op(const rw_rules *rules, const char *name) {
+    const RuleSet *set = compiled(rules);
+    const Family *family = set && name ? table_named(&set->program.ops.families, name) : NULL;
+    return family && family->overloads.count;
+}
+
 bool rw_rules_op_has_tag(const rw_rules *rules, const char *target, const char *tag) {
     if (!target || !tag)
         return false;

@@ -640,8 +640,10 @@ static const Expr *compile_call(Scope *scope, const Syntax *call) {
         return compile_named_call(scope, call);
     if (math_function(scope, callee))
         return compile_builtin(scope, call, math_function(scope, callee));
-    if (callee->kind == SYNTAX_ATTRIBUTE && same_text(callee->text, "meta"))
+    if (callee->kind == SYNTAX_ATTRIBUTE && same_text(callee->text, "meta")) {
+        scope->compiler->ops->reads_meta = true;
         return compile_method(scope, call, EXPR_META);
+    }
     if (callee->kind == SYNTAX_ATTRIBUTE && same_text(callee->text, "has_tag"))
         return compile_method(scope, call, EXPR_HAS_TAG);
     if (callee->kind == SYNTAX_ATTRIBUTE && is_device_call(call))

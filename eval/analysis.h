@@ -15,6 +15,7 @@ typedef struct Host {
     Value (*meta)(void *user, Analysis *analysis, NodeId node, const char *key);
     Value (*call_extern)(void *user, Analysis *analysis, const char *name, Value arguments);
     void (*poll)(void *user);
+    int64_t (*zone_of)(void *user, Analysis *analysis, NodeId node); // below 0 if it is preserved
 } Host;
 
 typedef struct NodeInfo {

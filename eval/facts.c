@@ -176,6 +176,17 @@ static Tags tags_of_bodies(const CallInfo *info) {
            (worst == CLASS_EFFECTFUL_GRAPH ? TAG_STATEFUL : 0);
 }
 
+// The tags that an op is taken to have unless it is known not to.
+static Tags assumed_tags(const CallInfo *info, Tags certain) {
+    const Op *op = info->bound_calls[0].op;
+    Tags assumed = 0;
+    if ((op->possible_tags & TAG_HIGHER_ORDER) && !(certain & TAG_TAKES_ALIASES))
+        assumed |= TAG_FORBIDS_ALIASES;
+    if (info->wrapper || op_needs_wrapper(op))
+        assumed |= TAG_REINPLACED;
+    return assumed;
+}
+
 Facts facts_of(Evaluator *evaluator, const CallInfo *info) {
     Facts facts = {.tags = info->kind == CALL_OPAQUE ? TAG_OPAQUE : 0};
     if (info->kind != CALL_OP && info->kind != CALL_OPAQUE)
@@ -183,6 +194,7 @@ Facts facts_of(Evaluator *evaluator, const CallInfo *info) {
     if (info->kind == CALL_OP) {
         facts.tags = facts_tags(evaluator, info->bound_calls[0].op, info->bound_calls[0].operands,
                                 &facts.certain_tags);
+        facts.tags |= assumed_tags(info, facts.certain_tags);
         facts.copies = find_copies(evaluator, info);
     }
     // It finds the views that it writes by their strides and offsets.

@@ -192,7 +192,16 @@ typedef struct rw_host {
     // differently. Without it, a run that calls one of them is not stored. Nor is one that calls
     // `meta`.
     const char *identity;
+    // Where a node that no rule made runs: a number from 0 for each stream, memory pool or the
+    // like.
+    // `*zone` starts as 0. No match spans two zones, or holds a node whose zone is RW_PRESERVED.
+    // Asked of the nodes of a match that passes every other check; with a cache, of all nodes.
+    bool (*zone_of)(void *user, rw_graph *graph, rw_node node, int64_t *zone);
 } rw_host;
+
+typedef enum rw_zone {
+    RW_PRESERVED = -1, // the host will look for this very node again
+} rw_zone;
 
 RW_API rw_graph *rw_graph_new(rw_context *context);
 // Reads what FX prints. Messages call it `name`. `choice` picks one of several graphs, from 1; with
@@ -388,6 +397,9 @@ RW_API bool rw_rules_keep_only(rw_context *context, rw_rules *rules, const char 
 // is 1. Later releases may add keys, and kinds of pattern and expression, so a reader must allow
 // for those that it does not know. It lasts until the context is next used.
 RW_API const char *rw_rules_describe(rw_context *context, const rw_rules *rules);
+// Whether compiled rules have a `.meta(...)`, and whether they name or declare "demo::fused".
+RW_API bool rw_rules_read_meta(const rw_rules *rules);
+RW_API bool rw_rules_have_op(const rw_rules *rules, const char *name);
 
 #ifdef __cplusplus
 }

@@ -53,6 +53,9 @@ typedef uint64_t Tags;
 #define TAG_FAILS ((Tags)1 << 33)
 #define TAG_TOKENLESS ((Tags)1 << 34)
 #define TAG_COPIES_STORAGE ((Tags)1 << 35)
+#define TAG_TAKES_ALIASES ((Tags)1 << 36)
+#define TAG_ELIDABLE ((Tags)1 << 37)
+#define TAG_REINPLACED ((Tags)1 << 38)
 
 #define TAGS_OF_EFFECTS (TAG_RANDOM | TAG_COLLECTIVE | TAG_STATEFUL)
 
@@ -219,6 +222,7 @@ struct OpTable {
     const DeclarationCompiler *compiler;
     uint32_t op_count; // in this table and those beneath it
     uint64_t parts;    // of all that has been compiled against this table
+    bool reads_meta;   // some of that asks for `.meta`
     Table families, spellings, defs;
     Table parsed; // shipped declarations, by their places
     Declarer *declare;

@@ -45,6 +45,9 @@ static const struct {
     {"fails", TAG_FAILS},
     {"tokenless", TAG_TOKENLESS},
     {"copies_storage", TAG_COPIES_STORAGE},
+    {"engine.takes_aliases", TAG_TAKES_ALIASES},
+    {"engine.elidable", TAG_ELIDABLE},
+    {"engine.reinplaced", TAG_REINPLACED},
 };
 
 Tags tag_named(const char *name) {

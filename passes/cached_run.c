@@ -1,8 +1,8 @@
 // A run through the cache.
 //
 // The key is a digest of the engine, the whole pipeline, the graph, and what the host says of the
-// graph's ops and types. A host may be asked more during the run, so its callbacks are watched: a
-// result is stored only if nothing that the key leaves out could have changed it.
+// graph's ops, types and zones. A host may be asked more during the run, so its callbacks are
+// watched: a result is stored only if nothing that the key leaves out could have changed it.
 #include "ops/shipped.h"
 #include "passes/cache/snapshot.h"
 #include "passes/pipeline.h"
@@ -59,6 +59,14 @@ static Value call_extern(void *user, Analysis *analysis, const char *name, Value
     return run->host->call_extern(run->host->user, analysis, name, arguments);
 }
 
+static int64_t zone_of(void *user, Analysis *analysis, NodeId node) {
+    CachedRun *run = user;
+    int64_t zone = run->host->zone_of(run->host->user, analysis, node);
+    if (!run->key_is_done)
+        put_number(&run->key, (uint64_t)zone);
+    return zone;
+}
+
 static void poll(void *user) {
     const CachedRun *run = user;
     run->host->poll(run->host->user);
@@ -72,7 +80,8 @@ static Host watched_host(CachedRun *run) {
                   .infer = host->infer ? infer : NULL,
                   .meta = host->meta ? meta : NULL,
                   .call_extern = host->call_extern ? call_extern : NULL,
-                  .poll = host->poll ? poll : NULL};
+                  .poll = host->poll ? poll : NULL,
+                  .zone_of = host->zone_of ? zone_of : NULL};
 }
 
 // ---- The key ----
@@ -96,18 +105,22 @@ static bool put_pipeline(Text *key, const Pipeline *pipeline) {
     return true;
 }
 
-static void ask_types(Analysis *analysis) {
-    FOR_EACH_NODE (analysis->graph, node)
-        if (analysis->host->type_of && !graph_type(analysis->graph, node))
+static void ask_of_each_node(Analysis *analysis) {
+    const Host *host = analysis->host;
+    FOR_EACH_NODE (analysis->graph, node) {
+        if (host->type_of && !graph_type(analysis->graph, node))
             analysis_type(analysis, node);
+        if (host->zone_of)
+            host->zone_of(host->user, analysis, graph_origin(analysis->graph, node));
+    }
 }
 
 // Asks the host for every declaration and type now, so that the answers are in the key. It also
 // puts each value's uses in the order of the nodes, as a restored graph has them: the order of uses
 // is not in the key, so it must not depend on earlier edits.
 static void prepare_for_key(Graph *graph, const PassSetup *setup) {
-    if (setup->host->declare || setup->host->type_of)
-        pass_run(ask_types, graph, setup);
+    if (setup->host->declare || setup->host->type_of || setup->host->zone_of)
+        pass_run(ask_of_each_node, graph, setup);
     FOR_EACH_NODE (graph, node)
         for (uint32_t i = 0; i < graph_input_count(graph, node); i++)
             graph_rewire(graph, graph_node(graph, node)->inputs + i, graph_input(graph, node, i));
@@ -122,7 +135,8 @@ static bool make_key(CachedRun *run, const Host *host, char digest[DIGEST_TEXT_S
     if (!put_pipeline(key, run->pipeline))
         return false;
     put_string(key, run->host_identity);
-    bool callbacks[] = {host->declare, host->type_of, host->infer, host->meta, host->call_extern};
+    bool callbacks[] = {host->declare, host->type_of,     host->infer,
+                        host->meta,    host->call_extern, host->zone_of};
     for (size_t i = 0; i < COUNT_OF(callbacks); i++)
         put_number(key, callbacks[i]);
     prepare_for_key(run->graph, &(PassSetup){NULL, host, run->stage});

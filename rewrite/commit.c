@@ -42,6 +42,18 @@ static void attach_nodes(Plan *plan) {
     graph->edited = true;
 }
 
+// A new node stands for the anchor of the match, unless it takes the place of another root, whose
+// meta it must inherit. Graph text has none, and keeps a replacement together under one comment.
+static void assign_origins(Plan *plan) {
+    if (plan->pairs.count == 1 || !plan->analysis->host->meta)
+        return;
+    for (uint32_t i = 0; i < plan->pairs.count; i++) {
+        const Pair *pair = &plan->pairs.items[i];
+        if (graph_has(plan->graph, pair->new, MARK_NEW))
+            graph_node(plan->graph, pair->new)->origin = graph_origin(plan->graph, pair->old);
+    }
+}
+
 static void apply_retype(Plan *plan, const Retype *retype) {
     Graph *graph = plan->graph;
     Node *node = graph_node(graph, retype->node);
@@ -143,6 +155,7 @@ void plan_commit(Plan *plan) {
         if (graph_has(plan->graph, plan->placed.items[i], MARK_MOVING))
             memory_lift(plan->memory, plan->placed.items[i]);
     attach_nodes(plan);
+    assign_origins(plan);
     for (uint32_t i = 0; i < plan->rewires.count; i++)
         graph_rewire(plan->graph, plan->rewires.items[i].use, plan->rewires.items[i].value);
     for (uint32_t i = 0; i < plan->retypes.count; i++)

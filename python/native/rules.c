@@ -124,6 +124,17 @@ static PyObject *rules_op_has_tag(PyObject *self, PyObject *arguments) {
     return PyBool_FromLong(rw_rules_op_has_tag(((Rules *)self)->rules, target, tag));
 }
 
+static PyObject *rules_have_op(PyObject *self, PyObject *arguments) {
+    const char *name = NULL;
+    if (!PyArg_ParseTuple(arguments, "s", &name))
+        return NULL;
+    return PyBool_FromLong(rw_rules_have_op(((Rules *)self)->rules, name));
+}
+
+static PyObject *rules_read_meta(PyObject *self, PyObject *Py_UNUSED(arguments)) {
+    return PyBool_FromLong(rw_rules_read_meta(((Rules *)self)->rules));
+}
+
 static PyMethodDef methods[] = {
     {"warnings", rules_warnings, METH_NOARGS, NULL},
     {"digest", rules_digest, METH_NOARGS, NULL},
@@ -131,6 +142,8 @@ static PyMethodDef methods[] = {
     {"externs", rules_externs, METH_NOARGS, NULL},
     {"have_stage", rules_have_stage, METH_VARARGS, NULL},
     {"op_has_tag", rules_op_has_tag, METH_VARARGS, NULL},
+    {"have_op", rules_have_op, METH_VARARGS, NULL},
+    {"read_meta", rules_read_meta, METH_NOARGS, NULL},
     {0},
 };
 

@@ -10,7 +10,7 @@ typedef struct HostRun {
     Encoder encoder;
     RunPlan plan;
     rw_host host;
-    PyObject *type_of, *infer; // the host's methods
+    PyObject *type_of, *infer, *zone_of; // the host's methods
 } HostRun;
 
 typedef const char *Tally(const rw_result *result, size_t index, uint64_t *count);
@@ -56,6 +56,17 @@ static bool call_extern(void *user, rw_graph *Py_UNUSED(graph), const char *name
     return answer_value(run, answer, result);
 }
 
+static bool zone_of(void *user, rw_graph *graph, rw_node node, int64_t *zone) {
+    HostRun *run = user;
+    if (graph != run->mirror->graph)
+        return true;
+    PyObject *answer = PyObject_CallFunction(run->zone_of, "I", node);
+    if (!call_answer(&run->call, answer))
+        return false;
+    *zone = PyLong_AsLongLong(answer);
+    return !PyErr_Occurred() || call_answer(&run->call, NULL);
+}
+
 static bool keep_going(void *run) {
     return PyErr_CheckSignals() == 0 || call_answer(run, NULL);
 }
@@ -68,6 +79,7 @@ static const rw_host callbacks = {
     .meta = meta,
     .call_extern = call_extern,
     .keep_going = keep_going,
+    .zone_of = zone_of,
 };
 
 static PyObject *tally(const rw_result *result, Tally *next) {
@@ -98,7 +110,8 @@ static bool run_begin(HostRun *run, PyObject *mirror, PyObject *plan) {
     run->mirror = (Mirror *)mirror;
     run->type_of = PyObject_GetAttrString(run->call.host, "type_of");
     run->infer = run->type_of ? PyObject_GetAttrString(run->call.host, "infer") : NULL;
-    if (!run->infer || !encoder_init(&run->encoder, run->mirror->names) ||
+    run->zone_of = run->infer ? PyObject_GetAttrString(run->call.host, "zone_of") : NULL;
+    if (!run->zone_of || !encoder_init(&run->encoder, run->mirror->names) ||
         !run_plan_init(&run->plan, &run->call, plan, state->rules_type))
         return false;
     run->host = callbacks;
@@ -114,6 +127,7 @@ static PyObject *run_end(HostRun *run, PyObject *answer) {
         call_raise(&run->call);
     Py_XDECREF(run->type_of);
     Py_XDECREF(run->infer);
+    Py_XDECREF(run->zone_of);
     run_plan_clear(&run->plan);
     encoder_clear(&run->encoder);
     call_end(&run->call);

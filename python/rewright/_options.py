@@ -8,7 +8,7 @@ from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch.fx import Graph
 
 from ._error import Error
-from ._pass import Pass
+from ._pass import Pass, warn_of_precompile
 from ._plan import STAGES, Mutation
 from ._rules import Externs, Paths, RuleSet
 
@@ -33,6 +33,7 @@ def options(
     A stage runs in those of its hooks that `hooks` names, or else in its first. Passes that
     torch._inductor.config already has in a hook are kept, and run first.
     """
+    warn_of_precompile()
     chosen = _checked({hooks} if isinstance(hooks, str) else set(hooks))
     rule_set = RuleSet(rules, include, params or {}, externs or {})
     result = {}

@@ -1,9 +1,11 @@
 """Pass: one stage's rules, as something that Inductor can call and cache."""
 
 import logging
+import warnings
 from collections.abc import Mapping
 from typing import Any, Literal, get_args
 
+from torch._dynamo import config as dynamo_config
 from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch.fx import Graph
 
@@ -43,6 +45,7 @@ class Pass(CustomGraphPass):
         externs: Externs | None = None,
         include: Paths = (),
     ) -> None:
+        warn_of_precompile()
         self.__setstate__((RuleSet(rules, include, params or {}, externs or {}), stage, mutation))
 
     @classmethod
@@ -62,7 +65,13 @@ class Pass(CustomGraphPass):
         return self._counts.refused()
 
     def uuid(self) -> str | None:
-        """The pass's identity for PyTorch's caches, or None if an extern has none."""
+        """The pass's identity for PyTorch's caches, or None if no key can cover it.
+
+        That is so if an extern has no identity, or a rule reads `.meta`, which their keys omit.
+        """
+        warn_of_precompile()
+        if self._rules.compiled.read_meta():
+            return None
         return self._rules.identity(self._stage, self._mutation)
 
     def __call__(self, graph: Graph) -> None:
@@ -146,6 +155,16 @@ class Pass(CustomGraphPass):
 
     def __repr__(self) -> str:
         return f"<rewright.Pass {self._stage} {self._rules.compiled.digest()}>"
+
+
+def warn_of_precompile() -> None:
+    """A hit in that cache asks for no uuid, and so the warning cannot wait for one."""
+    if dynamo_config.caching_precompile:
+        warnings.warn(
+            "rewright: Dynamo's precompile cache does not notice a change of rules; clear it after "
+            "each, or turn off TORCH_CACHING_PRECOMPILE",
+            stacklevel=3,
+        )
 
 
 def _check_graph(graph: object) -> None:

@@ -12,8 +12,8 @@ from . import _native
 from ._error import Error
 from ._extern import Extern
 from ._ops.attention import kernel_settings, may_choose_kernel
+from ._ops.code import digest_of_traced_code
 from ._ops.names import UNKNOWN, Names
-from ._ops.tracing import digest_of_traced_code
 from ._plan import Report
 
 Path = str | os.PathLike[str]
@@ -44,9 +44,7 @@ class RuleSet:
         for word, given in (("params", params), ("externs", externs)):
             if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
                 raise Error(f"{word} must be a mapping from names, not {given!r}")
-        names = _RuleNames()
-        self.compiled = _native.Rules(files, include, dict(params), names)
-        self._traced_code = digest_of_traced_code(self.compiled, names.declared)
+        self.compiled = _native.Rules(files, include, dict(params), _RuleNames())
         self.externs = {name: _find_extern(name, externs) for name in self.compiled.externs()}
         self._files = tuple(os.path.abspath(f) if os.path.exists(f) else f for f in files)
         self._include = tuple(os.path.abspath(directory) for directory in include)
@@ -66,11 +64,12 @@ class RuleSet:
             )
             return None
         kernels = kernel_settings() if may_choose_kernel(self.compiled) else ()
-        parts = (self._meaning(), settings, sorted(identities.items()), kernels)
+        code = digest_of_traced_code(self.compiled)
+        parts = (self._meaning(), code, settings, sorted(identities.items()), kernels)
         return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
     def _meaning(self) -> str:
-        return f"{_native.ENGINE_KEY} {self.compiled.digest()} {self._traced_code}"
+        return f"{_native.ENGINE_KEY} {self.compiled.digest()}"
 
     def __reduce__(self) -> tuple[Callable[..., "RuleSet"], tuple[object, ...]]:
         # PyTorch 2.10 hashes this pickle, so it holds no comment, address or count.
@@ -101,17 +100,7 @@ def _reload(
 
 
 class _RuleNames(Names):
-    """Names for compiling rules. It records each op that was declared from PyTorch's schemas."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.declared: list[str] = []
-
-    def declare(self, name: str) -> str | None:
-        text = super().declare(name)
-        if text is not None:
-            self.declared.append(name)
-        return text
+    """Names for compiling rules."""
 
     def encode(self, constant: object) -> tuple[int, str]:
         """Refuses a param that only a label could name: no later run or cache would know it."""

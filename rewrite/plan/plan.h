@@ -97,6 +97,7 @@ struct Plan {
     const RewriteOptions *options;
     Mutation mutation;     // the mode in force, which may be stricter than that of the options
     VEC(bool) overwritten; // by node, once wanted; see rewrite/safety/history.h
+    VEC(uint8_t) flows;    // the same; see rewrite/safety/join.c
 
     // The match.
     const Rule *rule;

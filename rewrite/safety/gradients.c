@@ -43,13 +43,11 @@ static bool some_input_may_need(Plan *plan, NodeId node) {
 // For a node outside the match: it follows views to their base, and looks one step further. Writes
 // are the dearest to ask about, so they come last.
 static bool far_node_may_need(Plan *plan, NodeId node, int depth) {
-    if (depth == MOST_VIEWS)
-        return some_input_may_need(plan, node);
     const CallInfo *info = analysis_call_info(plan->analysis, node);
     Truth stated = stated_need(plan->analysis, node);
     if (stated != TRUTH_MAYBE)
         return stated == TRUTH_YES;
-    if (!call_is_computed(info))
+    if (!call_is_computed(info) || depth == MOST_VIEWS)
         return true;
     if (cuts_gradient(plan, node))
         return may_gain_gradient(plan, node);

@@ -6,23 +6,44 @@
 #include "rewrite/safety/history.h"
 #include "rewrite/safety/observers.h"
 
-enum { MOST_IDLE_NODES = 32 };
+// Whether a gradient can flow back to a node. An answer is kept for the whole run, so all searches
+// together are linear. A later rewrite may cut a path, but the original backward pass did take it.
+typedef enum Flow { FLOW_UNKNOWN, FLOW_NONE, FLOW_ARRIVES } Flow;
 
-// Whether no gradient can flow back to the node. False once the allowance of nodes is spent.
-static bool is_idle(Plan *plan, NodeId node, uint32_t *allowance) {
-    if (!*allowance)
-        return false;
-    --*allowance;
-    FOR_EACH_USE (plan->graph, node, use) {
-        NodeId user = graph_user(plan->graph, use);
-        const Facts *facts = &analysis_call_info(plan->analysis, user)->facts;
-        if (user == graph_last(plan->graph) || facts_write(facts))
-            return false;
-        if (!(facts->certain_tags & TAG_DETACHES) && may_need_grad(plan, user) &&
-            !is_idle(plan, user, allowance))
-            return false;
+// What is known of the gradient that comes back from one user.
+static Flow flow_from(Plan *plan, NodeId user) {
+    const Facts *facts = &analysis_call_info(plan->analysis, user)->facts;
+    if (user == graph_last(plan->graph) || facts_write(facts))
+        return FLOW_ARRIVES;
+    if ((facts->certain_tags & TAG_DETACHES) || !may_need_grad(plan, user))
+        return FLOW_NONE;
+    return plan->flows.items[user];
+}
+
+// Searches depth first. `path` holds the use by which each node on it is left.
+static bool is_idle(Plan *plan, NodeId root) {
+    const Graph *graph = plan->graph;
+    VEC_EXTEND(plan->analysis->pool, plan->flows, graph->nodes.count);
+    IdVec path = {0};
+    UseId use = graph_node(graph, root)->users;
+    while (use || path.count) {
+        if (!use) {
+            use = path.items[--path.count];
+            plan->flows.items[graph_user(graph, use)] = FLOW_NONE;
+        }
+        Flow flow = flow_from(plan, graph_user(graph, use));
+        if (flow == FLOW_ARRIVES)
+            break;
+        if (flow == FLOW_NONE) {
+            use = graph->uses.items[use].next;
+            continue;
+        }
+        VEC_PUSH(plan->analysis->scratch, path, use);
+        use = graph_node(graph, graph_user(graph, use))->users;
     }
-    return true;
+    for (uint32_t i = 0; i < path.count; i++)
+        plan->flows.items[graph_user(graph, path.items[i])] = FLOW_ARRIVES;
+    return !use;
 }
 
 // A root that no backward pass goes through, if one may go through another; else 0.
@@ -31,11 +52,10 @@ static NodeId idle_root(Plan *plan) {
     bool some_is_read = false;
     for (uint32_t i = 0; i < plan->matched.count; i++) {
         NodeId node = plan->matched.items[i];
-        uint32_t allowance = MOST_IDLE_NODES;
         if (!graph_has(plan->graph, node, MARK_ROOT) || analysis_is_result(plan->analysis, node) ||
             !is_tracked(plan, node))
             continue;
-        if (is_idle(plan, node, &allowance))
+        if (is_idle(plan, node))
             idle = node;
         else
             some_is_read = true;

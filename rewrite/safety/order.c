@@ -200,3 +200,25 @@ Verdict check_effects(Plan *plan) {
         shifted ? last_between(plan, &plan->memory->effects, shifted, plan->place, 0) : 0;
     return crossed ? refuse(REFUSAL_EFFECT, "it would move an effect past", crossed) : ACCEPTED;
 }
+
+// For example, `with one: a = x.min()` and `with two: b = x.max()` may not become one call. Picking
+// a result and working out a size run nowhere.
+Verdict check_zones(Plan *plan) {
+    const Host *host = plan->analysis->host;
+    int64_t first = -1;
+    for (uint32_t i = 0; host->zone_of && i < plan->matched.count; i++) {
+        NodeId node = plan->matched.items[i];
+        const CallInfo *info = analysis_call_info(plan->analysis, node);
+        if (info->kind != CALL_OP ||
+            (info->facts.certain_tags & TAG_READS_TYPE_ONLY && info->value_class != CLASS_TENSOR))
+            continue;
+        int64_t zone = host->zone_of(host->user, plan->analysis, graph_origin(plan->graph, node));
+        if (zone < 0)
+            return refuse(REFUSAL_EFFECT, "the host has a later use for", node);
+        if (first < 0)
+            first = zone;
+        if (zone != first && !(plan->allowances & ALLOW_EFFECT))
+            return refuse(REFUSAL_EFFECT, "it spans two streams or memory pools, at", node);
+    }
+    return ACCEPTED;
+}

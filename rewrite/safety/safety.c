@@ -38,11 +38,11 @@ static bool stops(const Plan *plan, const Verdict *verdict) {
 }
 
 static Verdict run_checks(Plan *plan) {
-    static Verdict (*const checks[])(Plan *) = {check_types,    check_offsets,        plan_place,
-                                                check_mutation, check_aliases,        check_effects,
-                                                check_autograd, check_reshaped_inputs};
+    static Verdict (*const checks[])(Plan *) = {
+        check_types,    check_offsets, plan_place,     check_mutation,        check_aliases,
+        check_lowering, check_effects, check_autograd, check_reshaped_inputs, check_zones};
     find_origins(plan);
-#pragma GCC unroll 8
+#pragma GCC unroll 10
     for (size_t i = 0; i < COUNT_OF(checks); i++) {
         Verdict verdict = checks[i](plan);
         if (stops(plan, &verdict))

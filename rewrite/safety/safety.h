@@ -23,8 +23,11 @@ Verdict check_offsets(Plan *plan);
 // rewrite/safety/order.c
 Verdict check_mutation(Plan *plan);
 Verdict check_effects(Plan *plan);
+Verdict check_zones(Plan *plan);
 // rewrite/safety/aliases.c
 Verdict check_aliases(Plan *plan);
+// rewrite/safety/lowering.c
+Verdict check_lowering(Plan *plan);
 // rewrite/safety/autograd.c
 Verdict check_autograd(Plan *plan);
 // rewrite/safety/join.c

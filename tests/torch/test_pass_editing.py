@@ -50,8 +50,10 @@ def test_a_new_node_has_every_key(rules):
         "nn_module_stack": {"layer": ("layer", "Layer")},
         "source_fn_stack": [("add", operator.add)],
         "from_node": [torch.fx.traceback.NodeSource(root)],
+        "private": "note",
     }
-    root.meta.update(inherited, mutation_region_id=3, private="note")
+    root.meta.update(inherited, mutation_region_id=3)
+    only(module, aten.mul.Tensor).meta["custom"] = {"stream": 1}
     rewritten(module, rewright.Pass(rules(FUSE), "post_grad"))
     meta = only(module, torch.ops.fx_test.scaled_sum.default).meta
     assert meta.keys() == {*inherited, "val", "tensor_meta", "eager_input_vals"}

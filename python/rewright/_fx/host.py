@@ -22,7 +22,7 @@ from rewright._rules import RuleSet
 from .evaluate import Evaluator, TypedCall, map_leaves
 from .fakes import Fakes, GuardNeeded, tensors_in, without_guards
 from .inputs import Inputs, attribute
-from .meta import INHERITED, MISSING, has_stale_value
+from .meta import MISSING, NOT_INHERITED, has_stale_value, is_preserved, placement
 from .modes import TRACED, Modes, Timeline
 from .order import sorted_nodes
 from .sizes import Sizes
@@ -63,7 +63,9 @@ class Host:
         self.nodes = self.mirror.read(graph, Inputs(graph, self.stage), sorted_nodes)
         self._given: dict[int, Type] = {}
         self._valueless: set[int] = set()
+        self._zones: dict[object, int] = {(): 0}
         vars(self).pop("timeline", None)
+        vars(self).pop("_first_dual", None)
 
     def run(self, plan: Plan) -> Report:
         with self.outside_dispatch_modes():
@@ -123,6 +125,16 @@ class Host:
     def timeline(self) -> Timeline | None:
         return Timeline(self.graph) if self.stage == "pre_grad" else None
 
+    @cached_property
+    def _first_dual(self) -> Node | None:
+        """Where forward-mode differentiation begins."""
+        targets = [target for _, target in self.graph._find_nodes_lookup_table.table]
+        makers = [t for t in targets if getattr(t, "__name__", "").startswith("_make_dual")]
+        found = (
+            node for t in makers for node in self.graph.find_nodes(op="call_function", target=t)
+        )
+        return min(found, default=None)
+
     def modes_at(self, node: Node) -> Modes:
         return self.timeline.at(node) if self.timeline else TRACED
 
@@ -167,13 +179,24 @@ class Host:
             call = TypedCall(name, args, kwargs)
         else:
             return None
-        outcome = self.evaluator.outcome(call, self.modes_at(self.origin(number)), expand=True)
+        origin = self.origin(number)
+        if self._first_dual is not None and self._first_dual < origin:
+            return None  # a fake tensor has no tangent, to show that the op has a derivative for it
+        outcome = self.evaluator.outcome(call, self.modes_at(origin), expand=True)
         return self._give(number, outcome.type) if outcome else None
 
     def meta(self, number: int, key: str) -> object:
-        if number >= len(self.nodes) and key not in INHERITED:
+        if number >= len(self.nodes) and key in NOT_INHERITED:
             return None
         return _for_engine(self.origin(number).meta.get(key))
+
+    def zone_of(self, number: int) -> int:
+        if number >= len(self.nodes):
+            return 0
+        node = self.nodes[number]
+        if is_preserved(node):
+            return _native.PRESERVED
+        return self._zones.setdefault(placement(node), len(self._zones))
 
     def call_extern(self, name: str, arguments: tuple[object, ...]) -> object:
         unknown: list[object] = []

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch._ops import OpOverload
 from torch.fx import Graph, Node
-from torch.fx.proxy import _COPY_META_FIELDS
 
 # Like id(), which is slower, since it calls the process's audit hooks.
 identity = object.__hash__
@@ -18,23 +17,50 @@ MISSING: Any = object()
 
 REGION = "mutation_region_id"
 
-# What a new node takes from the one that it stands in for: where it came from, and how to treat it.
-INHERITED = frozenset(
+# Inductor finds the product in the body of a flex_gemm again by its target.
+_PRESERVED = "preserve_flex_gemm_gemm_op"
+_PRODUCTS = {
+    identity(getattr(torch.ops.aten, name).default) for name in ("mm", "addmm", "bmm", "baddbmm")
+}
+
+# A new node takes every key of the one that it stands in for, but for these.
+NOT_INHERITED = frozenset(
     {
-        *_COPY_META_FIELDS,
-        "ac_graph_id",
-        "autograd_backward",
-        "custom",
-        "from_node",
-        "fwd_nn_module_stack",
-        "fwd_source_fn_stack",
-        "low_precision_pointwise_barrier",
-        "nn_module_stack",
-        "partitioner_tag",
-        "recompute",
-        "seq_nr",
-        "source_fn_stack",
-        "stack_trace",
+        # They describe the old value.
+        "example_value",
+        "fake_result",
+        "tensor_meta",
+        "type",
+        "unbacked_bindings",
+        "val",
+        # They describe the old call and its arguments.
+        "_allow_mixed_dtype_folding",
+        "chunking",
+        "distributed_autotune",
+        "eager_input_vals",
+        "is_wrapped",
+        "local_map_kwargs",
+        "manual_bucket_node_type",
+        "nested_region_config",
+        "only_clone_these_tensors",
+        "quant_options",
+        "user_cache_hash",
+        _PRESERVED,
+        # They describe its place in the graph.
+        "MODULE_TYPE",
+        "node_idx",
+        "view_of",
+        REGION,
+        # They belong to an input or to the output.
+        "desc",
+        "grapharg",
+        "original_output_strides",
+        "output_stack_traces",
+        "rewright_flags",
+        "rewright_lifted",
+        "steal_arg",
+        "tensor_dict",
+        "user_visible_output_idxs",
     }
 )
 
@@ -45,13 +71,32 @@ _RESHAPES = re.compile(
 
 def inherit(meta: dict[str, Any], origin: Node, target: object) -> None:
     for key, value in origin.meta.items():
-        if key in INHERITED:
+        if key not in NOT_INHERITED:
             meta[key] = value
     for key in ("custom", "from_node"):  # later passes edit these in place
         if meta.get(key) is not None:
             meta[key] = meta[key].copy()
     if "original_aten" in meta and isinstance(target, OpOverload):
         meta["original_aten"] = target
+
+
+def placement(node: Node) -> tuple[object, ...]:
+    """The node's stream and memory pool, as Inductor's matcher compares them. Empty by default."""
+    custom = node.meta.get("custom")
+    if not custom:
+        return ()
+    found = custom.get("stream", 0), custom.get("mempool"), custom.get("mempool_device")
+    return () if found == (0, None, None) else found
+
+
+def is_preserved(node: Node) -> bool:
+    """Whether Inductor will look for this very call."""
+    if node.meta.get(_PRESERVED):
+        return True
+    # Dynamo's graph of the body has no mark yet.
+    return identity(node.target) in _PRODUCTS and any(
+        caller[0] == "flex_gemm" for caller in node.meta.get("source_fn_stack") or ()
+    )
 
 
 def has_stale_value(node: Node, value: object) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch._higher_order_ops.effects import _get_effect
-from torch._library.utils import get_layout_constraint_tag
+from torch._library.utils import get_layout_constraint_tag, is_builtin
 from torch._ops import OpOverload, OpOverloadPacket
 from torch.fx.node import _side_effectful_functions
 
@@ -16,7 +16,13 @@ _TAGS = {
     torch.Tag.nondeterministic_seeded: "random",
     torch.Tag.inplace_view: "reshapes",
 }
-_STRIDE_CONSTRAINTS = (torch.Tag.needs_exact_strides, torch.Tag.needs_fixed_stride_order)
+# PyTorch's tags that say that an op may write. Not every version has each.
+_WRITING_TAGS = {"inplace", "maybe_aliasing_or_mutating", "out"}
+# Collectives whose schemas declare no write, and that do only compute a result.
+_PURE_COLLECTIVES = re.compile(
+    r"_dtensor::.*|_?c10d_functional.*|symm_mem::"
+    r"(fused_\w+|_low_contention_\w+|_async_input_mm|(multimem_)?one_shot_all_reduce)"
+)
 _PLAIN_TYPES = re.compile(r"\w+(\(\w+!?( -> [\w*]+)?\))?(\?|\[\d*\])*")
 
 
@@ -37,8 +43,13 @@ def has_kernel(op: OpOverload, key: torch._C.DispatchKey) -> bool:
 
 
 def _declaration(op: OpOverload) -> str:
-    tags = ", ".join(_tags(op))
-    return f"op {_schema(op._schema)}" + (f" {{ tags {tags} }}\n" if tags else "\n")
+    clauses = [f"tags {tag}" for tag in _tags(op)]
+    schema = op._schema
+    named = zip(schema.arguments, _parameter_names(schema), strict=True)
+    tensors = ", ".join(name for argument, name in named if "Tensor" in str(argument.type))
+    if tensors and _may_hide_writes(op):
+        clauses += [f"writes {tensors}", f"aliases {tensors} if unknown"]
+    return f"op {_schema(schema)} {{ {'  '.join(clauses)} }}\n"
 
 
 def _tags(op: OpOverload) -> Iterator[str]:
@@ -49,8 +60,23 @@ def _tags(op: OpOverload) -> Iterator[str]:
         yield "composite"
     if _has_side_effect(op):
         yield "stateful"
-    if get_layout_constraint_tag(op) in _STRIDE_CONSTRAINTS:
+    # PyTorch's default for its own ops says what Inductor does with them, not what they accept.
+    layout = get_layout_constraint_tag(op, with_default=not is_builtin(op))
+    if layout != torch.Tag.flexible_layout:
         yield "reads_strides"
+
+
+def _may_hide_writes(op: OpOverload) -> bool:
+    """Whether there is reason to doubt a schema that declares no write."""
+    schema = op._schema
+    if schema.is_mutable:
+        return False
+    if _COLLECTIVE_NAMESPACES.fullmatch(op.namespace):
+        return not _PURE_COLLECTIVES.fullmatch(schema.name)
+    is_named_in_place = schema.name.endswith("_") and not schema.name.endswith("__")
+    # One that was inferred from a C++ function has numbers for names, and cannot show a write.
+    is_inferred = schema.arguments[0].name == "_0"
+    return is_named_in_place or is_inferred or any(tag.name in _WRITING_TAGS for tag in op.tags)
 
 
 def _has_side_effect(op: OpOverload) -> bool:
@@ -61,16 +87,19 @@ def _has_side_effect(op: OpOverload) -> bool:
 
 def _schema(schema: torch.FunctionSchema) -> str:
     """The schema, written from its parts: PyTorch's own text has forms that only it can read."""
-    names = [argument.name for argument in schema.arguments]
-    # PyTorch lets two parameters have one name.
-    names = [f"{name}_{i}" if name in names[:i] else name for i, name in enumerate(names)]
-    parameters = list(map(_parameter, schema.arguments, names))
+    parameters = list(map(_parameter, schema.arguments, _parameter_names(schema)))
     positional = sum(not argument.kwarg_only for argument in schema.arguments)
     if positional < len(parameters):
         parameters.insert(positional, "*")
     results = ", ".join(_type(result) for result in schema.returns)
     name = f"{schema.name}.{schema.overload_name}".removesuffix(".")
     return f"{name}({', '.join(parameters)}) -> ({results})"
+
+
+def _parameter_names(schema: torch.FunctionSchema) -> list[str]:
+    """PyTorch lets two parameters have one name."""
+    names = [argument.name for argument in schema.arguments]
+    return [f"{name}_{i}" if name in names[:i] else name for i, name in enumerate(names)]
 
 
 def _parameter(argument: torch.Argument, name: str) -> str:

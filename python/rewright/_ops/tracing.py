@@ -1,15 +1,12 @@
 """Ops that PyTorch would not leave in a joint or post-grad graph, traced into those it would."""
 
-import hashlib
-import inspect
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch._C import DispatchKey
-from torch._library.custom_ops import OPDEFS, _maybe_get_opdef
+from torch._library.custom_ops import _maybe_get_opdef
 from torch._ops import OpOverload
 from torch._subclasses.functional_tensor import FunctionalTensorMode, dispatch_functionalize
 from torch.fx import GraphModule, Node
@@ -102,17 +99,6 @@ class Tracer:
         from torch._inductor.decomposition import select_decomp_table
 
         return select_decomp_table()
-
-
-def digest_of_traced_code(rules: _native.Rules, op_names: Iterable[str]) -> str:
-    """A cached graph holds what a composite custom op's function did when it was traced."""
-    digest = hashlib.sha256()
-    for name in sorted(op_names):
-        definition = OPDEFS.get(name)
-        if definition is not None and rules.op_has_tag(f"{name}.default", "composite"):
-            with suppress(OSError, TypeError):  # it has no source
-                digest.update(inspect.getsource(definition._init_fn).encode())
-    return digest.hexdigest()
 
 
 def _under_inductor() -> bool:

@@ -9,15 +9,35 @@ from typing import Any
 
 import torch
 from torch.fx import Graph, GraphModule, Node
+from torch.fx.proxy import _COPY_META_FIELDS
 
 from rewright._fx.inputs import FLAGS, LIFTED
-from rewright._fx.meta import INHERITED, REGION
+from rewright._fx.meta import REGION
 
 # How later passes are to treat a node. After a cache hit, a new node could not inherit these.
-_DIRECTIVES = ("ac_graph_id", "custom", "partitioner_tag", "recompute")
+_DIRECTIVES = (
+    "ac_graph_id",
+    "custom",
+    "partitioner_tag",
+    "recompute",
+    "saved_tensor_with_no_vc_check",
+)
 # A node's type and flags are in the graph, and the rest of these follows from those or the calls.
 _DERIVED = frozenset(
     {"val", "example_value", "tensor_meta", "eager_input_vals", REGION, FLAGS, LIFTED}
+)
+# Where a node came from. These differ between runs, or have no stable text.
+_RECORDS = frozenset(
+    {
+        *_COPY_META_FIELDS,
+        *_DIRECTIVES,
+        "autograd_backward",
+        "fwd_nn_module_stack",
+        "fwd_source_fn_stack",
+        "low_precision_pointwise_barrier",
+        "seq_nr",
+        "stack_trace",
+    }
 )
 _SOURCE = ("stack_trace", "nn_module_stack")
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
@@ -69,7 +89,7 @@ def _has_directives(node: Node) -> bool:
 
 
 def _notes(node: Node) -> list[tuple[str, str]]:
-    return [(k, repr(v)) for k, v in node.meta.items() if k not in _DERIVED and k not in INHERITED]
+    return [(k, repr(v)) for k, v in node.meta.items() if k not in _DERIVED and k not in _RECORDS]
 
 
 def _version(value: object) -> int:

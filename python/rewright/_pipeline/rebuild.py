@@ -17,7 +17,7 @@ from rewright._fx.apply import like
 from rewright._fx.host import Host
 from rewright._fx.inputs import FLAGS, LIFTED, ROLES, attribute_at
 from rewright._fx.maker import Maker, picks_from_nodes
-from rewright._fx.meta import INHERITED, MISSING
+from rewright._fx.meta import MISSING, NOT_INHERITED
 from rewright._fx.transaction import Transaction
 from rewright._fx.values import CallState
 
@@ -78,7 +78,7 @@ class Rebuilder:
         made = self._maker.create(self._place, function, args, kwargs)
         self._maker.updater.finish()
         for node in () if has_origin else self._maker.created[count:]:
-            node.meta = {key: item for key, item in node.meta.items() if key not in INHERITED}
+            node.meta = {key: item for key, item in node.meta.items() if key in NOT_INHERITED}
         return made
 
     def _named(

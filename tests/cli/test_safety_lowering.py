@@ -1,0 +1,114 @@
+"""Rewrites that are right as they stand, and that what a compiler does next would make wrong."""
+
+import pytest
+from refusals import FIRES, JOINED, TIMES_ONE, outcome
+
+OPS = "op demo::mix(Tensor src, Tensor(a!) dst) -> ()\n"
+TWICE = "match -(-x) rewrite x"
+MIX = "torch.ops.demo.mix.default"
+
+
+def mixed(engine, rule, body, stage="post_grad"):
+    result = engine.rewrite(f"{OPS}rule r {{ {rule} }}", body, stage=stage)
+    return FIRES if result.fired else " ".join(result.refused)
+
+
+def version_1(src, dst):
+    return f"c = higher_order.auto_functionalized({MIX}, src={src}, dst={dst}); t.g(c[1])"
+
+
+def version_2(src, dst):
+    call = f"auto_functionalized_v2({MIX}, src={src}, _dst_base_index=0, _all_bases=[{dst}])"
+    return f"c = higher_order.{call}; t.g(c[1])"
+
+
+@pytest.mark.parametrize("wrapped", [version_1, version_2])
+@pytest.mark.parametrize(
+    ("before", "src", "dst", "expected"),
+    [
+        ("h = t.f(x); n = -(-h)", "h", "n", "alias"),
+        ("h = t.f(x); n = -(-h)", "n", "h", "alias"),
+        ("h = t.f(x); n = -(-h); v = aten.t(h)", "v", "n", "alias"),
+        ("h = t.f(x); n = -(-h); k = aten.clone(n)", "h", "k", "alias"),
+        ("h = t.f(x); n = -(-h); k = aten.clone(h)", "k", "n", "alias"),
+        ("h = t.f(x); n = -(-h); k = aten.mul(n, 1)", "h", "k", "alias"),
+        ("h = t.f(x); n = -(-h); k = aten.mul(n, 2)", "h", "k", FIRES),
+        ("h = t.f(x); n = -(-h); k = aten.cat([n, n])", "h", "k", FIRES),
+        ("h = t.f(x); n = -(-h)", "y", "n", FIRES),
+        ("h = t.f(x); n = -(-h); v = aten.t(n)", "v", "n", FIRES),
+        ("n = -(-x)", "x", "n", FIRES),
+        ("n = -(-x); u = aten.copy_(x, y)", "x", "n", "alias"),
+        ("s = aten.split(t.f(x), 2); a = s[0]; n = -(-s[1])", "a", "n", FIRES),
+        ("s = aten.split(t.f(x), 2); a = s[0]; n = -(-s[0])", "a", "n", "alias"),
+    ],
+)
+def test_a_buffer_does_not_come_to_be_read_by_its_own_call(
+    engine, wrapped, before, src, dst, expected
+):
+    assert mixed(engine, TWICE, f"{before}; {wrapped(src, dst)}") == expected
+
+
+def test_a_new_copy_protects_no_buffer(engine):
+    rule = "match -(-x) rewrite aten.clone(x)"
+    assert mixed(engine, rule, f"h = t.f(x); n = -(-h); {version_2('h', 'n')}") == "alias"
+    body = "h = t.f(x); n = -(-h); m = demo.mix(h, n); t.g(n)"
+    assert mixed(engine, rule, body, "pre_grad") == "alias"
+    assert mixed(engine, rule, body.replace("mix(h", "mix(y"), "pre_grad") == FIRES
+
+
+@pytest.mark.parametrize(
+    ("call", "expected"),
+    [
+        ("demo.mix(x, x)", "alias"),
+        ("demo.mix(aten.t(x), aten.clone(x))", "alias"),
+        ("demo.mix(x, aten.zeros_like(x))", FIRES),
+    ],
+)
+def test_a_new_call_does_not_read_its_buffer(engine, call, expected):
+    assert mixed(engine, f"match t.g(x) rewrite {call}.dst", "t.h(t.g(t.f(x)))") == expected
+
+
+@pytest.mark.parametrize(("values", "expected"), [("h", "alias"), ("y", FIRES)])
+def test_index_put_does_not_come_to_read_what_it_writes(engine, values, expected):
+    body = f"h = t.f(x); n = -(-h); p = aten.index_put(n, [z], {values}); t.g(p)"
+    assert outcome(engine, TWICE, body, stage="post_grad") == expected
+
+
+@pytest.mark.parametrize(("updated", "expected"), [("x", "alias"), ("z", FIRES)])
+def test_a_copy_of_an_updated_input_may_be_dropped(engine, updated, expected):
+    body = f"k = aten.clone(-(-x)); n = t.f(z); u = aten.copy_({updated}, n); w = aten.copy_(y, k)"
+    assert outcome(engine, TWICE, f"{body}; t.g(n)", "off", "joint") == expected
+
+
+def test_a_walk_that_runs_out_refuses(engine):
+    def through(count):
+        views = "; ".join(f"v{i + 1} = aten.clone(v{i})" for i in range(count))
+        return mixed(engine, TWICE, f"v0 = -(-t.f(x)); {views}; {version_2('y', f'v{count}')}")
+
+    assert (through(1000), through(1100)) == (FIRES, "alias")
+
+
+@pytest.mark.parametrize("length", [1, 40, 5000])
+@pytest.mark.parametrize(("end", "expected"), [("detach", "autograd"), ("sin", FIRES)])
+def test_a_root_is_idle_however_far_its_users_go(engine, length, end, expected):
+    chain = "; ".join(f"b{i + 1} = b{i} + b{i}" for i in range(length))
+    body = f"a = x @ y; b0 = x @ z; {chain}; e = b{length}.{end}(); a.sin(), e.cos()"
+    assert outcome(engine, JOINED, body) == expected
+
+
+def test_a_region_may_take_a_value_that_nothing_else_holds(engine):
+    text = """
+        class G(torch.nn.Module):
+            def forward(self, x: "f32[4]", y: "f32[4]"):
+                body = self.body
+                h = x.sin()
+                call = torch.ops.higher_order.invoke_subgraph(body, "body", OTHER, h * 1)
+                return (call[0],)
+
+            class body(torch.nn.Module):
+                def forward(self, a: "f32[4]", b: "f32[4]"):
+                    return (a + b,)
+    """
+    rules = f"rule r {{ {TIMES_ONE} }}"
+    for other, fired in (("h", {}), ("y", {"r": 1})):
+        assert engine.rewrite(rules, text.replace("OTHER", other), stage="pre_grad").fired == fired
