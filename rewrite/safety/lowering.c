@@ -25,7 +25,7 @@ typedef struct Location {
 // The input that the compiler may put in the place of the node, or -1.
 static int64_t elided_input(Plan *plan, NodeId node) {
     const CallInfo *info = analysis_call_info(plan->analysis, node);
-    if (!(info->facts.tags & TAG_ELIDABLE))
+    if (!(analysis_facts(plan->analysis, node)->tags & TAG_ELIDABLE))
         return -1;
     uint32_t count = info->input_count;
     while (count && info->input_classes[count - 1] == CLASS_SCALAR)

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 import torch
-import torch._inductor.fx_passes.post_grad
 import torch.autograd.forward_ad as forward_ad
 import torch.distributed._functional_collectives
 import torch.distributed._symmetric_memory
 from fx_graphs import NEGATED_SUM, TIMES_ONE, aten, calls, captured, only, rewritten, traced
+from torch._inductor.fx_passes import post_grad, reinplace
 from torch._library.utils import tags_by_priority
 from torch._ops import _higher_order_ops
 
@@ -179,10 +179,25 @@ def test_every_shipped_kernel_that_writes_outside_aten_reads_strides(rules):
     namespaces = ("_c10d_functional", "fsdp")
     names = [name for name in families(*namespaces) if "!" in declarations(name)]
     names.remove("fsdp::copy_")  # it is aten's
+    assert names
+    assert lacking_tag(rules, names, "reads_strides") == set()
+
+
+def lacking_tag(rules, names, tag):
     blocks = "".join(f"op {name} {{ tags seen }}\n" for name in names)
     compiled = rewright.Pass(rules(blocks), "post_grad")._rules.compiled
-    assert names
-    assert [name for name in names if not compiled.op_has_tag(name, "reads_strides")] == []
+    return {name for name in names if not compiled.op_has_tag(name, tag)}
+
+
+def test_every_op_that_inductor_drops_or_runs_in_place_is_tagged(rules):
+    def names(table):
+        return {op._schema.name for op in table if isinstance(op, torch._ops.OpOverload)}
+
+    views = {"aten::alias", "aten::slice", "aten::view"}
+    assert lacking_tag(rules, names(post_grad.noop_registry), "engine.elidable") == views
+    # These write all the tensors that they read.
+    collectives = {"_c10d_functional::all_reduce", "_c10d_functional::all_reduce_coalesced"}
+    assert lacking_tag(rules, names(reinplace.inplaceable_ops), "engine.reinplaced") == collectives
 
 
 def test_nothing_is_made_under_forward_mode(rules):

@@ -56,7 +56,7 @@ def _parts(value: object) -> list[object]:
     if isinstance(value, CodeType):
         return [value.co_code, value.co_names, value.co_consts]
     if isinstance(value, frozenset):
-        return sorted(ascii(item) for item in value if isinstance(item, _CONSTANTS))
+        return [sorted(ascii(item) for item in value if isinstance(item, _CONSTANTS))]
     if isinstance(value, functools.partial):
         return [value.func, value.args, list(value.keywords.items())]
     if isinstance(value, FunctionType):

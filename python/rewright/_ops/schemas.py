@@ -61,8 +61,8 @@ def _tags(op: OpOverload) -> Iterator[str]:
     if _has_side_effect(op):
         yield "stateful"
     # PyTorch's default for its own ops says what Inductor does with them, not what they accept.
-    layout = get_layout_constraint_tag(op, with_default=not is_builtin(op))
-    if layout != torch.Tag.flexible_layout:
+    is_undecided = is_builtin(op) and torch.Tag.flexible_layout not in op.tags
+    if is_undecided or get_layout_constraint_tag(op) != torch.Tag.flexible_layout:
         yield "reads_strides"
 
 
