@@ -83,6 +83,17 @@ static int64_t zone_of(void *user, Analysis *analysis, NodeId node) {
     return zone;
 }
 
+static Value constant(void *user, Analysis *analysis, NodeId node) {
+    const Bridge *bridge = user;
+    rw_value value = {.kind = RW_NONE};
+    HostCall outer = begin_host_call(analysis, 0);
+    bool succeeded =
+        bridge->callbacks.constant(bridge->user, (rw_graph *)analysis->graph, node, &value);
+    analysis->graph->host_call = outer;
+    require_success(bridge, succeeded, "constant", NULL);
+    return value_from_host(analysis->scratch, analysis->graph, &value);
+}
+
 static void poll(void *user) {
     const Bridge *bridge = user;
     require_success(bridge, bridge->callbacks.keep_going(bridge->user), "keep_going", NULL);
@@ -104,6 +115,7 @@ void bridge_init(Bridge *bridge, Report *report, const rw_host *callbacks, void 
                           .infer = callbacks->infer ? infer : NULL,
                           .meta = callbacks->meta ? meta : NULL,
                           .call_extern = callbacks->call_extern ? call_extern : NULL,
-                          .poll = callbacks->keep_going ? poll : NULL,
+                          .constant = callbacks->constant ? constant : NULL,
+ .poll = callbacks->keep_going ? poll : NULL,
                           .zone_of = callbacks->zone_of ? zone_of : NULL};
 }

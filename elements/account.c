@@ -164,12 +164,19 @@ static const Formula *after_update(Accountant *accountant, NodeId node, const Ac
     return formula_holds(formulas, same, result->indices) ? old : NULL;
 }
 
+static bool is_constant_attribute(const Analysis *analysis, NodeId node) {
+    return graph_has(analysis->graph, node, NODE_CONSTANT) &&
+           analysis_call_info(analysis, node)->kind == CALL_ATTRIBUTE;
+}
+
 // Before it is rounded. NULL if it is not known.
 static const Formula *work_out(Accountant *accountant, NodeId node, const Account *result,
                                NodeId moment, const History *history) {
     Analysis *analysis = accountant->analysis;
     if (!graph_has(analysis->graph, node, NODE_LIVE))
         return by_clauses(accountant, node, result, moment, NULL);
+    if (is_constant_attribute(analysis, node))
+        return constant_formula(accountant, node, result);
     if (!history->write) {
         NodeId op =
             analysis_is_result(analysis, node) ? graph_input(analysis->graph, node, 0) : node;

@@ -12,6 +12,8 @@
 
 #include "eval/eval.h"
 
+enum { MAX_LISTED_ELEMENTS = 1024 }; // that a host gives, or a guard reads
+
 typedef struct Account {
     const Formula *formula; // NULL if not even its shape is known
     FormulaList indices;
@@ -45,6 +47,10 @@ typedef struct Reading {
 Accountant *accountant_start(Analysis *analysis);
 // A tensor, or a number, as it is just after `moment`; or when it is made, if that is later.
 Account account_of(Accountant *accountant, NodeId node, NodeId moment);
+
+// elements/constant.c
+// For an attribute that is constant, given its type and indices. NULL if the host does not tell.
+const Formula *constant_formula(Accountant *accountant, NodeId node, const Account *blank);
 
 // elements/writes.c
 // What may have happened to a tensor since it was made.

@@ -2,7 +2,7 @@
 #include "elements/account.h"
 #include "elements/functions.h"
 
-enum { MAX_BOUNDS = 16, MAX_READ_ELEMENTS = 4096 };
+enum { MAX_BOUNDS = 16 };
 
 typedef struct Question {
     Evaluator *evaluator;
@@ -201,10 +201,10 @@ static bool is_small(const Type *type) {
     int64_t lists = 1;
     for (uint32_t i = 0; i < type->count; i++) {
         Value size = type->shape[i];
-        if (size.kind != VALUE_INT || size.integer < 0 || size.integer > MAX_READ_ELEMENTS)
+        if (size.kind != VALUE_INT || size.integer < 0 || size.integer > MAX_LISTED_ELEMENTS)
             return false;
         lists *= size.integer;
-        if (lists > MAX_READ_ELEMENTS)
+        if (lists > MAX_LISTED_ELEMENTS)
             return false;
     }
     return type->count <= MAX_VALUE_DEPTH / 2;
@@ -220,7 +220,7 @@ static Value value_of(Evaluator *evaluator, const Expr *expr, const Value *argum
     if (!start(&question, evaluator, expr, arguments[0]))
         return UNKNOWN_VALUE;
     if (!is_small(question.account.type))
-        return unknown_because(evaluator, expr, "this may have more than 4,096 elements");
+        return unknown_because(evaluator, expr, "this may have more than 1,024 elements");
     const Formula *at[MAX_RANK];
     Value value = part_value(&question, at, 0);
     if (value.kind == VALUE_UNKNOWN)

@@ -29,8 +29,7 @@ static void add_sharer(Sharers *sharers, NodeId node) {
         sharers->nodes[sharers->count++] = node;
         return;
     }
-    sharers->history.is_exposed = true;
-    sharers->history.is_reshaped |= (sharers->analysis->seen_tags & TAG_RESHAPES) != 0;
+    sharers->history.is_reshaped = true; // for all that is known
 }
 
 static void follow_inputs(Sharers *sharers, NodeId node) {
@@ -53,17 +52,22 @@ static void follow_use(Sharers *sharers, UseId use) {
     const Graph *graph = analysis->graph;
     History *history = &sharers->history;
     NodeId user = graph_user(graph, use);
-    // A graph records a tensor's last shape, so a later change of shape counts too.
-    if (!has_happened(sharers, user) && !(analysis->seen_tags & TAG_RESHAPES))
-        return;
     uint32_t input = use - graph_node(graph, user)->inputs;
+    const CallInfo *info = analysis_call_info(analysis, user);
     const Facts *facts = analysis_facts(analysis, user);
+    bool writes = inputs_have(facts->writes, input);
+    // A graph records a tensor's last shape, so a change of shape counts even after the moment.
+    if (writes && ((facts->tags & TAG_RESHAPES) || call_has_out_argument(info)))
+        history->is_reshaped = true;
+    if (!has_happened(sharers, user)) {
+        if (info->aliases_one_input && info->aliased_input == input &&
+            (facts->tags & TAG_RETURNS_ARGUMENT))
+            add_sharer(sharers, user);
+        return;
+    }
     if (analysis_is_result(analysis, user) || inputs_have(facts->aliases, input))
         add_sharer(sharers, user);
-    if (!inputs_have(facts->writes, input))
-        return;
-    history->is_reshaped |= (facts->tags & TAG_RESHAPES) != 0;
-    if (has_happened(sharers, user) && graph_before(graph, history->write, user))
+    if (writes && graph_before(graph, history->write, user))
         history->write = user;
 }
 
@@ -97,7 +101,7 @@ History history_of(Analysis *analysis, NodeId node, NodeId moment) {
     Sharers sharers = {.analysis = analysis, .moment = moment, .nodes = {node}, .count = 1};
     for (uint32_t i = 0; i < sharers.count; i++) {
         NodeId sharer = sharers.nodes[i];
-        if (has_happened(&sharers, sharer) && (analysis_facts(analysis, sharer)->tags & TAG_OPAQUE))
+        if (analysis_facts(analysis, sharer)->tags & TAG_OPAQUE)
             sharers.history.is_exposed = true;
         follow_inputs(&sharers, sharer);
         FOR_EACH_USE (graph, sharer, use)

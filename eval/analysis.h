@@ -14,6 +14,7 @@ typedef struct Host {
     const Type *(*infer)(void *user, Analysis *analysis, NodeId node);   // or NULL
     Value (*meta)(void *user, Analysis *analysis, NodeId node, const char *key);
     Value (*call_extern)(void *user, Analysis *analysis, const char *name, Value arguments);
+    Value (*constant)(void *user, Analysis *analysis, NodeId node);
     void (*poll)(void *user);
     int64_t (*zone_of)(void *user, Analysis *analysis, NodeId node); // below 0 if it is preserved
 } Host;

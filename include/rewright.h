@@ -197,6 +197,10 @@ typedef struct rw_host {
     // `*zone` starts as 0. No match spans two zones, or holds a node whose zone is RW_PRESERVED.
     // Asked of the nodes of a match that passes every other check; with a cache, of all nodes.
     bool (*zone_of)(void *user, rw_graph *graph, rw_node node, int64_t *zone);
+    // The elements of an attribute with RW_CONSTANT, for guards: a list of up to 1,024 numbers in
+    // row-major order, or one number that all of them equal. `*value` starts as None, for no
+    // answer. A run that gets one, or that passes a constant to `call_extern`, is not stored.
+    bool (*constant)(void *user, rw_graph *graph, rw_node node, rw_value *value);
 } rw_host;
 
 typedef enum rw_zone {

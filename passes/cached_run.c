@@ -20,7 +20,7 @@ typedef struct CachedRun {
     Text key;
     bool key_is_done;
     bool asked_of_identity; // the host gave an answer that only its identity can vouch for
-    bool asked_for_meta;
+    bool asked_beyond_key; // it read meta or a constant's elements, which no key covers
     Result *result;
 } CachedRun;
 
@@ -49,13 +49,28 @@ static const Type *infer(void *user, Analysis *analysis, NodeId node) {
 
 static Value meta(void *user, Analysis *analysis, NodeId node, const char *key) {
     CachedRun *run = user;
-    run->asked_for_meta = true;
+    run->asked_beyond_key = true;
     return run->host->meta(run->host->user, analysis, node, key);
+}
+
+static Value constant(void *user, Analysis *analysis, NodeId node) {
+    CachedRun *run = user;
+    Value elements = run->host->constant(run->host->user, analysis, node);
+    run->asked_beyond_key |= elements.kind != VALUE_NONE;
+    return elements;
+}
+
+static bool has_constant_node(Analysis *analysis, Value value) {
+    for (uint32_t i = 0; value_has_items(value) && i < value.count; i++)
+        if (has_constant_node(analysis, value.items[i]))
+            return true;
+    return value.kind == VALUE_NODE && analysis_is_constant(analysis, value.node);
 }
 
 static Value call_extern(void *user, Analysis *analysis, const char *name, Value arguments) {
     CachedRun *run = user;
     run->asked_of_identity = true;
+    run->asked_beyond_key |= run->host->constant && has_constant_node(analysis, arguments);
     return run->host->call_extern(run->host->user, analysis, name, arguments);
 }
 
@@ -80,7 +95,8 @@ static Host watched_host(CachedRun *run) {
                   .infer = host->infer ? infer : NULL,
                   .meta = host->meta ? meta : NULL,
                   .call_extern = host->call_extern ? call_extern : NULL,
-                  .poll = host->poll ? poll : NULL,
+                  .constant = host->constant ? constant : NULL,
+ .poll = host->poll ? poll : NULL,
                   .zone_of = host->zone_of ? zone_of : NULL};
 }
 
@@ -136,7 +152,7 @@ static bool make_key(CachedRun *run, const Host *host, char digest[DIGEST_TEXT_S
         return false;
     put_string(key, run->host_identity);
     bool callbacks[] = {host->declare, host->type_of,     host->infer,
-                        host->meta,    host->call_extern, host->zone_of};
+                        host->meta,    host->call_extern, host->zone_of, host->constant};
     for (size_t i = 0; i < COUNT_OF(callbacks); i++)
         put_number(key, callbacks[i]);
     prepare_for_key(run->graph, &(PassSetup){NULL, host, run->stage});
@@ -191,7 +207,7 @@ static CacheUse run_and_store(CachedRun *run, const Host *host, const char *key)
     const Result *result = run->result =
         pipeline_run(run->pipeline, run->stage, run->graph, host, NULL);
     warnings += result->mutation != run->pipeline->stages[run->stage].mutation;
-    if (result->uncacheable || run->asked_for_meta || report->warnings != warnings ||
+    if (result->uncacheable || run->asked_beyond_key || report->warnings != warnings ||
         (run->asked_of_identity && !run->host_identity))
         return CACHE_BYPASS;
     Text entry = {.pool = &run->pool};

@@ -1,5 +1,7 @@
 #include "check/export/describe_rules.h"
 
+#include "elements/functions.h"
+#include "ops/shipped.h"
 #include "graph/text/read.h"
 
 // ---- Values, and the graphs of tests ----
@@ -406,6 +408,21 @@ static const char *applied_name(const Expr *expr) {
     }
 }
 
+// Whether a rule file of the user's may see the elements of a tensor here.
+static bool reads_elements(const Expr *expr) {
+    if ((expr->kind != EXPR_BUILTIN && expr->kind != EXPR_EXTERN) || syntax_is_shipped(expr->syntax))
+        return false;
+    for (const Builtin *question = element_questions; question->name; question++)
+        if (expr->kind == EXPR_BUILTIN && expr->builtin == question)
+            return true;
+    for (uint32_t i = 0; expr->kind == EXPR_EXTERN && i < expr->count; i++) {
+        ParameterKind kind = expr->global->signature.parameters[i].kind;
+        if (kind == PARAMETER_TENSOR || kind == PARAMETER_ANY)
+            return true;
+    }
+    return false;
+}
+
 static void write_expression(Describer *self, const Expr *expr) {
     Text *out = self->out;
     const char *name = applied_name(expr);
@@ -416,6 +433,8 @@ static void write_expression(Describer *self, const Expr *expr) {
     write_expressions(self, "children", expr->children, expr->count);
     if (name)
         json_string(out, "name", name);
+    if (reads_elements(expr))
+        json_bool(out, "reads_elements", true);
     if (expr->kind == EXPR_CONSTANT) {
         describe_constant(out, "value", expr->constant);
     } else if (expr->kind == EXPR_IS_KIND) {

@@ -67,6 +67,12 @@ static bool zone_of(void *user, rw_graph *graph, rw_node node, int64_t *zone) {
     return !PyErr_Occurred() || call_answer(&run->call, NULL);
 }
 
+static bool constant(void *user, rw_graph *graph, rw_node node, rw_value *value) {
+    HostRun *run = user;
+    return graph != run->mirror->graph ||
+           answer_value(run, PyObject_CallMethod(run->call.host, "constant", "I", node), value);
+}
+
 static bool keep_going(void *run) {
     return PyErr_CheckSignals() == 0 || call_answer(run, NULL);
 }
@@ -79,6 +85,7 @@ static const rw_host callbacks = {
     .meta = meta,
     .call_extern = call_extern,
     .keep_going = keep_going,
+    .constant = constant,
     .zone_of = zone_of,
 };
 

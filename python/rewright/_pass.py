@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, get_args
 
 from torch._dynamo import config as dynamo_config
+from torch._inductor import config
 from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch.fx import Graph
 
@@ -67,10 +68,13 @@ class Pass(CustomGraphPass):
     def uuid(self) -> str | None:
         """The pass's identity for PyTorch's caches, or None if no key can cover it.
 
-        That is so if an extern has no identity, or a rule reads `.meta`, which their keys omit.
+        That is so if an extern has no identity, or a rule reads `.meta` or frozen weights, which
+        their keys omit.
         """
         warn_of_precompile()
         if self._rules.compiled.read_meta():
+            return None
+        if self._stage != "pre_grad" and config.freezing and self._rules.reads_elements:
             return None
         return self._rules.identity(self._stage, self._mutation)
 

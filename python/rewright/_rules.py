@@ -2,10 +2,12 @@
 
 import copy
 import hashlib
+import json
 import logging
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from weakref import WeakValueDictionary
 
 from . import _native
@@ -67,6 +69,12 @@ class RuleSet:
         code = digest_of_traced_code(self.compiled)
         parts = (self._meaning(), code, settings, sorted(identities.items()), kernels)
         return hashlib.sha256(ascii(parts).encode()).hexdigest()
+
+    @cached_property
+    def reads_elements(self) -> bool:
+        """Whether a guard or an extern of the user's own files may look into a tensor."""
+        expressions = json.loads(self.compiled.describe())["expressions"]
+        return any(each.get("reads_elements") for each in expressions)
 
     def _meaning(self) -> str:
         return f"{_native.ENGINE_KEY} {self.compiled.digest()}"

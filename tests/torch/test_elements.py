@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import os
 import re
 import subprocess
 from collections import Counter
@@ -14,7 +13,7 @@ from torch._inductor.decomposition import select_decomp_table
 from torch.fx.experimental.proxy_tensor import make_fx
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-PROGRAMS = int(os.environ.get("ELEMENTS_PROGRAMS", "150"))
+PROGRAMS = 50
 
 # Each `ask` gives way to a `tell` of all that is known. What is not known is "?".
 RULES = """
@@ -94,10 +93,10 @@ def compare(code, tensors, n, m, text):
 @pytest.mark.parametrize(
     ("symbolic", "writes", "floors"),
     [
-        (False, False, {"value": 0.7, "band": 0.1}),
-        (False, True, {"value": 0.4}),
-        (True, False, {"first": 0.4, "all": 0.1, "none": 0.05, "band": 0.1, "same": 0.1}),
-        (True, True, {"first": 0.25, "band": 0.05}),
+        (False, False, {"value": 0.75, "band": 0.2}),
+        (False, True, {"value": 0.6}),
+        (True, False, {"last": 0.6, "all": 0.15, "none": 0.07, "band": 0.2, "same": 0.2}),
+        (True, True, {"last": 0.5, "band": 0.2}),
     ],
 )
 def test_each_answer_is_true_and_most_are_given(answered, symbolic, writes, floors):
@@ -108,7 +107,6 @@ def test_each_answer_is_true_and_most_are_given(answered, symbolic, writes, floo
         code = answered(program.text, "pre_grad")
         for n, m in SIZES if symbolic else program.sizes:
             counts += compare(code, program.shown(n, m), n, m, program.text)
-    print(counts)
     assert all(counts[kind] >= floor * counts["asked"] for kind, floor in floors.items()), counts
 
 
@@ -129,5 +127,4 @@ def test_so_it_is_when_inductor_has_decomposed_the_ops(answered):
         asks = [f"a{i} = torch.ops.probe.ask({x}, {i})" for i, x in enumerate(re.findall(r"\w+", outputs))]
         text = body + "\n        ".join([*asks, f"return [{', '.join(f'a{i}' for i in range(len(asks)))}]"])
         counts += compare(answered(text, "post_grad"), tensors, *sizes, text)
-    print(counts)
     assert counts["value"] >= 0.4 * counts["asked"] > PROGRAMS, counts

@@ -147,6 +147,16 @@ def tensors_in(value: object) -> list[torch.Tensor]:
     return found
 
 
+@contextmanager
+def taking_real(mode: FakeTensorMode) -> Iterator[None]:
+    """Lets an op on the mode's fake tensors take real ones too."""
+    before, mode.allow_non_fake_inputs = mode.allow_non_fake_inputs, True
+    try:
+        yield
+    finally:
+        mode.allow_non_fake_inputs = before
+
+
 def storage_of(tensor: torch.Tensor) -> int:
     """A number that tensors share just if they share storage."""
     try:

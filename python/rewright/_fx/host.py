@@ -1,7 +1,7 @@
 """One run of the engine over an FX graph, and the answers to what it asks meanwhile."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from typing import Any
@@ -19,8 +19,9 @@ from rewright._ops.tracing import Tracer
 from rewright._plan import CACHE_USES, MUTATIONS, Plan, Report
 from rewright._rules import RuleSet
 
+from .constants import Constants, elements_of
 from .evaluate import Evaluator, TypedCall, map_leaves
-from .fakes import Fakes, GuardNeeded, tensors_in, without_guards
+from .fakes import Fakes, GuardNeeded, taking_real, tensors_in, without_guards
 from .inputs import Inputs, attribute
 from .meta import MISSING, NOT_INHERITED, has_stale_value, is_preserved, placement
 from .modes import TRACED, Modes, Timeline
@@ -42,7 +43,7 @@ class Host:
 
     The copy, `mirror`, is made without types. The engine knows a node by its number, which is its
     index in `nodes`; a number past the end is a node that a rule made. During a run the engine
-    calls `type_of`, `infer`, `meta`, `declare` and `call_extern`. The run changes only the mirror:
+    calls `type_of`, `infer`, `meta`, `constant`, `declare` and `call_extern`. The run changes only the mirror:
     apply.py then makes the same edits in the FX graph.
     """
 
@@ -55,6 +56,7 @@ class Host:
         self.names = Names()
         self.mirror = _native.Mirror(self.names, in_full)
         self._rules = rules
+        self.params: Mapping[str, object] = {}  # the values of inputs, by name
         self.read(graph)
 
     def read(self, graph: Graph) -> None:
@@ -198,6 +200,16 @@ class Host:
             return _native.PRESERVED
         return self._zones.setdefault(placement(node), len(self._zones))
 
+    def constant(self, number: int) -> object:
+        return elements_of(self._real_tensor(number))
+
+    def _real_tensor(self, number: int) -> torch.Tensor | None:
+        """To read a frozen weight bypasses caches, so the shipped rules alone never do."""
+        constants = Constants(
+            self.nodes, lambda each: bool(self.mirror.flags(each) & _native.CONSTANT), self.params
+        )
+        return constants.tensor(number, frozen_too=any(r.reads_elements for r in self._rules))
+
     def call_extern(self, name: str, arguments: tuple[object, ...]) -> object:
         unknown: list[object] = []
 
@@ -213,12 +225,14 @@ class Host:
             return UNKNOWN
         extern = next(rules.externs[name] for rules in self._rules if name in rules.externs)
         try:
-            with without_guards(self.types.sizes.environment):
+            with without_guards(self.types.sizes.environment), taking_real(self.fakes.mode):
                 return _for_engine(extern(*values))
         except GuardNeeded:
             return UNKNOWN
 
     def extern_operand(self, number: int) -> object:
+        if (real := self._real_tensor(number)) is not None:
+            return real
         try:
             return self.operand(number)
         except _Untyped:

@@ -93,13 +93,17 @@ def _with_effects() -> Any:
     return torch.ops.higher_order.with_effects
 
 
+def is_literal(node: Node) -> bool:
+    """Whether an attribute holds Python's data, as tracing `torch.tensor(2.0)` leaves it."""
+    copy = torch.ops.aten.lift_fresh_copy.default
+    return bool(node.users) and all(user.target is copy for user in node.users)
+
+
 def _attribute_flags(node: Node) -> int:
     value = attribute(node)
     if not isinstance(value, torch.Tensor):
         return 0
-    literal = torch.ops.aten.lift_fresh_copy.default
-    is_literal = node.users and all(user.target is literal for user in node.users)
-    if is_literal or getattr(value, "_is_frozen_param", False):
+    if is_literal(node) or getattr(value, "_is_frozen_param", False):
         return STATIC | CONSTANT
     return STATIC | PARAMETER if isinstance(value, torch.nn.Parameter) else STATIC
 

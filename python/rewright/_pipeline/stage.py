@@ -69,6 +69,7 @@ class StageRun:
         self._collect_objects(graph)
         self._mark(graph, params, static, stage)
         self.host = Host(graph, rules, stage, in_full=True)
+        self.host.params = self._objects
 
     def _copy_graph(self) -> Graph:
         graph = Graph(self._original)
