@@ -122,7 +122,9 @@ static const Formula *coordinate_in(Accountant *accountant, NodeId view, NodeId 
 
 static bool leads_to(Analysis *analysis, NodeId view, NodeId base) {
     for (int count = 0; view && view != base && count < MAX_WRITTEN_VIEWS; count++) {
-        if (analysis_type(analysis, view)->kind != TYPE_TENSOR)
+        // A write within a batch reaches more than one element's formula says.
+        if (analysis_type(analysis, view)->kind != TYPE_TENSOR ||
+            (analysis_call_info(analysis, view)->facts.tags & TAG_BATCHES))
             return false;
         view = viewed_by(analysis, view);
     }
@@ -197,12 +199,27 @@ static const Type *type_of(Analysis *analysis, NodeId node) {
     return declared->kind == TYPE_TENSOR ? declared : analysis_type(analysis, node);
 }
 
+static const Formula *unknown_elements(Accountant *accountant, const Account *blank) {
+    Formulas *formulas = &accountant->formulas;
+    const Formula *arguments[MAX_RANK + MAX_BATCH_LEVELS];
+    uint32_t count = 0;
+    formulas_enter(formulas, formulas->subject.node);
+    for (; count < blank->indices.count; count++)
+        arguments[count] = blank->indices.items[count];
+    bool may_be_batched = (accountant->analysis->seen_tags & TAG_BATCHES) != 0;
+    for (uint32_t level = 1; may_be_batched && level <= MAX_BATCH_LEVELS; level++)
+        arguments[count++] = formula_batch_index(formulas, level);
+    return formula_unknown(formulas, blank->type->dtype, (FormulaList){arguments, count});
+}
+
 static Account new_account(Accountant *accountant, NodeId node, NodeId moment,
                            const History *history) {
     Analysis *analysis = accountant->analysis;
     Formulas *formulas = &accountant->formulas;
     const Type *type = type_of(analysis, node);
-    bool is_tensor = type->kind == TYPE_TENSOR && !type->layout;
+    // Ops may mean something else on a sparse tensor or a subclass.
+    bool is_tensor =
+        type->kind == TYPE_TENSOR && (!type->layout || starts_with(type->layout, "batched"));
     if (history->is_reshaped || (!is_tensor && type->kind != TYPE_SCALAR))
         return (Account){.type = type};
 
@@ -216,10 +233,8 @@ static Account new_account(Accountant *accountant, NodeId node, NodeId moment,
         account.formula =
             formula_simplify(formulas, formula_cast(formulas, exact, type->dtype), account.indices);
     }
-    if (!account.formula) {
-        formulas_enter(formulas, formulas->subject.node);
-        account.formula = formula_unknown(formulas, type->dtype, account.indices);
-    }
+    if (!account.formula)
+        account.formula = unknown_elements(accountant, &account);
     account.indices.items =
         (const Formula *const *)pool_copy(analysis->pool, (const void *)account.indices.items,
                                           account.indices.count * sizeof *account.indices.items);

@@ -14,6 +14,10 @@
 
 enum { MAX_LISTED_ELEMENTS = 1024 }; // that a host gives, or a guard reads
 
+// Within `vmap` a tensor has hidden dimensions, one for each level, and its formula may mention
+// their indices.
+enum { MAX_BATCH_LEVELS = 6 };
+
 typedef struct Account {
     const Formula *formula; // NULL if not even its shape is known
     FormulaList indices;

@@ -134,10 +134,34 @@ static Value scatter(Evaluator *evaluator, const Expr *expr, const Value *argume
     return value_formula(formula_scatter(evaluator->formulas, &write, at, before));
 }
 
+static const Formula *batch_index_at(Evaluator *evaluator, Value level) {
+    if (level.kind != VALUE_INT || level.integer < 1 || level.integer > MAX_BATCH_LEVELS)
+        return NULL;
+    return formula_batch_index(evaluator->formulas, (uint32_t)level.integer);
+}
+
+static Value batch_index(Evaluator *evaluator, const Expr *expr, const Value *arguments,
+                         uint32_t count) {
+    (void)expr;
+    (void)count;
+    return value_formula(batch_index_at(evaluator, arguments[0]));
+}
+
+static Value in_batch(Evaluator *evaluator, const Expr *expr, const Value *arguments,
+                      uint32_t count) {
+    (void)expr;
+    (void)count;
+    const Formula *formula = as_formula(evaluator, arguments[0]);
+    const Formula *index = batch_index_at(evaluator, arguments[1]);
+    const Formula *value = as_formula(evaluator, arguments[2]);
+    return value_formula(formula_substitute(evaluator->formulas, formula, (FormulaList){&index, 1},
+                                            (FormulaList){&value, 1}));
+}
+
 const Builtin formula_functions[] = {
     {"element", 2, 2, element}, {"operand", 2, 2, operand},
     {"indices", 1, 1, indices}, {"choose", 1, UINT32_MAX, choose},
     {"cast", 2, 2, cast},       {"function_of", 1, UINT32_MAX, function_of},
     {"holds", 2, 2, holds},     {"unravel", 2, 2, unravel},
-    {"scatter", 5, 5, scatter}, {0},
+    {"scatter", 5, 5, scatter}, {"batch_index", 1, 1, batch_index}, {"in_batch", 3, 3, in_batch}, {0},
 };

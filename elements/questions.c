@@ -117,7 +117,7 @@ static void offer_tests(Band *band, const Formula *formula, uint32_t *tests_left
 }
 
 // No edge comes first, and then the main diagonal, so those are the answer wherever they fit.
-static Band find_edges(const Question *question) {
+static Band start_band(const Question *question) {
     Formulas *formulas = question->formulas;
     FormulaList indices = question->account.indices;
     const Formula *zero = formula_number(formulas, value_int(0));
@@ -135,10 +135,25 @@ static Band find_edges(const Question *question) {
         .high = {OPERATOR_LESS_EQUAL, {NONE_VALUE}, {one}, 1}};
     offer_edge(&band, &band.low, zero);
     offer_edge(&band, &band.high, zero);
-    uint32_t tests_left = 2 * MAX_BOUNDS;
-    if (band.is_true)
-        offer_tests(&band, band.is_true, &tests_left);
     return band;
+}
+
+// The first pair of edges between which all is true, or UNKNOWN.
+static Value filled_band(const Band *band) {
+    const Question *question = band->question;
+    for (uint32_t i = 0; i < band->low.count; i++) {
+        for (uint32_t j = 0; j < band->high.count; j++) {
+            const Formula *within = formula_apply(question->formulas, OPERATOR_BIT_AND,
+                                                  band->low.truths[i], band->high.truths[j]);
+            if (!implies(question, within, band->is_true))
+                continue;
+            Value *edges = list_items(question->evaluator, question->expr, 2);
+            edges[0] = band->low.values[i];
+            edges[1] = band->high.values[j];
+            return value_items(VALUE_LIST, edges, 2);
+        }
+    }
+    return UNKNOWN_VALUE;
 }
 
 static Value diagonals(Evaluator *evaluator, const Expr *expr, const Value *arguments,
@@ -149,20 +164,15 @@ static Value diagonals(Evaluator *evaluator, const Expr *expr, const Value *argu
         return UNKNOWN_VALUE;
     if (question.account.indices.count < 2)
         return unknown_because(evaluator, expr, "this has fewer than two dimensions");
-    Band band = find_edges(&question);
-    for (uint32_t i = 0; i < band.low.count; i++) {
-        for (uint32_t j = 0; j < band.high.count; j++) {
-            const Formula *within = formula_apply(question.formulas, OPERATOR_BIT_AND,
-                                                  band.low.truths[i], band.high.truths[j]);
-            if (!implies(&question, within, band.is_true))
-                continue;
-            Value *edges = list_items(evaluator, expr, 2);
-            edges[0] = band.low.values[i];
-            edges[1] = band.high.values[j];
-            return value_items(VALUE_LIST, edges, 2);
-        }
+    Band band = start_band(&question);
+    Value edges = filled_band(&band);
+    if (edges.kind == VALUE_UNKNOWN && band.is_true) {
+        offer_tests(&band, band.is_true, &(uint32_t){2 * MAX_BOUNDS});
+        edges = filled_band(&band);
     }
-    return no_answer(&question, "the true elements may be no band");
+    if (edges.kind == VALUE_UNKNOWN)
+        return no_answer(&question, "the true elements may be no band");
+    return edges;
 }
 
 static Value element_value(const Question *question, const Formula **at) {

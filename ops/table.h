@@ -56,6 +56,7 @@ typedef uint64_t Tags;
 #define TAG_TAKES_ALIASES ((Tags)1 << 36)
 #define TAG_ELIDABLE ((Tags)1 << 37)
 #define TAG_REINPLACED ((Tags)1 << 38)
+#define TAG_BATCHES ((Tags)1 << 39)
 
 #define TAGS_OF_EFFECTS (TAG_RANDOM | TAG_COLLECTIVE | TAG_STATEFUL)
 

@@ -48,6 +48,7 @@ static const struct {
     {"engine.takes_aliases", TAG_TAKES_ALIASES},
     {"engine.elidable", TAG_ELIDABLE},
     {"engine.reinplaced", TAG_REINPLACED},
+    {"engine.batches", TAG_BATCHES},
 };
 
 Tags tag_named(const char *name) {

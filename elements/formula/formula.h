@@ -79,6 +79,8 @@ const Formula *formula_cast(Formulas *formulas, const Formula *formula, const Dt
 // One variable for each dimension, from 0 to below its size; or 0 where the size is 1. The list is
 // in scratch memory.
 FormulaList formula_indices(Formulas *formulas, const Value *shape, uint32_t rank);
+// The index of the dimension that is hidden at a level of batching.
+const Formula *formula_batch_index(Formulas *formulas, uint32_t level);
 // What an operand's index is where the result's is `at`: the same, unless the operand's size is 1.
 const Formula *formula_broadcast(Formulas *formulas, const Formula *index, const Formula *at);
 // Some value of the dtype, or with NULL some real, that depends only on the subject and the

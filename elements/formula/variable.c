@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "elements/formula/diagram.h"
+#include "graph/type.h"
 
 // Where overflow is concerned, a symbolic size with no bound is taken to fit in 31 bits.
 #define LARGEST_SIZE 2147483647.0
@@ -119,6 +120,10 @@ FormulaList formula_indices(Formulas *formulas, const Value *shape, uint32_t ran
     for (uint32_t i = 0; i < rank; i++)
         indices[i] = index_leaf(formulas, rank - 1 - i, shape[i]);
     return (FormulaList){indices, rank};
+}
+
+const Formula *formula_batch_index(Formulas *formulas, uint32_t level) {
+    return index_leaf(formulas, MAX_RANK + level, value_int((int64_t)LARGEST_SIZE));
 }
 
 const Formula *formula_broadcast(Formulas *formulas, const Formula *index, const Formula *at) {

@@ -80,6 +80,8 @@ STEPS = [
     "{x}.index_put(({i}, {i}), {y})", "torch.meshgrid({x}, {y}, indexing='xy')[{small}]",
     "torch.meshgrid({x}, {y}, indexing='ij')[{small}]", "torch.broadcast_tensors({x}, {y})[0]",
     "{x}.unbind({dim})[{small}]", "{x}.split({step}, {dim})[1]", "{x}.sin()",
+    "{x}.rot90({small})", "torch.hstack([{x}, {y}])", "torch.vstack([{x}, {y}])",
+    "F.one_hot({i}, 8)",
 ]
 WRITES = [
     "{x}.{update}({y})", "{x}.{update}({number})", "{x}.{unary}_()", "{x}.{triangle}_({int})",

@@ -68,9 +68,8 @@ def packed(n, m, restart=None):
     return (lower(m, m) & (which[batch, i] == which[batch, j]))[:, :, :n]
 
 
-def by_vmap(n, m):
-    shows = torch.vmap(torch.vmap(lambda i, j: i.new_ones((), dtype=torch.bool) & (j <= i), (None, 0)), (0, None))
-    return shows(torch.arange(n), torch.arange(m))
+def by_vmap(n, m, shows):
+    return torch.vmap(torch.vmap(shows, (None, 0)), (0, None))(torch.arange(n), torch.arange(m))
 
 
 # fmt: off
@@ -108,7 +107,8 @@ CAUSAL = {
     "written to no effect": lambda n, m: through_a_view(n, m, lambda mask: mask[0, 0].fill_(True)),
     "one packed sequence": packed,
     "a wide window": lambda n, m: (offsets(n, m) <= 0) & (offsets(n, m) > -n),
-    "vmap": by_vmap,
+    "vmap": lambda n, m: by_vmap(n, m, lambda i, j: j <= i),
+    "one hot": lambda n, m: F.one_hot(torch.arange(n), m).cumsum(0) > 0,
 }
 ALL_TRUE = {
     "ones": lambda n, m: torch.ones(2, 1, 1, m, dtype=torch.bool),
@@ -139,6 +139,7 @@ KEPT = {
     "rounded": lambda n, m: torch.ge(*[(each + 254).bfloat16() for each in grid(n, m)]),
     "wrapped": lambda n, m: torch.ge(*[(each + 125).to(torch.int8) for each in grid(n, m)]),
     "two packed sequences": lambda n, m: packed(n, m, restart=3),
+    "vmap of sines": lambda n, m: by_vmap(n, m, lambda i, j: (j <= i) & (j.sin() < 0.5)),
     "all but the last key": lambda n, m: (torch.arange(m) < m - 1).expand(n, m),
 }
 # fmt: on
@@ -153,12 +154,18 @@ def operands(n, m, heads=4):
     return [torch.randn(2, *shape, 16, requires_grad=True) for shape in [(4, n), (heads, m), (heads, m)]]
 
 
+def seeded(function, inputs):
+    torch.manual_seed(0)
+    return function(*inputs)
+
+
 def fired(function, inputs, dynamic=False):
     """What fires, once the result and the gradients have been found to be right."""
     graph_pass = rewright.Pass("std/masks.rw", "pre_grad")
     compiled, _ = staged(graph_pass, "pre_grad", function, dynamic)
     for given in inputs:
-        results = [each(*given) for each in (compiled, function)]
+        results = [seeded(each, given) for each in (compiled, function)]
+        assert results[0].stride() == results[1].stride()
         ours, theirs = [(r, torch.autograd.grad(r.sum(), given)) for r in results]
         torch.testing.assert_close(ours, theirs, equal_nan=True, atol=1e-4, rtol=1e-4)
     return set(graph_pass.fired)
@@ -196,9 +203,18 @@ def test_the_result_keeps_its_layout(shape):
     assert fired(attention, [operands(5, 7)]) == {"use_causal_attention"}
 
 
+def test_a_mask_that_is_written_row_by_row():
+    def attention(q, k, v):
+        mask = torch.full((32, 32), -INF)
+        for i in range(32):
+            mask[i, : i + 1] = 0
+        return F.scaled_dot_product_attention(q, k, v, mask)
+
+    assert fired(attention, [operands(32, 32)]) == {"use_causal_attention"}
+
+
 def test_dropout_and_autocast_stay():
     def attention(q, k, v):
-        torch.manual_seed(0)
         with torch.autocast("cpu"):
             return F.scaled_dot_product_attention(q, k, v, filled_in_place(5, 7), dropout_p=0.3)
 

@@ -171,7 +171,9 @@ class Types:
         kind = (type(tensor), tensor.layout, traits, repr(context))
         if kind not in self._layouts:
             self._layouts.append(kind)
-        return f"{type(tensor).__name__}{self._layouts.index(kind)}"
+        # The engine knows by this name that the elements are those of a plain tensor within vmap.
+        name = "batched" if torch._C._functorch.is_batchedtensor(tensor) else type(tensor).__name__
+        return f"{name}{self._layouts.index(kind)}"
 
     def _tensor(
         self,
