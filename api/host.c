@@ -116,6 +116,6 @@ void bridge_init(Bridge *bridge, Report *report, const rw_host *callbacks, void 
                           .meta = callbacks->meta ? meta : NULL,
                           .call_extern = callbacks->call_extern ? call_extern : NULL,
                           .constant = callbacks->constant ? constant : NULL,
- .poll = callbacks->keep_going ? poll : NULL,
+                          .poll = callbacks->keep_going ? poll : NULL,
                           .zone_of = callbacks->zone_of ? zone_of : NULL};
 }

@@ -10,7 +10,8 @@ static const Formula *look_up(Formulas *formulas, const Formula *place, const Va
     const Formula *is_early =
         formula_apply(formulas, OPERATOR_LESS, place, formula_number(formulas, value_int(middle)));
     const Formula *early = look_up(formulas, place, elements, first, middle);
-    return formula_choose(formulas, is_early, early, look_up(formulas, place, elements, middle, end));
+    return formula_choose(formulas, is_early, early,
+                          look_up(formulas, place, elements, middle, end));
 }
 
 const Formula *constant_formula(Accountant *accountant, NodeId node, const Account *blank) {

@@ -159,9 +159,10 @@ static Value in_batch(Evaluator *evaluator, const Expr *expr, const Value *argum
 }
 
 const Builtin formula_functions[] = {
-    {"element", 2, 2, element}, {"operand", 2, 2, operand},
-    {"indices", 1, 1, indices}, {"choose", 1, UINT32_MAX, choose},
-    {"cast", 2, 2, cast},       {"function_of", 1, UINT32_MAX, function_of},
-    {"holds", 2, 2, holds},     {"unravel", 2, 2, unravel},
-    {"scatter", 5, 5, scatter}, {"batch_index", 1, 1, batch_index}, {"in_batch", 3, 3, in_batch}, {0},
+    {"element", 2, 2, element},   {"operand", 2, 2, operand},
+    {"indices", 1, 1, indices},   {"choose", 1, UINT32_MAX, choose},
+    {"cast", 2, 2, cast},         {"function_of", 1, UINT32_MAX, function_of},
+    {"holds", 2, 2, holds},       {"unravel", 2, 2, unravel},
+    {"scatter", 5, 5, scatter},   {"batch_index", 1, 1, batch_index},
+    {"in_batch", 3, 3, in_batch}, {0},
 };

@@ -20,7 +20,7 @@ typedef struct CachedRun {
     Text key;
     bool key_is_done;
     bool asked_of_identity; // the host gave an answer that only its identity can vouch for
-    bool asked_beyond_key; // it read meta or a constant's elements, which no key covers
+    bool asked_beyond_key;  // it read meta or a constant's elements, which no key covers
     Result *result;
 } CachedRun;
 
@@ -96,7 +96,7 @@ static Host watched_host(CachedRun *run) {
                   .meta = host->meta ? meta : NULL,
                   .call_extern = host->call_extern ? call_extern : NULL,
                   .constant = host->constant ? constant : NULL,
- .poll = host->poll ? poll : NULL,
+                  .poll = host->poll ? poll : NULL,
                   .zone_of = host->zone_of ? zone_of : NULL};
 }
 
@@ -151,8 +151,8 @@ static bool make_key(CachedRun *run, const Host *host, char digest[DIGEST_TEXT_S
     if (!put_pipeline(key, run->pipeline))
         return false;
     put_string(key, run->host_identity);
-    bool callbacks[] = {host->declare, host->type_of,     host->infer,
-                        host->meta,    host->call_extern, host->zone_of, host->constant};
+    bool callbacks[] = {host->declare,     host->type_of, host->infer,   host->meta,
+                        host->call_extern, host->zone_of, host->constant};
     for (size_t i = 0; i < COUNT_OF(callbacks); i++)
         put_number(key, callbacks[i]);
     prepare_for_key(run->graph, &(PassSetup){NULL, host, run->stage});

@@ -1,8 +1,8 @@
 #include "check/export/describe_rules.h"
 
 #include "elements/functions.h"
-#include "ops/shipped.h"
 #include "graph/text/read.h"
+#include "ops/shipped.h"
 
 // ---- Values, and the graphs of tests ----
 
@@ -410,7 +410,8 @@ static const char *applied_name(const Expr *expr) {
 
 // Whether a rule file of the user's may see the elements of a tensor here.
 static bool reads_elements(const Expr *expr) {
-    if ((expr->kind != EXPR_BUILTIN && expr->kind != EXPR_EXTERN) || syntax_is_shipped(expr->syntax))
+    if ((expr->kind != EXPR_BUILTIN && expr->kind != EXPR_EXTERN) ||
+        syntax_is_shipped(expr->syntax))
         return false;
     for (const Builtin *question = element_questions; question->name; question++)
         if (expr->kind == EXPR_BUILTIN && expr->builtin == question)

@@ -5,6 +5,7 @@ import math
 import re
 import subprocess
 from collections import Counter
+from functools import partial
 
 import pytest
 import torch
@@ -85,7 +86,9 @@ def compare(code, tensors, n, m, text):
     for place, tensor in enumerate(tensors):
         for (kind, check), answer in zip(CHECKS.items(), answers.get(place, []), strict=False):
             if answer != "?" and tensor.numel():
-                assert check(tensor, answer), f"{text}\n{n=} {m=} {place=} {kind} {answer}\n{tensor}"
+                assert check(tensor, answer), (
+                    f"{text}\n{n=} {m=} {place=} {kind} {answer}\n{tensor}"
+                )
                 counts[kind] += 1
     return counts
 
@@ -118,13 +121,19 @@ def test_so_it_is_when_inductor_has_decomposed_the_ops(answered):
         (sizes,) = program.sizes
         try:
             module = make_fx(
-                torch.func.functionalize(lambda: program.shown(*sizes)), select_decomp_table()  # noqa: B023
+                torch.func.functionalize(partial(program.shown, *sizes)),
+                select_decomp_table(),
             )()
             tensors = module()
         except (AssertionError, TypeError, RuntimeError):
             continue  # a decomposition takes less than its op does
         body, outputs = module.print_readable(print_output=False).rsplit("return ", 1)
-        asks = [f"a{i} = torch.ops.probe.ask({x}, {i})" for i, x in enumerate(re.findall(r"\w+", outputs))]
-        text = body + "\n        ".join([*asks, f"return [{', '.join(f'a{i}' for i in range(len(asks)))}]"])
+        asks = [
+            f"a{i} = torch.ops.probe.ask({x}, {i})"
+            for i, x in enumerate(re.findall(r"\w+", outputs))
+        ]
+        text = body + "\n        ".join(
+            [*asks, f"return [{', '.join(f'a{i}' for i in range(len(asks)))}]"]
+        )
         counts += compare(answered(text, "post_grad"), tensors, *sizes, text)
     assert counts["value"] >= 0.4 * counts["asked"] > PROGRAMS, counts

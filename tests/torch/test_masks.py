@@ -79,7 +79,8 @@ CAUSAL = {
     "transposed": lambda n, m: torch.triu(torch.ones(m, n)).T == 1,
     "flipped": lambda n, m: torch.ones(n, m).triu(m - n).flip(0, 1).bool(),
     "compared": lambda n, m: torch.ge(*grid(n, m, torch.int32)),
-    "meshgrid": lambda n, m: torch.ge(*torch.meshgrid(torch.arange(n), torch.arange(m), indexing="ij")),
+    "meshgrid": lambda n, m: torch.ge(
+        *torch.meshgrid(torch.arange(n), torch.arange(m), indexing="ij")),
     "clamped": lambda n, m: offsets(n, m).clamp(0, 1) * MIN,
     "absolute": lambda n, m: offsets(n, m).abs() == -offsets(n, m),
     "maximum": lambda n, m: torch.maximum(*grid(n, m)) == grid(n, m)[0],
@@ -115,7 +116,8 @@ ALL_TRUE = {
     "not negative": lambda n, m: (grid(n, m)[0] >= 0).expand(2, 1, n, m),
     "zeros": lambda n, m: torch.zeros(n, m),
     "one minus": lambda n, m: (1 - torch.ones(2, m))[:, None, None] * MIN,
-    "indexed": lambda n, m: torch.ones(2, m).bool()[torch.arange(2)[:, None, None, None], grid(n, m)[1]],
+    "indexed": lambda n, m: torch.ones(2, m).bool()[
+        torch.arange(2)[:, None, None, None], grid(n, m)[1]],
     "either": lambda n, m: lower(n, m) | (offsets(n, m) > 0),
     "a wide band": lambda n, m: offsets(n, m).abs() < n + m,
 }
@@ -145,13 +147,19 @@ KEPT = {
 # fmt: on
 CASES = [
     pytest.param(mask, rule, id=f"{rule}: {name}")
-    for rule, masks in [("use_causal_attention", CAUSAL), ("drop_attention_mask", ALL_TRUE), (None, KEPT)]
+    for rule, masks in [
+        ("use_causal_attention", CAUSAL),
+        ("drop_attention_mask", ALL_TRUE),
+        (None, KEPT),
+    ]
     for name, mask in masks.items()
 ]
 
 
 def operands(n, m, heads=4):
-    return [torch.randn(2, *shape, 16, requires_grad=True) for shape in [(4, n), (heads, m), (heads, m)]]
+    return [
+        torch.randn(2, *shape, 16, requires_grad=True) for shape in [(4, n), (heads, m), (heads, m)]
+    ]
 
 
 def seeded(function, inputs):
@@ -179,7 +187,9 @@ def test_a_mask_is_known_by_what_it_holds(mask, rule, dynamic):
 
     torch.manual_seed(0)
     inputs = [operands(5, 7), operands(9, 12)][: 1 + dynamic]
-    assert fired(attention, inputs, dynamic) & {"use_causal_attention", "drop_attention_mask"} == {rule} - {None}
+    assert fired(attention, inputs, dynamic) & {"use_causal_attention", "drop_attention_mask"} == {
+        rule
+    } - {None}
 
 
 @pytest.mark.parametrize(("n", "m"), [(7, 5), (1, 5), (6, 6)])
