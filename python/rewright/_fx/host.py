@@ -43,8 +43,8 @@ class Host:
 
     The copy, `mirror`, is made without types. The engine knows a node by its number, which is its
     index in `nodes`; a number past the end is a node that a rule made. During a run the engine
-    calls `type_of`, `infer`, `meta`, `constant`, `declare` and `call_extern`. The run changes only the mirror:
-    apply.py then makes the same edits in the FX graph.
+    calls `type_of`, `infer`, `meta`, `constant`, `declare` and `call_extern`. The run changes only
+    the mirror: apply.py then makes the same edits in the FX graph.
     """
 
     declare = staticmethod(schemas.declarations)
