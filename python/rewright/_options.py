@@ -20,7 +20,7 @@ _HOOKS = {
 
 
 def options(
-    rules: Paths,
+    rules: Paths = "std/speed.rw",
     *,
     hooks: str | Iterable[str] = (),
     mutation: Mutation | None = None,
@@ -29,6 +29,8 @@ def options(
     include: Paths = (),
 ) -> dict[str, Any]:
     """Options for torch.compile, with a Pass for each stage that has rules.
+
+    The default rules make a model faster without approximating it.
 
     A stage runs in those of its hooks that `hooks` names, or else in its first. Passes that
     torch._inductor.config already has in a hook are kept, and run first.

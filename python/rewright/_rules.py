@@ -10,9 +10,12 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from weakref import WeakValueDictionary
 
+from torch._inductor import inductor_prims  # noqa: F401 (registers an op that the library makes)
+
 from . import _native
 from ._error import Error
 from ._extern import Extern
+from ._ops import band_attention  # noqa: F401 (so does this)
 from ._ops.attention import kernel_settings, may_choose_kernel
 from ._ops.code import digest_of_traced_code
 from ._ops.names import UNKNOWN, Names

@@ -111,7 +111,9 @@ def wrong(check):
 
 
 def test_the_library_passes(check):
-    files = sorted(LIBRARY.glob("*.rw"))
+    """The rules that need a GPU are in test_speed_rules.py."""
+    for_gpu = ("kernels.rw", "products.rw", "speed.rw")
+    files = sorted(file for file in LIBRARY.glob("*.rw") if file.name not in for_gpu)
     result = check("--json", "--examples", 30, *files)
     rules = findings(result)
     assert len(rules) == sum(file.read_text().count("\nrule ") for file in files)
