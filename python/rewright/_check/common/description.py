@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+ELEMENT_QUESTIONS = ("all_true", "diagonals", "value_of")
 NO_DEFAULT = object()
 
 
@@ -231,6 +232,10 @@ class Rule:
         parts: list[Pattern | Expression] = [*self.patterns, *self.expressions]
         values = [part.value for part in parts if part.kind == "constant"]
         return list({repr(value): value for value in leaves(values)}.values())
+
+    @cached_property
+    def asks_for_elements(self) -> bool:
+        return any(e.kind == "builtin" and e.name in ELEMENT_QUESTIONS for e in self.expressions)
 
     @cached_property
     def attributes(self) -> frozenset[str]:

@@ -374,7 +374,8 @@ class Builder(Draft):
         except (RuntimeError, ValueError, TypeError) as cause:
             raise Misfit(str(cause), Term(None, terms.values())) from None
         node = self.add_input(key, position.name, value, bound=bound, terms=terms)
-        return Term(node, [*terms.values(), f"{key}.twin", *theme.keys])
+        term = Term(node, [*terms.values(), f"{key}.twin", *theme.keys])
+        return self.with_known_elements(key, term) if self.rule.asks_for_elements else term
 
 
 def _argument_term(choices: Choices, key: str, value: Any) -> Term:

@@ -1,5 +1,6 @@
 """An example under construction: what surrounds the match, and what remains to be satisfied."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from random import Random
@@ -18,6 +19,13 @@ Frame = dict[int, Term]
 aten = torch.ops.aten
 
 _INPUT_KINDS = ("input", "constant", "parameter", "computed")
+# A number that fills a tensor, and the triangle of it that is kept, up to which diagonal.
+_KNOWN_ELEMENTS = (
+    *[(0, None, 0), (1, None, 0)] * 3,
+    *[(fill, None, 0) for fill in (-1, 2, 0.5, -math.inf)],
+    *[(1, aten.tril.default, diagonal) for diagonal in (0, 0, 1, -1)],
+    *[(-math.inf, aten.triu.default, diagonal) for diagonal in (1, 1, 2)],
+)
 
 
 _OF_DTYPES = re.compile(
@@ -111,6 +119,26 @@ class Draft:
         node.requires_grad = self.choices.pick(f"{key}.grad", (True, False), odds=0.1, worth=0.3)
         node.terms["grad"] = self.choices.term(f"{key}.grad", node.requires_grad)
         return node
+
+    def with_known_elements(self, key: str, term: Term) -> Term:
+        """An input, or if a guard has asked, a tensor of its type that is computed from nothing."""
+        key = f"{key}.elements"
+        known = self.choices.pick(key, (None, *_KNOWN_ELEMENTS), odds=0.02, worth=2)
+        if known is None:
+            return Term(term.value, [key, term])
+        fill, triangle, diagonal = known
+        try:
+            node = self.example.add_call(aten.full_like.default, [term.value, fill], {})
+            node.terms = {"self": term}
+            if triangle and node.value.ndim >= 2:
+                whole, node = (
+                    Term(node, [term]),
+                    self.example.add_call(triangle, [node, diagonal], {}),
+                )
+                node.terms = {"self": whole}
+        except RuntimeError as cause:
+            raise Misfit(str(cause), Term(None, [key, term])) from None
+        return Term(node, [key, term])
 
     def add_wrapped(self, op: Op, target: Any, values: dict[str, Any]) -> Call:
         """A call that writes its arguments, as a functional graph has it."""

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from rewright._check.common.choices import Term, constant_term
-from rewright._check.common.description import Expression
+from rewright._check.common.description import ELEMENT_QUESTIONS, Expression
 from rewright._check.common.example import Call, Node, is_pointwise
 from rewright._fx.evaluate import map_leaves
 
@@ -158,6 +158,8 @@ class Guards:
             return self.logic.join(name, *terms)
         if name == "provable" and kind == "builtin":
             return self.logic.provable(terms[0])
+        if name in ELEMENT_QUESTIONS and kind == "builtin":
+            return self._ask_for_elements(terms[0])
         for term in terms:
             if not is_known(term):
                 return Term(term.value, terms)
@@ -185,6 +187,14 @@ class Guards:
             case "extern":
                 return self._extern(expression, terms)
         return Term(UNSURE, terms)
+
+    def _ask_for_elements(self, tensor: Term) -> Term:
+        """Those of an input are unknown, so the next attempt computes the tensor instead."""
+        keys = [key for key in tensor.keys() if key.endswith(".elements")]  # noqa: SIM118
+        if keys and all(map(self._choices.is_plain, keys)):
+            self._choices.redraw(keys[0])
+            return Term(FAILS, [])
+        return Term(UNSURE, [tensor])
 
     def _unpack(self, whole: Term, expression: Expression) -> Term:
         items = self._items(whole)
