@@ -271,6 +271,20 @@ def test_fuses_other_forms(form, dtype, training):
     assert graph_pass.fired.get("fuse_attention", 0) == (0 if is_left else 1)
 
 
+@pytest.mark.parametrize("mask", ["added", "added-twice", "filled"])
+def test_keeps_the_gradients_under_autocast(mask):
+    def attention(q, k, v, hidden):
+        with torch.autocast("cpu"):
+            return MASKS[mask]((q @ k.mT / math.sqrt(8)).float(), hidden).softmax(-1) @ v
+
+    inputs = operands(gradients=True)
+    compiled, _, graphs = without_kernels(attention, "pre_grad")
+    found = results_and_gradients(compiled, inputs[:3], *inputs)
+    assert_agree(found, results_and_gradients(attention, inputs[:3], *inputs), torch.bfloat16)
+    (call,) = graphs[0].find_nodes(op="call_function", target=FLASH)
+    assert call.args[0].meta["val"].dtype == torch.bfloat16
+
+
 def test_knows_a_mask_that_absorbed_the_scores_before_it_was_scaled():
     def attention(q, k, v, hidden):
         return ((q @ k.mT + hidden * -1e9) / 64).softmax(-1) @ v

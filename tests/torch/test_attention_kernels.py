@@ -99,7 +99,7 @@ def test_a_guard_is_told_the_kernel_that_runs(asking, case, dynamic):
     assert (asking.fired, guards) == ({f"is_{kernel}": 1}, [])
 
 
-def test_the_answer_follows_the_blocks_within_a_graph(asking):
+def test_the_answer_follows_the_blocks_within_a_graph(asking, capfd):
     def function(*inputs):
         before = marker(*inputs)
         with sdpa_kernel([MATH, EFFICIENT], set_priority=True):
@@ -111,6 +111,7 @@ def test_the_answer_follows_the_blocks_within_a_graph(asking):
     order = torch._C._get_sdp_priority_order()
     staged(asking, "pre_grad", function)[0](*plain())
     assert asking.fired == {"is_flash": 2, "is_none": 1, "is_math": 1}
+    assert capfd.readouterr().err == ""
     assert torch.backends.cuda.flash_sdp_enabled()
     assert torch._C._get_sdp_priority_order()[:3] == order[:3]
 
@@ -158,7 +159,7 @@ def attention(q, k, v):
 @pytest.mark.parametrize("is_inside", [False, True], ids=["outside", "inside"])
 @pytest.mark.parametrize(
     ("kernel", "value_width", "fires"),
-    [(FLASH, 8, 1), (FLASH, 4, 0), (EFFICIENT, 8, 0), (MATH, 8, 0)],
+    [(FLASH, 8, 1), (FLASH, 2, 1), (EFFICIENT, 8, 0), (MATH, 8, 0)],
 )
 def test_fuses_only_for_a_kernel_that_is_allowed(kernel, value_width, fires, is_inside):
     def within(*inputs):
@@ -169,6 +170,14 @@ def test_fuses_only_for_a_kernel_that_is_allowed(kernel, value_width, fires, is_
     compiled, _ = staged(graph_pass, "pre_grad", within if is_inside else attention)
     with contextlib.nullcontext() if is_inside else sdpa_kernel(kernel):
         torch.testing.assert_close(compiled(*inputs), attention(*inputs))
+    assert graph_pass.fired.get("fuse_attention", 0) == fires
+
+
+@pytest.mark.parametrize(("value_width", "fires"), [(2, 0), (4, 1), (16, 1), (24, 0)])
+def test_pads_a_head_to_at_most_twice_its_width(value_width, fires):
+    graph_pass, inputs = rewright.Pass("std/attention.rw", "pre_grad"), operands(value_width)
+    compiled, _ = staged(graph_pass, "pre_grad", attention)
+    torch.testing.assert_close(compiled(*inputs), attention(*inputs))
     assert graph_pass.fired.get("fuse_attention", 0) == fires
 
 
@@ -194,7 +203,7 @@ def test_leaves_attention_on_tensors_that_are_sharded_over_cpus():
     torch.distributed.init_process_group("fake", rank=0, world_size=2, store=FakeStore())
     try:
         mesh = init_device_mesh("cpu", (2,))
-        inputs = [DTensor.from_local(local, mesh, [Shard(1)]) for local in operands()]
+        inputs = [DTensor.from_local(local[:1], mesh, [Shard(1)]) for local in operands()]
         found = staged(graph_pass, "pre_grad", attention)[0](*inputs)
         torch.testing.assert_close(found.to_local(), attention(*inputs).to_local())
     finally:

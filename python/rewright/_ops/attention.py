@@ -1,7 +1,6 @@
 """Which kernel scaled_dot_product_attention (SDPA) gives a call, and what that depends on."""
 
 import sys
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
@@ -16,10 +15,11 @@ from .schemas import has_kernel
 
 # Rules ask through this op. On fake tensors it would take every device for the meta device.
 CHOICE = torch.ops.aten._fused_sdp_choice.default
+_NO_KERNEL, _MATH = -1, 0
 
 
 class AllowedKernels(NamedTuple):
-    """What a graph's own `sdpa_kernel` blocks have set. None leaves the process's setting."""
+    """What `sdpa_kernel` blocks have set. None leaves the process's setting."""
 
     enabled: tuple[SDPBackend, ...] | None = None
     preferred: tuple[SDPBackend, ...] | None = None
@@ -40,7 +40,7 @@ class AllowedKernels(NamedTuple):
 
 
 def chosen_kernel(query: torch.Tensor, *args: Any, **kwargs: Any) -> int:
-    """The number of the SDPBackend that SDPA would run on these fake tensors, or of ERROR.
+    """The number of the SDPBackend that SDPA would run on these fake tensors, or -1 for none.
 
     It raises if this process cannot ask the device.
     """
@@ -50,15 +50,20 @@ def chosen_kernel(query: torch.Tensor, *args: Any, **kwargs: Any) -> int:
         raise NotImplementedError(f"there is no {device} device to ask")
     # DTensor has no rule for the CPU's kernel, and takes minutes to search for one.
     if device == "cpu" and _is_distributed(query):
-        return int(SDPBackend.ERROR)
+        return _NO_KERNEL
     operands = [_autocast(operand, device) for operand in (query, *args)]
-    try:
-        # PyTorch warns about each kernel when it finds none.
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return int(CHOICE._op_dk(key, *operands, **kwargs))
-    except RuntimeError:
-        return int(SDPBackend.ERROR)
+    allowed = _cur_sdpa_kernel_backends(with_priority=True)
+    if SDPBackend.MATH in allowed:
+        return int(CHOICE._op_dk(key, *operands, **kwargs))
+    # PyTorch prints its reasons if it finds no kernel, so it is given the math kernel as a last
+    # resort. The first try leaves the order alone, since a process's first choice changes it.
+    kernels = (*allowed, SDPBackend.MATH)
+    for trial in AllowedKernels(enabled=kernels), AllowedKernels(preferred=kernels):
+        with trial.applied():
+            choice = int(CHOICE._op_dk(key, *operands, **kwargs))
+        if choice != _MATH:
+            return choice
+    return _NO_KERNEL
 
 
 def _is_distributed(tensor: torch.Tensor) -> bool:
@@ -86,11 +91,11 @@ def kernel_settings() -> tuple[object, ...]:
     """All that has a say in the choice, besides the call and PyTorch's version."""
     hardware: tuple[object, ...] = ()
     # A process that has CUDA tensors has started CUDA, and no other should be made to.
-    if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+    if torch.cuda.is_initialized():
         # PyTorch puts the kernels in order at its first choice.
         chosen_kernel(*[torch.empty(0, 1, 1, 8, device="cuda")] * 3)
         cards = map(torch.cuda.get_device_name, range(torch.cuda.device_count()))
-        hardware = (*cards, torch.backends.cudnn.version())  # type: ignore[no-untyped-call]
+        hardware = (*cards, torch.backends.cudnn.version())
     return (
         [int(kernel) for kernel in _cur_sdpa_kernel_backends()],
         torch._C._get_sdp_priority_order(),
