@@ -13,12 +13,12 @@ Dynamo has to trace the frame again, and put the number in the graph that the ke
 """
 
 import inspect
-import os
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 import torch
+from torch._dynamo import utils
 from torch._dynamo.callback import callback_handler
 from torch._dynamo.exc import ShortenTraceback, TensorifyScalarRestartAnalysis
 from torch._dynamo.symbolic_convert import TensorifyState
@@ -140,7 +140,9 @@ def _forget(_: object) -> None:
 
 
 def _restarts_for_floats() -> bool:
-    return os.getenv("TENSORIFY_PYTHON_SCALARS") not in ("0", "FALSE")
+    """A user can turn that step off. It matters only where the caches come before pre-grad."""
+    is_enabled = getattr(utils, "_is_tensorify_enabled", None)
+    return is_enabled is None or bool(is_enabled())
 
 
 def _is_backward(graph: Graph, stage: str) -> bool:
