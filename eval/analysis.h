@@ -6,6 +6,10 @@
 #include "eval/call_info.h"
 #include "graph/graph.h"
 
+// The key of `meta` for a node's checkpoint and the like. Nodes that differ in it stay
+// apart.
+#define REGION_KEY "rewright_region"
+
 // What the host knows. Any function may be NULL, and any may fail.
 typedef struct Host {
     void *user;

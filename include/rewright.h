@@ -182,7 +182,8 @@ typedef struct rw_host {
     // in force at rw_node_origin; NULL if the call would fail. If the rewrite is refused, the
     // node's number is used again.
     bool (*infer)(void *user, rw_graph *graph, rw_node node, const char **type);
-    // For `.meta("key")`. `*value` starts as None.
+    // For `.meta("key")`. `*value` starts as None. Before two equal new nodes become one, each is
+    // asked for "rewright_region": its checkpoint, say. They stay apart if those differ.
     bool (*meta)(void *user, rw_graph *graph, rw_node node, const char *key, rw_value *value);
     bool (*call_extern)(void *user, rw_graph *graph, const char *name, const rw_value *arguments,
                         size_t count, rw_value *result);
@@ -190,7 +191,7 @@ typedef struct rw_host {
     bool (*keep_going)(void *user);
     // For the cache: text that changes whenever `declare`, `infer` or `call_extern` may answer
     // differently. Without it, a run that calls one of them is not stored. Nor is one that calls
-    // `meta`.
+    // `meta`, other than for a region that is None.
     const char *identity;
     // Where a node that no rule made runs: a number from 0 for each stream, memory pool or the
     // like.

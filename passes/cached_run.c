@@ -49,8 +49,10 @@ static const Type *infer(void *user, Analysis *analysis, NodeId node) {
 
 static Value meta(void *user, Analysis *analysis, NodeId node, const char *key) {
     CachedRun *run = user;
-    run->asked_beyond_key = true;
-    return run->host->meta(run->host->user, analysis, node, key);
+    Value value = run->host->meta(run->host->user, analysis, node, key);
+    // No rule has asked for the region, and most hosts have none.
+    run->asked_beyond_key |= value.kind != VALUE_NONE || !same_text(key, REGION_KEY);
+    return value;
 }
 
 static Value constant(void *user, Analysis *analysis, NodeId node) {

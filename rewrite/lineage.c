@@ -39,3 +39,13 @@ void lineage_record(Lineage *lineage, const Plan *plan) {
         if (graph_has(plan->graph, plan->matched.items[i], MARK_REPLACED))
             lineage->by_node.items[plan->matched.items[i]] = all;
 }
+
+void lineage_merge(Lineage *lineage, const Plan *plan) {
+    Pool *pool = plan->analysis->pool;
+    const Pair *pair = plan->pairs.items;
+    for (const Ancestor *at = ancestors_of(lineage, pair->old); at; at = at->next) {
+        VEC_EXTEND(pool, lineage->by_node, plan->graph->nodes.count);
+        const Ancestor **all = &lineage->by_node.items[pair->new];
+        *all = with_rule(pool, *all, at->rule);
+    }
+}

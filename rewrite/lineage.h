@@ -19,5 +19,7 @@ typedef struct Lineage {
 bool lineage_forbids(const Lineage *lineage, const Search *search);
 // Hands the match's ancestors, and its rule, down to what a committed plan made or left in place.
 void lineage_record(Lineage *lineage, const Plan *plan);
+// For a committed plan that shared a node: the one that stays descends from all that either did.
+void lineage_merge(Lineage *lineage, const Plan *plan);
 
 #endif

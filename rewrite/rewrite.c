@@ -4,6 +4,9 @@
 // up to date, and the nodes above each change are visited again, as far as a pattern reaches. A
 // refusal can also depend on what is far away (a write, a sibling, a busy value's users), so once
 // the list is empty, nodes that did not fire are tried again if anything has fired since.
+//
+// When nothing fires any more, equal nodes that the rules made are shared. That may let a rule
+// match, so the rules then run again.
 #include "rewrite/rewrite.h"
 #include "rewrite/commit.h"
 #include "rewrite/functionalize/unpack.h"
@@ -11,6 +14,7 @@
 #include "rewrite/plan/heap.h"
 #include "rewrite/safety/safety.h"
 #include "rewrite/scan.h"
+#include "rewrite/share.h"
 
 enum {
     // Fuel is how many rewrites a run may make; it stops rules that undo each other.
@@ -23,6 +27,7 @@ enum {
     WASTE_FACTOR = 16,
     FEW_USERS = 8,        // a change is followed past a node with more only if its label changed
     POLL_INTERVAL = 1024, // visits between calls of the host's `poll`
+    MOST_SHARINGS = 4,    // a rule may undo each one, and must not run out of fuel for that
 };
 
 enum { VISIT_QUEUED = 1, VISIT_WAITING = 2 };
@@ -48,6 +53,7 @@ typedef struct RewriteRun {
     Pool pool;       // for the whole run
     Pool scratch;    // released after each match
     Pool work, kept; // the search's
+    Pool sharing;
     OpTable ops;
     Analysis analysis;
     Memory memory;
@@ -259,6 +265,38 @@ static void run_to_fixpoint(RewriteRun *run) {
     }
 }
 
+// Whether any node gave way to an equal one.
+static bool share_made_nodes(RewriteRun *run, NodeId first_made) {
+    Sharing sharing;
+    if (!sharing_start(&sharing, &run->plan, &run->sharing, first_made))
+        return false;
+    bool shared = false;
+    while (sharing_plan_next(&sharing)) {
+        PoolMark mark = pool_mark(&run->scratch);
+        plan_commit(&run->plan);
+        lineage_merge(&run->lineage, &run->plan);
+        revisit_around(run);
+        plan_clear(&run->plan);
+        pool_release(&run->scratch, mark);
+        shared = true;
+    }
+    plan_clear(&run->plan);
+    return shared;
+}
+
+static void rewrite_and_share(RewriteRun *run) {
+    NodeId first_made = run->graph->nodes.count;
+    run_to_fixpoint(run);
+    for (int count = 0; count < MOST_SHARINGS; count++) {
+        if (!share_made_nodes(run, first_made))
+            return;
+        uint64_t before = run->rewrites;
+        run_to_fixpoint(run);
+        if (run->rewrites == before)
+            return;
+    }
+}
+
 // Works out what each node is, and where rules may match.
 static GraphScan analyse_graph(RewriteRun *run) {
     const Program *program = run->automaton->program;
@@ -302,7 +340,7 @@ static void run_rules(void *argument) {
         run->visits.items[run->anchors.items[i]] = VISIT_QUEUED;
     if (options->watcher && options->watcher->starting)
         options->watcher->starting(options->watcher->context, &run->plan);
-    run_to_fixpoint(run);
+    rewrite_and_share(run);
     if (options->watcher && options->watcher->settled)
         options->watcher->settled(options->watcher->context, &run->plan);
     fold_unpacked_calls(&run->analysis, &run->unpacked);
@@ -319,7 +357,8 @@ void rewrite_graph(const Automaton *automaton, Graph *graph, const RewriteOption
                       .pool = empty,
                       .scratch = empty,
                       .work = empty,
-                      .kept = empty};
+                      .kept = empty,
+                      .sharing = empty};
     bool finished = report_guard(report, run_rules, &run);
     plan_clear(&run.plan);
     repack_calls(&run.analysis, &run.unpacked);
@@ -327,6 +366,7 @@ void rewrite_graph(const Automaton *automaton, Graph *graph, const RewriteOption
     pool_free(&run.scratch);
     pool_free(&run.work);
     pool_free(&run.kept);
+    pool_free(&run.sharing);
     if (!finished)
         report_leave(report);
 }

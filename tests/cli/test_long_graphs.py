@@ -98,3 +98,9 @@ def test_a_constant_stays_one_along_the_chain(opt):
     rules = "rule fold { match aten.exp(a) where a.is_constant rewrite aten.cos(a) }"
     _, stats = opt(rules, chain("torch.ones(4)", "{}.sin()", "z = {}.exp()", "return z"))
     assert stats["fired"] == {"fold": 1}
+
+
+def test_equal_new_nodes_among_writes_become_one(opt):
+    graph = chain("x.sin()", "({} - y).relu_()", "return {}").replace("cpu", "cpu nograd")
+    text, stats = opt("rule r { match a - b rewrite a + aten.neg(b) }", graph)
+    assert (stats["fired"], text.count("aten.neg")) == ({"r": LONG}, 1)

@@ -435,3 +435,22 @@ def test_a_new_node_has_a_value_though_another_pass_left_its_input_without(rules
     rewritten(module, rewright.Pass(rules(NEGATED_SUM), "post_grad"))
     assert only(module, aten.sub.Tensor).meta["val"].shape == X.shape
     assert_values_are_true(module, X, Y)
+
+
+@pytest.mark.parametrize(
+    ("key", "first", "second", "count"),
+    [
+        ("ac_graph_id", 1, 1, 1),
+        ("ac_graph_id", 1, 2, 2),
+        ("partitioner_tag", "is_forward", "is_backward", 2),
+        ("custom", {"stream": 1}, {"stream": 2}, 2),
+    ],
+)
+def test_equal_new_nodes_are_shared_within_a_region(rules, key, first, second, count):
+    module = traced(lambda x, y: (x - y).sin() - y, X, Y)
+    subs = [node for node in module.graph.nodes if node.target is aten.sub.Tensor]
+    subs[0].meta[key], subs[1].meta[key] = first, second
+    rewritten(module, rewright.Pass(rules("rule r { match a - b rewrite a + -b }"), "joint"))
+    assert sum(node.target is aten.neg.default for node in module.graph.nodes) == count
+    torch.testing.assert_close(module(X, Y), (X - Y).sin() - Y)
+    assert_values_are_true(module, X, Y)

@@ -23,7 +23,7 @@ from .constants import Constants, elements_of
 from .evaluate import Evaluator, TypedCall, map_leaves
 from .fakes import Fakes, GuardNeeded, taking_real, tensors_in, without_guards
 from .inputs import Inputs, attribute
-from .meta import MISSING, NOT_INHERITED, has_stale_value, is_preserved, placement
+from .meta import MISSING, NOT_INHERITED, directives_of, has_stale_value, is_preserved, placement
 from .modes import TRACED, Modes, Timeline
 from .order import sorted_nodes
 from .sizes import Sizes
@@ -188,6 +188,8 @@ class Host:
         return self._give(number, outcome.type) if outcome else None
 
     def meta(self, number: int, key: str) -> object:
+        if key == "rewright_region":
+            return directives_of(self.origin(number))
         if number >= len(self.nodes) and key in NOT_INHERITED:
             return None
         return _for_engine(self.origin(number).meta.get(key))

@@ -64,6 +64,15 @@ NOT_INHERITED = frozenset(
     }
 )
 
+# How later passes are to treat a node: its checkpoint, stream and side of a joint graph.
+DIRECTIVES = (
+    "ac_graph_id",
+    "custom",
+    "partitioner_tag",
+    "recompute",
+    "saved_tensor_with_no_vc_check",
+)
+
 _RESHAPES = re.compile(
     r"(as_strided|detach|resize\w*|set|(un)?squeeze|swap\w+|t|transpose)_(\..*)?"
 )
@@ -97,6 +106,12 @@ def is_preserved(node: Node) -> bool:
     return identity(node.target) in _PRODUCTS and any(
         caller[0] == "flex_gemm" for caller in node.meta.get("source_fn_stack") or ()
     )
+
+
+def directives_of(node: Node) -> str | None:
+    """A text that two nodes share if they are to be treated alike, or None if it has none."""
+    found = [(key, node.meta[key]) for key in DIRECTIVES if node.meta.get(key) not in (None, {})]
+    return ascii(found) if found else None
 
 
 def has_stale_value(node: Node, value: object) -> bool:

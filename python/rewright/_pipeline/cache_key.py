@@ -12,16 +12,8 @@ from torch.fx import Graph, GraphModule, Node
 from torch.fx.proxy import _COPY_META_FIELDS
 
 from rewright._fx.inputs import FLAGS, LIFTED
-from rewright._fx.meta import REGION
+from rewright._fx.meta import DIRECTIVES, REGION, directives_of
 
-# How later passes are to treat a node. After a cache hit, a new node could not inherit these.
-_DIRECTIVES = (
-    "ac_graph_id",
-    "custom",
-    "partitioner_tag",
-    "recompute",
-    "saved_tensor_with_no_vc_check",
-)
 # A node's type and flags are in the graph, and the rest of these follows from those or the calls.
 _DERIVED = frozenset(
     {"val", "example_value", "tensor_meta", "eager_input_vals", REGION, FLAGS, LIFTED}
@@ -30,7 +22,7 @@ _DERIVED = frozenset(
 _RECORDS = frozenset(
     {
         *_COPY_META_FIELDS,
-        *_DIRECTIVES,
+        *DIRECTIVES,
         "autograd_backward",
         "fwd_nn_module_stack",
         "fwd_source_fn_stack",
@@ -47,7 +39,7 @@ def digest_of_unseen(graph: Graph, objects: dict[str, Any]) -> str | None:
     """None if something cannot be covered."""
     digest = hashlib.sha256()
     for node in graph.nodes:
-        if _has_directives(node):
+        if directives_of(node):  # after a cache hit, a new node could not inherit them
             return None
         source = [node.meta.get(key) for key in _SOURCE]
         digest.update(ascii((node.name, source, _notes(node))).encode())
@@ -79,13 +71,9 @@ class Unseen:
             if not _is_same(value, earlier) or _version(value) != version:
                 return False
         return not any(
-            _has_directives(node) or _notes(node) != self._notes.get(node.name, [])
+            directives_of(node) or _notes(node) != self._notes.get(node.name, [])
             for node in graph.nodes
         )
-
-
-def _has_directives(node: Node) -> bool:
-    return any(node.meta.get(key) not in (None, {}) for key in _DIRECTIVES)
 
 
 def _notes(node: Node) -> list[tuple[str, str]]:

@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_leaves
 from rewright._error import Error
 from rewright._fx.host import Host
 from rewright._fx.inputs import FLAGS, Inputs, attribute
+from rewright._fx.meta import directives_of
 from rewright._fx.modes import ambient_modes
 from rewright._fx.order import sorted_nodes
 from rewright._fx.transaction import Transaction
@@ -104,7 +105,9 @@ class StageRun:
         unseen = digest_of_unseen(self.host.graph, self._objects) if has_custom_passes else ""
         if unseen is None or self.host.names.has_labels():
             return None
-        return ascii((torch.__version__, torch.get_default_dtype(), ambient_modes(), unseen))
+        regions = [directives_of(node) for node in self.host.graph.nodes]
+        settings = (torch.__version__, torch.get_default_dtype(), ambient_modes())
+        return ascii((settings, unseen, regions if any(regions) else None))
 
     # These two are steps for the engine, and answer whether the run may be stored.
 

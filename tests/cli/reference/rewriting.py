@@ -173,6 +173,17 @@ def recorded(name, value):
     return value == "f" if name[0] == "o" else value
 
 
+def shared(graph):
+    """The graph with one node for all the equal ones that rules made."""
+    first = {}
+    for name, node in graph.items():
+        if node.op == "mark" and first.setdefault(repr(node), name) != name:
+            return shared(
+                Step(graph, False, None).replaced({Ref(name): Ref(first[repr(node)])}, {})
+            )
+    return graph
+
+
 def outcomes(rules, graph):
     """Each allowed end: the graph's canonical text, and the numbers of the rules that fired."""
     ends, seen, steps = set(), set(), count()
@@ -191,7 +202,9 @@ def outcomes(rules, graph):
         passed = [name for name in graph if name not in state[1]]
         moves = [(move, tuple(unvisited)) for move in moves]
         moves += [(move, state[1]) for name in passed for move in step.at(rules, name)]
-        if not moves:
+        if not moves and (after := shared(graph)) is not graph:
+            todo.append((after, (), ordered, fired))
+        elif not moves:
             ends.add((state[0], fired))
         for (number, after, moved), rest in moves:
             todo.append(

@@ -40,6 +40,7 @@ PATTERNS = """
     -X; $0 += Y; $0.relu_()               | -X; $0.add_(Y); torch.relu_($1)
     X.view(-1); $0.relu_(); $1.sum()      | X.add_(2); $0 * 3
     X[::2].clone(); $0.contiguous()       | X - 2; $0 * 3; $1.view(-1)  | X - 1; $0.reshape(-1)
+    X * 8; X * 8                          | X * 8; X * 8; $0 + $1
     X.relu(); $0 + 7                      | X.abs(); $0 + 7
     torch.randint(3, (4, 4)); $0 + 1      | torch.randint(4, (4, 4)); $0 * 0
     torch.randint(5, (4, 4)); -$0
