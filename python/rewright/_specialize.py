@@ -12,7 +12,6 @@ Dynamo has to trace the frame again, and put the number in the graph that the ke
 - The later stages come after that step, and so restart Dynamo themselves.
 """
 
-import inspect
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
@@ -27,6 +26,7 @@ from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from ._fx.floats import Floats, symbolic_float
 from ._fx.host import Host
+from ._fx.inductor import is_uncached_post_grad
 from ._fx.transaction import Transaction
 from ._native import ERASED
 from ._plan import Report
@@ -58,7 +58,8 @@ def specialize_floats(
     if not wanted:
         return None
     _forget_later(symbol for symbol, for_any_value in wanted.items() if not for_any_value)
-    if stage == "pre_grad" or _is_within_uncached_inductor():
+    # With no cache, Inductor takes a restart for an error. But a guard is then enough.
+    if stage == "pre_grad" or is_uncached_post_grad():
         for symbol in wanted:
             guard_scalar(values[symbol])
         floats.substitute(wanted, transaction)
@@ -149,17 +150,3 @@ def _is_backward(graph: Graph, stage: str) -> bool:
     """Such a graph is compiled when it is too late to restart."""
     inputs = graph.find_nodes(op="placeholder")
     return stage != "joint" and any(node.name.startswith("tangents") for node in inputs)
-
-
-def _is_within_uncached_inductor() -> bool:
-    """Whether this is a post-grad hook of a compilation that no cache will store.
-
-    Inductor would take a restart for an error there. But a guard is then all that the value needs.
-    """
-    frame = inspect.currentframe()
-    while frame and frame.f_code.co_name != "_compile_fx_inner":
-        frame = frame.f_back
-    if frame is None or torch._functorch.config.bundled_autograd_cache:
-        return False
-    cache_info = frame.f_locals["cache_info"]
-    return cache_info is None or cache_info["cache_state"] == "bypass"

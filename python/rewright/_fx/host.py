@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from torch._guards import detect_fake_mode
+from torch._guards import TracingContext, detect_fake_mode
 from torch._subclasses import FakeTensor, FakeTensorMode
 from torch.fx import Graph, Node
 from torch.utils._python_dispatch import _disable_current_modes
@@ -21,7 +21,7 @@ from rewright._rules import RuleSet
 
 from .constants import Constants, elements_of
 from .evaluate import Evaluator, TypedCall, map_leaves
-from .fakes import Fakes, GuardNeeded, taking_real, tensors_in, without_guards
+from .fakes import Fakes, GuardNeeded, storage_of, taking_real, tensors_in, without_guards
 from .inputs import Inputs, attribute
 from .meta import MISSING, NOT_INHERITED, directives_of, has_stale_value, is_preserved, placement
 from .modes import TRACED, Modes, Timeline
@@ -62,11 +62,13 @@ class Host:
     def read(self, graph: Graph) -> None:
         """Makes the engine's graph a copy of this one."""
         self.graph = graph
-        self.nodes = self.mirror.read(graph, Inputs(graph, self.stage), sorted_nodes)
+        self._inputs = Inputs(graph, self.stage)
+        self.nodes = self.mirror.read(graph, self._inputs, sorted_nodes)
         self._given: dict[int, Type] = {}
         self._valueless: set[int] = set()
         self._zones: dict[object, int] = {(): 0}
         vars(self).pop("timeline", None)
+        vars(self).pop("_returned_storages", None)
         vars(self).pop("_first_dual", None)
 
     def run(self, plan: Plan) -> Report:
@@ -188,11 +190,38 @@ class Host:
         return self._give(number, outcome.type) if outcome else None
 
     def meta(self, number: int, key: str) -> object:
+        # The engine and the shipped rules ask for these three, which no node holds.
         if key == "rewright_region":
             return directives_of(self.origin(number))
+        if key == "rewright_unfolded":
+            return True if TracingContext.try_get() and not self._will_be_folded(number) else None
+        if key == "rewright_returned":
+            return True if self._storages(self.origin(number)) & self._returned_storages else None
         if number >= len(self.nodes) and key in NOT_INHERITED:
             return None
         return _for_engine(self.origin(number).meta.get(key))
+
+    def _storages(self, node: Node) -> set[int]:
+        return {storage_of(tensor) for tensor in tensors_in(self.value(node))}
+
+    @cached_property
+    def _returned_storages(self) -> set[int]:
+        return set().union(*map(self._storages, self.graph.output_node().all_input_nodes))
+
+    def _will_be_folded(self, number: int) -> bool:
+        """Inductor folds what is computed from frozen inputs alone, and from no factory."""
+        pending, seen = [number], {number}
+        while pending:
+            each = pending.pop()
+            if each < len(self.nodes) and self.nodes[each] in self._inputs.to_freeze:
+                continue
+            inputs: list[int] = []
+            self.mirror.call(each, inputs.append)
+            if not inputs:
+                return False
+            pending += set(inputs) - seen
+            seen.update(inputs)
+        return True
 
     def zone_of(self, number: int) -> int:
         if number >= len(self.nodes):

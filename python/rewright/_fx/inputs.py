@@ -10,6 +10,8 @@ from torch.fx import Graph, GraphModule, Node
 
 from rewright._native import CONSTANT, DISJOINT, PARAMETER, STATIC, TANGENT, TOKEN
 
+from .inductor import inputs_to_freeze
+
 # The key of node.meta under which a pipeline keeps these flags of an input or attribute.
 FLAGS = "rewright_flags"
 # The key for the attribute that an input was lifted from. native/read_fx.c reads it.
@@ -33,6 +35,7 @@ class Inputs:
     def __init__(self, graph: Graph, stage: str) -> None:
         self._is_joint = stage == "joint"
         self._captured = captured_inputs()
+        self.to_freeze = inputs_to_freeze(graph) if self._is_joint else set()
         with_effects = graph.find_nodes(op="call_function", target=_with_effects())
         self._tokens = {node.args[0] for node in with_effects}
 
@@ -44,6 +47,8 @@ class Inputs:
             return _attribute_flags(node)
         if self._tokens and node in self._tokens:
             return TOKEN
+        if self.to_freeze and node in self.to_freeze:
+            return CONSTANT | described_flags(meta.get("desc"), self._captured)
         # AOTAutograd names each tangent so. The reader of graph text goes by the same prefix.
         is_tangent = self._is_joint and str(node.target).startswith("tangents_")
         flags = TANGENT if is_tangent else 0
