@@ -641,7 +641,8 @@ static const Expr *compile_call(Scope *scope, const Syntax *call) {
     if (math_function(scope, callee))
         return compile_builtin(scope, call, math_function(scope, callee));
     if (callee->kind == SYNTAX_ATTRIBUTE && same_text(callee->text, "meta")) {
-        scope->compiler->ops->reads_meta = true;
+        // The library asks only what follows from the graph and from settings that keys cover.
+        scope->compiler->ops->reads_meta |= !syntax_is_shipped(callee);
         return compile_method(scope, call, EXPR_META);
     }
     if (callee->kind == SYNTAX_ATTRIBUTE && same_text(callee->text, "has_tag"))

@@ -402,7 +402,8 @@ RW_API bool rw_rules_keep_only(rw_context *context, rw_rules *rules, const char 
 // is 1. Later releases may add keys, and kinds of pattern and expression, so a reader must allow
 // for those that it does not know. It lasts until the context is next used.
 RW_API const char *rw_rules_describe(rw_context *context, const rw_rules *rules);
-// Whether compiled rules have a `.meta(...)`, and whether they name or declare "demo::fused".
+// Whether compiled rules have a `.meta(...)` outside the shipped library, and whether they name or
+// declare "demo::fused".
 RW_API bool rw_rules_read_meta(const rw_rules *rules);
 RW_API bool rw_rules_have_op(const rw_rules *rules, const char *name);
 

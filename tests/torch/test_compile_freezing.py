@@ -155,6 +155,7 @@ def test_inductor_with_its_caches_follows_the_weights_and_the_setting():
             return self.k(x) @ self.v(x).mT  # library calls, so there is no kernel to build
 
     options = rewright.options()
+    assert all(each.uuid() for each in options.values())
     with (
         torch._inductor.utils.fresh_cache(),
         config.patch(fx_graph_cache=True),
