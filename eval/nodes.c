@@ -131,8 +131,27 @@ void analysis_forget_elements(Analysis *analysis, NodeId node) {
         analysis->accounts = (Table){0};
 }
 
+// Whether the node is an op whose elements nothing describes.
+static bool has_no_elements(const Analysis *analysis, NodeId node) {
+    const CallInfo *info = analysis_call_info(analysis, node);
+    for (uint32_t i = 0; i < info->bound_call_count; i++)
+        if (info->bound_calls[i].op->elements.count)
+            return false;
+    return info->kind == CALL_OP && info->allocates_result;
+}
+
+// What follows from one unknown tensor follows from another, so most rewrites forget nothing.
+static bool are_equally_unknown(Analysis *analysis, NodeId a, NodeId b) {
+    if (!has_no_elements(analysis, a) || !has_no_elements(analysis, b))
+        return false;
+    const Type *first = analysis_type(analysis, a);
+    const Type *second = analysis_type(analysis, b);
+    return first->kind == TYPE_TENSOR && first->dtype == second->dtype && same_shape(first, second);
+}
+
 void analysis_note_replacement(Analysis *analysis, NodeId old, NodeId replacement) {
-    analysis_forget_elements(analysis, old);
+    if (analysis->accounts.count && !are_equally_unknown(analysis, old, replacement))
+        analysis_forget_elements(analysis, old);
     uint8_t was = old < analysis->constness.count ? analysis->constness.items[old] : NOT_ASKED;
     if (was && (was == CONSTANT) != analysis_is_constant(analysis, replacement))
         analysis->constness.count = 0;

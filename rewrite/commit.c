@@ -62,7 +62,8 @@ static void apply_retype(Plan *plan, const Retype *retype) {
         node->call = graph_node(graph, retype->copy)->call;
         node->flags |= NODE_CHANGED;
     }
-    analysis_forget_elements(plan->analysis, retype->node);
+    if (plan->allowances & (ALLOW_SHAPE | ALLOW_DTYPE | ALLOW_UNCHECKED))
+        analysis_forget_elements(plan->analysis, retype->node);
     if (!retype->shows)
         return;
     node->type = plan->analysis->nodes.items[retype->copy].type;

@@ -161,6 +161,26 @@ static void describe_file(void *argument) {
     print_graph(probe, probe->graph);
 }
 
+static bool fits_an_overload(OpTable *ops, const Family *family, const Syntax *elements) {
+    bool fits = false;
+    Clause clause;
+    for (uint32_t i = 0; i < family->overloads.count; i++)
+        fits |= ops->compiler->elements(ops, family->overloads.items[i], elements, &clause);
+    return fits;
+}
+
+// A run compiles `elements` clauses only when a guard needs them.
+static void load_family(Probe *probe, const char *name) {
+    const Family *family = ops_family(&probe->ops, name);
+    for (uint32_t i = 0; family && i < family->overloads.count; i++) {
+        const Op *op = family->overloads.items[i];
+        for (uint32_t j = 0; j < op->elements.count; j++)
+            if (!fits_an_overload(&probe->ops, family, op->elements.items[j]))
+                report_fail(&probe->report, syntax_place(op->elements.items[j]),
+                            "no overload of %s has the names in this clause", name);
+    }
+}
+
 // A def is compiled along with the clauses and spellings that call it.
 static void load_entry(void *argument) {
     Probe *probe = argument;
@@ -168,7 +188,7 @@ static void load_entry(void *argument) {
     if (key[0] == '=')
         ops_spellings(&probe->ops, key + 1);
     else if (strstr(key, "::"))
-        ops_family(&probe->ops, key);
+        load_family(probe, key);
 }
 
 // It goes on after a fault, so that one run shows them all.
