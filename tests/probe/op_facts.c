@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "base/source.h"
+#include "dsl/declarations.h"
 #include "eval/analysis.h"
 #include "graph/text/read.h"
 #include "ops/shipped.h"
@@ -205,7 +206,7 @@ int main(int count, char **arguments) {
     }
     Probe probe = {.arguments = arguments + 1, .count = count - 1};
     probe.pool.report = probe.scratch.report = &probe.report;
-    probe.ops.pool = &probe.pool;
+    probe.ops = ops_layer(&probe.pool, NULL, NULL, NULL);
     if (probe.count)
         report_guard(&probe.report, describe_file, &probe);
     else
