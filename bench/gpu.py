@@ -119,7 +119,7 @@ class Contest:
         errors = {}
         for side in [STOCK, *libraries]:
             passes = {} if side == STOCK else rewright.options(side)
-            step = torch.compile(work.step, options=work.options | passes, dynamic=False)
+            step = torch.compile(work.step, options=work.options | passes, dynamic=work.dynamic)
             self.runs[side] = partial(run_step, work, step)
             errors[side] = list(map(distance, self.runs[side](), wanted))
             self._judge(side, errors[side], errors[STOCK], passes)

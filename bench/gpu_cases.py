@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
@@ -25,6 +25,7 @@ class Work:
     rewind: Callable[[], object] = lambda: None  # undoes what a step wrote
     parameters: list[Tensor] = field(default_factory=list)
     options: dict[str, Any] = field(default_factory=dict)  # for Inductor, on both sides
+    dynamic: bool = False
 
 
 @dataclass(frozen=True)
@@ -35,14 +36,17 @@ class Model:
     head: str = "AutoModel"
     sizes: dict[str, Any] = field(default_factory=dict)
     attention: str | None = None
+    dtype: torch.dtype = DTYPE
 
     def but(self, attention: str | None = None, **sizes: Any) -> Model:
-        return Model(self.kind, self.head, self.sizes | sizes, attention or self.attention)
+        return replace(self, sizes=self.sizes | sizes, attention=attention or self.attention)
 
     def build(self) -> Any:
         config = transformers.AutoConfig.for_model(self.kind, **self.sizes)
         auto = getattr(transformers, self.head)
-        return auto.from_config(config, attn_implementation=self.attention).to(DTYPE).train(False)
+        return (
+            auto.from_config(config, attn_implementation=self.attention).to(self.dtype).train(False)
+        )
 
 
 def decoder(kind: str, width: int, heads: int, shared: int, mlp: int, **sizes: Any) -> Model:
@@ -76,6 +80,23 @@ def train(model: Model, batch: int, length: int, padding: Padding = None) -> Wor
     module, inputs = model.build().train(), text(batch, length, padding)
     inputs["labels"] = inputs["input_ids"]
     return Work(lambda: module(**inputs).loss, parameters=list(module.parameters()))
+
+
+def train_on_images(model: Model, batch: int) -> Work:
+    """With weights in f32, under autocast."""
+    module = replace(model, dtype=torch.float32).build().train()
+    pixels, labels = torch.randn(batch, 3, 224, 224), torch.randint(2, (batch,))
+
+    def step() -> Tensor:
+        with torch.autocast("cuda", DTYPE):
+            loss: Tensor = module(pixels, labels=labels).loss
+        return loss
+
+    return Work(step, parameters=list(module.parameters()))
+
+
+def with_symbolic_sizes(make: Callable[..., Work], *arguments: Any) -> Work:
+    return replace(make(*arguments), dynamic=True)
 
 
 def decode(model: Model, batch: int, length: int, freezing: bool = False) -> Work:
@@ -197,6 +218,14 @@ SWEEP: Cases = {
     "BERT training step padded, 32 x 256": partial(train, MASKED_LM, 32, 256, "right"),
     "GPT-2, 1 x 32": partial(whole, GPT4, 1, 32),
     "ViT-B, 1 image": partial(images, VIT.but(**FOUR), 1),
+    "ViT-B training step under autocast, 64 images": partial(
+        train_on_images, Model("vit", "AutoModelForImageClassification", FOUR), 64
+    ),
+    "Llama prefill with dynamic=True, 2 x 2,000": partial(
+        with_symbolic_sizes, prefill, LLAMA4, 2, 2000
+    ),
+    "GPT-2 in f32, 4 x 512": partial(whole, replace(GPT4, dtype=torch.float32), 4, 512),
+    "eager BERT padded, 1 x 128": partial(whole, EAGER_BERT, 1, 128, "right"),
     "eager BERT padded, 32 x 512": partial(whole, EAGER_BERT, 32, 512, "right"),
     "eager BERT padded, 256 x 32": partial(whole, EAGER_BERT, 256, 32, "right"),
     "eager BERT padded, heads of 20, 16 x 512": partial(
