@@ -12,19 +12,18 @@ import multiprocessing
 import os
 import statistics
 import sys
+import time
 import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from multiprocessing.connection import Connection
-from multiprocessing.synchronize import Lock
 from typing import Any
 
 import torch
 import transformers
 from torch import Tensor
-from torch._inductor.runtime import triton_heuristics
 
 import rewright
 from gpu_cases import CASES, GROUPS, Outputs, Work
@@ -144,25 +143,13 @@ class Contest:
         return self.outcome
 
 
-def tune_in_turns(turn: Lock) -> None:
-    """Inductor times a kernel's variants to choose one, which goes wrong while others do so too."""
-    tuner: Any = triton_heuristics.CachingAutotuner
-    bench = tuner.bench
-
-    def bench_alone(*arguments: Any, **keywords: Any) -> Any:
-        with turn:
-            return bench(*arguments, **keywords)
-
-    tuner.bench = bench_alone
-
-
-def serve(name: str, arguments: argparse.Namespace, parent: Connection, turn: Lock) -> None:
+def serve(name: str, arguments: argparse.Namespace, parent: Connection) -> None:
     """Says when it has compiled, waits for its turn, and sends its outcome."""
-    tune_in_turns(turn)
     # A cache hit would run no pass, and so count no rewrite.
     torch._inductor.config.fx_graph_cache = torch._functorch.config.enable_autograd_cache = False
     try:
         contest = Contest(name, arguments.rules)
+        print(f"compiled {name}", file=sys.stderr)
         parent.send(None)
         parent.recv()
         parent.send(contest.time(arguments.rounds, arguments.kernels))
@@ -170,7 +157,9 @@ def serve(name: str, arguments: argparse.Namespace, parent: Connection, turn: Lo
         parent.send(Outcome(faults=[traceback.format_exc()[-3000:]]))
 
 
-def reply(child: Connection) -> Any:
+def reply(child: Connection, deadline: float) -> Any:
+    if not child.poll(max(0.0, deadline - time.monotonic())):
+        return Outcome(faults=["it ran out of time"])
     try:
         return child.recv()
     except EOFError:
@@ -179,18 +168,22 @@ def reply(child: Connection) -> Any:
 
 def run_together(names: list[str], arguments: argparse.Namespace) -> dict[str, Outcome]:
     context = multiprocessing.get_context("spawn")
-    workers, turn = {}, context.Lock()
+    workers = {}
     for name in names:
         ours, theirs = context.Pipe()
-        process = context.Process(target=serve, args=(name, arguments, theirs, turn))
+        process = context.Process(target=serve, args=(name, arguments, theirs))
         process.start()
         theirs.close()
         workers[name] = process, ours
-    outcomes = {name: reply(child) for name, (_, child) in workers.items()}
+    deadline = time.monotonic() + arguments.limit
+    outcomes = {name: reply(child, deadline) for name, (_, child) in workers.items()}
+    for name, (process, _) in workers.items():
+        if outcomes[name] is not None:
+            process.kill()  # or it might disturb the timing of the others
     for name, (process, child) in workers.items():
         if outcomes[name] is None:
             child.send("your turn")
-            outcomes[name] = reply(child)
+            outcomes[name] = reply(child, time.monotonic() + arguments.limit)
         process.kill()  # frees the GPU's memory at once
         process.join()
         print(name, *outcomes[name].notes, *outcomes[name].faults, sep="\n  ", file=sys.stderr)
@@ -221,6 +214,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--rounds", type=int, default=7, help="how often each side is timed (default: 7)")
     add("--kernels", type=int, default=0, metavar="N", help="list each side's N slowest kernels")
     add("--jobs", type=int, default=os.cpu_count(), help="how many cases share the GPU's memory")
+    add("--limit", type=float, default=900, metavar="SECONDS", help="for compiling one case")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.groups if name not in GROUPS]:
         parser.error(f"no group {unknown[0]}; there are {', '.join(GROUPS)}")
