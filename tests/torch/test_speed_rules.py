@@ -189,6 +189,14 @@ def test_attention_keeps_its_values(as_on_gpu, rule, function, shapes):
     assert outcome.fired.get(rule) == 1, (outcome.fired, outcome.refused)
 
 
+def test_a_window_is_taken_in_training_too(as_on_gpu):
+    speed = rewright.Pass(as_on_gpu / "kernels.rw", "pre_grad")
+    compiled, _ = staged(speed, "pre_grad", in_window)
+    inputs = [t.requires_grad_() for t in halves([1, 2, 2050, 64], [1, 1, 2050, 64])]
+    assert_same(compiled(*inputs), in_window(*inputs), atol=2e-2, rtol=2e-2)
+    assert speed.fired.get("attend_in_window") == 1, speed.refused
+
+
 def test_a_group_of_heads_folds_into_one_query(as_on_gpu, tmp_path):
     """The CPU's kernel shares heads under a mask, so the rule that would come first is put last."""
     folder = shutil.copytree(as_on_gpu, tmp_path / "library")

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch._C import _storage_address  # type: ignore[attr-defined]
 from torch._dispatch.python import enable_python_dispatcher
+from torch._guards import TracingContext
 from torch._subclasses import FakeTensor, FakeTensorMode
 from torch.fx.passes.shape_prop import TensorMetadata, _extract_tensor_metadata
 
@@ -104,6 +105,10 @@ class Fakes:
             _fake_log.addFilter(_is_no_error)
             stack.callback(_fake_log.removeFilter, _is_no_error)
             stack.enter_context(without_guards(self._sizes.environment or self.mode.shape_env))
+            # Some ops look for the fake mode here, where Dynamo has put another for its back end.
+            if context := TracingContext.try_get():
+                stack.callback(setattr, context, "fake_mode", context.fake_mode)
+                context.fake_mode = self.mode
             stack.enter_context(self.mode)
             stack.enter_context(enable_python_dispatcher())
             yield
