@@ -10,6 +10,9 @@ Dynamo has to trace the frame again, and put the number in the graph that the ke
 - In pre-grad we do what an op with a `float` parameter does, which is to add a guard. AOTAutograd
   then restarts Dynamo, once for all such floats, before it stores anything.
 - The later stages come after that step, and so restart Dynamo themselves.
+
+Each value costs a compilation, and Dynamo allows a frame only a few. So a float that keeps
+changing, as a temperature does, is soon left dynamic.
 """
 
 from collections import Counter
@@ -20,7 +23,7 @@ import torch
 from torch._dynamo import utils
 from torch._dynamo.callback import callback_handler
 from torch._dynamo.exc import ShortenTraceback, TensorifyScalarRestartAnalysis
-from torch._dynamo.symbolic_convert import TensorifyState
+from torch._dynamo.symbolic_convert import InstructionTranslator, TensorifyState
 from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
@@ -32,6 +35,9 @@ from ._native import ERASED
 from ._plan import Report
 
 Run = Callable[[Graph], tuple[Host, Report]]
+
+# The most values for which one float is specialized in one frame.
+_MOST_VALUES = 3
 
 # The symbols that are static only until the present compilation ends.
 _static_for_now: set[str] = set()
@@ -54,10 +60,10 @@ def specialize_floats(
     if not values or _is_backward(graph, stage) or not _restarts_for_floats():
         return None
     floats = Floats(graph, values.keys(), captured)
-    wanted = _Search(graph, floats, run).wanted() if floats.readers else {}
+    wanted = _Search(graph, floats, run).wanted() if floats.readers else set()
     if not wanted:
         return None
-    _forget_later(symbol for symbol, for_any_value in wanted.items() if not for_any_value)
+    _forget_later(wanted)
     # With no cache, Inductor takes a restart for an error. But a guard is then enough.
     if stage == "pre_grad" or is_uncached_post_grad():
         for symbol in wanted:
@@ -77,41 +83,35 @@ class _Search:
         self._floats = floats
         self._run = run
 
-    def wanted(self) -> dict[str, bool]:
-        """Each one's symbol, and whether the rules would also take a value near the present one."""
+    def wanted(self) -> set[str]:
         symbols = set(self._floats.readers)
         best = self._try(symbols)
         if not best.fired:
-            return {}
+            return set()
         plain = self._try(())
         if not best.fired - plain.fired:
-            return {}
+            return set()
         needed = self._read_by(best.erased - plain.erased)
         if needed != symbols and best.fired - self._try(needed).fired:
             # A rule looked at a node that it left in place, so each other float is put to the test.
             for symbol in sorted(symbols - needed):
                 if not best.fired - self._try(symbols - {symbol}).fired:
                     symbols.remove(symbol)
-            needed = symbols
-        exact = self._read_by(best.erased - self._try(needed, _nudged).erased)
-        return {symbol: symbol not in exact for symbol in needed}
+            return symbols
+        return needed
 
     def _read_by(self, nodes: set[Node]) -> set[str]:
         return {symbol for symbol, readers in self._floats.readers.items() if readers & nodes}
 
-    def _try(self, symbols: Collection[str], change: Callable[[float], float] = float) -> _Trial:
+    def _try(self, symbols: Collection[str]) -> _Trial:
         with Transaction(self._graph) as transaction:
-            self._floats.substitute(symbols, transaction, change)
+            self._floats.substitute(symbols, transaction)
             host, report = self._run(self._graph)
             erased = [
                 n for n, flags in host.edits.items() if flags & ERASED and n < len(host.nodes)
             ]
             transaction.undo()
         return _Trial(Counter(report.fired), {host.nodes[number] for number in erased})
-
-
-def _nudged(value: float) -> float:
-    return value * 1.001 or 1e-9
 
 
 def _dynamic_floats(captured: list[Node]) -> dict[str, torch.SymFloat]:
@@ -125,13 +125,23 @@ def _dynamic_floats(captured: list[Node]) -> dict[str, torch.SymFloat]:
         is_read_here = all(user.target == "item" for user in source.users)
         if is_read_here and not TensorifyState.should_specialize(value.node.expr.name):
             values[value.node.expr.name] = value
-    return values
+    return {symbol: value for symbol, value in values.items() if not _keeps_changing(symbol, value)}
+
+
+def _keeps_changing(symbol: str, value: torch.SymFloat) -> bool:
+    """Notes the value in the frame's state, which lasts as long as its compiled graphs do."""
+    state = InstructionTranslator.current_tx().output.frame_state
+    if state is None:  # the frame is traced once, as for an export
+        return False
+    seen = state.setdefault("rewright_floats", {}).setdefault(symbol, set())
+    seen.add(value.node.hint)
+    return len(seen) > _MOST_VALUES
 
 
 def _forget_later(symbols: Iterable[str]) -> None:
-    """Dynamo remembers what it has specialized. A factor that was 1 once must not stay static."""
+    """Dynamo would go on specializing these unasked, and their namesakes in other frames too."""
     _static_for_now.update(symbols)
-    if _static_for_now and _forget not in callback_handler.end_callbacks:
+    if _forget not in callback_handler.end_callbacks:
         callback_handler.register_end_callback(_forget)
 
 

@@ -94,13 +94,30 @@ pytestmark = pytest.mark.usefixtures("fresh_compiler")
 
 @pytest.mark.parametrize("stage", STAGES)
 @pytest.mark.parametrize("dynamic", [True, None], ids=["dynamic", "automatic"])
-def test_a_kernel_gets_each_value_at_the_cost_of_calling_it_by_hand(rules, stage, dynamic):
+def test_a_kernel_gets_each_value_as_it_does_when_called_by_hand(rules, stage, dynamic):
     options = rewright.options(rules(KERNEL.format(stage)))
     values = (0.5, 1 / 3, 0.5, 2.0)
     ours = compiled_over(Model(written_out, gain=3.0), "eps", values, options, dynamic=dynamic)
     theirs = compiled_over(Model(by_hand, gain=3.0), "eps", values, {}, dynamic=dynamic)
     assert ours.calls(FUSED) == theirs.calls(FUSED) == [1, 1, 1]
-    assert ours.traces <= theirs.traces
+    assert ours.traces <= 2 * len(ours.graphs)
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_float_that_keeps_changing_is_left_dynamic_and_no_other(rules, stage):
+    model = Model(lambda m, x: torch.rsqrt(torch.rsqrt(x + m.eps) + m.steady), steady=0.25)
+    options = rewright.options(rules(KERNEL.format(stage)))
+    for _ in "ab":  # a reset starts the count again
+        compiler = compiled_over(model, "eps", [n / 7 for n in range(1, 12)], options)
+        assert compiler.calls(FUSED) == [2, 2, 2, 1]
+
+
+def test_the_default_rules_let_a_temperature_change_in_every_call():
+    model = Model(lambda m, x: torch.softmax(x @ x.mT / m.heat, -1) @ x)
+    options, x = rewright.options(), torch.rand(1, 2, 8, 16)
+    compiler = compiled_over(model, "heat", [n / 7 for n in range(1, 12)], options, x, None)
+    assert options["pre_grad_custom_pass"].fired == {"fuse_attention": 4}
+    assert len(compiler.graphs) == 5
 
 
 @pytest.mark.parametrize("stage", STAGES)
@@ -171,7 +188,7 @@ def test_one_restart_serves_all_subgraphs_and_pytorch_too(rules):
 
     options = rewright.options(rules(KERNEL.format("pre_grad")))
     compiler = compiled_over(Model(function, first=0.25, last=0.1), "eps", (0.5, 2.0), options)
-    assert (compiler.calls(FUSED), compiler.traces) == ([2, 2], 3)
+    assert (compiler.calls(FUSED), compiler.traces) == ([2, 2], 4)
 
 
 def test_a_float_that_tracing_has_guarded_needs_no_restart(rules):

@@ -5,7 +5,7 @@ which gives a SymFloat. Before the joint hooks, PyTorch turns `x + item` into `x
 and arithmetic on floats into arithmetic on such tensors.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import torch
@@ -61,19 +61,14 @@ class Floats:
             for symbol in found.symbols:
                 self.readers.setdefault(symbol, set()).update(self._readers_of(node))
 
-    def substitute(
-        self,
-        symbols: Collection[str],
-        transaction: Transaction,
-        change: Callable[[float], float] = float,
-    ) -> None:
+    def substitute(self, symbols: Collection[str], transaction: Transaction) -> None:
         """Gives the graph the form that it would have if these floats were static."""
         transaction.begin([self._graph._root, *self._graph.nodes])
         for node, found in self._found.items():
             if found.symbols and found.symbols.issubset(symbols):
                 for reader in self._readers_of(node):
                     target = _WITH_NUMBER.get(reader.target) if _is_tensor(node) else None
-                    _replace(transaction, reader, node, change(found.value), target)
+                    _replace(transaction, reader, node, found.value, target)
                     _drop_idle_casts(transaction, reader)
         transaction.erase(node for node in reversed(self._found) if node.op != "placeholder")
 

@@ -13,7 +13,7 @@ from torch.fx import Graph, Node
 def is_uncached_post_grad() -> bool:
     """Whether this is a post-grad hook of a compilation that no cache will store."""
     variables = _variables_of("_compile_fx_inner")
-    if variables is None or torch._functorch.config.bundled_autograd_cache:
+    if "cache_info" not in variables or torch._functorch.config.bundled_autograd_cache:
         return False
     cache_info = variables["cache_info"]
     return cache_info is None or cache_info["cache_state"] == "bypass"
@@ -21,11 +21,11 @@ def is_uncached_post_grad() -> bool:
 
 def inputs_to_freeze(graph: Graph) -> set[Node]:
     """At a joint hook, the inputs that Inductor will next make constants, and fold."""
-    variables = _variables_of("fw_compiler_freezing") if config.freezing else None
     context = TracingContext.try_get()
-    if variables is None or context is None or context.fw_metadata is None:
+    if not config.freezing or context is None or context.fw_metadata is None:
         return set()
-    if variables["aot_autograd_model"].graph is not graph:
+    module = _variables_of("fw_compiler_freezing").get("aot_autograd_model")
+    if module is None or module.graph is not graph:
         return set()
     metadata = context.fw_metadata
     aliased = {output.base_idx for output in metadata.output_info}
@@ -44,9 +44,9 @@ def _is_quantized(weight: object) -> bool:
     return isinstance(weight, torch.Tensor) and weight.itemsize == 1 and weight.dtype != torch.bool
 
 
-def _variables_of(function: str) -> dict[str, Any] | None:
-    """The locals of the nearest caller of that name."""
+def _variables_of(function: str) -> dict[str, Any]:
+    """The locals of the nearest caller of that name, if there is one."""
     frame = inspect.currentframe()
     while frame and frame.f_code.co_name != function:
         frame = frame.f_back
-    return frame.f_locals if frame else None
+    return frame.f_locals if frame else {}
