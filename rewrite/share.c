@@ -4,7 +4,8 @@
 //
 // - both are plain values: they have no effect, and no one writes them or can tell them apart;
 // - nothing between the two changes an input or a mode, and the host has them in one zone and
-// region.
+//   region;
+// - the compiler will not run an op in place on the one while that op reads the other.
 //
 // Each node is compared only with the twin before it, so a sweep takes linear time.
 #include "rewrite/share.h"
@@ -95,7 +96,7 @@ static bool is_plain_value(Plan *plan, NodeId node) {
     // A buffer that a wrapped call writes would have to be copied for each call.
     Observers observers = observers_from(plan, node, ALIAS_STORAGE);
     return !observers.first_write && !observers.wrapped_write && !observers.escape &&
-           !observers.external;
+           !observers.external && !may_be_returned_once_lowered(plan, node);
 }
 
 // Whether the call gives at `node` what it gave at `after`.
@@ -168,7 +169,9 @@ bool sharing_plan_next(Sharing *sharing) {
             // The node is about to go. What stands before it is settled, and stays.
             twins->checked_to = graph_node(plan->graph, node)->previous;
             plan_replacement(plan, node, twins->kept);
-            return true;
+            if (!check_lowering(plan).refusal)
+                return true;
+            plan_clear(plan);
         }
         *twins = (Twins){.kept = node, .checked_to = node, .is_plain = true};
     }

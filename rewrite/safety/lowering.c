@@ -48,6 +48,11 @@ static int64_t viewed_input(Plan *plan, NodeId node) {
     return analysis_is_result(plan->analysis, node) ? 0 : aliases.items[0];
 }
 
+// Whether the user may lie in the storage of that input once compiled.
+static bool may_stand_for(Plan *plan, NodeId user, uint32_t index) {
+    return viewed_input(plan, user) == index || elided_input(plan, user) == index;
+}
+
 static NodeId input_at(const Plan *plan, When when, NodeId user, uint32_t index) {
     NodeId input = graph_input(plan->graph, user, index);
     if (when == BEFORE || !graph_has(plan->graph, input, MARK_REPLACED))
@@ -154,11 +159,26 @@ static Verdict check_readers(Plan *plan, NodeId root) {
                 return refuse(REFUSAL_ALIAS,
                               "once compiled, an input may be overwritten before it is read by",
                               user);
-            if (viewed_input(plan, user) == index || elided_input(plan, user) == index)
+            if (may_stand_for(plan, user, index))
                 VEC_PUSH(plan->analysis->scratch, nodes, user);
         }
     }
     return ACCEPTED;
+}
+
+bool may_be_returned_once_lowered(Plan *plan, NodeId node) {
+    IdVec nodes = {0};
+    VEC_PUSH(plan->analysis->scratch, nodes, node);
+    for (uint32_t i = 0; i < nodes.count; i++)
+        FOR_EACH_USE (plan->graph, nodes.items[i], use) {
+            NodeId user = graph_user(plan->graph, use);
+            if (user == graph_last(plan->graph) || nodes.count == MOST_STEPS)
+                return true;
+            if (analysis_is_result(plan->analysis, user) ||
+                may_stand_for(plan, user, graph_use_index(plan->graph, use)))
+                VEC_PUSH(plan->analysis->scratch, nodes, user);
+        }
+    return false;
 }
 
 static bool is_whole(Plan *plan, NodeId call, uint32_t operand) {

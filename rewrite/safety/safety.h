@@ -28,6 +28,8 @@ Verdict check_zones(Plan *plan);
 Verdict check_aliases(Plan *plan);
 // rewrite/safety/lowering.c
 Verdict check_lowering(Plan *plan);
+// Whether the node's storage may be an output's, once the compiler has dropped the idle copies.
+bool may_be_returned_once_lowered(Plan *plan, NodeId node);
 // rewrite/safety/autograd.c
 Verdict check_autograd(Plan *plan);
 // rewrite/safety/join.c

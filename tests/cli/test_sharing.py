@@ -65,6 +65,11 @@ def test_twins_on_each_side_of_a_write_share_among_themselves(engine):
         ("a * b", 1),
         ("a, b", 2),
         ("a.t(), b.sin()", 2),
+        ("a.clone(), (b * 1).t()", 2),  # Inductor drops both copies
+        ("a.double(), b.double()", 1),
+        ("a.index_put([y.argmax(0)], b).sin()", 2),  # and runs this in place
+        ("a.index_put([y.argmax(0)], b.clone().t()).sin()", 2),
+        ("a.index_put([y.argmax(0)], z) + b", 1),
         ("u = a[0].add_(1); a * b", 2),
         ("u = b.add_(1); a * b", 2),
         ("u = a.unsqueeze_(0); a * b", 2),
