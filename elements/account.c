@@ -7,7 +7,7 @@
 // Everything else that a write may have touched is unknown.
 #include "elements/account.h"
 
-enum { MAX_ACCOUNT_DEPTH = 96, MAX_WRITTEN_VIEWS = 16 };
+enum { MAX_ACCOUNT_DEPTH = 96, MAX_WRITTEN_VIEWS = 16, STEPS_A_PLANNED_NODE = 4000 };
 
 typedef VEC(Clause) ClauseVec;
 
@@ -225,13 +225,19 @@ static Account new_account(Accountant *accountant, NodeId node, NodeId moment,
 
     PoolMark mark = pool_mark(analysis->scratch);
     Subject outer = formulas_enter(formulas, history->write ? history->write : node);
+    // What a guard has planned is worked out anew for each question, so it gets few steps. It is
+    // not simplified, since the proof may fail at its first leaf.
+    bool is_planned = !graph_has(analysis->graph, node, NODE_LIVE);
+    if (is_planned)
+        formulas->subject.steps_left = STEPS_A_PLANNED_NODE;
     Account account = blank_account(accountant, type);
     if (is_tensor && formula_models(type->dtype) && accountant->depth < MAX_ACCOUNT_DEPTH) {
         accountant->depth++;
         const Formula *exact = work_out(accountant, node, &account, moment, history);
         accountant->depth--;
-        account.formula =
-            formula_simplify(formulas, formula_cast(formulas, exact, type->dtype), account.indices);
+        account.formula = formula_cast(formulas, exact, type->dtype);
+        if (!is_planned)
+            account.formula = formula_simplify(formulas, account.formula, account.indices);
     }
     if (!account.formula)
         account.formula = unknown_elements(accountant, &account);

@@ -9,10 +9,18 @@ typedef struct Walk {
     Formulas *formulas;
     Value path[2 * MAX_FORMULA_HEIGHT]; // each is at least 0
     uint32_t length;
+    bool is_proof; // it fails at the first 0 that it reaches
     bool failed;
 } Walk;
 
 static const Formula *descend(Walk *walk, const Formula *domain, const Formula *formula);
+
+// No other test says anything about an unknown truth value, so either outcome is possible.
+static bool is_unknown_truth(Formulas *formulas, Value fact) {
+    VariableVec found = {0};
+    collect_variables(formulas, fact, &found);
+    return found.count == 1 && found.items[0]->function.dtype == dtype_named("bool");
+}
 
 static const Formula *descend_given(Walk *walk, Value fact, const Formula *domain,
                                     const Formula *formula) {
@@ -21,6 +29,8 @@ static const Formula *descend_given(Walk *walk, Value fact, const Formula *domai
     walk->failed |= fact.kind == VALUE_UNKNOWN || !take_step(walk->formulas);
     if (walk->failed)
         return NULL;
+    if (is_unknown_truth(walk->formulas, fact))
+        return descend(walk, domain, formula);
     walk->path[walk->length++] = fact;
     const Formula *result = NULL;
     if (!contradictory(walk->formulas, walk->path, walk->length))
@@ -32,8 +42,10 @@ static const Formula *descend_given(Walk *walk, Value fact, const Formula *domai
 // NULL if no point of the domain is on the path.
 static const Formula *descend(Walk *walk, const Formula *domain, const Formula *formula) {
     const Formula *test = domain->test ? domain->test : formula->test;
-    if (!test)
+    if (!test) {
+        walk->failed |= walk->is_proof && formula_is(formula, 0);
         return formula;
+    }
     Value denial = size_apply(&walk->formulas->sizes, SIZE_SUBTRACT, value_int(-1), test->value);
     const Formula *then = NULL;
     const Formula *otherwise = NULL;
@@ -67,21 +79,26 @@ static const Formula *domain_of(Formulas *formulas, FormulaList indices) {
     return domain;
 }
 
-const Formula *formula_simplify(Formulas *formulas, const Formula *formula, FormulaList indices) {
+static const Formula *simplified(Formulas *formulas, const Formula *formula, FormulaList indices,
+                                 bool is_proof) {
     if (!formula || !formula->test)
         return formula;
     const Formula *domain = domain_of(formulas, indices);
     if (!domain)
         return NULL;
-    Walk walk = {.formulas = formulas};
+    Walk walk = {.formulas = formulas, .is_proof = is_proof};
     const Formula *simple = descend(&walk, domain, formula);
     if (walk.failed)
         return NULL;
     return simple ? simple : formula;
 }
 
+const Formula *formula_simplify(Formulas *formulas, const Formula *formula, FormulaList indices) {
+    return simplified(formulas, formula, indices, false);
+}
+
 bool formula_holds(Formulas *formulas, const Formula *formula, FormulaList indices) {
     const Formula *truth =
         formula_apply(formulas, OPERATOR_NOT_EQUAL, formula, integer_leaf(formulas, 0));
-    return formula_is(formula_simplify(formulas, truth, indices), 1);
+    return formula_is(simplified(formulas, truth, indices, true), 1);
 }
