@@ -81,7 +81,7 @@ STEPS = [
     "torch.meshgrid({x}, {y}, indexing='ij')[{small}]", "torch.broadcast_tensors({x}, {y})[0]",
     "{x}.unbind({dim})[{small}]", "{x}.split({step}, {dim})[1]", "{x}.sin()",
     "{x}.rot90({small})", "torch.hstack([{x}, {y}])", "torch.vstack([{x}, {y}])",
-    "F.one_hot({i}, 8)",
+    "F.one_hot({i}, 8)", "{x} / {step}",
 ]
 WRITES = [
     "{x}.{update}({y})", "{x}.{update}({number})", "{x}.{unary}_()", "{x}.{triangle}_({int})",

@@ -97,6 +97,7 @@ CAUSAL = {
     "triu of -inf": lambda n, m: torch.full((n, m), -INF).triu_(1),
     "where": lambda n, m: torch.where(lower(n, m), torch.tensor(0.0), MIN),
     "one minus": lambda n, m: (1.0 - lower(n, m).float()) * MIN,
+    "half the minimum": lambda n, m: (~lower(n, m)) * MIN / 2,
     "twice the minimum": lambda n, m: (~lower(n, m)) * MIN + (offsets(n, m) > 1) * MIN,
     "log": lambda n, m: torch.ones(n, m).tril().log(),
     "mended NaN": lambda n, m: (torch.ones(n, m).triu(1) * -INF).nan_to_num(),
@@ -229,6 +230,14 @@ def test_dropout_and_autocast_stay():
             return F.scaled_dot_product_attention(q, k, v, filled_in_place(5, 7), dropout_p=0.3)
 
     assert fired(attention, [operands(5, 7)]) == {"use_causal_attention"}
+
+
+@pytest.mark.parametrize("scale", [0.0, -0.5])
+def test_a_mask_stays_unless_the_scale_is_positive(scale):
+    def attention(q, k, v):
+        return F.scaled_dot_product_attention(q, k, v, lower(5, 7), scale=scale)
+
+    assert fired(attention, [operands(5, 7)]) == set()
 
 
 def test_a_mask_that_needs_a_gradient_stays():
