@@ -52,6 +52,7 @@ def test_the_default_rules_are_those_for_speed():
         ("llama", lambda logits: logits[:, -2:], True, 0),  # two may be more than half
         ("qwen2", lambda logits: logits.float()[:, -1:, :], True, 5),
         ("gpt2", lambda logits: logits[:, 3], False, 4),
+        ("llama", lambda logits: logits[1, -1, :], False, 9),  # the position, then the sequence
         ("bert", lambda logits: logits[:, 0], False, 5),
     ],
 )
