@@ -112,13 +112,14 @@ class Contest:
         torch.manual_seed(0)
         with torch.device("cuda"):
             work = CASES[name]()
+        torch._inductor.config.freezing = work.freezing
         self.outcome = Outcome()
         self.runs: dict[str, Callable[[], Results]] = {EAGER: partial(run_step, work, work.step)}
         wanted = self.runs[EAGER]()
         errors = {}
         for side in [STOCK, *libraries]:
             passes = {} if side == STOCK else rewright.options(side)
-            step = torch.compile(work.step, options=work.options | passes, dynamic=work.dynamic)
+            step = torch.compile(work.step, options=passes, dynamic=work.dynamic)
             self.runs[side] = partial(run_step, work, step)
             errors[side] = list(map(distance, self.runs[side](), wanted))
             self._judge(side, errors[side], errors[STOCK], passes)

@@ -24,7 +24,7 @@ class Work:
     step: Callable[[], Outputs]
     rewind: Callable[[], object] = lambda: None  # undoes what a step wrote
     parameters: list[Tensor] = field(default_factory=list)
-    options: dict[str, Any] = field(default_factory=dict)  # for Inductor, on both sides
+    freezing: bool = False
     dynamic: bool = False
 
 
@@ -110,7 +110,7 @@ def decode(model: Model, batch: int, length: int, freezing: bool = False) -> Wor
     return Work(
         lambda: module(**inputs, past_key_values=cache).logits,
         partial(torch._foreach_copy_, counts, [count.clone() for count in counts]),
-        options={"freezing": freezing},
+        freezing=freezing,
     )
 
 
