@@ -46,7 +46,7 @@ SUFFIXES = (".c", ".h", ".re", ".y")
 # The modules and subpackages of python/rewright, in the same way.
 PACKAGE_LAYERS = (
     ("_native", "_error"),
-    ("_extern", "_plan", "_ops"),
+    ("_extern", "_text", "_plan", "_ops"),
     ("_rules",),
     ("_fx",),
     ("_audit", "_counts", "_dump", "_specialize"),

@@ -3,13 +3,38 @@
 
 typedef bool AddPath(rw_context *context, rw_rules *rules, const char *path);
 
+static bool add_path(EngineCall *call, rw_rules *rules, PyObject *path, AddPath *add) {
+    PyObject *bytes = NULL;
+    bool ok = PyUnicode_FSConverter(path, (void *)&bytes) &&
+              add(call->context, rules, PyBytes_AsString(bytes));
+    Py_XDECREF(bytes);
+    return ok;
+}
+
 static bool add_paths(EngineCall *call, rw_rules *rules, PyObject *paths, AddPath *add) {
     bool ok = true;
-    for (Py_ssize_t i = 0; ok && i < PyTuple_Size(paths); i++) {
-        PyObject *bytes = NULL;
-        ok = PyUnicode_FSConverter(PyTuple_GetItem(paths, i), (void *)&bytes) &&
-             add(call->context, rules, PyBytes_AsString(bytes));
-        Py_XDECREF(bytes);
+    for (Py_ssize_t i = 0; ok && i < PyTuple_Size(paths); i++)
+        ok = add_path(call, rules, PyTuple_GetItem(paths, i), add);
+    return ok;
+}
+
+static bool add_text(EngineCall *call, rw_rules *rules, PyObject *pair) {
+    const char *name = NULL;
+    PyObject *text = NULL;
+    return PyArg_ParseTuple(pair, "sS", &name, &text) &&
+           rw_rules_add_text(call->context, rules, name, PyBytes_AsString(text),
+                             (size_t)PyBytes_Size(text));
+}
+
+// Each is a path, or a name and a text.
+static bool add_files(EngineCall *call, rw_rules *rules, PyObject *files) {
+    bool ok = true;
+    for (Py_ssize_t i = 0; ok && i < PyTuple_Size(files); i++) {
+        PyObject *file = PyTuple_GetItem(files, i);
+        if (PyTuple_Check(file))
+            ok = add_text(call, rules, file);
+        else
+            ok = add_path(call, rules, file, rw_rules_add_file);
     }
     return ok;
 }
@@ -57,8 +82,7 @@ static PyObject *rules_new(PyTypeObject *type, PyObject *arguments, PyObject *Py
     if (self)
         self->rules = rw_rules_new(call.context);
     if (self && self->rules && add_paths(&call, self->rules, directories, rw_rules_add_directory) &&
-        add_paths(&call, self->rules, files, rw_rules_add_file) &&
-        set_params(&call, self->rules, params, names) &&
+        add_files(&call, self->rules, files) && set_params(&call, self->rules, params, names) &&
         set_params_from_text(&call, self->rules, settings) &&
         (!only || rw_rules_keep_only(call.context, self->rules, only)) &&
         rw_rules_compile(call.context, self->rules, call_declare, &call))

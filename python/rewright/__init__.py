@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from ._error import Error
 from ._extern import Extern
 from ._native import VERSION
+from ._text import Text
 
 __version__: str = VERSION
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "Pipeline",
     "Result",
     "StaticAudit",
+    "Text",
     "__version__",
     "options",
 ]

@@ -38,7 +38,7 @@ PRESERVED: int
 class Rules:
     def __new__(
         cls,
-        files: tuple[str, ...],
+        files: tuple[str | tuple[str, bytes], ...],
         directories: tuple[str, ...],
         params: dict[str, object],
         names: Names,
@@ -46,7 +46,10 @@ class Rules:
         only: str | None = None,
         /,
     ) -> Rules:
-        """`settings` are params as text. With `only`, every other rule is left out."""
+        """A file is a path, or a name and a text. `settings` are params as text.
+
+        With `only`, every other rule is left out.
+        """
 
     def describe(self) -> str: ...
     def warnings(self) -> str: ...

@@ -10,7 +10,7 @@ from torch.fx import Graph
 from ._error import Error
 from ._pass import Pass, warn_of_precompile
 from ._plan import STAGES, Mutation
-from ._rules import Externs, Paths, RuleSet
+from ._rules import Externs, Paths, RuleSet, Sources
 
 _HOOKS = {
     "pre_grad": ["pre_grad_custom_pass"],
@@ -20,7 +20,7 @@ _HOOKS = {
 
 
 def options(
-    rules: Paths = "std/speed.rw",
+    rules: Sources = "std/speed.rw",
     *,
     hooks: str | Iterable[str] = (),
     mutation: Mutation | None = None,

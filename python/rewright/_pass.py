@@ -18,7 +18,7 @@ from ._fx.host import Host
 from ._fx.inputs import captured_inputs
 from ._fx.transaction import Transaction
 from ._plan import MUTATIONS, Mutation, Plan, Report, Stage, Step, default_mutation, stage_number
-from ._rules import Externs, Paths, RuleSet, log_run
+from ._rules import Externs, Paths, RuleSet, Sources, log_run
 
 Format = Literal["text", "json", "dot"]
 # In the order of rw_format.
@@ -29,8 +29,8 @@ _explain_log = logging.getLogger("rewright.explain")
 class Pass(CustomGraphPass):
     """Rewrites FX graphs in place by the rules of one stage.
 
-    `rules` is a path or several, and `include` lists directories to search for imports. `params`
-    and `externs` supply what the rules declare by those words. `mutation` is "barrier" in
+    `rules` is a path, a Text or several, and `include` lists directories to search for imports.
+    `params` and `externs` supply what the rules declare by those words. `mutation` is "barrier" in
     pre-grad and "off" later, unless it is given.
     """
 
@@ -38,7 +38,7 @@ class Pass(CustomGraphPass):
 
     def __init__(
         self,
-        rules: Paths,
+        rules: Sources,
         stage: Stage,
         *,
         mutation: Mutation | None = None,

@@ -20,9 +20,11 @@ from ._ops.attention import kernel_settings, may_choose_kernel
 from ._ops.code import digest_of_traced_code
 from ._ops.names import UNKNOWN, Names
 from ._plan import Report
+from ._text import Text
 
 Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]
+Sources = Path | Text | Iterable[Path | Text]
 Externs = Mapping[str, Callable[..., object]]
 
 log = logging.getLogger("rewright")
@@ -39,20 +41,21 @@ class RuleSet:
     """Compiled rules, their externs, and the identity that caches know them by.
 
     The files are read once, here, so the rules and their identity always agree. A pickle holds the
-    paths and a digest, and names `_reload`, which must therefore stay in this module.
+    paths, any texts and a digest, and names `_reload`, which must therefore stay in this module.
     """
 
     def __init__(
-        self, files: Paths, include: Paths, params: Mapping[str, object], externs: Externs
+        self, files: Sources, include: Paths, params: Mapping[str, object], externs: Externs
     ) -> None:
-        files, include = _listed(files), _listed(include)
+        files, include = _sources(files), _listed(include)
         for word, given in (("params", params), ("externs", externs)):
             if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
                 raise Error(f"{word} must be a mapping from names, not {given!r}")
-        self.compiled = _native.Rules(files, include, dict(params), _RuleNames())
+        sources = tuple((f.name, _encoded(f)) if isinstance(f, Text) else f for f in files)
+        self.compiled = _native.Rules(sources, include, dict(params), _RuleNames())
         self.externs = {name: _find_extern(name, externs) for name in self.compiled.externs()}
-        self._files = tuple(os.path.abspath(f) if os.path.exists(f) else f for f in files)
-        self._include = tuple(os.path.abspath(directory) for directory in include)
+        self._files = tuple(map(_absolute, files))
+        self._include = _directories(files, include)
         self._params = copy.deepcopy(dict(sorted(params.items())))
         if text := self.compiled.warnings():
             log.warning("%s", text)
@@ -91,7 +94,11 @@ _alive: WeakValueDictionary[int, RuleSet] = WeakValueDictionary()
 
 
 def _reload(
-    meaning: str, files: list[str], include: Paths, params: Mapping[str, object], externs: Externs
+    meaning: str,
+    files: tuple[str | Text, ...],
+    include: Paths,
+    params: Mapping[str, object],
+    externs: Externs,
 ) -> RuleSet:
     for reference in _alive.valuerefs():
         if (original := reference()) is not None and original._meaning() == meaning:
@@ -106,7 +113,8 @@ def _reload(
     is_same_engine = meaning.startswith(f"{_native.ENGINE_KEY} ")
     if is_same_engine and rules._meaning() != meaning:
         # The process that pickled the pass may cache our results under the old identity.
-        raise Error(f"{', '.join(files)}: the rules changed since they were pickled")
+        names = (each.name if isinstance(each, Text) else each for each in files)
+        raise Error(f"{', '.join(names)}: the rules changed since they were pickled")
     return rules
 
 
@@ -119,6 +127,38 @@ class _RuleNames(Names):
         if kind == _native.OPAQUE or constant is UNKNOWN:
             raise Error(f"a param cannot be {constant!r}: rules have no value of that kind")
         return kind, text
+
+
+def _sources(given: Sources) -> tuple[str | Text, ...]:
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+        given = [given]
+    return tuple(each if isinstance(each, Text) else _rule_path(each) for each in given)
+
+
+def _rule_path(given: Path) -> str:
+    try:
+        path = os.fsdecode(given)
+    except TypeError:
+        raise Error(f"{given!r} is not a path or a list of paths") from None
+    if ("\n" in path or "{ " in path) and not os.path.exists(path):
+        raise Error("a string is the path of a rule file: give rules as rewright.Text(string)")
+    return path
+
+
+def _encoded(source: Text) -> bytes:
+    return source.text.encode(errors="backslashreplace")
+
+
+def _absolute(source: str | Text) -> str | Text:
+    if isinstance(source, str) and os.path.exists(source):
+        return os.path.abspath(source)
+    return source
+
+
+def _directories(files: tuple[str | Text, ...], include: tuple[str, ...]) -> tuple[str, ...]:
+    """Where a process with another working directory will find the same imports."""
+    beside = [os.path.dirname(each.name) for each in files if isinstance(each, Text)]
+    return tuple(dict.fromkeys(map(os.path.abspath, (*beside, *include))))
 
 
 def _listed(paths: Paths) -> tuple[str, ...]:

@@ -21,6 +21,7 @@ from rewright._plan import (
     stage_number,
 )
 from rewright._rules import Path, RuleSet, log_run
+from rewright._text import Text
 
 from .stage import Result, StageRun
 from .steps import Flatten, identity_of
@@ -35,8 +36,8 @@ _counting = threading.Lock()
 class Pipeline:
     """Runs passes that may change a module's signature, outside torch.compile.
 
-    A step is a rule file's path, a Pass, the name of a built-in pass, a Flatten, or a function
-    that edits a graph in place. `cache` is a folder for results, kept within `cache_bytes`.
+    A step is a rule file's path, a Text, a Pass, the name of a built-in pass, a Flatten, or a
+    function that edits a graph in place. `cache` is a folder for results, kept within `cache_bytes`.
     """
 
     __module__ = "rewright"
@@ -44,9 +45,9 @@ class Pipeline:
     def __init__(
         self,
         *,
-        pre_grad: Iterable[Action | Path] = (),
-        joint: Iterable[Action | Path] = (),
-        post_grad: Iterable[Action | Path] = (),
+        pre_grad: Iterable[Action | Path | Text] = (),
+        joint: Iterable[Action | Path | Text] = (),
+        post_grad: Iterable[Action | Path | Text] = (),
         cache: Path | None = None,
         cache_bytes: int = 2**30,
     ) -> None:
@@ -141,14 +142,14 @@ class Pipeline:
         return tuple(steps)
 
 
-def _actions(steps: Iterable[Action | Path], stage: Stage) -> list[Action]:
+def _actions(steps: Iterable[Action | Path | Text], stage: Stage) -> list[Action]:
     if isinstance(steps, str) or not isinstance(steps, Iterable):
         steps = [steps]
     return [_action(step, stage) for step in steps]
 
 
-def _action(step: Action | Path, stage: Stage) -> Action:
-    if isinstance(step, os.PathLike) or (isinstance(step, str) and step.endswith(".rw")):
+def _action(step: Action | Path | Text, stage: Stage) -> Action:
+    if isinstance(step, os.PathLike | Text) or (isinstance(step, str) and step.endswith(".rw")):
         return Pass(step, stage)
     if isinstance(step, Pass) and step._stage != stage:
         raise Error(f"a {step._stage} pass cannot be a step of {stage}")
