@@ -101,12 +101,13 @@ bool rw_pipeline_configure(rw_context *context, rw_pipeline *pipeline, rw_stage 
     entry_require(&entry, is_stage(stage), __func__, NO_STAGE);
     entry_require(&entry, (unsigned)mutation <= RW_MUTATION_OFF, __func__,
                   "the mode is no rw_mutation");
-    entry_require(&entry, !(options & ~(unsigned)(RW_UNCHECKED | RW_SKIP_NESTED)), __func__,
-                  "an option is no rw_option");
+    entry_require(&entry, !(options & ~(unsigned)(RW_UNCHECKED | RW_SKIP_NESTED | RW_INFERENCE)),
+                  __func__, "an option is no rw_option");
     StagePlan *plan = &((Pipeline *)pipeline)->stages[stage];
     plan->mutation =
         mutation ? (Mutation)(mutation - RW_MUTATION_BARRIER) : default_mutation((Stage)stage);
     plan->unchecked = (options & RW_UNCHECKED) != 0;
+    plan->for_inference = (options & RW_INFERENCE) != 0;
     plan->skips_nested = (options & RW_SKIP_NESTED) != 0;
     return entry_close(&entry);
 }

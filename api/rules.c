@@ -105,6 +105,22 @@ bool rw_rules_set_param_text(rw_context *context, rw_rules *rules, const char *n
     return entry_close(&entry);
 }
 
+static void add_disabled(Program *program, const char *name) {
+    const char *copy = pool_strdup(program->pool, name);
+    VEC_PUSH(program->pool, program->disabled, copy);
+}
+
+bool rw_rules_disable(rw_context *context, rw_rules *rules, const char *name) {
+    if (!GIVEN(context, rules, name))
+        return false;
+    Entry entry;
+    entry_open(&entry, context, NULL, NULL);
+    if (setjmp(entry.trap))
+        return entry_failed(&entry);
+    add_disabled(open_program(&entry, rules, __func__), name);
+    return entry_close(&entry);
+}
+
 bool rw_rules_compile(rw_context *context, rw_rules *rules, rw_declare_fn *declare, void *user) {
     if (!GIVEN(context, rules))
         return false;
@@ -194,10 +210,13 @@ static void keep_rule(const Entry *entry, RuleSet *set, const char *name) {
     uint32_t kept = 0;
     for (uint32_t i = 0; i < program->declarations.count; i++) {
         const Syntax *declaration = program->declarations.items[i];
-        if (declaration->kind != SYNTAX_RULE || declaration == found)
+        bool is_about_rules =
+            declaration->kind == SYNTAX_RULE || declaration->kind == SYNTAX_DISABLE;
+        if (!is_about_rules || declaration == found)
             program->declarations.items[kept++] = declaration;
     }
     program->declarations.count = kept;
+    program->disabled.count = 0;
 }
 
 bool rw_rules_keep_only(rw_context *context, rw_rules *rules, const char *name) {

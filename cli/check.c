@@ -61,8 +61,8 @@ static Status check(rw_context *context, const CommandLine *line) {
     return fine ? STATUS_FINE : STATUS_FAULT;
 }
 
-static const Flag *const flags[] = {&include_flag, &define_flag,    &strict_flag, &json_flag,
-                                    &dot_flag,     RUN_CHECK_FLAGS, NULL};
+static const Flag *const flags[] = {&include_flag, &define_flag, &disable_flag,   &strict_flag,
+                                    &json_flag,    &dot_flag,    RUN_CHECK_FLAGS, NULL};
 
 const Command check_command = {
     .name = "check",

@@ -30,9 +30,9 @@ static Status run_explain(rw_context *context, const CommandLine *line) {
 }
 
 static const Flag *const flags[] = {
-    &rules_flag,    &stage_flag,     &rule_flag,    &json_flag,   &dot_flag,
-    &mutation_flag, &unchecked_flag, &include_flag, &define_flag, &graph_flag,
-    &params_flag,   &static_flag,    &pass_flag,    NULL,
+    &rules_flag,     &stage_flag,     &rule_flag,    &json_flag,   &dot_flag,     &mutation_flag,
+    &unchecked_flag, &inference_flag, &include_flag, &define_flag, &disable_flag, &graph_flag,
+    &params_flag,    &static_flag,    &pass_flag,    NULL,
 };
 
 const Command explain_command = {

@@ -43,6 +43,11 @@ const Flag define_flag = {
     .help = "set a param of the rules (may repeat)",
     .check = check_definition,
 };
+const Flag disable_flag = {
+    .name = "--disable",
+    .value = "RULE",
+    .help = "turn a rule off (may repeat)",
+};
 const Flag graph_flag = {
     .name = "--graph",
     .value = "N",
@@ -75,6 +80,10 @@ const Flag mutation_flag = {
 const Flag unchecked_flag = {
     .name = "--unchecked",
     .help = "accept replacements whose type is not known",
+};
+const Flag inference_flag = {
+    .name = "--inference",
+    .help = "no gradient will be taken through the graph",
 };
 const Flag json_flag = {.name = "--json", .help = "write JSON to standard output"};
 const Flag pass_flag = {
@@ -111,7 +120,7 @@ static bool define(rw_context *context, rw_rules *rules, const char *definition)
     return done;
 }
 
-// Empty rules, with the folders and params of the command line.
+// Empty rules, with the folders, params and disabled rules of the command line.
 static rw_rules *start_rules(rw_context *context, const CommandLine *line) {
     rw_rules *rules = rw_rules_new(context);
     bool fine = rules != NULL;
@@ -119,6 +128,8 @@ static rw_rules *start_rules(rw_context *context, const CommandLine *line) {
         fine = fine && rw_rules_add_directory(context, rules, folder->value);
     for (const Argument *pair = NULL; (pair = next_argument(line, &define_flag, pair));)
         fine = fine && define(context, rules, pair->value);
+    for (const Argument *rule = NULL; (rule = next_argument(line, &disable_flag, rule));)
+        fine = fine && rw_rules_disable(context, rules, rule->value);
     if (fine)
         return rules;
     rw_rules_free(rules);
@@ -201,6 +212,7 @@ rw_pipeline *load_pipeline(rw_context *context, const CommandLine *line, rw_rule
     rw_mutation mutation =
         mode < 0 ? RW_MUTATION_DEFAULT : (rw_mutation)(RW_MUTATION_BARRIER + mode);
     unsigned options = flag_value(line, &unchecked_flag) ? RW_UNCHECKED : 0;
+    options |= flag_value(line, &inference_flag) ? RW_INFERENCE : 0;
     rw_stage stage = chosen_stage(line);
     rw_pipeline *pipeline = rw_pipeline_new(context);
     bool fine = pipeline && rw_pipeline_configure(context, pipeline, stage, mutation, options);

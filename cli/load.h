@@ -5,9 +5,9 @@
 
 #include "cli/command.h"
 
-extern const Flag rules_flag, include_flag, define_flag;
+extern const Flag rules_flag, include_flag, define_flag, disable_flag;
 extern const Flag graph_flag, params_flag, static_flag;
-extern const Flag stage_flag, mutation_flag, unchecked_flag, pass_flag;
+extern const Flag stage_flag, mutation_flag, unchecked_flag, inference_flag, pass_flag;
 extern const Flag json_flag;
 
 // Compiles the rule files that are given with `files`, or as operands for NULL.

@@ -140,10 +140,9 @@ static Status run_opt(rw_context *context, const CommandLine *line) {
 }
 
 static const Flag *const flags[] = {
-    &rules_flag,   &stage_flag,  &mutation_flag, &unchecked_flag,
-    &include_flag, &define_flag, &graph_flag,    &params_flag,
-    &static_flag,  &pass_flag,   &cache_flag,    &cache_size_flag,
-    &output_flag,  &stats_flag,  &verbose_flag,  NULL,
+    &rules_flag,  &stage_flag,      &mutation_flag, &unchecked_flag, &inference_flag, &include_flag,
+    &define_flag, &disable_flag,    &graph_flag,    &params_flag,    &static_flag,    &pass_flag,
+    &cache_flag,  &cache_size_flag, &output_flag,   &stats_flag,     &verbose_flag,   NULL,
 };
 
 const Command opt_command = {

@@ -29,7 +29,7 @@ static Status run_test(rw_context *context, const CommandLine *line) {
     return fine ? STATUS_FINE : STATUS_FAULT;
 }
 
-static const Flag *const flags[] = {&include_flag, &define_flag, NULL};
+static const Flag *const flags[] = {&include_flag, &define_flag, &disable_flag, NULL};
 
 const Command test_command = {
     .name = "test",

@@ -14,6 +14,12 @@ static void read_allowance(Scope *scope, const Syntax *word, void *rule) {
                                                    COUNT_OF(allowance_words), "check to allow");
 }
 
+static void read_purpose(Scope *scope, const Syntax *word, void *rule) {
+    static const char words[][WORD_SIZE] = {"inference"};
+    word_index(scope->compiler->pool, word, words, COUNT_OF(words), "purpose of a rule");
+    ((Rule *)rule)->for_inference = true;
+}
+
 static void read_header(Scope *scope, const Syntax *header, Rule *rule) {
     FOR_EACH_CHILD (header, clause) {
         const Syntax *first = header->first;
@@ -25,6 +31,10 @@ static void read_header(Scope *scope, const Syntax *header, Rule *rule) {
         FOR_EACH_CHILD (clause, item) {
             if (same_text(clause->text, "priority"))
                 rule->priority = compile_constant(scope, item).integer;
+            else if (same_text(clause->text, "phase"))
+                rule->phase = compile_constant(scope, item).integer;
+            else if (same_text(clause->text, "for"))
+                scope_attempt(scope, item, read_purpose, rule);
             else
                 scope_attempt(scope, item,
                               same_text(clause->text, "in") ? read_stage : read_allowance, rule);

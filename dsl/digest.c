@@ -27,7 +27,9 @@ void program_digest(Program *program) {
             text_format(&out, "param %s=", param->name);
             describe_value(&out, NULL, param->value);
             text_char(&out, '\0');
-        } else if (syntax->kind != SYNTAX_TEST) {
+        } else if (syntax->kind != SYNTAX_TEST && syntax->kind != SYNTAX_DISABLE) {
+            if (program_disables(program, syntax))
+                text_put(&out, "disabled ");
             write_tree(&out, syntax);
         }
     }

@@ -121,9 +121,11 @@ typedef struct Rule {
     const Syntax *syntax;
     uint32_t index; // its place in the files
     int64_t priority;
-    uint32_t stages; // a bit for each
+    int64_t phase;
+    uint32_t stages; // a bit for each; none if it is disabled
     uint32_t allowances;
     bool once;
+    bool for_inference;
     const Root *roots;
     uint32_t root_count;
     uint32_t anchor; // the root that is looked for at the visited node

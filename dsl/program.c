@@ -167,6 +167,8 @@ static void compile_rules(void *argument) {
     Rule *rule = NULL;
     if (compile_rule(&job->compiler, job->syntax, &rule)) {
         rule->index = program->rules.count;
+        if (program_disables(program, job->syntax))
+            rule->stages = 0;
         VEC_PUSH(program->pool, program->rules, rule);
     } else if (rule) {
         VEC_PUSH(program->pool, program->faulty_rules, rule);
@@ -206,6 +208,7 @@ void program_compile(Program *program, Declarer *declare, void *user) {
     for_each_declaration(&job, declare_names);
     declare_all_lost(program);
     attempt(&job, apply_settings);
+    program_find_disabled(program);
     for_each_declaration(&job, describe_ops);
     for_each_declaration(&job, check_globals);
     for_each_declaration(&job, compile_rules);

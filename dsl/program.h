@@ -22,6 +22,7 @@ typedef struct Program {
     VEC(const Syntax *) declarations; // in order, with those of each import in its place
     LostDeclarations lost;            // to a syntax error, or an import that failed
     VEC(Setting) settings;
+    VEC(const char *) disabled; // the names that the host gave
     int64_t syntax_nodes;
     bool broken; // a file had a fault
 
@@ -29,6 +30,7 @@ typedef struct Program {
     OpTable ops;
     Table globals;
     Table items;
+    Table disabled_rules; // their declarations, by address
     VEC(const Rule *) rules;
     VEC(const Rule *) faulty_rules; // with holes where their faults are
     VEC(const Global *) sound_globals;
@@ -45,6 +47,14 @@ void program_compile(Program *program, Declarer *declare, void *user);
 // The declaration of a rule, or NULL. Where the library and a user both have the name, it means the
 // user's, unless `from`, which may be NULL, is a part of the library.
 const Syntax *program_find_rule(const Program *program, const char *name, const Syntax *from);
+
+// dsl/disable.c
+// Fills `disabled_rules`, and reports each name that means no rule.
+void program_find_disabled(Program *program);
+
+static inline bool program_disables(const Program *program, const Syntax *rule) {
+    return table_get(&program->disabled_rules, (uintptr_t)rule) != NULL;
+}
 
 // dsl/digest.c
 void program_digest(Program *program);

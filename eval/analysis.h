@@ -39,8 +39,9 @@ struct Analysis {
     OpTable *ops;
     const Host *host; // not NULL
     Stage stage;
-    Pool *pool;    // for the whole run: the op table's
-    Pool *scratch; // released by whoever marked it
+    bool for_inference; // in pre-grad, a value needs a gradient only if its type says so
+    Pool *pool;         // for the whole run: the op table's
+    Pool *scratch;      // released by whoever marked it
 
     VEC(NodeInfo) nodes;
     VEC(CallInfo *) call_infos;

@@ -142,7 +142,7 @@ static Value tensor_attribute(Evaluator *evaluator, const Expr *expr, Value obje
     case ATTRIBUTE_DTYPE:
         return value_dtype(type->dtype);
     case ATTRIBUTE_REQUIRES_GRAD:
-        return type->grad == GRAD_UNKNOWN
+        return type->grad == GRAD_UNKNOWN && !evaluator->analysis->for_inference
                    ? unknown_because(evaluator, expr,
                                      "it is not known whether this needs a gradient")
                    : value_bool(type->grad == GRAD_NEEDED);

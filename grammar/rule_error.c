@@ -31,6 +31,8 @@ static const ExpectedToken expectations[] = {
     {"return", TOKEN_RETURN, 0},
     {"in", TOKEN_IN, AFTER_EXPRESSION},
     {"priority", TOKEN_PRIORITY, 0},
+    {"phase", TOKEN_PHASE, 0},
+    {"for", TOKEN_FOR, AFTER_EXPRESSION},
     {"once", TOKEN_ONCE, 0},
     {"allow", TOKEN_ALLOW, 0},
     {"graph", TOKEN_GRAPH, 0},
@@ -51,7 +53,7 @@ static const ExpectedToken expectations[] = {
 };
 
 static const char *const declaration_words[] = {
-    "import", "op", "spell", "param", "extern", "def", "pattern", "rule", "test",
+    "import", "op", "spell", "param", "extern", "def", "pattern", "rule", "disable", "test",
 };
 
 // Marks from other languages.

@@ -32,7 +32,7 @@ static Syntax *parse_declaration(Pool *pool, Span *rest, int64_t *nodes) {
 static SyntaxKind likely_kind(const RuleToken *tokens) {
     unsigned word = tokens[0].kind;
     unsigned mark = tokens[2].kind;
-    if (word == TOKEN_RULE || word == TOKEN_TEST)
+    if (word == TOKEN_RULE || word == TOKEN_DISABLE || word == TOKEN_TEST)
         return SYNTAX_RULE;
     if (word == TOKEN_IMPORT ||
         (tokens[1].kind == TOKEN_STRING && mark != TOKEN_LBRACE && mark != TOKEN_IN))

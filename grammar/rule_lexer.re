@@ -50,6 +50,7 @@ RuleToken rule_lex(const char *text, uint32_t start, uint32_t end) {
         "def"      { return token(TOKEN_DEF, start, cursor); }
         "pattern"  { return token(TOKEN_PATTERN, start, cursor); }
         "rule"     { return token(TOKEN_RULE, start, cursor); }
+        "disable"  { return token(TOKEN_DISABLE, start, cursor); }
         "test"     { return token(TOKEN_TEST, start, cursor); }
         "let"      { return token(TOKEN_LET, start, cursor); }
         "match"    { return token(TOKEN_MATCH, start, cursor); }
@@ -57,6 +58,7 @@ RuleToken rule_lex(const char *text, uint32_t start, uint32_t end) {
         "rewrite"  { return token(TOKEN_REWRITE, start, cursor); }
         "return"   { return token(TOKEN_RETURN, start, cursor); }
         "priority" { return token(TOKEN_PRIORITY, start, cursor); }
+        "phase"    { return token(TOKEN_PHASE, start, cursor); }
         "once"     { return token(TOKEN_ONCE, start, cursor); }
         "allow"    { return token(TOKEN_ALLOW, start, cursor); }
         "graph"    { return token(TOKEN_GRAPH, start, cursor); }

@@ -22,9 +22,9 @@
 %stack_overflow { tree_too_deep(p, p->token.start); }
 
 // rule_scanner.h relies on this order.
-%token IMPORT OP SPELL PARAM EXTERN DEF PATTERN RULE TEST.
+%token IMPORT OP SPELL PARAM EXTERN DEF PATTERN RULE DISABLE TEST.
 %token LET MATCH WHERE REWRITE RETURN.
-%token PRIORITY ONCE ALLOW GRAPH EXPECT WITH.
+%token PRIORITY PHASE ONCE ALLOW GRAPH EXPECT WITH.
 %token AND OR NOT IN IS IF ELSE FOR.
 %token LPAREN LBRACKET LBRACE RPAREN RBRACKET RBRACE.
 %token IS_NOT BAD_NUMBER BAD_STRING BAD_MARK.
@@ -55,9 +55,14 @@ declaration(A) ::= RULE NAME(N) headers(H) LBRACE statements(S) RBRACE.
 
 headers(A) ::= . { A = tree_list(p, NULL); }
 headers(A) ::= headers(A) header(H). { tree_add(p, A, H); }
-header(A) ::= IN|ALLOW(W) names(N). { A = tree_block(p, SYNTAX_CLAUSE, W, NULL, N); }
-header(A) ::= PRIORITY(W) integer(I). { A = tree_word(p, SYNTAX_CLAUSE, W, I, NULL); }
+header(A) ::= IN|ALLOW|FOR(W) names(N). { A = tree_block(p, SYNTAX_CLAUSE, W, NULL, N); }
+header(A) ::= PRIORITY|PHASE(W) integer(I). { A = tree_word(p, SYNTAX_CLAUSE, W, I, NULL); }
 header(A) ::= ONCE(W). { A = tree_word(p, SYNTAX_CLAUSE, W, NULL, NULL); }
+
+declaration(A) ::= DISABLE(W) rule_names(N). { A = tree_block(p, SYNTAX_DISABLE, W, NULL, N); }
+rule_names(A) ::= rule_name(N). { A = tree_list(p, N); }
+rule_names(A) ::= rule_names(A) COMMA rule_name(N). { tree_add(p, A, N); }
+rule_name(A) ::= path(N). { A = tree_phrase(p, SYNTAX_NAME, N, NULL, NULL); }
 
 integer(A) ::= INT(I). { A = tree_integer(p, I); }
 integer(A) ::= MINUS(S) INT(I). { A = tree_unary(p, S, tree_integer(p, I)); }

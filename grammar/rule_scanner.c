@@ -63,6 +63,7 @@ static bool is_keyword_here(const RuleScanner *scanner, RuleToken word) {
                at_start_of_statement(scanner);
     switch (word.written) {
     case TOKEN_PRIORITY:
+    case TOKEN_PHASE:
     case TOKEN_ONCE:
     case TOKEN_ALLOW:
         return declaration == TOKEN_RULE && scanner->depth == 0 &&

@@ -52,7 +52,8 @@ typedef enum SyntaxKind {
     SYNTAX_EXTERN,  // text: LIST of PARAMETERs, TYPE
     SYNTAX_DEF,     // text: LIST of PARAMETERs, LET*, value
     SYNTAX_PATTERN, // text: LIST of PARAMETERs, statement+. `= p` arrives as one MATCH
-    SYNTAX_RULE,    // text: LIST of CLAUSEs (in, priority, once, allow), statement*
+    SYNTAX_RULE,    // text: LIST of CLAUSEs (in, for, phase, priority, once, allow), statement*
+    SYNTAX_DISABLE, // NAME+, each as "fuse" or "std.fuse"
     SYNTAX_TEST,    // text: LIST of stage NAMEs, CLAUSE*. The items of each are its words, numbers
                     // and strings up to the next `graph`, `expect` or `with`
     SYNTAX_FILE,    // integer is how many nodes it has: declaration*

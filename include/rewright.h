@@ -111,6 +111,8 @@ RW_API bool rw_rules_set_param(rw_context *context, rw_rules *rules, const char 
                                const rw_value *value);
 RW_API bool rw_rules_set_param_text(rw_context *context, rw_rules *rules, const char *name,
                                     const char *text);
+// Turns off each rule of that name, as `disable` does; for "std.NAME", only the library's.
+RW_API bool rw_rules_disable(rw_context *context, rw_rules *rules, const char *name);
 // Checks all that was added and builds the automata. The rules cannot change afterwards.
 // `declare`, which may be NULL, is asked for each op that they name and nothing declares.
 RW_API bool rw_rules_compile(rw_context *context, rw_rules *rules, rw_declare_fn *declare,
@@ -319,6 +321,7 @@ typedef enum rw_mutation {
 typedef enum rw_option {
     RW_UNCHECKED = 1 << 0,   // accept a replacement whose type is not known
     RW_SKIP_NESTED = 1 << 1, // nested graphs only tell the effects of the ops that run them
+    RW_INFERENCE = 1 << 2,   // no gradient will be taken through the graph
 } rw_option;
 
 RW_API rw_pipeline *rw_pipeline_new(rw_context *context);
@@ -394,8 +397,8 @@ RW_API const char *rw_rules_draw(rw_context *context, const rw_rules *rules);
 
 // ---- For tools that test rules one by one: see docs/check-run.md ----
 
-// Before compiling: forgets every rule that was added but this one, which becomes `once`. Other
-// declarations stay.
+// Before compiling: forgets every rule that was added but this one, which becomes `once`, and
+// is not disabled. Other declarations stay.
 RW_API bool rw_rules_keep_only(rw_context *context, rw_rules *rules, const char *name);
 // Compiled rules as JSON: their patterns, their guards and the graphs of their tests. Its "version"
 // is 1. Later releases may add keys, and kinds of pattern and expression, so a reader must allow

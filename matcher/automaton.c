@@ -104,6 +104,18 @@ static void anchor_rule(Automaton *automaton, const Pattern *pattern, const Rule
     }
 }
 
+static void add_phase(Automaton *automaton, int64_t phase) {
+    uint32_t place = automaton->phases.count;
+    while (place && automaton->phases.items[place - 1] > phase)
+        place--;
+    if (place && automaton->phases.items[place - 1] == phase)
+        return;
+    VEC_PUSH(automaton->program->pool, automaton->phases, phase);
+    int64_t *at = automaton->phases.items + place;
+    memmove(at + 1, at, (automaton->phases.count - place - 1) * sizeof *at);
+    *at = phase;
+}
+
 void automaton_build(Automaton *automaton, const Program *program, Stage stage) {
     *automaton = (Automaton){.program = program,
                              .stage = stage,
@@ -121,6 +133,7 @@ void automaton_build(Automaton *automaton, const Program *program, Stage stage) 
         for (uint32_t j = 0; j < rule->root_count; j++)
             add_items(rule->roots[j].pattern, automaton);
         anchor_rule(automaton, rule->roots[rule->anchor].pattern, rule);
+        add_phase(automaton, rule->phase);
         automaton->rule_count++;
         automaton->has_once |= rule->once;
         automaton->depth = rule->depth > automaton->depth ? rule->depth : automaton->depth;

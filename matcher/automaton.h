@@ -45,6 +45,7 @@ typedef struct Automaton {
     uint32_t rule_count;
     uint32_t depth; // of the deepest pattern
     bool has_once;
+    VEC(int64_t) phases; // those that have rules, in order
 } Automaton;
 
 void automaton_build(Automaton *automaton, const Program *program, Stage stage);

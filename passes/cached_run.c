@@ -108,6 +108,7 @@ static bool put_pipeline(Text *key, const Pipeline *pipeline) {
         const StagePlan *plan = &pipeline->stages[stage];
         put_number(key, plan->mutation);
         put_number(key, plan->unchecked);
+        put_number(key, plan->for_inference);
         put_number(key, plan->skips_nested);
         put_number(key, plan->steps.count);
         for (uint32_t i = 0; i < plan->steps.count; i++) {

@@ -165,6 +165,7 @@ Result *pipeline_run(const Pipeline *pipeline, Stage stage, Graph *graph, const 
                     graph,
                     {.mutation = plan->mutation,
                      .unchecked = plan->unchecked,
+                     .for_inference = plan->for_inference,
                      .host = host,
                      .watcher = watcher},
                     result};

@@ -24,6 +24,7 @@ typedef struct StagePlan {
     VEC(PipelineStep) steps;
     Mutation mutation;
     bool unchecked;
+    bool for_inference;
     bool skips_nested;
 } StagePlan;
 

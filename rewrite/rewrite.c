@@ -4,6 +4,9 @@
 // up to date, and the nodes above each change are visited again, as far as a pattern reaches. A
 // refusal can also depend on what is far away (a write, a sibling, a busy value's users), so once
 // the list is empty, nodes that did not fire are tried again if anything has fired since.
+//
+// All phases share the labels. When one has settled, every node where a rule may match is among
+// those that did not fire, and the next phase starts from them.
 #include "rewrite/rewrite.h"
 #include "rewrite/commit.h"
 #include "rewrite/functionalize/unpack.h"
@@ -64,6 +67,7 @@ typedef struct RewriteRun {
     VEC(Change) changes;
     Table refused; // by rule and node
     RuleState *rules;
+    int64_t phase;
     uint64_t rewrites, fuel, budget, tries;
 } RewriteRun;
 
@@ -228,13 +232,17 @@ static bool try_rule(RewriteRun *run, const Rule *rule, NodeId node) {
     return false;
 }
 
+static bool is_active(const RewriteRun *run, const Rule *rule) {
+    return rule->phase == run->phase && (!rule->for_inference || run->options->for_inference);
+}
+
 static void visit(RewriteRun *run, NodeId node) {
     const Host *host = run->options->host;
     if (host->poll && ++run->tries % POLL_INTERVAL == 0)
         host->poll(host->user);
     const State *state = labels_state(&run->labels, node);
     for (uint32_t i = 0; i < state->rule_count; i++) {
-        if (try_rule(run, state->rules[i], node)) {
+        if (is_active(run, state->rules[i]) && try_rule(run, state->rules[i], node)) {
             if (graph_has(run->graph, node, NODE_LIVE))
                 enqueue(run, node);
             return;
@@ -259,6 +267,17 @@ static void run_to_fixpoint(RewriteRun *run) {
     }
 }
 
+// Each has the whole of the fuel.
+static void run_phases(RewriteRun *run) {
+    const Automaton *automaton = run->automaton;
+    for (uint32_t i = 0; i < automaton->phases.count; i++) {
+        run->phase = automaton->phases.items[i];
+        run->rewrites = 0;
+        run->rules = POOL_ARRAY(&run->pool, RuleState, automaton->program->rules.count);
+        run_to_fixpoint(run);
+    }
+}
+
 // Works out what each node is, and where rules may match.
 static GraphScan analyse_graph(RewriteRun *run) {
     const Program *program = run->automaton->program;
@@ -267,6 +286,7 @@ static GraphScan analyse_graph(RewriteRun *run) {
     pool_take(&run->scratch, 1); // so that releasing it keeps a chunk
     analysis_start(&run->analysis, run->graph, &run->ops, options->host, run->automaton->stage,
                    &run->scratch);
+    run->analysis.for_inference = options->for_inference && run->automaton->stage == STAGE_PRE_GRAD;
     labels_init(&run->labels, run->automaton, &run->analysis);
     GraphScan scan = {0};
     scan_graph(&scan, &run->labels);
@@ -277,7 +297,6 @@ static GraphScan analyse_graph(RewriteRun *run) {
 
 static void run_rules(void *argument) {
     RewriteRun *run = argument;
-    const Program *program = run->automaton->program;
     const RewriteOptions *options = run->options;
     GraphScan scan = analyse_graph(run);
     run->anchors = scan.anchors;
@@ -293,7 +312,6 @@ static void run_rules(void *argument) {
                        .search = &run->search,
                        .options = options,
                        .mutation = falls_back ? MUTATION_BARRIER : options->mutation};
-    run->rules = POOL_ARRAY(&run->pool, RuleState, program->rules.count);
     run->fuel = LEAST_FUEL + (uint64_t)FUEL_PER_NODE * run->graph->live_count;
     run->budget = LEAST_BUDGET + (uint64_t)BUDGET_PER_NODE * run->graph->live_count;
     VEC_RESERVE(&run->pool, run->visits, graph_room(run->graph));
@@ -302,7 +320,7 @@ static void run_rules(void *argument) {
         run->visits.items[run->anchors.items[i]] = VISIT_QUEUED;
     if (options->watcher && options->watcher->starting)
         options->watcher->starting(options->watcher->context, &run->plan);
-    run_to_fixpoint(run);
+    run_phases(run);
     if (options->watcher && options->watcher->settled)
         options->watcher->settled(options->watcher->context, &run->plan);
     fold_unpacked_calls(&run->analysis, &run->unpacked);

@@ -49,7 +49,7 @@ PACKAGE_LAYERS = (
     ("_extern", "_text", "_plan", "_ops"),
     ("_rules",),
     ("_fx",),
-    ("_audit", "_counts", "_dump", "_specialize"),
+    ("_audit", "_counts", "_dump", "_explain", "_specialize"),
     ("_pass",),
     ("_options", "_pipeline", "_check.common"),
     ("_check.generate", "_check.compare"),

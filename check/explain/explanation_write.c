@@ -13,6 +13,8 @@ static const char *plural(uint32_t count) {
 static const char *note_on(const Explanation *explanation, const RuleReport *rule_report) {
     Pool *pool = explanation->pool;
     const Rule *rule = rule_report->rule;
+    if (!rule->stages)
+        return "it is disabled";
     if (!runs_in(rule, explanation->stage))
         return pool_format(pool, "it runs in %s, and this stage is %s",
                            quote_words(pool, rule->stages, stage_names, " and "),

@@ -286,6 +286,8 @@ static bool keep_initial_match(Probe *probe, uint32_t ordinal) {
 
 void find_initial_matches(Explainer *explainer, RuleReport *rule_report) {
     Analysis *analysis = explainer->plan->analysis;
+    if (rule_report->rule->for_inference && !explainer->plan->options->for_inference)
+        return;
     PoolMark mark = pool_mark(analysis->scratch);
     const RootFit *fits = find_root_fits(analysis, rule_report->rule);
     uint64_t steps = 0;

@@ -157,20 +157,46 @@ static Reason reason_of_refusal(Explainer *explainer, const Verdict *verdict, bo
     return reason;
 }
 
+// Whether the match can have come about only after its rule's phase had ended.
+static bool comes_too_late(Explainer *explainer) {
+    const Search *search = explainer->plan->search;
+    if (search->rule->phase >= VEC_LAST(search->labels->automaton->phases))
+        return false;
+    for (uint32_t i = 0; i < search->matched.count; i++) {
+        const Rule *maker = node_history(explainer, search->matched.items[i].node)->maker;
+        if (maker && maker->phase > search->rule->phase)
+            return true;
+    }
+    return !search->rule->once;
+}
+
 // A match that passes every check, and was not rewritten.
 static Reason reason_of_no_rewrite(Explainer *explainer, bool changes) {
     const Rule *rule = explainer->plan->rule;
     const char *stage = stage_names[explainer->explanation->stage];
     Reason reason = {.syntax = rule->syntax,
                      .node = locate(explainer, explainer->plan->search->anchor)};
-    if (!runs_in(rule, explainer->explanation->stage)) {
+    if (!rule->stages) {
+        reason.kind = "disabled";
+        reason.message = "it matches, but is disabled";
+        reason.hint = "take its name out of `disable`";
+    } else if (!runs_in(rule, explainer->explanation->stage)) {
         reason.kind = "stage";
         reason.message = SAY(explainer, "it matches, but does not run in %s", stage);
         reason.hint = SAY(explainer, "add %s to the rule's `in`", stage);
+    } else if (rule->for_inference && !explainer->plan->options->for_inference) {
+        reason.kind = "inference";
+        reason.message = "it matches, but the graph is not known to be for inference";
+        reason.hint = "run the model under no_grad, or say --inference or inference=True";
     } else if (!changes) {
         reason.kind = "unchanged";
         reason.message = "the replacement is the value that it would replace";
         reason.hint = "there is nothing to rewrite here";
+    } else if (comes_too_late(explainer)) {
+        reason.kind = "phase";
+        reason.message = SAY(explainer, "it matches only after its phase, %lld, has ended",
+                             (long long)rule->phase);
+        reason.hint = "give it the phase of the rule that makes the match";
     } else {
         reason.kind = "once";
         reason.message = "the rule is `once`, and this match comes of its own rewrite";
@@ -195,12 +221,16 @@ Reason reason_of_preemption(Explainer *explainer, const Rule *rule, NodeId ancho
     reason.message =
         SAY(explainer, "it matched, but the rule %s rewrote %s first", rewriter->name,
             quote_value(scratch_of(explainer), explainer->plan->analysis, value_node(taken)));
-    reason.hint =
-        node_history(explainer, taken)->rewritten_at == anchor
-            ? SAY(explainer, "give %s a higher `priority` than %s", rule->name, rewriter->name)
-            : SAY(explainer,
-                  "%s starts at another node, so priorities do not decide: give it a guard",
-                  rewriter->name);
+    if (rewriter->phase < rule->phase)
+        reason.hint = SAY(explainer, "%s runs in an earlier `phase`", rewriter->name);
+    else if (node_history(explainer, taken)->rewritten_at == anchor)
+        reason.hint =
+            SAY(explainer, "give %s a higher `priority` than %s", rule->name, rewriter->name);
+    else
+        reason.hint = SAY(explainer,
+                          "%s starts at another node, so priorities do not decide: give it a "
+                          "guard, or a later `phase`",
+                          rewriter->name);
     return reason;
 }
 

@@ -457,6 +457,7 @@ static void write_rule(Describer *self, const Rule *rule) {
     end.start = end.end;
     write_slot(out, "last_line", span_position(end).line);
     write_bits(out, "stages", rule->stages, stage_names);
+    json_bool(out, "for_inference", rule->for_inference);
     write_bits(out, "allow", rule->allowances, allowance_words);
     write_expressions(self, "guards", rule->guards.items, rule->guards.count);
     write_expressions(self, "replacements", rule->replacements.items, rule->replacements.count);

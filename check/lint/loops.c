@@ -121,6 +121,7 @@ static void run_example(void *argument) {
     ExampleRun *run = argument;
     // The example returns its roots, which a larger graph need not.
     RewriteOptions options = {.mutation = MUTATION_BARRIER,
+                              .for_inference = true,
                               .unchecked = true,
                               .waived = 1U << REFUSAL_ALIAS,
                               .host = &(Host){.call_extern = extern_unknown},

@@ -77,6 +77,8 @@ static uint64_t present_bits(const InstancePart *part, uint32_t depth) {
 // `rule` fire where both match.
 static bool goes_first(const Rule *earlier, const Rule *rule) {
     uint32_t further = rule->allowances & ~earlier->allowances & ~(uint32_t)ALLOW_FASTMATH;
+    if (earlier->phase != rule->phase || (earlier->for_inference && !rule->for_inference))
+        return false;
     return !earlier->guards.count && !earlier->once && !further &&
            (earlier->priority != rule->priority ? earlier->priority > rule->priority
                                                 : earlier->index < rule->index);

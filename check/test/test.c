@@ -98,6 +98,7 @@ static void run_stage(TestRun *test) {
     RewriteOptions options = {.mutation =
                                   block->mode ? block->mutation : default_mutation(test->stage),
                               .unchecked = block->unchecked,
+                              .for_inference = block->for_inference,
                               .host = test->host};
     test->tally = (Tally){.fired = POOL_ARRAY(&test->pool, uint64_t, test->program->rules.count)};
     read_graph(test, block->graph, &test->graph);

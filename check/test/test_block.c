@@ -24,11 +24,12 @@ static void read_string(Pool *pool, const Syntax *clause, const Syntax **string)
 }
 
 static void read_options(Pool *pool, const Syntax *clause, TestBlock *block) {
-    static const char words[][WORD_SIZE] = {"barrier", "precise", "off", "unchecked"};
+    static const char words[][WORD_SIZE] = {"barrier", "precise", "off", "unchecked", "inference"};
     FOR_EACH_CHILD (clause, word) {
         uint32_t index = word_index(pool, word, words, COUNT_OF(words), "option of a test");
         if (index > MUTATION_OFF) {
-            block->unchecked = true;
+            block->unchecked |= same_text(word->text, "unchecked");
+            block->for_inference |= same_text(word->text, "inference");
             continue;
         }
         if (block->mode)

@@ -20,6 +20,7 @@ typedef struct TestBlock {
     const Syntax *mode;  // the word that set `mutation`, or NULL
     Mutation mutation;
     bool unchecked;
+    bool for_inference;
     VEC(ExpectedCount) expectations;
 } TestBlock;
 

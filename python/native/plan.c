@@ -67,13 +67,15 @@ bool run_plan_init(RunPlan *plan, EngineCall *call, PyObject *source, PyTypeObje
     int mutation = 0;
     PyObject *steps = NULL;
     PyObject *cache = NULL;
-    if (!PyArg_ParseTuple(source, "iiO!O", &stage, &mutation, &PyTuple_Type, &steps, &cache))
+    int for_inference = 0;
+    if (!PyArg_ParseTuple(source, "iiO!Op", &stage, &mutation, &PyTuple_Type, &steps, &cache,
+                          &for_inference))
         return false;
     plan->stage = (rw_stage)stage;
     plan->pipeline = rw_pipeline_new(call->context);
     return plan->pipeline && add_steps(plan, call, steps, rules_type) &&
            rw_pipeline_configure(call->context, plan->pipeline, plan->stage, (rw_mutation)mutation,
-                                 RW_SKIP_NESTED) &&
+                                 RW_SKIP_NESTED | (for_inference ? RW_INFERENCE : 0)) &&
            add_cache(plan, call->context, cache);
 }
 

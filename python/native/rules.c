@@ -65,6 +65,15 @@ static bool set_params_from_text(EngineCall *call, rw_rules *rules, PyObject *se
     return ok;
 }
 
+static bool disable_rules(EngineCall *call, rw_rules *rules, PyObject *names) {
+    bool ok = true;
+    for (Py_ssize_t i = 0; ok && names && i < PyTuple_Size(names); i++) {
+        const char *name = name_text(PyTuple_GetItem(names, i));
+        ok = name && rw_rules_disable(call->context, rules, name);
+    }
+    return ok;
+}
+
 static PyObject *rules_new(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
     PyObject *files = NULL;
     PyObject *directories = NULL;
@@ -72,10 +81,11 @@ static PyObject *rules_new(PyTypeObject *type, PyObject *arguments, PyObject *Py
     PyObject *names = NULL;
     PyObject *settings = NULL;
     const char *only = NULL;
+    PyObject *disabled = NULL;
     EngineCall call;
-    if (!PyArg_ParseTuple(arguments, "O!O!O!O|O!z", &PyTuple_Type, &files, &PyTuple_Type,
+    if (!PyArg_ParseTuple(arguments, "O!O!O!O|O!zO!", &PyTuple_Type, &files, &PyTuple_Type,
                           &directories, &PyDict_Type, &params, &names, &PyTuple_Type, &settings,
-                          &only) ||
+                          &only, &PyTuple_Type, &disabled) ||
         !call_begin(&call, names))
         return NULL;
     Rules *self = (Rules *)PyType_GenericAlloc(type, 0);
@@ -84,6 +94,7 @@ static PyObject *rules_new(PyTypeObject *type, PyObject *arguments, PyObject *Py
     if (self && self->rules && add_paths(&call, self->rules, directories, rw_rules_add_directory) &&
         add_files(&call, self->rules, files) && set_params(&call, self->rules, params, names) &&
         set_params_from_text(&call, self->rules, settings) &&
+        disable_rules(&call, self->rules, disabled) &&
         (!only || rw_rules_keep_only(call.context, self->rules, only)) &&
         rw_rules_compile(call.context, self->rules, call_declare, &call))
         self->warnings = call_messages(&call);

@@ -44,6 +44,7 @@ class Rules:
         names: Names,
         settings: tuple[tuple[str, str], ...] = (),
         only: str | None = None,
+        disabled: tuple[str, ...] = (),
         /,
     ) -> Rules:
         """A file is a path, or a name and a text. `settings` are params as text.

@@ -10,7 +10,7 @@ from torch.fx import Graph
 from ._error import Error
 from ._pass import Pass, warn_of_precompile
 from ._plan import STAGES, Mutation
-from ._rules import Externs, Paths, RuleSet, Sources
+from ._rules import Externs, Paths, RuleNames, RuleSet, Sources
 
 _HOOKS = {
     "pre_grad": ["pre_grad_custom_pass"],
@@ -27,6 +27,7 @@ def options(
     params: Mapping[str, object] | None = None,
     externs: Externs | None = None,
     include: Paths = (),
+    disable: RuleNames = (),
 ) -> dict[str, Any]:
     """Options for torch.compile, with a Pass for each stage that has rules.
 
@@ -37,7 +38,7 @@ def options(
     """
     warn_of_precompile()
     chosen = _checked({hooks} if isinstance(hooks, str) else set(hooks))
-    rule_set = RuleSet(rules, include, params or {}, externs or {})
+    rule_set = RuleSet(rules, include, params or {}, externs or {}, disable)
     result = {}
     for number, stage in enumerate(STAGES):
         stage_pass = Pass._of(rule_set, stage, mutation)

@@ -3,7 +3,9 @@
 import logging
 import warnings
 from collections.abc import Mapping
-from typing import Any, Literal, get_args
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, get_args
 
 from torch._dynamo import config as dynamo_config
 from torch._inductor import config
@@ -13,14 +15,16 @@ from torch.fx import Graph
 from ._counts import Counts
 from ._dump import Dump
 from ._error import Error, reported
+from ._explain import Format, joined
 from ._fx.apply import apply_edits
 from ._fx.host import Host
+from ._fx.inference import is_for_inference
 from ._fx.inputs import captured_inputs
+from ._fx.nested import Nested, nested_graphs
 from ._fx.transaction import Transaction
 from ._plan import MUTATIONS, Mutation, Plan, Report, Stage, Step, default_mutation, stage_number
-from ._rules import Externs, Paths, RuleSet, Sources, log_run
+from ._rules import Externs, Paths, RuleNames, RuleSet, Sources, log_run
 
-Format = Literal["text", "json", "dot"]
 # In the order of rw_format.
 _FORMATS = get_args(Format)
 _explain_log = logging.getLogger("rewright.explain")
@@ -31,7 +35,10 @@ class Pass(CustomGraphPass):
 
     `rules` is a path, a Text or several, and `include` lists directories to search for imports.
     `params` and `externs` supply what the rules declare by those words. `mutation` is "barrier" in
-    pre-grad and "off" later, unless it is given.
+    pre-grad and "off" later, unless it is given. `disable` names rules to turn off.
+
+    `inference` says whether no gradient will be taken through the graphs; without it, each graph
+    tells. With `nested`, a call also rewrites the graphs within the given one.
     """
 
     __module__ = "rewright"
@@ -45,14 +52,20 @@ class Pass(CustomGraphPass):
         params: Mapping[str, object] | None = None,
         externs: Externs | None = None,
         include: Paths = (),
+        disable: RuleNames = (),
+        inference: bool | None = None,
+        nested: bool = False,
     ) -> None:
         warn_of_precompile()
-        self.__setstate__((RuleSet(rules, include, params or {}, externs or {}), stage, mutation))
+        rule_set = RuleSet(rules, include, params or {}, externs or {}, disable)
+        self._configure(rule_set, stage, mutation, inference, nested)
 
     @classmethod
-    def _of(cls, rules: RuleSet, stage: Stage, mutation: Mutation | None) -> "Pass":
+    def _of(
+        cls, rules: RuleSet, stage: Stage, mutation: Mutation | None, inference: bool | None = None
+    ) -> "Pass":
         made = cls.__new__(cls)
-        made.__setstate__((rules, stage, mutation))
+        made._configure(rules, stage, mutation, inference)
         return made
 
     @property
@@ -76,42 +89,70 @@ class Pass(CustomGraphPass):
             return None
         if self._stage != "pre_grad" and config.freezing and self._rules.reads_elements:
             return None
-        return self._rules.identity(self._stage, self._mutation)
+        return self._rules.identity(self._stage, self._mutation, self._inference, self._nested)
 
     def __call__(self, graph: Graph) -> None:
-        """Rewrites the graph, but not its subgraphs. If this raises, the graph is as it was."""
+        """Rewrites the graph. If this raises, it and its nested graphs are as they were."""
         _check_graph(graph)
         # This runs the rules once more, so a level that is only inherited does not ask for it.
         if _explain_log.level and _explain_log.isEnabledFor(logging.INFO):
             _explain_log.info("%s:\n%s", self._stage, self.explain(graph))
         with reported(f"the {self._stage} pass failed"), Transaction(graph) as transaction:
-            restart = self._specialize_floats(graph, transaction)
+            plan = self._plan_for(graph)
+            restart = self._specialize_floats(graph, plan, transaction)
             if restart is None:
-                self._rewrite(graph)
+                for report in self._rewrite_all(graph, plan):
+                    self._counts.add(report)
         if restart is not None:
             raise restart
 
-    def _specialize_floats(self, graph: Graph, transaction: Transaction) -> Exception | None:
+    def _plan_for(self, graph: Graph) -> Plan:
+        if self._inference is None:
+            return self._plan._replace(for_inference=is_for_inference(graph, self._stage))
+        return self._plan._replace(for_inference=self._inference)
+
+    def _entered(self, graph: Graph) -> list[Nested]:
+        return nested_graphs(graph, self._stage) if self._nested else []
+
+    def _specialize_floats(
+        self, graph: Graph, plan: Plan, transaction: Transaction
+    ) -> Exception | None:
         captured = captured_inputs()
         if not captured:
             return None
         # Dynamo is slow to import, and only now is it known to be there.
         from ._specialize import specialize_floats
 
-        return specialize_floats(graph, captured, self._stage, self._run, transaction)
+        return specialize_floats(
+            graph, captured, self._stage, partial(self._run, plan=plan), transaction
+        )
 
-    def _rewrite(self, graph: Graph) -> None:
+    def _rewrite_all(self, graph: Graph, plan: Plan) -> list[Report]:
+        """The innermost graphs go first, so that each sees the effects that those end up with."""
+        entered = self._entered(graph)
+        reports = []
+        with ExitStack() as transactions:
+            for nested in entered:
+                with nested.entered():
+                    reports.append(self._rewrite(nested.module.graph, plan, transactions))
+            reports.append(self._rewrite(graph, plan, transactions))
+        for nested, report in zip(entered, reports, strict=False):
+            if report.fired:
+                nested.module.recompile()
+        return reports
+
+    def _rewrite(self, graph: Graph, plan: Plan, transactions: ExitStack) -> Report:
         dump = Dump(self._stage)
         dump.write(graph, "before")
-        with Transaction(graph) as transaction:
-            host, report = self._run(graph)
-            if report.fired:
-                apply_edits(host, transaction)
-            dump.write(graph, "after")
-            log_run(self._stage, report)
-            self._counts.add(report)
+        transaction = transactions.enter_context(Transaction(graph))
+        host, report = self._run(graph, plan)
+        if report.fired:
+            apply_edits(host, transaction)
+        dump.write(graph, "after")
+        log_run(self._stage, report)
+        return report
 
-    def _run(self, graph: Graph) -> tuple[Host, Report]:
+    def _run(self, graph: Graph, plan: Plan) -> tuple[Host, Report]:
         """Runs the engine on a quick copy of the graph, and again on a full one if it must.
 
         A node that binds an unbacked symbol must not be edited. Finding those means reading every
@@ -119,10 +160,10 @@ class Pass(CustomGraphPass):
         repeated only if it edited one.
         """
         host = Host(graph, [self._rules], self._stage)
-        report = host.run(self._plan)
+        report = host.run(plan)
         if report.fired and host.has_edited_a_binder():
             host = Host(graph, [self._rules], self._stage, in_full=True)
-            report = host.run(self._plan)
+            report = host.run(plan)
         return host, report
 
     def explain(self, graph: Graph, *, rule: str | None = None, format: Format = "text") -> str:
@@ -134,20 +175,44 @@ class Pass(CustomGraphPass):
         if format not in _FORMATS:
             raise Error(f"{format!r} is not a format: use one of {', '.join(_FORMATS)}")
         with reported(f"the {self._stage} pass failed"):
-            host = Host(graph, [self._rules], self._stage, in_full=True)
-            with host.outside_dispatch_modes():
-                return host.mirror.explain(self._plan, host, rule, _FORMATS.index(format))
+            explain = partial(self._explain, plan=self._plan_for(graph), rule=rule, format=format)
+            parts = {}
+            for nested in self._entered(graph):
+                with nested.entered():
+                    parts[nested.path] = explain(nested.module.graph)
+            text = joined(explain(graph), parts, format)
+        if format == "text" and not self._nested and nested_graphs(graph, self._stage):
+            text += "\nThis call does not enter the nested graphs. Outside Inductor, give nested=True.\n"
+        return text
 
-    def __getstate__(self) -> tuple[RuleSet, Stage, Mutation | None]:
-        return self._rules, self._stage, self._given_mutation
+    def _explain(self, graph: Graph, plan: Plan, rule: str | None, format: Format) -> str:
+        host = Host(graph, [self._rules], self._stage, in_full=True)
+        with host.outside_dispatch_modes():
+            return host.mirror.explain(plan, host, rule, _FORMATS.index(format))
 
-    def __setstate__(self, state: tuple[RuleSet, Stage, Mutation | None]) -> None:
-        rules, stage, mutation = state
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._rules, self._stage, self._given_mutation, self._inference, self._nested
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        """The first release wrote only three items."""
+        self._configure(*state)
+
+    def _configure(
+        self,
+        rules: RuleSet,
+        stage: Stage,
+        mutation: Mutation | None,
+        inference: bool | None = None,
+        nested: bool = False,
+    ) -> None:
+        check_inference(inference)
         number = stage_number(stage)
         if mutation not in MUTATIONS:
             raise Error(f"{mutation!r} is not a mutation mode: use barrier, precise or off")
         self._rules = rules
         self._stage: Stage = stage
+        self._inference = inference
+        self._nested = bool(nested)
         self._given_mutation = mutation
         self._mutation: Mutation = mutation or default_mutation(stage)
         self._plan = Plan(number, MUTATIONS.index(self._mutation), (Step(number, rules.compiled),))
@@ -169,6 +234,11 @@ def warn_of_precompile() -> None:
             "each, or turn off TORCH_CACHING_PRECOMPILE",
             stacklevel=3,
         )
+
+
+def check_inference(inference: object) -> None:
+    if inference is not None and not isinstance(inference, bool):
+        raise Error(f"inference must be True, False or None, not {inference!r}")
 
 
 def _check_graph(graph: object) -> None:

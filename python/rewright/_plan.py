@@ -1,5 +1,6 @@
 """What the engine is asked to run."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Literal, NamedTuple, get_args
 
@@ -37,6 +38,7 @@ class Plan(NamedTuple):
     mutation: int
     steps: tuple[Step, ...]
     cache: CacheSettings | None = None
+    for_inference: bool = False
 
 
 class Report(NamedTuple):
@@ -47,6 +49,13 @@ class Report(NamedTuple):
     mutation: Mutation | None
     cache: CacheUse
     warnings: str
+
+    def adding(self, other: "Report") -> "Report":
+        """With the other's counts too."""
+        return self._replace(
+            fired=dict(Counter(self.fired) + Counter(other.fired)),
+            refused=dict(Counter(self.refused) + Counter(other.refused)),
+        )
 
     def summary(self) -> str:
         fired, refused = _listing(self.fired), _listing(self.refused)

@@ -25,6 +25,7 @@ from ._text import Text
 Path = str | os.PathLike[str]
 Paths = Path | Iterable[Path]
 Sources = Path | Text | Iterable[Path | Text]
+RuleNames = str | Iterable[str]
 Externs = Mapping[str, Callable[..., object]]
 
 log = logging.getLogger("rewright")
@@ -45,14 +46,22 @@ class RuleSet:
     """
 
     def __init__(
-        self, files: Sources, include: Paths, params: Mapping[str, object], externs: Externs
+        self,
+        files: Sources,
+        include: Paths,
+        params: Mapping[str, object],
+        externs: Externs,
+        disable: RuleNames = (),
     ) -> None:
         files, include = _sources(files), _listed(include)
         for word, given in (("params", params), ("externs", externs)):
             if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
                 raise Error(f"{word} must be a mapping from names, not {given!r}")
         sources = tuple((f.name, _encoded(f)) if isinstance(f, Text) else f for f in files)
-        self.compiled = _native.Rules(sources, include, dict(params), _RuleNames())
+        self._disabled = _rule_names(disable)
+        self.compiled = _native.Rules(
+            sources, include, dict(params), _RuleNames(), (), None, self._disabled
+        )
         self.externs = {name: _find_extern(name, externs) for name in self.compiled.externs()}
         self._files = tuple(map(_absolute, files))
         self._include = _directories(files, include)
@@ -61,7 +70,7 @@ class RuleSet:
             log.warning("%s", text)
         _alive[id(self)] = self
 
-    def identity(self, *settings: str) -> str | None:
+    def identity(self, *settings: object) -> str | None:
         """A digest of all that decides what the rules do, or None if that is not known."""
         identities = {n: f.identity for n, f in self.externs.items() if isinstance(f, Extern)}
         if nameless := self.externs.keys() - identities.keys():
@@ -87,7 +96,8 @@ class RuleSet:
 
     def __reduce__(self) -> tuple[Callable[..., "RuleSet"], tuple[object, ...]]:
         # PyTorch 2.10 hashes this pickle, so it holds no comment, address or count.
-        return _reload, (self._meaning(), self._files, self._include, self._params, self.externs)
+        state = (self._meaning(), self._files, self._include, self._params, self.externs)
+        return _reload, (*state, self._disabled) if self._disabled else state
 
 
 _alive: WeakValueDictionary[int, RuleSet] = WeakValueDictionary()
@@ -99,16 +109,17 @@ def _reload(
     include: Paths,
     params: Mapping[str, object],
     externs: Externs,
+    disabled: tuple[str, ...] = (),
 ) -> RuleSet:
     for reference in _alive.valuerefs():
         if (original := reference()) is not None and original._meaning() == meaning:
             # The files may have changed or gone since they were read.
             rules = RuleSet.__new__(RuleSet)
             vars(rules).update(vars(original), externs=externs, _files=files, _include=include)
-            rules._params = dict(params)
+            rules._params, rules._disabled = dict(params), disabled
             _alive[id(rules)] = rules
             return rules
-    rules = RuleSet(files, include, params, externs)
+    rules = RuleSet(files, include, params, externs, disabled)
     # Digests are comparable only within one engine. Another takes the files as they are now.
     is_same_engine = meaning.startswith(f"{_native.ENGINE_KEY} ")
     if is_same_engine and rules._meaning() != meaning:
@@ -168,6 +179,13 @@ def _listed(paths: Paths) -> tuple[str, ...]:
         return tuple(os.fsdecode(path) for path in paths)
     except TypeError:
         raise Error(f"{paths!r} is not a path or a list of paths") from None
+
+
+def _rule_names(given: RuleNames) -> tuple[str, ...]:
+    names = [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
+    if not all(isinstance(name, str) for name in names):
+        raise Error(f"disable takes the names of rules, not {given!r}")
+    return tuple(sorted(set(names)))
 
 
 def _find_extern(name: str, externs: Externs) -> Callable[..., object]:

@@ -39,6 +39,7 @@ typedef struct Watcher {
 typedef struct RewriteOptions {
     Mutation mutation;
     bool unchecked;
+    bool for_inference; // no gradient will be taken through the graph
     // A bit for each refusal not to make: for looking for loops, and to test that each is needed.
     uint32_t waived;
     const Host *host; // not NULL

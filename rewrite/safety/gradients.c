@@ -8,6 +8,8 @@ static Truth stated_need(Analysis *analysis, NodeId node) {
     const Type *type = analysis_type(analysis, node);
     if (type->grad != GRAD_UNKNOWN)
         return truth_of(type->grad == GRAD_NEEDED);
+    if (analysis->for_inference && graph_has(analysis->graph, node, NODE_LIVE))
+        return TRUTH_NO;
     bool is_exact = type->kind == TYPE_TENSOR && type->dtype->class != DTYPE_FLOAT &&
                     type->dtype->class != DTYPE_COMPLEX;
     return is_exact || analysis_call_info(analysis, node)->value_class == CLASS_SCALAR
@@ -20,9 +22,10 @@ static bool cuts_gradient(Plan *plan, NodeId node) {
     const CallInfo *info = analysis_call_info(plan->analysis, node);
     if (info->kind != CALL_OP)
         return false;
-    return (info->facts.certain_tags & TAG_DETACHES) || !info->input_count ||
-           (plan_modes(plan, node).grad_off == TRUTH_YES &&
-            !analysis_facts(plan->analysis, node)->aliases.count);
+    if ((info->facts.certain_tags & TAG_DETACHES) || !info->input_count)
+        return true;
+    bool is_off = plan->analysis->for_inference || plan_modes(plan, node).grad_off == TRUTH_YES;
+    return is_off && !analysis_facts(plan->analysis, node)->aliases.count;
 }
 
 // Whether a write in grad mode may give the node's storage a gradient.
@@ -76,7 +79,8 @@ static bool work_out_need(Plan *plan, NodeId node) {
     for (uint32_t i = 0; i < graph_input_count(graph, node); i++)
         if (may_need_grad(plan, graph_input(graph, node, i)))
             return true;
-    return analysis_call_info(plan->analysis, node)->kind > CALL_ARITHMETIC;
+    return !plan->analysis->for_inference &&
+           analysis_call_info(plan->analysis, node)->kind > CALL_ARITHMETIC;
 }
 
 // New nodes are asked inputs first, which keeps the recursion shallow.

@@ -107,13 +107,14 @@ class Session:
         return Cache(Path(folders[-1]) if folders else default_folder())
 
     def _jobs(self) -> list[Job]:
-        """A rule that several of the files import is tested once."""
+        """A rule that several of the files import is tested once, and a disabled one if named."""
         definitions = (definition.partition("=") for definition in self._values("--define"))
         settings = tuple((name, value) for name, _, value in definitions)
+        disabled = tuple(self._values("--disable"))
         wanted = self._values("--rule")
         jobs: dict[tuple[str, str], Job] = {}
         for file in self._values(""):
-            source = Source(file, tuple(self._values("--include")), settings)
+            source = Source(file, tuple(self._values("--include")), settings, disabled)
             try:
                 rules = json.loads(source.compile().describe())["rules"]
             except Error:  # the tool has reported why
@@ -121,7 +122,8 @@ class Session:
                 continue
             for rule in rules:
                 identity = (_same_file(rule["place"]["file"]), rule["name"])
-                if identity not in jobs and (not wanted or rule["name"] in wanted):
+                is_wanted = rule["name"] in wanted if wanted else rule["stages"]
+                if identity not in jobs and is_wanted:
                     jobs[identity] = self._job(source, rule["name"])
         unknown = sorted(set(wanted).difference(name for _, name in jobs))
         self._faults = self._faults or [f"there is no rule '{name}'" for name in unknown]

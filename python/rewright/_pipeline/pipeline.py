@@ -3,19 +3,23 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from contextlib import ExitStack
+from functools import partial, reduce
 from typing import TypeAlias
 
 from torch.export import ExportedProgram
 from torch.fx import Graph, GraphModule
 
 from rewright._error import Error, reported
-from rewright._pass import Pass
+from rewright._fx.inference import is_for_inference
+from rewright._fx.nested import copy_with_nested, nested_graphs
+from rewright._pass import Pass, check_inference
 from rewright._plan import (
     MUTATIONS,
     STAGES,
     CacheSettings,
     Plan,
+    Report,
     Stage,
     Step,
     stage_number,
@@ -38,9 +42,11 @@ class Pipeline:
 
     A step is a rule file's path, a Text, a Pass, the name of a built-in pass, a Flatten, or a
     function that edits a graph in place. `cache` is a folder for results, kept within `cache_bytes`.
+    With `nested`, all rules also run on the graphs within a module's graph.
     """
 
     __module__ = "rewright"
+    _nested = False  # for a pickle of the first release
 
     def __init__(
         self,
@@ -50,7 +56,9 @@ class Pipeline:
         post_grad: Iterable[Action | Path | Text] = (),
         cache: Path | None = None,
         cache_bytes: int = 2**30,
+        nested: bool = False,
     ) -> None:
+        self._nested = nested
         stages = dict(zip(STAGES, (pre_grad, joint, post_grad), strict=True))
         self._actions = {stage: _actions(steps, stage) for stage, steps in stages.items()}
         self._mutations = {stage: self._mutation(stage) for stage in STAGES}
@@ -75,19 +83,25 @@ class Pipeline:
         *,
         params: Mapping[str, object] | None = None,
         static: str | Iterable[str] = (),
+        inference: bool | None = None,
     ) -> Result:
         """Runs a stage's steps, and gives a new module. The given one is not changed.
 
         `params` has the tensor for each input that is a parameter, and so static. `static` names
-        any others. The module's own tensors are parameters already.
+        any others. The module's own tensors are parameters already. `inference` is as for a Pass.
         """
+        check_inference(inference)
         number = stage_number(stage)
         if not isinstance(module, GraphModule | ExportedProgram):
             raise Error(f"a pipeline takes a GraphModule or an ExportedProgram, not {type(module)}")
         has_custom_passes = any(map(_is_custom, self._actions[stage]))
         with reported(f"the {stage} stage failed"):
+            module = module.module() if isinstance(module, ExportedProgram) else module
+            if inference is None:
+                inference = self._inference(module.graph, stage)
+            module, nested_reports = self._rewrite_nested(module, stage, inference)
             run = StageRun(
-                module.module() if isinstance(module, ExportedProgram) else module,
+                module,
                 self._rules(stage),
                 stage,
                 params or {},
@@ -96,7 +110,8 @@ class Pipeline:
             with run.host.outside_dispatch_modes():
                 cache = self._cache(run, stage, has_custom_passes)
                 steps = self._steps(run, is_cacheable=bool(cache and cache.host_identity))
-                report = run.host.run(Plan(number, self._mutations[stage], steps, cache))
+                report = run.host.run(Plan(number, self._mutations[stage], steps, cache, inference))
+                report = reduce(Report.adding, nested_reports, report)
                 result = run.finish(report, has_custom_passes=has_custom_passes)
         log_run(stage, report)
         if cache:
@@ -104,12 +119,39 @@ class Pipeline:
                 self._counts[report.cache] += 1
         return result
 
+    def _passes(self, stage: Stage) -> list[Pass]:
+        return [action for action in self._actions[stage] if isinstance(action, Pass)]
+
+    def _inference(self, graph: Graph, stage: Stage) -> bool:
+        given = {each._inference for each in self._passes(stage) if each._inference is not None}
+        if len(given) > 1:
+            raise Error(f"the passes of {stage} differ in whether its graph is for inference")
+        return given.pop() if given else is_for_inference(graph, stage)
+
+    def _rewrite_nested(
+        self, module: GraphModule, stage: Stage, inference: bool
+    ) -> tuple[GraphModule, list[Report]]:
+        """A copy in which the nested graphs are rewritten. The cache's key then covers those."""
+        entering = [each for each in self._passes(stage) if self._nested or each._nested]
+        if not entering or not nested_graphs(module.graph, stage):
+            return module, []
+        module = copy_with_nested(module)
+        reports = []
+        for nested in nested_graphs(module.graph, stage):
+            with nested.entered(), ExitStack() as transactions:
+                for each in entering:
+                    plan = each._plan._replace(
+                        mutation=self._mutations[stage], for_inference=inference
+                    )
+                    reports.append(each._rewrite(nested.module.graph, plan, transactions))
+            nested.module.recompile()
+        return module, reports
+
     def _rules(self, stage: Stage) -> list[RuleSet]:
-        return [action._rules for action in self._actions[stage] if isinstance(action, Pass)]
+        return [each._rules for each in self._passes(stage)]
 
     def _mutation(self, stage: Stage) -> int:
-        passes = [action for action in self._actions[stage] if isinstance(action, Pass)]
-        modes = {each._given_mutation for each in passes if each._given_mutation}
+        modes = {each._given_mutation for each in self._passes(stage) if each._given_mutation}
         if len(modes) > 1:
             raise Error(
                 f"a stage has one mutation mode, but {stage} has {' and '.join(sorted(modes))}"

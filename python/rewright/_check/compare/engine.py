@@ -27,9 +27,12 @@ class Source:
     file: str
     include: tuple[str, ...]
     settings: tuple[tuple[str, str], ...]
+    disabled: tuple[str, ...] = ()
 
     def compile(self, only: str | None = None) -> _native.Rules:
-        return _native.Rules((self.file,), self.include, {}, Names(), self.settings, only)
+        return _native.Rules(
+            (self.file,), self.include, {}, Names(), self.settings, only, self.disabled
+        )
 
 
 class Rewritten(NamedTuple):
@@ -63,6 +66,7 @@ class Engine:
     def __init__(self, rules: _native.Rules, externs: Mapping[str, Callable[..., object]]) -> None:
         self._rules = rules
         self._externs = externs
+        self._for_inference: bool = json.loads(rules.describe())["rules"][0]["for_inference"]
         self._fake_mode = FakeTensorMode()
 
     def apply(self, example: Example) -> Rewritten:
@@ -94,7 +98,8 @@ class Engine:
 
     def _pass(self, example: Example) -> Pass:
         externs = {name: self._extern(name, example) for name in self._rules.externs()}
-        return Pass._of(_Compiled(self._rules, externs), cast(Stage, example.stage), None)
+        rules = _Compiled(self._rules, externs)
+        return Pass._of(rules, cast(Stage, example.stage), None, self._for_inference)
 
     def _extern(self, name: str, example: Example) -> Callable[..., object]:
         return self._externs.get(name) or (lambda *_: example.answers.setdefault(name, True))
@@ -103,7 +108,7 @@ class Engine:
         """Gives each node its example value. True if some input needs a gradient."""
         is_early = example.stage == "pre_grad"
         # Autograd needs a real device, even for fake tensors.
-        may_learn = is_early and example.device.type == "cpu"
+        may_learn = is_early and example.device.type == "cpu" and not self._for_inference
         tensors = [
             node.value.detach().requires_grad_(may_learn and learns(node)) for node in inputs
         ]

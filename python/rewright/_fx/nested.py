@@ -1,0 +1,71 @@
+"""The graphs within a graph: the bodies of higher-order ops, and submodules that are called."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import nullcontext
+from typing import Any, NamedTuple
+
+import torch
+from torch.fx import Graph, GraphModule, Node
+from torch.fx.graph_module import _assign_attr
+
+from .inputs import attribute
+from .modes import Modes, Timeline
+
+
+class Nested(NamedTuple):
+    path: str
+    module: GraphModule
+    modes: Modes | None  # in pre-grad, those under which it runs
+
+    def entered(self) -> Any:
+        """A context in which the graph can be rewritten as if it stood alone."""
+        return self.modes.applied() if self.modes else nullcontext()
+
+
+def nested_graphs(graph: Graph, stage: str) -> list[Nested]:
+    """At any depth, each once, and each before the graph that has it."""
+    return list(_walk(graph, stage, "", set()))
+
+
+def _walk(graph: Graph, stage: str, prefix: str, seen: set[int]) -> Iterator[Nested]:
+    children = list(_children(graph))
+    timeline = Timeline(graph) if children and stage == "pre_grad" else None
+    for node, module in children:
+        if id(module) in seen:
+            continue
+        seen.add(id(module))
+        nested = Nested(f"{prefix}{node.target}", module, timeline and _modes(timeline, node))
+        with nested.entered():
+            within = list(_walk(module.graph, stage, f"{nested.path}.", seen))
+        yield from (*within, nested)
+
+
+def _children(graph: Graph) -> Iterator[tuple[Node, GraphModule]]:
+    for node in (*graph.find_nodes(op="get_attr"), *graph.find_nodes(op="call_module")):
+        if isinstance(module := attribute(node), GraphModule):
+            yield node, module
+
+
+def _modes(timeline: Timeline, node: Node) -> Modes:
+    """An exported program has a subgraph for each block that changes a mode."""
+    caller = min(node.users, default=node) if node.op == "get_attr" else node
+    modes = timeline.at(caller)
+    args: tuple[Any, ...] = caller.args
+    if caller.target is torch.ops.higher_order.wrap_with_set_grad_enabled:
+        return modes._replace(grad=args[0])
+    if caller.target is torch.ops.higher_order.wrap_with_autocast:
+        device, dtype, enabled = args[:3]
+        dtype = dtype or dict(modes.autocast).get(device) or torch.get_autocast_dtype(device)
+        return modes.with_autocast(device, dtype if enabled else None)
+    return modes
+
+
+def copy_with_nested(module: GraphModule) -> GraphModule:
+    """A module with its own graphs, at every depth, and the same tensors."""
+    made = GraphModule(module, copy.deepcopy(module.graph))
+    made.meta.update(module.meta)
+    children = {str(node.target): child for node, child in _children(module.graph)}
+    for path, child in children.items():
+        _assign_attr(copy_with_nested(child), made, path)
+    return made
