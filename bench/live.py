@@ -1,5 +1,7 @@
 """Times rewright.Pass and Inductor's pattern matcher on the post-grad graph of a 32-layer Llama.
 
+It also times rewright.inductor there, and on 32 layers with Inductor's own attention patterns.
+
     live.py DIRECTORY SEED ROUNDS
 
 Each line of output is a key and a value, as from the other harnesses.
@@ -20,10 +22,13 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 from torch._inductor import pattern_matcher as inductor
+from torch._inductor.fx_passes import fuse_attention
 from torch._inductor.virtualized import V
+from torch._subclasses import FakeTensorMode
 from transformers import LlamaConfig, LlamaModel
 
 import rewright
+import rewright.inductor
 from graphs import F32, Node, Type
 from patterns import ANY, Call, Rule, Variable, near_misses, rw_lines
 
@@ -140,21 +145,52 @@ def handler_pass(rules: list[Rule]) -> GraphPass:
     return matcher.apply
 
 
-def replacement_pass() -> GraphPass:
+def replacement_pass(module: Any) -> GraphPass:
+    """`module` is Inductor's pattern matcher, or what stands in for it."""
+
     def fused_norm(x: Tensor, weight: Tensor) -> Any:
         return torch.ops.bench.rms_norm(x, weight)
 
     def fused_silu(x: Tensor, up: Tensor) -> Any:
         return torch.ops.bench.silu_mul(x, up)
 
-    matcher = inductor.PatternMatcherPass()
+    matcher = module.PatternMatcherPass()
     for search, replace, shape in (
         (rms_norm, fused_norm, (WIDTH,)),
         (silu_mul, fused_silu, (2, 8, WIDTH)),
     ):
         examples = [torch.empty(2, 8, WIDTH), torch.empty(shape)]
-        inductor.register_replacement(search, replace, examples, inductor.fwd_only, matcher)
-    return matcher.apply
+        module.register_replacement(search, replace, examples, module.fwd_only, matcher)
+    apply: GraphPass = matcher.apply
+    return apply
+
+
+def attention_pass(module: Any) -> GraphPass:
+    """All of Inductor's own attention patterns for inference."""
+    matcher = module.PatternMatcherPass()
+    for _, entry in fuse_attention._get_sfdp_patterns():
+        if entry["trace_fn"] is inductor.fwd_only:
+            module.register_replacement(**{**entry, "pass_dicts": matcher})
+    apply: GraphPass = matcher.apply
+    return apply
+
+
+def attention_layers(x: Tensor) -> Tensor:
+    for _ in range(LAYERS):
+        scores = x.sin() @ x.cos().transpose(-2, -1) / 4.0
+        x = scores.softmax(-1) @ x.tanh()
+    return x.sum()
+
+
+def race_attention(rounds: int) -> None:
+    with FakeTensorMode():
+        passes = {
+            "attention-ours": attention_pass(rewright.inductor),
+            "attention-theirs": attention_pass(inductor),
+        }
+        traced = inductor.fwd_only(attention_layers, [torch.empty(2, 4, 8, 16)])
+    for _ in range(rounds):
+        race(traced.graph, passes, LAYERS, "aten._scaled_dot_product")
 
 
 def listing(graph: fx.Graph) -> list[tuple[str, list[int]]]:
@@ -172,13 +208,13 @@ def timed(key: str, action: Callable[[], object]) -> None:
     print(key, time.thread_time() - start)
 
 
-def race(graph: fx.Graph, passes: dict[str, GraphPass], fusions: int) -> None:
+def race(graph: fx.Graph, passes: dict[str, GraphPass], fusions: int, made: str = "bench.") -> None:
     """Runs each pass on its own copy of the graph; all must end with the same graph."""
     results = {}
     for key, graph_pass in passes.items():
         module = fx.GraphModule(graph.owning_module or {}, copy.deepcopy(graph))
         timed(key, partial(graph_pass, module.graph))
-        fused = [node for node in module.graph.nodes if str(node.target).startswith("bench.")]
+        fused = [node for node in module.graph.nodes if str(node.target).startswith(made)]
         if len(fused) != fusions or not all("val" in node.meta for node in fused):
             sys.exit(f"{key} made {len(fused)} fusions; {fusions} are due, each with a `val`")
         results[key] = listing(module.graph)
@@ -195,7 +231,11 @@ def main(directory: Path, seed: int, rounds: int) -> None:
     fusion_path, miss_path = directory / "live-fuse.rw", directory / "live-miss.rw"
     fusion_path.write_text(FUSION_TEXT.format(*(rule.pattern for rule in fusions)))
     miss_path.write_text("\n".join(rw_lines(misses)))
-    fusing = {"handlers": handler_pass(fusions), "replacement": replacement_pass()}
+    fusing = {
+        "handlers": handler_pass(fusions),
+        "replacement": replacement_pass(inductor),
+        "stand-in": replacement_pass(rewright.inductor),
+    }
     missing = {"handlers-misses": handler_pass(misses)}
     new_pass = partial(rewright.Pass, stage="post_grad")
     print("nodes", len(graph.nodes))
@@ -203,9 +243,15 @@ def main(directory: Path, seed: int, rounds: int) -> None:
     gc.freeze()
     with V.set_fake_mode(next(iter(graph.nodes)).meta["val"].fake_mode):
         for _ in range(rounds):
-            race(graph, {"pass": new_pass(fusion_path), **fusing}, FUSION_COUNT)
+            fresh: dict[str, GraphPass] = {
+                "pass": new_pass(fusion_path),
+                "stand-in-first": replacement_pass(rewright.inductor),
+            }
+            race(graph, {**fresh, **fusing}, FUSION_COUNT)
             race(graph, {"pass-misses": new_pass(miss_path), **missing}, 0)
             timed("new", partial(new_pass, miss_path))
+    print("attention", LAYERS)
+    race_attention(rounds)
 
 
 if __name__ == "__main__":

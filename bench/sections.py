@@ -244,6 +244,14 @@ def live(bench: Bench, report: Report) -> None:
         ("Inductor, `register_replacement`", "replacement", 60),
     ):
         report.rows.append(Row(work, "ms", ours, peer, output.median(key) * 1e3, target))
+    peer, layers = "Inductor, `register_replacement`", output.median("attention")
+    for work, key, peer_key, target in (
+        (f"`rewright.inductor`, those {fusions:.0f} fusions", "stand-in", "replacement", 50),
+        ("the same, in a pass's first call", "stand-in-first", "replacement", 10),
+        (f"its attention patterns, {layers:.0f} fusions", "attention-ours", "attention-theirs", 10),
+    ):
+        ours, theirs = output.median(key) * 1e3, output.median(peer_key) * 1e3
+        report.rows.append(Row(work, "ms", ours, peer, theirs, target))
     ours, theirs = (output.median(key) * 1e6 / nodes for key in ("pass-misses", "handlers-misses"))
     work = "live FX, 100 rules that nearly match"
     report.rows.append(Row(work, "µs a node", ours, "Inductor", theirs, 100))

@@ -51,8 +51,8 @@ PACKAGE_LAYERS = (
     ("_fx",),
     ("_audit", "_counts", "_dump", "_explain", "_specialize"),
     ("_pass",),
-    ("_options", "_pipeline", "_check.common"),
-    ("_check.generate", "_check.compare"),
+    ("_options", "_pipeline", "_inductor", "_check.common"),
+    ("inductor", "_check.generate", "_check.compare"),
     ("_check",),
     ("__init__",),
 )

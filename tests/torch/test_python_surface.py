@@ -7,6 +7,7 @@ from pathlib import Path
 from pinning import assert_pinned
 
 import rewright
+import rewright.inductor
 
 
 def signature(function):
@@ -17,16 +18,16 @@ def signature(function):
 
 def members(owner):
     if dataclasses.is_dataclass(owner):
-        yield from (field.name for field in dataclasses.fields(owner))
+        yield from (field.name for field in dataclasses.fields(owner) if field.name[0] != "_")
     for name, member in vars(owner).items():
         if name in ("__init__", "__call__") or not name.startswith("_"):
             is_method = callable(member) or isinstance(member, classmethod)
             yield name + (signature(getattr(owner, name)) if is_method else "")
 
 
-def surface():
-    for name in rewright.__all__:
-        value = getattr(rewright, name)
+def surface(module, prefix=""):
+    for public in module.__all__:
+        name, value = prefix + public, getattr(module, public)
         if inspect.isclass(value):
             yield f"class {name}({', '.join(base.__name__ for base in value.__bases__)})"
             yield from (f"{name}.{member}" for member in members(value))
@@ -35,4 +36,5 @@ def surface():
 
 
 def test_names_and_signatures():
-    assert_pinned(list(surface()), Path(__file__).parents[1] / "surface" / "python.txt")
+    names = [*surface(rewright), *surface(rewright.inductor, "inductor.")]
+    assert_pinned(names, Path(__file__).parents[1] / "surface" / "python.txt")

@@ -34,6 +34,10 @@ def digest_of_traced_code(rules: _native.Rules) -> str:
         roots += [name, op._abstract_fn, op._setup_context_fn, op._backward_fn]
         if rules.op_has_tag(name, "composite"):
             roots.append(op._init_fn)
+    return digest_of_code(roots)
+
+
+def digest_of_code(roots: list[object]) -> str:
     return hashlib.sha256(ascii(list(_describe(roots, {}))).encode()).hexdigest()
 
 

@@ -109,6 +109,8 @@ def _dotted_name(function: Function) -> str | None:
 
 def _resolve(name: str) -> Any:
     """Looks a name up without importing anything."""
+    if name.startswith("higher_order::"):
+        name = name.removesuffix(".default")  # such an op has no overloads
     first, *rest = (f"torch.ops.{name.replace('::', '.')}" if "::" in name else name).split(".")
     found: Any = sys.modules.get(first) if rest else getattr(builtins, first, None)
     for part in rest:
