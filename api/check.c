@@ -4,8 +4,10 @@
 #include "check/explain/dot.h"
 #include "check/explain/explain.h"
 #include "check/export/describe_rules.h"
+#include "check/export/record.h"
 #include "check/lint/lint.h"
 #include "check/test/test.h"
+#include "graph/text/layout.h"
 
 static const RuleSet *require_compiled(const Entry *entry, const rw_rules *rules,
                                        const char *function) {
@@ -108,4 +110,25 @@ const char *rw_pipeline_explain(rw_context *context, const rw_pipeline *pipeline
     const char *answer = text_string(&text);
     entry_close(&entry);
     return answer;
+}
+
+const char *rw_pipeline_record(rw_context *context, const rw_pipeline *pipeline, rw_stage stage,
+                               rw_graph *graph, const rw_host *host, void *user) {
+    if (!GIVEN(context, pipeline, graph))
+        return NULL;
+    Entry entry;
+    entry_open(&entry, context, NULL, graph);
+    if (setjmp(entry.trap))
+        return entry_failed_null(&entry);
+    Bridge bridge;
+    prepare_run(&entry, __func__, stage, &bridge, host, user);
+    Text text = {.pool = context_return_buffer(context, RETURN_TEXT)};
+    record_run(&text, (const Pipeline *)pipeline, (Stage)stage, entry.graph, &bridge.host);
+    const char *answer = text_string(&text);
+    entry_close(&entry);
+    return answer;
+}
+
+const char *rw_graph_recorded(const rw_graph *graph, const char *question) {
+    return graph && question ? layout_answer(layout_of(graph_of(graph)), question) : NULL;
 }

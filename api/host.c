@@ -30,23 +30,31 @@ static const char *declare(void *user, const char *name) {
     return text;
 }
 
-static const Type *ask_type(const Bridge *bridge, Analysis *analysis, NodeId node, bool infers) {
-    const rw_host *callbacks = &bridge->callbacks;
+typedef bool TypeCallback(void *user, rw_graph *graph, rw_node node, const char **type);
+
+static const Type *ask_type(const Bridge *bridge, Analysis *analysis, NodeId node,
+                            TypeCallback *callback, const char *name) {
     const char *text = NULL;
     HostCall outer = begin_host_call(analysis, node);
-    bool succeeded = (infers ? callbacks->infer : callbacks->type_of)(
-        bridge->user, (rw_graph *)analysis->graph, node, &text);
+    bool succeeded = callback(bridge->user, (rw_graph *)analysis->graph, node, &text);
     analysis->graph->host_call = outer;
-    require_success(bridge, succeeded, infers ? "infer" : "type_of", NULL);
+    require_success(bridge, succeeded, name, NULL);
     return text ? type_read(&analysis->graph->types, text, strlen(text)) : NULL;
 }
 
 static const Type *type_of(void *user, Analysis *analysis, NodeId node) {
-    return ask_type(user, analysis, node, false);
+    const Bridge *bridge = user;
+    return ask_type(bridge, analysis, node, bridge->callbacks.type_of, "type_of");
 }
 
 static const Type *infer(void *user, Analysis *analysis, NodeId node) {
-    return ask_type(user, analysis, node, true);
+    const Bridge *bridge = user;
+    return ask_type(bridge, analysis, node, bridge->callbacks.infer, "infer");
+}
+
+static const Type *infer_undeclared(void *user, Analysis *analysis, NodeId node) {
+    const Bridge *bridge = user;
+    return ask_type(bridge, analysis, node, bridge->callbacks.infer_undeclared, "infer_undeclared");
 }
 
 static Value meta(void *user, Analysis *analysis, NodeId node, const char *key) {
@@ -113,6 +121,7 @@ void bridge_init(Bridge *bridge, Report *report, const rw_host *callbacks, void 
                           .declare = callbacks->declare ? declare : NULL,
                           .type_of = callbacks->type_of ? type_of : NULL,
                           .infer = callbacks->infer ? infer : NULL,
+                          .infer_undeclared = callbacks->infer_undeclared ? infer_undeclared : NULL,
                           .meta = callbacks->meta ? meta : NULL,
                           .call_extern = callbacks->call_extern ? call_extern : NULL,
                           .constant = callbacks->constant ? constant : NULL,

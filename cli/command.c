@@ -24,7 +24,7 @@ const char *flag_value(const CommandLine *line, const Flag *flag) {
     return value;
 }
 
-static int find_choice(const Flag *flag, const char *value) {
+int find_choice(const Flag *flag, const char *value) {
     for (int i = 0; flag->choices[i]; i++)
         if (strcmp(flag->choices[i], value) == 0)
             return i;
@@ -112,6 +112,11 @@ static bool parse_flag(const Command *command, char ***words, CommandLine *line)
     return true;
 }
 
+bool complain_of_absence(const char *command, const Flag *flag) {
+    char choices[MAX_LINE];
+    return complain("'%s' needs %s%s", command, flag->name, list_choices(flag, choices));
+}
+
 static bool check_whole(const Command *command, const CommandLine *line) {
     size_t operands = 0;
     for (const Argument *operand = NULL; (operand = next_argument(line, NULL, operand));)
@@ -121,12 +126,6 @@ static bool check_whole(const Command *command, const CommandLine *line) {
     if (!operands)
         return complain("'%s' needs a %s file, or '-' for standard input", command->name,
                         command->operand);
-
-    char choices[MAX_LINE];
-    for (const Flag *const *flag = command->flags; *flag; flag++)
-        if ((*flag)->required && !flag_value(line, *flag))
-            return complain("'%s' needs %s%s", command->name, (*flag)->name,
-                            list_choices(*flag, choices));
 
     size_t streams = 0;
     for (const Argument *given = line->arguments; given < line->arguments + line->count; given++)

@@ -12,7 +12,7 @@ typedef struct Flag {
     char letter;       // of its short form, or 0
     const char *value; // what the help calls its value; NULL if it takes none
     const char *help;
-    bool required;
+    bool required;              // the help shows it so, and the command sees to it
     bool reads;                 // its value is a file to read, or `-`
     const char *const *choices; // the values that it accepts, then NULL; NULL for any
     // Complains of a value that has the wrong form. May be NULL.
@@ -51,5 +51,9 @@ const Argument *next_argument(const CommandLine *line, const Flag *flag, const A
 const char *flag_value(const CommandLine *line, const Flag *flag);
 // The position of that value among the flag's choices, or -1 if it is absent.
 int flag_choice(const CommandLine *line, const Flag *flag);
+// The same for any value, or -1 if it is none of them.
+int find_choice(const Flag *flag, const char *value);
+// Says that the command needs the flag, and gives false.
+bool complain_of_absence(const char *command, const Flag *flag);
 
 #endif

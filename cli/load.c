@@ -93,8 +93,21 @@ const Flag pass_flag = {
     .choices = passes,
 };
 
-rw_stage chosen_stage(const CommandLine *line) {
-    return (rw_stage)flag_choice(line, &stage_flag);
+// As flag_choice, but where the flag is absent, what the graph's record says.
+static int choice_or_recorded(const CommandLine *line, const Flag *flag, const rw_graph *graph) {
+    const char *recorded = rw_graph_recorded(graph, flag->name + strlen("--"));
+    if (flag_value(line, flag) || !recorded)
+        return flag_choice(line, flag);
+    return find_choice(flag, recorded);
+}
+
+bool check_stage(const char *command, const CommandLine *line, const rw_graph *graph) {
+    return choice_or_recorded(line, &stage_flag, graph) >= 0 ||
+           complain_of_absence(command, &stage_flag);
+}
+
+rw_stage chosen_stage(const CommandLine *line, const rw_graph *graph) {
+    return (rw_stage)choice_or_recorded(line, &stage_flag, graph);
 }
 
 const char *mutation_name(rw_mutation mutation) {
@@ -144,12 +157,13 @@ rw_rules *read_rule_file(rw_context *context, const CommandLine *line, const cha
     return rules;
 }
 
-rw_rules *load_rules(rw_context *context, const CommandLine *line, const Flag *files) {
+rw_rules *load_rules(rw_context *context, const CommandLine *line, const Flag *files,
+                     ToolHost *host) {
     rw_rules *rules = start_rules(context, line);
     bool fine = rules != NULL;
     for (const Argument *file = NULL; (file = next_argument(line, files, file));)
         fine = fine && add_rules(context, rules, file->value);
-    if (fine && rw_rules_compile(context, rules, NULL, NULL))
+    if (fine && rw_rules_compile(context, rules, host_declare, host))
         return rules;
     rw_rules_free(rules);
     return NULL;
@@ -207,13 +221,17 @@ rw_graph *load_graph(rw_context *context, const CommandLine *line) {
     return NULL;
 }
 
-rw_pipeline *load_pipeline(rw_context *context, const CommandLine *line, rw_rules *rules) {
-    int mode = flag_choice(line, &mutation_flag);
+rw_pipeline *load_pipeline(rw_context *context, const CommandLine *line, rw_rules *rules,
+                           const rw_graph *graph) {
+    rw_stage stage = chosen_stage(line, graph);
+    // A recorded mode is for the recorded stage.
+    const char *recorded = rw_graph_recorded(graph, "stage");
+    bool is_as_recorded = recorded && strcmp(recorded, stages[stage]) == 0;
+    int mode = choice_or_recorded(line, &mutation_flag, is_as_recorded ? graph : NULL);
     rw_mutation mutation =
         mode < 0 ? RW_MUTATION_DEFAULT : (rw_mutation)(RW_MUTATION_BARRIER + mode);
     unsigned options = flag_value(line, &unchecked_flag) ? RW_UNCHECKED : 0;
     options |= flag_value(line, &inference_flag) ? RW_INFERENCE : 0;
-    rw_stage stage = chosen_stage(line);
     rw_pipeline *pipeline = rw_pipeline_new(context);
     bool fine = pipeline && rw_pipeline_configure(context, pipeline, stage, mutation, options);
     for (const Argument *pass = NULL; (pass = next_argument(line, &pass_flag, pass));)

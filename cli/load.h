@@ -3,7 +3,7 @@
 #ifndef RW_CLI_LOAD_H
 #define RW_CLI_LOAD_H
 
-#include "cli/command.h"
+#include "cli/host.h"
 
 extern const Flag rules_flag, include_flag, define_flag, disable_flag;
 extern const Flag graph_flag, params_flag, static_flag;
@@ -11,7 +11,8 @@ extern const Flag stage_flag, mutation_flag, unchecked_flag, inference_flag, pas
 extern const Flag json_flag;
 
 // Compiles the rule files that are given with `files`, or as operands for NULL.
-rw_rules *load_rules(rw_context *context, const CommandLine *line, const Flag *files);
+rw_rules *load_rules(rw_context *context, const CommandLine *line, const Flag *files,
+                     ToolHost *host);
 // Reads one rule file, but does not compile it. After a fault it clears `*fine`, and gives the
 // rules with all that could be read, or NULL.
 rw_rules *read_rule_file(rw_context *context, const CommandLine *line, const char *path,
@@ -19,9 +20,13 @@ rw_rules *read_rule_file(rw_context *context, const CommandLine *line, const cha
 // Reads the operand, and marks its inputs.
 rw_graph *load_graph(rw_context *context, const CommandLine *line);
 // The passes in the order given, and then the rules.
-rw_pipeline *load_pipeline(rw_context *context, const CommandLine *line, rw_rules *rules);
+rw_pipeline *load_pipeline(rw_context *context, const CommandLine *line, rw_rules *rules,
+                           const rw_graph *graph);
 
-rw_stage chosen_stage(const CommandLine *line);
+// False after complaining that neither --stage nor the record of the graph, which may be NULL,
+// gives one.
+bool check_stage(const char *command, const CommandLine *line, const rw_graph *graph);
+rw_stage chosen_stage(const CommandLine *line, const rw_graph *graph);
 const char *mutation_name(rw_mutation mutation);
 
 // The input after `node`, or the first for 0. 0 after the last.

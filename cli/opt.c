@@ -53,6 +53,7 @@ static const Flag verbose_flag = {
 typedef struct OptRun {
     rw_context *context;
     const CommandLine *line;
+    ToolHost host;
     rw_rules *rules;
     rw_pipeline *pipeline;
     rw_graph *graph;
@@ -81,22 +82,29 @@ static bool attach_cache(const OptRun *run) {
     return made;
 }
 
-static bool rewrite(OptRun *run) {
+// The graph is read first, since its record may declare the rules' ops and say the stage.
+static Status rewrite(OptRun *run) {
     rw_context *context = run->context;
     lap(run);
-    run->rules = load_rules(context, run->line, &rules_flag);
-    run->pipeline = run->rules ? load_pipeline(context, run->line, run->rules) : NULL;
+    run->host.graph = run->stats.graph = run->graph = load_graph(context, run->line);
+    run->stats.seconds.read = lap(run);
+    show_diagnostics(context);
+    if (!check_stage(opt_command.name, run->line, run->graph))
+        return STATUS_USAGE;
+    if (!host_start(&run->host))
+        return STATUS_FAULT;
+    run->rules = load_rules(context, run->line, &rules_flag, &run->host);
+    if (!run->rules || !run->graph)
+        return STATUS_FAULT;
+    run->pipeline = load_pipeline(context, run->line, run->rules, run->graph);
     run->stats.seconds.compile = lap(run);
     if (!run->pipeline || !attach_cache(run))
-        return false;
-    run->stats.graph = run->graph = load_graph(context, run->line);
-    run->stats.seconds.read = lap(run);
-    if (!run->graph)
-        return false;
+        return STATUS_FAULT;
     run->stats.result = run->result =
-        rw_pipeline_run(context, run->pipeline, chosen_stage(run->line), run->graph, NULL, NULL);
+        rw_pipeline_run(context, run->pipeline, chosen_stage(run->line, run->graph), run->graph,
+                        host_callbacks(&run->host), &run->host);
     run->stats.seconds.rewrite = lap(run);
-    return run->result != NULL;
+    return run->result ? STATUS_FINE : STATUS_FAULT;
 }
 
 // Neither file changes unless both can be written.
@@ -124,10 +132,12 @@ static Status run_opt(rw_context *context, const CommandLine *line) {
         complain("--cache-size needs --cache");
         return STATUS_USAGE;
     }
-    OptRun run = {.context = context, .line = line};
+    OptRun run = {.context = context, .line = line, .host.runner.line = line};
     OutputFile graph = {0};
     OutputFile stats = {0};
-    Status status = rewrite(&run) ? save(&run, &graph, &stats) : STATUS_FAULT;
+    Status status = rewrite(&run);
+    if (status == STATUS_FINE)
+        status = save(&run, &graph, &stats);
     if (status == STATUS_FINE && flag_value(line, &verbose_flag))
         stats_summarize(&run.stats);
     output_discard(&graph);
@@ -136,13 +146,15 @@ static Status run_opt(rw_context *context, const CommandLine *line) {
     rw_graph_free(run.graph);
     rw_pipeline_free(run.pipeline);
     rw_rules_free(run.rules);
+    host_end(&run.host);
     return status;
 }
 
 static const Flag *const flags[] = {
-    &rules_flag,  &stage_flag,      &mutation_flag, &unchecked_flag, &inference_flag, &include_flag,
-    &define_flag, &disable_flag,    &graph_flag,    &params_flag,    &static_flag,    &pass_flag,
-    &cache_flag,  &cache_size_flag, &output_flag,   &stats_flag,     &verbose_flag,   NULL,
+    &rules_flag,  &stage_flag,   &mutation_flag,   &unchecked_flag, &inference_flag, &include_flag,
+    &define_flag, &disable_flag, &import_flag,     &graph_flag,     &params_flag,    &static_flag,
+    &pass_flag,   &cache_flag,   &cache_size_flag, &output_flag,    &stats_flag,     &verbose_flag,
+    NULL,
 };
 
 const Command opt_command = {

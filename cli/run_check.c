@@ -1,6 +1,7 @@
 // The two processes talk over a socket, in messages that end in a NUL. The child first says
-// whether it can work: "" if it has PyTorch. It then answers "declare NAME" with rule text, and
-// "run JSON" or "strict JSON" with what belongs on standard output. Its exit status is the check's.
+// whether it can work: "" if it has PyTorch. It then answers "faults" with those of --import,
+// "declare NAME" with rule text, "infer CALL" with a type, and "run JSON" or "strict JSON" with
+// what belongs on standard output. Its exit status is the check's.
 #include "cli/run_check.h"
 
 #include <errno.h>
@@ -21,12 +22,12 @@ enum { CHANNEL = 3, MAX_DIGITS = 9, FIXED_WORDS = 5 };
 typedef enum Lack { LACKS_PYTHON, LACKS_PACKAGE, LACKS_TORCH, LACKS_NOTHING } Lack;
 
 static const char *const advice[] = {
-    [LACKS_PYTHON] = "--run needs Python 3.10 or later with PyTorch and the rewright package: "
+    [LACKS_PYTHON] = "needs Python 3.10 or later with PyTorch and the rewright package: "
                      "install them, or name their interpreter in REWRIGHT_PYTHON",
-    [LACKS_PACKAGE] = "--run needs the rewright Python package and PyTorch: run 'pip install "
+    [LACKS_PACKAGE] = "needs the rewright Python package and PyTorch: run 'pip install "
                       ".[torch]' in Rewright's sources, or name an interpreter that has them in "
                       "REWRIGHT_PYTHON",
-    [LACKS_TORCH] = "--run needs PyTorch: install it with 'pip install torch', or name an "
+    [LACKS_TORCH] = "needs PyTorch: install it with 'pip install torch', or name an "
                     "interpreter that has it in REWRIGHT_PYTHON",
 };
 
@@ -53,7 +54,7 @@ const Flag run_flag = {.name = "--run", .help = "test what the rules mean, in Py
 const Flag import_flag = {
     .name = "--import",
     .value = "MODULE",
-    .help = "with --run: load custom ops (may repeat)",
+    .help = "load custom ops from Python (may repeat)",
 };
 const Flag only_flag = {
     .name = "--rule",
@@ -229,17 +230,30 @@ static bool start(Runner *runner) {
         offer_usual_places(&search);
     if (search.best == LACKS_NOTHING)
         return true;
-    runner->fault = advice[search.best];
+    runner->lack = advice[search.best];
     if (search.best != LACKS_PYTHON)
         (void)fprintf(stderr, "rewright: note: the interpreter is %s\n", search.python);
     return false;
 }
 
-bool run_check_declare(void *user, const char *name, const char **text) {
-    Runner *runner = user;
-    bool answered = start(runner) && send_message(runner, "declare", name) && receive(runner);
-    *text = answered && runner->answer[0] ? runner->answer : NULL;
-    return true;
+const char *runner_ask(Runner *runner, const char *verb, const char *text) {
+    bool answered = start(runner) && send_message(runner, verb, text) && receive(runner);
+    return answered ? runner->answer : NULL;
+}
+
+const char *runner_fault(Runner *runner) {
+    const char *flag = flag_value(runner->line, &run_flag) ? run_flag.name : import_flag.name;
+    if (runner->lack)
+        (void)snprintf(runner->fault, MAX_FAULT, "%s %s", flag, runner->lack);
+    else
+        (void)snprintf(runner->fault, MAX_FAULT, "the Python process of %s ended early", flag);
+    return runner->fault;
+}
+
+void runner_end(Runner *runner) {
+    (void)stop(runner);
+    free(runner->answer);
+    runner->answer = NULL;
 }
 
 // Prints the document with one more error, whose message needs no escapes.
@@ -264,18 +278,14 @@ static void print_with_error(const char *json, const char *message) {
 
 Status run_check(Runner *runner, const char *json, bool strict) {
     (void)fflush(stdout);
-    bool answered = start(runner) &&
-                    send_message(runner, strict ? "strict" : "run", json ? json : "") &&
-                    receive(runner);
+    bool answered = runner_ask(runner, strict ? "strict" : "run", json ? json : "") != NULL;
     int status = stop(runner);
-    const char *fault = runner->fault ? runner->fault : "the Python process of --run ended early";
+    const char *fault = runner_fault(runner);
     if (answered)
         (void)fputs(runner->answer, stdout);
     else if (json)
         print_with_error(json, fault);
     else
         complain("%s", fault);
-    free(runner->answer);
-    runner->answer = NULL;
     return answered && status == 0 ? STATUS_FINE : STATUS_FAULT;
 }

@@ -1,4 +1,4 @@
-// `rewright check --run`: the part of the check that a Python process does, with PyTorch.
+// The Python process behind `check --run` and `--import`.
 #ifndef RW_CLI_RUN_CHECK_H
 #define RW_CLI_RUN_CHECK_H
 
@@ -12,10 +12,11 @@ extern const Flag verdicts_flag, no_verdicts_flag;
 
 // For the list of the command's flags.
 #define RUN_CHECK_FLAGS                                                                            \
-    &run_flag, &import_flag, &only_flag, &seed_flag, &examples_flag, &verdicts_flag,               \
-        &no_verdicts_flag
+    &run_flag, &only_flag, &seed_flag, &examples_flag, &verdicts_flag, &no_verdicts_flag
 
-// The Python process that does `--run`, and the socket to it. Start with `(Runner){.line = line}`;
+enum { MAX_FAULT = 256 };
+
+// The Python process, and the socket to it. Start with `(Runner){.line = line}`;
 // the process starts when it is first needed.
 typedef struct Runner {
     const CommandLine *line;
@@ -23,14 +24,17 @@ typedef struct Runner {
     FILE *channel;
     char *answer;
     size_t capacity;
-    const char *fault; // why it could not start
+    const char *lack; // why it could not start
+    char fault[MAX_FAULT];
 } Runner;
 
 // False after complaining of wrong usage, such as --seed without --run.
 bool run_check_usage(const CommandLine *line);
 
-// An rw_declare_fn, whose `user` is a Runner, for the ops that --import registers.
-bool run_check_declare(void *runner, const char *name, const char **text);
+// The answer, which lasts until the next question; or NULL, and runner_fault says why.
+const char *runner_ask(Runner *runner, const char *verb, const char *text);
+const char *runner_fault(Runner *runner);
+void runner_end(Runner *runner);
 
 // Tests the rules of each operand that compiles, and ends the runner. `json` is NULL, or the
 // document of the findings so far, which is printed with the new ones added. With `strict`, a

@@ -17,6 +17,8 @@ typedef struct Host {
     Value (*constant)(void *user, Analysis *analysis, NodeId node);
     void (*poll)(void *user);
     int64_t (*zone_of)(void *user, Analysis *analysis, NodeId node); // below 0 if it is preserved
+    // For a call that nothing else gives a type.
+    const Type *(*infer_undeclared)(void *user, Analysis *analysis, NodeId node); // or NULL
 } Host;
 
 typedef struct NodeInfo {
@@ -117,6 +119,8 @@ const Type *scalar_type(Types *types, Value value);
 bool same_shape(const Type *a, const Type *b);
 // The type that an op's `returns` clauses give, whatever its annotation says.
 const Type *analysis_declared_type(Analysis *analysis, NodeId node);
+// The type of a call when the host does not infer it.
+const Type *analysis_own_type(Analysis *analysis, NodeId node);
 const Type *analysis_type_slowly(Analysis *analysis, NodeId wanted);
 
 // Never NULL, but it may be of kind TYPE_UNKNOWN.

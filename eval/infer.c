@@ -213,6 +213,51 @@ static bool is_planned(const Analysis *analysis, NodeId node) {
     return !graph_has(analysis->graph, node, NODE_LIVE | NODE_ERASED);
 }
 
+static bool lacks_result(const Type *type) {
+    for (uint32_t i = 0; type->kind == TYPE_TUPLE && i < type->count; i++)
+        if (lacks_result(type->items[i]))
+            return true;
+    return type->kind == TYPE_UNKNOWN;
+}
+
+static bool has_sure_strides(Analysis *analysis, NodeId node) {
+    for (uint32_t i = 0; i < graph_input_count(analysis->graph, node); i++) {
+        const Type *type = analysis_type(analysis, graph_input(analysis->graph, node, i));
+        if (type->kind == TYPE_TENSOR && (!type->strides || type->strides_assumed))
+            return false;
+    }
+    return true;
+}
+
+static const Type *with_assumed_strides(Analysis *analysis, const Type *type) {
+    Type fields = *type;
+    if (type->kind == TYPE_TENSOR)
+        fields.strides_assumed = type->strides != NULL;
+    if (type->kind == TYPE_TUPLE) {
+        const Type **items = POOL_ARRAY(analysis->scratch, const Type *, type->count);
+        for (uint32_t i = 0; i < type->count; i++)
+            items[i] = with_assumed_strides(analysis, type->items[i]);
+        fields.items = items;
+    }
+    return type_intern(&analysis->graph->types, &fields);
+}
+
+const Type *analysis_own_type(Analysis *analysis, NodeId node) {
+    const CallInfo *info = analysis_call_info(analysis, node);
+    const Host *host = analysis->host;
+    bool may_autocast = is_planned(analysis, node) ? analysis->modes.autocast != TRUTH_NO
+                                                   : (analysis->seen_tags & TAG_AUTOCAST_ON) != 0;
+    if (info->kind != CALL_OP || (may_autocast && (info->facts.tags & TAG_AUTOCASTS)))
+        return analysis->graph->types.unknown;
+    const Type *declared = analysis_declared_type(analysis, node);
+    if (!host->infer_undeclared || may_autocast || !lacks_result(declared))
+        return declared;
+    const Type *told = host->infer_undeclared(host->user, analysis, node);
+    if (!told)
+        return declared;
+    return has_sure_strides(analysis, node) ? told : with_assumed_strides(analysis, told);
+}
+
 // The inputs' types are known.
 static const Type *infer(Analysis *analysis, NodeId node) {
     const CallInfo *info = analysis_call_info(analysis, node);
@@ -228,11 +273,7 @@ static const Type *infer(Analysis *analysis, NodeId node) {
         const Type *type = analysis->host->infer(analysis->host->user, analysis, node);
         return type ? type : unknown;
     }
-    bool may_autocast = planned ? analysis->modes.autocast != TRUTH_NO
-                                : (analysis->seen_tags & TAG_AUTOCAST_ON) != 0;
-    if (info->kind != CALL_OP || (may_autocast && (info->facts.tags & TAG_AUTOCASTS)))
-        return unknown;
-    return analysis_declared_type(analysis, node);
+    return analysis_own_type(analysis, node);
 }
 
 static const Type *assume_strides(Analysis *analysis, NodeId node, const Type *stated) {

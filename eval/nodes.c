@@ -1,5 +1,6 @@
 // Planning nodes, and questions about nodes that look past a single one.
 #include "eval/analysis.h"
+#include "graph/text/layout.h"
 
 enum { NOT_ASKED, CONSTANT, VARYING };
 
@@ -88,8 +89,9 @@ static uint8_t own_constness(const Analysis *analysis, NodeId node) {
     if (graph_has(graph, node, NODE_CONSTANT))
         return CONSTANT;
     // Text has no flags. Once parameters have become inputs, what is left in it as an attribute is
-    // a constant, unless something may write it.
-    if (info->kind == CALL_ATTRIBUTE && analysis->stage != STAGE_PRE_GRAD && graph->source &&
+    // a constant, unless something may write it. The record of a run has all the host's flags.
+    bool lacks_flags = graph->source && !layout_of(graph)->record.count;
+    if (info->kind == CALL_ATTRIBUTE && analysis->stage != STAGE_PRE_GRAD && lacks_flags &&
         !analysis->seen_writes && !graph_has(graph, node, NODE_PARAMETER))
         return CONSTANT;
     bool varies = !call_is_computed(info) || facts_act(&info->facts) ||

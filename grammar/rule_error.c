@@ -53,7 +53,7 @@ static const ExpectedToken expectations[] = {
 };
 
 static const char *const declaration_words[] = {
-    "import", "op", "spell", "param", "extern", "def", "pattern", "rule", "disable", "test",
+    "import", "disable", "op", "spell", "param", "extern", "def", "pattern", "rule", "test",
 };
 
 // Marks from other languages.

@@ -203,6 +203,10 @@ typedef struct rw_host {
     // row-major order, or one number that all of them equal. `*value` starts as None, for no
     // answer. A run that gets one, or that passes a constant to `call_extern`, is not stored.
     bool (*constant)(void *user, rw_graph *graph, rw_node node, rw_value *value);
+    // As `infer`, for a host that leaves types to the declarations: it is asked only of a call, new
+    // or not, to which they give none. It may take an input without strides to be contiguous.
+    // `identity` must cover it.
+    bool (*infer_undeclared)(void *user, rw_graph *graph, rw_node node, const char **type);
 } rw_host;
 
 typedef enum rw_zone {
@@ -392,6 +396,15 @@ typedef enum rw_format { RW_TEXT, RW_JSON, RW_DOT } rw_format;
 RW_API const char *rw_pipeline_explain(rw_context *context, const rw_pipeline *pipeline,
                                        rw_stage stage, rw_graph *graph, const rw_host *host,
                                        void *user, const char *rule, rw_format format);
+// Rewrites the graph as rw_pipeline_run does, and gives the text of the graph as it came, with the
+// run's settings and all that the host answered. A run on that text needs no host to do the same.
+// The text lasts until the context is next used.
+RW_API const char *rw_pipeline_record(rw_context *context, const rw_pipeline *pipeline,
+                                      rw_stage stage, rw_graph *graph, const rw_host *host,
+                                      void *user);
+// For a graph that was read from such text: the answer to "stage", to "mutation", or for an op's
+// declarations to "op demo::fused". Else NULL. It lasts as long as the graph does.
+RW_API const char *rw_graph_recorded(const rw_graph *graph, const char *question);
 // The automaton of compiled rules, as DOT. It lasts until the context is next used.
 RW_API const char *rw_rules_draw(rw_context *context, const rw_rules *rules);
 

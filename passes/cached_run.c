@@ -3,6 +3,7 @@
 // The key is a digest of the engine, the whole pipeline, the graph, and what the host says of the
 // graph's ops, types and zones. A host may be asked more during the run, so its callbacks are
 // watched: a result is stored only if nothing that the key leaves out could have changed it.
+#include "graph/text/layout.h"
 #include "ops/shipped.h"
 #include "passes/cache/snapshot.h"
 #include "passes/pipeline.h"
@@ -45,6 +46,12 @@ static const Type *infer(void *user, Analysis *analysis, NodeId node) {
     CachedRun *run = user;
     run->asked_of_identity = true;
     return run->host->infer(run->host->user, analysis, node);
+}
+
+static const Type *infer_undeclared(void *user, Analysis *analysis, NodeId node) {
+    CachedRun *run = user;
+    run->asked_of_identity = true;
+    return run->host->infer_undeclared(run->host->user, analysis, node);
 }
 
 static Value meta(void *user, Analysis *analysis, NodeId node, const char *key) {
@@ -93,6 +100,7 @@ static Host watched_host(CachedRun *run) {
                   .declare = host->declare ? declare : NULL,
                   .type_of = host->type_of ? type_of : NULL,
                   .infer = host->infer ? infer : NULL,
+                  .infer_undeclared = host->infer_undeclared ? infer_undeclared : NULL,
                   .meta = host->meta ? meta : NULL,
                   .call_extern = host->call_extern ? call_extern : NULL,
                   .constant = host->constant ? constant : NULL,
@@ -145,6 +153,17 @@ static void prepare_for_key(Graph *graph, const PassSetup *setup) {
         prepare_for_key(graph->children.items[i], setup);
 }
 
+static void put_record(Text *key, const SourceLayout *layout) {
+    put_number(key, layout->record.count);
+    for (uint32_t i = 0; i < layout->record.capacity; i++) {
+        const RecordedAnswer *recorded = layout->record.slots[i].entry;
+        if (!recorded)
+            continue;
+        put_string(key, recorded->question);
+        put_string(key, recorded->answer);
+    }
+}
+
 static bool make_key(CachedRun *run, const Host *host, char digest[DIGEST_TEXT_SIZE]) {
     Text *key = &run->key;
     put_string(key, shipped_engine_key);
@@ -152,10 +171,11 @@ static bool make_key(CachedRun *run, const Host *host, char digest[DIGEST_TEXT_S
     if (!put_pipeline(key, run->pipeline))
         return false;
     put_string(key, run->host_identity);
-    bool callbacks[] = {host->declare,     host->type_of, host->infer,   host->meta,
-                        host->call_extern, host->zone_of, host->constant};
+    bool callbacks[] = {host->declare,     host->type_of, host->infer,    host->meta,
+                        host->call_extern, host->zone_of, host->constant, host->infer_undeclared};
     for (size_t i = 0; i < COUNT_OF(callbacks); i++)
         put_number(key, callbacks[i]);
+    put_record(key, layout_of(run->graph));
     prepare_for_key(run->graph, &(PassSetup){NULL, host, run->stage});
     graph_forget_edits(run->graph);
     snapshot_write(key, run->graph);

@@ -2,6 +2,8 @@
 
 #include <assert.h>
 
+#include "passes/replay.h"
+
 typedef struct StageJob {
     const Pipeline *pipeline;
     const StagePlan *plan;
@@ -9,6 +11,7 @@ typedef struct StageJob {
     Graph *graph;
     RewriteOptions options;
     Result *result;
+    Replay replay;
 } StageJob;
 
 Pipeline *pipeline_new(Report *report) {
@@ -59,7 +62,8 @@ static size_t count_nodes(const Graph *graph) {
 // Children first, so that a graph sees the effects that its nested graphs end up with.
 void rewrite_nested(const Automaton *automaton, Graph *graph, const RewriteOptions *options,
                     Tally *tally) {
-    for (uint32_t i = 0; i < graph->children.count; i++)
+    bool enters = !is_recorded_as(graph, QUESTION_NESTED, ANSWER_YES);
+    for (uint32_t i = 0; enters && i < graph->children.count; i++)
         rewrite_nested(automaton, graph->children.items[i], options, tally);
     rewrite_graph(automaton, graph, options, tally);
 }
@@ -137,7 +141,8 @@ void result_warn_of_mode(const Result *result, const Pipeline *pipeline, Stage s
 }
 
 static void run_steps(void *argument) {
-    const StageJob *job = argument;
+    StageJob *job = argument;
+    replay_start(&job->replay, job->graph, &job->options);
     job->result->nodes_in = count_nodes(job->graph);
     graph_forget_edits(job->graph);
     for (uint32_t i = 0; i < job->plan->steps.count; i++) {
@@ -168,7 +173,7 @@ Result *pipeline_run(const Pipeline *pipeline, Stage stage, Graph *graph, const 
                      .for_inference = plan->for_inference,
                      .host = host,
                      .watcher = watcher},
-                    result};
+                    .result = result};
     if (!report_guard(report, run_steps, &job)) {
         result_free(result);
         report_leave(report);

@@ -58,7 +58,7 @@ static inline Mutation default_mutation(Stage stage) {
     return stage == STAGE_PRE_GRAD ? MUTATION_BARRIER : MUTATION_OFF;
 }
 
-// Rewrites the graph and all that are nested in it.
+// Rewrites the graph and all that are nested in it, unless its record says that those were not.
 void rewrite_nested(const Automaton *automaton, Graph *graph, const RewriteOptions *options,
                     Tally *tally);
 

@@ -91,3 +91,21 @@ const char *quote_words(Pool *pool, uint32_t bits, const char (*words)[WORD_SIZE
             text_format(&text, "%s%s", text.size ? joint : "", words[i]);
     return text_string(&text);
 }
+
+const char *quote_frame(Pool *pool, const char *trace) {
+    static const char opening[] = "File \"";
+    const char *file = NULL;
+    for (const char *at = trace; (at = strstr(at, opening)); at++)
+        if (at == trace || strchr(" \n", at[-1]))
+            file = at + strlen(opening);
+    const char *line = file ? strstr(file, "\", line ") : NULL;
+    const char *function = line ? strstr(line, ", in ") : NULL;
+    if (!function)
+        return pool_string(pool, trace, strcspn(trace, "\n"));
+    const char *number = line + strlen("\", line ");
+    const char *end = function + strcspn(function, "\n");
+    const char *code = end + strspn(end, " \n");
+    return pool_format(pool, "%.*s:%.*s%.*s%s%.*s", (int)(line - file), file,
+                       (int)(function - number), number, (int)(end - function - 1), function + 1,
+                       *code ? ", code: " : "", (int)strcspn(code, "\n"), code);
+}

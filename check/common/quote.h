@@ -21,6 +21,9 @@ const char *quote_op(Pool *pool, const OpRef *ref);
 // The words of the bits that are set, with `joint` between them.
 const char *quote_words(Pool *pool, uint32_t bits, const char (*words)[WORD_SIZE],
                         const char *joint);
+// The innermost frame of a Python traceback, in the form of FX's comments. Of any other text, the
+// first line.
+const char *quote_frame(Pool *pool, const char *trace);
 // Cuts text short, between characters, if it is longer than `limit` bytes.
 const char *quote_short(Pool *pool, const char *text, size_t limit);
 

@@ -25,33 +25,13 @@ static uint32_t line_at(Explanation *explanation, const Source *source, uint32_t
     return low;
 }
 
-// The innermost frame of a Python traceback, in the form of FX's comments. Of any other text, the
-// first line.
-static const char *innermost_frame(Pool *pool, const char *trace) {
-    static const char opening[] = "File \"";
-    const char *file = NULL;
-    for (const char *at = trace; (at = strstr(at, opening)); at++)
-        if (at == trace || strchr(" \n", at[-1]))
-            file = at + strlen(opening);
-    const char *line = file ? strstr(file, "\", line ") : NULL;
-    const char *function = line ? strstr(line, ", in ") : NULL;
-    if (!function)
-        return pool_string(pool, trace, strcspn(trace, "\n"));
-    const char *number = line + strlen("\", line ");
-    const char *end = function + strcspn(function, "\n");
-    const char *code = end + strspn(end, " \n");
-    return pool_format(pool, "%.*s:%.*s%.*s%s%.*s", (int)(line - file), file,
-                       (int)(function - number), number, (int)(end - function - 1), function + 1,
-                       *code ? ", code: " : "", (int)strcspn(code, "\n"), code);
-}
-
 static const char *source_of(Pool *pool, Analysis *analysis, NodeId node) {
     const char *line = graph_source_line(analysis->graph, node);
     if (line)
         return pool_strdup(pool, line);
     const Host *host = analysis->host;
     Value trace = host->meta ? host->meta(host->user, analysis, node, "stack_trace") : NONE_VALUE;
-    return trace.kind == VALUE_STRING && trace.count ? innermost_frame(pool, trace.text) : NULL;
+    return trace.kind == VALUE_STRING && trace.count ? quote_frame(pool, trace.text) : NULL;
 }
 
 Location locate(Explainer *explainer, NodeId node) {

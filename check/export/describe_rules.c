@@ -1,5 +1,6 @@
 #include "check/export/describe_rules.h"
 
+#include "check/common/graph_file.h"
 #include "elements/functions.h"
 #include "graph/text/read.h"
 #include "ops/shipped.h"
@@ -94,8 +95,7 @@ static void write_node(Text *out, const Graph *graph, NodeId id) {
 
 typedef struct GraphJob {
     Text *out;
-    const char *text;
-    size_t size;
+    const Syntax *clause;
     Report faults; // of the text, which are for the runner of tests to report
     Graph *graph;
 } GraphJob;
@@ -103,7 +103,11 @@ typedef struct GraphJob {
 static void read_graph(void *argument) {
     GraphJob *job = argument;
     job->graph = graph_new(&job->faults);
-    graph_read(job->graph, "test", job->text, job->size, 0);
+    const Syntax *string = job->clause->last;
+    if (clause_names_file(job->clause))
+        graph_read_named(job->graph, string);
+    else
+        graph_read(job->graph, "test", string->text, (size_t)string->integer, 0);
 }
 
 static void write_graph(void *argument) {
@@ -115,9 +119,9 @@ static void write_graph(void *argument) {
 }
 
 // The nodes as a list, or null if the text has a fault.
-static void write_graph_text(Text *out, const char *text, size_t size) {
+static void write_graph_text(Text *out, const Syntax *clause) {
     Report *report = out->pool->report;
-    GraphJob job = {.out = out, .text = text, .size = size};
+    GraphJob job = {.out = out, .clause = clause};
     bool is_read = report_guard(&job.faults, read_graph, &job);
     bool failed = is_read && !report_guard(report, write_graph, &job);
     bool out_of_memory = job.faults.out_of_memory;
@@ -144,8 +148,8 @@ static void describe_test(Text *out, const Syntax *test) {
     json_open(out, "graphs", '[');
     FOR_EACH_CHILD (test, clause)
         if (clause->kind == SYNTAX_CLAUSE && same_text(clause->text, "graph") &&
-            clause->first->kind == SYNTAX_STRING)
-            write_graph_text(out, clause->first->text, (size_t)clause->first->integer);
+            clause->last->kind == SYNTAX_STRING)
+            write_graph_text(out, clause);
     json_close(out, ']');
     json_close(out, '}');
 }
@@ -457,10 +461,10 @@ static void write_rule(Describer *self, const Rule *rule) {
     end.start = end.end;
     write_slot(out, "last_line", span_position(end).line);
     write_bits(out, "stages", rule->stages, stage_names);
-    json_bool(out, "for_inference", rule->for_inference);
     write_bits(out, "allow", rule->allowances, allowance_words);
     write_expressions(self, "guards", rule->guards.items, rule->guards.count);
     write_expressions(self, "replacements", rule->replacements.items, rule->replacements.count);
+    json_bool(out, "for_inference", rule->for_inference);
     json_integer(out, "anchor", rule->anchor);
     json_open(out, "roots", '[');
     for (uint32_t i = 0; i < rule->root_count; i++) {

@@ -6,6 +6,7 @@
 #include "graph/text/read.h"
 #include "graph/text/write.h"
 #include "passes/pipeline.h"
+#include "passes/replay.h"
 
 enum { MAX_NOTE = 1800 }; // a longer diff takes several, since a message has a limit
 
@@ -29,8 +30,8 @@ static Graph *renew(TestRun *test, Graph **graph) {
     return *graph = empty;
 }
 
-static void read_graph(TestRun *test, const Syntax *string, Graph **graph) {
-    test_block_graph(&test->pool, string, renew(test, graph));
+static void read_graph(TestRun *test, const Syntax *clause, Graph **graph) {
+    test_block_graph(&test->pool, clause, renew(test, graph));
 }
 
 static const char *failure(TestRun *test) {
@@ -84,24 +85,37 @@ static void check_goal(TestRun *test) {
     graph_write(&text, test->graph);
     graph_read(renew(test, &test->graph), "<the rewritten graph>", text_string(&text), text.size,
                0);
-    Comparison comparison = {pool, test->program, test->host, test->stage, {.pool = pool}};
+    RewriteOptions options = {.host = test->host};
+    Replay replay;
+    replay_start(&replay, test->graph, &options);
+    Comparison comparison = {pool, test->program, options.host, test->stage, {.pool = pool}};
     if (graphs_agree(&comparison, test->goal, test->graph))
         return;
-    report_add(pool->report, SEVERITY_ERROR, test->block.goal->span,
+    report_add(pool->report, SEVERITY_ERROR, test->block.goal->last->span,
                "%s: the rewritten graph is not the expected one (%s)", failure(test),
                summary(test));
     add_notes(test, "expected (-) and rewritten (+):", text_string(&comparison.diff));
 }
 
+static Mutation mutation_of(const TestRun *test) {
+    if (test->block.mode)
+        return test->block.mutation;
+    for (Mutation mutation = 0; mutation <= MUTATION_OFF; mutation++)
+        if (is_recorded_as(test->graph, QUESTION_MUTATION, mutation_words[mutation]))
+            return mutation;
+    return default_mutation(test->stage);
+}
+
 static void run_stage(TestRun *test) {
     const TestBlock *block = &test->block;
-    RewriteOptions options = {.mutation =
-                                  block->mode ? block->mutation : default_mutation(test->stage),
+    RewriteOptions options = {.mutation = mutation_of(test),
                               .unchecked = block->unchecked,
                               .for_inference = block->for_inference,
                               .host = test->host};
     test->tally = (Tally){.fired = POOL_ARRAY(&test->pool, uint64_t, test->program->rules.count)};
     read_graph(test, block->graph, &test->graph);
+    Replay replay;
+    replay_start(&replay, test->graph, &options);
     rewrite_nested(&test->automata[test->stage], test->graph, &options, &test->tally);
     graph_verify(test->graph);
     for (uint32_t i = 0; i < block->expectations.count; i++)

@@ -1,8 +1,9 @@
 #include "check/test/test_block.h"
 
 #include "check/common/attempt.h"
-#include "graph/text/layout.h"
+#include "check/common/graph_file.h"
 #include "graph/text/read.h"
+#include "passes/replay.h"
 
 static bool is_word(const Syntax *item, const char *word) {
     return item && item->kind == SYNTAX_NAME && same_text(item->text, word);
@@ -12,15 +13,16 @@ static bool is_final(const Syntax *item, SyntaxKind kind) {
     return item && item->kind == kind && !item->next;
 }
 
-static void read_string(Pool *pool, const Syntax *clause, const Syntax **string) {
+static void read_graph_clause(Pool *pool, const Syntax *clause, const Syntax **kept) {
     if (!is_final(clause->last, SYNTAX_STRING) ||
-        syntax_count(clause) != 1U + same_text(clause->text, "expect"))
+        syntax_count(clause) != 1U + same_text(clause->text, "expect") + clause_names_file(clause))
         report_fail(pool->report, syntax_place(clause),
-                    "`graph` takes one string: graph \"\"\"def forward(...): ...\"\"\"");
-    if (*string)
+                    "`graph` takes one string: graph \"\"\"def forward(...): ...\"\"\", or graph "
+                    "from \"FILE\"");
+    if (*kept)
         report_fail(pool->report, syntax_place(clause), "a test has one `%s`",
                     same_text(clause->text, "expect") ? "expect graph" : "graph");
-    *string = clause->last;
+    *kept = clause;
 }
 
 static void read_options(Pool *pool, const Syntax *clause, TestBlock *block) {
@@ -99,11 +101,11 @@ static void read_clause(void *argument) {
     const Syntax *clause = reader->part;
     TestBlock *block = &reader->block;
     if (same_text(clause->text, "graph")) {
-        read_string(pool, clause, &block->graph);
+        read_graph_clause(pool, clause, &block->graph);
     } else if (same_text(clause->text, "with")) {
         read_options(pool, clause, block);
     } else if (is_word(clause->first, "graph") && !is_word(clause->first->next, "fires")) {
-        read_string(pool, clause, &block->goal);
+        read_graph_clause(pool, clause, &block->goal);
     } else {
         ExpectedCount expectation = read_count(pool, reader->program, clause);
         VEC_PUSH(pool, block->expectations, expectation);
@@ -142,7 +144,7 @@ static uint32_t count_lines(const char *text, size_t size) {
 // The text is padded with empty lines, so that a fault in it gets its line number in the rule file.
 // If escapes make or hide line ends, the numbers would be wrong; the lines of such a string are
 // counted from its start.
-void test_block_graph(Pool *pool, const Syntax *string, Graph *graph) {
+static void read_string(Pool *pool, const Syntax *string, Graph *graph) {
     Span span = string->span;
     size_t size = (size_t)string->integer;
     uint32_t line = span_position(span).line;
@@ -155,6 +157,13 @@ void test_block_graph(Pool *pool, const Syntax *string, Graph *graph) {
     const char *name = span.source->name;
     graph_read(graph, in_step ? name : pool_format(pool, "<the string at %s:%u>", name, line),
                text_string(&text), text.size, 0);
+}
+
+void test_block_graph(Pool *pool, const Syntax *clause, Graph *graph) {
+    if (clause_names_file(clause))
+        graph_read_named(graph, clause->last);
+    else
+        read_string(pool, clause->last, graph);
 }
 
 // The stage that gives graphs like this one. After tracing, every op is named by its overload.
@@ -177,6 +186,9 @@ static Stage likely_stage(const Graph *graph) {
 uint32_t test_block_stages(const TestBlock *block, const Program *program, const Graph *graph) {
     if (block->stages)
         return block->stages;
+    for (Stage stage = 0; stage < STAGE_COUNT; stage++)
+        if (is_recorded_as(graph, QUESTION_STAGE, stage_names[stage]))
+            return 1U << stage;
     uint32_t fitting = 0;
     for (uint32_t i = 0; i < program->rules.count; i++)
         fitting |= program->rules.items[i]->stages;

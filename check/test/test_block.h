@@ -15,8 +15,8 @@ typedef struct ExpectedCount {
 typedef struct TestBlock {
     const Syntax *syntax;
     uint32_t stages;     // a bit for each; 0 if it leaves them open
-    const Syntax *graph; // a STRING
-    const Syntax *goal;  // the STRING of `expect graph`, or NULL
+    const Syntax *graph; // the clause `graph`
+    const Syntax *goal;  // the clause `expect graph`, or NULL
     const Syntax *mode;  // the word that set `mutation`, or NULL
     Mutation mutation;
     bool unchecked;
@@ -26,8 +26,9 @@ typedef struct TestBlock {
 
 // Reports the block's faults and leaves those clauses out. It does not read the graphs.
 TestBlock test_block_read(Pool *pool, const Program *program, const Syntax *syntax);
-// Fills an empty graph from one of the block's strings. Its places are those in the rule file.
-void test_block_graph(Pool *pool, const Syntax *string, Graph *graph);
+// Fills an empty graph from one of the block's clauses. The places of a string are those in the
+// rule file.
+void test_block_graph(Pool *pool, const Syntax *clause, Graph *graph);
 // The stages to run in, given the block's graph.
 uint32_t test_block_stages(const TestBlock *block, const Program *program, const Graph *graph);
 

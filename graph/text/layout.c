@@ -12,6 +12,11 @@ const SourceLayout *layout_of(const Graph *graph) {
     return graph->layout ? graph->layout : &plain;
 }
 
+const char *layout_answer(const SourceLayout *layout, const char *question) {
+    const RecordedAnswer *recorded = table_named(&layout->record, question);
+    return recorded ? recorded->answer : NULL;
+}
+
 Detail layout_detail(const Graph *graph, NodeId node) {
     const Detail *detail = table_get(&layout_of(graph)->details, node);
     return detail ? *detail : (Detail){0};

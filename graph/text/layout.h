@@ -29,12 +29,19 @@ typedef struct Attribution {
     const char *place; // "model.py:9 in forward, code: ...", or NULL if FX knew none
 } Attribution;
 
+// What the host of an earlier run answered, from a comment above the graph. See passes/replay.h.
+typedef struct RecordedAnswer {
+    const char *question;
+    const char *answer;
+} RecordedAnswer;
+
 // The text around a graph's statements: its imports, its class, its `def`, and how FX passes inputs
 // and outputs. Passes do not update it. The writer checks that each part still fits the graph, and
 // falls back on the plain form where it does not.
 typedef struct SourceLayout {
     Strings preamble;       // the imports and comments above it
     Table imported;         // every word of those imports, by name
+    Table record;           // the RecordedAnswers among those comments, by question
     const char *class_name; // NULL for a bare function
     Strings members;        // the class's lines above `forward`, indented as within it
     const char *function;
@@ -63,6 +70,8 @@ typedef struct SourceLayout {
 
 // Never NULL.
 const SourceLayout *layout_of(const Graph *graph);
+// The recorded answer, or NULL.
+const char *layout_answer(const SourceLayout *layout, const char *question);
 Detail layout_detail(const Graph *graph, NodeId node);
 // The one in force where the node, or the origin of a made node, was read. NULL if none was.
 const Attribution *layout_attribution(const Graph *graph, NodeId node);
@@ -75,6 +84,9 @@ static inline bool layout_was_read(const Graph *graph, NodeId node) {
 #define DIRECTIVE "# rewright:"
 #define DIRECTIVE_GLOBAL "global" // its names are modules and constants, not nodes
 #define DIRECTIVE_LIFTED "lifted" // `w:layer.weight`: an input, and the attribute that it was
+// `# recorded: QUESTION => ANSWER`.
+#define RECORD_PREFIX "# recorded: "
+#define RECORD_ARROW " => "
 // After a class header, the attribute that a nested graph has when that is no identifier.
 #define ATTRIBUTE_REMARK "  # attribute: "
 #define NO_ATTRIBUTION "# No stacktrace found for following nodes"

@@ -32,6 +32,21 @@ static void note_imports(Reader *reader, const char *import) {
     }
 }
 
+// Of two answers to one question, the first holds.
+static void note_answer(Reader *reader, const char *comment) {
+    Pool *pool = &reader->graph->pool;
+    if (!starts_with(comment, RECORD_PREFIX))
+        return;
+    const char *question = comment + strlen(RECORD_PREFIX);
+    const char *arrow = strstr(question, RECORD_ARROW);
+    if (!arrow)
+        return;
+    RecordedAnswer recorded = {pool_string(pool, question, (size_t)(arrow - question)),
+                               arrow + strlen(RECORD_ARROW)};
+    if (!layout_answer(reader->layout, recorded.question))
+        table_add_named(pool, &reader->layout->record, pool_copy(pool, &recorded, sizeof recorded));
+}
+
 // Keeps the imports and comments above the file's first graph.
 static void read_preamble(Reader *reader, const Listing *listing) {
     const Lines plain = {.source = reader->source};
@@ -47,6 +62,8 @@ static void read_preamble(Reader *reader, const Listing *listing) {
                 read_comment(reader, (Span){reader->source, line.start, line.end});
         } else if (*text == '#' && strchr(" !\n", text[1])) {
             keep_line(reader, &reader->layout->preamble, 0, line);
+            if (listing->first_def == listing->def.start)
+                note_answer(reader, VEC_LAST(reader->layout->preamble));
         } else if (is_python_import(text, line.end - line.start)) {
             keep_line(reader, &reader->layout->preamble, 0, line);
             note_imports(reader, VEC_LAST(reader->layout->preamble));

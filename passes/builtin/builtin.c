@@ -32,7 +32,7 @@ static void run_pass(void *argument) {
     const PassSetup *setup = run->setup;
     // The nodes that a pass makes have no counterpart in the host, so it cannot infer their types.
     Host host = *setup->host;
-    host.infer = NULL;
+    host.infer = host.infer_undeclared = NULL;
     OpTable ops = ops_layer(&run->pool, setup->ops, host.declare, host.user);
     Analysis analysis;
     analysis_init(&analysis, run->graph, &ops, &host, setup->stage, &run->scratch);

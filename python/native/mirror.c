@@ -232,6 +232,7 @@ static PyMethodDef methods[] = {
     {"bound", mirror_bound, METH_VARARGS, NULL},
     {"previous", mirror_previous, METH_VARARGS, NULL},
     {"origin", mirror_origin, METH_VARARGS, NULL},
+    {"record", mirror_record, METH_VARARGS, NULL},
     {"explain", mirror_explain, METH_VARARGS, NULL},
     {"run", mirror_run, METH_VARARGS, NULL},
     {"order", mirror_order, METH_NOARGS, NULL},

@@ -141,6 +141,7 @@ void run_plan_clear(RunPlan *plan);
 // ---- run.c ----
 
 PyObject *mirror_run(PyObject *self, PyObject *arguments);
+PyObject *mirror_record(PyObject *self, PyObject *arguments);
 PyObject *mirror_explain(PyObject *self, PyObject *arguments);
 
 // ---- module.c ----

@@ -1,5 +1,5 @@
-// Mirror.run and explain: one stage over a mirror, with a Python object's methods as the host's
-// callbacks.
+// Mirror.run, explain and record: one stage over a mirror, with a Python object's methods as the
+// host's callbacks.
 #include "native.h"
 
 #include <string.h>
@@ -156,6 +156,25 @@ PyObject *mirror_run(PyObject *self, PyObject *arguments) {
     return run_end(&run, description);
 }
 
+static PyObject *run_end_with_text(HostRun *run, const char *text) {
+    if (!text)
+        return run_end(run, NULL);
+    return run_end(run, PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "backslashreplace"));
+}
+
+PyObject *mirror_record(PyObject *self, PyObject *arguments) {
+    HostRun run = {0};
+    PyObject *plan = NULL;
+    PyObject *host = NULL;
+    if (!PyArg_ParseTuple(arguments, "OO", &plan, &host) || !call_begin(&run.call, host))
+        return NULL;
+    const char *text = NULL;
+    if (run_begin(&run, self, plan))
+        text = rw_pipeline_record(run.call.context, run.plan.pipeline, run.plan.stage,
+                                  run.mirror->graph, &run.host, &run);
+    return run_end_with_text(&run, text);
+}
+
 PyObject *mirror_explain(PyObject *self, PyObject *arguments) {
     HostRun run = {0};
     PyObject *plan = NULL;
@@ -169,7 +188,5 @@ PyObject *mirror_explain(PyObject *self, PyObject *arguments) {
     if (run_begin(&run, self, plan))
         text = rw_pipeline_explain(run.call.context, run.plan.pipeline, run.plan.stage,
                                    run.mirror->graph, &run.host, &run, rule, (rw_format)format);
-    if (!text)
-        return run_end(&run, NULL);
-    return run_end(&run, PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "backslashreplace"));
+    return run_end_with_text(&run, text);
 }

@@ -1,50 +1,51 @@
-"""REWRIGHT_DUMP: each graph before and after a pass, as text that the tool reads."""
+"""REWRIGHT_DUMP: each graph before and after a pass, as text from which the tool replays it."""
 
 import itertools
 import os
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
-from torch.fx import Graph, GraphModule, Node
+from torch.fx import Graph
 
-from ._fx.order import sorted_nodes
-from ._rules import log
+from ._error import Error
+from ._fx.host import Host
+from ._plan import Plan, Stage, stage_number
+from ._rules import RuleSet, log
 
 _serials = itertools.count(1)
 
 
 class Dump:
-    """The files of one call."""
+    """The files of one call. The engine writes them, from a run of its own."""
 
-    def __init__(self, stage: str) -> None:
+    def __init__(
+        self, stage: Stage, rules: Sequence[RuleSet] = (), plan: Plan | None = None
+    ) -> None:
+        """Without the call's rules and plan, only what is known of the graph is recorded."""
         folder = os.environ.get("REWRIGHT_DUMP")
+        self._stage = stage
+        self._rules = rules
+        self._plan = plan or Plan(stage_number(stage), 0, ())
         self._stem = Path(folder, f"{os.getpid()}-{next(_serials):03}.{stage}") if folder else None
 
-    def write(self, graph: Graph, moment: str) -> None:
+    def write(self, graph: Graph, moment: Literal["before", "after"]) -> None:
         if self._stem is None:
             return
+        text = None
+        if moment == "before":
+            with suppress(Error):  # the pass will meet the same fault, and report it
+                text = self._record(graph, self._plan)
+        text = text or self._record(graph, self._plan._replace(steps=()))
         path = Path(f"{self._stem}.{moment}.py")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(_text(graph), encoding="utf-8", errors="backslashreplace")
+            path.write_text(text, encoding="utf-8", errors="backslashreplace")
         except OSError as error:
             log.warning("cannot write %s for REWRIGHT_DUMP: %s", path, error.strerror)
 
-
-def _text(graph: Graph) -> str:
-    owner = graph.owning_module
-    order = sorted_nodes(graph)
-    if order != list(graph.nodes):
-        graph = _copy(order)
-    if owner is None:
-        return graph.python_code("self", verbose=True, include_stride=True, include_device=True).src
-    if getattr(owner, "graph", None) is not graph:
-        owner = GraphModule(owner, _copy(order))
-    return owner.print_readable(print_output=False, include_stride=True, include_device=True)
-
-
-def _copy(nodes: list[Node]) -> Graph:
-    graph = Graph()
-    copies: dict[Node, Node] = {}
-    for node in nodes:
-        copies[node] = graph.node_copy(node, copies.__getitem__)
-    return graph
+    def _record(self, graph: Graph, plan: Plan) -> str:
+        host = Host(graph, self._rules, self._stage, in_full=True)
+        with host.outside_dispatch_modes():
+            return host.mirror.record(plan, host)

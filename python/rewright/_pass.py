@@ -142,7 +142,7 @@ class Pass(CustomGraphPass):
         return reports
 
     def _rewrite(self, graph: Graph, plan: Plan, transactions: ExitStack) -> Report:
-        dump = Dump(self._stage)
+        dump = Dump(self._stage, [self._rules], plan)
         dump.write(graph, "before")
         transaction = transactions.enter_context(Transaction(graph))
         host, report = self._run(graph, plan)
@@ -182,7 +182,7 @@ class Pass(CustomGraphPass):
                     parts[nested.path] = explain(nested.module.graph)
             text = joined(explain(graph), parts, format)
         if format == "text" and not self._nested and nested_graphs(graph, self._stage):
-            text += "\nThis call does not enter the nested graphs. Outside Inductor, give nested=True.\n"
+            text += "\nNested graphs are not entered. Outside Inductor, give nested=True.\n"
         return text
 
     def _explain(self, graph: Graph, plan: Plan, rule: str | None, format: Format) -> str:

@@ -3,6 +3,7 @@
 import gc
 import json
 import pickle
+import subprocess
 
 import pytest
 import torch
@@ -164,3 +165,15 @@ def test_a_failure_in_the_outer_graph_restores_the_nested_ones():
     with pytest.raises(rewright.Error, match="out of fuel"):
         fired([ALWAYS, rules], program.graph, nested=True)
     assert program.graph_module.print_readable(print_output=False) == before
+
+
+def test_check_run_skips_disabled_rules_and_the_gradients_of_inference(tool, rules):
+    path = rules("""
+        rule cut for inference { match aten.sin(-(-x)) rewrite aten.sin(aten.detach(x)) }
+        rule wrong { match aten.cos(x) rewrite aten.tan(x) }
+        disable wrong
+    """)
+    command = [tool, "check", "--run", "--strict", "--json", "--no-cache", "--examples=4", path]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+    assert [rule["name"] for rule in json.loads(done.stdout)["rules"]] == ["cut"]

@@ -9,11 +9,11 @@ typedef struct Case {
 
 static const char *label(const Syntax *syntax) {
     static const char kinds[][10] = {
-        "name",   "int",    "real",  "string",  "...",    "list",   "each",      "for",
-        "dot",    "index",  "slice", "call",    "key",    "star",   "stars",     "unary",
-        "binary", "if",     "named", "kinded",  "-",      "type",   "parameter", "signature",
-        "let",    "match",  "where", "rewrite", "clause", "import", "op",        "spell",
-        "param",  "extern", "def",   "pattern", "rule",   "test",   "file"};
+        "name",   "int",    "real",  "string",  "...",    "list",    "each",      "for",
+        "dot",    "index",  "slice", "call",    "key",    "star",    "stars",     "unary",
+        "binary", "if",     "named", "kinded",  "-",      "type",    "parameter", "signature",
+        "let",    "match",  "where", "rewrite", "clause", "import",  "op",        "spell",
+        "param",  "extern", "def",   "pattern", "rule",   "disable", "test",      "file"};
     static const char operators[][8] = {"+",  "-",      "*",   "/",   "//", "%",  "**", "@",
                                         "|",  "&",      "^",   "<<",  ">>", "<",  "<=", ">",
                                         ">=", "neg",    "~",   "pos", "==", "!=", "in", "not-in",

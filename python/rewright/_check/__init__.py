@@ -1,10 +1,10 @@
-"""`rewright check --run`. The tool starts this; cli/run_check.c describes how the two talk."""
+"""`check --run` and `--import`. cli/run_check.c describes how the tool talks to this."""
 
 import os
 import signal
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 _CHANNEL = 3
 
@@ -20,19 +20,27 @@ def main() -> None:
         _send("no PyTorch")
         return
     _send("")
+    from .result_type import result_type
     from .session import Session
 
     session = Session(list(zip(sys.argv[1::2], sys.argv[2::2], strict=True)))
+    answers: dict[str, Callable[[str], str]] = {
+        "faults": lambda _: "; ".join(session.faults),
+        "declare": session.declare,
+        "infer": result_type,
+    }
     for message in _messages():
         verb, _, text = message.partition(" ")
-        if verb == "declare":
-            _send(session.declare(text))
+        if verb in answers:
+            _send(answers[verb](text))
             continue
         output, is_fine = session.run(text, strict=verb == "strict")
         sys.stdout.flush()
         sys.stderr.flush()
         _send(output)
         os._exit(0 if is_fine else 1)  # unloading PyTorch takes longer than many a check
+    sys.stdout.flush()
+    os._exit(0)
 
 
 def _send(text: str) -> None:

@@ -51,7 +51,7 @@ class Session:
         for name in ("seed", "examples"):
             for value in self._values(f"--{name}"):
                 self._settings = replace(self._settings, **{name: int(value)})  # type: ignore[arg-type]
-        self._faults: list[str] = []
+        self.faults: list[str] = []
         self._imported: dict[str, Any] = {}
         prepare_torch()
         for module in self._settings.imports:
@@ -69,7 +69,7 @@ class Session:
             else:
                 self._imported |= vars(importlib.import_module(module))
         except (Exception, SystemExit) as error:
-            self._faults.append(f"cannot import '{module}': {type(error).__name__}: {error}")
+            self.faults.append(f"cannot import '{module}': {type(error).__name__}: {error}")
 
     def declare(self, name: str) -> str:
         return schemas.declarations(name) or ""
@@ -77,8 +77,8 @@ class Session:
     def run(self, document: str, strict: bool) -> tuple[str, bool]:
         """What belongs on standard output, and whether the check passed."""
         report = CheckReport(document)
-        jobs = [] if self._faults else self._jobs()
-        for fault in self._faults:
+        jobs = [] if self.faults else self._jobs()
+        for fault in self.faults:
             report.add("error", None, fault)
         cache = self._cache()
         verdicts = {i: v for i, job in enumerate(jobs) if cache and (v := cache.recall(job.key))}
@@ -118,7 +118,7 @@ class Session:
             try:
                 rules = json.loads(source.compile().describe())["rules"]
             except Error:  # the tool has reported why
-                self._faults.append(f"the rules of {file} cannot be run until they compile")
+                self.faults.append(f"the rules of {file} cannot be run until they compile")
                 continue
             for rule in rules:
                 identity = (_same_file(rule["place"]["file"]), rule["name"])
@@ -126,7 +126,7 @@ class Session:
                 if identity not in jobs and is_wanted:
                     jobs[identity] = self._job(source, rule["name"])
         unknown = sorted(set(wanted).difference(name for _, name in jobs))
-        self._faults = self._faults or [f"there is no rule '{name}'" for name in unknown]
+        self.faults = self.faults or [f"there is no rule '{name}'" for name in unknown]
         return list(jobs.values())
 
     def _job(self, source: Source, name: str) -> Job:

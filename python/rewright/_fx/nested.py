@@ -35,7 +35,8 @@ def _walk(graph: Graph, stage: str, prefix: str, seen: set[int]) -> Iterator[Nes
         if id(module) in seen:
             continue
         seen.add(id(module))
-        nested = Nested(f"{prefix}{node.target}", module, timeline and _modes(timeline, node))
+        modes = _modes(timeline, node) if timeline else None
+        nested = Nested(f"{prefix}{node.target}", module, modes)
         with nested.entered():
             within = list(_walk(module.graph, stage, f"{nested.path}.", seen))
         yield from (*within, nested)

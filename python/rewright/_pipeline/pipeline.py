@@ -41,8 +41,8 @@ class Pipeline:
     """Runs passes that may change a module's signature, outside torch.compile.
 
     A step is a rule file's path, a Text, a Pass, the name of a built-in pass, a Flatten, or a
-    function that edits a graph in place. `cache` is a folder for results, kept within `cache_bytes`.
-    With `nested`, all rules also run on the graphs within a module's graph.
+    function that edits a graph in place. `cache` is a folder for results, kept within
+    `cache_bytes`. With `nested`, all rules also run on the graphs within a module's graph.
     """
 
     __module__ = "rewright"
