@@ -199,6 +199,27 @@ def test_a_wrapper_is_made_as_it_was_traced():
     assert len(traced.graph.find_nodes(op="call_function", target=auto_functionalized)) == 1
 
 
+def test_a_collective_may_become_two():
+    ops = torch.ops._c10d_functional
+
+    def search(x):
+        return ops.wait_tensor(ops.all_reduce(x, "sum", "0")).relu()
+
+    def replace(x):
+        share = ops.wait_tensor(ops.reduce_scatter_tensor(x, "sum", 2, "0")).relu()
+        return ops.wait_tensor(ops.all_gather_into_tensor(share, 2, "0"))
+
+    with FakeTensorMode():
+        patterns = Case(search, replace, [empty(4, 4)], list).registered(ours)
+        traced = theirs.fwd_only(lambda x: search(search(x).sin()).cos(), [empty(8, 3)])
+    assert patterns.apply(traced) == 2
+
+
+def test_a_keyword_that_only_the_graph_has_is_no_match():
+    traced = theirs.fwd_only(lambda x, y: torch.add(-x, y, alpha=2), shapes(4, 4))
+    assert SUBTRACT.registered(ours).apply(traced) == 0
+
+
 def test_a_list_among_the_arguments():
     def search(parts):
         return torch.cat([part.relu() for part in parts])
