@@ -5,6 +5,7 @@
 static const Pattern *compile_operand(Scope *scope, const Syntax *syntax);
 static const Pattern *compile_op_pattern(Scope *scope, const Syntax *call);
 static const Pattern *compile_operator_pattern(Scope *scope, const Syntax *syntax);
+static const Pattern *compile_keyed(Scope *scope, const Syntax *syntax);
 
 static bool all_constant(Scope *scope, const Syntax *first);
 
@@ -184,6 +185,8 @@ const Pattern *pattern_result(Scope *scope, const Syntax *syntax, const Pattern 
 }
 
 static const Pattern *compile_index(Scope *scope, const Syntax *syntax) {
+    if (syntax->last->kind == SYNTAX_STRING)
+        return compile_keyed(scope, syntax);
     if (syntax->last->kind == SYNTAX_SLICE || syntax->last->kind == SYNTAX_LIST)
         scope_fail(scope, syntax->last,
                    "in a pattern, an index picks one of an op's results; match a part of a tensor "
@@ -644,6 +647,21 @@ static const Pattern *compile_operator_pattern(Scope *scope, const Syntax *synta
         call->last = call->first->next->next = pool_copy(pool, syntax->first, sizeof *syntax);
         call->last->next = NULL;
     }
+    CallParts parts = start_call(scope, call);
+    VEC_PUSH(pool, parts.refs, ref);
+    return finish_call(scope, &parts, syntax);
+}
+
+// `p["key"]` is no numbered result, but a call of the op that indexes anything.
+static const Pattern *compile_keyed(Scope *scope, const Syntax *syntax) {
+    Pool *pool = scope->compiler->pool;
+    const OpRef *ref = ops_spelled(scope->compiler->ops, "operator.getitem");
+    if (!ref)
+        scope_fail(scope, syntax->last, "no op is spelled `operator.getitem`");
+    Syntax *call = pool_copy(pool, syntax, sizeof *syntax);
+    call->kind = SYNTAX_CALL;
+    call->first = POOL_NEW(pool, Syntax);
+    call->first->next = syntax->first;
     CallParts parts = start_call(scope, call);
     VEC_PUSH(pool, parts.refs, ref);
     return finish_call(scope, &parts, syntax);

@@ -48,8 +48,8 @@ static void compile_either(Scope *scope, const Syntax *syntax, RootVec *roots) {
         Root a = first.items[i];
         Root b = second.items[i];
         add_root(scope, roots,
-                 (Root){pattern_either(scope, syntax, a.pattern, b.pattern, slot),
-                        a.optional || b.optional});
+                 (Root){.pattern = pattern_either(scope, syntax, a.pattern, b.pattern, slot),
+                        .optional = a.optional || b.optional});
     }
 }
 

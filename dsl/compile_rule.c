@@ -100,10 +100,48 @@ static bool is_within_another(const Scope *scope, const Rule *rule, uint32_t ind
     return false;
 }
 
+static bool may_be_anchor(const Scope *scope, const Rule *rule, uint32_t index) {
+    return !rule->roots[index].optional && ends_in_op(element_of(&rule->roots[index])) &&
+           !is_within_another(scope, rule, index);
+}
+
+// A pattern's shape leaves out which result it picks, so this adds that.
+static bool hash_form(const Pattern *pattern, void *context) {
+    uint64_t *hash = context;
+    if (pattern->shape && !pattern_is_modifier(pattern))
+        *hash = hash_mix(*hash, pattern->shape);
+    if (pattern->kind == PATTERN_RESULT && pattern->written)
+        *hash = hash_mix(*hash, hash_string(pattern->written));
+    return false;
+}
+
+static void find_twins(const Scope *scope, Rule *rule, Root *roots) {
+    uint64_t forms[MAX_ROOTS] = {0};
+    for (uint32_t i = 0; i < rule->root_count; i++) {
+        if (roots[i].pattern->kind == PATTERN_EACH || !may_be_anchor(scope, rule, i))
+            continue;
+        any_within(scope, roots[i].pattern, hash_form, &forms[i]);
+        for (uint32_t j = 0; j < i && !roots[i].form; j++) {
+            if (forms[j] == forms[i]) {
+                roots[i].form = roots[j].form = j + 1;
+                rule->has_twins = true;
+            }
+        }
+    }
+}
+
+// Nodes are visited last to first, so the last root of a form is the one to meet first.
+static uint32_t last_twin(const Rule *rule, uint32_t index) {
+    uint32_t form = rule->roots[index].form;
+    for (uint32_t i = index; form && i < rule->root_count; i++)
+        if (rule->roots[i].form == form)
+            index = i;
+    return index;
+}
+
 static uint32_t choose_anchor(const Scope *scope, const Syntax *match, const Rule *rule) {
     for (uint32_t i = 0; i < rule->root_count; i++)
-        if (!rule->roots[i].optional && ends_in_op(element_of(&rule->roots[i])) &&
-            !is_within_another(scope, rule, i))
+        if (may_be_anchor(scope, rule, i))
             return i;
     scope_fail(scope, match, "at least one root must not be optional");
 }
@@ -165,6 +203,7 @@ static void join_roots(Scope *scope, const Syntax *match, void *argument) {
     rule->anchor = choose_anchor(scope, match, rule);
     if (rule->root_count > 1)
         check_connected(scope, rule);
+    rule->anchor = last_twin(rule, rule->anchor);
 }
 
 static RootVec read_roots(Scope *scope, const Syntax *match, Rule *rule) {
@@ -175,6 +214,8 @@ static RootVec read_roots(Scope *scope, const Syntax *match, Rule *rule) {
     rule->root_count = roots.count;
     if (!pattern_is_at_fault(scope))
         check_each_root(scope, rule, roots.items);
+    if (!pattern_is_at_fault(scope) && roots.count > 1)
+        find_twins(scope, rule, roots.items);
     if (!pattern_is_at_fault(scope))
         scope_attempt(scope, match, join_roots, rule);
     return roots;

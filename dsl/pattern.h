@@ -86,6 +86,7 @@ struct Pattern {
 typedef struct Root {
     const Pattern *pattern; // an EACH stands for all the siblings that match its element
     bool optional;
+    uint32_t form; // roots that differ only in their variables have the same; 0 if it is alone
 } Root;
 
 enum { MAX_ROOTS = 32 };
@@ -126,6 +127,7 @@ typedef struct Rule {
     uint32_t allowances;
     bool once;
     bool for_inference;
+    bool has_twins; // some roots have the same form
     const Root *roots;
     uint32_t root_count;
     uint32_t anchor; // the root that is looked for at the visited node

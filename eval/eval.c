@@ -127,13 +127,23 @@ static bool assign_targets(Evaluator *evaluator, const Expr *loop, Value item, V
     return true;
 }
 
+// What a `for` goes through: the items of a list, or the keys of a dict.
+static Value loop_items(Evaluator *evaluator, const Expr *loop, Value iterable) {
+    if (iterable.kind != VALUE_DICT)
+        return as_sequence(evaluator, loop, iterable);
+    Value *keys = list_items(evaluator, loop, iterable.count / 2);
+    for (uint32_t i = 0; i < iterable.count; i += 2)
+        keys[i / 2] = iterable.items[i];
+    return value_items(VALUE_LIST, keys, iterable.count / 2);
+}
+
 // Runs the loops of a comprehension from the one at `level`. False if the list is not known.
 static bool run_loops(Evaluator *evaluator, const Expr *each, uint32_t level, Value *frame,
                       ValueVec *list) {
     if (level == each->count)
         return gather(evaluator, each->children[0], frame, list);
     const Expr *loop = each->children[level];
-    Value items = as_sequence(evaluator, loop, evaluate(evaluator, loop->children[0], frame));
+    Value items = loop_items(evaluator, loop, evaluate(evaluator, loop->children[0], frame));
     if (items.kind == VALUE_UNKNOWN)
         return false;
     for (uint32_t i = 0; i < items.count; i++) {

@@ -2,12 +2,15 @@
 // node that the match already has, by climbing through users along the root's pattern; the root
 // whose known node has the fewest users goes first. A climb from a busy node that finds nothing is
 // remembered until the graph changes, and that root then goes first and fails at once.
+//
+// A rule with roots of one form is searched twice: with those in graph order, and then in any.
 #include <assert.h>
 #include <stdlib.h>
 
 #include "matcher/goal.h"
 
-enum { BUSY = 32 }; // a value with this many users gets an index of them
+enum { BUSY = 32 };          // a value with this many users gets an index of them
+enum { ORDERED_SHARE = 16 }; // the search for roots in graph order gets one such part of the budget
 #define UNREACHABLE UINT32_MAX
 
 // The node that a pattern's variable holds, or that its list starts with; else 0.
@@ -173,8 +176,31 @@ static const Pattern *root_pattern(const Search *search, uint32_t index) {
     return pattern->kind == PATTERN_EACH ? pattern->inner : pattern;
 }
 
+// A result lies where its op does.
+static uint64_t order_of(const Search *search, NodeId node) {
+    while (analysis_is_result(search->analysis, node))
+        node = graph_input(search->analysis->graph, node, 0);
+    return graph_node(search->analysis->graph, node)->order;
+}
+
+static bool keeps_order(const Search *search, uint32_t index, NodeId node) {
+    const Root *roots = search->rule->roots;
+    for (uint32_t i = 0; roots[index].form && i < search->rule->root_count; i++) {
+        Value twin = search_root(search, i);
+        if (roots[i].form != roots[index].form || twin.kind != VALUE_NODE)
+            continue;
+        if (i < index && order_of(search, twin.node) > order_of(search, node))
+            return false;
+        if (i > index && order_of(search, twin.node) < order_of(search, node))
+            return false;
+    }
+    return search->steps <= search->budget / ORDERED_SHARE;
+}
+
 // Matches the node as that root, unless another root already has it.
 static bool take_root(Search *search, uint32_t index, NodeId node) {
+    if (search->in_order && !keeps_order(search, index, node))
+        return false;
     for (uint32_t i = 0; i < search->rule->root_count; i++) {
         Value other = search_root(search, i);
         bool is_list = other.kind == VALUE_LIST;
@@ -266,6 +292,14 @@ static bool seek_sibling(Search *search, uint32_t index, NodeId at, bool first) 
     return seek_root(search, index, at);
 }
 
+// Of the values that a sibling collects.
+static uint64_t likeness_of(const Search *search, const EachPattern *each, const Sibling *sibling) {
+    uint64_t hash = 0;
+    for (uint32_t i = 0; i < each->count; i++)
+        hash = batch_likeness(search->analysis, hash, sibling->targets[i]);
+    return hash;
+}
+
 static void keep_sibling(Search *search, const Goal *goal, NodeId node, bool first) {
     const Graph *graph = search->analysis->graph;
     const EachPattern *each = goal->pattern->each;
@@ -281,8 +315,43 @@ static void keep_sibling(Search *search, const Goal *goal, NodeId node, bool fir
         sibling.targets[i] =
             value.kind == VALUE_UNSET ? NONE_VALUE : value_copy(search->kept, value);
     }
+    if (search->in_batch && likeness_of(search, each, &sibling) != search->likeness)
+        return;
     VEC_PUSH(search->analysis->pool, search->siblings, sibling);
     table_add(search->kept, &search->seen_siblings, node, sibling.targets);
+}
+
+static bool next_in_batch(Search *search, const Goal *goal) {
+    const IdVec *batch = goal->data;
+    Goal rest = *goal;
+    if (++rest.mark < batch->count)
+        push_choice(search, rest);
+    NodeId node = batch->items[goal->mark];
+    return graph_has(search->analysis->graph, node, NODE_LIVE) &&
+           seek_sibling(search, goal->index, node, false);
+}
+
+// Goes on from the first sibling to the others: through a tensor that they share, or else through
+// its batch. If a whole batch is refused, the first is then tried alone.
+static bool gather_siblings(Search *search, const Goal *first) {
+    Goal goal = {.kind = GOAL_SIBLINGS_DONE, .index = first->index, .pattern = first->pattern};
+    clear_locals(search, first->pattern->each);
+    bool is_apart = goal.index == search->rule->anchor &&
+                    climb_cost(search, root_pattern(search, goal.index), NULL) == UNREACHABLE;
+    const IdVec *batch = is_apart ? batch_of_anchor(search) : NULL;
+    if (!batch) {
+        push_choice(search, goal);
+        return seek_sibling(search, goal.index, 0, false);
+    }
+    search->in_batch = true;
+    search->likeness = likeness_of(search, goal.pattern->each, &search->siblings.items[0]);
+    push_choice(search, (Goal){.kind = GOAL_ALONE,
+                               .index = goal.index,
+                               .pattern = goal.pattern,
+                               .value = search->siblings.items[0].node});
+    push_choice(search, goal);
+    push_goal(search, (Goal){.kind = GOAL_BATCH, .index = goal.index, .data = (void *)batch});
+    return true;
 }
 
 // After the first sibling the search fails on purpose at each further one, and so visits them all.
@@ -292,15 +361,12 @@ static bool record_sibling(Search *search, const Goal *goal) {
     if (first) {
         search->siblings.count = 0;
         search->seen_siblings = (Table){0};
+        search->in_batch = false;
     }
     if (table_get(&search->seen_siblings, node) || !settle_guards(search, goal->pending))
         return false;
     keep_sibling(search, goal, node, first);
-    if (!first)
-        return false;
-    push_choice(search,
-                (Goal){.kind = GOAL_SIBLINGS_DONE, .index = goal->index, .pattern = goal->pattern});
-    return seek_sibling(search, goal->index, 0, false);
+    return first && gather_siblings(search, goal);
 }
 
 static int compare_siblings(const void *a, const void *b) {
@@ -331,6 +397,17 @@ static bool finish_siblings(Search *search, const Goal *goal) {
     return true;
 }
 
+static bool finish_alone(Search *search, const Goal *goal) {
+    if (search->siblings.count == 1)
+        return false; // that has been tried
+    const Sibling *first = search->siblings.items;
+    while (first->node.node != goal->value.node)
+        first++;
+    search->siblings.items[0] = *first;
+    search->siblings.count = 1;
+    return finish_siblings(search, goal);
+}
+
 // The cheapest to reach, with optional roots after the others that can be reached.
 static uint32_t choose_root(Search *search, uint32_t remaining) {
     const Rule *rule = search->rule;
@@ -344,7 +421,9 @@ static uint32_t choose_root(Search *search, uint32_t remaining) {
             cost = 0; // it fails at once
         if (rule->roots[i].optional)
             cost += (uint64_t)2 * BUSY;
-        if (cost < least) {
+        // Users come last to first, so roots of one form are best taken in that order too.
+        bool is_twin = rule->roots[i].form && rule->roots[i].form == rule->roots[best].form;
+        if (cost < least || (cost == least && is_twin)) {
             best = i;
             least = cost;
         }
@@ -370,6 +449,9 @@ bool step_climb(Search *search, const Goal *goal) {
     switch (goal->kind) {
     case GOAL_ROOTS:
         return next_root(search, goal->index);
+    case GOAL_ANY_ORDER:
+        search->in_order = false;
+        return next_root(search, goal->index);
     case GOAL_ABSENT:
         set_slot(search, search->rule->slot_count + goal->index, NONE_VALUE);
         return true;
@@ -389,6 +471,10 @@ bool step_climb(Search *search, const Goal *goal) {
         return false;
     case GOAL_SIBLING:
         return record_sibling(search, goal);
+    case GOAL_BATCH:
+        return next_in_batch(search, goal);
+    case GOAL_ALONE:
+        return finish_alone(search, goal);
     default:
         assert(goal->kind == GOAL_SIBLINGS_DONE);
         return finish_siblings(search, goal);

@@ -12,6 +12,7 @@ typedef enum GoalKind {
     GOAL_ITEM_DONE, // item `index` has matched: check its guards, those after `pending`, and go on
     // matcher/climb.c: from what is known up to the other roots.
     GOAL_ROOTS,     // find the roots whose bits are in `index`
+    GOAL_ANY_ORDER, // the same, once there is no match with roots of one form in graph order
     GOAL_ABSENT,    // leave out optional root `index`
     GOAL_CLIMB,     // put each node that might match the pattern in the cursor
     GOAL_USERS,     // move the cursor to each user that might match
@@ -19,6 +20,8 @@ typedef enum GoalKind {
     GOAL_TAKE_ROOT, // match the cursor as root `index`
     GOAL_CLIMBED,   // a climb from busy nodes has no more candidates
     GOAL_SIBLING,   // record a sibling
+    GOAL_BATCH,     // try the members of a batch as siblings, from member `mark` on
+    GOAL_ALONE,     // give up the batch, and keep only the first sibling
     GOAL_SIBLINGS_DONE,
 } GoalKind;
 
@@ -37,7 +40,7 @@ struct Goal {
     Value value;      // what is to match the pattern
     const Site *site; // where that value is an argument, or NULL
     const Pending *pending;
-    void *data; // an EACH's columns, a DeadEnd, or a place in a list of users
+    void *data; // an EACH's columns, a DeadEnd, a batch, or a place in a list of users
     const Goal *next;
 };
 
@@ -69,5 +72,13 @@ void match_collections(Search *search, const EachPattern *each, const Value *col
                        uint32_t length);
 // False, unless an explanation wants the search to go on as if the goal held.
 bool miss(Search *search, const Goal *goal, Value wanted);
+
+// matcher/batches.c
+// The nodes that may be the anchor's siblings if they share no tensor, with the anchor itself. NULL
+// if the rule has come to be tried at the anchor since its batches were found.
+const IdVec *batch_of_anchor(Search *search);
+// Adds to a hash what the members of a batch must agree in: the dtype, shape, device and need of a
+// gradient of each tensor, and which values are None.
+uint64_t batch_likeness(Analysis *analysis, uint64_t hash, Value value);
 
 #endif

@@ -129,8 +129,11 @@ void search_start(Search *search, const Rule *rule, NodeId anchor, uint64_t budg
         push_goal(search,
                   (Goal){.kind = GOAL_MATCH, .pattern = first, .value = value_node(anchor)});
     } else {
-        push_goal(search,
-                  (Goal){.kind = GOAL_ROOTS, .index = (uint32_t)((1ULL << rule->root_count) - 1)});
+        uint32_t all = (uint32_t)((1ULL << rule->root_count) - 1);
+        search->in_order = rule->has_twins && !search->miss;
+        if (search->in_order)
+            push_choice(search, (Goal){.kind = GOAL_ANY_ORDER, .index = all});
+        push_goal(search, (Goal){.kind = GOAL_ROOTS, .index = all});
     }
 }
 

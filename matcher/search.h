@@ -85,8 +85,12 @@ struct Search {
     NodeId cursor; // where a climb from a known node towards a root has got to
     VEC(Sibling) siblings;
     Table seen_siblings;
-    Table dead_ends; // climbs from busy nodes, for the whole run
-    bool resumes;    // search_next has been called before, so it must backtrack first
+    bool in_batch;     // the siblings share no tensor
+    uint64_t likeness; // then, of what the first one collects
+    Table dead_ends;   // climbs from busy nodes, for the whole run
+    Table batches;     // by rule; see matcher/batches.c
+    bool in_order;     // roots of one form must lie in graph order
+    bool resumes;      // search_next has been called before, so it must backtrack first
     uint64_t steps, budget;
 
     MissHandler *miss; // if it is set, labels prune nothing
@@ -97,6 +101,11 @@ void search_init(Search *search, Labels *labels, Pool *work, Pool *kept);
 // Unread results that the search meets become detached nodes of the analysis.
 void search_start(Search *search, const Rule *rule, NodeId anchor, uint64_t budget);
 Outcome search_next(Search *search);
+
+// Has the batches of siblings found again when next wanted, which takes a pass over the graph.
+static inline void search_forget_batches(Search *search) {
+    search->batches = (Table){0};
+}
 
 // A node, None for an absent optional root, or a list of siblings.
 static inline Value search_root(const Search *search, uint32_t index) {

@@ -256,6 +256,7 @@ static void visit(RewriteRun *run, NodeId node) {
 static void run_to_fixpoint(RewriteRun *run) {
     for (uint64_t before = UINT64_MAX; before != run->rewrites;) {
         before = run->rewrites;
+        search_forget_batches(&run->search);
         for (uint32_t i = 0; i < run->waiting.count; i++) {
             run->visits.items[run->waiting.items[i]] = 0;
             if (graph_has(run->graph, run->waiting.items[i], NODE_LIVE))
@@ -292,6 +293,8 @@ static GraphScan analyse_graph(RewriteRun *run) {
     scan_graph(&scan, &run->labels);
     if (unpack_calls(&run->analysis, run->automaton, &run->unpacked))
         scan_again(&scan, &run->labels);
+    if (take_shortcuts(&run->labels, &run->unpacked))
+        scan_again(&scan, &run->labels);
     return scan;
 }
 
@@ -320,10 +323,13 @@ static void run_rules(void *argument) {
         run->visits.items[run->anchors.items[i]] = VISIT_QUEUED;
     if (options->watcher && options->watcher->starting)
         options->watcher->starting(options->watcher->context, &run->plan);
+    NodeId first_new = run->graph->nodes.count;
     run_phases(run);
     if (options->watcher && options->watcher->settled)
         options->watcher->settled(options->watcher->context, &run->plan);
+    restore_detours(&run->analysis, &run->unpacked);
     fold_unpacked_calls(&run->analysis, &run->unpacked);
+    rebase_new_calls(&run->analysis, first_new);
 }
 
 void rewrite_graph(const Automaton *automaton, Graph *graph, const RewriteOptions *options,
@@ -340,6 +346,7 @@ void rewrite_graph(const Automaton *automaton, Graph *graph, const RewriteOption
                       .kept = empty};
     bool finished = report_guard(report, run_rules, &run);
     plan_clear(&run.plan);
+    restore_detours(&run.analysis, &run.unpacked);
     repack_calls(&run.analysis, &run.unpacked);
     pool_free(&run.pool);
     pool_free(&run.scratch);

@@ -212,7 +212,8 @@ void near_start(NearSearch *near, const Rule *rule, NodeId anchor, uint32_t tole
         near->lenient = *rule;
         near->lenient.roots = near->roots;
         for (uint32_t i = 0; i < rule->root_count; i++)
-            near->roots[i] = (Root){rule->roots[i].pattern, i != rule->anchor};
+            near->roots[i] =
+                (Root){.pattern = rule->roots[i].pattern, .optional = i != rule->anchor};
         rule = &near->lenient;
     }
     search->miss = tolerance || !labelled ? &near->handler : NULL;

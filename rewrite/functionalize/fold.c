@@ -11,10 +11,6 @@ typedef struct Folder {
     const View **views; // by parameter of that call; NULL for one that is not folded
 } Folder;
 
-static NodeId value_undone(const Graph *graph, const View *view) {
-    return graph_input(graph, view->undone, view->scatters);
-}
-
 static Value operand(const Folder *folder, uint32_t parameter) {
     return graph_fill(folder->analysis->graph, folder->call,
                       folder->info->bound_calls[0].operands[parameter], folder->analysis->scratch);
@@ -32,7 +28,7 @@ static bool precedes(const Graph *graph, Value value, NodeId node) {
 static bool find_parameter(Folder *folder, const View *view) {
     Analysis *analysis = folder->analysis;
     const Graph *graph = analysis->graph;
-    NodeId value = value_undone(graph, view);
+    NodeId value = view_written(graph, view);
     if (!view_is_intact(analysis, view) || !analysis_is_result(analysis, value) ||
         graph_input(graph, value, 0) != folder->call || !is_only_user(graph, value, view->undone) ||
         !precedes(graph, value_items(VALUE_LIST, view->placement.view, VIEW_NUMBERS), folder->call))
@@ -80,8 +76,8 @@ static bool find_call(Folder *folder) {
     const UnpackedCall *unpacked = folder->unpacked;
     for (uint32_t i = 0; i < unpacked->views.count && !folder->call; i++) {
         const View *view = &unpacked->views.items[i];
-        if (is_undone(graph, view) && analysis_is_result(analysis, value_undone(graph, view)))
-            folder->call = graph_input(graph, value_undone(graph, view), 0);
+        if (is_undone(graph, view) && analysis_is_result(analysis, view_written(graph, view)))
+            folder->call = graph_input(graph, view_written(graph, view), 0);
     }
     if (!folder->call || folder->call == unpacked->call ||
         graph_has(graph, folder->call, NODE_PINNED))
@@ -151,11 +147,6 @@ static NodeId plan_result(const Folder *folder, const Placement *placements, Nod
     NodeId made = analysis_make_result(analysis, call, index);
     analysis->nodes.items[made].type = type;
     return result;
-}
-
-static void erase_if_unused(Graph *graph, NodeId node) {
-    if (node && graph_has(graph, node, NODE_LIVE) && !graph_node(graph, node)->users)
-        graph_erase(graph, node);
 }
 
 static void fold(const Folder *folder) {

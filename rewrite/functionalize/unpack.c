@@ -105,7 +105,7 @@ static bool plan_call(Unpacker *unpacker) {
     return true;
 }
 
-static NodeId typed_like(Analysis *analysis, NodeId node, NodeId model) {
+NodeId typed_like(Analysis *analysis, NodeId node, NodeId model) {
     uint32_t type = analysis_type(analysis, model)->id;
     if (node)
         analysis->nodes.items[node].type = type;
@@ -212,6 +212,12 @@ static void rewire_quietly_after(Graph *graph, NodeId from, NodeId to, NodeId af
 void replace_quietly(Graph *graph, NodeId from, NodeId to) {
     rewire_quietly_after(graph, from, to, 0);
     graph_erase(graph, from);
+}
+
+void erase_if_unused(Graph *graph, NodeId node) {
+    if (node && graph_has(graph, node, NODE_LIVE) && !graph_has(graph, node, NODE_PINNED) &&
+        !graph_node(graph, node)->users)
+        graph_erase(graph, node);
 }
 
 void flag_users_changed(Graph *graph, NodeId node) {

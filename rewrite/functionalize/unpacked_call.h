@@ -19,6 +19,12 @@
 #include "eval/wrapper.h"
 #include "rewrite/functionalize/unpack.h"
 
+// A use that reads a written view as the call gives it, and the node that it read before.
+typedef struct Shortcut {
+    UseId use;
+    NodeId detour;
+} Shortcut;
+
 // A tensor that the call writes.
 typedef struct View {
     Placement placement;
@@ -31,7 +37,15 @@ typedef struct View {
     Value undo_arguments;  // the list of its arguments after that value
     bool scatters;         // it takes the old base first
     NodeId undone;         // the last call of `undo` that was made, or 0
+    // See rewrite/functionalize/shortcuts.c.
+    VEC(Shortcut) shortcuts;
+    struct View *earlier; // the same view in the call before, whose `undone` has been taken out
 } View;
+
+// The view's new value, as `undone` now reads it.
+static inline NodeId view_written(const Graph *graph, const View *view) {
+    return graph_input(graph, view->undone, view->scatters);
+}
 
 typedef struct UnpackedResult {
     NodeId old, stand_in; // for an unwrapped call, `old` is the written tensor, which stays
@@ -68,10 +82,13 @@ bool is_private_until(const Analysis *analysis, NodeId tensor, NodeId call);
 bool may_write_again(const Analysis *analysis, NodeId tensor, NodeId call, bool is_replacement);
 
 // rewrite/functionalize/unpack.c
+// Gives a planned node, which may be 0, the type of another.
+NodeId typed_like(Analysis *analysis, NodeId node, NodeId model);
 // Attaches the nodes with ids from `first` to `last`, in that order.
 void attach_new_nodes(Analysis *analysis, NodeId first, NodeId last, NodeId after);
 // Gives the users of one node to another without flagging them, and erases it.
 void replace_quietly(Graph *graph, NodeId from, NodeId to);
+void erase_if_unused(Graph *graph, NodeId node);
 void flag_users_changed(Graph *graph, NodeId node);
 bool is_only_user(const Graph *graph, NodeId node, NodeId user);
 

@@ -15,10 +15,10 @@ from reference.rewriting import outcomes
 CASES = int(os.environ.get("REWRIGHT_CASES", "100"))
 
 
-def check(engine, seed):
+def check(engine, seed, *settings):
     """How many rewrites the case has; None if the reference has no answer for it."""
     rng = random.Random(seed)
-    graph, rules, text = random_case(rng)
+    graph, rules, text = random_case(rng, *settings)
     try:
         allowed = outcomes(rules, graph)
     except UnspecifiedError:
@@ -41,3 +41,10 @@ def test_the_engine_agrees_with_the_reference(engine, batch):
     counts = [check(engine, f"{batch}.{case}") for case in range(CASES)]
     assert counts.count(None) < CASES / 10
     assert sum(map(bool, counts)) > CASES / 2
+
+
+@pytest.mark.parametrize("form", ["twins", "batch"])
+def test_a_rare_form_on_its_own(engine, form):
+    # A rule of another form ends the search for a case where the reference can judge none of these.
+    counts = [check(engine, f"{form}.{case}", [form] * 9 + ["one"], 1) for case in range(CASES)]
+    assert sum(map(bool, counts)) > CASES / 4

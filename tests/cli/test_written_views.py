@@ -263,3 +263,59 @@ def test_a_new_call_writes_no_tensor_whose_elements_overlap(engine, layout, refu
     rule = "rule r allow strides { match t.f(x) rewrite demo.fast(x, x).out }"
     result = engine.rewrite(OPS + rule, "t.g(t.f(x))", inputs=f'x: "f32{layout}cpu"')
     assert (result.fired, result.refused) == (({}, {"type": 1}) if refused else ({"r": 1}, {}))
+
+
+CHAIN = (
+    OPS + "rule r { match demo.slow(demo.slow(o, x).out, y).out rewrite demo.fast(o, x + y).out }"
+)
+READ = """rule r allow strides {
+    let written = demo.slow(o, x).out
+    match aten.sin(written), written
+    let new = demo.fast(o, x).out
+    rewrite aten.tan(new), new
+}"""
+COLUMNS = sliced("out", 1, 2, 5)
+
+
+def reading(start):
+    return f"""\
+def forward(self, b: "f32[2, 6][6, 1]cpu", x: "f32[][]cpu"):
+{write(COLUMNS)}    part = torch.ops.aten.slice.Tensor(last, 1, {start}, {start + 3})
+    sin = torch.ops.aten.sin.default(part)
+    return (sin, last)
+"""
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_two_writes_to_one_view_match_as_if_to_a_whole_tensor(engine, view):
+    text = graph(write(view, name="first") + write(view, base="first"))
+    (output,) = engine.rewrite(CHAIN, text).outputs
+    assert output.count("auto_functionalized_v2") == 1
+    assert output.endswith("x=aten.add(x, x), _all_bases=[b])[1])")
+    refused = engine.rewrite(CHAIN.replace("rewrite", "where False rewrite"), text)
+    assert (refused.refused, refused.text) == ({"guard": 1}, engine.rewrite(OPS, text).text)
+
+
+def test_a_reader_of_the_written_view_matches(engine):
+    tan, whole = engine.rewrite(OPS + READ, reading(2)).outputs
+    assert whole.endswith("_out_slice_end=5, x=x, _all_bases=[b])[1]")
+    assert tan == f"aten.tan(aten.slice({whole}, 1, 2, 5))"
+    assert engine.rewrite(OPS + READ, reading(1)).fired == {}
+
+
+def test_a_pattern_that_spells_out_the_detour_keeps_it(engine):
+    detour = "aten.slice(shared(aten.slice_scatter(_, demo.slow(o, x).out, ...)), ...)"
+    body = f"match aten.sin(p := {detour}) rewrite aten.cos(p)"
+    rule = f"rule spelt priority 1 allow strides {{ {body} }}"
+    assert engine.rewrite(OPS + READ + rule, reading(2)).fired == {"spelt": 1}
+
+
+@pytest.mark.parametrize(("start", "bases"), [(2, "[aten.sin(b)]"), (1, "[aten.slice(")])
+def test_a_new_call_takes_the_buffer_of_views_that_are_apart(engine, start, bases):
+    rule = """rule r allow strides { match aten.maximum(a, b)
+        let new = demo.pair(a, b) rewrite new.a + new.b }"""
+    body = f"""s = aten.sin(b); p = aten.slice(s, 1, 0, 2)
+        q = aten.slice(s, 1, {start}, {start + 2})
+        aten.maximum(p, q)""".replace("aten.", "torch.ops.aten.")
+    (output,) = engine.rewrite(OPS + rule, body, inputs='b: "f32[2, 6][6, 1]cpu"').outputs
+    assert f"_all_bases={bases}" in output

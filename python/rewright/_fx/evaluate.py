@@ -168,7 +168,7 @@ def _key(argument: Any) -> Hashable:
 def _is_plain(described: Type) -> bool:
     if isinstance(described, TupleType):
         return all(map(_is_plain, described.items))
-    return isinstance(described, TensorType) or not isinstance(described.value, torch.Tensor)
+    return isinstance(described, TensorType) or not tensors_in(described.value)
 
 
 def _may_write(call: TypedCall) -> bool:

@@ -137,7 +137,9 @@ def without_guards(environment: Any) -> Iterator[None]:
 
 def tensors_in(value: object) -> list[torch.Tensor]:
     if not isinstance(value, SEQUENCES):
-        return [value] if isinstance(value, TENSORS) else []
+        if isinstance(value, TENSORS):
+            return [value]
+        return tensors_in(list(value.values())) if isinstance(value, dict) else []
     found: list[torch.Tensor] = []
     for item in value:
         if isinstance(item, TENSORS):

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from torch._guards import detect_fake_mode
-from torch._subclasses import FakeTensor, FakeTensorMode
+from torch._subclasses.fake_tensor import FakeTensorMode, maybe_get_fake_mode
 from torch.fx import Graph, Node
 from torch.utils._python_dispatch import _disable_current_modes
 
@@ -23,7 +23,15 @@ from .constants import Constants, elements_of
 from .evaluate import Evaluator, TypedCall, map_leaves
 from .fakes import Fakes, GuardNeeded, taking_real, tensors_in, without_guards
 from .inputs import Inputs, attribute
-from .meta import MISSING, NOT_INHERITED, has_stale_value, is_preserved, placement
+from .meta import (
+    MISSING,
+    NOT_INHERITED,
+    has_stale_value,
+    is_preserved,
+    kernel_name,
+    module_name,
+    placement,
+)
 from .modes import TRACED, Modes, Timeline
 from .order import sorted_nodes
 from .sizes import Sizes
@@ -112,7 +120,8 @@ class Host:
     @cached_property
     def fakes(self) -> Fakes:
         tensors = (tensor for node in self.nodes for tensor in tensors_in(self.value(node)))
-        mode = next((t.fake_mode for t in tensors if isinstance(t, FakeTensor)), None)
+        # A subclass, such as DTensor, has its fake tensors inside it.
+        mode = next(filter(None, map(maybe_get_fake_mode, tensors)), None)
         return Fakes(mode or detect_fake_mode() or FakeTensorMode(), self.types.sizes)
 
     @cached_property
@@ -188,7 +197,12 @@ class Host:
         return self._give(number, outcome.type) if outcome else None
 
     def meta(self, number: int, key: str) -> object:
-        if number >= len(self.nodes) and key in NOT_INHERITED:
+        is_new = number >= len(self.nodes)
+        if key == "engine.module":
+            return module_name(self.origin(number))
+        if key == "engine.kernel":
+            return None if is_new else kernel_name(self.nodes[number])
+        if is_new and key in NOT_INHERITED:
             return None
         return _for_engine(self.origin(number).meta.get(key))
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
+from torch._higher_order_ops.triton_kernel_wrap import kernel_side_table
 from torch._ops import OpOverload
 from torch.fx import Graph, Node
 
@@ -64,6 +65,10 @@ NOT_INHERITED = frozenset(
     }
 )
 
+_VARIABLE = re.compile(r"\b[LG]\['\w+'\]")
+# An attribute, a quoted name, or an index.
+_STEP = re.compile(r"\.([^.,[)]+)|'([^']*)'|\[(-?\d+)\]")
+
 _RESHAPES = re.compile(
     r"(as_strided|detach|resize\w*|set|(un)?squeeze|swap\w+|t|transpose)_(\..*)?"
 )
@@ -87,6 +92,32 @@ def placement(node: Node) -> tuple[object, ...]:
         return ()
     found = custom.get("stream", 0), custom.get("mempool"), custom.get("mempool_device")
     return () if found == (0, None, None) else found
+
+
+def module_name(node: Node) -> str:
+    """The innermost module that made the call, as `named_modules()` has it. "" if there is none."""
+    stack = node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack")
+    if node.op == "call_module" and not stack:
+        return str(node.target)
+    if not stack:
+        return ""
+    entry = list(stack.values())[-1]
+    path = str(entry[0] if isinstance(entry, tuple) else entry)
+    # Dynamo gives Python for it: getattr(L['self']._modules['layers'], '0').experts[1]
+    if variable := _VARIABLE.search(path):
+        steps = _STEP.findall(path[variable.end() :])
+        return ".".join(name for step in steps if (name := "".join(step)) != "_modules")
+    return path
+
+
+def kernel_name(node: Node) -> str | None:
+    """The name of the Triton function that the node launches, or None."""
+    if not getattr(node.target, "__name__", "").startswith("triton_kernel_wrapper_"):
+        return None
+    kernel: Any = kernel_side_table.id_to_kernel.get(node.kwargs.get("kernel_idx"))  # type: ignore[arg-type]
+    while hasattr(kernel, "fn"):  # an autotuner holds a kernel, which holds the function
+        kernel = kernel.fn
+    return getattr(kernel, "__name__", None)
 
 
 def is_preserved(node: Node) -> bool:

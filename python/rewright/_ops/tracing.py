@@ -117,6 +117,9 @@ def _gives_tensors(op: OpOverload) -> bool:
 def _implementation(op: OpOverload) -> Function:
     """The Python code of a custom op that a rule file tags as composite."""
     if (definition := _maybe_get_opdef(op)) is not None:
+        # A triton_op's own code would launch its kernels. It opens itself when it is traced.
+        if FunctionalTensorMode in definition._torch_dispatch_fns:
+            return op
         return definition._init_fn
     for key in (DispatchKey.CompositeExplicitAutograd, DispatchKey.CPU, DispatchKey.CUDA):
         if has_kernel(op, key):

@@ -28,6 +28,7 @@ from .rewriting import outcomes
 NUMBERS = (1, 1.0, 2, True)
 CHOICES = {"alpha": (1, 1, 1, 2), "dim": (0, 1, -1, -2), "keep": (False, False, True)}
 OP_CHOICES = ("f", "f", "g", "add", "add", "add", "sub", "twice", "sum", "sum", "cat", "two")
+FORMS = ("one",) * 4 + ("several", "optional", "named", "siblings") * 2 + ("twins", "batch")
 
 
 def random_graph(rng):
@@ -244,10 +245,38 @@ class Writer:
         ]
         return self.rng.choice([other for other in others if other != value] or [value])
 
-    def rule(self, number):
+    def twins(self):
+        """Two roots of one form, which share one operand."""
+        starts = [(node.op, node.arguments[0]) for node in self.graph.values()]
+        ops = [op for op, first in starts if starts.count((op, first)) > 1]
+        op = self.rng.choice([op for op in ops if op not in ("two", "cat")] or ["sub"])
+        first, *others = PARAMETERS[op]
+        common = {first: Name(self.fresh("a"))}
+        letter = "d" if op == "sum" else "a"
+        return [
+            Call([op], common | {name: Name(self.fresh(letter)) for name in others[:1]}, 0, "...")
+            for _ in range(self.rng.choice([2, 2, 2, 3]))
+        ]
+
+    def batch(self, value):
+        """Siblings that share no tensor."""
+        op = self.graph[value.name].op
+        op = "f" if op in ("two", "cat") else op
+        tensors = [name for name in PARAMETERS[op] if name not in CHOICES]
+        arguments = {name: Name("_") for name in tensors} | {self.rng.choice(tensors): Name("item")}
+        if op == "sum" and self.chance(0.5):
+            arguments["dim"] = Name(self.fresh("d"))
+        guard = Guard(self.rng.choice(list(TESTS)[:2]), ["item"]) if self.chance(0.2) else None
+        return Each(Call([op], arguments, 0, "..."), "item", self.fresh("s"), guard)
+
+    def rule(self, number, forms):
         value, depth = self.any_op(), self.rng.randint(1, 3)
-        form = self.rng.choice(["one"] * 4 + ["several", "optional", "named", "siblings"] * 2)
-        if form == "named":
+        form = self.rng.choice(forms)
+        if form == "twins":
+            roots = self.twins()
+        elif form == "batch":
+            roots = [self.batch(value)]
+        elif form == "named":
             roots = [self.use([value, self.neighbour(value)], 2)]
         elif form == "siblings":
             roots = [self.each(value, min(depth, 2), self.op)]
@@ -288,13 +317,13 @@ def is_connected(body):
     return all(names[i] & set().union(*names[:i]) for i in range(1, len(names)))
 
 
-def random_case(rng):
+def random_case(rng, forms=FORMS, most_rules=5):
     """A graph, rules for it, and their text. The reference has an answer for each rule alone."""
     graph, definitions, rules = random_graph(rng), [], []
-    for number in range(rng.randint(1, 5)):
+    for number in range(rng.randint(1, most_rules)):
         while len(rules) == number:
             known = list(definitions)
-            rule = Writer(rng, graph, known).rule(number)
+            rule = Writer(rng, graph, known).rule(number, forms)
             with contextlib.suppress(UnspecifiedError):
                 if all(is_connected(owner.body) for owner in [rule, *known]):
                     outcomes([rule], graph)

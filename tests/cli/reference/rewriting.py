@@ -5,11 +5,13 @@ was passed is tried again. So a run is a tree, and the engine must end at one of
 """
 
 from dataclasses import replace
+from functools import partial
 from itertools import count
 
+from .forms import are_alike, depths, twins_of
 from .graphs import Node, Ref, canonical, inputs_of, reach, refs
-from .matching import Match, Matcher, Scope, UnspecifiedError
-from .patterns import Each, Optional, Use
+from .matching import Match, Matcher, Scope, UnspecifiedError, readings
+from .patterns import Call, Each, Optional, Use
 
 
 def roots_of(rule):
@@ -47,8 +49,9 @@ def check_connected(matcher, pattern, value, match):
 class Step:
     """What the rules can do to one graph."""
 
-    def __init__(self, graph, ordered, steps):
+    def __init__(self, graph, ordered, untouched, steps):
         self.steps = steps
+        self.untouched = untouched  # no rule has fired
         self.graph = graph
         self.ordered = ordered  # no rewrite has moved nodes
         self.live = reach(graph, [Ref("out")])
@@ -57,15 +60,37 @@ class Step:
     def users(self, value):
         return [user for user in self.live if value in inputs_of(self.graph, user)]
 
+    def in_one_batch(self, matcher, each, first, other):
+        """For two siblings that share no tensor."""
+        if not self.untouched or not isinstance(each.element, Call):
+            raise UnspecifiedError  # batches are found only now and then
+        tried = {
+            name
+            for name, node in self.graph.items()
+            if any(op in each.element.ops for op, _ in readings(node))
+        }
+        bare = replace(each, guard=None)
+        if not all(any(matcher.item(bare, Ref(name), None, Match())) for name in tried):
+            raise UnspecifiedError  # a node that nearly matches may count towards a depth
+        depth = depths(self.graph, tried)
+        return depth[first.name] == depth[other.name]
+
     def siblings(self, matcher, each, first, taken, match):
         for found, first_target in matcher.item(each, first, first, match):
             targets, whole = {}, found
+            common = tuple(v for (path, _), v in found.values.items() if id(each) not in path)
+            apart = not taken and not refs(common)
             for value in self.everywhere:
                 if value == first:
                     targets[value] = first_target
                 elif value not in taken:
                     for other, target in matcher.item(each, value, value, found):
-                        check_connected(matcher, each, value, found)
+                        if not apart:
+                            check_connected(matcher, each, value, found)
+                        elif not self.in_one_batch(matcher, each, first, value):
+                            break
+                        elif not are_alike(target, first_target):
+                            continue
                         targets[value] = target
                         nodes, shared = whole.nodes | other.nodes, whole.shared | other.shared
                         whole = replace(whole, nodes=nodes, shared=shared)
@@ -74,6 +99,9 @@ class Step:
                 raise UnspecifiedError
             for bound in matcher.name(each.collection, tuple(targets.values()), whole):
                 yield bound, tuple(targets)
+            if apart and len(targets) > 1:
+                for bound in matcher.name(each.collection, (first_target,), found):
+                    yield bound, (first,)
 
     def root_matches(self, pattern, scope, candidates, taken, match):
         matcher = Matcher(self.graph, self.steps, scope)
@@ -89,10 +117,10 @@ class Step:
                     check_connected(matcher, pattern, value, match)
                 yield found, (*taken, root)
 
-    def rewrites(self, rule, scope, roots, candidates, taken, match):
-        """The graph after each match of the remaining roots that nothing refuses."""
+    def rewrites(self, finish, roots, candidates, taken, match):
+        """The graph after each match of the remaining roots that `finish` does not refuse."""
         if not roots:
-            after = self.apply(rule, scope, taken, match)
+            after = finish(taken, match)
             return [after] if after else []
         (pattern, inner), *others = roots
         optional = isinstance(pattern, Optional)
@@ -101,25 +129,47 @@ class Step:
         )
         for found, chosen in matches if not taken else ():
             # The first root's matches come in a promised order.
-            if graphs := self.rewrites(rule, scope, others, self.everywhere, chosen, found):
+            if graphs := self.rewrites(finish, others, self.everywhere, chosen, found):
                 return graphs
         graphs = [
             graph
             for found, chosen in matches
-            for graph in self.rewrites(rule, scope, others, self.everywhere, chosen, found)
+            for graph in self.rewrites(finish, others, self.everywhere, chosen, found)
         ]
         if optional and not graphs:
-            return self.rewrites(rule, scope, others, self.everywhere, (*taken, None), match)
+            return self.rewrites(finish, others, self.everywhere, (*taken, None), match)
+        return graphs
+
+    def finish(self, rule, scope, anchor, in_order, taken, match):
+        """`taken` starts with the root `anchor`. The pairs of `in_order` keep graph order."""
+        taken = (*taken[1 : anchor + 1], taken[0], *taken[anchor + 1 :])
+        after = self.apply(rule, scope, taken, match)
+        if after and in_order and not self.ordered:
+            raise UnspecifiedError
+        place = list(self.graph).index
+        if all(place(taken[i].name) <= place(taken[j].name) for i, j in in_order):
+            return after
+        return None
+
+    def rule_at(self, rule, name):
+        scope, match, roots = roots_of(rule)
+        twins = twins_of(roots)
+        anchor = max((j for i, j in twins if i == 0), default=0)
+        roots.insert(0, roots.pop(anchor))
+        for in_order in [twins, []] if twins else [[]]:
+            finish = partial(self.finish, rule, scope, anchor, in_order)
+            graphs = [
+                graph
+                for value in values_of(self.graph, name)
+                for graph in self.rewrites(finish, roots, [value], (), match)
+            ]
+            if graphs:
+                break
         return graphs
 
     def at(self, rules, name):
         for rule in sorted(rules, key=lambda rule: (-rule.priority, rule.number)):
-            scope, match, roots = roots_of(rule)
-            graphs = [
-                graph
-                for value in values_of(self.graph, name)
-                for graph in self.rewrites(rule, scope, roots, [value], (), match)
-            ]
+            graphs = self.rule_at(rule, name)
             if graphs:
                 return [(rule.number, *graph) for graph in graphs]
         return []
@@ -183,7 +233,7 @@ def outcomes(rules, graph):
         if state in seen:
             continue
         seen.add(state)
-        step = Step(graph, ordered, steps)
+        step = Step(graph, ordered, not fired, steps)
         moves = []
         while unvisited and not moves:
             *unvisited, name = unvisited
