@@ -23,7 +23,7 @@ assert "torch" in sys.modules
 def test_public_names():
     assert dir(rewright) == [
         *("CustomPass", "Error", "Extern", "Flatten", "Pass", "Pipeline", "Result", "StaticAudit"),
-        *("__version__", "options"),
+        *("Text", "__version__", "options"),
     ]
     assert all(hasattr(rewright, name) for name in dir(rewright))
 
