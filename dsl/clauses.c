@@ -4,7 +4,7 @@
 
 // In the order of ClauseKind.
 static const char clause_words[][WORD_SIZE] = {"returns", "tags",    "writes", "aliases",
-                                               "saves",   "matches", "emits"};
+                                               "saves",   "matches", "emits",  "means"};
 
 static const char *word_of(Pool *pool, const Syntax *item) {
     if (item->kind != SYNTAX_NAME)
@@ -53,6 +53,37 @@ static void check_result_count(const Scope *scope, const Syntax *syntax, const O
                    op->result_count == 1 ? "" : "s", clause->count);
 }
 
+static void check_meaning_count(const Scope *scope, const Syntax *syntax, const Op *op,
+                                const Clause *clause) {
+    uint32_t count = op->result_count;
+    for (uint32_t i = 0; op_needs_wrapper(op) && i < op->signature.count; i++)
+        count += op->signature.parameters[i].written;
+    if (clause->count != count)
+        scope_fail(scope, syntax,
+                   "`means` takes a value for each result and then for each written argument, "
+                   "which is %u, but this gives %u",
+                   count, clause->count);
+}
+
+static bool calls_op(const Expr *expr) {
+    bool calls = expr->kind == EXPR_APPLY;
+    for (uint32_t i = 0; !calls && i < expr->count; i++)
+        calls = calls_op(expr->children[i]);
+    return calls;
+}
+
+// `emits` puts one call in the place of another, and makes no further nodes.
+static void check_single_call(const Scope *scope, const Expr *expr) {
+    for (uint32_t i = 0; i < expr->count; i++) {
+        if (expr->kind != EXPR_APPLY)
+            check_single_call(scope, expr->children[i]);
+        else if (calls_op(expr->children[i]))
+            scope_fail(scope, expr->children[i]->syntax,
+                       "`emits` takes one call, with no other in its arguments; to make several "
+                       "nodes, use a `def` in the rule");
+    }
+}
+
 typedef struct ClauseDraft {
     const Syntax *syntax;
     Clause clause;
@@ -65,6 +96,8 @@ static void read_item(Scope *scope, const Syntax *item, void *argument) {
         add_tag(scope->compiler, clause, item);
     } else if (clause->items) {
         const Expr *expr = compile_expr(scope, item);
+        if (clause->kind == CLAUSE_EMITS)
+            check_single_call(scope, expr);
         clause->items[clause->count++] = expr;
     } else {
         add_parameter(scope, &scope->compiler->op->signature, clause, item);
@@ -96,7 +129,7 @@ static void read_clause(Compiler *compiler, void *argument) {
     Scope scope = {.compiler = compiler};
     size_t count = syntax_count(syntax);
     size_t most = count * (op->signature.count + 1);
-    *clause = (Clause){.kind = start_clause(&scope, syntax)};
+    *clause = (Clause){.kind = start_clause(&scope, syntax), .syntax = syntax};
     if (clause->kind == CLAUSE_TAGS)
         clause->words = POOL_ARRAY(pool, const char *, count);
     else if (clause_has_expressions(clause))
@@ -115,6 +148,8 @@ static void read_clause(Compiler *compiler, void *argument) {
     clause->slot_count = compiler->slot_count;
     if (compiler->globals && !compiler->tolerant && clause->kind == CLAUSE_RETURNS)
         check_result_count(&scope, syntax, op, clause);
+    if (clause->kind == CLAUSE_MEANS && !compiler->missed)
+        check_meaning_count(&scope, syntax, op, clause);
     draft->missed = compiler->missed;
 }
 

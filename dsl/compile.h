@@ -59,6 +59,7 @@ typedef struct Compiler {
     bool tolerant;     // an unknown name only sets `missed`
     bool missed;
     bool past_limit;
+    uint32_t stages; // of the rule
     bool alone; // a named pattern is being checked without a call: its parameters may be anything
     VEC(PendingGuards) pending;
 } Compiler;
@@ -73,6 +74,7 @@ struct Scope {
     IdVec *locals;          // of the comprehension that it is inside, or NULL
     const Global *inlining; // the named pattern whose body this is
     Scope *caller;
+    OpForm *meaning; // set in a `means` clause, whose expression is read as a pattern
 };
 
 enum {
@@ -120,6 +122,7 @@ Name *scope_add_slot(Scope *scope, const char *name, const Syntax *syntax);
 uint32_t scope_new_slot(Scope *scope, const Syntax *at);
 // The shipped library sees no name that another file declares.
 Global *scope_global(const Scope *scope, const Syntax *word);
+Global *shipped_global(OpTable *ops, const char *name); // of rules/torch/, or NULL
 // Reports a name that stands for nothing.
 void scope_miss(Scope *scope, const Syntax *name);
 // Fails if the attribute is the name of a method that PyTorch has as an op.
@@ -168,12 +171,23 @@ bool syntax_is_constant(Scope *scope, const Syntax *syntax);
 const Pattern *compile_pattern(Scope *scope, const Syntax *syntax);
 const Pattern *pattern_result(Scope *scope, const Syntax *syntax, const Pattern *of,
                               const Pattern *index, uint32_t arity);
+// A call of an op whose arguments, given by position, are already patterns.
+const Pattern *pattern_call(Scope *scope, const Syntax *syntax, const OpRef *ref,
+                            const Pattern **arguments, uint32_t count);
 // The place of the result that has this name in each alternative, or -1.
 int pattern_find_result(const Pattern *pattern, const char *name);
 Name *pattern_variable(Scope *scope, const Syntax *syntax);
 Root pattern_of_name(Name *name, const Syntax *use);
 // Computes a deferred name now, if it is a constant.
 void name_fold(Name *name);
+
+// dsl/compile_forms.c
+// Gives a finished CALL or RESULT its forms.
+const Pattern *pattern_with_forms(Scope *scope, Pattern *pattern);
+// A part of a `means` clause that no pattern could have; NULL for any other part.
+const Pattern *compile_meaning_part(Scope *scope, const Syntax *syntax);
+// Takes the forms from a rule that does no more than write its op out.
+void drop_forms_if_opening(Scope *scope, const Rule *rule);
 
 // dsl/compile_roots.c
 // The roots of `a, b`, of a named pattern, or of alternatives of those.

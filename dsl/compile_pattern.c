@@ -181,7 +181,8 @@ const Pattern *pattern_result(Scope *scope, const Syntax *syntax, const Pattern 
     Pattern *pattern = pattern_new(scope, PATTERN_RESULT, syntax, of);
     pattern->index = index;
     pattern->arity = arity;
-    return pattern_finish(scope, pattern);
+    pattern_finish(scope, pattern);
+    return pattern_with_forms(scope, pattern);
 }
 
 static const Pattern *compile_index(Scope *scope, const Syntax *syntax) {
@@ -239,8 +240,10 @@ static const Pattern *compile_written(Scope *scope, const Syntax *syntax) {
     Suggestion suggestion = {.wrong = syntax->text};
     for (uint32_t i = 0; i < op->signature.count; i++) {
         const Parameter *parameter = &op->signature.parameters[i];
-        if (parameter->written && same_text(parameter->name, syntax->text))
-            return pattern_finish(scope, pattern);
+        if (parameter->written && same_text(parameter->name, syntax->text)) {
+            pattern_finish(scope, pattern);
+            return pattern_with_forms(scope, pattern);
+        }
         if (parameter->written)
             suggestion_offer(&suggestion, parameter->name);
     }
@@ -341,6 +344,9 @@ static const Pattern *compile_by_kind(Scope *scope, const Syntax *syntax) {
         return compile_variable(scope, syntax);
     if (syntax_is_constant(scope, syntax))
         return pattern_constant(scope, syntax, compile_constant(scope, syntax));
+    const Pattern *part = scope->meaning ? compile_meaning_part(scope, syntax) : NULL;
+    if (part)
+        return part;
     switch (syntax->kind) {
     case SYNTAX_ELLIPSIS:
         return pattern_constant(scope, syntax, compile_constant(scope, syntax));
@@ -515,7 +521,8 @@ static bool may_fill(const Pattern *pattern, const Parameter *parameter) {
         return true;
     if (pattern->kind == PATTERN_KINDED && pattern->kinds == KIND_TENSOR)
         return kind == PARAMETER_TENSOR && !parameter->is_list;
-    pattern = pattern_core(pattern);
+    while (pattern_is_modifier(pattern) && pattern->kind != PATTERN_OPERAND)
+        pattern = pattern->inner;
     switch (pattern->kind) {
     case PATTERN_CONSTANT:
         return constant_may_fill(pattern->constant, parameter);
@@ -598,7 +605,8 @@ static uint64_t call_shape(const CallPattern *call) {
 
 static const Pattern *finish_call(Scope *scope, CallParts *parts, const Syntax *syntax) {
     Compiler *compiler = scope->compiler;
-    compile_arguments(scope, parts);
+    if (!parts->arguments)
+        compile_arguments(scope, parts);
     find_variants(scope, parts);
     Pattern *pattern = pattern_new(scope, PATTERN_CALL, syntax, NULL);
     pattern->call = parts->call;
@@ -612,7 +620,8 @@ static const Pattern *finish_call(Scope *scope, CallParts *parts, const Syntax *
     parts->call->item = alike ? alike->item : compiler->items->count;
     if (!alike)
         table_add(compiler->pool, compiler->items, pattern->shape, parts->call);
-    return pattern_finish(scope, pattern);
+    pattern_finish(scope, pattern);
+    return pattern_with_forms(scope, pattern);
 }
 
 static CallParts start_call(Scope *scope, const Syntax *call) {
@@ -625,6 +634,23 @@ static const Pattern *compile_op_pattern(Scope *scope, const Syntax *call) {
     CallParts parts = start_call(scope, call);
     collect_ops(scope, call->first, &parts);
     return finish_call(scope, &parts, call);
+}
+
+const Pattern *pattern_call(Scope *scope, const Syntax *syntax, const OpRef *ref,
+                            const Pattern **arguments, uint32_t count) {
+    Pool *pool = scope->compiler->pool;
+    Syntax *call = pool_copy(pool, syntax, sizeof *syntax);
+    call->kind = SYNTAX_CALL;
+    call->first = POOL_ARRAY(pool, Syntax, count + 1);
+    call->last = call->first + count;
+    for (uint32_t i = 0; i < count; i++)
+        call->first[i].next = &call->first[i + 1];
+    CallParts parts = start_call(scope, call);
+    parts.arguments = POOL_ARRAY(pool, const Pattern *, count);
+    for (; parts.count < count; parts.count++)
+        parts.arguments[parts.count] = arguments[parts.count];
+    VEC_PUSH(pool, parts.refs, ref);
+    return finish_call(scope, &parts, syntax);
 }
 
 static const Pattern *compile_operator_pattern(Scope *scope, const Syntax *syntax) {

@@ -277,6 +277,7 @@ static void read_rule(Compiler *compiler, void *result) {
     Rule *rule = POOL_NEW(compiler->pool, Rule);
     *rule = (Rule){.name = syntax->text, .syntax = syntax};
     read_header(scope, syntax->first, rule);
+    compiler->stages = rule->stages;
     const Syntax *match = compile_prelude(&scope, syntax);
     const Syntax *rewrite = syntax->last->kind == SYNTAX_REWRITE ? syntax->last : NULL;
     if (!rewrite)
@@ -288,6 +289,7 @@ static void read_rule(Compiler *compiler, void *result) {
         read_replacements(scope, rewrite, rule);
     if (rewrite && roots_are_countable(roots))
         check_count(scope, rewrite, rule);
+    drop_forms_if_opening(scope, rule);
     rule->slot_count = compiler->slot_count;
     list_variables(scope, rule);
     *(Rule **)result = rule;

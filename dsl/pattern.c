@@ -64,6 +64,7 @@ static uint64_t shape_of(const Pattern *pattern) {
     switch (pattern->kind) {
     case PATTERN_ANY:
     case PATTERN_VARIABLE:
+    case PATTERN_COMPUTED:
         return 0;
     case PATTERN_CONSTANT:
         return hash_mix(shape, value_equivalence_hash(pattern->constant));

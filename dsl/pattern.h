@@ -12,13 +12,16 @@ typedef enum PatternKind {
     PATTERN_ANY,
     PATTERN_VARIABLE, // binds `slot`, or equals what it holds
     PATTERN_CONSTANT,
-    PATTERN_CALL,   // call; the children are its arguments as written
-    PATTERN_EITHER, // two children; if it has a `slot`, all that share it take the same branch
-    PATTERN_LIST,   // children, of which one may be a SPLICE
+    PATTERN_COMPUTED, // in an OpForm: equals `expr`, once the rest of the form has matched
+    PATTERN_CALL,     // call; the children are its arguments as written
+    PATTERN_EITHER,   // two children; if it has a `slot`, all that share it take the same branch
+    PATTERN_LIST,     // children, of which one may be a SPLICE
     // The rest have one child, `inner`.
-    PATTERN_KINDED, // kinds
-    PATTERN_NAMED,  // `inner`, and as VARIABLE
-    PATTERN_LET,    // as NAMED, but `inner` is matched only while `slot` is unset
+    PATTERN_KINDED,  // kinds
+    PATTERN_NAMED,   // `inner`, and as VARIABLE
+    PATTERN_LET,     // as NAMED, but `inner` is matched only while `slot` is unset
+    PATTERN_OPERAND, // in an OpForm: as VARIABLE. `inner` is matched later, and here guides the
+                     // search
     PATTERN_SHARED,
     PATTERN_GUARDED, // guards
     PATTERN_RESULT,  // `index` or `written`; `arity`, unless 0, is how many results there must be
@@ -53,6 +56,20 @@ typedef struct EachPattern {
 
 typedef VEC(const Expr *) ExprVec;
 
+// Other ops that a call also matches: what tracing makes of the op, or its `means` clause. The
+// search matches `pattern`, works out the op's arguments from that, and then matches those as if it
+// had found the call. dsl/compile_forms.c makes them.
+typedef struct OpForm {
+    const Pattern *pattern;
+    const Pattern *call;
+    const Variant *variant;
+    uint32_t stages;       // a bit for each
+    const Expr **operands; // for each parameter; NULL for its default
+    ExprVec guards;
+    VEC(const Pattern *) computed;
+    const struct OpForm *next;
+} OpForm;
+
 // One part of a rule's left side. Names are gone: a variable is a slot of the rule's frame, a named
 // pattern is inlined, and a `let` that is used twice is one Pattern with two parents. A call has
 // been checked against the op's overloads, and has a Variant for each that fits. The measures are
@@ -69,9 +86,11 @@ struct Pattern {
     const Syntax *syntax;
     const Pattern *inner;
     const Pattern **children;
+    const OpForm *forms; // of a CALL, or a RESULT of one. They are not among its parts
     union {
         Value constant;
         uint32_t kinds;
+        const Expr *expr;
         const CallPattern *call;
         const EachPattern *each;
         const ExprVec *guards;
@@ -137,6 +156,9 @@ typedef struct Rule {
     uint32_t slot_count;
     VEC(Variable) variables;
 } Rule;
+
+#define FOR_EACH_FORM(pattern, form)                                                               \
+    for (const OpForm *form = (pattern)->forms; form; (form) = (form)->next)
 
 // Whether it matches the same value as its `inner`, and only names, marks or tests that.
 static inline bool pattern_is_modifier(const Pattern *pattern) {

@@ -76,12 +76,15 @@ Name *scope_add_slot(Scope *scope, const char *name, const Syntax *syntax) {
 Global *scope_global(const Scope *scope, const Syntax *word) {
     const Compiler *compiler = scope->compiler;
     const char *name = word->text;
-    if (compiler->globals) {
+    if (compiler->globals && !syntax_describes_torch(word)) {
         Global *global = table_named(compiler->globals, name);
         return global && syntax_is_shipped(word) && !syntax_is_shipped(global->syntax) ? NULL
                                                                                        : global;
     }
-    OpTable *ops = compiler->ops;
+    return shipped_global(compiler->ops, name);
+}
+
+Global *shipped_global(OpTable *ops, const char *name) {
     Global *global = ops->parent ? table_named(&ops->parent->defs, name) : NULL;
     if (!global)
         global = table_named(&ops->defs, name);

@@ -14,6 +14,9 @@ typedef struct Demands {
 static bool add_demands(Pool *pool, const Pattern *pattern, const Parameter *parameter,
                         Demands *demands) {
     pattern = pattern_core(pattern);
+    FOR_EACH_FORM (pattern, form)
+        if (!add_demands(pool, form->pattern, parameter, demands))
+            return false;
     if (pattern->kind == PATTERN_EITHER)
         return add_demands(pool, pattern->children[0], parameter, demands) &&
                add_demands(pool, pattern->children[1], parameter, demands);
@@ -81,6 +84,9 @@ static void file_variant(Automaton *automaton, const CallPattern *call, const Va
 
 static bool add_items(const Pattern *pattern, void *context) {
     Automaton *automaton = context;
+    FOR_EACH_FORM (pattern, form)
+        if (form->stages & 1U << automaton->stage)
+            add_items(form->pattern, automaton);
     if (pattern->kind == PATTERN_CALL) {
         const CallPattern *call = pattern->call;
         if (automaton->items[call->item].pattern)
@@ -94,6 +100,9 @@ static bool add_items(const Pattern *pattern, void *context) {
 
 // A root that picks a result is anchored at the op that has it.
 static void anchor_rule(Automaton *automaton, const Pattern *pattern, const Rule *rule) {
+    FOR_EACH_FORM (pattern, form)
+        if (form->stages & 1U << automaton->stage)
+            anchor_rule(automaton, form->pattern, rule);
     if (pattern->kind == PATTERN_CALL) {
         VEC_PUSH(automaton->program->pool, automaton->items[pattern->call->item].rules, rule);
     } else if (pattern->kind == PATTERN_EITHER) {

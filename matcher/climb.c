@@ -94,6 +94,9 @@ static bool climb(Search *search, const Goal *goal) {
     search->cursor = known_node(search, pattern);
     if (search->cursor)
         return true;
+    FOR_EACH_FORM (pattern, form)
+        if (form->stages & 1U << search->labels->automaton->stage)
+            push_choice(search, (Goal){.kind = GOAL_CLIMB, .pattern = form->pattern, .mark = at});
     if (pattern->kind == PATTERN_EITHER)
         return climb_either(search, goal);
     if (pattern->kind == PATTERN_CALL && at) {
@@ -219,6 +222,9 @@ static bool take_root(Search *search, uint32_t index, NodeId node) {
 
 static bool picks_result(const Pattern *pattern) {
     pattern = pattern_core(pattern);
+    FOR_EACH_FORM (pattern, form)
+        if (picks_result(form->pattern))
+            return true;
     if (pattern->kind == PATTERN_EITHER)
         return picks_result(pattern->children[0]) || picks_result(pattern->children[1]);
     return pattern->kind == PATTERN_RESULT;

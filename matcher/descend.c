@@ -1,7 +1,7 @@
 // Matching a value against a pattern, from a root down to its leaves. Each step checks one level
 // and pushes goals for the parts beneath it. Where there are several ways to go on, it takes the
 // first and leaves a choice for the rest: the branches of a `|`, the two orders of a commutative
-// op, or the calls that an op `matches`.
+// op, the calls that an op `matches`, or the forms in which an op is written out.
 #include <assert.h>
 
 #include "matcher/goal.h"
@@ -27,6 +27,7 @@ static bool want(Search *search, const Goal *parent, const Pattern *pattern, Val
                  const Site *site) {
     Goal goal = {.kind = GOAL_MATCH,
                  .shared = parent->shared,
+                 .in_form = parent->in_form,
                  .pattern = pattern,
                  .value = value,
                  .site = site};
@@ -114,7 +115,9 @@ static bool bind_rest(Search *search, const Goal *goal, Way way, uint32_t slot, 
             operand = held.items[rest.count];
         VEC_PUSH(search->work, rest, operand);
     }
-    Goal whole = {.pattern = goal->pattern, .value = value_items(kind, rest.items, rest.count)};
+    Goal whole = {.in_form = goal->in_form,
+                  .pattern = goal->pattern,
+                  .value = value_items(kind, rest.items, rest.count)};
     return bind_slot(search, &whole, slot);
 }
 
@@ -146,8 +149,8 @@ static bool want_operands(Search *search, const Goal *goal, Way way) {
         Site *site = pool_take(search->work, sizeof *site);
         *site = (Site){node, way.bound, &signature->parameters[place]};
         if (pattern->kind == PATTERN_CALL)
-            push_goal(search, (Goal){GOAL_MATCH, goal->shared, .pattern = pattern, .value = operand,
-                                     .site = site});
+            push_goal(search, (Goal){GOAL_MATCH, goal->shared, goal->in_form, .pattern = pattern,
+                                     .value = operand, .site = site});
         else if (!want(search, goal, pattern, operand, site))
             return false;
     }
@@ -160,11 +163,27 @@ static bool has_unseen_arguments(const CallPattern *call, const BoundCall *bound
     return rest && !call->open && (rest[0].count || rest[1].count);
 }
 
+static inline bool match_arguments(Search *search, const Goal *goal, Way way) {
+    const CallPattern *call = goal->pattern->call;
+    Goal op = {.in_form = goal->in_form,
+               .pattern = goal->pattern,
+               .value = {.kind = VALUE_OP, .pointer = way.variant->named}};
+    return (call->op_slot == NO_SLOT || bind_slot(search, &op, call->op_slot)) &&
+           (call->star_slot == NO_SLOT ||
+            bind_rest(search, goal, way, call->star_slot, VALUE_LIST)) &&
+           (call->keywords_slot == NO_SLOT ||
+            bind_rest(search, goal, way, call->keywords_slot, VALUE_DICT)) &&
+           want_operands(search, goal, way);
+}
+
 static bool match_call(Search *search, const Goal *goal) {
     const CallPattern *call = goal->pattern->call;
     if (goal->value.kind != VALUE_NODE)
         return miss(search, goal, NOTHING);
     NodeId node = goal->value.node;
+    // A form has no node that a rule made, so a rule that writes an op out cannot go on for ever.
+    if (goal->in_form && node >= search->first_new)
+        return false;
     const CallInfo *info = analysis_call_info(search->analysis, node);
     if (wrapper_hides_call(info) ||
         (!search->miss && !labels_have(search->labels, node, call->item)))
@@ -180,14 +199,37 @@ static bool match_call(Search *search, const Goal *goal) {
         push_choice(search, rest);
     }
     note_node(search, goal, node);
-    Goal op = {.pattern = goal->pattern,
-               .value = {.kind = VALUE_OP, .pointer = way.variant->named}};
-    return (call->op_slot == NO_SLOT || bind_slot(search, &op, call->op_slot)) &&
-           (call->star_slot == NO_SLOT ||
-            bind_rest(search, goal, way, call->star_slot, VALUE_LIST)) &&
-           (call->keywords_slot == NO_SLOT ||
-            bind_rest(search, goal, way, call->keywords_slot, VALUE_DICT)) &&
-           want_operands(search, goal, way);
+    return match_arguments(search, goal, way);
+}
+
+// Leaves a choice for the first of these forms that the stage has.
+static void offer_forms(Search *search, const Goal *goal, const OpForm *form) {
+    while (form && !(form->stages & 1U << search->labels->automaton->stage))
+        form = form->next;
+    if (!form || goal->value.kind != VALUE_NODE)
+        return;
+    Goal next = *goal;
+    next.kind = GOAL_FORM;
+    next.data = (void *)form;
+    push_choice(search, next);
+}
+
+static bool match_form(Search *search, const Goal *goal) {
+    const OpForm *form = goal->data;
+    offer_forms(search, goal, form->next);
+    Goal done = *goal;
+    done.kind = GOAL_FORM_DONE;
+    done.pattern = form->call;
+    done.pending = search->pending;
+    push_goal(search, done);
+    return want(search, &(Goal){.shared = goal->shared, .in_form = true}, form->pattern,
+                goal->value, goal->site);
+}
+
+static bool finish_form(Search *search, const Goal *goal) {
+    const OpForm *form = goal->data;
+    const BoundCall *bound = form_call(search, form, goal->pending);
+    return bound && match_arguments(search, goal, (Way){bound, form->variant, false});
 }
 
 // The op whose result the value is, or 0.
@@ -325,7 +367,14 @@ static bool match_let(Search *search, const Goal *goal) {
 
 static bool match(Search *search, const Goal *goal) {
     const Pattern *pattern = goal->pattern;
+    if (pattern->forms && !goal->mark) // an explanation comes back with a mark
+        offer_forms(search, goal, pattern->forms);
     switch (pattern->kind) {
+    case PATTERN_OPERAND:
+        return bind_slot(search, goal, pattern->slot);
+    case PATTERN_COMPUTED:
+        set_slot(search, pattern->slot, (Value){.kind = VALUE_UNKNOWN, .pointer = goal});
+        return true;
     case PATTERN_CALL:
         return match_call(search, goal);
     case PATTERN_EITHER:
@@ -341,7 +390,8 @@ static bool match(Search *search, const Goal *goal) {
     case PATTERN_LET:
         return match_let(search, goal);
     case PATTERN_SHARED:
-        return want(search, &(Goal){.shared = true}, pattern->inner, goal->value, goal->site);
+        return want(search, &(Goal){.shared = true, .in_form = goal->in_form}, pattern->inner,
+                    goal->value, goal->site);
     case PATTERN_GUARDED:
         search->pending =
             pool_copy(search->work, &(Pending){pattern->guards, search->pending}, sizeof(Pending));
@@ -365,6 +415,10 @@ bool step_descend(Search *search, const Goal *goal) {
         return take_branch(search, goal, goal->index);
     case GOAL_CALL:
         return match_call(search, goal);
+    case GOAL_FORM:
+        return match_form(search, goal);
+    case GOAL_FORM_DONE:
+        return finish_form(search, goal);
     default:
         assert(goal->kind == GOAL_ITEM_DONE);
         return finish_item(search, goal);

@@ -5,11 +5,12 @@ static const Type *first_tensor(Evaluator *evaluator, const Site *site) {
     Value operand = site->bound->operands[0];
     if (value_is_sequence(operand) && operand.count)
         operand = operand.items[0];
-    if (operand.kind != VALUE_HOLE)
-        return NULL;
     Analysis *analysis = evaluator->analysis;
-    const Type *type =
-        analysis_type(analysis, graph_input(analysis->graph, site->node, operand.count));
+    if (operand.kind == VALUE_HOLE)
+        operand = value_node(graph_input(analysis->graph, site->node, operand.count));
+    if (operand.kind != VALUE_NODE)
+        return NULL;
+    const Type *type = analysis_type(analysis, operand.node);
     if (type->kind == TYPE_TUPLE && type->count)
         type = type->items[0];
     return type->kind == TYPE_TENSOR ? type : NULL;

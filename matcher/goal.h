@@ -10,6 +10,8 @@ typedef enum GoalKind {
     GOAL_BRANCH,    // take branch `index` of an EITHER
     GOAL_CALL,      // try the ways to read a call, from way `index` on
     GOAL_ITEM_DONE, // item `index` has matched: check its guards, those after `pending`, and go on
+    GOAL_FORM,      // try the OpForm in `data`, and then those after it
+    GOAL_FORM_DONE, // that OpForm's pattern has matched: match the call's arguments
     // matcher/climb.c: from what is known up to the other roots.
     GOAL_ROOTS,     // find the roots whose bits are in `index`
     GOAL_ANY_ORDER, // the same, once there is no match with roots of one form in graph order
@@ -34,13 +36,14 @@ static inline bool goal_descends(GoalKind kind) {
 struct Goal {
     GoalKind kind;
     bool shared;    // it is beneath a `shared`
+    bool in_form;   // it is within the pattern of an OpForm
     uint32_t index; // see GoalKind
     uint32_t mark;  // CLIMB: the node to start at, or 0. SIBLING: where its matched nodes start
     const Pattern *pattern;
     Value value;      // what is to match the pattern
     const Site *site; // where that value is an argument, or NULL
     const Pending *pending;
-    void *data; // an EACH's columns, a DeadEnd, a batch, or a place in a list of users
+    void *data; // an EACH's columns, an OpForm, a DeadEnd, a batch, or a place in a list of users
     const Goal *next;
 };
 
@@ -67,6 +70,9 @@ void push_choice(Search *search, Goal alternative);
 void clear_locals(Search *search, const EachPattern *each);
 // Checks and drops the pending guards that came after `earlier`.
 bool settle_guards(Search *search, const Pending *earlier);
+// After a form's pattern has matched: the call that it stands for, or NULL if a guard fails. It
+// checks and drops the pending guards that came after `earlier`.
+const BoundCall *form_call(Search *search, const OpForm *form, const Pending *earlier);
 // Matches the lists that a comprehension collected: `columns` has `length` values for each name.
 void match_collections(Search *search, const EachPattern *each, const Value *columns,
                        uint32_t length);

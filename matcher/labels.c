@@ -87,6 +87,9 @@ static bool may_match(const ItemTrial *trial, const Pattern *pattern, Value valu
         return true;
     const Graph *graph = trial->labels->analysis->graph;
     pattern = pattern_core(pattern);
+    FOR_EACH_FORM (pattern, form)
+        if (may_match(trial, form->pattern, value))
+            return true;
     switch (pattern->kind) {
     case PATTERN_CONSTANT:
         return value_plainly_identical(pattern->constant, value) ||

@@ -9,6 +9,7 @@ void search_init(Search *search, Labels *labels, Pool *work, Pool *kept) {
     pool_take(kept, 1);
     *search = (Search){.labels = labels,
                        .analysis = labels->analysis,
+                       .first_new = labels->analysis->graph->nodes.count,
                        .work = work,
                        .kept = kept,
                        .work_start = pool_mark(work),
@@ -44,7 +45,7 @@ void clear_locals(Search *search, const EachPattern *each) {
 }
 
 bool miss(Search *search, const Goal *goal, Value wanted) {
-    return search->miss && search->miss->value(search, goal, wanted);
+    return search->miss && !goal->in_form && search->miss->value(search, goal, wanted);
 }
 
 // Only in a graph that writes does it matter where a match begins.
@@ -108,6 +109,81 @@ bool settle_guards(Search *search, const Pending *earlier) {
     return !failed || (search->miss && search->miss->guard(search, failed));
 }
 
+// A parameter that the form's pattern has not bound is taken to be as the call's pattern has it, or
+// else its default.
+static void assume_unbound(const OpForm *form, Value *frame) {
+    const Signature *signature = &form->variant->op->signature;
+    for (uint32_t i = 0; i < signature->count; i++) {
+        const Expr *operand = form->operands[i];
+        if (!operand || operand->kind != EXPR_SLOT || frame[operand->slot].kind != VALUE_UNSET)
+            continue;
+        const Pattern *wanted = form->variant->operands[i];
+        if (form->computed.count && wanted && wanted->kind == PATTERN_CONSTANT)
+            frame[operand->slot] = wanted->constant;
+        else
+            frame[operand->slot] = signature->parameters[i].fallback;
+    }
+}
+
+// The slot of a COMPUTED pattern holds the goal that met it.
+static bool computed_parts_hold(const OpForm *form, Evaluator *evaluator, Value *frame) {
+    for (uint32_t i = 0; i < form->computed.count; i++) {
+        const Pattern *part = form->computed.items[i];
+        const Goal *goal = frame[part->slot].pointer;
+        if (!goal)
+            continue;
+        Value wanted = evaluate(evaluator, part->expr, frame);
+        if (wanted.kind == VALUE_UNKNOWN ||
+            !same_argument(evaluator, goal->site, wanted, goal->value))
+            return false;
+    }
+    return true;
+}
+
+static bool may_take(const Evaluator *evaluator, const Op *op, const Parameter *parameter,
+                     Value value) {
+    if (value.kind == VALUE_UNSET || value.kind == VALUE_UNKNOWN)
+        return false;
+    if (value_is_number(value) && parameter->kind == PARAMETER_TENSOR)
+        return (op->possible_tags & TAG_WRAPS_NUMBERS) != 0;
+    return parameter_accepts(evaluator, parameter, value);
+}
+
+static bool find_operands(const OpForm *form, Evaluator *evaluator, Value *frame, Value *operands,
+                          Pool *pool) {
+    const Signature *signature = &form->variant->op->signature;
+    for (uint32_t i = 0; i < signature->count; i++) {
+        const Parameter *parameter = &signature->parameters[i];
+        Value value = parameter->fallback;
+        if (form->operands[i])
+            value = evaluate(evaluator, form->operands[i], frame);
+        bool is_free = value.kind == VALUE_NONE && !form->variant->operands[i];
+        if (!is_free && !may_take(evaluator, form->variant->op, parameter, value))
+            return false;
+        operands[i] = value_copy(pool, value);
+    }
+    return true;
+}
+
+const BoundCall *form_call(Search *search, const OpForm *form, const Pending *earlier) {
+    const Op *op = form->variant->op;
+    Value *operands = POOL_ARRAY(search->work, Value, op->signature.count);
+    PoolMark mark = pool_mark(search->analysis->scratch);
+    Evaluator evaluator;
+    Value *frame = search_frame(search, &evaluator);
+    assume_unbound(form, frame);
+    bool holds = !failed_pending(search, earlier, &evaluator, frame) &&
+                 !first_failed(&evaluator, &form->guards, frame) &&
+                 computed_parts_hold(form, &evaluator, frame) &&
+                 find_operands(form, &evaluator, frame, operands, search->work);
+    pool_release(search->analysis->scratch, mark);
+    search->steps += evaluator.steps;
+    search->pending = earlier;
+    if (!holds)
+        return NULL;
+    return pool_copy(search->work, &(BoundCall){.op = op, .operands = operands}, sizeof(BoundCall));
+}
+
 void search_start(Search *search, const Rule *rule, NodeId anchor, uint64_t budget) {
     assert(rule->root_count && rule->root_count <= MAX_ROOTS);
     pool_release(search->work, search->work_start);
@@ -124,7 +200,8 @@ void search_start(Search *search, const Rule *rule, NodeId anchor, uint64_t budg
     search->budget = budget;
     VEC_EXTEND(search->analysis->pool, search->slots, rule->slot_count + rule->root_count);
     const Pattern *first = rule->roots[0].pattern;
-    if (rule->root_count == 1 && first->kind == PATTERN_CALL) { // there is nothing to climb to
+    bool has_no_climb = rule->root_count == 1 && first->kind == PATTERN_CALL && !first->forms;
+    if (has_no_climb) {
         search->slots.items[rule->slot_count] = value_node(anchor);
         push_goal(search,
                   (Goal){.kind = GOAL_MATCH, .pattern = first, .value = value_node(anchor)});

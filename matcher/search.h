@@ -78,6 +78,8 @@ struct Search {
     VEC(Matched) matched;
     const Pending *pending;
 
+    NodeId first_new; // the nodes from here on were made in this run
+
     // The machine.
     const Goal *goals;
     VEC(Choice) choices;

@@ -2,11 +2,14 @@
 #ifndef RW_OPS_SHIPPED_H
 #define RW_OPS_SHIPPED_H
 
+#include <string.h>
+
 #include "grammar/syntax.h"
 
 // A declaration in rules/torch/, which is parsed only when its key is first wanted. The key is
 // "aten::add" for each family that an `op` names, "=torch.add" or "=torch.*" for a `spell`, and
-// the bare name for a `def`. Members are offsets, so that loading the library relocates nothing.
+// the bare name for a `def` or a `pattern`. Members are offsets, so that loading the library
+// relocates nothing.
 typedef struct ShippedEntry {
     uint32_t key; // within shipped_keys
     uint32_t file;
@@ -20,6 +23,10 @@ extern const uint32_t shipped_file_count;
 static inline bool syntax_is_shipped(const Syntax *syntax) {
     return (uintptr_t)syntax->span.source - (uintptr_t)shipped_files <
            shipped_file_count * sizeof *shipped_files;
+}
+
+static inline bool syntax_describes_torch(const Syntax *syntax) {
+    return syntax_is_shipped(syntax) && strncmp(syntax->span.source->name, "torch/", 6) == 0;
 }
 
 // Sorted by key. Among equal keys, declarations with a signature come first; then file order.

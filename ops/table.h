@@ -57,6 +57,7 @@ typedef uint64_t Tags;
 #define TAG_ELIDABLE ((Tags)1 << 37)
 #define TAG_REINPLACED ((Tags)1 << 38)
 #define TAG_BATCHES ((Tags)1 << 39)
+#define TAG_DECOMPOSED ((Tags)1 << 40)
 
 #define TAGS_OF_EFFECTS (TAG_RANDOM | TAG_COLLECTIVE | TAG_STATEFUL)
 
@@ -120,6 +121,7 @@ typedef enum ClauseKind {
     CLAUSE_SAVES,
     CLAUSE_MATCHES,
     CLAUSE_EMITS,
+    CLAUSE_MEANS,
     CLAUSE_ELEMENTS,
 } ClauseKind;
 
@@ -129,8 +131,9 @@ typedef enum ElementsSlot { SLOT_AT, SLOT_RESULT, SLOT_WHICH, ELEMENTS_SLOT_COUN
 // One line of an `op` block. Its expressions find parameter i in slot i.
 typedef struct Clause {
     ClauseKind kind;
+    const Syntax *syntax;
     const Expr *condition; // or NULL
-    const Expr **items;    // returns, matches and emits
+    const Expr **items;    // returns, matches, emits and means
     const char **words;    // tags
     // writes, aliases and saves. One past the last stands for the result, and two past for `...`.
     uint32_t *parameters;
@@ -141,7 +144,8 @@ typedef struct Clause {
 
 static inline bool clause_has_expressions(const Clause *clause) {
     return clause->kind == CLAUSE_RETURNS || clause->kind == CLAUSE_MATCHES ||
-           clause->kind == CLAUSE_EMITS || clause->kind == CLAUSE_ELEMENTS;
+           clause->kind == CLAUSE_EMITS || clause->kind == CLAUSE_MEANS ||
+           clause->kind == CLAUSE_ELEMENTS;
 }
 
 // One overload: its schema, and the clauses of every `op` block that names it, in file order. All

@@ -42,6 +42,7 @@ static const struct {
     {"hides_writes", TAG_HIDES_WRITES},
     {"pointwise", TAG_POINTWISE},
     {"composite", TAG_COMPOSITE},
+    {"engine.decomposed", TAG_DECOMPOSED},
     {"fails", TAG_FAILS},
     {"tokenless", TAG_TOKENLESS},
     {"copies_storage", TAG_COPIES_STORAGE},

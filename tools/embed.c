@@ -49,8 +49,9 @@ static void index_declaration(Embedding *embedding, const Syntax *declaration) {
     if (declaration->kind == SYNTAX_SPELL) {
         entry.key = pool_format(pool, "=%s", declaration->text);
         entry.has_signature = declaration->first->kind == SYNTAX_LIST;
-    } else if (declaration->kind != SYNTAX_DEF) {
-        report_fail(pool->report, declaration->span, INDEXED " holds only op, spell and def");
+    } else if (declaration->kind != SYNTAX_DEF && declaration->kind != SYNTAX_PATTERN) {
+        report_fail(pool->report, declaration->span,
+                    INDEXED " holds only op, spell, def and pattern");
     }
     VEC_PUSH(pool, embedding->entries, entry);
 }

@@ -51,6 +51,10 @@ static bool has_some_op(const Explanation *explanation, const CallPattern *call)
 static const Pattern *find_absent(AbsenceSearch *search, const Pattern *pattern, bool is_root) {
     if (++search->steps > MAX_STEPS || (pattern->kind == PATTERN_EACH && !is_root))
         return NULL;
+    FOR_EACH_FORM (pattern, form)
+        if ((form->stages & 1U << search->explanation->stage) &&
+            !find_absent(search, form->pattern, is_root))
+            return NULL;
     if (pattern->inner)
         return find_absent(search, pattern->inner, is_root);
     if (pattern->kind == PATTERN_EITHER) {
@@ -74,6 +78,8 @@ static const char *say_cause(const Explanation *explanation, const Pattern *abse
         return pool_format(pool, ", only its in-place form, %s", op_dotted(pool, in_place));
     if (op && explanation->stage != STAGE_PRE_GRAD && (op->possible_tags & TAG_COMPOSITE))
         return ", which is traced into other ops after pre_grad";
+    if (op && explanation->stage != STAGE_PRE_GRAD && (op->possible_tags & TAG_DECOMPOSED))
+        return ", which Inductor decomposes after pre_grad";
     return "";
 }
 

@@ -215,8 +215,11 @@ static uint64_t run_probe(Probe probe) {
 }
 
 static RootFit root_fit(const CallInfo *info, const Pattern *pattern) {
-    while (pattern->inner)
-        pattern = pattern->inner;
+    FOR_EACH_FORM (pattern, form)
+        if (root_fit(info, form->pattern) == ROOT_FIT_SAME)
+            return ROOT_FIT_SAME;
+    if (pattern->inner)
+        return root_fit(info, pattern->inner);
     if (pattern->kind == PATTERN_EITHER) {
         RootFit first = root_fit(info, pattern->children[0]);
         RootFit second = root_fit(info, pattern->children[1]);

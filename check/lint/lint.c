@@ -39,6 +39,7 @@ static void lint_each_rule(Pool *pool, const Program *program) {
         PoolMark mark = pool_mark(pool);
         KnownBindings bindings;
         lint_unused_in_rule(pool, rule);
+        lint_stages(pool, rule);
         if (lint_pattern(pool, rule, &bindings)) {
             lint_kinds(pool, rule, &bindings);
             lint_guards(pool, rule, &bindings);

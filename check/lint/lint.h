@@ -39,6 +39,8 @@ void lint_kinds(Pool *pool, const Rule *rule, const KnownBindings *bindings);
 void lint_kinds_in_def(Pool *pool, const Global *def);
 // check/lint/guards.c
 void lint_guards(Pool *pool, const Rule *rule, const KnownBindings *bindings);
+// check/lint/stages.c
+void lint_stages(Pool *pool, const Rule *rule);
 // check/lint/shadows.c
 void lint_shadows(Pool *pool, const Program *program);
 // check/lint/rule_graph.c

@@ -28,6 +28,7 @@ from .rewriting import outcomes
 NUMBERS = (1, 1.0, 2, True)
 CHOICES = {"alpha": (1, 1, 1, 2), "dim": (0, 1, -1, -2), "keep": (False, False, True)}
 OP_CHOICES = ("f", "f", "g", "add", "add", "add", "sub", "twice", "sum", "sum", "cat", "two")
+OP_CHOICES += ("sub", "fused")
 FORMS = ("one",) * 4 + ("several", "optional", "named", "siblings") * 2 + ("twins", "batch")
 
 
@@ -51,7 +52,10 @@ def random_graph(rng):
     for i in range(rng.randint(4, 14)):
         op = rng.choice(OP_CHOICES)
         arguments = tuple(map(argument, PARAMETERS[op]))
-        if graph and rng.random() < 0.25:  # a sibling of an earlier node
+        written = [name for name, node in graph.items() if node.op == "f"]
+        if op == "sub" and written and rng.random() < 0.6:  # what `fused` means
+            arguments = (Ref(written[-1]), arguments[1])
+        elif graph and rng.random() < 0.25:  # a sibling of an earlier node
             op, first = rng.choice([(node.op, node.arguments[0]) for node in graph.values()])
             arguments = (first, *map(argument, PARAMETERS[op][1:]))
         graph[f"v{i}"] = Node(op, arguments)
@@ -152,6 +156,10 @@ class Writer:
         op, given = node.op, dict(zip(PARAMETERS[node.op], node.arguments, strict=True))
         if op == "twice" and self.chance(0.5):
             op, given = "add", {"a": given["x"], "b": given["x"], "alpha": 1}
+        if op == "sub" and self.is_op(given["a"]) and self.chance(0.7):
+            inner = self.graph[given["a"].name]
+            if inner.op in ("f", "g"):
+                op, given["a"] = "fused", inner.arguments[0]
         if op == "add" and self.chance(0.4):
             given["a"], given["b"] = given["b"], given["a"]
         call = Call([op], {}, 0)

@@ -18,13 +18,14 @@ op p::g(Tensor x) -> Tensor
 op p::add(Tensor a, Tensor b, int alpha=1) -> Tensor { tags commutative if alpha == 1 }
 op p::sub(Tensor a, Tensor b) -> Tensor
 op p::twice(Tensor x) -> Tensor { matches p.add(x, x) }
+op p::fused(Tensor a, Tensor b) -> Tensor { means p.sub(p.f(a), b) }
 op p::sum(Tensor x, int dim=0, bool keep=False) -> Tensor
 op p::cat(Tensor[] xs) -> Tensor
 op p::two(Tensor x) -> (Tensor, Tensor) { returns like(x), like(x) }
 op p::mark(int rule, int root, Any values) -> Tensor
 op p::use(Tensor[] xs) -> Tensor
-op p::add, p::sub { tags wraps_numbers }
-op p::f, p::g, p::add, p::sub, p::twice, p::sum, p::cat, p::mark {
+op p::add, p::sub, p::fused { tags wraps_numbers }
+op p::f, p::g, p::add, p::sub, p::twice, p::fused, p::sum, p::cat, p::mark {
     returns tensor([4, 4], torch.float32)
 }
 """
@@ -34,6 +35,7 @@ PARAMETERS = {
     "add": ("a", "b", "alpha"),
     "sub": ("a", "b"),
     "twice": ("x",),
+    "fused": ("a", "b"),
     "sum": ("x", "dim", "keep"),
     "cat": ("xs",),
     "two": ("x",),

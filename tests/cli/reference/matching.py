@@ -136,6 +136,7 @@ class Matcher:
                 yield from replace(self, sharing=True).matches(inner, value, match)
             case Call() if isinstance(value, Ref) and not is_result and value.name in self.graph:
                 yield from self.call(pattern, value, self.through(match, value))
+                yield from self.written_out(pattern, value, match)
             case Pick(inner, index) if is_result and self.may_pick(index, value):
                 from_end = isinstance(index, Constant) and index.value < 0
                 pairs = [(inner, Ref(value.name)), (index, value.index - 2 * from_end)]
@@ -187,6 +188,18 @@ class Matcher:
             elif pattern.rest != "...":
                 pairs.append((Name(pattern.rest), tuple(given.values())))
             yield from self.all(pairs, match)
+
+    def written_out(self, pattern, ref, match):
+        """`fused(a, b)` means `sub(f(a), b)`."""
+        outer = self.graph[ref.name]
+        if pattern.ops != ["fused"] or outer.op != "sub":
+            return
+        first, second = outer.arguments
+        inner = self.graph.get(first.name) if isinstance(first, Ref) else None
+        if inner and inner.op == "f":
+            given = {"a": inner.arguments[0], "b": second}
+            pairs = [(argument, given[name]) for name, argument in pattern.arguments.items()]
+            yield from self.all(pairs, self.through(match, ref, first))
 
     def items(self, pattern, values, match):
         start, end = len(pattern.before), len(values) - len(pattern.after)

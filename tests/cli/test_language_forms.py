@@ -1,0 +1,140 @@
+"""A call in a pattern also matches what tracing makes of its op, and what the op `means`."""
+
+import subprocess
+
+import pytest
+from language import STAGES, rule
+
+GATE = """
+def half(x) = x.shape[-1] // 2
+op demo::gate(Tensor x) -> Tensor {
+    means aten.silu(x[..., :half(x)]) * x[..., half(x):] if x.shape[-1] % 2 == 0
+}
+"""
+NORM = """
+def normal(x, eps) {
+    let wide = aten.to(x, torch.float32)
+    return aten.to(wide * aten.rsqrt(aten.mean(wide ** 2, [-1], True) + eps), x.dtype)
+}
+op demo::norm(Tensor(a!) result, Tensor x, Tensor w, float eps) -> () { means normal(x, eps) * w }
+op demo::add_norm(Tensor x, Tensor r, float eps) -> (Tensor, Tensor) { means normal(x + r, eps), x + r }
+"""
+NORMAL = "s * aten.rsqrt(aten.mean(aten.pow(s, 2), [1], True) + 0.5)"
+SILU = "aten.div(x, aten.add(aten.exp(aten.neg(x)), 1))"
+LINEAR = "aten.reshape(aten.mm(aten.reshape(x, [6, 4]), aten.permute({}, [1, 0])), [2, 3, 4])"
+BATCH = 'x: "f32[2, 3, 4]", y: "f32[4, 4]", z: "f32[4, 4]"'
+
+
+def saw(pattern, names, header="allow unchecked"):
+    return rule(f"match {pattern} rewrite t.saw([{names}])", header)
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_traced_form_matches_only_after_pre_grad(engine, stage):
+    result = engine.rewrite(rule("match aten.silu(a) rewrite t.f(a)"), SILU, stage=stage)
+    assert (result.outputs == ["t.f(x)"]) == (stage != "pre_grad")
+    assert not result.refused
+
+
+def test_a_further_root_is_reached_through_a_form(engine):
+    rules = rule("match [aten.linear(a, w) for w in ws] where len(ws) > 1 rewrite [a for w in ws]")
+    body = f"aten.sin({LINEAR.format('y')}), aten.cos({LINEAR.format('z')})"
+    result = engine.rewrite(rules, body, inputs=BATCH, stage="post_grad")
+    assert result.outputs == ["aten.sin(x)", "aten.cos(x)"]
+
+
+def test_a_node_within_a_form_may_have_no_other_user(engine):
+    rules = rule("match aten.silu(a) rewrite t.f(a)")
+    result = engine.rewrite(rules, "e = aten.exp(-x); x / (e + 1), e", stage="joint")
+    assert (result.fired, result.refused) == ({}, {"users": 1})
+
+
+def test_a_rule_that_writes_an_op_out_leaves_its_own_output(engine):
+    rules = rule("match aten.silu(a) rewrite a * aten.sigmoid(a)")
+    result = engine.rewrite(rules, "aten.silu(x), y * aten.sigmoid(y)", stage="post_grad")
+    assert result.fired == {"r": 1}
+
+
+def test_rules_that_write_an_op_out_between_them_settle(engine):
+    rules = """
+    rule first { match aten.silu(a) rewrite t.f(a) }
+    rule second { match t.f(a) rewrite a * aten.sigmoid(a) }
+    """
+    assert engine.rewrite(rules, SILU, stage="post_grad").fired == {"first": 1, "second": 1}
+
+
+@pytest.mark.parametrize(
+    ("body", "stage", "fires"),
+    [
+        ("demo.gate(x)", "pre_grad", True),
+        ("F.silu(x[..., :2]) * x[..., 2:]", "pre_grad", True),
+        (
+            "g = aten.slice(x, 1, 0, 2); aten.slice(x, 1, 2, 4) * (g * aten.sigmoid(g))",
+            "joint",
+            True,
+        ),
+        ("F.silu(x[..., 2:]) * x[..., :2]", "pre_grad", False),
+        ("F.silu(x[..., :2]) * y[..., 2:]", "pre_grad", False),
+        ("F.silu(x[:2]) * x[2:]", "pre_grad", False),
+    ],
+)
+def test_an_op_matches_as_it_means(engine, body, stage, fires):
+    result = engine.rewrite(GATE + saw("demo.gate(a)", "a"), body, stage=stage)
+    assert (result.outputs == ["t.saw([x])"]) == fires
+
+
+def test_the_condition_of_a_meaning_holds(engine):
+    body = "F.silu(x[..., :1]) * x[..., 1:]"
+    rules = GATE + saw("demo.gate(a)", "a")
+    assert engine.rewrite(rules, body, inputs='x: "f32[4, 2]"').fired
+    assert not engine.rewrite(rules, body, inputs='x: "f32[4, 3]"').fired
+
+
+@pytest.mark.parametrize(
+    ("dtype", "body"),
+    [
+        ("f32", f"s = x.sin(); ({NORMAL}) * w"),
+        ("bf16", f"s = x.sin().float(); ({NORMAL}).to(torch.bfloat16) * w"),
+    ],
+)
+def test_a_written_argument_matches_with_casts_and_without(engine, dtype, body):
+    rules = NORM + saw("demo.norm(buffer, a, b, eps).result", "buffer, a, b, eps")
+    result = engine.rewrite(rules, body, inputs=f'x: "{dtype}[2, 4]", w: "{dtype}[4]"')
+    assert result.outputs == ["t.saw([None, x.sin(), w, 0.5])"]
+
+
+def test_each_result_has_its_meaning(engine):
+    body = "let n, s = demo.add_norm(a, b, eps) match n, s rewrite t.f(a), t.g(b * eps)"
+    result = engine.rewrite(NORM + rule(body), f"s = x + y; {NORMAL}, s")
+    assert result.outputs == ["t.f(x)", "t.g(aten.mul(y, 0.5))"]
+
+
+def test_a_meaning_may_lead_back_to_its_op(engine):
+    ops = "op demo::k(Tensor x) -> Tensor { means t.f(demo.k(x)) }\n"
+    assert engine.rewrite(ops + saw("demo.k(a)", "a"), "t.f(demo.k(x))").outputs == ["t.saw([x])"]
+
+
+@pytest.mark.parametrize(
+    ("clause", "message"),
+    [("means x, x", "which is 1, but this gives 2"), ("emits t.f(t.g(x))", "takes one call")],
+)
+def test_a_faulty_clause_is_an_error(engine, clause, message):
+    assert message in engine.fault(f"op demo::k(Tensor x) -> Tensor {{ {clause} }}").message
+
+
+@pytest.mark.parametrize(
+    ("call", "header", "warns"),
+    [
+        ("aten.tril(a)", "in post_grad", True),
+        ("aten.flatten(a)", "in joint", True),
+        ("aten.tril(a)", "", False),
+        ("aten.tril(a) | aten.sin(a)", "in post_grad", False),
+        ("aten.gelu(a)", "in post_grad", False),
+        ("aten.reshape(a, [16])", "in post_grad", False),
+    ],
+)
+def test_check_says_when_an_op_is_gone(tool, tmp_path, call, header, warns):
+    path = tmp_path / "rules.rw"
+    path.write_text(rule(f"match aten.neg({call}) rewrite a", header))
+    result = subprocess.run([tool, "check", path], capture_output=True, text=True, check=True)
+    assert ("decomposes after pre_grad" in result.stdout + result.stderr) == warns
