@@ -51,10 +51,14 @@ static bool has_some_op(const Explanation *explanation, const CallPattern *call)
 static const Pattern *find_absent(AbsenceSearch *search, const Pattern *pattern, bool is_root) {
     if (++search->steps > MAX_STEPS || (pattern->kind == PATTERN_EACH && !is_root))
         return NULL;
-    FOR_EACH_FORM (pattern, form)
+    if (pattern->kind == PATTERN_OPERAND)
+        return NULL;
+    FOR_EACH_FORM (pattern, form) {
+        AbsenceSearch whole = {search->explanation, .within = true};
         if ((form->stages & 1U << search->explanation->stage) &&
-            !find_absent(search, form->pattern, is_root))
+            !find_absent(&whole, form->pattern, is_root))
             return NULL;
+    }
     if (pattern->inner)
         return find_absent(search, pattern->inner, is_root);
     if (pattern->kind == PATTERN_EITHER) {
@@ -76,6 +80,9 @@ static const char *say_cause(const Explanation *explanation, const Pattern *abse
     const char *in_place = op ? pool_format(pool, "%s_", op->ref.family->name) : NULL;
     if (op && has_op(explanation, in_place))
         return pool_format(pool, ", only its in-place form, %s", op_dotted(pool, in_place));
+    FOR_EACH_FORM (absent, form)
+        if (form->stages & 1U << explanation->stage)
+            return ", as a call or written out";
     if (op && explanation->stage != STAGE_PRE_GRAD && (op->possible_tags & TAG_COMPOSITE))
         return ", which is traced into other ops after pre_grad";
     if (op && explanation->stage != STAGE_PRE_GRAD && (op->possible_tags & TAG_DECOMPOSED))
