@@ -17,7 +17,9 @@ def normal(x, eps) {
     return aten.to(wide * aten.rsqrt(aten.mean(wide ** 2, [-1], True) + eps), x.dtype)
 }
 op demo::norm(Tensor(a!) result, Tensor x, Tensor w, float eps) -> () { means normal(x, eps) * w }
-op demo::add_norm(Tensor x, Tensor r, float eps) -> (Tensor, Tensor) { means normal(x + r, eps), x + r }
+op demo::add_norm(Tensor x, Tensor r, float eps) -> (Tensor, Tensor) {
+    means normal(x + r, eps), x + r
+}
 """
 NORMAL = "s * aten.rsqrt(aten.mean(aten.pow(s, 2), [1], True) + 0.5)"
 SILU = "aten.div(x, aten.add(aten.exp(aten.neg(x)), 1))"

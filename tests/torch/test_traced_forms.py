@@ -1,6 +1,6 @@
-"""A pattern that names an op matches what the installed PyTorch makes of it, and binds its arguments.
+"""A pattern that names an op matches what the installed PyTorch makes of it.
 
-Each rule puts the op back, from the arguments that it bound, and the graph must compute what it did.
+Each rule puts the op back, from the arguments that it bound, and the result must be the same.
 """
 
 import pytest
