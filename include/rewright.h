@@ -111,6 +111,8 @@ RW_API bool rw_rules_set_param(rw_context *context, rw_rules *rules, const char 
                                const rw_value *value);
 RW_API bool rw_rules_set_param_text(rw_context *context, rw_rules *rules, const char *name,
                                     const char *text);
+// Turns off each rule of that name, as `disable` does; for "std.NAME", only the library's.
+RW_API bool rw_rules_disable(rw_context *context, rw_rules *rules, const char *name);
 // Checks all that was added and builds the automata. The rules cannot change afterwards.
 // `declare`, which may be NULL, is asked for each op that they name and nothing declares.
 RW_API bool rw_rules_compile(rw_context *context, rw_rules *rules, rw_declare_fn *declare,
@@ -202,6 +204,10 @@ typedef struct rw_host {
     // row-major order, or one number that all of them equal. `*value` starts as None, for no
     // answer. A run that gets one, or that passes a constant to `call_extern`, is not stored.
     bool (*constant)(void *user, rw_graph *graph, rw_node node, rw_value *value);
+    // As `infer`, for a host that leaves types to the declarations: it is asked only of a call, new
+    // or not, to which they give none. It may take an input without strides to be contiguous.
+    // `identity` must cover it.
+    bool (*infer_undeclared)(void *user, rw_graph *graph, rw_node node, const char **type);
 } rw_host;
 
 typedef enum rw_zone {
@@ -320,6 +326,7 @@ typedef enum rw_mutation {
 typedef enum rw_option {
     RW_UNCHECKED = 1 << 0,   // accept a replacement whose type is not known
     RW_SKIP_NESTED = 1 << 1, // nested graphs only tell the effects of the ops that run them
+    RW_INFERENCE = 1 << 2,   // no gradient will be taken through the graph
 } rw_option;
 
 RW_API rw_pipeline *rw_pipeline_new(rw_context *context);
@@ -390,13 +397,22 @@ typedef enum rw_format { RW_TEXT, RW_JSON, RW_DOT } rw_format;
 RW_API const char *rw_pipeline_explain(rw_context *context, const rw_pipeline *pipeline,
                                        rw_stage stage, rw_graph *graph, const rw_host *host,
                                        void *user, const char *rule, rw_format format);
+// Rewrites the graph as rw_pipeline_run does, and gives the text of the graph as it came, with the
+// run's settings and all that the host answered. A run on that text needs no host to do the same.
+// The text lasts until the context is next used.
+RW_API const char *rw_pipeline_record(rw_context *context, const rw_pipeline *pipeline,
+                                      rw_stage stage, rw_graph *graph, const rw_host *host,
+                                      void *user);
+// For a graph that was read from such text: the answer to "stage", to "mutation", or for an op's
+// declarations to "op demo::fused". Else NULL. It lasts as long as the graph does.
+RW_API const char *rw_graph_recorded(const rw_graph *graph, const char *question);
 // The automaton of compiled rules, as DOT. It lasts until the context is next used.
 RW_API const char *rw_rules_draw(rw_context *context, const rw_rules *rules);
 
 // ---- For tools that test rules one by one: see docs/check-run.md ----
 
-// Before compiling: forgets every rule that was added but this one, which becomes `once`. Other
-// declarations stay.
+// Before compiling: forgets every rule that was added but this one, which becomes `once`, and
+// is not disabled. Other declarations stay.
 RW_API bool rw_rules_keep_only(rw_context *context, rw_rules *rules, const char *name);
 // Compiled rules as JSON: their patterns, their guards and the graphs of their tests. Its "version"
 // is 1. Later releases may add keys, and kinds of pattern and expression, so a reader must allow

@@ -7,6 +7,9 @@
 //
 // When nothing fires any more, equal nodes that the rules made are shared. That may let a rule
 // match, so the rules then run again.
+//
+// All phases share the labels. When one has settled, every node where a rule may match is among
+// those that did not fire, and the next phase starts from them.
 #include "rewrite/rewrite.h"
 #include "rewrite/commit.h"
 #include "rewrite/functionalize/unpack.h"
@@ -70,6 +73,7 @@ typedef struct RewriteRun {
     VEC(Change) changes;
     Table refused; // by rule and node
     RuleState *rules;
+    int64_t phase;
     uint64_t rewrites, fuel, budget, tries;
 } RewriteRun;
 
@@ -234,13 +238,17 @@ static bool try_rule(RewriteRun *run, const Rule *rule, NodeId node) {
     return false;
 }
 
+static bool is_active(const RewriteRun *run, const Rule *rule) {
+    return rule->phase == run->phase && (!rule->for_inference || run->options->for_inference);
+}
+
 static void visit(RewriteRun *run, NodeId node) {
     const Host *host = run->options->host;
     if (host->poll && ++run->tries % POLL_INTERVAL == 0)
         host->poll(host->user);
     const State *state = labels_state(&run->labels, node);
     for (uint32_t i = 0; i < state->rule_count; i++) {
-        if (try_rule(run, state->rules[i], node)) {
+        if (is_active(run, state->rules[i]) && try_rule(run, state->rules[i], node)) {
             if (graph_has(run->graph, node, NODE_LIVE))
                 enqueue(run, node);
             return;
@@ -254,6 +262,7 @@ static void visit(RewriteRun *run, NodeId node) {
 static void run_to_fixpoint(RewriteRun *run) {
     for (uint64_t before = UINT64_MAX; before != run->rewrites;) {
         before = run->rewrites;
+        search_forget_batches(&run->search);
         for (uint32_t i = 0; i < run->waiting.count; i++) {
             run->visits.items[run->waiting.items[i]] = 0;
             if (graph_has(run->graph, run->waiting.items[i], NODE_LIVE))
@@ -297,6 +306,17 @@ static void rewrite_and_share(RewriteRun *run) {
     }
 }
 
+// Each has the whole of the fuel.
+static void run_phases(RewriteRun *run) {
+    const Automaton *automaton = run->automaton;
+    for (uint32_t i = 0; i < automaton->phases.count; i++) {
+        run->phase = automaton->phases.items[i];
+        run->rewrites = 0;
+        run->rules = POOL_ARRAY(&run->pool, RuleState, automaton->program->rules.count);
+        rewrite_and_share(run);
+    }
+}
+
 // Works out what each node is, and where rules may match.
 static GraphScan analyse_graph(RewriteRun *run) {
     const Program *program = run->automaton->program;
@@ -305,17 +325,19 @@ static GraphScan analyse_graph(RewriteRun *run) {
     pool_take(&run->scratch, 1); // so that releasing it keeps a chunk
     analysis_start(&run->analysis, run->graph, &run->ops, options->host, run->automaton->stage,
                    &run->scratch);
+    run->analysis.for_inference = options->for_inference && run->automaton->stage == STAGE_PRE_GRAD;
     labels_init(&run->labels, run->automaton, &run->analysis);
     GraphScan scan = {0};
     scan_graph(&scan, &run->labels);
     if (unpack_calls(&run->analysis, run->automaton, &run->unpacked))
+        scan_again(&scan, &run->labels);
+    if (take_shortcuts(&run->labels, &run->unpacked))
         scan_again(&scan, &run->labels);
     return scan;
 }
 
 static void run_rules(void *argument) {
     RewriteRun *run = argument;
-    const Program *program = run->automaton->program;
     const RewriteOptions *options = run->options;
     GraphScan scan = analyse_graph(run);
     run->anchors = scan.anchors;
@@ -331,7 +353,6 @@ static void run_rules(void *argument) {
                        .search = &run->search,
                        .options = options,
                        .mutation = falls_back ? MUTATION_BARRIER : options->mutation};
-    run->rules = POOL_ARRAY(&run->pool, RuleState, program->rules.count);
     run->fuel = LEAST_FUEL + (uint64_t)FUEL_PER_NODE * run->graph->live_count;
     run->budget = LEAST_BUDGET + (uint64_t)BUDGET_PER_NODE * run->graph->live_count;
     VEC_RESERVE(&run->pool, run->visits, graph_room(run->graph));
@@ -340,10 +361,13 @@ static void run_rules(void *argument) {
         run->visits.items[run->anchors.items[i]] = VISIT_QUEUED;
     if (options->watcher && options->watcher->starting)
         options->watcher->starting(options->watcher->context, &run->plan);
-    rewrite_and_share(run);
+    NodeId first_new = run->graph->nodes.count;
+    run_phases(run);
     if (options->watcher && options->watcher->settled)
         options->watcher->settled(options->watcher->context, &run->plan);
+    restore_detours(&run->analysis, &run->unpacked);
     fold_unpacked_calls(&run->analysis, &run->unpacked);
+    rebase_new_calls(&run->analysis, first_new);
 }
 
 void rewrite_graph(const Automaton *automaton, Graph *graph, const RewriteOptions *options,
@@ -361,6 +385,7 @@ void rewrite_graph(const Automaton *automaton, Graph *graph, const RewriteOption
                       .sharing = empty};
     bool finished = report_guard(report, run_rules, &run);
     plan_clear(&run.plan);
+    restore_detours(&run.analysis, &run.unpacked);
     repack_calls(&run.analysis, &run.unpacked);
     pool_free(&run.pool);
     pool_free(&run.scratch);

@@ -46,13 +46,13 @@ SUFFIXES = (".c", ".h", ".re", ".y")
 # The modules and subpackages of python/rewright, in the same way.
 PACKAGE_LAYERS = (
     ("_native", "_error"),
-    ("_extern", "_plan", "_ops"),
+    ("_extern", "_text", "_plan", "_ops"),
     ("_rules",),
     ("_fx",),
-    ("_audit", "_counts", "_dump", "_specialize"),
+    ("_audit", "_counts", "_dump", "_explain", "_specialize"),
     ("_pass",),
-    ("_options", "_pipeline", "_check.common"),
-    ("_check.generate", "_check.compare"),
+    ("_options", "_pipeline", "_inductor", "_check.common"),
+    ("inductor", "_check.generate", "_check.compare"),
     ("_check",),
     ("__init__",),
 )

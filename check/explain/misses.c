@@ -215,8 +215,11 @@ static uint64_t run_probe(Probe probe) {
 }
 
 static RootFit root_fit(const CallInfo *info, const Pattern *pattern) {
-    while (pattern->inner)
-        pattern = pattern->inner;
+    FOR_EACH_FORM (pattern, form)
+        if (root_fit(info, form->pattern) == ROOT_FIT_SAME)
+            return ROOT_FIT_SAME;
+    if (pattern->inner)
+        return root_fit(info, pattern->inner);
     if (pattern->kind == PATTERN_EITHER) {
         RootFit first = root_fit(info, pattern->children[0]);
         RootFit second = root_fit(info, pattern->children[1]);
@@ -286,6 +289,8 @@ static bool keep_initial_match(Probe *probe, uint32_t ordinal) {
 
 void find_initial_matches(Explainer *explainer, RuleReport *rule_report) {
     Analysis *analysis = explainer->plan->analysis;
+    if (rule_report->rule->for_inference && !explainer->plan->options->for_inference)
+        return;
     PoolMark mark = pool_mark(analysis->scratch);
     const RootFit *fits = find_root_fits(analysis, rule_report->rule);
     uint64_t steps = 0;

@@ -38,15 +38,19 @@ PRESERVED: int
 class Rules:
     def __new__(
         cls,
-        files: tuple[str, ...],
+        files: tuple[str | tuple[str, bytes], ...],
         directories: tuple[str, ...],
         params: dict[str, object],
         names: Names,
         settings: tuple[tuple[str, str], ...] = (),
         only: str | None = None,
+        disabled: tuple[str, ...] = (),
         /,
     ) -> Rules:
-        """`settings` are params as text. With `only`, every other rule is left out."""
+        """A file is a path, or a name and a text. `settings` are params as text.
+
+        With `only`, every other rule is left out.
+        """
 
     def describe(self) -> str: ...
     def warnings(self) -> str: ...
@@ -95,6 +99,7 @@ class Mirror:
         """What fired and what was refused, the mutation mode, the cache's use, and any warnings."""
 
     def explain(self, plan: Plan, host: Host, rule: str | None, format: int, /) -> str: ...
+    def record(self, plan: Plan, host: Host, /) -> str: ...
     def order(self) -> list[int]: ...
     def previous(self, node: int, /) -> int: ...
     def edits(self) -> dict[int, int]:
