@@ -8,7 +8,7 @@
 
 // The key of `meta` for a node's checkpoint and the like. Nodes that differ in it stay
 // apart.
-#define REGION_KEY "rewright_region"
+#define REGION_KEY "engine.region"
 
 // What the host knows. Any function may be NULL, and any may fail.
 typedef struct Host {

@@ -183,7 +183,7 @@ typedef struct rw_host {
     // node's number is used again.
     bool (*infer)(void *user, rw_graph *graph, rw_node node, const char **type);
     // For `.meta("key")`. `*value` starts as None. Before two equal new nodes become one, each is
-    // asked for "rewright_region": its checkpoint, say. They stay apart if those differ.
+    // asked for "engine.region": its checkpoint, say. They stay apart if those differ.
     bool (*meta)(void *user, rw_graph *graph, rw_node node, const char *key, rw_value *value);
     bool (*call_extern)(void *user, rw_graph *graph, const char *name, const rw_value *arguments,
                         size_t count, rw_value *result);

@@ -191,11 +191,11 @@ class Host:
 
     def meta(self, number: int, key: str) -> object:
         # The engine and the shipped rules ask for these three, which no node holds.
-        if key == "rewright_region":
+        if key == "engine.region":
             return directives_of(self.origin(number))
-        if key == "rewright_unfolded":
+        if key == "engine.unfolded":
             return True if TracingContext.try_get() and not self._will_be_folded(number) else None
-        if key == "rewright_returned":
+        if key == "engine.returned":
             return True if self._storages(self.origin(number)) & self._returned_storages else None
         if number >= len(self.nodes) and key in NOT_INHERITED:
             return None
