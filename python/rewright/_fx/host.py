@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from torch._guards import TracingContext, detect_fake_mode
-from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, maybe_get_fake_mode
+from torch._subclasses.fake_tensor import FakeTensorMode, maybe_get_fake_mode
 from torch.fx import Graph, Node
 from torch.utils._python_dispatch import _disable_current_modes
 
@@ -201,11 +201,11 @@ class Host:
 
     def meta(self, number: int, key: str) -> object:
         # The engine and the shipped rules ask for these keys, which no node holds.
-        if key == "rewright_region":
+        if key == "engine.region":
             return directives_of(self.origin(number))
-        if key == "rewright_unfolded":
+        if key == "engine.unfolded":
             return True if TracingContext.try_get() and not self._will_be_folded(number) else None
-        if key == "rewright_returned":
+        if key == "engine.returned":
             return True if self._storages(self.origin(number)) & self._returned_storages else None
         is_new = number >= len(self.nodes)
         if key == "engine.module":
