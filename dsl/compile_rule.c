@@ -115,6 +115,12 @@ static bool hash_form(const Pattern *pattern, void *context) {
     return false;
 }
 
+static bool add_form_stages(const Pattern *pattern, void *stages) {
+    FOR_EACH_FORM (pattern, form)
+        *(uint32_t *)stages |= form->stages;
+    return false;
+}
+
 static void find_twins(const Scope *scope, Rule *rule, Root *roots) {
     uint64_t forms[MAX_ROOTS] = {0};
     for (uint32_t i = 0; i < rule->root_count; i++) {
@@ -290,6 +296,8 @@ static void read_rule(Compiler *compiler, void *result) {
     if (rewrite && roots_are_countable(roots))
         check_count(scope, rewrite, rule);
     drop_forms_if_opening(scope, rule);
+    for (uint32_t i = 0; rule->roots && i < rule->root_count; i++)
+        any_within(scope, rule->roots[i].pattern, add_form_stages, &rule->form_stages);
     rule->slot_count = compiler->slot_count;
     list_variables(scope, rule);
     *(Rule **)result = rule;

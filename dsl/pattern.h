@@ -142,7 +142,8 @@ typedef struct Rule {
     uint32_t index; // its place in the files
     int64_t priority;
     int64_t phase;
-    uint32_t stages; // a bit for each; none if it is disabled
+    uint32_t stages;      // a bit for each; none if it is disabled
+    uint32_t form_stages; // those in which some op of its pattern has a written-out form
     uint32_t allowances;
     bool once;
     bool for_inference;

@@ -367,7 +367,8 @@ static bool match_let(Search *search, const Goal *goal) {
 
 static bool match(Search *search, const Goal *goal) {
     const Pattern *pattern = goal->pattern;
-    if (pattern->forms && !goal->mark) // an explanation comes back with a mark
+    if (pattern->forms && !goal->mark &&
+        !search->skips_forms) // an explanation comes back with a mark
         offer_forms(search, goal, pattern->forms);
     switch (pattern->kind) {
     case PATTERN_OPERAND:

@@ -92,6 +92,7 @@ struct Search {
     Table dead_ends;   // climbs from busy nodes, for the whole run
     Table batches;     // by rule; see matcher/batches.c
     bool in_order;     // roots of one form must lie in graph order
+    bool skips_forms;  // calls match only as themselves, and not written out
     bool resumes;      // search_next has been called before, so it must backtrack first
     uint64_t steps, budget;
 

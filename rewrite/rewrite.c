@@ -222,10 +222,15 @@ static bool try_match(RewriteRun *run, Refusal *furthest) {
     return fires;
 }
 
-static bool try_rule(RewriteRun *run, const Rule *rule, NodeId node) {
-    RuleState *state = &run->rules[rule->index];
-    bool spent = state->wasted > WASTE_FACTOR * run->budget;
+static void start_rule(RewriteRun *run, const Rule *rule, NodeId node) {
+    bool spent = run->rules[rule->index].wasted > WASTE_FACTOR * run->budget;
     plan_start(&run->plan, rule, node, spent ? SPENT_BUDGET : run->budget);
+}
+
+// If the rule does not fire, `*refusal` says why, unless it did not even match.
+static bool try_rule(RewriteRun *run, const Rule *rule, NodeId node, Refusal *refusal) {
+    RuleState *state = &run->rules[rule->index];
+    start_rule(run, rule, node);
     Refusal furthest = REFUSAL_NONE;
     Outcome outcome = search_next(&run->search);
     for (; outcome == OUTCOME_MATCH; outcome = search_next(&run->search))
@@ -234,7 +239,7 @@ static bool try_rule(RewriteRun *run, const Rule *rule, NodeId node) {
     graph_discard_from(run->graph, run->analysis.planned_from);
     if (run->search.steps > SPENT_BUDGET)
         state->wasted += run->search.steps;
-    count_refusal(run, rule, node, outcome == OUTCOME_OVER_BUDGET ? REFUSAL_BUDGET : furthest);
+    *refusal = outcome == OUTCOME_OVER_BUDGET ? REFUSAL_BUDGET : furthest;
     return false;
 }
 
@@ -242,13 +247,58 @@ static bool is_active(const RewriteRun *run, const Rule *rule) {
     return rule->phase == run->phase && (!rule->for_inference || run->options->for_inference);
 }
 
+// Whether the rule could match here only with some op written out.
+static bool needs_forms(RewriteRun *run, const Rule *rule, NodeId node) {
+    if (!(rule->form_stages & 1U << run->automaton->stage))
+        return false;
+    start_rule(run, rule, node);
+    run->search.skips_forms = true;
+    Outcome outcome = search_next(&run->search);
+    run->search.skips_forms = false;
+    graph_discard_from(run->graph, run->analysis.planned_from);
+    return outcome != OUTCOME_MATCH;
+}
+
+// Tries rules of one priority. Those that name the graph's own ops go first, and their refusals
+// stand for the node. So of a file's two rules for `conv2d` and for the `convolution` that it
+// becomes, each keeps its own graphs.
+static bool try_equals(RewriteRun *run, const Rule *const *rules, uint32_t count, NodeId node) {
+    bool some_wait = false;
+    bool some_refused = false;
+    Refusal refusal = REFUSAL_NONE;
+    for (uint32_t i = 0; i < count; i++) {
+        if (!is_active(run, rules[i]))
+            continue;
+        if (count > 1 && needs_forms(run, rules[i], node)) {
+            some_wait = true;
+            continue;
+        }
+        if (try_rule(run, rules[i], node, &refusal))
+            return true;
+        count_refusal(run, rules[i], node, refusal);
+        some_refused |= refusal != REFUSAL_NONE;
+    }
+    for (uint32_t i = 0; some_wait && i < count; i++) {
+        if (!is_active(run, rules[i]) || !needs_forms(run, rules[i], node))
+            continue;
+        if (try_rule(run, rules[i], node, &refusal))
+            return true;
+        if (!some_refused)
+            count_refusal(run, rules[i], node, refusal);
+    }
+    return false;
+}
+
 static void visit(RewriteRun *run, NodeId node) {
     const Host *host = run->options->host;
     if (host->poll && ++run->tries % POLL_INTERVAL == 0)
         host->poll(host->user);
     const State *state = labels_state(&run->labels, node);
-    for (uint32_t i = 0; i < state->rule_count; i++) {
-        if (is_active(run, state->rules[i]) && try_rule(run, state->rules[i], node)) {
+    for (uint32_t first = 0, end = 0; first < state->rule_count; first = end) {
+        while (end < state->rule_count &&
+               state->rules[end]->priority == state->rules[first]->priority)
+            end++;
+        if (try_equals(run, state->rules + first, end - first, node)) {
             if (graph_has(run->graph, node, NODE_LIVE))
                 enqueue(run, node);
             return;

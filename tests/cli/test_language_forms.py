@@ -140,3 +140,20 @@ def test_check_says_when_an_op_is_gone(tool, tmp_path, call, header, warns):
     path.write_text(rule(f"match aten.neg({call}) rewrite a", header))
     result = subprocess.run([tool, "check", path], capture_output=True, text=True, check=True)
     assert ("decomposes after pre_grad" in result.stdout + result.stderr) == warns
+
+
+@pytest.mark.parametrize(
+    ("header", "guard", "fired", "refused"),
+    [
+        ("", "True", {"own": 1}, {}),
+        ("priority 1", "True", {"written": 1}, {}),
+        ("", "False", {}, {"guard": 1}),
+    ],
+)
+def test_a_rule_for_the_graphs_own_ops_goes_first(engine, header, guard, fired, refused):
+    rules = f"""
+        rule written {header} {{ match aten.square(a) where {guard} rewrite t.f(a) }}
+        rule own {{ match aten.pow(a, 2) where {guard} rewrite t.g(a) }}
+    """
+    result = engine.rewrite(rules, "aten.pow.Tensor_Scalar(x, 2)")
+    assert (result.fired, result.refused) == (fired, refused)

@@ -6,7 +6,7 @@ was passed is tried again. So a run is a tree, and the engine must end at one of
 
 from dataclasses import replace
 from functools import partial
-from itertools import count
+from itertools import count, groupby
 
 from .forms import are_alike, depths, twins_of
 from .graphs import Node, Ref, canonical, inputs_of, reach, refs
@@ -168,11 +168,17 @@ class Step:
         return graphs
 
     def at(self, rules, name):
-        for rule in sorted(rules, key=lambda rule: (-rule.priority, rule.number)):
-            graphs = self.rule_at(rule, name)
-            if graphs:
-                return [(rule.number, *graph) for graph in graphs]
-        return []
+        """A rule that may match through `means` may wait for later ones of its priority."""
+        moves = []
+        for _, equals in groupby(sorted(rules, key=lambda r: -r.priority), lambda r: r.priority):
+            for rule in sorted(equals, key=lambda rule: rule.number):
+                graphs = self.rule_at(rule, name)
+                moves += [(rule.number, *graph) for graph in graphs or ()]
+                if graphs and "'fused'" not in repr(rule):
+                    break
+            if moves:
+                break
+        return moves
 
     def apply(self, rule, scope, taken, match):
         """The new graph and whether nodes had to move, or None if the match is refused."""
@@ -229,7 +235,7 @@ def shared(graph):
     for name, node in graph.items():
         if node.op == "mark" and first.setdefault(repr(node), name) != name:
             return shared(
-                Step(graph, False, None).replaced({Ref(name): Ref(first[repr(node)])}, {})
+                Step(graph, False, False, None).replaced({Ref(name): Ref(first[repr(node)])}, {})
             )
     return graph
 
