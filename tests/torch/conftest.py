@@ -1,11 +1,18 @@
 """Fixtures for the tests that use PyTorch."""
 
 import itertools
+import sys
 import textwrap
 
 import pytest
 import torch
 from torch._inductor import config
+
+
+@pytest.fixture(autouse=True)
+def this_interpreter(monkeypatch):
+    """The tool finds PyTorch and the package where these tests have them."""
+    monkeypatch.setenv("REWRIGHT_PYTHON", sys.executable)
 
 
 @pytest.fixture

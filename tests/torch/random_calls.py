@@ -182,7 +182,7 @@ def softmax_backward(draw, op):
     return {"output": draw.tensor(draw.shape), "input_dtype": draw.dtype}
 
 
-@recipe("mm addmm bmm baddbmm _int_mm")
+@recipe("mm addmm _addmm_activation bmm baddbmm _int_mm")
 def matrix_product(draw, op):
     name = op.overloadpacket.__name__
     draw.dtype = torch.int8 if name == "_int_mm" else draw.dtype
@@ -379,6 +379,12 @@ def arange(draw, op):
     ends = [0, 1, Size(5), Size(6), -3] + ([] if whole else [2.5])
     steps = [1, 2, -1] + ([] if whole else [0.5, 0])
     return {"start": draw.choice(ends), "end": draw.choice(ends), "step": draw.choice(steps)}
+
+
+@recipe("inductor_force_stride_order")
+def forced_strides(draw, op):
+    given = draw.tensor(draw.shape)
+    return {"input": given, "stride": list(torch.empty_like(given).stride())}
 
 
 @recipe("inductor_lookup_seed inductor_random")

@@ -76,7 +76,13 @@ def test_a_model_computes_only_the_rows_that_are_kept(name, keep, dynamic, produ
         results = [run(ids) for run in (compiled, step)]
         gradients = [torch.autograd.grad(y.sin().sum(), list(model.parameters())) for y in results]
         assert_same((results[0], gradients[0]), (results[1], gradients[1]), atol=1e-4, rtol=1e-3)
-    assert sum(speed.fired.get(rule, 0) for rule in ("narrow_linear", "narrow_addmm")) == products
+    assert (
+        sum(
+            speed.fired.get(rule, 0)
+            for rule in ("narrow_linear", "narrow_indexed_linear", "narrow_addmm")
+        )
+        == products
+    )
 
 
 @pytest.mark.parametrize("index", [0, -1, 4, slice(-1, None), slice(1, 3)])
