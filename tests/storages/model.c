@@ -192,6 +192,12 @@ static bool calls(const Operands *call, const char *op) {
            (call->target[length] == '\0' || call->target[length] == '.');
 }
 
+static const Tensor *second_tensor(const Operands *call) {
+    if (!call->b)
+        give_up("wants two tensors for", call->target);
+    return call->b;
+}
+
 static Tensor *call_view(Machine *machine, const Operands *call) {
     if (calls(call, "aten::contiguous") || calls(call, "aten::positive"))
         return call->a;
@@ -207,13 +213,13 @@ static Tensor *call_view(Machine *machine, const Operands *call) {
 static Tensor *call_write(Machine *machine, const Operands *call) {
     Tensor *a = call->a;
     if (call->out)
-        return write(call->out, combine(machine, 1, a, 1, call->b));
+        return write(call->out, combine(machine, 1, a, 1, second_tensor(call)));
     if (calls(call, "aten::mul_"))
         return write(a, affine(machine, call->number, a, 0));
     if (calls(call, "aten::add_") || calls(call, "model::accumulate"))
-        return write(a, combine(machine, 1, a, 1, call->b));
+        return write(a, combine(machine, 1, a, 1, second_tensor(call)));
     if (calls(call, "aten::copy_"))
-        return write(a, affine(machine, 1, call->b, 0));
+        return write(a, affine(machine, 1, second_tensor(call), 0));
     if (calls(call, "operator.setitem"))
         return write(a, affine(machine, 11, a, 3));
     if (calls(call, "aten::_foreach_add_")) {
@@ -234,9 +240,9 @@ static Tensor *call_function(Machine *machine, const Operands *call) {
     if (calls(call, "aten::neg"))
         return fresh(machine, affine(machine, MODULUS - 1, a, 0));
     if (calls(call, "aten::add"))
-        return fresh(machine, combine(machine, 1, a, 1, b));
+        return fresh(machine, combine(machine, 1, a, 1, second_tensor(call)));
     if (calls(call, "aten::sub"))
-        return fresh(machine, combine(machine, 1, a, MODULUS - 1, b));
+        return fresh(machine, combine(machine, 1, a, MODULUS - 1, second_tensor(call)));
     if (calls(call, "aten::mul"))
         return fresh(machine, b ? product(machine, a, b) : affine(machine, call->number, a, 0));
     if (calls(call, "aten::rand_like"))
