@@ -148,8 +148,14 @@ const Expr *expr_finish(Scope *scope, Expr *expr);
 const Expr *expr_constant(Scope *scope, const Syntax *syntax, Value value);
 void compile_let(Scope *scope, const Syntax *let);
 Value compile_constant(Scope *scope, const Syntax *syntax);
+
+// dsl/compile_call.c
+const Expr *compile_call(Scope *scope, const Syntax *call);
+const Expr *compile_item(Scope *scope, const Syntax *item); // of a list: it may be starred
 void require_function(Scope *scope, const Syntax *name);
 const Builtin *math_function(const Scope *scope, const Syntax *callee); // or NULL
+
+// dsl/call_fit.c
 // Whether the call's arguments fit the op by number and name. `places`, if not NULL, gets each
 // argument's parameter, or -1.
 bool call_fits(const Syntax *call, const Op *op, int *places);
@@ -171,9 +177,6 @@ bool syntax_is_constant(Scope *scope, const Syntax *syntax);
 const Pattern *compile_pattern(Scope *scope, const Syntax *syntax);
 const Pattern *pattern_result(Scope *scope, const Syntax *syntax, const Pattern *of,
                               const Pattern *index, uint32_t arity);
-// A call of an op whose arguments, given by position, are already patterns.
-const Pattern *pattern_call(Scope *scope, const Syntax *syntax, const OpRef *ref,
-                            const Pattern **arguments, uint32_t count);
 // The place of the result that has this name in each alternative, or -1.
 int pattern_find_result(const Pattern *pattern, const char *name);
 Name *pattern_variable(Scope *scope, const Syntax *syntax);
@@ -181,11 +184,25 @@ Root pattern_of_name(Name *name, const Syntax *use);
 // Computes a deferred name now, if it is a constant.
 void name_fold(Name *name);
 
+// dsl/compile_op_pattern.c
+const Pattern *compile_op_pattern(Scope *scope, const Syntax *call);
+const Pattern *compile_operator_pattern(Scope *scope, const Syntax *syntax);
+const Pattern *compile_keyed(Scope *scope, const Syntax *syntax);
+// As compile_pattern, for an argument or an item of a list.
+const Pattern *compile_operand(Scope *scope, const Syntax *syntax);
+// A call of an op whose arguments, given by position, are already patterns.
+const Pattern *pattern_call(Scope *scope, const Syntax *syntax, const OpRef *ref,
+                            const Pattern **arguments, uint32_t count);
+
 // dsl/compile_forms.c
 // Gives a finished CALL or RESULT its forms.
 const Pattern *pattern_with_forms(Scope *scope, Pattern *pattern);
+
+// dsl/compile_meaning.c
 // A part of a `means` clause that no pattern could have; NULL for any other part.
 const Pattern *compile_meaning_part(Scope *scope, const Syntax *syntax);
+
+// dsl/opening.c
 // Takes the forms from a rule that does no more than write its op out.
 void drop_forms_if_opening(Scope *scope, const Rule *rule);
 

@@ -103,11 +103,6 @@ static inline bool value_is_known(Value value) {
     return value.kind != VALUE_UNSET && value.kind != VALUE_UNKNOWN;
 }
 
-// Whether it stands for something of a graph or of a rule file: a node, a size, a type, an op.
-static inline bool value_is_reference(Value value) {
-    return value.kind >= VALUE_HOLE;
-}
-
 // None, `...`, a number or a dtype: a constant with no text or items.
 static inline bool value_is_atom(Value value) {
     return value.kind >= VALUE_NONE && value.kind <= VALUE_DTYPE;
