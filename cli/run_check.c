@@ -50,6 +50,12 @@ static bool check_count(const char *value) {
            (strtol(value, NULL, 10) > 0 || complain("--examples must be at least 1"));
 }
 
+static bool check_device(const char *value) {
+    if (strcmp(value, "cpu") == 0 || strcmp(value, "cuda") == 0)
+        return true;
+    return complain("--device must be cpu or cuda, and not '%s'", value);
+}
+
 const Flag run_flag = {.name = "--run", .help = "test what the rules mean, in PyTorch"};
 const Flag import_flag = {
     .name = "--import",
@@ -72,6 +78,12 @@ const Flag examples_flag = {
     .value = "N",
     .help = "with --run: how many graphs to try for a rule",
     .check = check_count,
+};
+const Flag device_flag = {
+    .name = "--device",
+    .value = "NAME",
+    .help = "with --run: where to run examples, cpu or cuda",
+    .check = check_device,
 };
 const Flag verdicts_flag = {
     .name = "--cache",

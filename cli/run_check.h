@@ -8,11 +8,12 @@
 #include "cli/command.h"
 
 extern const Flag run_flag, import_flag, only_flag, seed_flag, examples_flag;
-extern const Flag verdicts_flag, no_verdicts_flag;
+extern const Flag device_flag, verdicts_flag, no_verdicts_flag;
 
 // For the list of the command's flags.
 #define RUN_CHECK_FLAGS                                                                            \
-    &run_flag, &only_flag, &seed_flag, &examples_flag, &verdicts_flag, &no_verdicts_flag
+    &run_flag, &only_flag, &seed_flag, &examples_flag, &device_flag, &verdicts_flag,               \
+        &no_verdicts_flag
 
 enum { MAX_FAULT = 256 };
 

@@ -97,6 +97,7 @@ def test_the_first_interpreter_that_works_is_used(check, tool, tmp_path, place):
         (["--run", "--seed", "x", "r.rw"], "whole number"),
         (["--run", "--examples", "0", "r.rw"], "at least 1"),
         (["--run", "--cache", "c", "--no-cache", "r.rw"], "does not go with"),
+        (["--run", "--device", "tpu", "r.rw"], "cpu or cuda"),
         (["--run", "-"], "standard input"),
     ],
 )

@@ -76,6 +76,7 @@ test "fires" in post_grad {
 def check(tool, tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     environment = {**os.environ, "REWRIGHT_PYTHON": sys.executable, "XDG_CACHE_HOME": str(home)}
+    environment["CUDA_VISIBLE_DEVICES"] = ""
 
     def run(*words):
         command = [tool, "check", "--run", *map(str, words)]
@@ -211,6 +212,12 @@ def test_verdicts_are_remembered_by_meaning(check, rules, tmp_path):
     assert (first["edited"]["status"], second["edited"]["status"]) == ("passed", "failed")
     assert error_of(second["same"])["line"] == 2
     assert error_of(second["damaged"])["program"] == error_of(first["damaged"])["program"]
+
+
+def test_a_gpu_that_is_not_there_is_an_error(check):
+    result = check("--device", "cuda", "meanings/right.rw")
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "error: --device cuda needs a GPU" in result.stderr
 
 
 def test_static_and_run_findings_share_a_document(check, rules):

@@ -32,6 +32,7 @@ class Settings:
     seed: int = 0
     examples: int = 80
     imports: Sequence[str] = ()
+    devices: tuple[str, ...] = ("cpu",)  # where to run, then where to send a rule that needs a GPU
 
 
 class _Failed(Exception):
@@ -67,6 +68,9 @@ class Checker:
         self._doubt: tuple[Finding, Attempt | None] | None = None
 
     def verdict(self) -> Verdict:
+        return replace(self._verdict(), device=self._settings.devices[0])
+
+    def _verdict(self) -> Verdict:
         try:
             self._find_first()
             self._cover_alternatives()

@@ -32,6 +32,8 @@ class CheckReport:
         if self._is_json and not sys.stderr.isatty():
             return
         count = f"{verdict.examples} example{'s' * (verdict.examples != 1)}"
+        if verdict.device != "cpu":
+            count += f" on {verdict.device}"
         note = f"{count}, remembered" if recalled else count
         print(f"[{done}/{total}] {rule.name}: {verdict.status} ({note})", file=sys.stderr)
 
@@ -56,7 +58,7 @@ class CheckReport:
         item: dict[str, Any] = {"name": rule.name, "file": file, "line": line, "column": column}
         item |= {"status": verdict.status, "examples": verdict.examples, "cached": recalled}
         self._document["rules"].append(item)
-        item["unreached"] = []
+        item |= {"device": verdict.device, "unreached": []}
         if verdict.message:
             severity = "error" if verdict.status == "failed" else "warning"
             extra = {"program": verdict.program} if verdict.program else {}

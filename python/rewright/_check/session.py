@@ -7,8 +7,10 @@ import logging
 import os
 import runpy
 import sys
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +22,7 @@ from rewright._ops import schemas
 
 from .cache import Cache, default_folder, key_of
 from .checker import Checker, Settings
+from .common import devices
 from .common.description import Rule
 from .compare.comparison import summary
 from .compare.engine import Source
@@ -47,7 +50,8 @@ class Session:
     def __init__(self, line: list[tuple[str, str]]) -> None:
         """`line` pairs each flag, or "" for an operand, with its value."""
         self._line = line
-        self._settings = Settings(imports=self._values("--import"))
+        device = next(reversed(self._values("--device")), None)
+        self._settings = Settings(imports=self._values("--import"), devices=devices.usable(device))
         for name in ("seed", "examples"):
             for value in self._values(f"--{name}"):
                 self._settings = replace(self._settings, **{name: int(value)})  # type: ignore[arg-type]
@@ -56,6 +60,10 @@ class Session:
         prepare_torch()
         for module in self._settings.imports:
             self._import(module)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A worker that is not forked makes the session again, with its imports and its jobs."""
+        return Session, (self._line,)
 
     def _values(self, flag: str) -> list[str]:
         return [value for name, value in self._line if name == flag]
@@ -77,7 +85,10 @@ class Session:
     def run(self, document: str, strict: bool) -> tuple[str, bool]:
         """What belongs on standard output, and whether the check passed."""
         report = CheckReport(document)
-        jobs = [] if self.faults else self._jobs()
+        if not self._settings.devices:
+            version = torch.__version__
+            self.faults.append(f"--device cuda needs a GPU, and PyTorch {version} finds none")
+        jobs = [] if self.faults else self._jobs
         for fault in self.faults:
             report.add("error", None, fault)
         cache = self._cache()
@@ -85,15 +96,11 @@ class Session:
         recalled = set(verdicts)
         for done, i in enumerate(verdicts, 1):
             report.progress(done, len(jobs), jobs[i].rule, verdicts[i], recalled=True)
-        for turn in range(_TRIES):
-            for i, verdict in self._workers(jobs, turn).results(
-                [i for i in range(len(jobs)) if i not in verdicts]
-            ):
-                if verdict is not None:
-                    verdicts[i] = verdict
-                    report.progress(len(verdicts), len(jobs), jobs[i].rule, verdict, recalled=False)
-                    if cache and turn == 0:
-                        cache.remember(jobs[i].key, verdict)
+        for i, verdict, turn in self._checked([i for i in range(len(jobs)) if i not in recalled]):
+            verdicts[i] = verdict
+            report.progress(len(verdicts), len(jobs), jobs[i].rule, verdict, recalled=False)
+            if cache and turn == 0:
+                cache.remember(jobs[i].key, verdict)
         lost = Verdict("untested", message="is untested: the process that ran it crashed or hung")
         for i, job in enumerate(jobs):
             report.add_verdict(job.rule, verdicts.get(i, lost), i in recalled)
@@ -106,6 +113,7 @@ class Session:
         folders = self._values("--cache")
         return Cache(Path(folders[-1]) if folders else default_folder())
 
+    @cached_property
     def _jobs(self) -> list[Job]:
         """A rule that several of the files import is tested once, and a disabled one if named."""
         definitions = (definition.partition("=") for definition in self._values("--define"))
@@ -132,25 +140,42 @@ class Session:
     def _job(self, source: Source, name: str) -> Job:
         rules = source.compile(name)
         rule = Rule(rules.describe())
-        key = key_of(rules.digest(), rule.tests, self._settings.seed, self._settings.examples)
+        settings = self._settings
+        key = key_of(rules.digest(), rule.tests, settings.seed, settings.examples, settings.devices)
         return Job(rules, rule, key)
 
-    def _workers(self, jobs: list[Job], turn: int) -> Workers[Verdict]:
-        settings = replace(self._settings, seed=self._settings.seed + turn)
+    def _checked(self, numbers: list[int]) -> Iterator[tuple[int, Verdict, int]]:
+        """The verdicts on these jobs, each with how often its process had died before."""
+        waiting, usable = list(numbers), self._settings.devices
+        for position, device in enumerate(usable):
+            sent_on: set[int] = set()
+            for turn in range(_TRIES):
+                seed = self._settings.seed + turn
+                settings = replace(self._settings, seed=seed, devices=usable[position:])
+                seconds = _SECONDS_AN_EXAMPLE * max(settings.examples, Settings.examples)
+                workers = Workers(partial(self._check, settings), seconds, device)
+                for i, verdict in workers.results([i for i in waiting if i not in sent_on]):
+                    if verdict is None:
+                        continue
+                    if verdict.device != device:
+                        sent_on.add(i)
+                        continue
+                    waiting.remove(i)
+                    yield i, verdict, turn
 
-        def work(number: int) -> Verdict:
-            rules, rule, _ = jobs[number]
-            found: dict[str, Callable[..., object]] = {
-                name: self._imported[name]
-                for name in rules.externs()
-                if callable(self._imported.get(name))
-            }
-            try:
-                return Checker(rules, rule, settings, found).verdict()
-            except Exception as error:  # one rule's trouble must not cost the others their verdicts
-                return Verdict("untested", 0, f"is untested: checking it raised {summary(error)}")
-
-        return Workers(work, _SECONDS_AN_EXAMPLE * max(settings.examples, Settings.examples))
+    def _check(self, settings: Settings, number: int) -> Verdict:
+        """Runs in a worker."""
+        rules, rule, _ = self._jobs[number]
+        found: dict[str, Callable[..., object]] = {
+            name: self._imported[name]
+            for name in rules.externs()
+            if callable(self._imported.get(name))
+        }
+        try:
+            return Checker(rules, rule, settings, found).verdict()
+        except Exception as error:  # one rule's trouble must not cost the others their verdicts
+            message = f"is untested: checking it raised {summary(error)}"
+            return Verdict("untested", 0, message, device=settings.devices[0])
 
 
 def _same_file(path: str) -> str:
@@ -158,6 +183,7 @@ def _same_file(path: str) -> str:
 
 
 def prepare_torch() -> None:
+    warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     torch._C._set_mkldnn_enabled(False)  # it compiles a kernel for each new shape
     # This fills uninitialized memory with NaN, and so makes a verdict the same in every run.

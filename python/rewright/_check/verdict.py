@@ -10,3 +10,4 @@ class Verdict:
     message: str = ""  # it follows the rule's name
     program: str = ""
     missed: list[list[int]] = field(default_factory=list)  # a pattern's number, and its branch
+    device: str = "cpu"  # where the examples ran, or where they have to

@@ -1,4 +1,4 @@
-"""Runs jobs in forked processes, since a kernel may crash or hang on an odd argument."""
+"""Runs jobs in other processes, since a kernel may crash or hang on an odd argument."""
 
 import multiprocessing
 import os
@@ -7,14 +7,20 @@ from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection, wait
 from typing import Generic, TypeVar, cast
 
+from .common import devices
+
 T = TypeVar("T")
 _MAX_WORKERS = 8
 
 
 class Workers(Generic[T]):
-    """`work` takes the number of a job. The result is None if the process died."""
+    """`work` takes the number of a job. The result is None if the process died.
 
-    def __init__(self, work: Callable[[int], T], seconds: int) -> None:
+    Workers are forked where the device allows it. Others start afresh, and unpickle `work`.
+    """
+
+    def __init__(self, work: Callable[[int], T], seconds: int, device: str = "cpu") -> None:
+        self._device = device
         self._work = work
         self._seconds = seconds
 
@@ -42,8 +48,12 @@ class Workers(Generic[T]):
 
     def _start(self, others: list[Connection]) -> Connection:
         ours, theirs = multiprocessing.Pipe()
-        context = multiprocessing.get_context("fork")
-        context.Process(target=self._serve, args=(theirs, [ours, *others])).start()
+        if devices.may_fork(self._device):
+            forking = multiprocessing.get_context("fork")
+            forking.Process(target=self._serve, args=(theirs, [ours, *others])).start()
+        else:
+            spawning = multiprocessing.get_context("spawn")
+            spawning.Process(target=self._serve, args=(theirs, [])).start()
         theirs.close()
         return ours
 
