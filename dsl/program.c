@@ -199,7 +199,7 @@ const Syntax *program_find_rule(const Program *program, const char *name, const 
 void program_compile(Program *program, Declarer *declare, void *user) {
     Pool *pool = program->pool;
     uint32_t errors = pool->report->errors;
-    program->ops = ops_layer(pool, NULL, declare, user);
+    program->ops = ops_layer(pool, program->base_ops, declare, user);
     DeclarationJob job = {.program = program,
                           .compiler = {.pool = pool,
                                        .ops = &program->ops,

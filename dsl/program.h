@@ -24,7 +24,8 @@ typedef struct Program {
     VEC(Setting) settings;
     VEC(const char *) disabled; // the names that the host gave
     int64_t syntax_nodes;
-    bool broken; // a file had a fault
+    bool broken;             // a file had a fault
+    const OpTable *base_ops; // the table that `ops` is to lie on top of, or NULL
 
     // After program_compile.
     OpTable ops;

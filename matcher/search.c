@@ -45,7 +45,7 @@ void clear_locals(Search *search, const EachPattern *each) {
 }
 
 bool miss(Search *search, const Goal *goal, Value wanted) {
-    return search->miss && !goal->in_form && search->miss->value(search, goal, wanted);
+    return search->miss && search->miss->value(search, goal, wanted);
 }
 
 // Only in a graph that writes does it matter where a match begins.
@@ -126,18 +126,27 @@ static void assume_unbound(const OpForm *form, Value *frame) {
 }
 
 // The slot of a COMPUTED pattern holds the goal that met it.
-static bool computed_parts_hold(const OpForm *form, Evaluator *evaluator, Value *frame) {
+static bool computed_parts_hold(Search *search, const OpForm *form, Evaluator *evaluator,
+                                Value *frame) {
     for (uint32_t i = 0; i < form->computed.count; i++) {
         const Pattern *part = form->computed.items[i];
         const Goal *goal = frame[part->slot].pointer;
         if (!goal)
             continue;
         Value wanted = evaluate(evaluator, part->expr, frame);
-        if (wanted.kind == VALUE_UNKNOWN ||
-            !same_argument(evaluator, goal->site, wanted, goal->value))
+        if (wanted.kind == VALUE_UNKNOWN)
+            return false;
+        if (!same_argument(evaluator, goal->site, wanted, goal->value) &&
+            !miss(search, goal, wanted))
             return false;
     }
     return true;
+}
+
+static bool form_guards_hold(Search *search, const OpForm *form, Evaluator *evaluator,
+                             Value *frame) {
+    const Expr *failed = first_failed(evaluator, &form->guards, frame);
+    return !failed || (search->miss && search->miss->guard(search, failed));
 }
 
 static bool may_take(const Evaluator *evaluator, const Op *op, const Parameter *parameter,
@@ -173,8 +182,8 @@ const BoundCall *form_call(Search *search, const OpForm *form, const Pending *ea
     Value *frame = search_frame(search, &evaluator);
     assume_unbound(form, frame);
     bool holds = !failed_pending(search, earlier, &evaluator, frame) &&
-                 !first_failed(&evaluator, &form->guards, frame) &&
-                 computed_parts_hold(form, &evaluator, frame) &&
+                 form_guards_hold(search, form, &evaluator, frame) &&
+                 computed_parts_hold(search, form, &evaluator, frame) &&
                  find_operands(form, &evaluator, frame, operands, search->work);
     pool_release(search->analysis->scratch, mark);
     search->steps += evaluator.steps;

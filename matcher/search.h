@@ -45,7 +45,7 @@ typedef struct Search Search;
 typedef struct MissHandler {
     // `wanted` is the constant, or what a repeated variable holds; else it is UNSET.
     bool (*value)(Search *search, const Goal *goal, Value wanted);
-    bool (*guard)(Search *search, const Expr *guard); // of one item of a list
+    bool (*guard)(Search *search, const Expr *guard); // of one item of a list, or of a form
 } MissHandler;
 
 // One of the nodes that a root of the form `[p for x in xs]` matches, with what it bound.

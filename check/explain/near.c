@@ -1,6 +1,7 @@
 #include "check/explain/near.h"
 
 #include "matcher/goal.h"
+#include "ops/shipped.h"
 
 // What to try at a wrong op. Each goes on in one of two ways: with the first or the second input,
 // or with the inputs in order or swapped.
@@ -168,7 +169,7 @@ static NodeId meant_op(const Search *search, const Goal *goal) {
 }
 
 static bool forgive_value(Search *search, const Goal *goal, Value wanted) {
-    if (!has_room(search))
+    if (goal->in_form || !has_room(search))
         return false;
     if (is_climbing(search))
         return true;
@@ -193,7 +194,7 @@ static bool forgive_value(Search *search, const Goal *goal, Value wanted) {
 }
 
 static bool forgive_guard(Search *search, const Expr *guard) {
-    if (!has_room(search))
+    if (syntax_describes_torch(guard->syntax) || !has_room(search))
         return false;
     Value *frame =
         pool_copy(search->work, search->slots.items, search->rule->slot_count * sizeof(Value));
