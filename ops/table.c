@@ -189,9 +189,12 @@ static Family *own_family(OpTable *ops, const char *name, bool may_ask_host) {
 }
 
 const Family *ops_family(OpTable *ops, const char *name) {
-    const Family *family = ops->parent ? table_named(&ops->parent->families, name) : NULL;
-    if (!family || !family->overloads.count)
-        family = own_family(ops, name, true);
+    for (const OpTable *table = ops->parent; table; table = table->parent) {
+        const Family *known = table_named(&table->families, name);
+        if (known && known->overloads.count)
+            return known;
+    }
+    const Family *family = own_family(ops, name, true);
     return family->overloads.count ? family : NULL;
 }
 

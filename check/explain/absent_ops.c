@@ -74,19 +74,59 @@ static const Pattern *find_absent(AbsenceSearch *search, const Pattern *pattern,
     return absent;
 }
 
-static const char *say_cause(const Explanation *explanation, const Pattern *absent) {
-    Pool *pool = explanation->pool;
-    const Op *op = absent->kind == PATTERN_CALL ? absent->call->variants[0].op : NULL;
-    const char *in_place = op ? pool_format(pool, "%s_", op->ref.family->name) : NULL;
-    if (op && has_op(explanation, in_place))
-        return pool_format(pool, ", only its in-place form, %s", op_dotted(pool, in_place));
-    FOR_EACH_FORM (absent, form)
+static bool has_forms(const Explanation *explanation, const Pattern *pattern) {
+    FOR_EACH_FORM (pattern, form)
         if (form->stages & 1U << explanation->stage)
-            return ", as a call or written out";
-    if (op && explanation->stage != STAGE_PRE_GRAD && (op->possible_tags & TAG_COMPOSITE))
+            return true;
+    return false;
+}
+
+bool may_be_idle(const Explanation *explanation, const Op *op) {
+    if (op_list_has(&explanation->lists.idle, op))
+        return true;
+    for (uint32_t i = 0; i < op->clauses.count; i++)
+        if ((op->clauses.items[i].tags & TAG_ELIDABLE) && !op->clauses.items[i].condition)
+            return true;
+    return false;
+}
+
+Cause why_absent(const Explanation *explanation, const Pattern *call) {
+    if (explanation->stage == STAGE_PRE_GRAD || has_forms(explanation, call))
+        return CAUSE_NONE;
+    if (has_some_op(explanation, call->call))
+        return CAUSE_NONE;
+    const Op *op = call->call->variants[0].op;
+    if (op->signature.count && op->signature.parameters[0].written && !op_needs_wrapper(op))
+        return CAUSE_FUNCTIONALIZED;
+    // `reshape` and `to` survive as ops that they match.
+    if (may_be_idle(explanation, op) && op_has_clause(op, CLAUSE_MATCHES))
+        return CAUSE_NONE;
+    if (op->possible_tags & (TAG_COMPOSITE | TAG_DECOMPOSED))
+        return CAUSE_DECOMPOSED;
+    return op_list_has(&explanation->lists.decomposable, op) ? CAUSE_DECOMPOSED : CAUSE_NONE;
+}
+
+static const char *say_cause(const Explanation *explanation, const Pattern *absent) {
+    if (absent->kind != PATTERN_CALL)
+        return "";
+    Pool *pool = explanation->pool;
+    const Op *op = absent->call->variants[0].op;
+    const char *in_place = pool_format(pool, "%s_", op->ref.family->name);
+    if (has_op(explanation, in_place))
+        return pool_format(pool, ", only its in-place form, %s", op_dotted(pool, in_place));
+    if (has_forms(explanation, absent))
+        return ", as a call or written out";
+    Cause cause = why_absent(explanation, absent);
+    if (cause == CAUSE_FUNCTIONALIZED)
+        return ", since PyTorch functionalizes in-place ops after pre_grad";
+    if (cause == CAUSE_DECOMPOSED && may_be_idle(explanation, op))
+        return ", which is dropped, or traced into other ops, after pre_grad";
+    if (cause == CAUSE_DECOMPOSED && (op->possible_tags & TAG_COMPOSITE))
         return ", which is traced into other ops after pre_grad";
-    if (op && explanation->stage != STAGE_PRE_GRAD && (op->possible_tags & TAG_DECOMPOSED))
+    if (cause == CAUSE_DECOMPOSED)
         return ", which Inductor decomposes after pre_grad";
+    if (explanation->stage != STAGE_PRE_GRAD && may_be_idle(explanation, op))
+        return ", which PyTorch drops where it changes nothing";
     return "";
 }
 

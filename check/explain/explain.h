@@ -1,9 +1,12 @@
 // Running a stage in order to say where each rule fired, and why it did not elsewhere.
 //
-// The pipeline runs as usual, with a Watcher. Before each run over a graph, the explainer notes
-// where each rule would fire; at each firing, it notes the place; and once the graph has settled,
-// it looks for each rule's nearest misses (misses.c, near.c) and words them (reasons.c). What it
-// finds is an Explanation, which is then written as text, JSON or DOT.
+// The pipeline runs as usual, with a Watcher. Before each run over a graph, and again once it has
+// settled, the explainer looks for each rule's nearest misses; at each firing it notes the place.
+//
+// Finding is apart from wording. near.c yields matches with Differences, causes.c says what brought
+// those about, nearness.c scores them, and misses.c and taken.c choose. Only then do reasons.c and
+// the word_*.c put the chosen ones into words. The result is an Explanation, which is written as
+// text, JSON or DOT.
 #ifndef RW_CHECK_EXPLAIN_EXPLAIN_H
 #define RW_CHECK_EXPLAIN_EXPLAIN_H
 

@@ -2,8 +2,8 @@
 #ifndef RW_CHECK_EXPLAIN_EXPLANATION_H
 #define RW_CHECK_EXPLAIN_EXPLANATION_H
 
-#include "dsl/pattern.h"
-#include "eval/analysis.h"
+#include "check/explain/difference.h"
+#include "check/explain/idioms.h"
 
 // Where a node is, in the graph's text and in the model. `text` is NULL if there is no node; any
 // other member may be missing.
@@ -33,6 +33,9 @@ typedef struct Finding {
     uint32_t matched;    // ops
     bool exact;          // the pattern matches
     bool weak;           // it has little more in common with the pattern than one op
+    bool would_fire;     // in the graph as it came
+    Cause cause;         // of a difference, if the graph shows one
+    uint64_t spread;     // of two with one score, the one with less is nearer
     VEC(Reason) reasons; // at the first place
     VEC(Location) places;
     const char *picture; // of the first place: the inside of a DOT cluster
@@ -44,6 +47,7 @@ typedef struct RuleReport {
     const Rule *rule;
     Finding fired;
     VEC(Finding *) misses;
+    bool is_no_op; // its pattern is a call that PyTorch drops
     bool has_more; // misses that are near, but beyond the limit
 } RuleReport;
 
@@ -55,7 +59,8 @@ typedef struct Explanation {
     bool draws;     // findings get pictures
     uint32_t limit; // of the misses of one rule
     VEC(RuleReport *) rule_reports;
-    Table ops;            // the names of the overloads and families that the graphs have or had
+    Table ops; // the names of the overloads and families that the graphs have or had
+    OpLists lists;
     uint32_t pictures;    // how many have been drawn
     const Source *source; // of the latest graph
     IdVec line_starts;    // in that source
@@ -66,6 +71,11 @@ static inline bool runs_in(const Rule *rule, Stage stage) {
 }
 
 // check/explain/absent_ops.c
+// Whether PyTorch drops the op where it changes nothing, as it may for any constants.
+bool may_be_idle(const Explanation *explanation, const Op *op);
+// CAUSE_DECOMPOSED or CAUSE_FUNCTIONALIZED if PyTorch has left no such call in the graph, and none
+// that it could match as written out. Else CAUSE_NONE.
+Cause why_absent(const Explanation *explanation, const Pattern *call);
 // Says which op the pattern needs and the graph lacks, at a root or `within` it; or NULL.
 const char *say_absent_op(const Explanation *explanation, const Rule *rule, bool within);
 // check/explain/explanation_write.c

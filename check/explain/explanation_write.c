@@ -21,10 +21,16 @@ static const char *note_on(const Explanation *explanation, const RuleReport *rul
                            stage_names[explanation->stage]);
     if (rule_report->fired.places.count)
         return NULL;
-    bool has_near_miss = rule_report->misses.count && !rule_report->misses.items[0]->weak;
+    const Finding *nearest = rule_report->misses.count ? rule_report->misses.items[0] : NULL;
+    if (rule_report->is_no_op && !(nearest && nearest->exact))
+        return pool_format(pool, "`%s` changes nothing, and PyTorch drops such ops after pre_grad",
+                           quote_syntax(pool, rule->roots[0].pattern->syntax));
+    // That an op is absent is beside the point where the nearest miss shows what became of it.
+    if (nearest && (nearest->cause == CAUSE_FUSED || nearest->cause == CAUSE_FOLDED))
+        return NULL;
+    bool has_near_miss = nearest && !nearest->weak;
     const char *absent = say_absent_op(explanation, rule, !has_near_miss);
-    return absent || rule_report->misses.count ? absent
-                                               : "nothing in the graph is near its pattern";
+    return absent || nearest ? absent : "nothing in the graph is near its pattern";
 }
 
 static void write_location(Text *out, const char *label, const Location *location) {

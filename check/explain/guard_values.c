@@ -1,9 +1,5 @@
 #include "check/explain/guard_values.h"
 
-#include "check/common/quote.h"
-
-enum { LONGEST_VALUES = 300 };
-
 static bool is_operation(const Expr *expr, Operator op) {
     return (expr->kind == EXPR_BINARY || expr->kind == EXPR_UNARY) && expr->op == op;
 }
@@ -39,29 +35,22 @@ static const Expr *weaker_operand(Evaluator *evaluator, const Expr *expr, Value 
                           evaluate_truth(evaluator, expr->children[1], frame) < first];
 }
 
-static void add_value(Evaluator *evaluator, Text *values, const char *name, Value value) {
-    Pool *pool = evaluator->scratch;
-    const char *shown = value.kind == VALUE_UNKNOWN
-                            ? "not known"
-                            : quote_typed_value(pool, evaluator->analysis, value);
-    const char *item = pool_format(pool, "`%s` is %s", name, shown);
-    if (!same_text(name, shown) && values->size < LONGEST_VALUES &&
-        !strstr(text_string(values), item))
-        text_format(values, "%s%s", values->size ? ", " : "", item);
+static void add_value(Evaluator *evaluator, NamedValues *values, const Syntax *syntax,
+                      Value value) {
+    VEC_PUSH(evaluator->scratch, *values, (NamedValue){syntax, value});
 }
 
-static void add_operand(Evaluator *evaluator, Text *values, const Expr *expr, Value *frame) {
+static void add_operand(Evaluator *evaluator, NamedValues *values, const Expr *expr, Value *frame) {
     if (expr->kind == EXPR_STAR)
         expr = expr->children[0];
     // Of constants, only a param has a value that its text does not show.
     if (expr->kind != EXPR_CONSTANT || expr->syntax->kind == SYNTAX_NAME)
-        add_value(evaluator, values, quote_syntax(evaluator->scratch, expr->syntax),
-                  evaluate(evaluator, expr, frame));
+        add_value(evaluator, values, expr->syntax, evaluate(evaluator, expr, frame));
 }
 
 // For `all([p for x in xs])`: sets `x` to the first item that fails, and gives `p`. Else NULL.
 static const Expr *failing_item(Evaluator *evaluator, const Expr *expr, Value *frame,
-                                Text *values) {
+                                NamedValues *values) {
     if (expr->kind != EXPR_BUILTIN || !same_text(expr->builtin->name, "all") || expr->count != 1)
         return NULL;
     const Expr *each = expr->children[0];
@@ -73,8 +62,7 @@ static const Expr *failing_item(Evaluator *evaluator, const Expr *expr, Value *f
         frame[loop->slot] = items.items[i];
         if (holds(evaluator, each->children[0], frame))
             continue;
-        add_value(evaluator, values, quote_syntax(evaluator->scratch, loop->syntax->first),
-                  items.items[i]);
+        add_value(evaluator, values, loop->syntax->first, items.items[i]);
         return each->children[0];
     }
     return NULL;
@@ -101,7 +89,7 @@ static bool is_logical(const Expr *expr) {
     return (expr->kind == EXPR_BINARY || expr->kind == EXPR_UNARY) && operator_is_logical(expr->op);
 }
 
-static void add_values(Evaluator *evaluator, Text *values, const Expr *expr, Value *frame) {
+static void add_values(Evaluator *evaluator, NamedValues *values, const Expr *expr, Value *frame) {
     if (is_operation(expr, OPERATOR_AND) && !holds(evaluator, expr, frame)) {
         add_values(evaluator, values, weaker_operand(evaluator, expr, frame), frame);
     } else if (is_logical(expr)) {
@@ -117,7 +105,7 @@ static void add_values(Evaluator *evaluator, Text *values, const Expr *expr, Val
 }
 
 GuardFault find_guard_fault(Evaluator *evaluator, const Expr *guard, Value *frame) {
-    GuardFault fault = {.expr = guard, .values = {.pool = evaluator->scratch}};
+    GuardFault fault = {.expr = guard};
     narrow(evaluator, &fault, &frame);
     evaluator->unknown = (UnknownCause){0};
     fault.truth = evaluate_truth(evaluator, fault.expr, frame);

@@ -4,12 +4,20 @@
 
 #include "eval/eval.h"
 
+// A part of a guard, and its value.
+typedef struct NamedValue {
+    const Syntax *syntax;
+    Value value;
+} NamedValue;
+
+typedef VEC(NamedValue) NamedValues;
+
 typedef struct GuardFault {
     const Expr *expr;    // the smallest part that must hold, and does not
     const Expr *through; // the outermost call of a def that it is within, or NULL
     Truth truth;
     const char *unknown; // why that is not known, or NULL
-    Text values;         // "x.rank is 3, n is 4"
+    NamedValues values;  // in the evaluator's scratch memory
 } GuardFault;
 
 GuardFault find_guard_fault(Evaluator *evaluator, const Expr *guard, Value *frame);

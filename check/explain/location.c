@@ -1,9 +1,67 @@
 // Where a node is: in the graph's text, and in the model.
+//
+// For the length of a run, the engine unpacks some calls that write into nodes of its own, and has
+// their readers read those. No location shows that: such a node is told as the one that it stands
+// for, and a reader as it was written.
 #include "check/common/quote.h"
 #include "check/explain/explainer.h"
 #include "graph/text/write.h"
 
 enum { LONGEST_STATEMENT = 200 };
+
+void record_graph(Pool *pool, GraphRecord *record, const Graph *graph) {
+    for (UseId use = 0; use < graph->uses.count; use++)
+        VEC_PUSH(pool, record->inputs, graph->uses.items[use].value);
+}
+
+bool is_temporary(const Explainer *explainer, NodeId node) {
+    const Analysis *analysis = explainer->plan->analysis;
+    bool is_planned =
+        node >= analysis->planned_from && !graph_has(analysis->graph, node, NODE_LIVE);
+    return graph_node(analysis->graph, node)->origin && !maker_of(explainer, node) && !is_planned;
+}
+
+void find_stand_ins(Explainer *explainer) {
+    const Graph *graph = explainer->plan->graph;
+    const IdVec *inputs = &explainer->record->inputs;
+    for (UseId use = 1; use < inputs->count; use++) {
+        NodeId value = graph->uses.items[use].value;
+        if (value != inputs->items[use] && is_temporary(explainer, value))
+            node_history(explainer, value)->stands_for = inputs->items[use];
+    }
+}
+
+NodeId user_node(Explainer *explainer, NodeId node) {
+    const Analysis *analysis = explainer->plan->analysis;
+    // The search makes a node for a result that the graph never reads.
+    bool is_unread = node >= analysis->planned_from && analysis_is_result(analysis, node);
+    if (is_unread && !graph_has(analysis->graph, node, NODE_LIVE))
+        return user_node(explainer, graph_input(analysis->graph, node, 0));
+    if (!is_temporary(explainer, node))
+        return node;
+    NodeId stands_for = node_history(explainer, node)->stands_for;
+    return stands_for ? stands_for : graph_node(analysis->graph, node)->origin;
+}
+
+static void describe(Explainer *explainer, Text *out, NodeId node) {
+    Graph *graph = explainer->plan->graph;
+    uint32_t count = graph_input_count(graph, node);
+    NodeId *inputs = POOL_ARRAY(out->pool, NodeId, count);
+    bool reads_temporary = false;
+    for (uint32_t i = 0; i < count; i++) {
+        NodeId input = graph_input(graph, node, i);
+        reads_temporary |= is_temporary(explainer, input);
+        inputs[i] = is_temporary(explainer, input) ? user_node(explainer, input) : input;
+    }
+    if (!reads_temporary) {
+        graph_describe(out, graph, node);
+        return;
+    }
+    NodeId copy = graph_make_from(graph, graph_node(graph, node)->call, inputs);
+    graph_set_node_text(graph, copy, graph_node_text(graph, node));
+    graph_describe(out, graph, copy);
+    graph_discard_from(graph, copy);
+}
 
 static uint32_t line_at(Explanation *explanation, const Source *source, uint32_t offset) {
     IdVec *starts = &explanation->line_starts;
@@ -40,12 +98,13 @@ Location locate(Explainer *explainer, NodeId node) {
     Pool *pool = explainer->explanation->pool;
     Analysis *analysis = explainer->plan->analysis;
     const Graph *graph = analysis->graph;
-    NodeId origin = graph_node(graph, node)->origin ? graph_node(graph, node)->origin : node;
-    const Rule *maker = node_history(explainer, node)->maker;
+    node = user_node(explainer, node);
+    NodeId origin = graph_origin(graph, node);
+    const Rule *maker = maker_of(explainer, node);
     const char *name = graph_node_text(graph, node).name;
     PoolMark mark = pool_mark(analysis->scratch);
     Text text = {.pool = analysis->scratch};
-    graph_describe(&text, graph, node);
+    describe(explainer, &text, node);
     Location location = {
         .text = pool_strdup(pool, quote_short(text.pool, text_string(&text), LONGEST_STATEMENT)),
         .name = name ? pool_strdup(pool, name) : NULL,

@@ -1,13 +1,33 @@
 #include "check/explain/near.h"
 
+#include "check/explain/explainer.h"
 #include "matcher/goal.h"
 #include "ops/shipped.h"
 
-// What to try at a wrong op. Each goes on in one of two ways: with the first or the second input,
-// or with the inputs in order or swapped.
-enum { WAYS = 2, EDIT_COUNT = (DIFFERENCE_PART - DIFFERENCE_OP) * WAYS + 1 };
+// What to try at a wrong op.
+typedef struct Edit {
+    DifferenceKind kind;
+    uint32_t way;  // the input to go on with; for another op, 1 swaps its inputs
+    bool is_whole; // it is about the written-out op that the node ends
+} Edit;
 
-_Static_assert(offsetof(NearSearch, handler) == 0, "has_room casts the handler to its search");
+static const Edit edits[] = {
+    {DIFFERENCE_OP, 0, false},       {DIFFERENCE_OP, 1, false},      {DIFFERENCE_OP, 0, true},
+    {DIFFERENCE_EXTRA, 0, false},    {DIFFERENCE_EXTRA, 1, false},   {DIFFERENCE_EXTRA, 0, true},
+    {DIFFERENCE_MISSING, 0, false},  {DIFFERENCE_MISSING, 1, false}, {DIFFERENCE_PART, 0, false},
+    {DIFFERENCE_REPLACED, 0, false},
+};
+
+enum {
+    MOST_IN_FORMS = 2, // differences within written-out forms, in one match
+    MOST_LOST_OPS = 2, // in a part of a form that is given up
+};
+
+_Static_assert(offsetof(NearSearch, handler) == 0, "the handler is cast to its search");
+
+static Explainer *explainer_of(const Search *search) {
+    return ((NearSearch *)search->miss)->explainer;
+}
 
 // The differences are in a slot after the roots, so that backtracking takes them back.
 static uint32_t differences_slot(const Search *search) {
@@ -52,6 +72,7 @@ static void push_match(Search *search, const Goal *parent, const Pattern *patter
                        const Site *site) {
     push_goal(search, (Goal){.kind = GOAL_MATCH,
                              .shared = parent->shared,
+                             .in_form = parent->in_form,
                              .pattern = pattern,
                              .value = value,
                              .site = site});
@@ -69,7 +90,14 @@ static const CallInfo *free_call(const Search *search, Value value) {
     if (value.kind != VALUE_NODE || is_matched(search, value.node))
         return NULL;
     const CallInfo *info = analysis_call_info(search->analysis, value.node);
+    if (!info->wrapper && is_temporary(explainer_of(search), value.node))
+        return NULL;
     return info->kind == CALL_OP || info->kind == CALL_OPAQUE ? info : NULL;
+}
+
+static bool is_constant(const Pattern *pattern) {
+    PatternKind kind = pattern_core(pattern)->kind;
+    return kind == PATTERN_CONSTANT || kind == PATTERN_COMPUTED;
 }
 
 static bool take_other_op(Search *search, const Goal *goal, bool swapped, Difference *difference) {
@@ -86,7 +114,7 @@ static bool take_other_op(Search *search, const Goal *goal, bool swapped, Differ
     for (uint32_t i = pattern->count; i-- > 0;) {
         const Pattern *child = pattern->children[i];
         uint32_t place = swapped && i < 2 ? 1 - i : i;
-        if (pattern_core(child)->kind == PATTERN_CONSTANT)
+        if (is_constant(child))
             continue;
         Value operand = place >= count ? NONE_VALUE
                         : bound        ? bound->operands[place]
@@ -111,29 +139,86 @@ static bool is_at_root(const Search *search, const Goal *goal) {
     return is_root;
 }
 
-static bool make_edit(Search *search, const Goal *goal, uint32_t way, Difference *difference) {
+// Goes on with one argument of the pattern's op, and gives up the others.
+static void keep_only(Search *search, const Goal *goal, uint32_t child, Value value,
+                      Difference *difference) {
     const Pattern *pattern = goal->pattern;
+    for (uint32_t i = 0; i < pattern->count; i++)
+        difference->unbinds |= i != child && !is_constant(pattern->children[i]);
+    push_match(search, goal, pattern->children[child], value, goal->site);
+}
+
+static bool edit_whole_op(Search *search, const Goal *goal, Difference *difference) {
+    if (goal->value.kind != VALUE_NODE || is_matched(search, goal->value.node))
+        return false;
+    const Reading *reading = read_value(&explainer_of(search)->idioms, goal->value);
+    if (!reading->op || !goal->pattern->count)
+        return false;
+    if (difference->kind == DIFFERENCE_OP)
+        keep_only(search, goal, 0, value_node(reading->input), difference);
+    else
+        push_match(search, goal, goal->pattern, value_node(reading->input), goal->site);
+    return true;
+}
+
+static bool skip_node(Search *search, const Goal *goal, uint32_t input) {
     const Graph *graph = search->analysis->graph;
-    switch (difference->kind) {
+    if (!free_call(search, goal->value) || input >= graph_input_count(graph, goal->value.node))
+        return false;
+    push_match(search, goal, goal->pattern, value_node(graph_input(graph, goal->value.node, input)),
+               goal->site);
+    return true;
+}
+
+static bool skip_op(Search *search, const Goal *goal, uint32_t child, Difference *difference) {
+    const Pattern *pattern = goal->pattern;
+    if (child >= pattern->count || is_constant(pattern->children[child]))
+        return false;
+    // A variable matches anything, so going on with one shows nothing by itself.
+    if (!pattern->children[child]->depth) {
+        bool is_likely = difference->form || difference->cause == CAUSE_DROPPED;
+        if (child || !is_likely || is_at_root(search, goal))
+            return false;
+    }
+    keep_only(search, goal, child, goal->value, difference);
+    return true;
+}
+
+// What a `let` names is not lost with one of its uses.
+static bool has_many_ops(const Pattern *pattern, void *count) {
+    if (pattern->kind == PATTERN_LET || pattern->kind == PATTERN_OPERAND)
+        return false;
+    if (pattern->kind == PATTERN_CALL && ++*(uint32_t *)count > MOST_LOST_OPS)
+        return true;
+    return pattern_any_part(pattern, has_many_ops, count);
+}
+
+static bool give_up_part(const Search *search, const Goal *goal, Difference *difference) {
+    difference->unbinds = true;
+    if (difference->form && has_many_ops(goal->pattern, &(uint32_t){0}))
+        return false;
+    return !is_at_root(search, goal) || difference->accounted;
+}
+
+static bool make_edit(Search *search, const Goal *goal, Edit edit, Difference *difference) {
+    if (edit.kind == DIFFERENCE_EXTRA && is_at_root(search, goal))
+        return false;
+    if (edit.is_whole)
+        return !difference->form && edit_whole_op(search, goal, difference);
+    switch (edit.kind) {
     case DIFFERENCE_OP:
-        return take_other_op(search, goal, way, difference);
+        return take_other_op(search, goal, edit.way, difference);
     case DIFFERENCE_EXTRA:
-        if (is_at_root(search, goal) || !free_call(search, goal->value) ||
-            way >= graph_input_count(graph, goal->value.node))
-            return false;
-        push_match(search, goal, pattern, value_node(graph_input(graph, goal->value.node, way)),
-                   goal->site);
-        return true;
+        return skip_node(search, goal, edit.way);
     case DIFFERENCE_MISSING:
-        if (way >= pattern->count || !pattern->children[way]->depth)
-            return false;
-        for (uint32_t i = 0; i < pattern->count; i++)
-            difference->unbinds |= i != way && pattern->children[i]->kind != PATTERN_CONSTANT;
-        push_match(search, goal, pattern->children[way], goal->value, goal->site);
-        return true;
+        return skip_op(search, goal, edit.way, difference);
+    case DIFFERENCE_REPLACED:
+        // An erased node keeps its call and its inputs.
+        if (difference->taken)
+            push_match(search, goal, goal->pattern, value_node(difference->taken), goal->site);
+        return difference->taken != 0;
     default:
-        difference->unbinds = true;
-        return !is_at_root(search, goal);
+        return give_up_part(search, goal, difference);
     }
 }
 
@@ -142,13 +227,16 @@ static bool make_edit(Search *search, const Goal *goal, uint32_t way, Difference
 static bool forgive_op(Search *search, const Goal *goal, Difference *difference) {
     if (goal->kind == GOAL_CALL)
         return false; // the op is right, and every way to read it has been tried
-    if (goal->mark + 1 < EDIT_COUNT) {
+    if (goal->mark + 1 < COUNT_OF(edits)) {
         Goal next = *goal;
         next.mark++;
         push_choice(search, next);
     }
-    difference->kind = (DifferenceKind)(DIFFERENCE_OP + goal->mark / WAYS);
-    return make_edit(search, goal, goal->mark % WAYS, difference);
+    Edit edit = edits[goal->mark];
+    difference->kind = edit.kind;
+    difference->is_whole = edit.is_whole;
+    find_cause(explainer_of(search), difference);
+    return make_edit(search, goal, edit, difference);
 }
 
 // Whether the search is on its way up to a root, where it will meet the same difference again.
@@ -168,31 +256,89 @@ static NodeId meant_op(const Search *search, const Goal *goal) {
     return is_at_root(search, goal) ? node : 0;
 }
 
+static NodeId writer_at(const Search *search, const Goal *goal) {
+    const Pattern *pattern = goal->pattern;
+    if (pattern->kind != PATTERN_RESULT || !pattern->written || goal->value.kind != VALUE_NODE)
+        return 0;
+    return find_writer(search->analysis, pattern, goal->value.node);
+}
+
+// Where a pattern picks a written argument, goes on at the call that writes it.
+static bool forgive_written(Search *search, const Goal *goal, Difference *difference) {
+    const Pattern *pattern = goal->pattern;
+    NodeId writer = writer_at(search, goal);
+    if (!writer)
+        return false;
+    bool is_other_result =
+        analysis_is_result(search->analysis, goal->value.node) && meant_op(search, goal) == writer;
+    if (is_other_result)
+        return false;
+    difference->kind = DIFFERENCE_WRITTEN;
+    difference->wanted = value_node(writer);
+    push_match(search, goal, pattern->inner, value_node(writer), NULL);
+    return true;
+}
+
+// The call of the rule that a goal within a form is for. The goals that finish forms are still to
+// come, the innermost first.
+static const Pattern *call_of_form(const Search *search, const Goal *goal) {
+    const Goal *later = goal->next ? goal->next : search->goals;
+    while (later && (later->kind != GOAL_FORM_DONE || later->in_form))
+        later = later->next;
+    return later ? later->pattern : NULL;
+}
+
+static bool has_room_in_form(const Search *search) {
+    uint32_t count = 0;
+    for (const Difference *at = differences_of(search); at; at = at->earlier)
+        count += at->form != NULL;
+    return count < MOST_IN_FORMS;
+}
+
+// For a pattern that is neither a constant nor a repeated variable.
+static bool forgive_shape(Search *search, const Goal *goal, Difference *difference) {
+    const Pattern *pattern = goal->pattern;
+    if (pattern->kind == PATTERN_CALL)
+        return forgive_op(search, goal, difference);
+    if (pattern->kind == PATTERN_KINDED) {
+        push_match(search, goal, pattern->inner, goal->value, goal->site);
+        return true;
+    }
+    if (difference->form)
+        return false;
+    if (forgive_written(search, goal, difference))
+        return true;
+    NodeId op = meant_op(search, goal);
+    if (op) {
+        push_match(search, goal, pattern->inner, value_node(op), NULL);
+    } else {
+        difference->kind = DIFFERENCE_PART;
+        difference->unbinds = true;
+    }
+    return true;
+}
+
 static bool forgive_value(Search *search, const Goal *goal, Value wanted) {
-    if (goal->in_form || !has_room(search))
+    // To reach the call that writes is progress, even with no room left to go on.
+    NearSearch *near = (NearSearch *)search->miss;
+    if (!near->progress && writer_at(search, goal))
+        near->progress = 1;
+    if (!has_room(search) || (goal->in_form && !has_room_in_form(search)))
         return false;
     if (is_climbing(search))
         return true;
-    const Pattern *pattern = goal->pattern;
-    Difference difference = {.pattern = pattern,
+    Difference difference = {.pattern = goal->pattern,
                              .found = goal->value,
-                             .wanted = wanted,
-                             .site = goal->site ? *goal->site : (Site){0}};
-    if (wanted.kind == VALUE_UNSET && pattern->kind == PATTERN_KINDED) {
-        push_match(search, goal, pattern->inner, goal->value, goal->site);
-    } else if (wanted.kind == VALUE_UNSET && pattern->kind == PATTERN_CALL) {
-        if (!forgive_op(search, goal, &difference))
-            return false;
-    } else if (wanted.kind == VALUE_UNSET && meant_op(search, goal)) {
-        push_match(search, goal, pattern->inner, value_node(meant_op(search, goal)), NULL);
-    } else if (wanted.kind == VALUE_UNSET) {
-        difference.kind = DIFFERENCE_PART;
-        difference.unbinds = true;
-    }
+                             .wanted = value_copy(search->work, wanted),
+                             .site = goal->site ? *goal->site : (Site){0},
+                             .form = goal->in_form ? call_of_form(search, goal) : NULL};
+    if (wanted.kind == VALUE_UNSET && !forgive_shape(search, goal, &difference))
+        return false;
     record(search, difference);
     return true;
 }
 
+// The guards of a shipped form are not forgiven: they tell the op from others that look like it.
 static bool forgive_guard(Search *search, const Expr *guard) {
     if (syntax_describes_torch(guard->syntax) || !has_room(search))
         return false;
@@ -204,7 +350,7 @@ static bool forgive_guard(Search *search, const Expr *guard) {
 
 void near_start(NearSearch *near, const Rule *rule, NodeId anchor, uint32_t tolerance,
                 bool labelled, uint64_t budget) {
-    Search *search = near->plan->search;
+    Search *search = near->explainer->plan->search;
     near->handler = (MissHandler){forgive_value, forgive_guard};
     near->rule = rule;
     near->tolerance = tolerance;
@@ -218,12 +364,12 @@ void near_start(NearSearch *near, const Rule *rule, NodeId anchor, uint32_t tole
         rule = &near->lenient;
     }
     search->miss = tolerance || !labelled ? &near->handler : NULL;
-    plan_start(near->plan, rule, anchor, budget);
+    plan_start(near->explainer->plan, rule, anchor, budget);
     VEC_EXTEND(search->analysis->pool, search->slots, differences_slot(search) + 1);
 }
 
 static const Difference *with_absent_roots(const NearSearch *near) {
-    const Search *search = near->plan->search;
+    const Search *search = near->explainer->plan->search;
     const Difference *differences = differences_of(search);
     for (uint32_t i = 0; i < near->rule->root_count; i++) {
         const Root *root = &near->rule->roots[i];
@@ -235,8 +381,8 @@ static const Difference *with_absent_roots(const NearSearch *near) {
 }
 
 bool near_next(NearSearch *near) {
-    Outcome outcome = search_next(near->plan->search);
-    for (; outcome == OUTCOME_MATCH; outcome = search_next(near->plan->search)) {
+    Outcome outcome = search_next(near->explainer->plan->search);
+    for (; outcome == OUTCOME_MATCH; outcome = search_next(near->explainer->plan->search)) {
         near->differences = with_absent_roots(near);
         if ((near->differences ? near->differences->count : 0) == near->tolerance)
             return true;
@@ -246,24 +392,6 @@ bool near_next(NearSearch *near) {
 }
 
 void near_finish(NearSearch *near) {
-    near->plan->search->miss = NULL;
-    graph_discard_from(near->plan->graph, near->plan->analysis->planned_from);
-}
-
-const Op *op_at(const Analysis *analysis, Value value) {
-    const CallInfo *info =
-        value.kind == VALUE_NODE ? analysis_call_info(analysis, value.node) : NULL;
-    return info && info->bound_call_count ? info->bound_calls[0].op : NULL;
-}
-
-OpRelation difference_relation(const Analysis *analysis, const Difference *difference) {
-    const Op *op = difference->kind == DIFFERENCE_OP ? op_at(analysis, difference->found) : NULL;
-    for (uint32_t i = 0; op && i < difference->pattern->call->count; i++) {
-        const Family *family = difference->pattern->call->variants[i].op->ref.family;
-        if (family == op->ref.family)
-            return RELATION_OVERLOAD;
-        if (is_in_place_form(op->ref.family, family))
-            return RELATION_IN_PLACE;
-    }
-    return RELATION_NONE;
+    near->explainer->plan->search->miss = NULL;
+    graph_discard_from(near->explainer->plan->graph, near->explainer->plan->analysis->planned_from);
 }
