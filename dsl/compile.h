@@ -62,6 +62,8 @@ typedef struct Compiler {
     uint32_t stages; // of the rule
     bool alone; // a named pattern is being checked without a call: its parameters may be anything
     VEC(PendingGuards) pending;
+    Table elidable; // the Syntax of each cast that may be absent, with its FormKind
+    MeaningFault meaning_fault;
 } Compiler;
 
 // The names that one stretch of a declaration sees: its own, then those of `outer`.
@@ -82,6 +84,11 @@ enum {
     MAX_PATTERN_SIZE = 100000,
     MAX_SLOTS = 10000,
     MAX_PARTS = 4000000, // in all declarations; a part takes about 100 bytes
+};
+
+enum {
+    EVERY_STAGE = (1U << STAGE_COUNT) - 1,
+    TRACED_STAGES = EVERY_STAGE & ~(1U << STAGE_PRE_GRAD)
 };
 
 #define CANNOT_COMPUTE "a pattern cannot compute; bind a variable here, and test it in `where`"
@@ -169,6 +176,7 @@ const Pattern *pattern_wrap(Scope *scope, PatternKind kind, const Syntax *syntax
 const Pattern *pattern_constant(Scope *scope, const Syntax *syntax, Value value);
 const Pattern *pattern_either(Scope *scope, const Syntax *syntax, const Pattern *first,
                               const Pattern *second, uint32_t slot);
+const Pattern *pattern_shared(Scope *scope, const Syntax *syntax, const Pattern *inner);
 const Pattern *pattern_guarded(Scope *scope, const Pattern *inner, const ExprVec *guards);
 
 // dsl/compile_pattern.c
@@ -199,12 +207,17 @@ const Pattern *pattern_call(Scope *scope, const Syntax *syntax, const OpRef *ref
 const Pattern *pattern_with_forms(Scope *scope, Pattern *pattern);
 
 // dsl/compile_meaning.c
+// Gives `scope->meaning` its pattern and guards from one item of a clause. False if it cannot
+// match.
+bool compile_meaning(Scope *scope, const Clause *clause, uint32_t which);
 // A part of a `means` clause that no pattern could have; NULL for any other part.
 const Pattern *compile_meaning_part(Scope *scope, const Syntax *syntax);
 
-// dsl/opening.c
+// dsl/form_limits.c
 // Takes the forms from a rule that does no more than write its op out.
 void drop_forms_if_opening(Scope *scope, const Rule *rule);
+// Adds to the compiler's `elidable` the casts of the rule's round trips through float32.
+void find_round_trips(Compiler *compiler, const Rule *rule);
 
 // dsl/compile_roots.c
 // The roots of `a, b`, of a named pattern, or of alternatives of those.

@@ -1,18 +1,14 @@
 // The other ops that a call in a pattern also matches.
 //
-// An OpForm has two sources. rules/torch/traced.rw has a pattern `traced_NAME` for what PyTorch's
-// tracing makes of `aten.NAME`, and a `means` clause is an expression that is read as a pattern.
-// Either is compiled anew at each call, with the op's parameters as its variables. Calls within it
-// get forms in their turn, so a meaning is found in every stage.
+// An OpForm has three sources. rules/torch/traced*.rw have a pattern `traced_NAME` for what
+// PyTorch's tracing makes of `aten.NAME`. An op that tracing removes and that has no such pattern
+// may be a second name of another, by a `matches` clause. And a `means` clause is an expression
+// that is read as a pattern. Each is compiled anew at each call, with the op's parameters as its
+// variables. Calls within it get forms in their turn, so a meaning is found in every stage.
 //
 // The shipped library names the very ops that it wants, and its calls get no forms.
 #include "dsl/compile.h"
 #include "ops/shipped.h"
-
-enum {
-    EVERY_STAGE = (1U << STAGE_COUNT) - 1,
-    TRACED_STAGES = EVERY_STAGE & ~(1U << STAGE_PRE_GRAD)
-};
 
 static OpForm *start_form(Scope *scope, const Pattern *call, const Variant *variant,
                           uint32_t stages) {
@@ -66,19 +62,6 @@ static void add_form(Pattern *pattern, OpForm *form) {
         pattern->depth = form->pattern->depth;
 }
 
-// Whether the search can start from it: every way to match it ends in an op.
-static bool is_anchored(const Pattern *pattern) {
-    pattern = pattern_core(pattern);
-    FOR_EACH_FORM (pattern, form)
-        if (!is_anchored(form->pattern))
-            return false;
-    if (pattern->kind == PATTERN_EITHER)
-        return is_anchored(pattern->children[0]) && is_anchored(pattern->children[1]);
-    if (pattern->kind == PATTERN_RESULT)
-        return is_anchored(pattern->inner);
-    return pattern->kind == PATTERN_CALL;
-}
-
 static bool is_within_form_of(const Scope *scope, const Op *op) {
     for (; scope; scope = scope->caller)
         if (scope->meaning && scope->meaning->variant->op == op)
@@ -86,9 +69,17 @@ static bool is_within_form_of(const Scope *scope, const Op *op) {
     return false;
 }
 
+static bool is_number(const Pattern *pattern) {
+    for (; pattern && pattern_is_modifier(pattern); pattern = pattern->inner)
+        if (pattern->kind == PATTERN_KINDED)
+            return !(pattern->kinds & KIND_TENSOR);
+    return pattern && pattern->kind == PATTERN_CONSTANT;
+}
+
 // The pattern `PREFIX_NAME` or `PREFIX_NAME_OVERLOAD` of rules/torch/, if the op is `aten.NAME` and
 // has its parameters.
-static const Global *shipped_form(const Scope *scope, const Op *op, const char *prefix) {
+static const Global *shipped_form(const Scope *scope, const Variant *variant, const char *prefix) {
+    const Op *op = variant->op;
     const char *family = op->ref.family->name;
     if (!starts_with(family, "aten::"))
         return NULL;
@@ -103,73 +94,125 @@ static const Global *shipped_form(const Scope *scope, const Op *op, const char *
     for (uint32_t i = 0; i < op->signature.count; i++)
         if (op->signature.parameters[i].written)
             return NULL;
-    FOR_EACH_CHILD (global->syntax->first, parameter)
-        if (signature_find(&op->signature, parameter->text) < 0)
+    FOR_EACH_CHILD (global->syntax->first, parameter) {
+        int place = signature_find(&op->signature, parameter->text);
+        if (place < 0)
             return NULL;
-    for (; scope; scope = scope->caller)
-        if (scope->inlining == global)
+        if (parameter->first->kind == SYNTAX_TYPE && !is_number(variant->operands[place]))
             return NULL;
+    }
     return global;
 }
 
-static void add_shipped_form(Scope *caller, Pattern *call, const Variant *variant,
-                             const char *prefix, uint32_t stages) {
-    if (!(stages & caller->compiler->stages))
-        return;
-    const Global *global = shipped_form(caller, variant->op, prefix);
-    if (!global)
-        return;
-    OpForm *form = start_form(caller, call, variant, stages);
+static bool is_inlining(const Scope *scope, const Global *global) {
+    for (; scope; scope = scope->caller)
+        if (scope->inlining == global)
+            return true;
+    return false;
+}
+
+// A copy of the form's variant, whose operands may be changed.
+static const Pattern **own_operands(Pool *pool, OpForm *form) {
+    Variant *variant = pool_copy(pool, form->variant, sizeof *variant);
+    size_t size = variant->op->signature.count * sizeof(const Pattern *);
+    variant->operands = (const Pattern **)pool_copy(pool, (void *)variant->operands, size);
+    form->variant = variant;
+    return variant->operands;
+}
+
+// A form of rules/torch/ with its pattern, and as yet no guards.
+typedef struct FormDraft {
+    OpForm *form;
+    Scope *scope;
+    const Syntax *statements; // those after `match`
+    // A tensor parameter of which tracing leaves no trace, as `other` of type_as; or NULL.
+    Name *lost;
+} FormDraft;
+
+static FormDraft draft_form(Scope *caller, const Global *global, const OpForm *start) {
+    OpForm *form = start_form(caller, start->call, start->variant, start->stages);
+    form->kind = start->kind;
     Scope *scope = form_scope(caller);
     scope->inlining = global;
+    const Signature *signature = &form->variant->op->signature;
     FOR_EACH_CHILD (global->syntax->first, parameter)
-        add_parameter(scope, form,
-                      (uint32_t)signature_find(&variant->op->signature, parameter->text));
+        add_parameter(scope, form, (uint32_t)signature_find(signature, parameter->text));
+    Name *parameters = scope->names;
     const Syntax *match = compile_prelude(&scope, global->syntax);
     form->pattern = compile_pattern(scope, match->first);
-    read_operands(compile_guards(scope, match->next, &form->guards), form);
+    FormDraft draft = {form, scope, match->next, NULL};
+    for (Name *name = parameters; name; name = name->next)
+        if (name->kind == NAME_DEFERRED && !name->mentions)
+            draft.lost = name;
+    return draft;
+}
+
+// The lost tensor is one that the rest of the rule binds, and the form's guards test that.
+static void borrow_lost(FormDraft draft, Pattern *call) {
+    OpForm *form = draft.form;
+    int place = signature_find(&form->variant->op->signature, draft.lost->name);
+    const Pattern *argument = form->variant->operands[place];
+    while (argument && argument->slot == NO_SLOT && pattern_is_modifier(argument))
+        argument = argument->inner;
+    if (!argument || argument->slot == NO_SLOT || argument->kind == PATTERN_EITHER)
+        return;
+    draft.lost->slot = argument->slot;
+    own_operands(draft.scope->compiler->pool, form)[place] = NULL;
+    read_operands(compile_guards(draft.scope, draft.statements, &form->late_guards), form);
     add_form(call, form);
+}
+
+// `start` has the form's kind, call, variant and stages. False if there is no such pattern.
+static bool add_shipped_form(Scope *caller, Pattern *call, const OpForm *start) {
+    const char *prefix = start->kind == FORM_WRITTEN_OUT ? "traced" : "elided";
+    const Global *global = shipped_form(caller, start->variant, prefix);
+    if (!global)
+        return false;
+    if (is_inlining(caller, global))
+        return true;
+    FormDraft draft = draft_form(caller, global, start);
+    if (draft.lost) {
+        borrow_lost(draft, call);
+        if (start->kind != FORM_WRITTEN_OUT)
+            return true;
+        // Where the rule does not bind it, the form's own result has what is wanted of it.
+        draft = draft_form(caller, global, start);
+        draft.form->pattern = pattern_wrap(draft.scope, PATTERN_NAMED, call->syntax,
+                                           draft.form->pattern, draft.lost->slot);
+    }
+    read_operands(compile_guards(draft.scope, draft.statements, &draft.form->guards), draft.form);
+    add_form(call, draft.form);
+    return true;
 }
 
 // A meaning says nothing of an argument that it does not mention, so the call's pattern for that is
 // left out. But where it is the op's whole meaning, an argument with a default has that.
 static void free_unmentioned(Scope *scope, OpForm *form, bool is_partial) {
-    Pool *pool = scope->compiler->pool;
     const Signature *signature = &form->variant->op->signature;
-    Variant *variant = pool_copy(pool, form->variant, sizeof *variant);
-    variant->operands = POOL_ARRAY(pool, const Pattern *, signature->count);
+    const Pattern **operands = own_operands(scope->compiler->pool, form);
     for (uint32_t i = 0; i < signature->count; i++) {
         const Parameter *parameter = &signature->parameters[i];
         bool has_default = !is_partial && parameter->fallback.kind != VALUE_UNSET;
-        if (has_default || scope_find(scope, parameter->name)->mentions)
-            variant->operands[i] = form->variant->operands[i];
+        if (!has_default && !scope_find(scope, parameter->name)->mentions)
+            operands[i] = NULL;
     }
-    form->variant = variant;
 }
 
 // `which` counts the op's results, and then the arguments that it writes.
 static void add_meaning(Scope *caller, Pattern *pattern, const Variant *variant,
                         const Clause *clause, uint32_t which) {
     const Pattern *call = pattern->kind == PATTERN_CALL ? pattern : pattern_core(pattern->inner);
-    OpForm *form = start_form(caller, call, variant, EVERY_STAGE);
+    uint32_t stages = clause->kind == CLAUSE_MEANS ? EVERY_STAGE : TRACED_STAGES;
+    OpForm *form = start_form(caller, call, variant, stages);
     Scope *scope = form_scope(caller);
     scope->meaning = form;
     for (uint32_t i = 0; i < variant->op->signature.count; i++)
         add_parameter(scope, form, i);
-    const Syntax *item = clause->syntax->first;
-    for (uint32_t i = 0; i < which; i++)
-        item = item->next;
-    if (clause->condition && !item->next)
-        item = item->first;
-    form->pattern = compile_pattern(scope, item);
-    if (clause->condition) {
-        const Expr *condition = compile_expr(scope, clause->syntax->last->last);
-        VEC_PUSH(scope->compiler->pool, form->guards, condition);
-    }
+    if (!compile_meaning(scope, clause, which))
+        return;
     free_unmentioned(scope, form, clause->count > 1);
     read_operands(scope, form);
-    if (is_anchored(form->pattern))
-        add_form(pattern, form);
+    add_form(pattern, form);
 }
 
 // The item of a `means` clause that the pattern stands for, or -1.
@@ -203,6 +246,42 @@ static void add_meanings(Scope *scope, Pattern *pattern, const Variant *variant)
     }
 }
 
+// An op with an `emits` clause, such as `aten.to`, is matched under its later name anyway.
+static bool is_traced_away(const Op *op) {
+    const Family *family = op->ref.family;
+    for (uint32_t i = 0; i < family->overloads.count; i++)
+        if (op_has_clause(family->overloads.items[i], CLAUSE_EMITS))
+            return false;
+    return (op->possible_tags & (TAG_COMPOSITE | TAG_DECOMPOSED)) != 0;
+}
+
+// `aten.concat` becomes the `aten.cat` that it `matches`.
+static void add_first_names(Scope *scope, Pattern *call, const Variant *variant) {
+    const Op *op = variant->op;
+    if (op->result_count != 1 || !is_traced_away(op) || is_within_form_of(scope, op))
+        return;
+    for (uint32_t i = 0; i < op->clauses.count; i++) {
+        const Clause *clause = &op->clauses.items[i];
+        if (clause->kind == CLAUSE_MATCHES && syntax_is_shipped(clause->syntax))
+            add_meaning(scope, call, variant, clause, 0);
+    }
+}
+
+static void add_forms_of_torch(Scope *scope, Pattern *call, const Variant *variant) {
+    const FormKind *elision = table_get(&scope->compiler->elidable, (uintptr_t)call->syntax);
+    if (scope->meaning)
+        add_shipped_form(scope, call,
+                         &(OpForm){FORM_ELIDED, NULL, call, variant, .stages = EVERY_STAGE});
+    else if (elision)
+        add_shipped_form(scope, call,
+                         &(OpForm){*elision, NULL, call, variant, .stages = TRACED_STAGES});
+    if (!(scope->compiler->stages & TRACED_STAGES))
+        return;
+    OpForm traced = {FORM_WRITTEN_OUT, NULL, call, variant, .stages = TRACED_STAGES};
+    if (!add_shipped_form(scope, call, &traced))
+        add_first_names(scope, call, variant);
+}
+
 const Pattern *pattern_with_forms(Scope *scope, Pattern *pattern) {
     const Compiler *compiler = scope->compiler;
     bool in_library =
@@ -213,13 +292,9 @@ const Pattern *pattern_with_forms(Scope *scope, Pattern *pattern) {
     if (call->kind == PATTERN_LET)
         call = call->inner;
     for (uint32_t i = call->kind == PATTERN_CALL ? call->call->count : 0; i-- > 0;) {
-        const Variant *variant = &call->call->variants[i];
-        add_meanings(scope, pattern, variant);
-        if (call != pattern)
-            continue;
-        if (scope->meaning)
-            add_shipped_form(scope, pattern, variant, "elided", EVERY_STAGE);
-        add_shipped_form(scope, pattern, variant, "traced", TRACED_STAGES);
+        add_meanings(scope, pattern, &call->call->variants[i]);
+        if (call == pattern)
+            add_forms_of_torch(scope, pattern, &call->call->variants[i]);
     }
     return pattern;
 }

@@ -326,7 +326,7 @@ static const Pattern *compile_call_pattern(Scope *scope, const Syntax *call) {
     }
     const Syntax *argument = modifier_argument(scope, call, "shared");
     if (argument)
-        return pattern_wrap(scope, PATTERN_SHARED, call, compile_pattern(scope, argument), NO_SLOT);
+        return pattern_shared(scope, call, compile_pattern(scope, argument));
     argument = modifier_argument(scope, call, "optional");
     if (!argument)
         return compile_op_pattern(scope, call);

@@ -299,6 +299,7 @@ static void read_rule(Compiler *compiler, void *result) {
     for (uint32_t i = 0; rule->roots && i < rule->root_count; i++)
         any_within(scope, rule->roots[i].pattern, add_form_stages, &rule->form_stages);
     rule->slot_count = compiler->slot_count;
+    rule->meaning_fault = compiler->meaning_fault;
     list_variables(scope, rule);
     *(Rule **)result = rule;
 }
@@ -307,7 +308,11 @@ bool compile_rule(const Compiler *outer, const Syntax *syntax, Rule **rule) {
     Compiler compiler = fresh_compiler(outer);
     compiler.rule = syntax;
     *rule = NULL;
-    return compile_or_diagnose(&compiler, read_rule, (void *)rule);
+    if (!compile_or_diagnose(&compiler, read_rule, (void *)rule))
+        return false;
+    // Which casts may be absent shows only in the whole rule, so one that has some is read again.
+    find_round_trips(&compiler, *rule);
+    return !compiler.elidable.count || compile_or_diagnose(&compiler, read_rule, (void *)rule);
 }
 
 static void read_named_pattern(Compiler *compiler, void *argument) {

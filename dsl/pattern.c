@@ -1,5 +1,6 @@
 // Making patterns, and measuring them as they are made.
 #include "dsl/compile.h"
+#include "ops/shipped.h"
 
 bool pattern_any_part(const Pattern *pattern, bool (*visit)(const Pattern *, void *),
                       void *context) {
@@ -120,6 +121,26 @@ const Pattern *pattern_either(Scope *scope, const Syntax *syntax, const Pattern 
     pattern->children[pattern->count++] = first;
     pattern->children[pattern->count++] = second;
     return pattern_finish(scope, pattern);
+}
+
+// Whether the pattern has an op of the rule's own, beneath an OpForm's parameter, that is not
+// shared.
+static bool has_inner_operand(const Pattern *pattern, void *in_operand) {
+    if (!pattern->depth || pattern->kind == PATTERN_SHARED)
+        return false;
+    bool is_rules_own = in_operand && !syntax_is_shipped(pattern->syntax);
+    if (is_rules_own && !pattern_is_modifier(pattern))
+        return true;
+    return pattern_any_part(pattern, has_inner_operand,
+                            pattern->kind == PATTERN_OPERAND ? (void *)pattern : in_operand);
+}
+
+// All beneath a shared node is shared. So a form may share the cast in `silu(x)`, but not that in
+// `silu(linear(x, w))`: a product that has other users would be computed twice.
+const Pattern *pattern_shared(Scope *scope, const Syntax *syntax, const Pattern *inner) {
+    if (syntax_describes_torch(syntax) && has_inner_operand(inner, NULL))
+        return inner;
+    return pattern_wrap(scope, PATTERN_SHARED, syntax, inner, NO_SLOT);
 }
 
 const Pattern *pattern_guarded(Scope *scope, const Pattern *inner, const ExprVec *guards) {

@@ -56,19 +56,43 @@ typedef struct EachPattern {
 
 typedef VEC(const Expr *) ExprVec;
 
+// What a parameter is where an OpForm's pattern does not bind it, as `fast` is True in the first
+// branch of `f(x) if fast else g(x)`.
+typedef struct Assumption {
+    uint32_t branch; // the slot that is set if it applies; NO_SLOT if it always does
+    uint32_t slot;
+    Value value;
+} Assumption;
+
+typedef enum FormKind {
+    FORM_WRITTEN_OUT,
+    FORM_ELIDED,        // the call did nothing and left no node, so `pattern` is its argument
+    FORM_ELIDED_WITHIN, // the same, but only within another form
+} FormKind;
+
 // Other ops that a call also matches: what tracing makes of the op, or its `means` clause. The
 // search matches `pattern`, works out the op's arguments from that, and then matches those as if it
 // had found the call. dsl/compile_forms.c makes them.
 typedef struct OpForm {
+    FormKind kind;
     const Pattern *pattern;
     const Pattern *call;
     const Variant *variant;
     uint32_t stages;       // a bit for each
     const Expr **operands; // for each parameter; NULL for its default
     ExprVec guards;
+    ExprVec late_guards; // these read a variable of the rule, and so wait for the whole match
     VEC(const Pattern *) computed;
+    VEC(Assumption) assumptions; // the first that applies to a parameter counts
     const struct OpForm *next;
 } OpForm;
+
+// A part of a `means` clause that keeps a call from matching where its op is written out.
+typedef struct MeaningFault {
+    const Syntax *part; // NULL if there is none
+    const Op *op;
+    const char *reason;
+} MeaningFault;
 
 // One part of a rule's left side. Names are gone: a variable is a slot of the rule's frame, a named
 // pattern is inlined, and a `let` that is used twice is one Pattern with two parents. A call has
@@ -156,6 +180,7 @@ typedef struct Rule {
     ExprVec replacements; // one a root, or a single one that gives them all
     uint32_t slot_count;
     VEC(Variable) variables;
+    MeaningFault meaning_fault; // the first, for `check`
 } Rule;
 
 #define FOR_EACH_FORM(pattern, form)                                                               \

@@ -12,6 +12,10 @@ static void note_node(Search *search, const Goal *goal, NodeId node) {
     VEC_PUSH(search->analysis->pool, search->matched, (Matched){node, goal->shared, goal->pattern});
 }
 
+static void defer(Search *search, const ExprVec *guards) {
+    search->pending = pool_copy(search->work, &(Pending){guards, search->pending}, sizeof(Pending));
+}
+
 static bool bind_slot(Search *search, const Goal *goal, uint32_t slot) {
     Value held = search->slots.items[slot];
     if (held.kind == VALUE_UNSET) {
@@ -202,9 +206,15 @@ static bool match_call(Search *search, const Goal *goal) {
     return match_arguments(search, goal, way);
 }
 
-// Leaves a choice for the first of these forms that the stage has.
+static bool form_applies(const Search *search, const Goal *goal, const OpForm *form) {
+    if (form->kind == FORM_ELIDED_WITHIN && !goal->in_form)
+        return false;
+    return (form->stages & 1U << search->labels->automaton->stage) != 0;
+}
+
+// Leaves a choice for the first of these forms that applies.
 static void offer_forms(Search *search, const Goal *goal, const OpForm *form) {
-    while (form && !(form->stages & 1U << search->labels->automaton->stage))
+    while (form && !form_applies(search, goal, form))
         form = form->next;
     if (!form || goal->value.kind != VALUE_NODE)
         return;
@@ -229,7 +239,14 @@ static bool match_form(Search *search, const Goal *goal) {
 static bool finish_form(Search *search, const Goal *goal) {
     const OpForm *form = goal->data;
     const BoundCall *bound = form_call(search, form, goal->pending);
-    return bound && match_arguments(search, goal, (Way){bound, form->variant, false});
+    if (!bound)
+        return false;
+    if (form->late_guards.count)
+        defer(search, &form->late_guards);
+    // An elided call has no node, so its argument takes its place as the form.
+    Goal call = *goal;
+    call.in_form |= form->kind != FORM_WRITTEN_OUT;
+    return match_arguments(search, &call, (Way){bound, form->variant, false});
 }
 
 // The op whose result the value is, or 0.
@@ -394,8 +411,7 @@ static bool match(Search *search, const Goal *goal) {
         return want(search, &(Goal){.shared = true, .in_form = goal->in_form}, pattern->inner,
                     goal->value, goal->site);
     case PATTERN_GUARDED:
-        search->pending =
-            pool_copy(search->work, &(Pending){pattern->guards, search->pending}, sizeof(Pending));
+        defer(search, pattern->guards);
         return want_inner(search, goal);
     case PATTERN_RESULT:
         return match_result(search, goal);

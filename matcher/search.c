@@ -109,18 +109,19 @@ bool settle_guards(Search *search, const Pending *earlier) {
     return !failed || (search->miss && search->miss->guard(search, failed));
 }
 
-// A parameter that the form's pattern has not bound is taken to be as the call's pattern has it, or
-// else its default.
+// A parameter that the form's pattern has not bound is as the form assumes, or has its default.
 static void assume_unbound(const OpForm *form, Value *frame) {
+    for (uint32_t i = 0; i < form->assumptions.count; i++) {
+        const Assumption *assumption = &form->assumptions.items[i];
+        if (assumption->branch != NO_SLOT && frame[assumption->branch].kind == VALUE_UNSET)
+            continue;
+        if (frame[assumption->slot].kind == VALUE_UNSET)
+            frame[assumption->slot] = assumption->value;
+    }
     const Signature *signature = &form->variant->op->signature;
     for (uint32_t i = 0; i < signature->count; i++) {
         const Expr *operand = form->operands[i];
-        if (!operand || operand->kind != EXPR_SLOT || frame[operand->slot].kind != VALUE_UNSET)
-            continue;
-        const Pattern *wanted = form->variant->operands[i];
-        if (form->computed.count && wanted && wanted->kind == PATTERN_CONSTANT)
-            frame[operand->slot] = wanted->constant;
-        else
+        if (operand && operand->kind == EXPR_SLOT && frame[operand->slot].kind == VALUE_UNSET)
             frame[operand->slot] = signature->parameters[i].fallback;
     }
 }

@@ -10,6 +10,7 @@ here and stated in the other files of rules/torch/.
 
 import argparse
 import importlib
+import inspect
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ from typing import Any
 
 import torch
 import torchgen
+from torch._inductor.decomposition import select_decomp_table
 from torchgen.api.autograd import match_differentiability_info
 from torchgen.api.python import PythonSignatureGroup, signature
 from torchgen.gen import parse_native_yaml
@@ -112,6 +114,15 @@ def schema_text(op: Overload) -> str:
     return text.replace("!", "") if op._schema.name == "prims::as_strided" else text
 
 
+def is_always_decomposed(op: Overload) -> bool:
+    """By Inductor. A decomposition that sometimes leaves the op alone returns NotImplemented."""
+    function = select_decomp_table().get(op)
+    if function is None or op._schema.is_mutable or not gives_tensor(op) or op.namespace != "aten":
+        return False
+    function = inspect.unwrap(getattr(function, "func", function))
+    return inspect.isfunction(function) and "NotImplemented" not in function.__code__.co_names
+
+
 def tags_of(name: str) -> Iterator[str]:
     op = find_overload(name)
     namespace, _, family = op._schema.name.partition("::")
@@ -125,6 +136,8 @@ def tags_of(name: str) -> Iterator[str]:
     # Inductor keeps `reshape`, and tracing keeps a question about sizes.
     if has_kernel(name, "CompositeImplicitAutograd") and gives_tensor(op) and family != "reshape":
         yield "composite"
+    elif is_always_decomposed(op):
+        yield "engine.decomposed"
     if has_kernel(name, "AutocastCPU", "AutocastCUDA"):
         yield "autocasts"
     if torch.Tag.inplace_view in op.tags:

@@ -1,11 +1,12 @@
-// Rules for the later stages that need an op which is gone by then, and has no form to match.
+// Ops that a rule cannot match where they are written out: one that is gone by the later stages and
+// has no form, or one whose `means` clause is no pattern.
 #include "check/common/quote.h"
 #include "check/lint/lint.h"
 
-// An op that is equal to another, as `reshape` is to `view`, is taken to survive as that one.
+// An op that `emits` another, as `aten.to` does, survives as that one.
 static bool is_gone(const Op *op) {
     return (op->possible_tags & (TAG_COMPOSITE | TAG_DECOMPOSED)) &&
-           !op_has_clause(op, CLAUSE_MATCHES) && !op_has_clause(op, CLAUSE_EMITS);
+           !op_has_clause(op, CLAUSE_EMITS);
 }
 
 static bool names_only_gone_ops(const CallPattern *call) {
@@ -38,7 +39,16 @@ static const Pattern *find_gone(const Pattern *pattern, bool *entered) {
     return gone;
 }
 
+static void lint_meanings(Pool *pool, const Rule *rule) {
+    const MeaningFault *fault = &rule->meaning_fault;
+    if (fault->part)
+        report_add(pool->report, SEVERITY_WARNING, syntax_place(fault->part),
+                   "the rule '%s' cannot match %s where it is written out: %s", rule->name,
+                   op_dotted(pool, fault->op->ref.family->name), fault->reason);
+}
+
 void lint_stages(Pool *pool, const Rule *rule) {
+    lint_meanings(pool, rule);
     if (rule->stages & 1U << STAGE_PRE_GRAD)
         return;
     bool *entered = POOL_ARRAY(pool, bool, rule->slot_count);

@@ -387,15 +387,15 @@ def test_ops_in_place_are_found_though_no_op_matches(explain):
 def test_the_note_names_an_op_that_the_graph_lacks(explain):
     rules = """
         rule inner { match aten.mish(a) * b rewrite a * b }
-        rule traced { match aten.outer(a, b) rewrite a @ b }
-        rule decomposed { match aten.tril(a) rewrite a }
+        rule traced { match aten.kron(a, b) rewrite a @ b }
+        rule decomposed { match aten.logit(a) rewrite a }
         rule either { match aten.tan(a) | aten.erf(a) rewrite a }
     """
     text = (GRAPHS / "llama_bf16.post_grad.py").read_text()
     assert [r["note"] for r in explain(rules, text, "--json", stage="post_grad").values()] == [
         "the graph has no aten.mish, as a call or written out",
-        "the graph has no aten.outer, which is traced into other ops after pre_grad",
-        "the graph has no aten.tril, which Inductor decomposes after pre_grad",
+        "the graph has no aten.kron, which is traced into other ops after pre_grad",
+        "the graph has no aten.logit, which Inductor decomposes after pre_grad",
         "the graph has no aten.tan or aten.erf",
     ]
 

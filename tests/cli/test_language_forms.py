@@ -1,9 +1,10 @@
 """A call in a pattern also matches what tracing makes of its op, and what the op `means`."""
 
+import re
 import subprocess
 
 import pytest
-from language import STAGES, rule
+from language import ROOT, STAGES, rule
 
 GATE = """
 def half(x) = x.shape[-1] // 2
@@ -49,6 +50,63 @@ def test_a_node_within_a_form_may_have_no_other_user(engine):
     rules = rule("match aten.silu(a) rewrite t.f(a)")
     result = engine.rewrite(rules, "e = aten.exp(-x); x / (e + 1), e", stage="joint")
     assert (result.fired, result.refused) == ({}, {"users": 1})
+
+
+@pytest.mark.parametrize(
+    ("operand", "outputs", "fires"),
+    [
+        ("aten.sin(a)", "x", True),
+        ("aten.sin(a)", "s", False),
+        ("aten.sin(a)", "h", False),
+        ("shared(aten.sin(a))", "s, h", True),
+        ("a", "s, h", True),
+    ],
+)
+def test_a_cast_within_a_form_shares_nothing_beneath_it(engine, operand, outputs, fires):
+    body = f"s = x.sin(); h = s.float(); {outputs}, (h * h.sigmoid()).to(torch.bfloat16)"
+    rules = saw(f"aten.silu({operand})", "a")
+    result = engine.rewrite(rules, body, inputs='x: "bf16[4]"', stage="post_grad")
+    assert bool(result.fired) == fires
+
+
+WIDE = "aten.sin(aten.to(a, torch.float32))"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "replacement", "fires"),
+    [
+        (f"aten.to({WIDE}, d)", "t.saw([a, d])", True),
+        (f"aten.type_as({WIDE}, a)", "t.saw([a, a.dtype])", True),
+        (f"aten.to({WIDE}, d)", "t.saw([aten.sin(a), d])", True),  # and it settles
+        (f"aten.to({WIDE}, d)", "aten.sin(a)", False),
+        (f"aten.to((s := {WIDE}), d)", "t.saw([s])", False),
+        (f"aten.to({WIDE}, torch.float32)", "t.saw([a])", False),
+        ("aten.to(aten.sin(a), d)", "t.saw([a])", False),
+        (WIDE, "t.saw([a])", False),
+    ],
+)
+def test_a_fused_round_trip_matches_without_its_casts(engine, pattern, replacement, fires):
+    rules = rule(f"match {pattern} rewrite {replacement}", "allow unchecked")
+    result = engine.rewrite(rules, "aten.sin(x)", stage="post_grad")
+    assert result.fired == ({"r": 1} if fires else {})
+    assert not fires or result.outputs[0].endswith("torch.float32])")
+    assert not engine.rewrite(rules, "aten.sin(x)", stage="pre_grad").fired
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_round_trips_of_several_roots_match_without_their_casts(engine, order):
+    roots = ", ".join(["aten.to(aten.sin(s), d)", "aten.to(s, d)"][::order])
+    body = "let s = aten.to(a, torch.float32) + aten.to(b, torch.float32)"
+    rules = rule(f"{body} match {roots} rewrite t.f(a), t.g(b)")
+    result = engine.rewrite(rules, "s = x + y; s.sin(), s", stage="post_grad")
+    assert result.outputs[::order] == ["t.f(x)", "t.g(y)"]
+
+
+def test_the_shipped_op_files_give_no_name_twice():
+    text = "\n".join(path.read_text() for path in ROOT.glob("rules/torch/*.rw"))
+    names = re.findall(r"^(?:def|pattern) (\w+)", text, re.M)
+    assert "traced_silu" in names
+    assert len(set(names)) == len(names)
 
 
 def test_a_rule_that_writes_an_op_out_leaves_its_own_output(engine):
@@ -111,6 +169,74 @@ def test_each_result_has_its_meaning(engine):
     assert result.outputs == ["t.f(x)", "t.g(aten.mul(y, 0.5))"]
 
 
+MEANINGS = """
+def gated(x, fast) {
+    let gate, up = aten.chunk(x, 2, -1)
+    return (aten.relu(gate) if fast else aten.tanh(gate)) * up
+}
+def both(x) = [aten.sin(x), aten.cos(x)]
+def turned(x) {
+    let sine, cosine = both(x)
+    return sine - cosine
+}
+op demo::gated(Tensor x, bool fast) -> Tensor { means gated(x, fast) }
+op demo::biased(Tensor x, Tensor? b) -> Tensor { means -x if b is None else -x + b }
+op demo::act(Tensor x, str kind) -> Tensor {
+    means aten.sin(x) if kind == "sin"
+    means aten.cos(x) if kind == "cos" and x.rank == 2
+}
+op demo::join(Tensor[] xs) -> Tensor { means aten.cat([-x for x in xs]) }
+op demo::top(Tensor x) -> Tensor { means -aten.max(x, 0).values }
+op demo::turn(Tensor x) -> Tensor { means turned(x) }
+op demo::back(Tensor x) -> Tensor { means aten.type_as(aten.sin(aten.to(x, torch.float32)), x) }
+op demo::half(Tensor x, int times=1) -> Tensor { means -x[..., :x.shape[-1] // 2] }
+"""
+
+
+@pytest.mark.parametrize(
+    ("call", "body", "seen"),
+    [
+        ("gated(a, b)", "p, q = x.chunk(2, -1); p.relu() * q", "x, True"),
+        ("gated(a, b)", "p, q = x.chunk(2, -1); p.tanh() * q", "x, False"),
+        ("gated(a, b)", "p, q = x.chunk(2, -1); q.tanh() * p", None),
+        ("gated(a, (b := True))", "p, q = x.chunk(2, -1); p.tanh() * q", None),
+        ("biased(a, b)", "-x + y", "x, y"),
+        ("biased(a, b)", "-x", "x, None"),
+        ("act(a, b)", "x.cos()", "x, 'cos'"),
+        ("join([a, b])", "torch.cat([-x, -y])", "x, y"),
+        ("join([a, b])", "torch.cat([-x, y])", None),
+        ("top((b := a))", "-x.max(0)[0]", "x, x"),
+        ("turn((b := a))", "x.sin() - x.cos()", "x, x"),
+        ("back((b := a))", "x.sin()", "x, x"),
+        ("half(a, b)", "-x[..., :2]", "x, 1"),
+        ("half((b := a), 2)", "-x[..., :2]", None),
+    ],
+)
+def test_a_meaning_may_branch_unpack_and_take_a_list(engine, call, body, seen):
+    result = engine.rewrite(MEANINGS + saw(f"demo.{call}", "a, b"), body)
+    assert result.outputs == [f"t.saw([{seen}])"] if seen else not result.fired
+
+
+@pytest.mark.parametrize(
+    ("meaning", "message"),
+    [
+        ("aten.cat([x * i for i in range(3)])", "cannot follow how this makes a tensor"),
+        ("aten.cat([-t for t in xs if t.rank == 2])", "cannot follow how this makes a tensor"),
+        ("aten.cat([t * t.rank for t in xs])", "an item of a list cannot compute"),
+        ("x * (1 / k)", "no op here takes 'k'"),
+        ("x if k == 1 else x * k", "no op to match"),
+        ("aten.reshape(x * k, [len(xs), *[n for n in x.shape]]) + aten.cat(xs)", None),
+    ],
+)
+def test_check_says_when_a_meaning_cannot_be_matched(tool, tmp_path, meaning, message):
+    path = tmp_path / "rules.rw"
+    op = f"op demo::k(Tensor x, Tensor[] xs, int k) -> Tensor {{ means {meaning} }}\n"
+    path.write_text(op + rule("match demo.k(a, _, _) rewrite a"))
+    result = subprocess.run([tool, "check", path], capture_output=True, text=True, check=True)
+    said = result.stdout + result.stderr
+    assert message in said if message else "written out" not in said
+
+
 def test_a_meaning_may_lead_back_to_its_op(engine):
     ops = "op demo::k(Tensor x) -> Tensor { means t.f(demo.k(x)) }\n"
     assert engine.rewrite(ops + saw("demo.k(a)", "a"), "t.f(demo.k(x))").outputs == ["t.saw([x])"]
@@ -127,10 +253,12 @@ def test_a_faulty_clause_is_an_error(engine, clause, message):
 @pytest.mark.parametrize(
     ("call", "header", "warns"),
     [
-        ("aten.tril(a)", "in post_grad", True),
-        ("aten.flatten(a)", "in joint", True),
-        ("aten.tril(a)", "", False),
-        ("aten.tril(a) | aten.sin(a)", "in post_grad", False),
+        ("aten.logit(a)", "in post_grad", True),
+        ("aten.ravel(a)", "in joint", True),
+        ("aten.logit(a)", "", False),
+        ("aten.logit(a) | aten.sin(a)", "in post_grad", False),
+        ("aten.concat([a, a])", "in post_grad", False),
+        ("aten.to(a, torch.float16)", "in post_grad", False),
         ("aten.gelu(a)", "in post_grad", False),
         ("aten.reshape(a, [16])", "in post_grad", False),
     ],

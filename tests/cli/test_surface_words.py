@@ -67,6 +67,10 @@ def words(tool):
         ("tag", "known_tags"),
     ]:
         yield from (f"{label} {word}" for word in strings(table(name)))
+    for word in re.findall(r"^spell (engine\.\w+)", source("*.rw"), re.M):
+        yield f"spelling {word}"
+    for word in re.findall(r'key == "(engine\.\w+)"', source("host.py")):
+        yield f"meta {word}"
     for row in re.findall(r'\{("\w+".*?)\}', table("type_functions"), re.S):
         name, *parameters = strings(row)
         yield f"function {name}"

@@ -3,18 +3,24 @@
 Each rule puts the op back, from the arguments that it bound, and the result must be the same.
 """
 
+import re
+from pathlib import Path
+
 import pytest
 import torch
 import torch.nn.functional as F
 from torch._functorch.aot_autograd import aot_export_module
 from torch._inductor.decomposition import select_decomp_table
+from torch._inductor.fx_passes.joint_graph import joint_graph_passes
 from torch._inductor.fx_passes.post_grad import remove_noop_ops, view_to_reshape
+from torch._inductor.virtualized import V
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import rewright
 
 X, Q = (2, 3, 8), (2, 4, 3, 8)
 MASK = torch.tensor([[True, False, True], [True, True, False], [False, True, True]])
+IMAGE, CLASSES = (2, 4, 6, 6), torch.tensor([2, 0, 1])
 SDPA = "scaled_dot_product_attention"
 
 
@@ -27,8 +33,17 @@ def batch_norm(x, mean, variance, weight, bias):
     return F.batch_norm(x, mean, variance, weight, bias, eps=0.5)
 
 
+def training_norm(x, weight, bias):
+    return F.batch_norm(x, None, None, weight, bias, training=True)
+
+
+def instance_norm(x, weight=None, bias=None):
+    return F.instance_norm(x, weight=weight, bias=bias)
+
+
 ACTIVATIONS = (
     "silu gelu relu6 hardtanh hardsigmoid hardswish leaky_relu elu selu celu softplus mish"
+    " hardshrink"
 )
 PRODUCTS = [
     ((8,), (8,)),
@@ -71,6 +86,58 @@ CASES = [
     ("rms_norm(a, s, w, 1e-6)", lambda a, w: F.rms_norm(a, [8], w, 1e-6), X, (8,)),
     ("rms_norm(a, s)", lambda a: F.rms_norm(a, [3, 8]), X),
     ("batch_norm(a, w, b, m, v, False, p, e, c)", batch_norm, Q, *[(4,)] * 4),
+    ("batch_norm(a, w, b, m, v, True, p, e, c)", training_norm, Q, (4,), (4,)),
+    ("instance_norm(a, w, b, m, v, u, p, e, c)", instance_norm, Q, (4,), (4,)),
+    ("instance_norm(a, w, b, m, v, u, p, e, c)", instance_norm, X),
+    ("group_norm(a, g, w, b, e)", lambda a, w, b: F.group_norm(a, 2, w, b, 0.1), Q, (4,), (4,)),
+    ("group_norm(a, 2, w)", lambda a, w: F.group_norm(a, 2, w), (2, 4, 8), (4,)),
+    ("group_norm(a, g, None, b)", lambda a, b: F.group_norm(a, 4, bias=b), Q, (4,)),
+    ("group_norm(a, 1)", lambda a: F.group_norm(a, 1), (3, 8)),
+    ("linalg_vector_norm(a, 2, d, keep)", lambda a: a.norm(dim=-1, keepdim=True), X),
+    ("linalg_vector_norm(a, p, [1])", lambda a: a.norm(1, dim=1), X),
+    ("var(a, -1)", lambda a: a.var(-1), X),
+    ("std(a, d, False)", lambda a: a.std(1, unbiased=False), X),
+    ("all(m, -1)", lambda m: m.all(-1), MASK),
+    ("mse_loss(a, b)", F.mse_loss, X, X),
+    ("cross_entropy_loss(a, c)", F.cross_entropy, (3, 8), CLASSES),
+    ("nll_loss(a, c, **rest)", lambda *x: F.nll_loss(*x, ignore_index=1), (3, 8), CLASSES),
+    ("max_pool2d(a, 2)", lambda a: F.max_pool2d(a, 2), IMAGE),
+    ("max_pool2d(a, *rest)", lambda a: F.max_pool2d(a, 3, 2, 1), IMAGE),
+    ("adaptive_avg_pool2d(a, [1, 1])", lambda a: F.adaptive_avg_pool2d(a, 1), IMAGE),
+    ("adaptive_avg_pool2d(a, s)", lambda a: F.adaptive_avg_pool2d(a, 4), IMAGE),
+    ("prelu(a, w)", F.prelu, Q, (4,)),
+    ("tril(a)", torch.tril, X),
+    ("triu(a, d)", lambda a: a.triu(1), X),
+    ("one_hot(c, n)", lambda c: F.one_hot(c, 4), CLASSES),
+    ("masked_fill(a, m, 0.1)", lambda a, m: a.masked_fill(m, 0.1), (2, 3, 3), MASK),
+    ("masked_fill(a, m, -1e12)", lambda a, m: a.masked_fill(m, -1e12), (2, 3, 3), MASK),
+    ("softmax(a * 0.3, -1)", lambda a: (a * 0.3).softmax(-1), X),
+    ("log_softmax(a / -3, d)", lambda a: (a / -3).log_softmax(-1), X),
+    ("softmax(a / b, -1)", lambda a, b: (a / b).softmax(-1), X, (3, 1)),
+    ("relu(2 / a)", lambda a: (2 / a).relu(), X),
+    ("clip(a, low, high)", lambda a: a.clip(0.2, 0.7), X),
+    ("concat(xs, d)", lambda a, b: torch.concat([a, b], 1), X, X),
+    ("pad(a, p)", lambda a: F.pad(a, (1, 2)), X),
+    ("pad(a, p, mode, v)", lambda a: F.pad(a, (1, 2), value=3), X),
+    ("neg(aten.reshape(aten.mT(a), s))", lambda a: -a.mT.reshape(-1, 24), X),
+    ("flatten(a, 1)", lambda a: a.flatten(1), Q),
+    ("neg(aten.flatten(aten.mT(a), -2))", lambda a: -a.mT.flatten(-2), Q),
+    ("flatten(a, 1)", lambda a: a.flatten(1), (2, 4, 1, 1)),
+    ("unflatten(a, -1, s)", lambda a: a.unflatten(-1, (2, 4)), X),
+    ("movedim(a, 1, -1)", lambda a: a.movedim(1, -1), Q),
+    ("repeat_interleave(a, n, 1)", lambda a: a.repeat_interleave(2, 1), Q),
+    ("index_select(a, d, c)", lambda a, c: a.index_select(1, c), X, CLASSES),
+    ("pixel_shuffle(a, n)", lambda a: F.pixel_shuffle(a, 2), IMAGE),
+    ("mul(aten.view_as(a, b), b)", lambda a, b: a.view_as(b) * b, (3, 8), (4, 6)),
+    ("mul(aten.reshape_as(a, b), b)", lambda a, b: a.T.reshape_as(b) * b, (3, 8), (4, 6)),
+    ("sub(aten.expand_as(a, b), b)", lambda a, b: a.expand_as(b) - b, (8,), X),
+    ("mm(aten.type_as(m, a), aten.sin(a))", lambda a, m: m.type_as(a) @ a.sin(), (3, 8), MASK),
+    ("mv(a, b)", torch.mv, (3, 8), (8,)),
+    ("dot(a, b)", torch.dot, (8,), (8,)),
+    ("outer(a, b)", torch.outer, (3,), (8,)),
+    ("bmm(a, b)", torch.bmm, (2, 1, 8), (2, 8, 1)),
+    ("linear(a, w, b)", F.linear, (1, 8), (5, 8), (5,)),
+    ("conv_transpose2d(a, w, b, *rest)", F.conv_transpose2d, Q, (4, 2, 3, 3), (2,)),
     ("t(a)", torch.t, (3, 8)),
     ("numpy_T(a)", lambda a: a.T, (3, 8)),
     ("mT(a)", lambda a: a.mT, X),
@@ -113,6 +180,18 @@ NEAR_MISSES = [
     ("masked_fill(a, m, v)", lambda a, m, b: torch.where(m, b, a), (3, 3), MASK, (3, 3)),
     ("stack(xs, d)", lambda a, b: torch.cat([a, b], 1).view(2, 3, 2, 8), X, X),
     ("transpose(a, d, e)", lambda a: a.permute(1, 2, 0), X),
+    ("flatten(a, d, e)", lambda a: a.view(4, 12), X),
+    ("flatten(a, 1)", lambda a: a.flatten(0, 1), X),
+    ("movedim(a, s, d)", lambda a: a.permute(0, 3, 2, 1), Q),
+    ("repeat_interleave(a, n: int, d)", lambda a: a[:, None].expand(2, 2, 3, 8).flatten(1, 2), X),
+    ("masked_fill(a, m, 0.1)", lambda a, m: a.masked_fill(m, 0.1001), (2, 3, 3), MASK),
+    ("group_norm(a, 2)", lambda a: F.group_norm(a, 4), Q),
+    (
+        "mm(aten.type_as(m, a), aten.to(a, torch.float64))",
+        lambda a, m: m.double() @ a.double(),
+        (3, 8),
+        MASK,
+    ),
     ("linear(a, w)", torch.matmul, X, (8, 8)),
     ("linear(a, w, b: Tensor)", lambda a, w, b: F.linear(a, w) + b, X, (5, 8), (3, 5)),
     (
@@ -135,7 +214,8 @@ class Model(torch.nn.Module):
 
 
 def traced(function, shapes, dtype, stage):
-    """The graph of a stage, and inputs for it. In post-grad the first size is symbolic."""
+    """The graph of a stage, and inputs for it. In post-grad the first size is symbolic, and
+    Inductor's joint passes have run."""
     torch.manual_seed(0)
     inputs = [torch.rand(s).to(dtype) if isinstance(s, tuple) else s for s in shapes]
     examples = inputs
@@ -155,6 +235,8 @@ def traced(function, shapes, dtype, stage):
             Model(function), examples, trace_joint=False, decompositions=select_decomp_table()
         )
     if stage == "post_grad":
+        with V.set_fake_mode(mode):
+            joint_graph_passes(module)
         view_to_reshape(module)
         remove_noop_ops(module.graph)
     module.graph.eliminate_dead_code()
@@ -193,6 +275,18 @@ def test_something_else_does_not(tmp_path, case):
     call, function, *shapes = case
     module, _ = traced(function, shapes, torch.float32, "joint")
     result = module.graph.output_node().args[0][0]
-    replacement = f"aten.{call}".replace(": Tensor", "").replace("...", "[8]")
+    replacement = f"aten.{call}".replace(": Tensor", "").replace(": int", "").replace("...", "[8]")
     rewritten(tmp_path, call, replacement, module, "joint")
     assert result in module.graph.nodes
+
+
+def test_no_op_that_is_tagged_as_decomposed_is_left_in_a_graph():
+    root = Path(__file__).parents[2]
+    rules = "".join(path.read_text() for path in root.glob("rules/torch/*.rw"))
+    tagged = re.findall(r"^op aten::([\w.]+)\b.*engine\.decomposed", rules, re.M)
+    graphs = "".join(path.read_text() for path in root.glob("tests/graphs/*.post_grad.py"))
+    module, _ = traced(lambda a: F.layer_norm(a, [8]), [X], torch.float32, "joint")
+    called = re.findall(r"torch\.ops\.aten\.([\w.]+?)(?:\.default)?\(", graphs + module.code)
+    assert {"native_layer_norm", "roll", "zeros_like"} <= set(tagged)
+    assert "var_mean.correction" in called
+    assert not set(tagged) & set(called)
