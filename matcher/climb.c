@@ -280,7 +280,10 @@ static bool seek_root(Search *search, uint32_t index, NodeId at) {
         entry->found = false;
         push_choice(search, (Goal){.kind = GOAL_CLIMBED, .data = entry});
     }
-    push_goal(search, (Goal){.kind = GOAL_TAKE_ROOT, .index = index, .data = entry});
+    // With no labels to prune it, a climb along several forms reaches one node many times.
+    Value tried = {.pointer = search->miss ? POOL_NEW(search->work, Table) : NULL};
+    push_goal(search,
+              (Goal){.kind = GOAL_TAKE_ROOT, .index = index, .value = tried, .data = entry});
     push_climb(search, root_pattern(search, index), at);
     return true;
 }
@@ -451,6 +454,16 @@ static bool next_root(Search *search, uint32_t remaining) {
     return seek_root(search, index, at);
 }
 
+// Whether a climb has not had its cursor on this node before. `tried` may be NULL.
+static bool is_untried(Search *search, Table *tried) {
+    if (!tried)
+        return true;
+    if (table_get(tried, search->cursor))
+        return false;
+    table_add(search->kept, tried, search->cursor, tried);
+    return true;
+}
+
 bool step_climb(Search *search, const Goal *goal) {
     switch (goal->kind) {
     case GOAL_ROOTS:
@@ -470,7 +483,8 @@ bool step_climb(Search *search, const Goal *goal) {
     case GOAL_TAKE_ROOT:
         if (goal->data)
             ((DeadEnd *)goal->data)->found = true;
-        return take_root(search, goal->index, search->cursor);
+        return is_untried(search, (Table *)goal->value.pointer) &&
+               take_root(search, goal->index, search->cursor);
     case GOAL_CLIMBED:
         if (!((DeadEnd *)goal->data)->found)
             ((DeadEnd *)goal->data)->version = search->labels->version + 1;

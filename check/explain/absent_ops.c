@@ -101,9 +101,12 @@ Cause why_absent(const Explanation *explanation, const Pattern *call) {
     // `reshape` and `to` survive as ops that they match.
     if (may_be_idle(explanation, op) && op_has_clause(op, CLAUSE_MATCHES))
         return CAUSE_NONE;
-    if (op->possible_tags & (TAG_COMPOSITE | TAG_DECOMPOSED))
+    if (op_list_has(&explanation->lists.decomposable, op))
         return CAUSE_DECOMPOSED;
-    return op_list_has(&explanation->lists.decomposable, op) ? CAUSE_DECOMPOSED : CAUSE_NONE;
+    for (uint32_t i = 0; i < call->call->count; i++)
+        if (!(call->call->variants[i].op->possible_tags & (TAG_COMPOSITE | TAG_DECOMPOSED)))
+            return CAUSE_NONE;
+    return CAUSE_DECOMPOSED;
 }
 
 static const char *say_cause(const Explanation *explanation, const Pattern *absent) {

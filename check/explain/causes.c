@@ -20,6 +20,11 @@ static bool names_family(const Pattern *call, const Family *family) {
     return false;
 }
 
+static void set_cause(Difference *difference, Cause cause, uint32_t accounted) {
+    difference->cause = cause;
+    difference->accounted = accounted;
+}
+
 // ---- Constants, and ops that change nothing ----
 
 static bool makes_constant(const Op *op) {
@@ -92,14 +97,41 @@ Truth is_dropped(Explainer *explainer, const Pattern *call) {
     return dropped;
 }
 
+static bool op_is_view(const Op *op) {
+    return op && op->result_count == 1 && op->results[0].alias && !op->results[0].written;
+}
+
+// Whether it is a view or a cast that may undo the one beneath it, as in `t(t(x))`.
+static bool may_cancel(const Pattern *call) {
+    const Pattern *inner = call->count ? pattern_core(call->children[0]) : NULL;
+    if (!inner || inner->kind != PATTERN_CALL || !op_is_view(first_op(call)))
+        return false;
+    return names_family(inner, first_op(call)->ref.family);
+}
+
 // ---- Fusions ----
 
-// The one argument of a call of an unfused pattern that is a call too, or NULL.
+// The call that a pattern of rules/explain.rw ends in without its optional ops, or NULL.
+static const Pattern *plain_call(const Pattern *pattern) {
+    pattern = pattern_core(pattern);
+    if (pattern->kind == PATTERN_EITHER)
+        return plain_call(pattern->children[1]);
+    return pattern->kind == PATTERN_CALL ? pattern : NULL;
+}
+
+// The first argument of such a call that is a call too, or NULL.
 static const Pattern *next_link(const Pattern *link) {
     for (uint32_t i = 0; i < link->count; i++)
-        if (pattern_core(link->children[i])->kind == PATTERN_CALL)
-            return pattern_core(link->children[i]);
+        if (plain_call(link->children[i]))
+            return plain_call(link->children[i]);
     return NULL;
+}
+
+static bool share_an_op(const Pattern *call, const Pattern *other) {
+    for (uint32_t i = 0; i < other->call->count; i++)
+        if (names_family(call, other->call->variants[i].op->ref.family))
+            return true;
+    return false;
 }
 
 // A search of a rule's pattern for a chain of ops, each somewhere beneath the one before.
@@ -121,10 +153,7 @@ static bool seek_chain(const Pattern *pattern, void *context) {
 }
 
 static uint32_t links_from(const Pattern *pattern, const Pattern *link, uint32_t *parts) {
-    bool is_link = false;
-    for (uint32_t i = 0; pattern->kind == PATTERN_CALL && i < link->call->count; i++)
-        is_link |= names_family(pattern, link->call->variants[i].op->ref.family);
-    if (!is_link)
+    if (pattern->kind != PATTERN_CALL || !share_an_op(pattern, link))
         return 0;
     ChainSearch beneath = {.link = next_link(link)};
     beneath.parts = parts;
@@ -133,21 +162,47 @@ static uint32_t links_from(const Pattern *pattern, const Pattern *link, uint32_t
     return 1 + beneath.length;
 }
 
-// How many of the ops that were fused into the value the pattern has, from its top. Any op that
-// reads a product is no sign of attention, so one op alone counts only as the first of the fusion.
-static uint32_t count_fused(Explainer *explainer, const Pattern *call, Value found) {
-    const Reading *reading = read_value(&explainer->idioms, found);
+static bool has_only_variables(const Pattern *call) {
+    for (uint32_t i = 0; i < call->count; i++)
+        if (call->children[i]->shape)
+            return false;
+    return true;
+}
+
+// How many of the ops that went into the fusion the pattern has, from its top.
+static uint32_t count_fused(const Pattern *call, const Fusion *fusion) {
+    const Pattern *top = plain_call(fusion->other);
+    // A call that matches the whole of it would have matched about as many nodes.
+    if (!next_link(top) && call->forms && share_an_op(call, top))
+        return fusion->nodes.count;
     uint32_t most = 0;
-    for (uint32_t i = 0; i < reading->unfused.count; i++) {
-        const Pattern *top = pattern_core(reading->unfused.items[i]);
-        for (const Pattern *link = top; link; link = next_link(link)) {
-            uint32_t length = links_from(call, link, &(uint32_t){0});
-            if (length == 1 && link == top && next_link(link))
-                continue;
-            most = length > most ? length : most;
-        }
+    for (const Pattern *link = top; link; link = next_link(link)) {
+        uint32_t length = links_from(call, link, &(uint32_t){0});
+        // `sin(x) + y` is no biased product, though `x + y` may be.
+        if (length == 1 && link == top && next_link(link) && !has_only_variables(call))
+            continue;
+        most = length > most ? length : most;
     }
     return most;
+}
+
+static void find_fusion(Explainer *explainer, Difference *difference) {
+    const Pattern *call = difference->pattern;
+    const Reading *reading = read_value(&explainer->idioms, difference->found);
+    for (uint32_t i = 0; i < reading->fused.count; i++) {
+        uint32_t fused = count_fused(call, &reading->fused.items[i]);
+        if (fused <= difference->accounted)
+            continue;
+        set_cause(difference, CAUSE_FUSED, fused);
+        difference->fusion = &reading->fused.items[i];
+    }
+    for (uint32_t i = 0; !difference->cause && i < reading->unfused.count; i++) {
+        const Pattern *fused = plain_call(reading->unfused.items[i].other);
+        if (next_link(fused) || !share_an_op(call, fused) || call->count < fused->count)
+            continue;
+        set_cause(difference, CAUSE_UNFUSED, 1);
+        difference->fusion = &reading->unfused.items[i];
+    }
 }
 
 // ---- Writes ----
@@ -224,11 +279,6 @@ static Cause relate_ops(const Pattern *call, const Op *op) {
     return CAUSE_NONE;
 }
 
-static void set_cause(Difference *difference, Cause cause, uint32_t accounted) {
-    difference->cause = cause;
-    difference->accounted = accounted;
-}
-
 // The causes that the graph itself shows.
 static void find_evident_cause(Explainer *explainer, Difference *difference) {
     Analysis *analysis = explainer->plan->analysis;
@@ -243,11 +293,13 @@ static void find_evident_cause(Explainer *explainer, Difference *difference) {
     }
     if (difference->kind != DIFFERENCE_PART || difference->form)
         return;
-    uint32_t fused = count_fused(explainer, call, difference->found);
-    if (fused)
-        set_cause(difference, CAUSE_FUSED, fused);
-    else if (analysis->stage != STAGE_PRE_GRAD && is_folded(analysis, call, difference->found))
+    find_fusion(explainer, difference);
+    if (difference->cause || analysis->stage == STAGE_PRE_GRAD)
+        return;
+    if (is_folded(analysis, call, difference->found))
         set_cause(difference, CAUSE_FOLDED, 1);
+    else if (may_cancel(call) && !op_is_view(op_at(analysis, difference->found)))
+        set_cause(difference, CAUSE_DROPPED, 0);
 }
 
 static bool seems_dropped(Explainer *explainer, const Difference *difference) {

@@ -26,6 +26,7 @@ typedef enum Cause {
     CAUSE_DROPPED,        // the pattern's op changes nothing, and such ops are gone
     CAUSE_FOLDED,         // this part of the pattern is a constant, which has been worked out
     CAUSE_FUSED,          // several ops of the pattern are one op of the graph
+    CAUSE_UNFUSED,        // one op of the pattern is several of the graph
     CAUSE_TAKEN,          // the graph had the pattern's op here, until another rule rewrote it
     CAUSE_COUNT,
 } Cause;
@@ -45,6 +46,8 @@ typedef struct Difference {
     Cause cause;
     uint32_t accounted; // how many ops of the pattern the cause shows the model to have had
     NodeId taken;       // for CAUSE_TAKEN: the node that had the op
+
+    const struct Fusion *fusion; // for CAUSE_FUSED and CAUSE_UNFUSED
 
     uint32_t count; // of this one and the earlier ones
     bool unbinds;   // one of them left variables without a value

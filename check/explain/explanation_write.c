@@ -26,7 +26,8 @@ static const char *note_on(const Explanation *explanation, const RuleReport *rul
         return pool_format(pool, "`%s` changes nothing, and PyTorch drops such ops after pre_grad",
                            quote_syntax(pool, rule->roots[0].pattern->syntax));
     // That an op is absent is beside the point where the nearest miss shows what became of it.
-    if (nearest && (nearest->cause == CAUSE_FUSED || nearest->cause == CAUSE_FOLDED))
+    if (nearest && (nearest->cause == CAUSE_FUSED || nearest->cause == CAUSE_UNFUSED ||
+                    nearest->cause == CAUSE_FOLDED))
         return NULL;
     bool has_near_miss = nearest && !nearest->weak;
     const char *absent = say_absent_op(explanation, rule, !has_near_miss);

@@ -80,20 +80,46 @@ static void read_written_op(Search *search, Reading *reading) {
     }
 }
 
-static void read_by_rule(Idioms *idioms, const Rule *rule, NodeId node, Reading *reading) {
+static Fusion fusion_of(const Search *search, uint32_t other) {
+    Fusion fusion = {.other = search->rule->roots[other].pattern};
+    for (uint32_t i = 0; i < search->matched.count; i++) {
+        NodeId node = search->matched.items[i].node;
+        const CallInfo *info = analysis_call_info(search->analysis, node);
+        VEC_PUSH(search->analysis->pool, fusion.nodes, node);
+        if (info->kind != CALL_OP || info->facts.aliases.count || node == fusion.core)
+            continue;
+        fusion.core = node;
+        fusion.computing++;
+    }
+    return fusion;
+}
+
+// Starts a search for one root alone, at this very node.
+static void start_root(Idioms *idioms, const Rule *rule, uint32_t root, NodeId node) {
     Search *search = &idioms->search;
+    idioms->steps += search->steps;
     search_start(search, rule, node, NODE_BUDGET);
-    // Only the first root is wanted, and at this very node.
     search->goals = NULL;
     search->choices.count = 0;
-    push_goal(
-        search,
-        (Goal){.kind = GOAL_MATCH, .pattern = rule->roots[0].pattern, .value = value_node(node)});
-    if (rule->root_count == 1)
+    push_goal(search, (Goal){.kind = GOAL_MATCH,
+                             .pattern = rule->roots[root].pattern,
+                             .value = value_node(node)});
+}
+
+static void read_by_rule(Idioms *idioms, const Rule *rule, NodeId node, Reading *reading) {
+    Search *search = &idioms->search;
+    start_root(idioms, rule, 0, node);
+    if (rule->root_count == 1) {
         read_written_op(search, reading);
-    else if (search_next(search) == OUTCOME_MATCH)
-        VEC_PUSH(search->analysis->pool, reading->unfused, rule->roots[1].pattern);
-    idioms->steps += search->steps;
+        return;
+    }
+    if (search_next(search) == OUTCOME_MATCH) {
+        VEC_PUSH(search->analysis->pool, reading->fused, fusion_of(search, 1));
+        return;
+    }
+    start_root(idioms, rule, 1, node);
+    if (search_next(search) == OUTCOME_MATCH)
+        VEC_PUSH(search->analysis->pool, reading->unfused, fusion_of(search, 0));
 }
 
 // An op with several results stands for the first of them.

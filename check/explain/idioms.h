@@ -6,12 +6,21 @@
 #include "dsl/program.h"
 #include "matcher/search.h"
 
+// One of the fusions of rules/explain.rw, where a graph has one of its two roots.
+typedef struct Fusion {
+    const Pattern *other; // the root that the graph lacks
+    IdVec nodes;
+    uint32_t computing; // those of them that are no views
+    NodeId core;        // one of those
+} Fusion;
+
 // What is known of the value of one node.
 typedef struct Reading {
-    const OpRef *op;              // the largest op that is written out and ends here, or NULL
-    NodeId input;                 // that op's first argument
-    IdVec nodes;                  // and the nodes of its form
-    VEC(const Pattern *) unfused; // the ops that a model may have had for it
+    const OpRef *op;     // the largest op that is written out and ends here, or NULL
+    NodeId input;        // that op's first argument
+    IdVec nodes;         // and the nodes of its form
+    VEC(Fusion) fused;   // those whose first root is here
+    VEC(Fusion) unfused; // and those whose second is
 } Reading;
 
 // The rules of rules/explain.rw, compiled on top of one run's op table, and a search of their own,

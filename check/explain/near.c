@@ -200,8 +200,17 @@ static bool give_up_part(const Search *search, const Goal *goal, Difference *dif
     return !is_at_root(search, goal) || difference->accounted;
 }
 
+static bool is_at_top_of_form(const Goal *goal) {
+    const Goal *next = goal->next;
+    return goal->in_form && next && next->kind == GOAL_FORM_DONE &&
+           value_identical(next->value, goal->value);
+}
+
 static bool make_edit(Search *search, const Goal *goal, Edit edit, Difference *difference) {
     if (edit.kind == DIFFERENCE_EXTRA && is_at_root(search, goal))
+        return false;
+    // The rule's own call has these edits at the same node.
+    if (edit.kind != DIFFERENCE_OP && is_at_top_of_form(goal))
         return false;
     if (edit.is_whole)
         return !difference->form && edit_whole_op(search, goal, difference);
@@ -222,11 +231,19 @@ static bool make_edit(Search *search, const Goal *goal, Edit edit, Difference *d
     }
 }
 
+// A shipped form has its casts, copies and reshapes only where tracing needs them.
+static bool is_incidental(const Search *search, const Pattern *call) {
+    return syntax_describes_torch(call->syntax) &&
+           may_be_idle(explainer_of(search)->explanation, call->call->variants[0].op);
+}
+
 // Tries the edit that the goal's `mark` numbers. It leaves a choice point with the next mark, which
 // will fail to match in the same way, and so come back here to try the next edit.
 static bool forgive_op(Search *search, const Goal *goal, Difference *difference) {
     if (goal->kind == GOAL_CALL)
         return false; // the op is right, and every way to read it has been tried
+    if (is_incidental(search, goal->pattern))
+        return false;
     if (goal->mark + 1 < COUNT_OF(edits)) {
         Goal next = *goal;
         next.mark++;

@@ -29,7 +29,8 @@ static const int difference_costs[] = {
 
 // What a cause takes off the cost, besides the points for the ops that it accounts for.
 static const int cause_points[CAUSE_COUNT] = {
-    [CAUSE_DROPPED] = 3, [CAUSE_FOLDED] = 2, [CAUSE_FUSED] = 2};
+    [CAUSE_OVERLOAD] = 2, [CAUSE_IN_PLACE] = 2, [CAUSE_FUNCTIONALIZED] = 2, [CAUSE_UNFUSED] = 2,
+    [CAUSE_DROPPED] = 3,  [CAUSE_FOLDED] = 2,   [CAUSE_FUSED] = 2};
 
 // Counts the nodes of the match, and in `*parts` the ops of the pattern. Two of those may match one
 // node, and are no worse for that.
@@ -81,14 +82,20 @@ static bool is_structural(const Difference *difference) {
     if (kind != DIFFERENCE_VALUE)
         return true;
     Value wanted = difference->wanted;
-    return wanted.kind != VALUE_UNSET &&
-           (wanted.kind == VALUE_NODE) != (difference->found.kind == VALUE_NODE);
+    Value found = difference->found;
+    // None, as for a bias that is left out, is as much a value of the argument as a tensor is.
+    if (wanted.kind == VALUE_UNSET || wanted.kind == VALUE_NONE || found.kind == VALUE_NONE)
+        return false;
+    return (wanted.kind == VALUE_NODE) != (found.kind == VALUE_NODE);
 }
 
-static int cost_of(const Difference *difference) {
+static int cost_of(const Rule *rule, const Difference *difference) {
     int cost = difference_costs[difference->kind] - cause_points[difference->cause];
     if (difference->kind == DIFFERENCE_VALUE && is_structural(difference))
         cost++;
+    // The roots of a rule belong together only through the tensors that they share.
+    if (difference->kind == DIFFERENCE_VALUE && difference->wanted.kind == VALUE_NODE)
+        cost += rule->root_count > 1;
     if (difference->is_whole)
         cost -= WHOLE_OP_POINTS;
     if (difference->form)
@@ -100,7 +107,7 @@ static int cost_of(const Difference *difference) {
 static uint32_t doubt_of(const Difference *difference) {
     if (!is_structural(difference))
         return 0;
-    if (difference->cause == CAUSE_FUSED)
+    if (difference->cause == CAUSE_FUSED || difference->cause == CAUSE_UNFUSED)
         return difference->accounted == 1;
     if (difference->accounted)
         return 0;
@@ -145,7 +152,7 @@ Finding score_pattern(Explainer *explainer) {
     for (const Difference *at = differences; at; at = at->earlier) {
         finding.matched += at->accounted;
         parts += at->accounted;
-        finding.score -= cost_of(at);
+        finding.score -= cost_of(search->rule, at);
         finding.spread += strain_of(search->analysis, at);
         finding.key = mix_difference(finding.key, search->analysis, at);
         if (at->accounted)

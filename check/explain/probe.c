@@ -102,6 +102,9 @@ IdVec matched_nodes(const Explainer *explainer, Pool *pool) {
     for (uint32_t i = 0; i < search->matched.count; i++)
         if (search->matched.items[i].node < search->analysis->planned_from)
             VEC_PUSH(pool, nodes, search->matched.items[i].node);
+    for (const Difference *at = explainer->near.differences; at; at = at->earlier)
+        for (uint32_t i = 0; at->fusion && i < at->fusion->nodes.count; i++)
+            VEC_PUSH(pool, nodes, at->fusion->nodes.items[i]);
     return nodes;
 }
 

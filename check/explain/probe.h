@@ -18,9 +18,10 @@ typedef struct Probe {
 // consider; that ends this probe quietly, and nothing else.
 uint64_t run_probe(Probe probe);
 
-// These three are for a probe's `visit`, and are about its current match.
+// The next three are for a probe's `visit`, and are about its current match.
 Obstacles find_obstacles(Explainer *explainer);
 bool fires_if_precise(Plan *plan);
+// With those that its differences show to stand for ops of the pattern.
 IdVec matched_nodes(const Explainer *explainer, Pool *pool);
 
 // How a node's op compares with those that a pattern can end in.

@@ -233,38 +233,46 @@ static void word_shape(Explainer *explainer, const Difference *difference, Reaso
 // ---- What PyTorch, or another rule, did first ----
 
 static void word_fusion(Explainer *explainer, const Difference *difference, Reason *reason) {
+    const Fusion *fusion = difference->fusion;
     const char *written = text_of(explainer, difference->pattern->syntax);
-    const Reading *reading = read_value(&explainer->idioms, difference->found);
     const char *whole = whole_op_at(explainer, difference->found);
-    // A fused op has one node that computes, and perhaps views of its operands and its result.
-    const char *core = whole;
-    uint32_t computing = 0;
-    for (uint32_t i = 0; i < reading->nodes.count; i++) {
-        NodeId node = reading->nodes.items[i];
-        const CallInfo *info = analysis_call_info(explainer->plan->analysis, node);
-        if (info->kind == CALL_OP && !info->facts.aliases.count) {
-            core = word_op(explainer, value_node(node));
-            computing++;
-        }
-    }
-    bool is_unary =
-        !reading->op && graph_input_count(explainer->plan->graph, difference->found.node) == 1;
     if (explainer->explanation->stage == STAGE_PRE_GRAD) {
         reason->message = SAY(explainer, "expected `%s`, but the model calls %s", written, whole);
         reason->hint = SAY(explainer, "match %s there, or add it with `|`", whole);
-    } else if (computing > 1) {
+    } else if (fusion->computing == 1) {
+        bool is_unary = graph_input_count(explainer->plan->graph, fusion->core) == 1;
+        reason->message =
+            SAY(explainer, "expected `%s`, but PyTorch has %s that into %s", written,
+                is_unary ? "turned" : "fused", word_op(explainer, value_node(fusion->core)));
+        reason->hint = SAY(explainer,
+                           "match %s there; or, if the model has the separate ops, run the rule "
+                           "earlier, as in pre_grad",
+                           whole);
+    } else if (read_value(&explainer->idioms, difference->found)->op) {
         reason->message =
             SAY(explainer, "expected `%s`, but this is %s, which PyTorch has decomposed otherwise",
                 written, whole);
         reason->hint = SAY(explainer, "match %s, which also matches what it becomes", whole);
     } else {
-        reason->message = SAY(explainer, "expected `%s`, but PyTorch has %s that into %s", written,
-                              is_unary ? "turned" : "fused", core);
-        reason->hint = SAY(explainer,
-                           "match %s there; or, if the model has the separate ops, run the rule "
-                           "earlier, as in pre_grad",
-                           whole);
+        reason->message =
+            SAY(explainer,
+                "expected `%s`, but one of Inductor's own patterns has rewritten that "
+                "into other ops",
+                written);
+        reason->hint = "run the rule earlier, as in pre_grad, or match the ops that end here";
     }
+}
+
+static void word_unfused(Explainer *explainer, const Difference *difference, Reason *reason) {
+    reason->message =
+        SAY(explainer, "expected %s, but the graph has it as separate ops, ending in %s",
+            wanted_of(explainer, difference), word_op(explainer, difference->found));
+    reason->hint = "match those ops, or add them with `|`";
+    if (explainer->explanation->stage != STAGE_PRE_GRAD)
+        reason->hint = SAY(explainer,
+                           "%s: Inductor's own patterns may fuse them only later, or may "
+                           "have taken the op apart",
+                           reason->hint);
 }
 
 static void word_taken(Explainer *explainer, const Difference *difference, Reason *reason) {
@@ -327,13 +335,16 @@ static void word_cause(Explainer *explainer, const Difference *difference, Reaso
         reason->message = SAY(explainer,
                               "expected `%s`, but the graph goes straight to %s: PyTorch drops "
                               "that op where it changes nothing",
-                              written, found);
+                              written, whole_op_at(explainer, difference->found));
         reason->hint = "take that op out of the pattern; `op(p, ...) | p` allows both";
         break;
     case CAUSE_FOLDED:
         reason->message = SAY(
             explainer, "expected `%s`, but PyTorch has folded constants: found %s", written, found);
         reason->hint = "write a variable there, and ask `all_true` or `value_of` of it in a guard";
+        break;
+    case CAUSE_UNFUSED:
+        word_unfused(explainer, difference, reason);
         break;
     case CAUSE_FUSED:
         word_fusion(explainer, difference, reason);
@@ -351,8 +362,7 @@ static void word_form(Explainer *explainer, const Difference *difference, Reason
         reason->message =
             SAY(explainer, "this is nearly %s as PyTorch writes it out: %s", op, reason->message);
         reason->hint =
-            SAY(explainer, "the model computes this in its own way: add its ops beside %s with `|`",
-                op);
+            SAY(explainer, "this is computed in another way: add those ops beside %s with `|`", op);
     } else {
         reason->message = SAY(explainer, "this is nearly what %s `means`: %s", op, reason->message);
         reason->hint =
