@@ -299,10 +299,11 @@ static bool forgive_written(Search *search, const Goal *goal, Difference *differ
 // The call of the rule that a goal within a form is for. The goals that finish forms are still to
 // come, the innermost first.
 static const Pattern *call_of_form(const Search *search, const Goal *goal) {
-    const Goal *later = goal->next ? goal->next : search->goals;
-    while (later && (later->kind != GOAL_FORM_DONE || later->in_form))
-        later = later->next;
-    return later ? later->pattern : NULL;
+    const Pattern *call = NULL;
+    for (const Goal *later = goal->next ? goal->next : search->goals; later; later = later->next)
+        if (later->kind == GOAL_FORM_DONE)
+            call = later->pattern;
+    return call;
 }
 
 static bool has_room_in_form(const Search *search) {

@@ -64,6 +64,9 @@ static uint64_t mix_pointer(uint64_t hash, const void *pointer) {
 // Adds a difference to a finding's key. Which node was found does not count; its op does, unless
 // the difference is one of value.
 static uint64_t mix_difference(uint64_t hash, const Analysis *analysis, const Difference *at) {
+    // Whatever stands in place of a decomposed op, the reason is the same.
+    if (at->cause == CAUSE_DECOMPOSED)
+        return mix_pointer(hash, at->pattern);
     hash = mix_pointer(hash + pair_key(at->cause, at->kind),
                        at->pattern ? (const void *)at->pattern : at->guard);
     if (at->found.kind != VALUE_NODE)
@@ -96,6 +99,9 @@ static int cost_of(const Rule *rule, const Difference *difference) {
     // The roots of a rule belong together only through the tensors that they share.
     if (difference->kind == DIFFERENCE_VALUE && difference->wanted.kind == VALUE_NODE)
         cost += rule->root_count > 1;
+    // One op is too little to say that it went into a fusion.
+    if (difference->cause == CAUSE_FUSED && difference->accounted == 1)
+        cost += cause_points[CAUSE_FUSED];
     if (difference->is_whole)
         cost -= WHOLE_OP_POINTS;
     if (difference->form)

@@ -17,15 +17,30 @@ static const Matched *overused(const Plan *plan, NodeId user) {
     return NULL;
 }
 
+// Whether anything reads the node, or one of its results. Nothing does if a reader of a written
+// view has been led past it.
+static bool is_read(const Analysis *analysis, NodeId node) {
+    FOR_EACH_USE (analysis->graph, node, use) {
+        NodeId user = graph_user(analysis->graph, use);
+        if (!analysis_is_result(analysis, user) || graph_node(analysis->graph, user)->users)
+            return true;
+    }
+    return node == graph_last(analysis->graph);
+}
+
 // The node of the user's graph that reads a value through the nodes of an unpacked call.
-static NodeId real_user(Explainer *explainer, NodeId user) {
-    const Graph *graph = explainer->plan->graph;
-    NodeId node = user;
-    for (int i = 0; i < MOST_TEMPORARIES && is_temporary(explainer, node); i++) {
-        UseId use = graph_node(graph, node)->users;
-        if (!use || (analysis_call_info(explainer->plan->analysis, node)->wrapper))
+static NodeId real_user(Explainer *explainer, NodeId node) {
+    const Analysis *analysis = explainer->plan->analysis;
+    for (int i = 0; i < MOST_TEMPORARIES; i++) {
+        if (!is_temporary(explainer, node) || analysis_call_info(analysis, node)->wrapper)
             break;
-        node = graph_user(graph, use);
+        NodeId reader = 0;
+        FOR_EACH_USE (analysis->graph, node, use)
+            if (!reader || !is_read(analysis, reader))
+                reader = graph_user(analysis->graph, use);
+        if (!reader)
+            break;
+        node = reader;
     }
     return node;
 }

@@ -1,0 +1,31 @@
+def forward(self, L_x_: "f32[4, 8][8, 1]cpu", L_y_: "f32[4, 8][8, 1]cpu"):
+    l_x_ = L_x_
+    l_y_ = L_y_
+    mul: "f32[4, 8][8, 1]cpu" = l_x_ * 1.0
+    add: "f32[4, 8][8, 1]cpu" = mul + l_y_
+    relu: "f32[4, 8][8, 1]cpu" = add.relu()
+    sin: "f32[4, 8][8, 1]cpu" = l_x_.sin()
+    dropout: "f32[4, 8][8, 1]cpu" = torch.nn.functional.dropout(sin, 0.1, False)
+    cos: "f32[4, 8][8, 1]cpu" = dropout.cos()
+    tan: "f32[4, 8][8, 1]cpu" = l_x_.tan()
+    to: "f32[4, 8][8, 1]cpu" = tan.to(torch.float32)
+    contiguous: "f32[4, 8][8, 1]cpu" = to.contiguous()
+    view: "f32[4, 8][8, 1]cpu" = contiguous.view(4, 8)
+    exp: "f32[4, 8][8, 1]cpu" = view.exp()
+    ones: "f32[4, 8][8, 1]cpu" = torch.ones(4, 8)
+    mul_1: "f32[4, 8][8, 1]cpu" = ones * 2
+    add_1: "f32[4, 8][8, 1]cpu" = mul_1 + 1
+    add_2: "f32[4, 8][8, 1]cpu" = l_y_ + add_1
+    tanh: "f32[4, 8][8, 1]cpu" = add_2.tanh()
+    cos_1: "f32[4, 8][8, 1]cpu" = l_y_.cos()
+    zeros: "f32[4, 8][8, 1]cpu" = torch.zeros(4, 8)
+    add_3: "f32[4, 8][8, 1]cpu" = cos_1 + zeros
+    abs_1: "f32[4, 8][8, 1]cpu" = add_3.abs()
+    exp_1: "f32[4, 8][8, 1]cpu" = l_y_.exp()
+    clone: "f32[4, 8][8, 1]cpu" = exp_1.clone()
+    erf: "f32[4, 8][8, 1]cpu" = clone.erf()
+    sqrt: "f32[4, 8][8, 1]cpu" = l_x_.sqrt()
+    view_1: "f32[32][1]cpu" = sqrt.view(32)
+    view_2: "f32[2, 16][16, 1]cpu" = view_1.view(2, 16)
+    neg: "f32[2, 16][16, 1]cpu" = view_2.neg()
+    return (relu, cos, exp, tanh, abs_1, erf, neg)
