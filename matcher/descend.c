@@ -375,9 +375,11 @@ static bool match_let(Search *search, const Goal *goal) {
         return false;
     if (first)
         return want_inner(search, goal);
-    // This use may be the shared one, or another node that picks the same result.
+    // This use may be another node that picks the same result, or the shared one. Any other use of
+    // a call adds nothing, and where the call is elided, its node is no part of the match.
     PatternKind kind = pattern_core(goal->pattern)->kind;
-    if (goal->value.kind == VALUE_NODE && (kind == PATTERN_CALL || kind == PATTERN_RESULT))
+    bool adds = kind == PATTERN_RESULT || (kind == PATTERN_CALL && goal->shared);
+    if (adds && goal->value.kind == VALUE_NODE)
         note_node(search, goal, goal->value.node);
     return true;
 }

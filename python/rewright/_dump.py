@@ -30,15 +30,21 @@ class Dump:
         self._plan = plan or Plan(stage_number(stage), 0, ())
         self._stem = Path(folder, f"{os.getpid()}-{next(_serials):03}.{stage}") if folder else None
 
+    @property
+    def is_wanted(self) -> bool:
+        return self._stem is not None
+
     def write(self, graph: Graph, moment: Literal["before", "after"]) -> None:
-        if self._stem is None:
+        if not self.is_wanted:
             return
         text = None
         if moment == "before":
             with suppress(Error):  # the pass will meet the same fault, and report it
                 text = self._record(graph, self._plan)
-        text = text or self._record(graph, self._plan._replace(steps=()))
-        path = Path(f"{self._stem}.{moment}.py")
+        self.save(f"{moment}.py", text or self._record(graph, self._plan._replace(steps=())))
+
+    def save(self, ending: str, text: str) -> None:
+        path = Path(f"{self._stem}.{ending}")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text, encoding="utf-8", errors="backslashreplace")

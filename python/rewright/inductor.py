@@ -23,7 +23,7 @@ from ._fx.transaction import Transaction
 from ._inductor.export import rules_text
 from ._inductor.identity import identity_of
 from ._inductor.match import Match, refuse_attribute
-from ._inductor.sweep import Findings, Outline, Sweep, compile_outlines
+from ._inductor.sweep import Findings, Outline, Sweep, compile_outlines, outlines_text
 from ._inductor.trace import Registration
 from ._inductor.write import Namer
 from ._ops.names import Function
@@ -136,7 +136,8 @@ class _Patterns:
         stage = _stage_of(graph)
         dump, findings = Dump(stage), Findings()
         with self._lock, reported("the patterns failed"), Transaction(graph) as transaction:
-            dump.write(graph, "before")
+            if dump.is_wanted:
+                self._dump_before(graph, findings, dump)
             host, report = self._sweep(graph, findings, Sweep.run, in_full=False)
             if report.fired and host.has_edited_a_binder():
                 host, report = self._sweep(graph, findings, Sweep.run, in_full=True)
@@ -144,6 +145,21 @@ class _Patterns:
                 apply_edits(host, transaction)
             dump.write(graph, "after")
         return self._record(stage, report)
+
+    def _dump_before(self, graph: Graph, findings: Findings, dump: Dump) -> None:
+        """The graph with each answer of the Python functions, and the rules that asked for those."""
+
+        def record(host: Sweep, plan: Plan) -> str:
+            with host.outside_dispatch_modes():
+                return host.mirror.record(plan, host)
+
+        try:
+            _, text = self._sweep(graph, findings, record, in_full=True)
+        except Error:
+            dump.write(graph, "before")
+            raise
+        dump.save("before.py", text)
+        dump.save("rules.rw", outlines_text(self.outlines))
 
     def _record(self, stage: Stage, report: Report) -> int:
         log_run(stage, report)

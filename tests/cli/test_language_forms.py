@@ -93,6 +93,12 @@ def test_a_fused_round_trip_matches_without_its_casts(engine, pattern, replaceme
     assert not engine.rewrite(rules, "aten.sin(x)", stage="pre_grad").fired
 
 
+def test_the_argument_of_an_elided_cast_may_have_other_users(engine):
+    body = "let h = aten.to(a, torch.float32) match aten.to(h * aten.sin(h), _) rewrite t.f(a)"
+    result = engine.rewrite(rule(body), "s = x + y; s * s.sin(), s.cos()", stage="post_grad")
+    assert result.fired == {"r": 1}
+
+
 @pytest.mark.parametrize("order", [1, -1])
 def test_round_trips_of_several_roots_match_without_their_casts(engine, order):
     roots = ", ".join(["aten.to(aten.sin(s), d)", "aten.to(s, d)"][::order])

@@ -1,6 +1,7 @@
 """rewright.inductor does what Inductor's own pattern matcher does, with the same code."""
 
 import inspect
+import json
 import logging
 import os
 import re
@@ -92,6 +93,28 @@ def test_the_text_holds_at_other_sizes(name, counts):
     patterns = case.registered(ours)
     for (inputs, _), due in zip(case.inputs(), counts, strict=False):
         assert count(as_pass(patterns), case, inputs) == due
+
+
+@pytest.mark.parametrize("name", ["scalar", "wrapped", "branch on a size"])
+def test_a_dump_replays(tool, tmp_path, monkeypatch, name):
+    monkeypatch.setenv("REWRIGHT_DUMP", str(tmp_path))
+    case = CASES[name]
+    patterns = case.registered(ours)
+    inputs, due = case.inputs()[0]
+    assert count(patterns.apply, case, inputs, dynamic=True) == due
+    (rules,), (before,) = tmp_path.glob("*.rules.rw"), tmp_path.glob("*.before.py")
+    command = [tool, "opt", "-r", rules, before, "-o", os.devnull, "--stats", "-"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    stats = json.loads(done.stdout)
+    assert (stats["fired"], stats["refused"], done.stderr) == (patterns.fired, patterns.refused, "")
+
+
+def test_the_text_takes_a_default_dtype_that_the_model_leaves_out():
+    def search(x):
+        return x + empty(4, dtype=torch.float32)
+
+    patterns = Case(search, lambda x: x, [empty(4)], list).registered(ours)
+    assert "dtype=None | torch.float32" in patterns.text
 
 
 def test_the_text_guards_a_branch_on_a_size_of_one():

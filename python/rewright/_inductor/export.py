@@ -27,7 +27,7 @@ from rewright._ops import schemas
 from .match import real_tensor
 from .sweep import Outline
 from .trace import Registration
-from .write import Verbatim, Writer, block, op_text, ops_in, settings_of, variables, waivers
+from .write import Verbatim, Writer, aten, block, op_text, ops_in, settings_of, variables, waivers
 
 _SHIPPED = ("aten", "prims", "inductor", "_c10d_functional")
 _LINE_WIDTH = 90
@@ -233,8 +233,10 @@ class _PatternWriter(Writer):
                 kwargs["layout"] = Verbatim("None | torch.strided")
             if not kwargs.get("pin_memory"):
                 kwargs["pin_memory"] = Verbatim("None | False")
-            if kwargs.get("dtype") is None:
-                kwargs["dtype"] = Verbatim(f"None | {node.meta['val'].dtype}")
+            dtype = node.meta["val"].dtype
+            is_implied = op is aten.empty.memory_format and dtype == torch.get_default_dtype()
+            if is_implied or kwargs.get("dtype") is None:
+                kwargs["dtype"] = Verbatim(f"None | {dtype}")
         return self._applied(op_text(op), node.args, kwargs)
 
     def _bind(self, wanted: str, text: str) -> str:

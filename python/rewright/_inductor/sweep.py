@@ -109,10 +109,13 @@ def _read(node: Node) -> bool:
     return any(user.op != "output" for user in node.users)
 
 
+def outlines_text(outlines: Sequence[Outline]) -> str:
+    return "".join([_EXTERN, *(outline.text(index) for index, outline in enumerate(outlines))])
+
+
 def compile_outlines(outlines: Sequence[Outline]) -> RuleSet:
-    text = "".join([_EXTERN, *(outline.text(index) for index, outline in enumerate(outlines))])
     # A Sweep answers the extern itself.
-    return RuleSet(Text(text, "patterns.rw"), (), {}, {"trace_again": int})
+    return RuleSet(Text(outlines_text(outlines), "patterns.rw"), (), {}, {"trace_again": int})
 
 
 class _Number(NamedTuple):

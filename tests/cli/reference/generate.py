@@ -52,7 +52,7 @@ def random_graph(rng):
     for i in range(rng.randint(4, 14)):
         op = rng.choice(OP_CHOICES)
         arguments = tuple(map(argument, PARAMETERS[op]))
-        written = [name for name, node in graph.items() if node.op == "f"]
+        written = [name for name, node in graph.items() if node.op in ("f", "g")]
         if op == "sub" and written and rng.random() < 0.6:  # what `fused` means
             arguments = (Ref(written[-1]), arguments[1])
         elif graph and rng.random() < 0.25:  # a sibling of an earlier node
@@ -159,7 +159,8 @@ class Writer:
         if op == "sub" and self.is_op(given["a"]) and self.chance(0.7):
             inner = self.graph[given["a"].name]
             if inner.op in ("f", "g"):
-                op, given["a"] = "fused", inner.arguments[0]
+                op = "fused"
+                given |= {"a": inner.arguments[0], "keep": inner.op == "g"}
         if op == "add" and self.chance(0.4):
             given["a"], given["b"] = given["b"], given["a"]
         call = Call([op], {}, 0)
@@ -310,9 +311,9 @@ class Writer:
         )
         body = Body(self.lets, roots, self.guards(list(TESTS)))
         priority = self.rng.choice([0, 0, 1, -1])
-        return Rule(
-            number, priority, body, self.variables, forwards, shapes + [None] * (form == "named")
-        )
+        phase = self.rng.choice([0, 0, 0, 0, 1, -1])
+        shapes += [None] * (form == "named")
+        return Rule(number, phase, priority, body, self.variables, forwards, shapes)
 
 
 def names_in(pattern, lets):

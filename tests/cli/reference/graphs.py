@@ -18,7 +18,9 @@ op p::g(Tensor x) -> Tensor
 op p::add(Tensor a, Tensor b, int alpha=1) -> Tensor { tags commutative if alpha == 1 }
 op p::sub(Tensor a, Tensor b) -> Tensor
 op p::twice(Tensor x) -> Tensor { matches p.add(x, x) }
-op p::fused(Tensor a, Tensor b) -> Tensor { means p.sub(p.f(a), b) }
+op p::fused(Tensor a, Tensor b, bool keep=False) -> Tensor {
+    means p.sub(p.g(a) if keep else p.f(a), b)
+}
 op p::sum(Tensor x, int dim=0, bool keep=False) -> Tensor
 op p::cat(Tensor[] xs) -> Tensor
 op p::two(Tensor x) -> (Tensor, Tensor) { returns like(x), like(x) }
@@ -35,7 +37,7 @@ PARAMETERS = {
     "add": ("a", "b", "alpha"),
     "sub": ("a", "b"),
     "twice": ("x",),
-    "fused": ("a", "b"),
+    "fused": ("a", "b", "keep"),
     "sum": ("x", "dim", "keep"),
     "cat": ("xs",),
     "two": ("x",),

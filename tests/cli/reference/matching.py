@@ -135,7 +135,9 @@ class Matcher:
             case Shared(inner):
                 yield from replace(self, sharing=True).matches(inner, value, match)
             case Call() if isinstance(value, Ref) and not is_result and value.name in self.graph:
-                yield from self.call(pattern, value, self.through(match, value))
+                yield from self.call(
+                    pattern, readings(self.graph[value.name]), self.through(match, value)
+                )
                 yield from self.written_out(pattern, value, match)
             case Pick(inner, index) if is_result and self.may_pick(index, value):
                 from_end = isinstance(index, Constant) and index.value < 0
@@ -172,8 +174,8 @@ class Matcher:
             else:
                 yield self.through(bound, *({value} & match.nodes))
 
-    def call(self, pattern, ref, match):
-        for op, given in readings(self.graph[ref.name]):
+    def call(self, pattern, calls, match):
+        for op, given in calls:
             if op not in pattern.ops:
                 continue
             if "dim" in given:
@@ -190,16 +192,15 @@ class Matcher:
             yield from self.all(pairs, match)
 
     def written_out(self, pattern, ref, match):
-        """`fused(a, b)` means `sub(f(a), b)`."""
+        """`fused(a, b)` means `sub(f(a), b)`, and with `keep`, `sub(g(a), b)`."""
         outer = self.graph[ref.name]
         if pattern.ops != ["fused"] or outer.op != "sub":
             return
         first, second = outer.arguments
         inner = self.graph.get(first.name) if isinstance(first, Ref) else None
-        if inner and inner.op == "f":
-            given = {"a": inner.arguments[0], "b": second}
-            pairs = [(argument, given[name]) for name, argument in pattern.arguments.items()]
-            yield from self.all(pairs, self.through(match, ref, first))
+        if inner and inner.op in ("f", "g"):
+            given = {"a": inner.arguments[0], "b": second, "keep": inner.op == "g"}
+            yield from self.call(pattern, [("fused", given)], self.through(match, ref, first))
 
     def items(self, pattern, values, match):
         start, end = len(pattern.before), len(values) - len(pattern.after)

@@ -169,6 +169,7 @@ class Rule:
     """Replaces each root with a `mark` that records the variables, or with one of them."""
 
     number: int
+    phase: int
     priority: int
     body: Body
     recorded: list
@@ -183,7 +184,7 @@ class Rule:
             else f"p.mark({self.number}, {-1 - i}, {values})"
             for i, siblings in enumerate(self.shapes)
         ]
-        head = f"rule r{self.number} priority {self.priority}"
+        head = f"rule r{self.number} phase {self.phase} priority {self.priority}"
         return f"{head} {{\n{self.body}    rewrite {self.forwards or listed(marks)}\n}}\n"
 
 

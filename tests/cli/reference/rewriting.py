@@ -7,6 +7,7 @@ was passed is tried again. So a run is a tree, and the engine must end at one of
 from dataclasses import replace
 from functools import partial
 from itertools import count, groupby
+from typing import NamedTuple
 
 from .forms import are_alike, depths, twins_of
 from .graphs import Node, Ref, canonical, inputs_of, reach, refs
@@ -46,12 +47,25 @@ def check_connected(matcher, pattern, value, match):
         raise UnspecifiedError
 
 
+def are_at_one_depth(matcher, each, first, other):
+    tried = {
+        name
+        for name, node in matcher.graph.items()
+        if any(op in each.element.ops for op, _ in readings(node))
+    }
+    bare = replace(each, guard=None)
+    if not all(any(matcher.item(bare, Ref(name), None, Match())) for name in tried):
+        raise UnspecifiedError  # a node that nearly matches may count towards a depth
+    depth = depths(matcher.graph, tried)
+    return depth[first.name] == depth[other.name]
+
+
 class Step:
     """What the rules can do to one graph."""
 
-    def __init__(self, graph, ordered, untouched, steps):
+    def __init__(self, graph, ordered, earlier, steps):
         self.steps = steps
-        self.untouched = untouched  # no rule has fired
+        self.earlier = earlier  # the graphs that the phase has gone through
         self.graph = graph
         self.ordered = ordered  # no rewrite has moved nodes
         self.live = reach(graph, [Ref("out")])
@@ -61,19 +75,17 @@ class Step:
         return [user for user in self.live if value in inputs_of(self.graph, user)]
 
     def in_one_batch(self, matcher, each, first, other):
-        """For two siblings that share no tensor."""
-        if not self.untouched or not isinstance(each.element, Call):
-            raise UnspecifiedError  # batches are found only now and then
-        tried = {
-            name
-            for name, node in self.graph.items()
-            if any(op in each.element.ops for op, _ in readings(node))
+        """For two siblings that share no tensor. Batches are found only now and then, so each
+        graph of the phase must give the same answer."""
+        if not isinstance(each.element, Call):
+            raise UnspecifiedError
+        answers = {
+            are_at_one_depth(replace(matcher, graph=graph), each, first, other)
+            for graph in (*self.earlier, self.graph)
         }
-        bare = replace(each, guard=None)
-        if not all(any(matcher.item(bare, Ref(name), None, Match())) for name in tried):
-            raise UnspecifiedError  # a node that nearly matches may count towards a depth
-        depth = depths(self.graph, tried)
-        return depth[first.name] == depth[other.name]
+        if len(answers) > 1:
+            raise UnspecifiedError
+        return answers.pop()
 
     def siblings(self, matcher, each, first, taken, match):
         for found, first_target in matcher.item(each, first, first, match):
@@ -235,22 +247,30 @@ def shared(graph):
     for name, node in graph.items():
         if node.op == "mark" and first.setdefault(repr(node), name) != name:
             return shared(
-                Step(graph, False, False, None).replaced({Ref(name): Ref(first[repr(node)])}, {})
+                Step(graph, False, (), None).replaced({Ref(name): Ref(first[repr(node)])}, {})
             )
     return graph
 
 
-def outcomes(rules, graph):
-    """Each allowed end: the graph's canonical text, and the numbers of the rules that fired."""
-    ends, seen, steps = set(), set(), count()
-    todo = [(graph, tuple(graph), True, ())]
+class Stand(NamedTuple):
+    """Where a run stands."""
+
+    graph: dict
+    ordered: bool  # no rewrite has moved nodes
+    fired: tuple  # the numbers of the rules, sorted
+
+
+def ends_of_phase(rules, start, steps):
+    ends, seen = [], set()
+    todo = [(start, tuple(start.graph) if start.ordered else (), ())]
     while todo:
-        graph, unvisited, ordered, fired = todo.pop()
+        stand, unvisited, earlier = todo.pop()
+        graph, ordered, fired = stand
         state = (canonical(graph), unvisited, fired)
         if state in seen:
             continue
         seen.add(state)
-        step = Step(graph, ordered, not fired, steps)
+        step = Step(graph, ordered, earlier, steps)
         moves = []
         while unvisited and not moves:
             *unvisited, name = unvisited
@@ -259,16 +279,20 @@ def outcomes(rules, graph):
         moves = [(move, tuple(unvisited)) for move in moves]
         moves += [(move, state[1]) for name in passed for move in step.at(rules, name)]
         if not moves and (after := shared(graph)) is not graph:
-            todo.append((after, (), ordered, fired))
+            todo.append((stand._replace(graph=after), (), (*earlier, graph)))
         elif not moves:
-            ends.add((state[0], fired))
+            ends.append(stand)
         for (number, after, moved), rest in moves:
-            todo.append(
-                (
-                    after,
-                    () if moved else rest,
-                    ordered and not moved,
-                    tuple(sorted((*fired, number))),
-                )
-            )
+            then = Stand(after, ordered and not moved, tuple(sorted((*fired, number))))
+            todo.append((then, () if moved else rest, (*earlier, graph)))
     return ends
+
+
+def outcomes(rules, graph):
+    """Each allowed end: the graph's canonical text, and the numbers of the rules that fired."""
+    stands, steps = [Stand(graph, True, ())], count()
+    for phase in sorted({rule.phase for rule in rules}):
+        active = [rule for rule in rules if rule.phase == phase]
+        ends = [end for stand in stands for end in ends_of_phase(active, stand, steps)]
+        stands = {(canonical(end.graph), end.ordered, end.fired): end for end in ends}.values()
+    return {(canonical(stand.graph), stand.fired) for stand in stands}
