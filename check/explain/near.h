@@ -1,10 +1,8 @@
 // Matches that are off by a few differences.
 //
 // This is the engine's own search, told to go on where it would have failed. A wrong constant or
-// variable is passed over. At a wrong op there is a choice, as in an edit distance of trees: take
-// it for the right one, step over an op of the graph, step over an op of the pattern, or give that
-// part of the pattern up. An op of the graph is one node, or all the nodes of a written-out op. The
-// same goes on within the written-out forms of the pattern's own ops.
+// variable is passed over, and a wrong op is edited (edits.h). The same goes on within the
+// written-out forms of the pattern's own ops.
 #ifndef RW_CHECK_EXPLAIN_NEAR_H
 #define RW_CHECK_EXPLAIN_NEAR_H
 

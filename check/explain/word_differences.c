@@ -3,16 +3,11 @@
 
 #include "check/explain/dynamic_floats.h"
 #include "check/explain/wording.h"
-#include "dsl/declarations.h"
 #include "ops/shipped.h"
 
 enum { MOST_PARTS = 2000 };
 
 #define ROUNDING 0x1p-7 // the relative error of bfloat16, and some more
-
-static const char *stage_of(const Explainer *explainer) {
-    return stage_names[explainer->explanation->stage];
-}
 
 // "alpha=", or "" for a tensor, an item of a list, or a place with no name.
 static const char *keyword_of(const Explainer *explainer, const Difference *difference) {
@@ -147,7 +142,7 @@ static void write_alternatives(Text *out, const Pattern *pattern, const Pattern 
         text_put(out, ops);
 }
 
-static const char *wanted_of(Explainer *explainer, const Difference *difference) {
+const char *word_wanted(Explainer *explainer, const Difference *difference) {
     const Pattern *pattern = difference->pattern;
     if (pattern->kind != PATTERN_CALL)
         return SAY(explainer, "`%s`", text_of(explainer, pattern->syntax));
@@ -162,17 +157,6 @@ static const char *wanted_of(Explainer *explainer, const Difference *difference)
     if (search.either)
         write_alternatives(&text, search.either, pattern);
     return text_string(&text);
-}
-
-// The op that ends at the value if it is written out, and else the value's own.
-static const char *whole_op_at(Explainer *explainer, Value value) {
-    const Reading *reading = read_value(&explainer->idioms, value);
-    if (reading->op)
-        return op_dotted(scratch_of(explainer), reading->op->family->name);
-    bool is_result =
-        value.kind == VALUE_NODE && analysis_is_result(explainer->plan->analysis, value.node);
-    return word_op(explainer,
-                   is_result ? value_node(plan_op_of(explainer->plan, value.node)) : value);
 }
 
 static bool covers(const Reading *reading, Value value) {
@@ -195,11 +179,11 @@ static const char *enclosing_op(Explainer *explainer, Value value) {
     return largest->op ? op_dotted(scratch_of(explainer), largest->op->family->name) : NULL;
 }
 
-static void word_shape(Explainer *explainer, const Difference *difference, Reason *reason) {
-    const char *wanted = wanted_of(explainer, difference);
+void word_shape(Explainer *explainer, const Difference *difference, Reason *reason) {
+    const char *wanted = word_wanted(explainer, difference);
     bool is_whole = difference->is_whole || (difference->kind == DIFFERENCE_PART &&
                                              read_value(&explainer->idioms, difference->found)->op);
-    const char *op = is_whole ? whole_op_at(explainer, difference->found)
+    const char *op = is_whole ? word_whole_op(explainer, difference->found)
                               : word_op(explainer, difference->found);
     const char *found = is_whole ? SAY(explainer, "%s, written out", op) : op;
     if (difference->kind == DIFFERENCE_EXTRA) {
@@ -230,129 +214,7 @@ static void word_shape(Explainer *explainer, const Difference *difference, Reaso
     reason->hint = SAY(explainer, "%s matches all of that; or %s", enclosing, reason->hint);
 }
 
-// ---- What PyTorch, or another rule, did first ----
-
-static void word_fusion(Explainer *explainer, const Difference *difference, Reason *reason) {
-    const Fusion *fusion = difference->fusion;
-    const char *written = text_of(explainer, difference->pattern->syntax);
-    const char *whole = whole_op_at(explainer, difference->found);
-    if (explainer->explanation->stage == STAGE_PRE_GRAD) {
-        reason->message = SAY(explainer, "expected `%s`, but the model calls %s", written, whole);
-        reason->hint = SAY(explainer, "match %s there, or add it with `|`", whole);
-    } else if (fusion->computing == 1) {
-        bool is_unary = graph_input_count(explainer->plan->graph, fusion->core) == 1;
-        reason->message =
-            SAY(explainer, "expected `%s`, but PyTorch has %s that into %s", written,
-                is_unary ? "turned" : "fused", word_op(explainer, value_node(fusion->core)));
-        reason->hint = SAY(explainer,
-                           "match %s there; or, if the model has the separate ops, run the rule "
-                           "earlier, as in pre_grad",
-                           whole);
-    } else if (read_value(&explainer->idioms, difference->found)->op) {
-        reason->message =
-            SAY(explainer, "expected `%s`, but this is %s, which PyTorch has decomposed otherwise",
-                written, whole);
-        reason->hint = SAY(explainer, "match %s, which also matches what it becomes", whole);
-    } else {
-        reason->message =
-            SAY(explainer,
-                "expected `%s`, but one of Inductor's own patterns has rewritten that "
-                "into other ops",
-                written);
-        reason->hint = "run the rule earlier, as in pre_grad, or match the ops that end here";
-    }
-}
-
-static void word_unfused(Explainer *explainer, const Difference *difference, Reason *reason) {
-    reason->message =
-        SAY(explainer, "expected %s, but the graph has it as separate ops, ending in %s",
-            wanted_of(explainer, difference), word_op(explainer, difference->found));
-    reason->hint = "match those ops, or add them with `|`";
-    if (explainer->explanation->stage != STAGE_PRE_GRAD)
-        reason->hint = SAY(explainer,
-                           "%s: Inductor's own patterns may fuse them only later, or may "
-                           "have taken the op apart",
-                           reason->hint);
-}
-
-static void word_taken(Explainer *explainer, const Difference *difference, Reason *reason) {
-    const Search *search = explainer->plan->search;
-    bool is_root = difference->found.node == search->anchor;
-    *reason =
-        reason_of_taking(explainer, explainer->near.rule,
-                         is_root ? difference->taken : search->anchor, difference->taken, true);
-    reason->syntax = difference->pattern->syntax;
-    reason->message = SAY(explainer, "expected %s, but the rule %s rewrote %s first",
-                          wanted_of(explainer, difference),
-                          node_history(explainer, difference->taken)->rewriter->name,
-                          word_value(explainer, value_node(difference->taken)));
-    // Nodes are numbered as they are made. If the match has a later one, no priority would help.
-    for (uint32_t i = 0; i < search->matched.count; i++) {
-        NodeId node = search->matched.items[i].node;
-        if (node > difference->found.node && maker_of(explainer, node))
-            reason->hint = SAY(explainer, "it needs %s to fire first: give %s a later `phase`",
-                               maker_of(explainer, node)->name,
-                               node_history(explainer, difference->taken)->rewriter->name);
-    }
-}
-
-static void word_cause(Explainer *explainer, const Difference *difference, Reason *reason) {
-    const char *wanted = wanted_of(explainer, difference);
-    const char *written = text_of(explainer, difference->pattern->syntax);
-    const char *found = word_op(explainer, difference->found);
-    Text schema = {.pool = scratch_of(explainer)};
-    switch (difference->cause) {
-    case CAUSE_OVERLOAD:
-        op_write(&schema, op_at(explainer->plan->analysis, difference->found));
-        reason->message =
-            SAY(explainer, "expected `%s`, found another overload, %s", written, found);
-        reason->hint = SAY(explainer, "write the call so that it fits %s", text_string(&schema));
-        break;
-    case CAUSE_IN_PLACE:
-        reason->message = SAY(explainer, "expected %s, found its in-place form, %s", wanted, found);
-        reason->hint = "run the rule in joint or post_grad, where the op is functional";
-        break;
-    case CAUSE_FUNCTIONALIZED:
-        if (explainer->explanation->stage == STAGE_PRE_GRAD) {
-            word_shape(explainer, difference, reason);
-            break;
-        }
-        reason->message =
-            SAY(explainer, "expected %s, but PyTorch has functionalized in-place ops: found %s",
-                wanted, found);
-        reason->hint = "match the op that does not write, or run the rule in pre_grad";
-        break;
-    case CAUSE_DECOMPOSED:
-        reason->message =
-            SAY(explainer, "expected %s, but PyTorch decomposes that op before %s%s", wanted,
-                stage_of(explainer),
-                may_be_idle(explainer->explanation, difference->pattern->call->variants[0].op)
-                    ? ", or drops it where it changes nothing"
-                    : "");
-        reason->hint = "run the rule in pre_grad, or match the ops that it becomes";
-        break;
-    case CAUSE_DROPPED:
-        reason->message = SAY(explainer,
-                              "expected `%s`, but the graph goes straight to %s: PyTorch drops "
-                              "that op where it changes nothing",
-                              written, whole_op_at(explainer, difference->found));
-        reason->hint = "take that op out of the pattern; `op(p, ...) | p` allows both";
-        break;
-    case CAUSE_FOLDED:
-        reason->message = SAY(
-            explainer, "expected `%s`, but PyTorch has folded constants: found %s", written, found);
-        reason->hint = "write a variable there, and ask `all_true` or `value_of` of it in a guard";
-        break;
-    case CAUSE_UNFUSED:
-        word_unfused(explainer, difference, reason);
-        break;
-    case CAUSE_FUSED:
-        word_fusion(explainer, difference, reason);
-        break;
-    default:
-        word_taken(explainer, difference, reason);
-    }
-}
+// ---- The difference ----
 
 // A shipped form is not the user's to change, and a `means` clause is.
 static void word_form(Explainer *explainer, const Difference *difference, Reason *reason) {

@@ -102,3 +102,13 @@ const char *word_op(Explainer *explainer, Value value) {
     return pool_format(pool, "%s%s", info->kind == CALL_ARITHMETIC ? "" : "the unknown call ",
                        op_dotted(pool, target));
 }
+
+const char *word_whole_op(Explainer *explainer, Value value) {
+    const Reading *reading = read_value(&explainer->idioms, value);
+    if (reading->op)
+        return op_dotted(scratch_of(explainer), reading->op->family->name);
+    bool is_result =
+        value.kind == VALUE_NODE && analysis_is_result(explainer->plan->analysis, value.node);
+    return word_op(explainer,
+                   is_result ? value_node(plan_op_of(explainer->plan, value.node)) : value);
+}

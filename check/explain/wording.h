@@ -19,9 +19,18 @@ const char *word_value(Explainer *explainer, Value value);
 const char *word_typed_value(Explainer *explainer, Value value);
 // "aten.relu", or for a node that is no op, what it is.
 const char *word_op(Explainer *explainer, Value value);
+// The op that ends at the value if it is written out, and else the value's own.
+const char *word_whole_op(Explainer *explainer, Value value);
 
 // check/explain/word_differences.c
 Reason word_difference(Explainer *explainer, const Difference *difference);
+// The ops that the pattern has there.
+const char *word_wanted(Explainer *explainer, const Difference *difference);
+// Fills in the message and the hint for another, an extra or a missing op.
+void word_shape(Explainer *explainer, const Difference *difference, Reason *reason);
+
+// check/explain/word_causes.c
+void word_cause(Explainer *explainer, const Difference *difference, Reason *reason);
 
 // check/explain/word_guards.c
 Reason word_guard(Explainer *explainer, const Obstacles *obstacles, const Expr *guard,

@@ -151,6 +151,7 @@ llama_bf16.post_grad
     aten.gelu(aten.linear(x, w)) * aten.linear(x, u) => expected aten.gelu, found aten.silu
 
 bert_train.joint
+    aten.scaled_dot_product_attention(x, k, v, ...) => the graph has it as separate ops
     aten.layer_norm(aten.dropout(x, _, _) + y, _, w, b, _) => aten.dropout, but PyTorch decomposes
 """
 
