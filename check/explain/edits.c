@@ -11,10 +11,10 @@ typedef struct Edit {
 } Edit;
 
 static const Edit edits[] = {
-    {DIFFERENCE_OP, 0, false},       {DIFFERENCE_OP, 1, false},      {DIFFERENCE_OP, 0, true},
-    {DIFFERENCE_EXTRA, 0, false},    {DIFFERENCE_EXTRA, 1, false},   {DIFFERENCE_EXTRA, 0, true},
-    {DIFFERENCE_MISSING, 0, false},  {DIFFERENCE_MISSING, 1, false}, {DIFFERENCE_PART, 0, false},
-    {DIFFERENCE_REPLACED, 0, false},
+    {DIFFERENCE_OP, 0, false},    {DIFFERENCE_OP, 1, false},       {DIFFERENCE_OP, 0, true},
+    {DIFFERENCE_EXTRA, 0, false}, {DIFFERENCE_EXTRA, 1, false},    {DIFFERENCE_EXTRA, 2, false},
+    {DIFFERENCE_EXTRA, 0, true},  {DIFFERENCE_MISSING, 0, false},  {DIFFERENCE_MISSING, 1, false},
+    {DIFFERENCE_PART, 0, false},  {DIFFERENCE_REPLACED, 0, false},
 };
 
 enum { MOST_LOST_OPS = 2 }; // in a part of a form that is given up

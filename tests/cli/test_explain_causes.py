@@ -252,6 +252,13 @@ def test_of_several_pairings_the_one_that_got_furthest_is_shown(explain):
     assert len(miss["places"]) == 2
 
 
+def test_the_alternative_that_matches_most_is_shown(explain):
+    pattern = "-(aten.einsum(_, [x]) | aten.exp(x) / y)"
+    text = graph("-torch.where(z > 0, z, x.exp() / y)")
+    (reason,) = reasons(explain(pattern, text, "joint"))
+    assert reason["message"] == "expected aten.div, found aten.where.self in between"
+
+
 def test_an_optional_op_is_not_what_is_expected(explain):
     pattern = "-(aten.dropout(aten.tanh(x), ...) | aten.tanh(x) | aten.erf(x))"
     (reason,) = reasons(explain(pattern, graph("-x"), "pre_grad"))
