@@ -62,8 +62,10 @@ typedef struct Compiler {
     uint32_t stages; // of the rule
     bool alone; // a named pattern is being checked without a call: its parameters may be anything
     VEC(PendingGuards) pending;
+    bool in_form;   // an op's forms are being compiled
     Table elidable; // the Syntax of each cast that may be absent, with its FormKind
     MeaningFault meaning_fault;
+    bool lacks_forms; // some call got none, since they would have gone past a limit
 } Compiler;
 
 // The names that one stretch of a declaration sees: its own, then those of `outer`.
@@ -236,7 +238,8 @@ const Syntax *compile_prelude(Scope **scope, const Syntax *declaration);
 // Compiles the `let`s and `where`s after `match`, and returns the scope after them.
 Scope *compile_guards(Scope *outer, const Syntax *first, ExprVec *guards);
 const ExprVec *defer_guards(Scope *scope, const Syntax *first);
-void compile_pending(Compiler *compiler);
+// Compiles the deferred guards from that one on.
+void compile_pending(Compiler *compiler, uint32_t first);
 
 // dsl/compile_rule.c
 // False after a fault. `*rule` then has holes, or is NULL.

@@ -282,12 +282,7 @@ static void add_forms_of_torch(Scope *scope, Pattern *call, const Variant *varia
         add_first_names(scope, call, variant);
 }
 
-const Pattern *pattern_with_forms(Scope *scope, Pattern *pattern) {
-    const Compiler *compiler = scope->compiler;
-    bool in_library =
-        syntax_is_shipped(pattern->syntax) && !syntax_describes_torch(pattern->syntax);
-    if (!compiler->rule || compiler->recovery || in_library)
-        return pattern;
+static void add_forms(Scope *scope, Pattern *pattern) {
     const Pattern *call = pattern->kind == PATTERN_CALL ? pattern : pattern->inner;
     if (call->kind == PATTERN_LET)
         call = call->inner;
@@ -296,5 +291,41 @@ const Pattern *pattern_with_forms(Scope *scope, Pattern *pattern) {
         if (call == pattern)
             add_forms_of_torch(scope, pattern, &call->call->variants[i]);
     }
+}
+
+// Rules that are within the limits as they are written must load, however large their forms are. So
+// forms have a limit on parts to themselves, and half of those on one rule.
+static bool has_room_for_forms(const Compiler *compiler) {
+    return compiler->ops->form_parts < MAX_PARTS && compiler->slot_count < MAX_SLOTS / 2 &&
+           compiler->patterns < MAX_PATTERN_SIZE / 2;
+}
+
+// For a call in the rule's own text.
+static void add_outermost_forms(Scope *scope, Pattern *pattern) {
+    Compiler *compiler = scope->compiler;
+    OpTable *ops = compiler->ops;
+    uint64_t own_parts = ops->parts;
+    uint32_t pending = compiler->pending.count;
+    ops->parts = 0;
+    compiler->in_form = true;
+    add_forms(scope, pattern);
+    compile_pending(compiler, pending);
+    compiler->in_form = false;
+    ops->form_parts += ops->parts;
+    ops->parts = own_parts;
+}
+
+const Pattern *pattern_with_forms(Scope *scope, Pattern *pattern) {
+    Compiler *compiler = scope->compiler;
+    bool in_library =
+        syntax_is_shipped(pattern->syntax) && !syntax_describes_torch(pattern->syntax);
+    if (!compiler->rule || compiler->recovery || in_library)
+        return pattern;
+    if (compiler->in_form)
+        add_forms(scope, pattern);
+    else if (has_room_for_forms(compiler))
+        add_outermost_forms(scope, pattern);
+    else if (compiler->ops->form_parts)
+        compiler->lacks_forms = true;
     return pattern;
 }

@@ -232,18 +232,38 @@ static const Pattern *compile_view(Scope *scope, const Pattern *tensor, const Sy
     return pattern_call(scope, item, ops_spelled(scope->compiler->ops, spelling), arguments, count);
 }
 
+// `whole[index]` where that is a list, the results of an op, or a choice of those. NULL for a
+// tensor.
+static const Pattern *item_of(Scope *scope, const Syntax *syntax, const Pattern *whole) {
+    const Syntax *index = syntax->last;
+    const Pattern *bare = whole;
+    while (bare->kind == PATTERN_LET)
+        bare = bare->inner;
+    if (bare->kind == PATTERN_GUARDED) {
+        const Pattern *item = item_of(scope, syntax, bare->inner);
+        return item ? pattern_guarded(scope, item, bare->guards) : NULL;
+    }
+    if (bare->kind == PATTERN_EITHER) {
+        const Pattern *first = item_of(scope, syntax, bare->children[0]);
+        const Pattern *second = first ? item_of(scope, syntax, bare->children[1]) : NULL;
+        return second ? pattern_either(scope, syntax, first, second, bare->slot) : NULL;
+    }
+    if (bare->kind == PATTERN_LIST && index->kind == SYNTAX_INT &&
+        (uint64_t)index->integer < list_fit(bare, bare->count).splice)
+        return bare->children[index->integer];
+    if (bare->kind == PATTERN_CALL && op_has_several_results(bare->call->variants[0].op))
+        return pattern_result(scope, syntax, whole, compile_pattern(scope, index), 0);
+    return NULL;
+}
+
 // `x[a, ..., b]` is a view for each item, from left to right.
 static const Pattern *compile_views(Scope *scope, const Syntax *syntax) {
     const Syntax *index = syntax->last;
     const Pattern *tensor = compile_pattern(scope, syntax->first);
-    const Pattern *core = pattern_core(tensor);
-    if (core->kind == PATTERN_LIST && index->kind == SYNTAX_INT &&
-        (uint64_t)index->integer < list_fit(core, core->count).splice)
-        return core->children[index->integer];
+    const Pattern *picked = item_of(scope, syntax, tensor);
+    if (picked)
+        return picked;
     bool has_commas = index->kind == SYNTAX_LIST && index->integer;
-    if (syntax->first->kind != SYNTAX_INDEX && core->kind == PATTERN_CALL &&
-        tensor->kind != PATTERN_OPERAND && op_has_several_results(core->call->variants[0].op))
-        return pattern_result(scope, syntax, tensor, compile_pattern(scope, index), 0);
     if (index->kind == SYNTAX_LIST && !has_commas)
         return compile_computed(scope, syntax);
     bool from_end = false;
@@ -262,6 +282,8 @@ static const Pattern *compile_views(Scope *scope, const Syntax *syntax) {
     return tensor;
 }
 
+#define ALWAYS ((Assumption){.choice = NO_SLOT})
+
 // The parameter that a name stands for, through the arguments of defs; or NULL.
 static const Name *parameter_named(const Scope *scope, const Syntax *syntax) {
     const Name *name = syntax->kind == SYNTAX_NAME ? scope_find(scope, syntax->text) : NULL;
@@ -270,39 +292,39 @@ static const Name *parameter_named(const Scope *scope, const Syntax *syntax) {
     return name && name->kind == NAME_SLOT ? name : NULL;
 }
 
-static void assume(Scope *scope, uint32_t branch, const Name *parameter, Value value) {
+// `when` has the choice and the branch.
+static void assume(Scope *scope, Assumption when, const Name *parameter, Value value) {
     if (parameter)
         VEC_PUSH(scope->compiler->pool, scope->meaning->assumptions,
-                 (Assumption){branch, parameter->slot, value});
+                 (Assumption){when.choice, when.branch, parameter->slot, value});
 }
 
 // Notes what a parameter must be for the condition to have that truth, where it says so outright.
-static void assume_from(Scope *scope, uint32_t branch, const Syntax *condition, bool truth) {
+static void assume_from(Scope *scope, Assumption when, const Syntax *condition, bool truth) {
     Operator op = condition->op;
     if (condition->kind == SYNTAX_NAME) {
-        assume(scope, branch, parameter_named(scope, condition), value_bool(truth));
+        assume(scope, when, parameter_named(scope, condition), value_bool(truth));
     } else if (condition->kind == SYNTAX_UNARY && op == OPERATOR_NOT) {
-        assume_from(scope, branch, condition->first, !truth);
+        assume_from(scope, when, condition->first, !truth);
     } else if (condition->kind != SYNTAX_BINARY) {
         return;
     } else if (op == (truth ? OPERATOR_AND : OPERATOR_OR)) {
-        assume_from(scope, branch, condition->first, truth);
-        assume_from(scope, branch, condition->last, truth);
+        assume_from(scope, when, condition->first, truth);
+        assume_from(scope, when, condition->last, truth);
     } else if (op == (truth ? OPERATOR_EQUAL : OPERATOR_NOT_EQUAL) &&
                syntax_is_constant(scope, condition->last)) {
-        assume(scope, branch, parameter_named(scope, condition->first),
+        assume(scope, when, parameter_named(scope, condition->first),
                compile_constant(scope, condition->last));
     }
 }
 
-static const Pattern *compile_branch(Scope *scope, const Syntax *value, const Syntax *condition) {
-    uint32_t taken = scope_new_slot(scope, value);
-    const Pattern *pattern =
-        pattern_wrap(scope, PATTERN_NAMED, value, compile_pattern(scope, value), taken);
+static const Pattern *compile_branch(Scope *scope, const Syntax *value, const Syntax *condition,
+                                     Assumption when) {
+    const Pattern *pattern = compile_pattern(scope, value);
     ExprVec *guards = POOL_NEW(scope->compiler->pool, ExprVec);
     const Expr *guard = compile_expr(scope, condition);
     VEC_PUSH(scope->compiler->pool, *guards, guard);
-    assume_from(scope, taken, condition, true);
+    assume_from(scope, when, condition, true);
     return pattern_guarded(scope, pattern, guards);
 }
 
@@ -311,9 +333,12 @@ static const Pattern *compile_conditional(Scope *scope, const Syntax *syntax) {
     Syntax *opposite = leaf_at(scope, condition, SYNTAX_UNARY);
     opposite->op = OPERATOR_NOT;
     opposite->first = opposite->last = detached(scope, condition);
-    const Pattern *first = compile_branch(scope, syntax->first, condition);
-    return pattern_either(scope, syntax, first, compile_branch(scope, syntax->last, opposite),
-                          NO_SLOT);
+    uint32_t choice = scope_new_slot(scope, syntax);
+    const Pattern *first =
+        compile_branch(scope, syntax->first, condition, (Assumption){.choice = choice});
+    const Pattern *second =
+        compile_branch(scope, syntax->last, opposite, (Assumption){.choice = choice, .branch = 1});
+    return pattern_either(scope, syntax, first, second, choice);
 }
 
 const Pattern *compile_meaning_part(Scope *scope, const Syntax *syntax) {
@@ -386,7 +411,7 @@ static void assume_from_call(Scope *scope, const Syntax *item, bool *has_slot) {
         if (!name->mentions)
             continue;
         if (given && given->kind == PATTERN_CONSTANT)
-            assume(scope, NO_SLOT, name, given->constant);
+            assume(scope, ALWAYS, name, given->constant);
         else if (!has_slot[name->slot] && !parameter->optional &&
                  parameter->fallback.kind == VALUE_UNSET)
             note_fault(scope, item,
@@ -410,7 +435,7 @@ bool compile_meaning(Scope *scope, const Clause *clause, uint32_t which) {
         const Syntax *condition = clause->syntax->last->last;
         const Expr *guard = compile_expr(scope, condition);
         VEC_PUSH(pool, form->guards, guard);
-        assume_from(scope, NO_SLOT, condition, true);
+        assume_from(scope, ALWAYS, condition, true);
     }
     if (!is_anchored(form->pattern)) {
         note_fault(scope, item, "this may be an argument as it is, with no op to match");

@@ -241,9 +241,10 @@ const ExprVec *defer_guards(Scope *scope, const Syntax *first) {
     return guards;
 }
 
-void compile_pending(Compiler *compiler) {
-    for (uint32_t i = 0; i < compiler->pending.count; i++) {
+void compile_pending(Compiler *compiler, uint32_t first) {
+    for (uint32_t i = first; i < compiler->pending.count; i++) {
         PendingGuards pending = compiler->pending.items[i];
         compile_guards(pending.scope, pending.first, pending.guards);
     }
+    compiler->pending.count = first;
 }

@@ -289,7 +289,7 @@ static void read_rule(Compiler *compiler, void *result) {
     if (!rewrite)
         scope_error(scope, syntax, "the rule '%s' has no `rewrite`", rule->name);
     RootVec roots = read_roots(scope, match, rule);
-    compile_pending(compiler);
+    compile_pending(compiler, 0);
     scope = compile_guards(scope, match->next, &rule->guards);
     if (rewrite)
         read_replacements(scope, rewrite, rule);
@@ -299,6 +299,7 @@ static void read_rule(Compiler *compiler, void *result) {
     for (uint32_t i = 0; rule->roots && i < rule->root_count; i++)
         any_within(scope, rule->roots[i].pattern, add_form_stages, &rule->form_stages);
     rule->slot_count = compiler->slot_count;
+    rule->lacks_forms = compiler->lacks_forms;
     rule->meaning_fault = compiler->meaning_fault;
     list_variables(scope, rule);
     *(Rule **)result = rule;
@@ -321,7 +322,7 @@ static void read_named_pattern(Compiler *compiler, void *argument) {
     for (uint32_t i = 0; i < global->signature.count; i++)
         scope_add_slot(&scope, global->signature.parameters[i].name, global->syntax);
     compile_pattern_body(&scope, global, false, &(RootVec){0});
-    compile_pending(compiler);
+    compile_pending(compiler, 0);
 }
 
 bool check_named_pattern(const Compiler *outer, Global *global) {

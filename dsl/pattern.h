@@ -59,7 +59,8 @@ typedef VEC(const Expr *) ExprVec;
 // What a parameter is where an OpForm's pattern does not bind it, as `fast` is True in the first
 // branch of `f(x) if fast else g(x)`.
 typedef struct Assumption {
-    uint32_t branch; // the slot that is set if it applies; NO_SLOT if it always does
+    uint32_t choice; // the slot of an EITHER; NO_SLOT if it always applies
+    uint32_t branch; // of that EITHER
     uint32_t slot;
     Value value;
 } Assumption;
@@ -171,7 +172,8 @@ typedef struct Rule {
     uint32_t allowances;
     bool once;
     bool for_inference;
-    bool has_twins; // some roots have the same form
+    bool lacks_forms; // there was no room for them
+    bool has_twins;   // some roots have the same form
     const Root *roots;
     uint32_t root_count;
     uint32_t anchor; // the root that is looked for at the visited node

@@ -157,6 +157,16 @@ static void check_globals(void *argument) {
     VEC_PUSH(job->program->pool, job->program->sound_globals, global);
 }
 
+// One warning stands for a run of such rules.
+static void warn_of_missing_forms(const Program *program, const Rule *rule) {
+    if (!rule->lacks_forms || (program->rules.count && VEC_LAST(program->rules)->lacks_forms))
+        return;
+    report_add(program->pool->report, SEVERITY_WARNING, syntax_place(rule->syntax),
+               "the rule '%s' has no room for more written-out forms, so from here on some ops "
+               "match only as calls; `in pre_grad` needs no forms",
+               rule->name);
+}
+
 static void compile_rules(void *argument) {
     DeclarationJob *job = argument;
     Program *program = job->program;
@@ -166,6 +176,7 @@ static void compile_rules(void *argument) {
         return;
     Rule *rule = NULL;
     if (compile_rule(&job->compiler, job->syntax, &rule)) {
+        warn_of_missing_forms(program, rule);
         rule->index = program->rules.count;
         if (program_disables(program, job->syntax))
             rule->stages = 0;

@@ -109,13 +109,17 @@ bool settle_guards(Search *search, const Pending *earlier) {
     return !failed || (search->miss && search->miss->guard(search, failed));
 }
 
+static bool assumption_applies(const Assumption *assumption, const Value *frame) {
+    if (assumption->choice == NO_SLOT)
+        return true;
+    return value_is_int(frame[assumption->choice], assumption->branch);
+}
+
 // A parameter that the form's pattern has not bound is as the form assumes, or has its default.
 static void assume_unbound(const OpForm *form, Value *frame) {
     for (uint32_t i = 0; i < form->assumptions.count; i++) {
         const Assumption *assumption = &form->assumptions.items[i];
-        if (assumption->branch != NO_SLOT && frame[assumption->branch].kind == VALUE_UNSET)
-            continue;
-        if (frame[assumption->slot].kind == VALUE_UNSET)
+        if (frame[assumption->slot].kind == VALUE_UNSET && assumption_applies(assumption, frame))
             frame[assumption->slot] = assumption->value;
     }
     const Signature *signature = &form->variant->op->signature;

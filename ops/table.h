@@ -226,8 +226,9 @@ struct OpTable {
     const OpTable *parent; // or NULL
     const DeclarationCompiler *compiler;
     uint32_t op_count; // in this table and those beneath it
-    uint64_t parts;    // of all that has been compiled against this table
-    bool reads_meta;   // some of that asks for `.meta`
+    uint64_t parts;    // of all that has been compiled against this table, but for forms
+    uint64_t form_parts;
+    bool reads_meta; // some of that asks for `.meta`
     Table families, spellings, defs;
     Table parsed; // shipped declarations, by their places
     Declarer *declare;

@@ -147,7 +147,7 @@ class _Patterns:
         return self._record(stage, report)
 
     def _dump_before(self, graph: Graph, findings: Findings, dump: Dump) -> None:
-        """The graph with each answer of the Python functions, and the rules that asked for those."""
+        """The graph with each answer of the Python functions, and the rules that asked."""
 
         def record(host: Sweep, plan: Plan) -> str:
             with host.outside_dispatch_modes():

@@ -185,6 +185,11 @@ def turned(x) {
     let sine, cosine = both(x)
     return sine - cosine
 }
+def paired(x, halves) {
+    let first, second = aten.chunk(x, 2, -1) if halves else (x[..., ::2], x[..., 1::2])
+    return first - second
+}
+op demo::paired(Tensor x, bool halves) -> Tensor { means paired(x, halves) }
 op demo::gated(Tensor x, bool fast) -> Tensor { means gated(x, fast) }
 op demo::biased(Tensor x, Tensor? b) -> Tensor { means -x if b is None else -x + b }
 op demo::act(Tensor x, str kind) -> Tensor {
@@ -206,6 +211,9 @@ op demo::half(Tensor x, int times=1) -> Tensor { means -x[..., :x.shape[-1] // 2
         ("gated(a, b)", "p, q = x.chunk(2, -1); p.tanh() * q", "x, False"),
         ("gated(a, b)", "p, q = x.chunk(2, -1); q.tanh() * p", None),
         ("gated(a, (b := True))", "p, q = x.chunk(2, -1); p.tanh() * q", None),
+        ("paired(a, b)", "p, q = x.chunk(2, -1); p - q", "x, True"),
+        ("paired(a, b)", "x[..., ::2] - x[..., 1::2]", "x, False"),
+        ("paired(a, b)", "x.chunk(2, -1)[0] - x[..., 1::2]", None),
         ("biased(a, b)", "-x + y", "x, y"),
         ("biased(a, b)", "-x", "x, None"),
         ("act(a, b)", "x.cos()", "x, 'cos'"),
@@ -291,3 +299,13 @@ def test_a_rule_for_the_graphs_own_ops_goes_first(engine, header, guard, fired, 
     """
     result = engine.rewrite(rules, "aten.pow.Tensor_Scalar(x, 2)")
     assert (result.fired, result.refused) == (fired, refused)
+
+
+def test_a_rule_with_no_room_for_its_forms_loads_with_a_warning(engine):
+    products = ", ".join(f"aten.linear(a, w{i})" for i in range(300))
+    rules = rule(f"match aten.cat([{products}]) rewrite a") + saw("aten.silu(a)", "a").replace(
+        " r ", " s "
+    )
+    result = engine.rewrite(rules, SILU, stage="post_grad")
+    assert result.fired == {"s": 1}
+    assert "the rule 'r' has no room" in result.messages
