@@ -85,6 +85,19 @@ void analysis_take_as_unwrapped(Analysis *analysis, NodeId node) {
     analysis->nodes.items[node].info = (info ? info : add_call_info(analysis, &key, hash))->id;
 }
 
+Host host_watched(const Host *host, const Host *watchers, void *user) {
+    return (Host){.user = user,
+                  .declare = host->declare ? watchers->declare : NULL,
+                  .type_of = host->type_of ? watchers->type_of : NULL,
+                  .infer = host->infer ? watchers->infer : NULL,
+                  .infer_undeclared = host->infer_undeclared ? watchers->infer_undeclared : NULL,
+                  .meta = host->meta ? watchers->meta : NULL,
+                  .call_extern = host->call_extern ? watchers->call_extern : NULL,
+                  .constant = host->constant ? watchers->constant : NULL,
+                  .poll = host->poll ? watchers->poll : NULL,
+                  .zone_of = host->zone_of ? watchers->zone_of : NULL};
+}
+
 void analysis_start(Analysis *analysis, Graph *graph, OpTable *ops, const Host *host, Stage stage,
                     Pool *scratch) {
     *analysis = (Analysis){.graph = graph,

@@ -25,6 +25,10 @@ typedef struct Host {
     const Type *(*infer_undeclared)(void *user, Analysis *analysis, NodeId node); // or NULL
 } Host;
 
+// A host that has only the functions that `host` has, each replaced by the one of `watchers`, which
+// must have them all. Those get `user`, and pass the question on.
+Host host_watched(const Host *host, const Host *watchers, void *user);
+
 typedef struct NodeInfo {
     uint32_t info; // its place in `call_infos`
     uint32_t type; // 0 until it is asked for

@@ -96,19 +96,15 @@ static void poll(void *user) {
     run->host->poll(run->host->user);
 }
 
-static Host watched_host(CachedRun *run) {
-    const Host *host = run->host;
-    return (Host){.user = run,
-                  .declare = host->declare ? declare : NULL,
-                  .type_of = host->type_of ? type_of : NULL,
-                  .infer = host->infer ? infer : NULL,
-                  .infer_undeclared = host->infer_undeclared ? infer_undeclared : NULL,
-                  .meta = host->meta ? meta : NULL,
-                  .call_extern = host->call_extern ? call_extern : NULL,
-                  .constant = host->constant ? constant : NULL,
-                  .poll = host->poll ? poll : NULL,
-                  .zone_of = host->zone_of ? zone_of : NULL};
-}
+static const Host watchers = {.declare = declare,
+                              .type_of = type_of,
+                              .infer = infer,
+                              .infer_undeclared = infer_undeclared,
+                              .meta = meta,
+                              .call_extern = call_extern,
+                              .constant = constant,
+                              .poll = poll,
+                              .zone_of = zone_of};
 
 // ---- The key ----
 
@@ -244,7 +240,7 @@ static CacheUse run_and_store(CachedRun *run, const Host *host, const char *key)
 static void run_cached(void *argument) {
     CachedRun *run = argument;
     Cache *cache = run->pipeline->cache;
-    Host host = watched_host(run);
+    Host host = host_watched(run->host, &watchers, run);
     char key[DIGEST_TEXT_SIZE];
     CacheUse use = CACHE_BYPASS;
     if (make_key(run, &host, key)) {

@@ -135,19 +135,15 @@ static void poll(void *user) {
     host->poll(host->user);
 }
 
-static Host watched_host(Recorder *recorder) {
-    const Host *host = recorder->host;
-    return (Host){.user = recorder,
-                  .declare = host->declare ? declare : NULL,
-                  .type_of = host->type_of ? type_of : NULL,
-                  .infer = host->infer ? infer : NULL,
-                  .infer_undeclared = host->infer_undeclared ? infer_undeclared : NULL,
-                  .meta = host->meta ? meta : NULL,
-                  .call_extern = host->call_extern ? call_extern : NULL,
-                  .constant = host->constant ? constant : NULL,
-                  .poll = host->poll ? poll : NULL,
-                  .zone_of = host->zone_of ? zone_of : NULL};
-}
+static const Host watchers = {.declare = declare,
+                              .type_of = type_of,
+                              .infer = infer,
+                              .infer_undeclared = infer_undeclared,
+                              .meta = meta,
+                              .call_extern = call_extern,
+                              .constant = constant,
+                              .poll = poll,
+                              .zone_of = zone_of};
 
 // ---- What is known before the run ----
 
@@ -222,7 +218,7 @@ static void note_bounds(Recorder *recorder) {
 static void run_and_write(void *argument) {
     Recorder *recorder = argument;
     const StagePlan *plan = &recorder->pipeline->stages[recorder->stage];
-    Host host = watched_host(recorder);
+    Host host = host_watched(recorder->host, &watchers, recorder);
     note_settings(recorder);
     for (uint32_t i = 0; i < plan->steps.count; i++)
         if (plan->steps.items[i].rules)
