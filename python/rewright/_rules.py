@@ -17,7 +17,7 @@ from ._error import Error
 from ._extern import Extern
 from ._ops import band_attention  # noqa: F401 (so does this)
 from ._ops.attention import kernel_settings, may_choose_kernel
-from ._ops.code import digest_of_traced_code
+from ._ops.code import UncoveredError, digest_of_code, traced_code
 from ._ops.names import UNKNOWN, Names
 from ._plan import Report
 from ._text import Text
@@ -70,8 +70,11 @@ class RuleSet:
             log.warning("%s", text)
         _alive[id(self)] = self
 
-    def identity(self, *settings: object) -> str | None:
-        """A digest of all that decides what the rules do, or None if that is not known."""
+    def identity(self, *settings: object, code: Iterable[object] = ()) -> str | None:
+        """A digest of all that decides what the rules do, or None if that is not known.
+
+        `code` has functions and objects that also decide it.
+        """
         identities = {n: f.identity for n, f in self.externs.items() if isinstance(f, Extern)}
         if nameless := self.externs.keys() - identities.keys():
             warnings.warn(
@@ -81,8 +84,12 @@ class RuleSet:
             )
             return None
         kernels = kernel_settings() if may_choose_kernel(self.compiled) else ()
-        code = digest_of_traced_code(self.compiled)
-        parts = (self._meaning(), code, settings, sorted(identities.items()), kernels)
+        try:
+            traced = digest_of_code([*code, *traced_code(self.compiled)])
+        except UncoveredError as reason:
+            warnings.warn(f"rewright: {reason}, so caches are bypassed", stacklevel=3)
+            return None
+        parts = (self._meaning(), traced, settings, sorted(identities.items()), kernels)
         return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
     @cached_property

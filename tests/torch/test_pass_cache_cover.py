@@ -1,5 +1,7 @@
 """A pass's uuid covers all that its rules read or make, or there is none."""
 
+import re
+import sys
 import types
 from pathlib import Path
 
@@ -52,11 +54,82 @@ def uuid_with(path, program=PROGRAM, helpers="def offset(x): return 13"):
 def test_the_uuid_follows_the_code_that_is_traced_for_an_op(rules, text):
     path = rules(text)
     first = uuid_with(path)
-    for old, new in [("a comment", "another"), ("calls = []", "calls = [1]")]:
-        assert uuid_with(path, PROGRAM.replace(old, new)) == first, old
+    assert uuid_with(path, PROGRAM.replace("a comment", "another")) == first
     edited = [uuid_with(path, PROGRAM.replace(old, old + "0")) for old in ("* 2", "= 5", "7", "11")]
     edited.append(uuid_with(path, helpers="def offset(x): return 14"))
     assert len({first, *edited}) == 6
+
+
+# Each is the source of a function `helpers.offset`, which reaches the number N in another way.
+WAYS = {
+    "method": "class A:\n def f(self, x): return N\noffset = A().f",
+    "base class": "class A:\n def __call__(self, x): return N\nclass B(A): pass\noffset = B()",
+    "static method": "class A:\n f = staticmethod(lambda: N)\ndef offset(x): return A.f()",
+    "property": "class A:\n p = property(lambda self: N)\ndef offset(x): return A().p",
+    "attribute": "class A: pass\na = A()\na.n = N\ndef offset(x): return a.n",
+    "slot": "class A: __slots__ = ('n',)\na = A()\na.n = N\ndef offset(x): return a.n",
+    "namespace": "import types\na = types.SimpleNamespace(n=N)\ndef offset(x): return a.n",
+    "list": "a = [N]\ndef offset(x): return a[0]",
+    "dict": "a = {'f': lambda: N}\ndef offset(x): return a['f']()",
+    "set": "a = {N, 'b'}\ndef offset(x): return x in a",
+    "enum": "import enum\nclass A(enum.Enum): B = N\nb = A.B\ndef offset(x): return b.value",
+    "partial": "import functools, operator\noffset = functools.partial(operator.add, N)",
+    "cache": "import functools\n@functools.cache\ndef offset(x): return N",
+    "builtin": "import torch\noffset = [torch.sin, torch.cos][N - 1]",
+    "op": "from torch import ops\noffset = [ops.aten.sin, ops.aten.cos][N - 1]",
+    "tensor": "import torch\na = torch.tensor([N])\ndef offset(x): return a",
+    "layer": "import torch\noffset = torch.nn.LeakyReLU(N)",
+    "function": "import torch\nclass A(torch.autograd.Function):\n"
+    " backward = staticmethod(lambda c, g: g * N)\noffset = A.apply",
+    "package": "import types\na, b = types.ModuleType('a'), types.ModuleType('a.b')\n"
+    "a.c, b.n = b, N\ndef offset(x): return a.c.n",
+    "other op": "import torch\n@torch.library.triton_op('cover::other', mutates_args=())\n"
+    "def f(x: torch.Tensor) -> torch.Tensor: return x * N\n"
+    "def offset(x): return torch.ops.cover.other(x)",
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_the_uuid_follows_classes_and_objects(rules, way):
+    path = rules(MAKES)
+    one, again, two = (uuid_with(path, helpers=re.sub(r"\bN\b", n, WAYS[way])) for n in "112")
+    assert one == again
+    assert len({one, two, None}) == 3
+
+
+def test_the_uuid_follows_an_import_within_a_function_once_it_is_loaded(rules, monkeypatch):
+    path, helpers = rules(MAKES), "def offset(x):\n from late import n\n return n"
+    with pytest.warns(UserWarning, match="offset imports from late .* caches are bypassed"):
+        assert uuid_with(path, helpers=helpers) is None
+    late = types.ModuleType("late")
+    monkeypatch.setitem(sys.modules, "late", late)
+    uuids = set()
+    for late.n in (1, 2):
+        uuids.add(uuid_with(path, helpers=helpers))
+    assert len(uuids - {None}) == 2
+
+
+@pytest.mark.parametrize("value", ["torch.zeros(1 << 17)", "[[] for _ in range(200_001)]"])
+def test_code_that_reaches_too_much_has_no_uuid(rules, value):
+    with pytest.warns(UserWarning, match="traced code reaches .* caches are bypassed"):
+        helpers = f"import torch\na = {value}\ndef offset(x): return a"
+        assert uuid_with(rules(MAKES), helpers=helpers) is None
+
+
+def test_an_op_of_a_library_is_known_by_its_fake_kernel_unless_it_is_composite(rules):
+    def uuid(register):
+        with torch.library._scoped_library("covered", "DEF") as library:
+            library.define("f(Tensor x) -> Tensor")
+            register(library)
+            path = rules("rule r { match -x rewrite covered.f(x) }")
+            return rewright.Pass(path, "joint").uuid()
+
+    def with_fake(kernel):
+        return uuid(lambda library: torch.library.register_fake("covered::f", kernel, lib=library))
+
+    assert len({with_fake(lambda x: x + 1), with_fake(lambda x: x.t() + 1), None}) == 3
+    with pytest.warns(UserWarning, match="composite op covered::f, so caches are bypassed"):
+        assert not uuid(lambda library: library.impl("f", torch.neg, "CompositeImplicitAutograd"))
 
 
 def test_the_uuid_ignores_an_op_that_no_rule_names(rules):
