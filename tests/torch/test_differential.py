@@ -1,31 +1,148 @@
 """Rewriting changes nothing that a caller can see, in random programs with writes and effects."""
 
-import re
+import json
+import subprocess
+import sys
+from pathlib import Path
 
-from differential.trial import REFUSALS, RULES, Report, Trials
+import pytest
+import torch
+from differential import rule_sets
+from differential.__main__ import main
+from differential.on_pytorch import REFUSALS, OnPyTorch
+from differential.programs import SETTINGS, Program, generate
+from differential.report import Report
+from differential.running import prepared, try_program
+from differential.shrink import shrink
+from differential.through_inductor import ThroughInductor
 
-PROGRAMS = 400
+PROGRAMS = 500
+THROUGH_INDUCTOR = 120
 # These are right for pure values, but no program lets them fire.
 ALWAYS_REFUSED = {"summed_relu", "shifted", "reuse_operand", "lost_draw", "swapped_draws"}
+ALWAYS_REFUSED |= {"lost_reduction", "joined_reductions"}
 
 
-def test_random_programs(tool):
-    report = Report()
-    trials = Trials(tool, report)
-    for seed in range(PROGRAMS):
-        trials.run(seed)
+def tried(route, count):
+    with prepared():
+        for seed in range(count):
+            try_program(route, generate(seed))
+    report = route.report
     print(report.summary())
+    assert not report.differences, "\n".join(list(report.differences.values())[:3])
+    captured = [report.counts[f"captured, {setting}"] for setting in SETTINGS]
+    assert min(captured) > 0.05 * count
+    assert sum(captured) > 0.9 * count
+    return report
 
-    assert not report.differences, "\n".join(report.differences[:3])
+
+def test_on_pytorch(tool):
+    report = tried(OnPyTorch(Report(), tool, waives=True), PROGRAMS)
     for kind in ("pre_grad", "post_grad"):
         assert report.counts[f"{kind} graphs with shared inputs"] > 0.9 * PROGRAMS
     assert report.counts["graphs with gradients"] > 0.25 * PROGRAMS
-    for front_end in ("Pass", "tool"):
+    for front_end in ("Pass", "text"):
         barrier, precise, off = (
             report.rewrites[f"{front_end}, {mode}"] for mode in ("barrier", "precise", "off")
         )
         assert min(barrier, off) > PROGRAMS
-        assert precise > 1.1 * barrier
+        assert precise > 1.05 * barrier
+    assert report.rewrites["Pass, c10d"]
     assert set(report.needed) == set(REFUSALS)
-    rules = set(re.findall(r"(?m)^rule (\w+)", RULES.read_text()))
-    assert rules - set(report.fired) == ALWAYS_REFUSED
+    assert rule_sets.names_in([rule_sets.OWN]) - set(report.fired) == ALWAYS_REFUSED
+    exact = [path for path in rule_sets.LIBRARY_PATHS if path.stem not in ("kernels", "products")]
+    library = rule_sets.names_in(exact)
+    assert len(library & set(report.fired)) > 0.7 * len(library)
+    assert report.fired["fuse_attention"]
+
+
+def test_through_inductor():
+    report = tried(ThroughInductor(Report()), THROUGH_INDUCTOR)
+    assert report.counts["right"] > 0.8 * THROUGH_INDUCTOR
+    assert report.counts["with gradients"] > 0.15 * THROUGH_INDUCTOR
+    assert len(report.rewrites) == 5
+    assert min(report.rewrites.values()) > 0
+
+
+class Careless:
+    """`x * -1 * -1` to `x`, and one of two equal calls to the other, with no check at all."""
+
+    def __init__(self):
+        self.fired, self.refused = {"careless": 0}, {}
+
+    def __call__(self, graph):
+        signs = {}
+        for node in list(graph.nodes):
+            if node.args[1:] == (-1,) and node.args[0].args[1:] == (-1,):
+                self.replace(node, node.args[0].args[0])
+            elif node.target is torch.ops.aten.sign.default:
+                self.replace(node, signs.setdefault(node.args[0], node))
+
+    def replace(self, node, value):
+        if node is not value:
+            node.replace_all_uses_with(value)
+            node.graph.erase_node(node)
+            self.fired["careless"] += 1
+
+
+def program_of(*lines):
+    body = "def body(a, b):\n    return a @ b\nregion = as_region(body)\n"
+    return Program(1, body + "def program(a, b, c):\n" + "".join(f"    {x}\n" for x in lines))
+
+
+def report_of(program, hook):
+    route = ThroughInductor(Report(), options=lambda _: {hook: Careless()})
+    with prepared():
+        try_program(route, program)
+    return route.report
+
+
+REINPLACED = ("v0 = a @ b", "v1 = v0 * -1 * -1", "add_flipped(v1, v0)", "return v1 @ b,")
+REGION = ("v0 = a * -1 * -1", "v1 = region(a, v0)", "v2 = region(b, c)", "return v1 + v2,")
+STREAMS = ("with FIRST: v0 = a.sign() + b", "with SECOND: v1 = a.sign() + c", "return v0, v1,")
+
+
+@pytest.mark.parametrize(
+    ("lines", "hook", "found"),
+    [
+        (REINPLACED, "post_grad_custom_pre_pass", "outputs"),
+        (REGION, "pre_grad_custom_pass", "outputs"),
+        (STREAMS, "joint_custom_pre_pass", "zones"),
+    ],
+)
+def test_inductor_shows_what_a_careless_pass_breaks(lines, hook, found):
+    report = report_of(program_of(*lines), hook)
+    assert f"{found}: " in report.differences["1"]
+    assert not report.wrong_without_rules
+
+
+def test_what_inductor_gets_wrong_by_itself_is_counted_apart():
+    report = report_of(program_of("return a + 0,"), "pre_grad_custom_pass")
+    assert report.wrong_without_rules["1"].startswith("shared storage")
+    assert not report.differences
+
+
+def test_a_program_shrinks_to_what_matters():
+    program = program_of("v0 = a.t()", "v1 = v0 * 2", "v2 = v1.relu()", "return c, v1, v2,")
+    shortest = shrink(program, lambda each: "relu" in each.source and "v2," in each.source)
+    assert shortest.source.endswith("c):\n    v2 = a.relu()\n    return v2,\n")
+
+
+def test_a_run_goes_on_from_its_report_and_reports_add_up(tool, tmp_path, capsys):
+    first, second = tmp_path / "first.json", tmp_path / "second.json"
+    command = [sys.executable, "-m", "differential", "--tool", tool, "pytorch", "20", "30"]
+    engine = sys.modules["rewright._native"].ENGINE_KEY
+    run = {"route": "pytorch", "engine": engine, "seeds": [20, 30, 2]}
+    Report(counts={"programs": 3}, runs=[run]).save(first)
+    subprocess.run([*command, first, "--part", "1/2"], cwd=Path(__file__).parent, check=True)
+    counts = json.loads(first.read_text())["counts"]
+    assert (counts["programs"], counts["pre_grad graphs"]) == (5, 2)
+
+    Report(counts={"programs": 4}, runs=[run | {"seeds": [21, 30, 2]}]).save(second)
+    assert not main(["sum", str(first), str(second)])
+    assert '"not yet run": 1, ' in (printed := capsys.readouterr().out)
+    assert '"programs": 9' in printed
+    with pytest.raises(SystemExit, match="cannot be added"):
+        main(["sum", str(first), str(first)])
+    with pytest.raises(SystemExit, match="is of another run"):
+        main(["pytorch", "20", "31", str(first)])

@@ -2,10 +2,15 @@
 
 import torch
 
+from .ops import EFFECTS
+
+VALUES = ("outputs", "final inputs", "operands of effects", "gradients")
+
 
 def call(function, arguments, seed):
     """What the call shows, as a dict. It raises if the call does."""
     torch.default_generator.manual_seed(seed)
+    EFFECTS.clear()
     try:
         outputs = list(function(*arguments))
     finally:
@@ -19,6 +24,8 @@ def call(function, arguments, seed):
         "identities": _firsts([id(t) for t in tensors]),
         "outputs": [t.detach() for t in outputs],
         "final inputs": [t.detach() for t in arguments],
+        "effects": [name for name, _ in EFFECTS],
+        "operands of effects": [t for _, t in EFFECTS],
         "gradients": _gradients(arguments, outputs),
     }
 
@@ -54,26 +61,39 @@ def _gradients(arguments, outputs):
         return error
 
 
-def _close(old, new, tolerance):
+def _close(old, new, tolerance, least):
+    if old.shape != new.shape:
+        return False
+    if old.dtype == new.dtype and torch.equal(old, new):
+        return True
     old, new = old.double(), new.double()
     if not torch.equal(old.isnan(), new.isnan()):
         return False
     old, new = old.nan_to_num(0, torch.inf, -torch.inf), new.nan_to_num(0, torch.inf, -torch.inf)
-    return torch.equal(old, new) or bool((old - new).abs().max() <= tolerance * old.abs().max())
+    if torch.equal(old, new):
+        return True
+    return bool((old - new).abs().max() <= tolerance * max(old.abs().max(), least))
 
 
-def difference(old, new, tolerance, ignored=()):
-    """What differs, or None. Values may be apart by `tolerance` times the largest in a tensor."""
+def differences(program, old, new):
+    """A text for each key that differs.
+
+    Values may be apart by a part of the largest in their tensor. Fractions may cancel, so in a
+    rounded program that counts as at least 1.
+    """
+    tolerance = 0.02 if "bfloat16" in program.source else 1e-3 if program.is_rounded else 1e-6
+    found = {}
     for key, before in old.items():
         after = new[key]
-        if key in ignored or isinstance(before, Exception):
+        if isinstance(before, Exception):
             continue
-        if key not in ("outputs", "final inputs", "gradients"):
+        if key not in VALUES:
             same = before == after
+        elif isinstance(after, list) and len(before) == len(after):
+            pairs = zip(before, after, strict=True)
+            same = all(_close(*pair, tolerance, int(program.is_rounded)) for pair in pairs)
         else:
-            same = isinstance(after, list) and all(
-                _close(*pair, tolerance) for pair in zip(before, after, strict=True)
-            )
+            same = False
         if not same:
-            return f"{key}: {before} became {after}"
-    return None
+            found[key] = f"{key}: {before} became {after}"
+    return found
