@@ -21,7 +21,7 @@ STRESS_CASES = {
     "mm-siblings": "three roots, each over an `mm`, siblings match; {} users",
     "mm-no-partner": "three roots, each over an `mm`, a partner missing; {} users",
 }
-MUTATION_LIMITS = {"barrier": 1.1, "precise": 1.5}
+MUTATION_LIMITS = {"barrier": 1.15, "precise": 1.25}
 # With repeats, and a factor for the rounds: a difference of a few percent needs many.
 MUTATION_CASES = (
     (NODES, f"{NODES:,} nodes of which a tenth write", 3, 8),

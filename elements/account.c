@@ -93,11 +93,14 @@ static NodeId before(const Analysis *analysis, NodeId node) {
 static NodeId viewed_by(Analysis *analysis, NodeId node) {
     const CallInfo *info = analysis_call_info(analysis, node);
     if (info->is_update)
-        return analysis_aliased_input(analysis, node);
-    const Facts *facts = analysis_facts(analysis, node);
-    if (!facts->aliases_surely || facts_write(facts) || info->value_class != CLASS_TENSOR)
+        return analysis_updated_input(analysis, node);
+    if (info->value_class != CLASS_TENSOR || info->kind != CALL_OP ||
+        facts_write(analysis_facts(analysis, node)))
         return 0;
-    return graph_input(analysis->graph, node, facts->aliases.items[0]);
+    Derivation storage = alias_derive(analysis, node, ALIAS_STORAGE, BY_TYPES);
+    if (storage.truth != TRUTH_YES)
+        return 0;
+    return graph_input(analysis->graph, node, storage.sources.items[0]);
 }
 
 // Where each element of `view` lies in `base`: the view of a tensor whose elements are their own
@@ -133,8 +136,7 @@ static bool leads_to(Analysis *analysis, NodeId view, NodeId base) {
 
 // Whether a write to one element leaves the others alone, as it does not in an expanded tensor.
 static bool has_distinct_elements(Analysis *analysis, NodeId node, const Type *type) {
-    return (!analysis_is_result(analysis, node) &&
-            !analysis_facts(analysis, node)->aliases.count) ||
+    return alias_derive(analysis, node, ALIAS_STORAGE, BY_TYPES).truth == TRUTH_NO ||
            type_is_contiguous(&analysis->graph->types, type) == TRUTH_YES;
 }
 
@@ -145,7 +147,7 @@ static const Formula *after_update(Accountant *accountant, NodeId node, const Ac
     NodeId write = history->write;
     if (history->is_exposed || !analysis_call_info(analysis, write)->is_update)
         return NULL;
-    NodeId target = analysis_aliased_input(analysis, write);
+    NodeId target = analysis_updated_input(analysis, write);
     if (!leads_to(analysis, target, node) || !has_distinct_elements(analysis, node, result->type))
         return NULL;
 
@@ -276,7 +278,7 @@ Account account_of(Accountant *accountant, NodeId node, NodeId moment) {
         moment = node;
     entry_of(analysis, node, 0);
     while (analysis_call_info(analysis, node)->is_update) {
-        node = analysis_aliased_input(analysis, node);
+        node = analysis_updated_input(analysis, node);
         entry_of(analysis, node, 0);
     }
     History history = history_of(analysis, node, moment);

@@ -10,6 +10,7 @@
 #ifndef RW_ELEMENTS_ACCOUNT_H
 #define RW_ELEMENTS_ACCOUNT_H
 
+#include "eval/alias.h"
 #include "eval/eval.h"
 
 enum { MAX_LISTED_ELEMENTS = 1024 }; // that a host gives, or a guard reads

@@ -94,9 +94,16 @@ static inline bool analysis_is_result(const Analysis *analysis, NodeId node) {
     return analysis_call_info(analysis, node)->kind == CALL_RESULT;
 }
 
-// The input that the node views or updates; see CallInfo.aliases_one_input.
-static inline NodeId analysis_aliased_input(const Analysis *analysis, NodeId node) {
-    return graph_input(analysis->graph, node, analysis_call_info(analysis, node)->aliased_input);
+// The op that a result belongs to, through any nesting; any other node itself.
+static inline NodeId analysis_op_of(const Analysis *analysis, NodeId node) {
+    while (analysis_is_result(analysis, node))
+        node = graph_input(analysis->graph, node, 0);
+    return node;
+}
+
+// See CallInfo.is_update.
+static inline NodeId analysis_updated_input(const Analysis *analysis, NodeId node) {
+    return graph_input(analysis->graph, node, analysis_call_info(analysis, node)->updated_input);
 }
 
 // On a large graph, visiting a list of nodes would mostly wait for memory. This fetches one that is

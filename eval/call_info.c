@@ -160,19 +160,19 @@ static bool find_structural(const Call *call, CallInfo *info) {
     return true;
 }
 
-static void find_aliased_input(CallInfo *info) {
+static bool is_update(const CallInfo *info) {
     const Facts *facts = &info->facts;
-    Inputs tied = facts->writes.count ? facts->writes : facts->aliases;
-    if (info->kind != CALL_OP || tied.count != 1 || call_ties_storages(info) ||
-        info->input_classes[tied.items[0]] != CLASS_TENSOR ||
-        (facts->tags & (TAG_OPAQUE | TAG_RESHAPES | TAGS_OF_EFFECTS | TAG_MODE)))
-        return;
-    bool gives_it = info->value_class == CLASS_TENSOR && inputs_have(facts->aliases, tied.items[0]);
-    bool gives_nothing = !info->wrapper && !info->bound_calls[0].op->result_count;
-    info->is_update = facts->writes.count && (gives_it || gives_nothing) &&
-                      !info->facts_need_types && !call_has_out_argument(info);
-    info->aliases_one_input = facts->writes.count ? info->is_update : gives_it;
-    info->aliased_input = tied.items[0];
+    if (info->kind != CALL_OP || facts->writes.count != 1 || info->facts_need_types)
+        return false;
+    if (facts->tags & (TAG_OPAQUE | TAG_RESHAPES | TAGS_OF_EFFECTS | TAG_MODE))
+        return false;
+    uint32_t target = facts->writes.items[0];
+    if (info->input_classes[target] != CLASS_TENSOR || call_has_out_argument(info))
+        return false;
+    if (!info->wrapper && !info->bound_calls[0].op->result_count)
+        return true;
+    return info->value_class == CLASS_TENSOR && facts->aliases.count == 1 &&
+           facts->aliases.items[0] == target;
 }
 
 void call_info_find(Analysis *analysis, CallInfo *info) {
@@ -197,7 +197,11 @@ void call_info_find(Analysis *analysis, CallInfo *info) {
     info->facts_need_types = evaluator.saw_hole;
     info->allocates_result = (info->kind == CALL_OP || info->kind == CALL_ARITHMETIC) &&
                              !facts_write(&info->facts) && !info->facts.aliases.count;
-    find_aliased_input(info);
-    info->has_side_effects = facts_act(&info->facts) || call_ties_storages(info);
+    info->is_update = is_update(info);
+    info->updated_input = info->is_update ? info->facts.writes.items[0] : 0;
+    Inputs aliases = info->facts.aliases;
+    info->ties_storages = aliases.count > 1 ||
+                          (aliases.count && info->input_classes[aliases.items[0]] != CLASS_TENSOR);
+    info->has_side_effects = facts_act(&info->facts) || info->ties_storages;
     pool_release(analysis->scratch, mark);
 }

@@ -61,12 +61,13 @@ typedef struct CallInfo {
     Facts facts;           // true whatever the types
     bool facts_need_types; // they may be more exact for a node
     bool allocates_result; // it writes nothing, and its one result is storage of its own
-    // All that it may do is view input `aliased_input`, a tensor, or else update
-    // it: write its elements, whatever the types, and give back that tensor or nothing.
-    bool aliases_one_input, is_update;
-    uint32_t aliased_input;
-    // It writes, has an effect, changes a mode, or may tie the storages of several values together:
-    // what lies far from it may depend on it.
+    // All that it does is update input `updated_input`, a tensor: write its elements, whatever the
+    // types, and give back that tensor or nothing.
+    bool is_update;
+    uint32_t updated_input;
+    bool ties_storages; // its result may be a view of several values, or of a whole list of them
+    // It writes, has an effect, changes a mode or ties storages: what lies far from it may depend
+    // on it.
     bool has_side_effects;
     Typed *last_typed; // a cache of eval/infer.c
 } CallInfo;
@@ -84,13 +85,6 @@ static inline bool call_is_matchable(const CallInfo *info) {
 static inline bool call_has_several_results(const CallInfo *info) {
     return info->kind == CALL_OP && info->value_class != CLASS_TENSOR &&
            (info->wrapper || op_has_several_results(info->bound_calls[0].op));
-}
-
-// Whether its result may be a view of several values, or of a whole list of them.
-static inline bool call_ties_storages(const CallInfo *info) {
-    Inputs aliases = info->facts.aliases;
-    return aliases.count > 1 ||
-           (aliases.count && info->input_classes[aliases.items[0]] != CLASS_TENSOR);
 }
 
 static inline bool call_has_out_argument(const CallInfo *info) {

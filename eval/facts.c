@@ -165,6 +165,14 @@ static Inputs find_copies(Evaluator *evaluator, const CallInfo *info) {
     return keep_set(evaluator, copies);
 }
 
+// The last input that is no number.
+static Inputs find_elided(Evaluator *evaluator, const CallInfo *info) {
+    for (uint32_t i = info->input_count; i-- > 0;)
+        if (info->input_classes[i] != CLASS_SCALAR)
+            return (Inputs){pool_copy(evaluator->analysis->pool, &i, sizeof i), 1};
+    return (Inputs){0};
+}
+
 // The tags that a higher-order op takes from the graphs that it runs.
 static Tags tags_of_bodies(const CallInfo *info) {
     ValueClass worst = CLASS_TENSOR;
@@ -197,6 +205,8 @@ Facts facts_of(Evaluator *evaluator, const CallInfo *info) {
         facts.tags |= assumed_tags(info, facts.certain_tags);
         facts.copies = find_copies(evaluator, info);
     }
+    if (facts.tags & TAG_ELIDABLE)
+        facts.elided = find_elided(evaluator, info);
     // It finds the views that it writes by their strides and offsets.
     if (wrapper_hides_call(info)) {
         facts.tags |= TAG_READS_STRIDES | TAG_READS_STORAGE;

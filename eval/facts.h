@@ -14,7 +14,8 @@ typedef struct Inputs {
 } Inputs;
 
 // What a call may write, alias and save for the backward pass, and its tags. Each is an upper bound
-// unless its name says otherwise, so a check that trusts them errs towards refusing.
+// unless its name says otherwise, so a check that trusts them errs towards refusing. Ask
+// eval/alias.h what a value is an alias of.
 typedef struct Facts {
     Tags tags;         // that it may have
     Tags certain_tags; // that it has
@@ -22,6 +23,7 @@ typedef struct Facts {
     Inputs aliases;      // its results may share storage with these
     bool aliases_surely; // and do, with the one of them
     Inputs copies;       // a result may lie in a copy of their whole storage, where they lay
+    Inputs elided;       // the compiler may put this one in the place of the result
     bool saves_result;   // for the backward pass, as `saves`
     Inputs saves;
 } Facts;

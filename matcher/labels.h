@@ -20,9 +20,8 @@ typedef struct UserLink {
     struct UserLink *next;
 } UserLink;
 
-// rewrite/scan.c has the bits between a label's value class and its state.
-enum { CLASS_BITS = 4, STATE_SHIFT = 6 };
-_Static_assert(CLASS_OPAQUE_GRAPH < 1 << CLASS_BITS, "a label has room for any value class");
+enum { STATE_SHIFT = 4 };
+_Static_assert(CLASS_OPAQUE_GRAPH < 1 << STATE_SHIFT, "a label has room for any value class");
 
 // The automaton as far as one graph has needed it, and where each node stands in it. A node's label
 // is its state's id, and below that its ValueClass: all that its users' CallInfos and labels depend

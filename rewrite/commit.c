@@ -4,7 +4,8 @@
 
 #include <assert.h>
 
-#include "rewrite/safety/history.h"
+#include "rewrite/safety/assumptions.h"
+#include "rewrite/safety/safety.h"
 
 // Makes room for all that erase_match may list.
 static void reserve(Plan *plan) {
@@ -133,17 +134,10 @@ static void update_memory(Plan *plan) {
         else
             memory_add(memory, plan->placed.items[i]);
     }
-    for (uint32_t i = 0; i < plan->pairs.count; i++)
-        memory_replace(memory, plan->pairs.items[i].old, plan->pairs.items[i].new);
     for (uint32_t i = 0; i < plan->rewires.count; i++)
         memory_rewired(memory, plan->rewires.items[i].use);
-    // With other strides, a user that made a copy may now make a view.
-    for (uint32_t i = 0; i < plan->retypes.count; i++) {
-        NodeId node = plan->retypes.items[i].node;
-        Inputs aliases = analysis_call_info(plan->analysis, node)->facts.aliases;
-        for (uint32_t j = 0; j < aliases.count; j++)
-            memory_share(memory, node, graph_input(graph, node, aliases.items[j]));
-    }
+    for (uint32_t i = 0; i < plan->retypes.count; i++)
+        memory_retyped(memory, plan->retypes.items[i].node);
     memory_settle(memory);
 }
 
@@ -164,7 +158,7 @@ void plan_commit(Plan *plan) {
     erase_match(plan);
     erase_orphans(plan);
     update_memory(plan);
-    history_follow_commit(plan);
+    plan_pass_on_overwrites(plan);
     for (uint32_t i = 0; i < plan->pairs.count; i++)
         analysis_note_replacement(plan->analysis, plan->pairs.items[i].old,
                                   plan->pairs.items[i].new);

@@ -15,6 +15,7 @@
 #include "rewrite/functionalize/unpack.h"
 #include "rewrite/lineage.h"
 #include "rewrite/plan/heap.h"
+#include "rewrite/safety/assumptions.h"
 #include "rewrite/safety/safety.h"
 #include "rewrite/scan.h"
 #include "rewrite/share.h"
@@ -393,7 +394,8 @@ static void run_rules(void *argument) {
     run->anchors = scan.anchors;
     if (!scan.anchors.count && !options->watcher && options->mutation != MUTATION_OFF)
         return; // nothing can fire, and there is no mode to fall back from
-    memory_init(&run->memory, &run->analysis, &scan.side_effects);
+    memory_init(&run->memory, &run->analysis, &scan.side_effects,
+                assume_first_modes(&run->analysis, &scan.side_effects));
     search_init(&run->search, &run->labels, &run->work, &run->kept);
     bool falls_back = options->mutation == MUTATION_OFF && memory_has_inner_writes(&run->memory);
     run->tally->fell_back |= falls_back;

@@ -4,14 +4,7 @@
 
 enum { MOST_INPUTS = 3, LEAST_CASES = 64, MOST_CASES = 4096 };
 // The lists of a GraphScan that a node belongs in.
-enum { IS_ANCHOR = 1, IS_UPDATE = 2, IS_INPUT_UPDATE = 4, IS_EAGER = 8 };
-// What a node's base is; see SideEffects. It goes in the label, and so in the case of each user.
-enum {
-    BASE_FRESH = 1 << CLASS_BITS,
-    BASE_INPUT = 2 << CLASS_BITS,
-    BASES = BASE_FRESH | BASE_INPUT
-};
-_Static_assert(BASES < 1 << STATE_SHIFT, "a label has room for a base");
+enum { IS_ANCHOR = 1, IS_SIDE_EFFECT = 2 };
 
 typedef struct Case {
     uint64_t key[2]; // the call plus 1, and its inputs' labels; all zeros in an empty entry
@@ -20,48 +13,26 @@ typedef struct Case {
 } Case;
 
 static uint32_t lists_of(const Labels *labels, NodeId node) {
-    const CallInfo *info = analysis_call_info(labels->analysis, node);
     uint32_t lists = labels_anchor(labels, node) ? IS_ANCHOR : 0U;
-    uint32_t base = labels->by_node.items[node] & BASES;
-    if (!info->is_update)
-        return info->has_side_effects ? lists | IS_EAGER : lists;
-    lists |= IS_UPDATE;
-    if (base == BASE_INPUT)
-        return lists | IS_INPUT_UPDATE;
-    return base == BASE_FRESH ? lists : lists | IS_EAGER;
+    if (analysis_call_info(labels->analysis, node)->has_side_effects)
+        lists |= IS_SIDE_EFFECT;
+    return lists;
 }
 
 static inline void add_to_lists(GraphScan *scan, Pool *pool, NodeId node, uint32_t lists) {
     if (lists & IS_ANCHOR)
         VEC_PUSH(pool, scan->anchors, node);
-    if (lists & IS_UPDATE)
-        VEC_PUSH(pool, scan->side_effects.updates, node);
-    if (lists & IS_INPUT_UPDATE)
-        VEC_PUSH(pool, scan->side_effects.input_updates, node);
-    if (lists & IS_EAGER)
-        VEC_PUSH(pool, scan->side_effects.eager, node);
-}
-
-static uint32_t base_bits(const Labels *labels, NodeId node) {
-    const CallInfo *info = analysis_call_info(labels->analysis, node);
-    if (info->aliases_one_input)
-        return labels->by_node.items[analysis_aliased_input(labels->analysis, node)] & BASES;
-    if (info->kind == CALL_INPUT || info->kind == CALL_ATTRIBUTE)
-        return BASE_INPUT;
-    return info->allocates_result ? BASE_FRESH : 0U;
-}
-
-static uint32_t label_node(Labels *labels, NodeId node) {
-    labels_update(labels, node);
-    return labels->by_node.items[node] |= base_bits(labels, node);
+    if (lists & IS_SIDE_EFFECT)
+        VEC_PUSH(pool, scan->side_effects, node);
 }
 
 static Case work_out_case(Labels *labels, NodeId node, uint64_t first, uint64_t second) {
     analysis_resolve(labels->analysis, node);
-    Case found = {
-        {first, second}, labels->analysis->nodes.items[node].info, label_node(labels, node), 0};
-    found.lists = lists_of(labels, node);
-    return found;
+    labels_update(labels, node);
+    return (Case){.key = {first, second},
+                  .info = labels->analysis->nodes.items[node].info,
+                  .label = labels->by_node.items[node],
+                  .lists = lists_of(labels, node)};
 }
 
 void scan_graph(GraphScan *scan, Labels *labels) {
@@ -98,7 +69,7 @@ void scan_graph(GraphScan *scan, Labels *labels) {
 void scan_again(GraphScan *scan, Labels *labels) {
     *scan = (GraphScan){0};
     FOR_EACH_NODE (labels->analysis->graph, node) {
-        label_node(labels, node);
+        labels_update(labels, node);
         add_to_lists(scan, labels->analysis->pool, node, lists_of(labels, node));
     }
 }

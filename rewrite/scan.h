@@ -3,11 +3,11 @@
 #define RW_REWRITE_SCAN_H
 
 #include "matcher/labels.h"
-#include "rewrite/memory/memory.h"
 
+// Both lists are in graph order.
 typedef struct GraphScan {
-    IdVec anchors; // where some rule is worth a search, in graph order
-    SideEffects side_effects;
+    IdVec anchors; // where some rule is worth a search
+    IdVec side_effects;
 } GraphScan;
 
 // Gives every node its CallInfo and its label.

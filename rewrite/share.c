@@ -10,7 +10,8 @@
 // Each node is compared only with the twin before it, so a sweep takes linear time.
 #include "rewrite/share.h"
 
-#include "rewrite/safety/observers.h"
+#include "rewrite/safety/events.h"
+#include "rewrite/safety/invariants.h"
 
 // A run of twins that have become one node.
 typedef struct Twins {
@@ -93,10 +94,14 @@ static bool is_plain_value(Plan *plan, NodeId node) {
     // Its storage may be handed to another tensor, as by `set_`.
     if (info->allocates_result && memory_find_write(plan->memory, node, node, WRITES_DECLARED))
         return false;
+    Timeline own = timeline_below(plan, node, ALIAS_STORAGE);
     // A buffer that a wrapped call writes would have to be copied for each call.
-    Observers observers = observers_from(plan, node, ALIAS_STORAGE);
-    return !observers.first_write && !observers.wrapped_write && !observers.escape &&
-           !observers.external && !may_be_returned_once_lowered(plan, node);
+    if (own.first[EVENT_WRITE] || own.first[EVENT_WRAPPED_WRITE])
+        return false;
+    if (timeline_is_held(&own))
+        return false;
+    // return a.clone(), b.clone()
+    return timeline_below(plan, node, ALIAS_COMPILED).last[EVENT_ESCAPE] != graph_last(plan->graph);
 }
 
 // Whether the call gives at `node` what it gave at `after`.
@@ -142,8 +147,8 @@ static bool can_give_way(Sharing *sharing, Twins *twins, NodeId node) {
 static void plan_replacement(Plan *plan, NodeId old, NodeId kept) {
     Pool *pool = plan->analysis->pool;
     Pair pair = {.old = old, .new = kept};
-    for (AliasKind alias_kind = 0; alias_kind < ALIAS_KIND_COUNT; alias_kind++)
-        pair.origins[alias_kind] = (Origins){.old.node = old, .new.node = kept};
+    for (AliasKind kind = 0; (int)kind < PLANNED_ALIAS_KINDS; kind++)
+        pair.origins[kind] = (Origins){.old.node = old, .new.node = kept};
     VEC_PUSH(pool, plan->pairs, pair);
     VEC_PUSH(pool, plan->matched, old);
     plan_mark(plan, old, MARK_MATCHED | MARK_ROOT | MARK_REPLACED);
@@ -153,27 +158,37 @@ static void plan_replacement(Plan *plan, NodeId old, NodeId kept) {
     plan->has_side_effects = false;
 }
 
-bool sharing_plan_next(Sharing *sharing) {
+// Whether the node gives way to an earlier twin. If so, that is now the plan.
+static bool plan_sharing(Sharing *sharing, NodeId node) {
     Plan *plan = sharing->plan;
-    while (sharing->next) {
+    Twins *twins = earlier_twins(sharing, node);
+    if (!twins || !is_plain_value(plan, node))
+        return false;
+    if (can_give_way(sharing, twins, node)) {
+        // The node is about to go. What stands before it is settled, and stays.
+        twins->checked_to = graph_node(plan->graph, node)->previous;
+        plan_replacement(plan, node, twins->kept);
+        if (!check_compiled_reads(plan).why)
+            return true;
+        plan_clear(plan);
+    }
+    *twins = (Twins){.kept = node, .checked_to = node, .is_plain = true};
+    return false;
+}
+
+bool sharing_plan_next(Sharing *sharing) {
+    Analysis *analysis = sharing->plan->analysis;
+    bool is_planned = false;
+    while (sharing->next && !is_planned) {
         NodeId node = sharing->next;
-        sharing->next = graph_node(plan->graph, node)->next;
-        if (analysis_call_info(plan->analysis, node)->facts.tags & (TAG_MODE | TAG_OPAQUE))
+        sharing->next = graph_node(analysis->graph, node)->next;
+        if (analysis_call_info(analysis, node)->facts.tags & (TAG_MODE | TAG_OPAQUE))
             sharing->barrier = node;
         if (node < sharing->first_made)
             continue;
-        Twins *twins = earlier_twins(sharing, node);
-        if (!twins || !is_plain_value(plan, node))
-            continue;
-        if (can_give_way(sharing, twins, node)) {
-            // The node is about to go. What stands before it is settled, and stays.
-            twins->checked_to = graph_node(plan->graph, node)->previous;
-            plan_replacement(plan, node, twins->kept);
-            if (!check_lowering(plan).refusal)
-                return true;
-            plan_clear(plan);
-        }
-        *twins = (Twins){.kept = node, .checked_to = node, .is_plain = true};
+        PoolMark mark = pool_mark(analysis->scratch);
+        is_planned = plan_sharing(sharing, node);
+        pool_release(analysis->scratch, mark);
     }
-    return false;
+    return is_planned;
 }

@@ -1,5 +1,6 @@
 #include "passes/builtin/exposure.h"
 
+#include "eval/alias.h"
 #include "passes/builtin/edit.h"
 
 // Whether a nested graph may write or return an input. `known` remembers that, by graph.
@@ -54,13 +55,15 @@ const bool *find_exposed(Analysis *analysis) {
         CallKind kind = analysis_call_info(analysis, node)->kind;
         const Facts *facts = analysis_facts(analysis, node);
         // An op that reshapes what it writes may give it the storage of any other argument.
+        // A list holds its results, even those that are new.
         bool exposes_all = kind == CALL_OUTPUT || (kind == CALL_RESULT && exposed[node]) ||
                            (facts->tags & TAG_RESHAPES);
         for (uint32_t i = 0; exposes_all && i < graph_input_count(graph, node); i++)
             exposed[graph_input(graph, node, i)] = true;
         expose(graph, exposed, node, facts->writes);
         if (exposed[node])
-            expose(graph, exposed, node, facts->aliases);
+            expose(graph, exposed, node,
+                   alias_derive(analysis, node, ALIAS_STORAGE, BY_TYPES).sources);
     }
     return exposed;
 }

@@ -45,7 +45,7 @@ static NodeId current_tensor(const Graph *graph, const UnpackedCall *unpacked, N
     return current_input(graph, unpacked, index);
 }
 
-static bool can_repack(const Analysis *analysis, const UnpackedCall *unpacked) {
+static bool can_repack(Analysis *analysis, const UnpackedCall *unpacked) {
     const Graph *graph = analysis->graph;
     bool can = graph_has(graph, unpacked->call, NODE_LIVE) && is_still_wired(graph, unpacked) &&
                is_read_only_through_stand_ins(graph, unpacked);

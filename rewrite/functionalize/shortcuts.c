@@ -24,7 +24,7 @@ static void rewire_quietly(Graph *graph, UseId use, NodeId value) {
 
 // Whether the use may read the written tensor or the view that is cut from `whole`, as it suits. An
 // op that may run in place must not come to overlap with another of its arguments unnoticed.
-static bool may_read_either(const Analysis *analysis, UseId use, NodeId whole) {
+static bool may_read_either(Analysis *analysis, UseId use, NodeId whole) {
     const Graph *graph = analysis->graph;
     NodeId user = graph_user(graph, use);
     const CallInfo *info = analysis_call_info(analysis, user);
@@ -228,7 +228,7 @@ static void restore_undoing(Analysis *analysis, View *first, View *second) {
 
 // Moves the views of a detour, and the undoing beneath them, in front of a reader that a rule has
 // put earlier. False if they read something that comes later.
-static bool put_before(const Analysis *analysis, const View *view, NodeId node, NodeId reader) {
+static bool put_before(Analysis *analysis, const View *view, NodeId node, NodeId reader) {
     Graph *graph = analysis->graph;
     if (graph_before(graph, node, reader))
         return true;
@@ -253,7 +253,7 @@ static bool prepare_detour(Analysis *analysis, const View *view, UseId use, Node
            put_before(analysis, view, detour, user);
 }
 
-static void erase_unused_views(const Analysis *analysis, NodeId node) {
+static void erase_unused_views(Analysis *analysis, NodeId node) {
     Graph *graph = analysis->graph;
     while (graph_has(graph, node, NODE_LIVE) && !graph_has(graph, node, NODE_PINNED) &&
            !graph_node(graph, node)->users && viewed_by(analysis, node)) {

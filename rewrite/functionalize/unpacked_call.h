@@ -77,9 +77,9 @@ bool view_is_intact(const Analysis *analysis, const View *view);
 // rewrite/functionalize/unwrapped.c
 bool has_functional_form(const Op *op);
 // Whether a call that writes the tensor in place changes only what its later readers see.
-bool is_private_until(const Analysis *analysis, NodeId tensor, NodeId call);
+bool is_private_until(Analysis *analysis, NodeId tensor, NodeId call);
 // The same after the rules have run, when nothing may need the value from before the call.
-bool may_write_again(const Analysis *analysis, NodeId tensor, NodeId call, bool is_replacement);
+bool may_write_again(Analysis *analysis, NodeId tensor, NodeId call, bool is_replacement);
 
 // rewrite/functionalize/unpack.c
 // Gives a planned node, which may be 0, the type of another.

@@ -2,6 +2,7 @@
 // allocates.
 #include <stdlib.h>
 
+#include "eval/alias.h"
 #include "ops/shipped.h"
 #include "rewrite/functionalize/unpacked_call.h"
 
@@ -32,21 +33,21 @@ static bool has_own_storage(const Analysis *analysis, NodeId tensor) {
     return whole->allocates_result || whole->is_unwrapped;
 }
 
-bool is_private_until(const Analysis *analysis, NodeId tensor, NodeId call) {
+bool is_private_until(Analysis *analysis, NodeId tensor, NodeId call) {
     const Graph *graph = analysis->graph;
     uint32_t uses_by_call = 0;
     FOR_EACH_USE (graph, tensor, use) {
         NodeId user = graph_user(graph, use);
         uses_by_call += user == call;
         if (graph_before(graph, user, call) &&
-            inputs_have(analysis_call_info(analysis, user)->facts.aliases,
+            inputs_have(alias_derive(analysis, user, ALIAS_STORAGE, FOR_ANY_TYPES).sources,
                         graph_use_index(graph, use)))
             return false;
     }
     return uses_by_call == 1 && has_own_storage(analysis, tensor);
 }
 
-bool may_write_again(const Analysis *analysis, NodeId tensor, NodeId call, bool is_replacement) {
+bool may_write_again(Analysis *analysis, NodeId tensor, NodeId call, bool is_replacement) {
     const Graph *graph = analysis->graph;
     FOR_EACH_USE (graph, tensor, use) {
         NodeId user = graph_user(graph, use);

@@ -2,12 +2,12 @@
 #ifndef RW_REWRITE_FUNCTIONALIZE_VIEWS_H
 #define RW_REWRITE_FUNCTIONALIZE_VIEWS_H
 
-#include "eval/analysis.h"
+#include "eval/alias.h"
 
 // What the node may be a view of, or the list of views that it picks from; else 0.
-NodeId viewed_by(const Analysis *analysis, NodeId node);
+NodeId viewed_by(Analysis *analysis, NodeId node);
 // The node at the top of that chain.
-NodeId base_of(const Analysis *analysis, NodeId node);
+NodeId base_of(Analysis *analysis, NodeId node);
 // Lists the base and then all that may be views of it, in scratch memory. False if they are too
 // many.
 bool list_views(Analysis *analysis, NodeId base, IdVec *views);

@@ -2,7 +2,7 @@
 
 #include <assert.h>
 
-enum { STRETCH_BITS = ORDER_STEP_BITS + 3 };
+enum { STRETCH_BITS = ORDER_STEP_BITS + 3, FEW_STEPS = 8 };
 
 static inline uint32_t stretch_of(const Chain *chain, uint64_t order) {
     uint64_t stretch = order >> STRETCH_BITS;
@@ -36,61 +36,63 @@ static uint32_t *hint_for(Chain *chain, uint64_t order) {
     return &hints[stretch];
 }
 
-static uint64_t distance_to(const Chain *chain, LinkId link, uint64_t order) {
-    uint64_t own = graph_node(chain->graph, chain_node(chain, link))->order;
-    return own < order ? order - own : own - order;
+// Moves `*link` towards the last link at or before the order label. False if `steps` are too few.
+static inline bool seek(const Chain *chain, LinkId *link, uint64_t order, uint32_t steps) {
+    const Link *links = chain->links.items;
+    const Node *nodes = chain->graph->nodes.items;
+    for (; nodes[links[*link].node].order > order; *link = links[*link].previous)
+        if (!steps--)
+            return false;
+    for (; links[*link].next && nodes[links[links[*link].next].node].order <= order;
+         *link = links[*link].next)
+        if (!steps--)
+            return false;
+    return true;
+}
+
+__attribute__((noinline)) static LinkId seek_from_hint(Chain *chain, uint64_t order) {
+    uint32_t *hint = hint_for(chain, order);
+    LinkId link = chain_live(chain, *hint - 1);
+    seek(chain, &link, order, UINT32_MAX);
+    *hint = link + 1;
+    return link;
 }
 
 LinkId chain_at(Chain *chain, NodeId node) {
     if (!chain->last)
         return 0;
-    const Graph *graph = chain->graph;
-    const Link *links = chain->links.items;
-    uint64_t order = graph_node(graph, node)->order;
-    uint32_t *hint = hint_for(chain, order);
-    LinkId link = chain_live(chain, *hint - 1);
-    LinkId recent = chain_live(chain, chain->recent);
-    if (distance_to(chain, recent, order) < distance_to(chain, link, order))
-        link = recent;
-    while (graph_node(graph, links[link].node)->order > order)
-        link = links[link].previous;
-    while (links[link].next && graph_node(graph, links[links[link].next].node)->order <= order)
-        link = links[link].next;
-    *hint = link + 1;
+    uint64_t order = graph_node(chain->graph, node)->order;
+    LinkId link = chain_live(chain, chain->recent);
+    if (!seek(chain, &link, order, FEW_STEPS))
+        link = seek_from_hint(chain, order);
     return chain->recent = link;
 }
 
-void chain_fill(Chain *chain, const IdVec *nodes, uint32_t more) {
-    assert(!chain->last);
-    uint32_t count = nodes->count;
-    VEC_RESERVE(chain->pool, chain->links, (size_t)count + more + 1);
-    Link *links = chain->links.items;
-    links[0] = (Link){.next = 1};
-    for (LinkId link = 1; link <= count; link++)
-        links[link] = (Link){nodes->items[link - 1], link - 1, link + 1};
-    links[count].next = 0;
-    chain->last = count;
-    chain->links.count = count + 1;
+NodeId chain_last_between(Chain *chain, NodeId after, NodeId last, uint32_t flags) {
+    const Graph *graph = chain->graph;
+    for (LinkId link = chain_at(chain, last); graph_before(graph, after, chain_node(chain, link));
+         link = chain_previous(chain, link))
+        if (!graph_has(graph, chain_node(chain, link), flags))
+            return chain_node(chain, link);
+    return 0;
+}
+
+static LinkId insert_within(Chain *chain, NodeId node) {
+    LinkId after = chain_at(chain, node);
+    if (chain_node(chain, after) == node)
+        return after;
+    LinkId link = chain->links.count;
+    LinkId next = chain->links.items[after].next;
+    VEC_PUSH(chain->pool, chain->links, (Link){node, after, next});
+    chain->links.items[after].next = link;
+    chain->links.items[next].previous = link;
+    return link;
 }
 
 LinkId chain_insert(Chain *chain, NodeId node) {
     assert(graph_has(chain->graph, node, NODE_LIVE));
-    VEC_EXTEND(chain->pool, chain->links, 1U);
-    LinkId after = graph_before(chain->graph, chain_node(chain, chain->last), node)
-                       ? chain->last
-                       : chain_at(chain, node);
-    if (chain_node(chain, after) == node)
-        return after;
-    VEC_RESERVE(chain->pool, chain->links, (size_t)chain->links.count + 1);
-    Link *links = chain->links.items;
-    LinkId link = chain->links.count++;
-    LinkId next = links[after].next;
-    links[link] = (Link){node, after, next};
-    links[after].next = link;
-    if (next)
-        links[next].previous = link;
-    else
-        chain->last = link;
+    bool is_last = graph_before(chain->graph, chain_node(chain, chain->last), node);
+    LinkId link = is_last ? chain_append(chain, node) : insert_within(chain, node);
     if (chain->hints.count)
         leave_hint(chain, link);
     return link;

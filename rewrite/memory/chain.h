@@ -1,8 +1,8 @@
 // Some of a graph's nodes, in graph order, with a way to find the last one before any node.
 //
 // Each stretch of order labels, about eight nodes' worth, remembers a link near it. Edits do not
-// update these hints: a lookup walks from the hint or from the last lookup's answer, whichever is
-// nearer, and corrects the hint.
+// update these hints: a lookup that is not within a few steps of the last one walks from the hint,
+// and corrects it.
 #ifndef RW_REWRITE_MEMORY_CHAIN_H
 #define RW_REWRITE_MEMORY_CHAIN_H
 
@@ -27,12 +27,21 @@ typedef struct Chain {
 
 // The last link whose node is `node` or before it.
 LinkId chain_at(Chain *chain, NodeId node);
-// Gives an empty chain its nodes, which are in graph order, and room for `more`.
-void chain_fill(Chain *chain, const IdVec *nodes, uint32_t more);
+// The last node after `after`, and not after `last`, that has none of the flags; or 0.
+NodeId chain_last_between(Chain *chain, NodeId after, NodeId last, uint32_t flags);
 // The link of a live node, which is added if it is not there yet.
 LinkId chain_insert(Chain *chain, NodeId node);
 // The node need not be in the chain. It may have been erased, but no node has moved since.
 void chain_remove(Chain *chain, NodeId node);
+
+// To fill a chain in graph order, before its first lookup.
+static inline LinkId chain_append(Chain *chain, NodeId node) {
+    VEC_EXTEND(chain->pool, chain->links, 1U);
+    LinkId link = chain->links.count;
+    VEC_PUSH(chain->pool, chain->links, (Link){node, chain->last, 0});
+    chain->links.items[chain->last].next = link;
+    return chain->recent = chain->last = link;
+}
 
 // A link that is still in the chain: this one, or the nearest before it.
 static inline LinkId chain_live(Chain *chain, LinkId link) {

@@ -72,52 +72,47 @@ static bool has_tangents(const Graph *graph) {
     return false;
 }
 
-// Grad mode is taken to be on at the start, unless the first change to it turns it on.
-static Modes find_first_modes(const Analysis *analysis, const IdVec *side_effects) {
-    for (uint32_t i = 0; (analysis->seen_tags & TAG_GRAD_ON) && i < side_effects->count; i++) {
-        Tags tags = analysis_call_info(analysis, side_effects->items[i])->facts.tags &
-                    (TAG_GRAD_ON | TAG_GRAD_OFF);
-        if (tags)
-            return (Modes){tags == TAG_GRAD_ON ? TRUTH_MAYBE : TRUTH_NO, TRUTH_NO};
-    }
-    return (Modes){TRUTH_NO, TRUTH_NO};
-}
-
-void memory_init(Memory *memory, Analysis *analysis, const SideEffects *side_effects) {
-    const IdVec *eager = &side_effects->eager;
+void memory_init(Memory *memory, Analysis *analysis, const IdVec *side_effects, Modes first_modes) {
     Chain empty = {.pool = analysis->pool, .graph = analysis->graph};
     *memory = (Memory){.analysis = analysis,
                        .writes = empty,
                        .effects = empty,
                        .modes = empty,
-                       .first_modes = find_first_modes(analysis, eager)};
+                       .first_modes = first_modes};
     if (analysis->seen_writes)
-        writes_start(memory, side_effects);
+        storage_start(memory, side_effects);
     if (analysis->seen_tags & (TAGS_OF_EFFECTS | TAG_MODE))
-        for (uint32_t i = 0; i < eager->count; i++)
-            add_to_chains(memory, eager->items[i]);
+        for (uint32_t i = 0; i < side_effects->count; i++)
+            add_to_chains(memory, side_effects->items[i]);
     if (analysis->stage == STAGE_JOINT && has_tangents(analysis->graph))
         FOR_EACH_NODE (analysis->graph, node)
             note_if_backward(memory, node);
 }
 
 void memory_add(Memory *memory, NodeId node) {
+    if (memory->tracks_storage)
+        storage_make_room(memory);
     if (analysis_call_info(memory->analysis, node)->has_side_effects) {
         if (memory->tracks_storage)
-            writes_add(memory, node);
+            storage_add(memory, node);
         add_to_chains(memory, node);
     }
     if (memory->backward.count)
         note_if_backward(memory, node);
 }
 
+void memory_retyped(Memory *memory, NodeId node) {
+    if (memory->tracks_storage)
+        storage_join_sources(memory, node, FOR_ANY_TYPES);
+}
+
 void memory_settle(Memory *memory) {
     if (!memory->analysis->seen_writes || memory->tracks_storage)
         return;
-    writes_start(memory, &(SideEffects){0});
+    storage_start(memory, &(IdVec){0});
     FOR_EACH_NODE (memory->analysis->graph, node)
         if (analysis_call_info(memory->analysis, node)->has_side_effects)
-            writes_add(memory, node);
+            storage_add(memory, node);
 }
 
 void memory_moved(Memory *memory, NodeId node) {
@@ -131,6 +126,25 @@ void memory_lift(Memory *memory, NodeId node) {
 
 void memory_remove(Memory *memory, NodeId node) {
     memory_lift(memory, node);
-    if (memory->tracks_storage)
-        writes_remove(memory, node);
+    chain_remove(&memory->writes, node);
+}
+
+static bool updates_inputs(Analysis *analysis, NodeId write) {
+    const Facts *facts = analysis_facts(analysis, write);
+    if ((facts->tags & (TAG_UPDATES_INPUT | TAG_OPAQUE)) != TAG_UPDATES_INPUT)
+        return false;
+    for (uint32_t i = 0; i < facts->writes.count; i++) {
+        NodeId target = graph_input(analysis->graph, write, facts->writes.items[i]);
+        if (call_is_computed(analysis_call_info(analysis, target)))
+            return false;
+    }
+    return true;
+}
+
+bool memory_has_inner_writes(Memory *memory) {
+    const Chain *writes = &memory->writes;
+    for (LinkId link = writes->last; link; link = chain_previous(writes, link))
+        if (!updates_inputs(memory->analysis, chain_node(writes, link)))
+            return true;
+    return false;
 }

@@ -1,187 +1,263 @@
-// Storage classes.
+// Storage classes, and the writes to each.
 //
-// A node's class is found when it is first wanted, by following views up to a node that has one.
-// From each node that gets a class, it spreads down to that node's views and updates. An update is
-// noted as it gets its class, so it costs nothing here until a check asks about its storage. Only
-// the side effects that this spreading might miss, SideEffects.eager, get their classes beforehand.
+// The classes are a union-find in which the parent of a view is, at first, simply its source in the
+// graph: a find goes up by alias_derive, and leaves its answer on the way. So a plain view costs
+// nothing until a find passes it. All else is entered at once: each write, and each op that ties
+// several storages together. A class knows a bound on its last write, and a query walks the graph's
+// chain of writes back from there.
 #include "rewrite/memory/storage.h"
 
-#include <assert.h>
+// Class 0 is none. Inputs and attributes are in the next, with all that an unknown call has had.
+enum { STORAGE_EXTERNAL = 1 };
 
-static uint32_t new_storage(Memory *memory) {
-    uint32_t id = memory->storages.count;
-    VEC_PUSH(memory->analysis->pool, memory->storages, (Storage){.parent = id});
+static inline uint32_t find(Memory *memory, uint32_t id) {
+    Storage *storages = memory->storages.items;
+    while (storages[id].parent != id)
+        id = storages[id].parent = storages[storages[id].parent].parent;
     return id;
 }
 
-void storage_start(Memory *memory, uint32_t expected_classes) {
-    VEC_RESERVE(memory->analysis->pool, memory->storages,
-                (size_t)expected_classes + STORAGE_EXTERNAL + 1);
-    VEC_RESERVE(memory->analysis->pool, memory->storage_of, graph_room(memory->analysis->graph));
-    while (memory->storages.count <= STORAGE_EXTERNAL)
-        new_storage(memory);
+static inline uint32_t new_class(Memory *memory, bool has_input) {
+    uint32_t id = memory->storages.count;
+    VEC_PUSH(memory->analysis->pool, memory->storages,
+             (Storage){.parent = id, .has_input = has_input});
+    return id;
 }
 
-// The first node that was seen to pick the same result as this one, which may be itself.
-static NodeId first_twin(Memory *memory, NodeId result) {
+// A new result goes with the first node that picks it, and that with its list if the list has been
+// used as a whole.
+__attribute__((noinline)) static NodeId parent_of_result(Memory *memory, NodeId result) {
     Analysis *analysis = memory->analysis;
-    uint64_t key = pair_key(graph_input(analysis->graph, result, 0),
-                            (uint32_t)analysis_result_index(analysis, result));
-    const NodeId *twin = table_get(&memory->results, key);
-    if (!twin)
-        table_add(analysis->pool, &memory->results, key,
-                  pool_copy(analysis->pool, &result, sizeof result));
-    return twin ? *twin : result;
+    NodeId list = graph_input(analysis->graph, result, 0);
+    uint64_t key = pair_key(list, (uint32_t)analysis_result_index(analysis, result));
+    const NodeId *first = table_get(&memory->results, key);
+    if (first)
+        return *first;
+    table_add(analysis->pool, &memory->results, key,
+              pool_copy(analysis->pool, &result, sizeof result));
+    return memory->storage_of.items[list] || analysis_is_result(analysis, list) ? list : 0;
 }
 
-// The node whose storage this one shares, or itself.
-static inline NodeId base_of(Memory *memory, NodeId node) {
+static inline uint32_t class_of_base(Memory *memory, NodeId base, CallKind kind) {
+    if (kind != CALL_INPUT && kind != CALL_ATTRIBUTE)
+        return new_class(memory, false);
+    if (kind == CALL_INPUT && graph_has(memory->analysis->graph, base, NODE_DISJOINT))
+        return new_class(memory, true);
+    return STORAGE_EXTERNAL;
+}
+
+// For a node that no find has passed.
+static uint32_t find_by_sources(Memory *memory, NodeId node) {
     Analysis *analysis = memory->analysis;
-    const CallInfo *info = analysis_call_info(analysis, node);
-    if (info->allocates_result)
-        return node;
-    if (info->is_update)
-        return analysis_aliased_input(analysis, node);
-    if (info->kind == CALL_RESULT) {
-        NodeId producer = graph_input(analysis->graph, node, 0);
-        if (!has_fresh_results(analysis, producer))
-            return producer;
-        // Such an op has a class only once its results have been passed on as one list.
-        NodeId twin = first_twin(memory, node);
-        return twin == node && storage_has(memory, producer) ? producer : twin;
-    }
-    Inputs aliases = analysis_facts(analysis, node)->aliases;
-    return aliases.count ? graph_input(analysis->graph, node, aliases.items[0]) : node;
-}
-
-static bool is_external(const Analysis *analysis, NodeId node) {
-    CallKind kind = analysis_call_info(analysis, node)->kind;
-    return kind == CALL_ATTRIBUTE ||
-           (kind == CALL_INPUT && !graph_has(analysis->graph, node, NODE_DISJOINT));
-}
-
-static void assign(Memory *memory, NodeId node, uint32_t id) {
-    VEC_COVER(memory->analysis->pool, memory->storage_of, node + 1);
-    memory->storage_of.items[node] = id;
-}
-
-// Gives the class to the unspread nodes, and to their views and updates that have none.
-static void spread_class(Memory *memory, uint32_t id) {
-    Analysis *analysis = memory->analysis;
-    IdVec *unspread = &memory->unspread;
-    uint32_t updates = 0;
-    NodeId last_update = 0;
-    for (uint32_t i = 0; i < unspread->count; i++)
-        assign(memory, unspread->items[i], id);
-    while (unspread->count) {
-        NodeId node = unspread->items[--unspread->count];
-        if (analysis_call_info(analysis, node)->is_update) {
-            updates++;
-            last_update = graph_before(analysis->graph, last_update, node) ? node : last_update;
-        }
-        FOR_EACH_USE (analysis->graph, node, use) {
-            NodeId user = graph_user(analysis->graph, use);
-            if (analysis_call_info(analysis, user)->aliases_one_input &&
-                !storage_has(memory, user) && base_of(memory, user) == node) {
-                assign(memory, user, id);
-                VEC_PUSH(analysis->pool, *unspread, user);
-            }
-        }
-    }
-    if (updates)
-        writes_note_updates(memory, id, updates, last_update);
-}
-
-uint32_t storage_give(Memory *memory, NodeId node) {
-    assert(!storage_has(memory, node));
+    uint32_t *storage_of = memory->storage_of.items;
     uint32_t id = 0;
     while (!id) {
-        VEC_PUSH(memory->analysis->pool, memory->unspread, node);
-        NodeId base = base_of(memory, node);
-        if (base == node)
-            id = is_external(memory->analysis, node) ? STORAGE_EXTERNAL : new_storage(memory);
-        else
-            id = storage_given(memory, node = base);
+        VEC_PUSH(analysis->pool, memory->path, node);
+        CallKind kind = analysis_call_info(analysis, node)->kind;
+        NodeId parent = alias_source(analysis, node, ALIAS_STORAGE, BY_TYPES);
+        if (!parent && kind == CALL_RESULT)
+            parent = parent_of_result(memory, node);
+        id = parent ? storage_of[parent] : class_of_base(memory, node, kind);
+        node = parent;
     }
-    spread_class(memory, id);
+    id = find(memory, id);
+    for (uint32_t i = memory->path.count; i-- > 0;)
+        storage_of[memory->path.items[i]] = id;
+    memory->path.count = 0;
     return id;
 }
 
-bool storage_is_external(Memory *memory, NodeId node) {
-    while (!storage_has(memory, node)) {
-        NodeId base = base_of(memory, node);
-        if (base == node)
-            return is_external(memory->analysis, node);
-        node = base;
-    }
-    return storage_given(memory, node) == STORAGE_EXTERNAL;
+// For a live node.
+static inline uint32_t class_of(Memory *memory, NodeId node) {
+    uint32_t id = memory->storage_of.items[node];
+    return id ? find(memory, id) : find_by_sources(memory, node);
 }
 
-uint32_t storage_if_any(Memory *memory, NodeId node) {
-    uint32_t id = storage_given(memory, node);
-    bool may_have_one = !id && memory->tracks_storage &&
-                        graph_has(memory->analysis->graph, node, NODE_LIVE) &&
-                        !has_fresh_results(memory->analysis, node);
-    return may_have_one ? storage_give(memory, node) : id;
-}
-
-bool memory_may_share(Memory *memory, NodeId a, NodeId b) {
-    if (a == b)
-        return true;
-    uint32_t storage = storage_if_any(memory, a);
-    return storage && storage == storage_if_any(memory, b);
+static LinkId later(Memory *memory, LinkId a, LinkId b) {
+    if (!a)
+        return b;
+    Chain *writes = &memory->writes;
+    a = chain_live(writes, a);
+    b = chain_live(writes, b);
+    return graph_before(writes->graph, chain_node(writes, a), chain_node(writes, b)) ? b : a;
 }
 
 // The older class stands for both, so STORAGE_EXTERNAL always stands for itself.
-void storage_merge(Memory *memory, uint32_t a, uint32_t b) {
-    a = storage_find(memory, a);
-    b = storage_find(memory, b);
+static uint32_t merge(Memory *memory, uint32_t a, uint32_t b) {
     if (a == b)
-        return;
+        return a;
     Storage *kept = &memory->storages.items[a < b ? a : b];
     Storage *merged = &memory->storages.items[a < b ? b : a];
     merged->parent = kept->parent;
-    writes_merge(memory, kept, merged);
+    kept->has_input |= merged->has_input;
+    for (WriteKind kind = 0; kind < WRITE_KIND_COUNT; kind++)
+        kept->last_write[kind] = later(memory, kept->last_write[kind], merged->last_write[kind]);
+    return kept->parent;
 }
 
-uint32_t storage_of_input(Memory *memory, NodeId node, uint32_t index) {
-    const Analysis *analysis = memory->analysis;
-    NodeId input = graph_input(analysis->graph, node, index);
-    uint32_t id = storage_own(memory, input);
-    if (analysis_call_info(analysis, node)->input_classes[index] == CLASS_TENSOR)
-        return id;
-    FOR_EACH_USE (analysis->graph, input, use)
-        if (analysis_is_result(analysis, graph_user(analysis->graph, use)))
-            storage_merge(memory, storage_own(memory, graph_user(analysis->graph, use)), id);
-    return storage_find(memory, id);
+// Whoever views or writes a whole list of results may reach any of them.
+static uint32_t class_of_list(Memory *memory, NodeId list) {
+    const Graph *graph = memory->analysis->graph;
+    uint32_t id = class_of(memory, list);
+    FOR_EACH_USE (graph, list, use)
+        if (analysis_is_result(memory->analysis, graph_user(graph, use)))
+            id = merge(memory, class_of(memory, graph_user(graph, use)), id);
+    return id;
 }
 
-void memory_share(Memory *memory, NodeId a, NodeId b) {
-    if (memory->tracks_storage)
-        storage_merge(memory, storage_own(memory, a), storage_own(memory, b));
+static inline uint32_t class_of_operand(Memory *memory, NodeId user, uint32_t index) {
+    NodeId operand = graph_input(memory->analysis->graph, user, index);
+    if (analysis_call_info(memory->analysis, operand)->value_class != CLASS_TENSOR)
+        return class_of_list(memory, operand);
+    return class_of(memory, operand);
 }
 
-void memory_replace(Memory *memory, NodeId old, NodeId replacement) {
-    uint32_t id = storage_given(memory, old);
-    if (!id)
+static void join_operand(Memory *memory, NodeId user, uint32_t index) {
+    uint32_t id = class_of_operand(memory, user, index);
+    merge(memory, class_of(memory, user), id);
+}
+
+void storage_join_sources(Memory *memory, NodeId node, Typing typing) {
+    Inputs sources = alias_derive(memory->analysis, node, ALIAS_STORAGE, typing).sources;
+    for (uint32_t i = 0; i < sources.count; i++)
+        join_operand(memory, node, sources.items[i]);
+}
+
+bool memory_may_share(Memory *memory, NodeId a, NodeId b) {
+    const Graph *graph = memory->analysis->graph;
+    if (a == b)
+        return true;
+    if (!memory->tracks_storage || !graph_has(graph, a, NODE_LIVE) ||
+        !graph_has(graph, b, NODE_LIVE))
+        return false;
+    return class_of(memory, a) == class_of(memory, b);
+}
+
+// An `out=` argument takes the shape of the result.
+__attribute__((noinline)) static bool resizes_output(Analysis *analysis, NodeId write) {
+    const Type *results = analysis_type(analysis, write);
+    Inputs writes = analysis_facts(analysis, write)->writes;
+    for (uint32_t i = 0; i < writes.count; i++) {
+        const Type *before =
+            analysis_type(analysis, graph_input(analysis->graph, write, writes.items[i]));
+        const Type *after =
+            results->kind == TYPE_TUPLE && i < results->count ? results->items[i] : results;
+        if (before->kind == TYPE_TENSOR && after->kind == TYPE_TENSOR && !same_shape(before, after))
+            return true;
+    }
+    return false;
+}
+
+static inline WriteKind write_kind(Memory *memory, NodeId write) {
+    const CallInfo *info = analysis_call_info(memory->analysis, write);
+    if (info->is_update)
+        return WRITES_DECLARED;
+    if (info->facts.tags & TAG_RESHAPES)
+        return WRITES_RESHAPING;
+    if (call_has_out_argument(info) && resizes_output(memory->analysis, write))
+        return WRITES_RESHAPING;
+    return info->facts.tags & TAG_OPAQUE ? WRITES_ALL : WRITES_DECLARED;
+}
+
+bool memory_reshapes(Memory *memory, NodeId write) {
+    return write_kind(memory, write) == WRITES_RESHAPING;
+}
+
+static inline void note_write(Memory *memory, uint32_t id, LinkId link, WriteKind narrowest) {
+    LinkId *last = memory->storages.items[id].last_write;
+    bool is_last = link == memory->writes.last;
+    for (WriteKind kind = 0; write_kind_includes(kind, narrowest); kind++)
+        last[kind] = is_last ? link : later(memory, last[kind], link);
+}
+
+static inline void add_side_effect(Memory *memory, NodeId node, bool is_last) {
+    const CallInfo *info = analysis_call_info(memory->analysis, node);
+    if (info->ties_storages)
+        storage_join_sources(memory, node, BY_TYPES);
+    const Facts *facts = analysis_facts(memory->analysis, node);
+    if (!facts_write(facts))
         return;
-    if (storage_has(memory, replacement) ||
-        !analysis_call_info(memory->analysis, replacement)->allocates_result) {
-        storage_merge(memory, storage_own(memory, replacement), id);
-    } else {
-        VEC_PUSH(memory->analysis->pool, memory->unspread, replacement);
-        spread_class(memory, id);
+    LinkId link =
+        is_last ? chain_append(&memory->writes, node) : chain_insert(&memory->writes, node);
+    WriteKind kind = write_kind(memory, node);
+    if (kind == WRITES_RESHAPING)
+        memory->has_reshapes = true;
+    if (facts->tags & TAG_OPAQUE) {
+        merge(memory, class_of(memory, node), STORAGE_EXTERNAL);
+        memory->last_unknown_call = later(memory, memory->last_unknown_call, link);
+    }
+    for (uint32_t i = 0; i < facts->writes.count; i++)
+        note_write(memory, class_of_operand(memory, node, facts->writes.items[i]), link, kind);
+}
+
+void storage_add(Memory *memory, NodeId node) {
+    add_side_effect(memory, node, false);
+}
+
+void storage_start(Memory *memory, const IdVec *side_effects) {
+    Pool *pool = memory->analysis->pool;
+    memory->tracks_storage = true;
+    VEC_RESERVE(pool, memory->storage_of, graph_room(memory->analysis->graph));
+    VEC_RESERVE(pool, memory->storages, (size_t)side_effects->count * 2 + STORAGE_EXTERNAL + 1);
+    VEC_RESERVE(pool, memory->writes.links, (size_t)side_effects->count + 1);
+    storage_make_room(memory);
+    while (memory->storages.count <= STORAGE_EXTERNAL)
+        new_class(memory, true);
+    for (uint32_t i = 0; i < side_effects->count; i++) {
+        add_side_effect(memory, side_effects->items[i], true);
     }
 }
 
-// There may be updates below the user that no class has met. If the value is a fresh allocation
-// with no class yet, its class will spread to them in time. Otherwise they must get theirs now.
 void memory_rewired(Memory *memory, UseId use) {
-    const Analysis *analysis = memory->analysis;
-    Use rewired = analysis->graph->uses.items[use];
-    if (memory->tracks_storage && graph_has(analysis->graph, rewired.user, NODE_LIVE) &&
-        analysis_call_info(analysis, rewired.user)->aliases_one_input &&
-        (!analysis_call_info(analysis, rewired.value)->allocates_result ||
-         storage_has(memory, rewired.value)))
-        storage_own(memory, rewired.user);
+    Analysis *analysis = memory->analysis;
+    NodeId user = graph_user(analysis->graph, use);
+    if (!memory->tracks_storage || analysis_call_info(analysis, user)->allocates_result ||
+        !graph_has(analysis->graph, user, NODE_LIVE))
+        return;
+    uint32_t index = graph_use_index(analysis->graph, use);
+    // A view that no find has passed will be led to its new source by the graph.
+    bool is_entered =
+        memory->storage_of.items[user] || analysis_call_info(analysis, user)->ties_storages;
+    if (is_entered &&
+        inputs_have(alias_derive(analysis, user, ALIAS_STORAGE, BY_TYPES).sources, index))
+        join_operand(memory, user, index);
+    if (inputs_have(analysis_facts(analysis, user)->writes, index))
+        note_write(memory, class_of_operand(memory, user, index),
+                   chain_insert(&memory->writes, user), write_kind(memory, user));
+}
+
+static inline bool writes_class(Memory *memory, NodeId write, uint32_t id, WriteKind kind) {
+    if (kind != WRITES_ALL && !write_kind_includes(kind, write_kind(memory, write)))
+        return false;
+    const Facts *facts = analysis_facts(memory->analysis, write);
+    if (facts->tags & TAG_OPAQUE)
+        return memory->storages.items[id].has_input;
+    for (uint32_t i = 0; i < facts->writes.count; i++)
+        if (class_of(memory, graph_input(memory->analysis->graph, write, facts->writes.items[i])) ==
+            id)
+            return true;
+    return false;
+}
+
+NodeId storage_find_write(Memory *memory, NodeId node, WriteQuery query) {
+    const Graph *graph = memory->analysis->graph;
+    Chain *writes = &memory->writes;
+    uint32_t id = class_of(memory, node);
+    LinkId *bound = &memory->storages.items[id].last_write[query.kind];
+    LinkId link = *bound = chain_live(writes, *bound);
+    if (query.kind == WRITES_ALL && memory->storages.items[id].has_input)
+        link = chain_live(writes, later(memory, memory->last_unknown_call, link));
+    if (query.last && graph_before(graph, query.last, chain_node(writes, link)))
+        link = chain_at(writes, query.last);
+    for (; link && graph_before(graph, query.after, chain_node(writes, link));
+         link = chain_previous(writes, link)) {
+        NodeId write = chain_node(writes, link);
+        bool reaches = writes_class(memory, write, id, query.kind);
+        if (reaches && !graph_has(graph, write, query.ignored))
+            return write;
+        // The class's last write was erased. No later query need come this way.
+        if (!reaches && link == *bound)
+            *bound = chain_previous(writes, link);
+    }
+    return 0;
 }

@@ -139,6 +139,8 @@ Verdict plan_place(Plan *plan) {
         NodeId found = place_node(plan, &rewires, node);
         on_cycle = on_cycle ? on_cycle : found;
     }
+    // s = a + b
+    // s + s.relu()  →  one op for both sums
     if (on_cycle)
         return refuse(REFUSAL_CYCLE, "the replacement would depend on itself, through", on_cycle);
     assert(plan->placed.count == plan->made.count + movers.count);

@@ -6,23 +6,9 @@
 const char refusal_names[REFUSAL_COUNT][WORD_SIZE] = {
     "", "guard", "users", "type", "cycle", "mutation", "alias", "effect", "autograd", "budget"};
 
-NodeId plan_op_of(const Plan *plan, NodeId node) {
-    while (analysis_is_result(plan->analysis, node))
-        node = graph_input(plan->graph, node, 0);
-    return node;
-}
-
 Modes plan_modes(Plan *plan, NodeId node) {
     return graph_has(plan->graph, node, NODE_LIVE) ? memory_modes(plan->memory, node)
                                                    : plan->analysis->modes;
-}
-
-bool plan_keeps_origin(Plan *plan, const Pair *pair, AliasKind alias_kind) {
-    const Origin *old = &pair->origins[alias_kind].old;
-    const Origin *new = &pair->origins[alias_kind].new;
-    if (old->fresh || new->fresh)
-        return old->fresh && new->fresh;
-    return old->sure && new->sure &&analysis_same_node(plan->analysis, old->node, new->node);
 }
 
 void plan_start(Plan *plan, const Rule *rule, NodeId anchor, uint64_t budget) {
@@ -38,5 +24,6 @@ void plan_clear(Plan *plan) {
         graph_node(plan->graph, plan->marked.items[i])->flags &= ~(uint32_t)MARKS;
     plan->marked.count = plan->matched.count = plan->pairs.count = plan->rewires.count = 0;
     plan->made.count = plan->retypes.count = plan->placed.count = 0;
-    plan->erased.count = plan->loosened.count = 0;
+    plan->erased.count = plan->loosened.count = plan->alias_changes.count = 0;
+    plan->lost_at = 0;
 }

@@ -19,7 +19,7 @@ typedef enum Mark {
     MARK_MOVING = 1 << 23,   // in the graph, but must move behind the new nodes
     MARK_VISITING = 1 << 24, // these two are the states of the sort in plan_place
     MARK_PLACED = 1 << 25,
-    MARK_SEEN = 1 << 26,       // by one walk, which clears it
+    MARK_BACKWARD = 1 << 26,   // new, and depends on a tangent
     MARK_GRAD_KNOWN = 1 << 27, // may_need_grad has been asked, and the next mark is its answer
     MARK_GRAD = 1 << 28,
     MARK_WRITTEN_LATER = 1 << 29, // an origin whose storage is written after it is made
@@ -44,9 +44,6 @@ static inline Verdict refuse(Refusal refusal, const char *why, NodeId blame) {
     return (Verdict){.refusal = refusal, .why = why, .blame = blame};
 }
 
-// What two values may have in common: their storage, or being one and the same tensor.
-typedef enum AliasKind { ALIAS_STORAGE, ALIAS_IDENTITY, ALIAS_KIND_COUNT } AliasKind;
-
 // What a value is an alias of, for one AliasKind, as far as the match and its replacement show.
 typedef struct Origin {
     NodeId node; // where following aliases upwards stops
@@ -58,11 +55,21 @@ typedef struct Origins {
     Origin old, new;
 } Origins;
 
+// A plan follows the first two kinds: ALIAS_STORAGE and ALIAS_IDENTITY.
+enum { PLANNED_ALIAS_KINDS = ALIAS_IDENTITY + 1 };
+
 // A root, or one of its results, and the value that takes its place.
 typedef struct Pair {
     NodeId old, new;
-    Origins origins[ALIAS_KIND_COUNT];
+    Origins origins[PLANNED_ALIAS_KINDS];
 } Pair;
+
+// The users of a root start or stop reading an alias of `other`, which outlives the rewrite.
+typedef struct AliasChange {
+    const Pair *pair;
+    AliasKind kind;
+    NodeId other;
+} AliasChange;
 
 // A use that is to read another value.
 typedef struct Rewire {
@@ -96,8 +103,8 @@ struct Plan {
     Search *search;
     const RewriteOptions *options;
     Mutation mutation;     // the mode in force, which may be stricter than that of the options
-    VEC(bool) overwritten; // by node, once wanted; see rewrite/safety/history.h
-    VEC(uint8_t) flows;    // the same; see rewrite/safety/join.c
+    VEC(bool) overwritten; // by node, once wanted; see rewrite/safety/gradients.c
+    VEC(uint8_t) flows;    // the same
 
     // The match.
     const Rule *rule;
@@ -109,7 +116,7 @@ struct Plan {
 
     // The replacement.
     VEC(Pair) pairs;
-    bool is_fresh; // there is one pair, and both of its values are their own fresh origins
+    VEC(AliasChange) alias_changes;
     VEC(Rewire) rewires;
     IdVec made; // the new nodes that are needed, inputs first
     VEC(Retype) retypes;
@@ -120,7 +127,8 @@ struct Plan {
     IdVec placed;          // in this order
     bool has_side_effects; // among the matched and the placed nodes
 
-    IdVec stack, walked;    // scratch for walks
+    NodeId lost_at;         // a walk from here found too many aliases to follow
+    IdVec stack;            // scratch
     IdVec erased, loosened; // by the commit: nodes that are gone, and nodes that lost a user
 };
 
@@ -151,12 +159,12 @@ static inline bool plan_owns(const Plan *plan, NodeId node) {
            !graph_has(plan->graph, node, MARK_KEPT);
 }
 
-// The op that a result belongs to, through any nesting; any other node itself.
-NodeId plan_op_of(const Plan *plan, NodeId node);
+static inline NodeId plan_op_of(const Plan *plan, NodeId node) {
+    return analysis_op_of(plan->analysis, node);
+}
+
 // The modes where a node is, or would go.
 Modes plan_modes(Plan *plan, NodeId node);
-// Whether the new value must be an alias of just what the old one was.
-bool plan_keeps_origin(Plan *plan, const Pair *pair, AliasKind alias_kind);
 
 // rewrite/plan/roots.c
 // Marks the match, and refuses it if a node that is neither a root nor shared has another user.

@@ -289,11 +289,14 @@ Verdict plan_replacements(Plan *plan) {
     for (uint32_t i = 0; i < plan->pairs.count; i++)
         VEC_PUSH(plan->analysis->pool, plan->stack, plan->pairs.items[i].new);
     mark_beneath(plan, MARK_STAYS, 0);
-    for (uint32_t i = 0; i < plan->matched.count; i++)
-        if (graph_has(plan->graph, plan->matched.items[i], MARK_SIZE_READER) &&
-            graph_has(plan->graph, plan->matched.items[i], MARK_STAYS))
-            return refuse(REFUSAL_USERS, "an inner node would stay for the size",
-                          plan->matched.items[i]);
+    for (uint32_t i = 0; i < plan->matched.count; i++) {
+        NodeId node = plan->matched.items[i];
+        if (plan_erases(plan, node))
+            graph_node(plan->graph, node)->flags |= MARK_ERASING;
+        if (graph_has(plan->graph, node, MARK_SIZE_READER) &&
+            graph_has(plan->graph, node, MARK_STAYS))
+            return refuse(REFUSAL_USERS, "an inner node would stay for the size", node);
+    }
     for (NodeId node = plan->analysis->planned_from; node < plan->graph->nodes.count; node++)
         if (graph_has(plan->graph, node, MARK_NEW))
             VEC_PUSH(plan->analysis->pool, plan->made, node);

@@ -2,9 +2,12 @@
 //
 // Users are typed again in graph order, each as a detached copy that reads the new values, until
 // their types stop changing. The rewrite is refused if the difference reaches a node or a caller
-// that could tell, unless the rule allows it.
+// that could tell, unless the rule allows it. In the examples, `f` is a root that comes to be
+// transposed in memory.
 #include "rewrite/plan/heap.h"
-#include "rewrite/safety/observers.h"
+#include "rewrite/safety/assumptions.h"
+#include "rewrite/safety/events.h"
+#include "rewrite/safety/invariants.h"
 
 enum { MOST_RETYPES = 10000 };
 
@@ -85,29 +88,42 @@ static NodeId relax(Plan *plan, NodeId copy) {
 static bool can_tell(Retyper *retyper, NodeId user) {
     Plan *plan = retyper->plan;
     const Facts *facts = &analysis_call_info(plan->analysis, user)->facts;
-    if (retyper->allowed)
-        return (facts->certain_tags & TAG_READS_STORAGE) ||
-               ((facts->certain_tags & TAG_RANDOM) && (facts->tags & TAG_READS_STRIDES));
-    return (facts->tags & TAG_READS_STORAGE) ||
-           ((facts->tags & TAG_READS_STRIDES) && (!facts->aliases_surely || facts_write(facts)));
+    if (!retyper->allowed)
+        return (facts->tags & TAG_READS_STORAGE) ||
+               ((facts->tags & TAG_READS_STRIDES) &&
+                (!facts->aliases_surely || facts_write(facts)));
+    if (facts->certain_tags & TAG_READS_STORAGE)
+        return true;
+    // Its body was traced for the old types. One that is declared to read strides is a kernel.
+    if (facts->tags & TAG_HIGHER_ORDER)
+        return !(facts->certain_tags & TAG_READS_STRIDES);
+    return (facts->certain_tags & TAG_RANDOM) && (facts->tags & TAG_READS_STRIDES);
+}
+
+static Inputs possible_sources(Analysis *analysis, NodeId user) {
+    if (analysis_is_result(analysis, user))
+        return (Inputs){0}; // its op decides
+    return alias_derive(analysis, user, ALIAS_STORAGE, FOR_ANY_TYPES).sources;
+}
+
+static Truth is_view(Analysis *analysis, NodeId node) {
+    return alias_derive(analysis, node, ALIAS_STORAGE, BY_TYPES).truth;
 }
 
 // Whether the user may make a copy where it made a view, or the reverse.
 static bool may_reshare(Analysis *analysis, NodeId user, NodeId copy) {
-    Inputs viewed = analysis_call_info(analysis, user)->facts.aliases;
+    Inputs viewed = possible_sources(analysis, user);
     bool changes = !looks_same(analysis_type(analysis, user), analysis_type(analysis, copy));
     for (uint32_t i = 0; i < viewed.count && !changes; i++)
         changes = graph_input(analysis->graph, user, viewed.items[i]) !=
                   graph_input(analysis->graph, copy, viewed.items[i]);
-    const Facts *before = analysis_facts(analysis, user);
-    const Facts *after = analysis_facts(analysis, copy);
-    return changes && (before->aliases.count || after->aliases.count) &&
-           !(before->aliases_surely && after->aliases_surely);
+    Truth before = is_view(analysis, user);
+    return changes && (before == TRUTH_MAYBE || before != is_view(analysis, copy));
 }
 
 // Without grad mode, a tensor that is given back keeps its gradient, and a copy has none.
 static bool may_cut_gradient(Plan *plan, NodeId user) {
-    Inputs viewed = analysis_call_info(plan->analysis, user)->facts.aliases;
+    Inputs viewed = possible_sources(plan->analysis, user);
     if (plan->analysis->stage != STAGE_PRE_GRAD ||
         memory_modes(plan->memory, user).grad_off == TRUTH_NO)
         return false;
@@ -125,13 +141,12 @@ static bool may_shift(Plan *plan, NodeId user, NodeId copy) {
     Value after = analysis_type(analysis, copy)->offset;
     if (before.kind != VALUE_UNSET && after.kind != VALUE_UNSET && !value_identical(before, after))
         return true;
-    return analysis_facts(analysis, plan_op_of(plan, user))->aliases.count &&
-           analysis_facts(analysis, plan_op_of(plan, copy))->aliases.count;
+    return is_view(analysis, user) != TRUTH_NO && is_view(analysis, copy) != TRUTH_NO;
 }
 
 // A later write to the user's result, or to what that may be a view of; or 0.
 static NodeId write_around(Plan *plan, NodeId user) {
-    Inputs aliases = analysis_call_info(plan->analysis, user)->facts.aliases;
+    Inputs aliases = possible_sources(plan->analysis, user);
     NodeId write = memory_find_write(plan->memory, user, user, WRITES_ALL);
     for (uint32_t i = 0; i < aliases.count && !write; i++)
         write = memory_find_write(plan->memory, graph_input(plan->graph, user, aliases.items[i]),
@@ -163,12 +178,16 @@ static Verdict check_overlap(Plan *plan, NodeId root, const Type *old, const Typ
     Types *types = &plan->graph->types;
     if (!may_overlap(types, old) && !may_overlap(types, new))
         return ACCEPTED;
-    Observers observers = observers_from(plan, root, ALIAS_STORAGE);
-    NodeId write = observers.first_write ? observers.first_write : observers.wrapped_write;
-    return write ? refuse(REFUSAL_TYPE,
-                          "the value's elements may start or stop overlapping, and are written by",
-                          write)
-                 : ACCEPTED;
+    // r = x.repeat(4, 1)  →  r = (x * 1).expand(4, 4)
+    // r[0].add_(1)
+    Timeline timeline = timeline_below(plan, root, ALIAS_STORAGE);
+    NodeId write = timeline.first[EVENT_WRITE];
+    if (!write)
+        write = timeline.first[EVENT_WRAPPED_WRITE];
+    return write
+               ? violation("the value's elements may start or stop overlapping, and are written by",
+                           write)
+               : ACCEPTED;
 }
 
 // A host may type a call that its kernel would reject.
@@ -198,39 +217,46 @@ static Verdict retype_user(Retyper *retyper, NodeId user) {
     Plan *plan = retyper->plan;
     Analysis *analysis = plan->analysis;
     const CallInfo *info = analysis_call_info(analysis, user);
+    // return f
     if (info->kind == CALL_OUTPUT)
         return retyper->allowed || retyper->guessing
                    ? ACCEPTED
-                   : refuse(REFUSAL_TYPE, "the replacement has other strides, which show in", user);
+                   : violation("the replacement has other strides, which show in", user);
+    // torch.rand_like(f)
     if (can_tell(retyper, user))
-        return refuse(REFUSAL_TYPE, "the replacement has other strides, which matter to", user);
+        return violation("the replacement has other strides, which matter to", user);
+    // n = -f
+    // n.t_()
     NodeId reshape = outdating_reshape(plan, user);
     for (uint32_t i = 0; i < info->input_count && !reshape; i++)
         reshape = outdating_reshape(plan, graph_input(plan->graph, user, i));
     if (reshape)
-        return refuse(REFUSAL_TYPE,
-                      "the replacement's type reaches a tensor that is changed in place by",
-                      reshape);
+        return violation("the replacement's type reaches a tensor that is changed in place by",
+                         reshape);
     NodeId copy = typed_copy(retyper, user);
     const Type *old = analysis_type(analysis, user);
     const Type *new = analysis_type(analysis, copy);
     bool reshares = may_reshare(analysis, user, copy);
+    // f.contiguous().add_(1)
+    // f.sum()
     NodeId write = reshares ? write_around(plan, user) : 0;
     if (write)
-        return refuse(REFUSAL_TYPE,
-                      "the replacement's type may turn a copy into a view, or the reverse, before",
-                      write);
+        return violation(
+            "the replacement's type may turn a copy into a view, or the reverse, before", write);
+    // with no_grad(): c = f.contiguous()
+    // c.sum().backward()
     if (reshares && may_cut_gradient(plan, user))
-        return refuse(REFUSAL_TYPE,
-                      "the replacement's type may decide whether a gradient passes through", user);
+        return violation("the replacement's type may decide whether a gradient passes through",
+                         user);
+    // f.view(-1)
     if (has_no_type(analysis, user, copy)) {
         bool harmless = (plan->allowances & ALLOW_UNCHECKED) ||
                         (info->kind == CALL_OPAQUE && retyper->allowed) ||
                         (retyper->guessing && !(info->facts.tags & TAG_READS_STRIDES) &&
                          !(plan->allowances & (ALLOW_SHAPE | ALLOW_DTYPE)));
-        return harmless ? ACCEPTED
-                        : refuse(REFUSAL_TYPE,
-                                 "with the replacement's type, there is no known type for", user);
+        return harmless
+                   ? ACCEPTED
+                   : violation("with the replacement's type, there is no known type for", user);
     }
     bool same = looks_same(old, new);
     bool shows = !same && (!retyper->guessing || (plan->allowances & (ALLOW_SHAPE | ALLOW_DTYPE)));
@@ -256,22 +282,22 @@ static Verdict retype_users(Plan *plan) {
         if (old->kind == TYPE_UNKNOWN || new->kind == TYPE_UNKNOWN || old->kind == TYPE_SCALAR ||
             looks_same(old, new))
             continue;
-        retyper.guessing &= old->kind == TYPE_TENSOR && (!old->strides || old->strides_assumed);
+        retyper.guessing &= has_guessed_strides(old);
         first_new = first_old ? first_new : new;
         first_old = first_old ? first_old : old;
         add_users(&retyper, pair->old, pair->new);
-        verdict = verdict.refusal ? verdict : check_overlap(plan, pair->old, old, new);
+        verdict = verdict.why ? verdict : check_overlap(plan, pair->old, old, new);
     }
-    for (uint32_t count = 0; retyper.waiting.nodes.count && !verdict.refusal; count++) {
+    for (uint32_t count = 0; retyper.waiting.nodes.count && !verdict.why; count++) {
         NodeId user = heap_pop(&retyper.waiting, plan->graph);
-        verdict = count < MOST_RETYPES
-                      ? retype_user(&retyper, user)
-                      : refuse(REFUSAL_TYPE,
-                               "the replacement's type changes too many others, as far as", user);
+        verdict =
+            count < MOST_RETYPES
+                ? retype_user(&retyper, user)
+                : violation("the replacement's type changes too many others, as far as", user);
     }
     verdict.old_type = first_old;
     verdict.new_type = first_new;
-    return verdict.refusal ? verdict : ACCEPTED;
+    return verdict.why ? verdict : ACCEPTED;
 }
 
 Verdict plan_retypes(Plan *plan) {

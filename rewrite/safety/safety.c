@@ -1,5 +1,30 @@
 // The stages that a match goes through, in order. The first refusal is the verdict.
-#include "rewrite/safety/observers.h"
+#include "rewrite/safety/safety.h"
+
+#include "rewrite/safety/invariants.h"
+#include "rewrite/safety/origins.h"
+
+typedef struct Check {
+    Verdict (*run)(Plan *plan);
+    Refusal refusal;
+} Check;
+
+static const Check checks[] = {
+    //                                            invariant  observer
+    {check_types, REFUSAL_TYPE},                // types      ops and the caller
+    {check_requires_grad, REFUSAL_TYPE},        // gradients  the caller
+    {plan_place, REFUSAL_CYCLE},                //
+    {check_span, REFUSAL_MUTATION},             // versions   the rewrite's own ops
+    {check_shared_writes, REFUSAL_ALIAS},       // versions   later ops, through an alias
+    {check_sharing, REFUSAL_ALIAS},             // sharing    the caller
+    {check_compiled_reads, REFUSAL_ALIAS},      // versions   compiled code
+    {check_compiled_outputs, REFUSAL_ALIAS},    // sharing    the caller of compiled code
+    {check_offsets, REFUSAL_TYPE},              // types      readers of the layout
+    {check_recorded_types, REFUSAL_TYPE},       // types      the rule itself
+    {check_effects, REFUSAL_EFFECT},            // effects    ops and the host
+    {check_gradient_sources, REFUSAL_AUTOGRAD}, // gradients  the backward pass
+    {check_backward_reads, REFUSAL_AUTOGRAD},   // versions   the backward pass
+};
 
 static Verdict check_guards(Plan *plan) {
     plan->frame = search_frame(plan->search, &plan->evaluator);
@@ -9,44 +34,22 @@ static Verdict check_guards(Plan *plan) {
     return (Verdict){.refusal = REFUSAL_GUARD, .why = plan->evaluator.unknown.why, .expr = guard};
 }
 
-// The commonest rewrite: one value gives way to a new one, and each is storage of its own.
-static bool swaps_fresh_values(const Plan *plan) {
-    const Pair *pair = plan->pairs.items;
-    return plan->pairs.count == 1 && plan_owns(plan, pair->old) &&
-           graph_has(plan->graph, pair->new, MARK_NEW) && plan_owns(plan, pair->new) &&
-           analysis_call_info(plan->analysis, pair->old)->allocates_result &&
-           analysis_call_info(plan->analysis, pair->new)->allocates_result;
-}
-
-static void find_origins(Plan *plan) {
-    plan->is_fresh = swaps_fresh_values(plan);
-    for (uint32_t i = 0; !plan->is_fresh && i < plan->matched.count; i++)
-        if (plan_erases(plan, plan->matched.items[i]))
-            plan_mark(plan, plan->matched.items[i], MARK_ERASING);
-    for (uint32_t i = 0; i < plan->pairs.count; i++) {
-        Pair *pair = &plan->pairs.items[i];
-        for (AliasKind alias_kind = 0; alias_kind < ALIAS_KIND_COUNT; alias_kind++)
-            pair->origins[alias_kind] =
-                plan->is_fresh ? (Origins){{pair->old, true, true}, {pair->new, true, true}}
-                               : (Origins){origin_of(plan, pair->old, alias_kind),
-                                           origin_of(plan, pair->new, alias_kind)};
-    }
-}
-
-static bool stops(const Plan *plan, const Verdict *verdict) {
-    return verdict->refusal && !(plan->options->waived & 1U << verdict->refusal);
+static bool stops(const Plan *plan, Refusal refusal) {
+    return refusal && !(plan->options->waived & 1U << refusal);
 }
 
 static Verdict run_checks(Plan *plan) {
-    static Verdict (*const checks[])(Plan *) = {
-        check_types,    check_offsets, plan_place,     check_mutation,        check_aliases,
-        check_lowering, check_effects, check_autograd, check_reshaped_inputs, check_zones};
     find_origins(plan);
-#pragma GCC unroll 10
+#pragma GCC unroll 16
     for (size_t i = 0; i < COUNT_OF(checks); i++) {
-        Verdict verdict = checks[i](plan);
-        if (stops(plan, &verdict))
-            return verdict;
+        Verdict verdict = checks[i].run(plan);
+        if (!verdict.why || !stops(plan, checks[i].refusal))
+            continue;
+        // What the check found was only assumed.
+        if (plan->lost_at)
+            return refuse(REFUSAL_ALIAS, "there are too many views to follow from", plan->lost_at);
+        verdict.refusal = checks[i].refusal;
+        return verdict;
     }
     return ACCEPTED;
 }
@@ -55,10 +58,10 @@ Verdict plan_consider(Plan *plan) {
     plan->rule = plan->search->rule;
     plan->allowances = plan->rule->allowances | (plan->options->unchecked ? ALLOW_UNCHECKED : 0);
     Verdict verdict = check_guards(plan);
-    if (stops(plan, &verdict))
+    if (stops(plan, verdict.refusal))
         return verdict;
     verdict = check_users(plan);
-    if (stops(plan, &verdict))
+    if (stops(plan, verdict.refusal))
         return verdict;
     verdict = plan_replacements(plan);
     return verdict.refusal || !plan->pairs.count ? verdict : run_checks(plan);

@@ -1,10 +1,10 @@
-// The `type` refusal: a replacement must look like the value that it replaces.
-#include "rewrite/safety/observers.h"
-
-static Verdict differs(const char *why, NodeId blame, const Type *old, const Type *new) {
-    return (Verdict){
-        .refusal = REFUSAL_TYPE, .why = why, .blame = blame, .old_type = old, .new_type = new};
-}
+// The invariant of types: each property of a type that someone reads is unchanged.
+//
+// Everyone reads the dtype, shape, device and layout. Only some read strides, and retype.c follows
+// a change in those. Fewer still read the offset. And a new op must itself have a type.
+#include "rewrite/safety/assumptions.h"
+#include "rewrite/safety/events.h"
+#include "rewrite/safety/invariants.h"
 
 static const char *tensor_difference(Plan *plan, const Type *old, const Type *new) {
     if (old->dtype != new->dtype && !(plan->allowances & ALLOW_DTYPE))
@@ -39,81 +39,6 @@ static const char *difference(Plan *plan, const Type *old, const Type *new) {
     return why;
 }
 
-// Such a view says that it needs a gradient, but a backward pass cannot start from it.
-static bool is_untracked_view(Plan *plan, NodeId node) {
-    const Facts *facts = analysis_facts(plan->analysis, plan_op_of(plan, node));
-    return graph_has(plan->graph, node, NODE_LIVE) && facts->aliases.count && !facts_write(facts) &&
-           memory_modes(plan->memory, node).grad_off != TRUTH_NO;
-}
-
-// Graph text does not say which inputs need a gradient. Any may, so a value must not gain one; but
-// it may lose one that it only might have had.
-static Verdict check_grad(Plan *plan, const Pair *pair, const Type *old, const Type *new) {
-    bool had = may_need_grad(plan, pair->old);
-    bool has = may_need_grad(plan, pair->new);
-    if (had != has && (has || old->grad == GRAD_NEEDED))
-        return differs("the replacement differs in requires_grad", 0, old, new);
-    if (has && plan->analysis->modes.grad_off == TRUTH_NO && is_untracked_view(plan, pair->new) &&
-        !plan_keeps_origin(plan, pair, ALIAS_IDENTITY))
-        return differs("the replacement is a view that is made without grad mode, by", pair->new,
-                       NULL, NULL);
-    if (plan->analysis->modes.grad_off == TRUTH_NO ||
-        (plan_keeps_origin(plan, pair, ALIAS_STORAGE) &&
-         plan_keeps_origin(plan, pair, ALIAS_IDENTITY)))
-        return ACCEPTED;
-    // Without grad mode a view says that it needs a gradient, but passes none on.
-    const Origin origins[] = {pair->origins[ALIAS_STORAGE].old, pair->origins[ALIAS_STORAGE].new};
-    for (size_t i = 0; i < COUNT_OF(origins); i++)
-        if (!origins[i].fresh && may_need_grad(plan, origins[i].node))
-            return differs("grad mode is off, and a gradient may be needed for", origins[i].node,
-                           NULL, NULL);
-    return ACCEPTED;
-}
-
-static Verdict check_pair(Plan *plan, const Pair *pair) {
-    NodeId reshape = outdating_reshape(plan, pair->old);
-    if (reshape) {
-        Verdict verdict = check_aliases(plan);
-        return verdict.refusal
-                   ? verdict
-                   : refuse(REFUSAL_TYPE,
-                            "the value's type is not known, as it is changed in place by", reshape);
-    }
-    const Type *old = analysis_type(plan->analysis, pair->old);
-    const Type *new = analysis_type(plan->analysis, pair->new);
-    const char *why = difference(plan, old, new);
-    if (why)
-        return differs(why, 0, old, new);
-    return plan->analysis->stage == STAGE_PRE_GRAD ? check_grad(plan, pair, old, new) : ACCEPTED;
-}
-
-static bool has_mixed_floats(Plan *plan, NodeId node) {
-    const Dtype *own = analysis_type(plan->analysis, node)->dtype;
-    for (uint32_t i = 0; i < graph_input_count(plan->graph, node); i++) {
-        const Type *type = analysis_type(plan->analysis, graph_input(plan->graph, node, i));
-        if (type->kind == TYPE_TENSOR && type->dtype->class == DTYPE_FLOAT && type->dtype != own)
-            return true;
-    }
-    return false;
-}
-
-// A graph that was captured under autocast has no marker for it. This gives a matched op whose
-// dtype shows it, or 0.
-static NodeId find_autocast(Plan *plan) {
-    for (uint32_t i = 0; i < plan->matched.count; i++) {
-        NodeId node = plan->matched.items[i];
-        const Type *stated = analysis_type(plan->analysis, node);
-        if (!(analysis_call_info(plan->analysis, node)->facts.tags & TAG_AUTOCASTS) ||
-            stated->kind != TYPE_TENSOR)
-            continue;
-        const Type *declared = analysis_declared_type(plan->analysis, node);
-        if (declared->kind == TYPE_TENSOR ? declared->dtype != stated->dtype
-                                          : has_mixed_floats(plan, node))
-            return node;
-    }
-    return 0;
-}
-
 // Autocast leaves double precision alone, and all that is no float.
 static bool autocast_unifies(Plan *plan, NodeId node) {
     for (uint32_t i = 0; i < graph_input_count(plan->graph, node); i++) {
@@ -131,7 +56,7 @@ static bool would_fail(Plan *plan, NodeId node) {
     if (facts_node_has(analysis, node, TAG_FAILS) != TRUTH_YES)
         return false;
     return !autocast_unifies(plan, node) ||
-           (analysis->modes.autocast == TRUTH_NO && !find_autocast(plan));
+           (analysis->modes.autocast == TRUTH_NO && !find_unmarked_autocast(plan));
 }
 
 // Whether the op's declaration gives it no type, though it says how and the inputs have theirs.
@@ -154,49 +79,128 @@ static bool is_replacement(const Plan *plan, NodeId node) {
 static Verdict check_new_node(Plan *plan, NodeId node) {
     Analysis *analysis = plan->analysis;
     bool is_typed = analysis_type(analysis, node)->kind != TYPE_UNKNOWN;
-    if (analysis->stage == STAGE_PRE_GRAD)
-        may_need_grad(plan, node);
+    // (a @ b) + c  →  addmm(c, a, b), for a c of another dtype
     if (would_fail(plan, node))
-        return refuse(REFUSAL_TYPE, "the operands' types do not suit the new node", node);
+        return violation("the operands' types do not suit the new node", node);
     if (plan->allowances & ALLOW_UNCHECKED)
         return ACCEPTED;
     if (analysis->host->infer)
-        return is_typed ? ACCEPTED
-                        : refuse(REFUSAL_TYPE, "the host cannot type the new node", node);
+        return is_typed ? ACCEPTED : violation("the host cannot type the new node", node);
     if (!is_typed && defies_declaration(analysis, node) && !is_replacement(plan, node))
-        return refuse(REFUSAL_TYPE, "its declaration gives no type to the new node", node);
+        return violation("its declaration gives no type to the new node", node);
+    // The same rule, where `a @ b` has a dtype that only autocast explains.
     bool may_cast = analysis->stage == STAGE_PRE_GRAD &&
                     (analysis_call_info(analysis, node)->facts.tags & TAG_AUTOCASTS);
-    NodeId cast = may_cast ? find_autocast(plan) : 0;
-    return cast ? refuse(REFUSAL_TYPE,
-                         "a new op's type is not known under the autocast that shows in", cast)
+    NodeId cast = may_cast ? find_unmarked_autocast(plan) : 0;
+    return cast ? violation("a new op's type is not known under the autocast that shows in", cast)
                 : ACCEPTED;
+}
+
+NodeId outdating_reshape(Plan *plan, NodeId node) {
+    if (!plan->memory->has_reshapes || plan->analysis->stage != STAGE_PRE_GRAD ||
+        !memory_find_write(plan->memory, node, node, WRITES_RESHAPING))
+        return 0;
+    NodeId last = timeline_whole(plan, node, ALIAS_IDENTITY, 0).last[EVENT_WRITE];
+    return graph_before(plan->graph, node, last) ? last : 0;
 }
 
 Verdict check_types(Plan *plan) {
     for (uint32_t i = 0; i < plan->made.count; i++) {
         Verdict verdict = check_new_node(plan, plan->made.items[i]);
-        if (verdict.refusal)
+        if (verdict.why)
             return verdict;
     }
     for (uint32_t i = 0; i < plan->pairs.count; i++) {
-        Verdict verdict = check_pair(plan, &plan->pairs.items[i]);
-        if (verdict.refusal)
-            return verdict;
+        const Pair *pair = &plan->pairs.items[i];
+        // There is nothing to compare with, and check_recorded_types will refuse.
+        if (outdating_reshape(plan, pair->old))
+            return ACCEPTED;
+        // y = x * 1.0  →  y = x, for an integer x
+        const Type *old = analysis_type(plan->analysis, pair->old);
+        const Type *new = analysis_type(plan->analysis, pair->new);
+        const char *why = difference(plan, old, new);
+        if (why)
+            return (Verdict){.why = why, .old_type = old, .new_type = new};
     }
     return plan_retypes(plan);
 }
 
-Verdict check_reshaped_inputs(Plan *plan) {
-    for (uint32_t i = 0; plan->memory->has_reshapes && i < plan->matched.count; i++) {
+// The guards and the other checks have read types that may be those of a later time.
+Verdict check_recorded_types(Plan *plan) {
+    if (!plan->memory->has_reshapes)
+        return ACCEPTED;
+    for (uint32_t i = 0; i < plan->pairs.count; i++) {
+        // s = -x + y
+        // s.t_()
+        NodeId reshape = outdating_reshape(plan, plan->pairs.items[i].old);
+        if (reshape)
+            return violation("the value's type is not known, as it is changed in place by",
+                             reshape);
+    }
+    for (uint32_t i = 0; i < plan->matched.count; i++) {
         NodeId node = plan->matched.items[i];
         for (uint32_t j = 0; j < graph_input_count(plan->graph, node); j++) {
+            // s = -x + y
+            // x.t_()
             NodeId reshape = outdating_reshape(plan, graph_input(plan->graph, node, j));
             if (reshape)
-                return refuse(REFUSAL_TYPE,
-                              "an operand's type is not known, as it is changed in place by",
-                              reshape);
+                return violation("an operand's type is not known, as it is changed in place by",
+                                 reshape);
         }
+    }
+    return ACCEPTED;
+}
+
+// MAYBE if either value is no tensor.
+static Truth same_offset(Plan *plan, const Pair *pair) {
+    Offset old = assume_offset(plan, pair->old);
+    Offset new = assume_offset(plan, pair->new);
+    if (old.distance.kind == VALUE_UNSET || new.distance.kind == VALUE_UNSET)
+        return TRUTH_MAYBE;
+    if (!old.anchor || !new.anchor)
+        return truth_of(old.anchor == new.anchor &&value_identical(old.distance, new.distance));
+    return truth_of(analysis_same_node(plan->analysis, old.anchor, new.anchor) &&
+                    value_identical(old.distance, new.distance));
+}
+
+static Verdict check_offset(Plan *plan, const Pair *pair) {
+    Timeline root = timeline_below(plan, pair->old, ALIAS_PLACEMENT);
+    NodeId storage_reader = root.first[EVENT_STORAGE_READ];
+    NodeId offset_reader = root.first[EVENT_OFFSET_READ];
+    if (!offset_reader && !(plan->allowances & (ALLOW_STRIDES | ALLOW_SHAPE)))
+        offset_reader = root.first[EVENT_ESCAPE];
+    if (!storage_reader && !offset_reader)
+        return ACCEPTED;
+    Truth same = same_offset(plan, pair);
+    const Origins *origins = &pair->origins[ALIAS_STORAGE];
+    bool same_storage =
+        origins->old.node == origins->new.node && origins->old.sure && origins->new.sure;
+    // c = x[2:].clone()  →  c = x[2:]
+    // c.as_strided((2,), (1,), 1)
+    if (storage_reader && !(same == TRUTH_YES && same_storage))
+        return violation("the replacement may lie elsewhere in its storage, which is read by",
+                         storage_reader);
+    // c = h[2:].clone()  →  c = h[2:]
+    // return c
+    if (same == TRUTH_NO)
+        return violation("the replacement has another storage offset, which shows in",
+                         offset_reader);
+    return ACCEPTED;
+}
+
+static bool fills_own_storage(Origin origin, NodeId value) {
+    return origin.fresh && origin.node == value;
+}
+
+Verdict check_offsets(Plan *plan) {
+    for (uint32_t i = 0; i < plan->pairs.count; i++) {
+        const Pair *pair = &plan->pairs.items[i];
+        if (fills_own_storage(pair->origins[ALIAS_STORAGE].old, pair->old) &&
+            fills_own_storage(pair->origins[ALIAS_STORAGE].new, pair->new))
+            continue;
+        Verdict verdict = check_offset(plan, pair);
+        if (verdict.why)
+            return verdict;
     }
     return ACCEPTED;
 }

@@ -1,7 +1,7 @@
 """Each refusal is made where a change could be seen, and only there."""
 
 import pytest
-from language import ROOT
+from language import ROOT, graph
 from refusals import (
     COMMON,
     FIRES,
@@ -378,3 +378,25 @@ def test_results_that_are_picked_twice_share_storage_whichever_is_asked_about_fi
 def test_an_offset_that_is_not_known_is_not_taken_for_zero(engine, rule, last, expected):
     body = f'u = -x\nall = u.tensor_split(2)\np: "f32[2, 4][4, 1]cpu" = all[1]\nr = {last}\nr'
     assert outcome(engine, rule, body) == expected
+
+
+PLAIN = ", ".join(f'{name}: "f32[4][1]cpu nograd"' for name in "xyz")
+
+
+@pytest.mark.parametrize(
+    ("between", "fires"), [('k: "f32[4]" = mystery(-y)', False), ("k = y.add_(1)", True)]
+)
+def test_an_unknown_call_may_write_a_disjoint_input(engine, between, fires):
+    rules = "rule r { match aten.positive(x) rewrite aten.neg(aten.neg(x)) }"
+    text = "# rewright: disjoint=x,y\n" + graph(f"p = x.positive(); {between}; s = -p; s, k", PLAIN)
+    result = engine.rewrite(rules, text, stage="pre_grad")
+    assert (result.fired, result.refused) == (({"r": 1}, {}) if fires else ({}, {"alias": 1}))
+
+
+def test_a_view_that_has_become_a_copy_is_no_longer_reached_by_writes(engine):
+    rules = f"""
+        rule copy {{ match aten.alias(x) rewrite x * -1 * -1 }}
+        rule sum {{ {NEGATED_SUM} }}"""
+    body = "k = z.sin(); v = x[...]; e = -v; w = x.add_(1); s = e + k; s"
+    result = engine.rewrite(rules, body, "--mutation", "precise", stage="pre_grad", inputs=PLAIN)
+    assert result.fired == {"copy": 1, "sum": 1}

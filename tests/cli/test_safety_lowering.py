@@ -1,7 +1,7 @@
 """Rewrites that are right as they stand, and that what a compiler does next would make wrong."""
 
 import pytest
-from refusals import FIRES, JOINED, TIMES_ONE, outcome
+from refusals import COMMON, FIRES, JOINED, TIMES_ONE, TURNED, outcome
 
 OPS = "op demo::mix(Tensor src, Tensor(a!) dst) -> ()\n"
 TWICE = "match -(-x) rewrite x"
@@ -112,3 +112,42 @@ def test_a_region_may_take_a_value_that_nothing_else_holds(engine):
     rules = f"rule r {{ {TIMES_ONE} }}"
     for other, fired in (("h", {}), ("y", {"r": 1})):
         assert engine.rewrite(rules, text.replace("OTHER", other), stage="pre_grad").fired == fired
+
+
+@pytest.mark.parametrize(
+    ("rule", "body", "expected"),
+    [
+        (TWICE, "h = t.f(x); n = -(-h); h.clone(), n.clone()", "alias"),
+        (TWICE, "h = t.f(x); n = -(-h); h.t().clone(), n * 1", "alias"),
+        (TWICE, "h = t.f(x); n = -(-h); h.sin(), n.clone()", FIRES),
+        (TWICE, "n = -(-x); x.clone(), n.clone()", FIRES),  # copies of what the caller has stay
+        (TWICE, "h = t.f(x); n = -(-h); h, h.clone(), n.clone()", FIRES),
+        (TWICE, "h = t.f(x); n = -(-h); h.clone(), n", FIRES),
+        ("match -(-x) rewrite aten.clone(x)", "h = t.f(x); n = -(-h); h.clone(), n", "alias"),
+        (COMMON, "a = t.f(x); b = t.f(x); a.clone(), b.clone()", "alias"),
+        (COMMON, "a = t.f(x); b = t.f(x); a.clone(), b.sin()", FIRES),
+    ],
+)
+def test_two_outputs_do_not_become_copies_of_one_value(engine, rule, body, expected):
+    assert outcome(engine, rule, body, stage="post_grad") == expected
+
+
+@pytest.mark.parametrize(
+    ("call", "fires"),
+    [('invoke_subgraph(body, "body", f)', False), ("flex_attention(f, f, f, body)", True)],
+)
+def test_no_rule_may_give_a_traced_body_other_strides(engine, call, fires):
+    text = f"""
+        class G(torch.nn.Module):
+            def forward(self, x: "f32[4, 4][4, 1]cpu"):
+                body = self.body
+                f = torch.ops.t.f.default(x)
+                call = torch.ops.higher_order.{call}
+                return (call[0],)
+
+            class body(torch.nn.Module):
+                def forward(self, a: "f32[4, 4][4, 1]cpu"):
+                    return (a.view(-1).sin(),)
+    """
+    result = engine.rewrite(f"rule r allow strides, unchecked {{ {TURNED} }}", text)
+    assert (result.fired, result.refused) == (({"r": 1}, {}) if fires else ({}, {"type": 1}))

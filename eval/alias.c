@@ -1,0 +1,87 @@
+#include "eval/alias.h"
+
+Inputs alias_elided(Analysis *analysis, NodeId op, Inputs elided) {
+    const Type *own = analysis_type(analysis, op);
+    const Type *source = analysis_type(analysis, graph_input(analysis->graph, op, elided.items[0]));
+    if (own->kind != TYPE_TENSOR || source->kind != TYPE_TENSOR)
+        return elided;
+    return own->dtype == source->dtype && same_shape(own, source) ? elided : (Inputs){0};
+}
+
+bool alias_walk_has(const AliasWalk *walk, NodeId node) {
+    if (!walk->aliases.count)
+        return false;
+    return walk->aliases.items[0] == node || table_get(&walk->found, node);
+}
+
+void alias_walk_add(AliasWalk *walk, NodeId node) {
+    Pool *scratch = walk->analysis->scratch;
+    if (alias_walk_has(walk, node))
+        return;
+    if (walk->aliases.count == MOST_ALIASES) {
+        walk->ran_out = true;
+        return;
+    }
+    if (walk->aliases.count)
+        table_add(scratch, &walk->found, node, walk->analysis);
+    VEC_PUSH(scratch, walk->aliases, node);
+}
+
+void alias_walk_follow(AliasWalk *walk, UseId use) {
+    Analysis *analysis = walk->analysis;
+    NodeId user = graph_user(analysis->graph, use);
+    // A list holds each of its results, even if they are new.
+    if (analysis_is_result(analysis, user) ||
+        inputs_have(alias_derive(analysis, user, walk->kind, walk->typing).sources,
+                    graph_use_index(analysis->graph, use)))
+        alias_walk_add(walk, user);
+}
+
+// A new result has no source. But it may be picked twice, or be passed on with its whole list.
+static void add_other_holders(AliasWalk *walk, NodeId result) {
+    Analysis *analysis = walk->analysis;
+    const Graph *graph = analysis->graph;
+    for (; analysis_is_result(analysis, result); result = graph_input(graph, result, 0)) {
+        NodeId list = graph_input(graph, result, 0);
+        FOR_EACH_USE (graph, list, use) {
+            NodeId user = graph_user(graph, use);
+            if (!analysis_is_result(analysis, user))
+                alias_walk_add(walk, list);
+            else if (user != result && analysis_same_node(analysis, user, result))
+                alias_walk_add(walk, user);
+        }
+    }
+}
+
+NodeId alias_walk_next(AliasWalk *walk) {
+    if (walk->ran_out || walk->visited == walk->aliases.count)
+        return 0;
+    NodeId node = walk->aliases.items[walk->visited++];
+    if (!walk->goes_up)
+        return node;
+    Inputs sources = alias_derive(walk->analysis, node, walk->kind, walk->typing).sources;
+    for (uint32_t i = 0; i < sources.count; i++)
+        alias_walk_add(walk, graph_input(walk->analysis->graph, node, sources.items[i]));
+    if (!sources.count)
+        add_other_holders(walk, node);
+    return node;
+}
+
+NodeId alias_view_again(Analysis *analysis, NodeId view, NodeId source, NodeId new_source) {
+    const Graph *graph = analysis->graph;
+    uint32_t count = graph_input_count(graph, view);
+    NodeId *inputs = POOL_ARRAY(analysis->scratch, NodeId, count);
+    for (uint32_t i = 0; i < count; i++) {
+        NodeId input = graph_input(graph, view, i);
+        inputs[i] = input == source ? new_source : input;
+    }
+    return analysis_make_from(analysis, graph_node(graph, view)->call, inputs);
+}
+
+NodeId alias_base_at(Analysis *analysis, NodeId base, Value offset) {
+    Type fields = *analysis_type(analysis, base);
+    fields.offset = offset;
+    NodeId copy = alias_view_again(analysis, base, 0, 0);
+    analysis->nodes.items[copy].type = type_intern(&analysis->graph->types, &fields)->id;
+    return copy;
+}

@@ -1,0 +1,97 @@
+#include "rewrite/safety/origins.h"
+
+Origin origin_of(Plan *plan, NodeId node, AliasKind kind) {
+    const Graph *graph = plan->graph;
+    bool sure = true;
+    bool unseen = true;
+    while (graph_has(graph, node, MARK_MATCHED | MARK_NEW)) {
+        unseen &= !graph_has(graph, node, MARK_KEPT);
+        Derivation derivation = alias_derive(plan->analysis, node, kind, BY_TYPES);
+        if (derivation.truth == TRUTH_NO)
+            return (Origin){node, unseen && plan_owns(plan, plan_op_of(plan, node)), sure};
+        if (derivation.sources.count > 1)
+            return (Origin){node, false, false};
+        sure &= derivation.truth == TRUTH_YES;
+        node = graph_input(graph, node, derivation.sources.items[0]);
+    }
+    return (Origin){node, false, sure};
+}
+
+bool keeps_origin(Plan *plan, const Pair *pair, AliasKind kind) {
+    const Origin *old = &pair->origins[kind].old;
+    const Origin *new = &pair->origins[kind].new;
+    if (old->fresh || new->fresh)
+        return old->fresh && new->fresh;
+    if (!old->sure || !new->sure)
+        return false;
+    return analysis_same_node(plan->analysis, old->node, new->node);
+}
+
+static void add_change(Plan *plan, const Pair *pair, AliasKind kind, Origin other) {
+    if (!other.fresh)
+        VEC_PUSH(plan->analysis->pool, plan->alias_changes, (AliasChange){pair, kind, other.node});
+}
+
+// A value that has storage of its own is also a tensor of its own.
+static inline Origin identity_of(Plan *plan, NodeId node, Origin storage) {
+    return storage.fresh && storage.node == node ? storage : origin_of(plan, node, ALIAS_IDENTITY);
+}
+
+void find_origins(Plan *plan) {
+    for (uint32_t i = 0; i < plan->pairs.count; i++) {
+        Pair *pair = &plan->pairs.items[i];
+        Origins storage = {origin_of(plan, pair->old, ALIAS_STORAGE),
+                           origin_of(plan, pair->new, ALIAS_STORAGE)};
+        pair->origins[ALIAS_STORAGE] = storage;
+        pair->origins[ALIAS_IDENTITY] = (Origins){identity_of(plan, pair->old, storage.old),
+                                                  identity_of(plan, pair->new, storage.new)};
+        for (AliasKind kind = 0; (int)kind < PLANNED_ALIAS_KINDS; kind++) {
+            if (keeps_origin(plan, pair, kind) ||
+                analysis_call_info(plan->analysis, pair->old)->value_class == CLASS_SCALAR)
+                continue;
+            add_change(plan, pair, kind, pair->origins[kind].new);
+            add_change(plan, pair, kind, pair->origins[kind].old);
+        }
+    }
+}
+
+NodeId operand_at(const Plan *plan, When when, NodeId user, uint32_t index) {
+    NodeId input = graph_input(plan->graph, user, index);
+    if (when == BEFORE || !graph_has(plan->graph, input, MARK_REPLACED))
+        return input;
+    if (!graph_has(plan->graph, user, NODE_LIVE) || !plan_rewires(plan, user))
+        return input;
+    for (uint32_t i = 0; i < plan->pairs.count; i++)
+        if (plan->pairs.items[i].old == input)
+            return plan->pairs.items[i].new;
+    return input;
+}
+
+Location compiled_location(Plan *plan, When when, NodeId value) {
+    Analysis *analysis = plan->analysis;
+    Location at = {.base = value};
+    for (int step = 0; step < MOST_ALIASES; step++) {
+        Inputs sources = alias_derive(analysis, at.base, ALIAS_COMPILED, BY_TYPES).sources;
+        if (sources.count != 1)
+            return at;
+        bool is_copy = alias_derive(analysis, at.base, ALIAS_STORAGE, BY_TYPES).truth == TRUTH_NO;
+        // A copy that the rewrite erases might have been kept.
+        if (is_copy && plan_erases(plan, at.base))
+            return at;
+        at.is_copied |= is_copy;
+        if (analysis_is_result(analysis, at.base))
+            at.part = at.base;
+        at.base = operand_at(plan, when, at.base, sources.items[0]);
+    }
+    return (Location){.is_copied = true};
+}
+
+bool may_move_once_compiled(Plan *plan, const Pair *pair) {
+    Origin origin = pair->origins[ALIAS_STORAGE].new;
+    if (!origin.fresh)
+        return !keeps_origin(plan, pair, ALIAS_STORAGE);
+    // Another root may have the same new storage.
+    if (plan->pairs.count > 1)
+        return true;
+    return alias_derive(plan->analysis, origin.node, ALIAS_COMPILED, BY_TYPES).truth != TRUTH_NO;
+}
