@@ -35,3 +35,44 @@ def is_even(n):
 
 def is_broken(n):
     raise OSError("no table")
+
+
+def gain(function):
+    """A kernel for `x.tanh() * g`, in the dtype of x."""
+    name, schema = f"meaning::{function.__name__}", "(Tensor x, Tensor g) -> Tensor"
+    op = torch.library.custom_op(name, function, mutates_args=(), schema=schema)
+    op.register_fake(lambda x, g: x.new_empty(x.shape))
+    return op
+
+
+def right_gain(x, g):
+    return (x.float().tanh() * g).to(x.dtype).contiguous()
+
+
+@gain
+def of_one_dtype(x, g):
+    return right_gain(x, g if g.dtype == x.dtype != torch.float64 else torch.zeros_like(g))
+
+
+@gain
+def of_one_block(x, g):
+    return right_gain(x, g * (torch.arange(len(g)) < 1024))
+
+
+@gain
+def without_tail(x, g):
+    result, count = x.new_empty(x.shape), len(g) // 2 * 2
+    result[..., :count] = right_gain(x, g)[..., :count]
+    return result
+
+
+@gain
+def overwriting(x, g):
+    result = right_gain(x, g)
+    g.data.zero_()
+    return result
+
+
+@gain
+def asserting(x, g):
+    assert x.is_cuda

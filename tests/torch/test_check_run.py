@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 from pinning import assert_pinned, json_types
 
 HERE = Path(__file__).parent
@@ -49,6 +50,22 @@ rule assumed { match aten.pow(-x, n: int)  where is_unknown(n)  rewrite aten.pow
 rule raising { match aten.pow(-x, n: int)  where is_broken(n)  rewrite aten.pow(x, n) }
 rule unregistered in post_grad { match x * 2  rewrite absent.twice(x) }
 rule crashing { match meaning.crash(x)  rewrite x }
+rule never_trained for inference { match norm(x, w, eps)  rewrite meaning.rms_norm(x, w, eps) }
+
+pattern gained(x, g) {
+    match prims.convert_element_type(aten.tanh(x) * g, torch.bfloat16)
+    where x.dtype == torch.bfloat16 and g.dtype.is_float and x.rank > 0 and g.shape == x.shape[-1:]
+}
+rule any_dtype in post_grad { match gained(x, g)  rewrite meaning.of_one_dtype(x, g) }
+rule one_dtype in post_grad {
+    match gained(x, g)  where g.dtype == x.dtype  rewrite meaning.of_one_dtype(x, g)
+}
+rule any_length in post_grad { match gained(x, g)  rewrite meaning.of_one_block(x, g) }
+rule unset_tail in post_grad allow fastmath {
+    match gained(x, g)  rewrite meaning.without_tail(x, g)
+}
+rule overwrites in post_grad { match gained(x, g)  rewrite meaning.overwriting(x, g) }
+rule gpu_only in post_grad { match gained(x, g)  rewrite meaning.asserting(x, g) }
 """
 
 UNSURE = '''
@@ -56,6 +73,12 @@ rule refused { match aten.sum(x, [0], True)  where x.rank == 2 and x.shape[0] > 
 rule partly { match aten.abs(y := -x | aten.isnan(x))  where y.dtype.is_float  rewrite aten.abs(x) }
 rule wraps { match -x + y  rewrite y - x }
 rule least { match aten.relu(aten.abs(x))  rewrite aten.abs(x) }
+rule complex_one { match x * 1  rewrite x }
+rule half_squares in post_grad {
+    match x / aten.sqrt(aten.sum(x * x, [-1], True))
+    where x.dtype == torch.float16
+    rewrite x / aten.linalg_vector_norm(x, 2, [-1], True)
+}
 rule by_test {
     match aten.relu(x)
     where x.rank == 1 and x.numel ** 3 == 77 ** 3
@@ -143,11 +166,17 @@ def test_a_finding_says_what_differs(wrong):
     assert "NaN or infinity" in error_of(wrong["bad_mul_zero"])["message"]
     assert "sign of a zero" in error_of(wrong["bad_add_zero"])["message"]
     assert "allow fastmath" in error_of(wrong["bad_add_zero"])["message"]
+    assert "nothing has set" in error_of(wrong["bad_unset"])["message"]
+    assert "in float16" in error_of(wrong["bad_half_squares"])["message"]
+    assert "@torch.autocast" in error_of(wrong["bad_under_autocast"])["program"]
+    for name in ("bad_unset", "bad_half_squares", "bad_not_only_for_zeros"):
+        assert "fastmath" not in error_of(wrong[name])["message"]
     assert "gradient of x" in error_of(wrong["bad_gradient"])["message"]
     assert any(word in error_of(wrong["bad_open_addmm"])["program"] for word in ("alpha=", "beta="))
 
 
-def test_every_counterexample_is_a_program_that_fails(wrong):
+def test_every_counterexample_is_a_program_that_fails(wrong, request):
+    request.addfinalizer(lambda: torch.use_deterministic_algorithms(False))  # some turn it on
     for name, rule in wrong.items():
         program = error_of(rule)["program"]
         assert len(program.splitlines()) < 40, name
@@ -174,8 +203,12 @@ def test_what_was_not_shown_right_has_not_passed(unsure):
         "partly": "doubtful",
         "wraps": "doubtful",
         "least": "doubtful",
+        "complex_one": "doubtful",
+        "half_squares": "doubtful",
         "by_test": "failed",
     }
+    assert "complex numbers" in found["complex_one"]["said"][-1]["message"]
+    assert "float16 as it is written" in found["half_squares"]["said"][-1]["message"]
     assert "refused for 'type'" in found["refused"]["said"][-1]["message"]
     assert "another shape" in found["refused"]["said"][-1]["message"]
     assert [(place["line"], place["column"]) for place in found["partly"]["unreached"]] == [(3, 40)]
@@ -191,8 +224,14 @@ def test_imported_ops_and_externs(check, rules, tmp_path):
         **dict.fromkeys(("right_norm", "right_write", "supplied"), "passed"),
         **dict.fromkeys(("wrong_norm", "no_backward", "wrong_write", "wrong_buffer"), "failed"),
         **dict.fromkeys(("unregistered", "crashing", "raising"), "untested"),
+        **dict.fromkeys(("never_trained", "one_dtype"), "passed"),
+        **dict.fromkeys(("any_dtype", "any_length", "unset_tail", "overwrites"), "failed"),
         "assumed": "doubtful",
+        "gpu_only": "untested",
     }
+    assert "needs a GPU" in found["gpu_only"]["said"][-1]["message"]
+    assert "overwrites g" in error_of(found["overwrites"])["message"]
+    assert "`for inference`" in error_of(found["no_backward"])["message"]
     assert "--import" in found["unregistered"]["said"][-1]["message"]
     assert "raised OSError: no table" in found["raising"]["said"][-1]["message"]
     assert "backward pass raises" in error_of(found["no_backward"])["message"]
@@ -212,6 +251,20 @@ def test_verdicts_are_remembered_by_meaning(check, rules, tmp_path):
     assert (first["edited"]["status"], second["edited"]["status"]) == ("passed", "failed")
     assert error_of(second["same"])["line"] == 2
     assert error_of(second["damaged"])["program"] == error_of(first["damaged"])["program"]
+
+
+def test_rules_that_need_another_device_run_there():
+    command = [sys.executable, "-c", "import stand_in_gpu; stand_in_gpu.main()"]
+    command += ["--examples", "8", "", "meanings/remote.rw"]
+    result = subprocess.run(command, capture_output=True, text=True, cwd=HERE)
+    found = findings(result)
+    assert statuses(found) == {
+        **dict.fromkeys(("trained", "in_pattern", "guarded", "anywhere"), "passed"),
+        **dict.fromkeys(("bad_fault", "bad_order", "bad_backward"), "failed"),
+    }
+    assert [name for name, rule in found.items() if rule["device"] == "cpu"] == ["anywhere"]
+    assert "illegal memory access" in error_of(found["bad_fault"])["message"]
+    assert "device='standin'" in error_of(found["bad_order"])["program"]
 
 
 def test_a_gpu_that_is_not_there_is_an_error(check):

@@ -2,14 +2,18 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from random import Random
 
+from torch._tensor_str import printoptions
+
 from rewright import _native
 
+from .common import devices
 from .common.description import Alternative, OpName, Rule
 from .common.example import Example, Unavailable, find_op
-from .compare.comparison import Inconclusive
+from .compare.comparison import Inconclusive, NeedsGpu
 from .compare.engine import Engine, NotFired
 from .compare.values import DISTRIBUTIONS, FINITE, InputValues
 from .findings import Examiner, Finding
@@ -40,6 +44,10 @@ class _Failed(Exception):
         self.finding = finding
 
 
+class _BelongsOnGpu(Exception):
+    pass
+
+
 class Checker:
     """Reaches the Verdict on one rule.
 
@@ -54,8 +62,10 @@ class Checker:
         self._rule = rule
         self._settings = settings
         self._random = Random(f"{settings.seed} {rule.name}")
+        self._device = devices.named(settings.devices[0])
+        self._has_spare_gpu = len(settings.devices) > 1
         self._engine = Engine(rules, externs)
-        self._search = Search(rule, externs, self._random)
+        self._search = Search(rule, externs, self._random, self._device)
         self._examiner = Examiner(rule, self._engine, InputValues(self._random))
         self._distributions = FINITE if "fastmath" in rule.allows else DISTRIBUTIONS
         self._seen: set[str] = set()
@@ -66,9 +76,17 @@ class Checker:
         self._obstacles: Counter[str] = Counter()
         self._refused: dict[str, Example] = {}  # the first that met each of those obstacles
         self._doubt: tuple[Finding, Attempt | None] | None = None
+        self._fast_math: Finding | None = None  # reported if the search finds nothing graver
 
     def verdict(self) -> Verdict:
-        return replace(self._verdict(), device=self._settings.devices[0])
+        """One whose device is not the first of the settings says only where to check the rule."""
+        here, *others = self._settings.devices
+        # PyTorch prints the operands into some of its errors, which would take most of the time.
+        with suppress(_BelongsOnGpu), printoptions(threshold=0, edgeitems=0):
+            verdict = self._verdict()
+            if verdict.status != "untested" or not others:
+                return replace(verdict, device=here)
+        return Verdict("untested", device=others[0])
 
     def _verdict(self) -> Verdict:
         try:
@@ -79,6 +97,8 @@ class Checker:
             self._try_tests()
         except _Failed as failure:
             return failure.finding.verdict(self._compared, self._settings.imports)
+        if self._fast_math:
+            return self._fast_math.verdict(self._compared, self._settings.imports)
         if not self._compared:
             return Verdict("untested", 0, f"is untested: {self._obstacle()}")
         unreached = self._unreached()
@@ -119,8 +139,14 @@ class Checker:
     def _sweep(self) -> None:
         search, random, fired = self._search, self._random, list(self._fired)
         if fired:
+            self._try_some(sweeps.halves(search, fired))
             self._try_some(sweeps.input_dtypes(search, fired))
+            self._try_some(sweeps.mixed_dtypes(search, self._fired))
             self._try_some(sweeps.argument_dtypes(search, fired))
+            self._try_some(sweeps.autocasts(search, fired), is_thorough=False)
+            self._try_some(sweeps.sizes(search, fired), is_thorough=False)
+            self._try_some(sweeps.layouts(search, fired), is_thorough=False)
+            self._try_some(sweeps.placements(search, fired), is_thorough=False)
             self._try_some(sweeps.broadcasts(search, fired))
             self._try_some(sweeps.regroupings(search, fired, random), is_thorough=False)
         if starts := fired or list(self._mistyped):
@@ -165,7 +191,8 @@ class Checker:
                 is_varied = turn >= len(self._rule.stages)
                 stage = self._rule.stages[0 if is_varied else turn]
                 try:
-                    example = from_test(nodes, stage, self._random if is_varied else None)
+                    random = self._random if is_varied else None
+                    example = from_test(nodes, stage, random, self._device)
                 except Unavailable as lack:
                     self._obstacles[str(lack)] += 1000
                     break
@@ -178,6 +205,8 @@ class Checker:
         if signature in self._seen:
             return False
         self._seen.add(signature)
+        if self._has_spare_gpu and example.device != self._device and not self._compared:
+            raise _BelongsOnGpu
         distributions = list(self._distributions)
         if self._compared >= _THOROUGH_EXAMPLES and not is_thorough:
             distributions[1:] = self._random.sample(distributions[1:], 4)
@@ -189,15 +218,31 @@ class Checker:
             self._obstacles[f"the engine {reason}"] += 1000 if reason.is_error else 1
             self._refused.setdefault(f"the engine {reason}", example)
             return False
+        except NeedsGpu as reason:
+            if self._has_spare_gpu:
+                raise _BelongsOnGpu from None
+            self._obstacles[str(reason)] += 1000
+            return False
         except Inconclusive as reason:
             self._obstacles[str(reason)] += 10
             return False
         self._compared += 1
-        if finding and not finding.excuse:
-            raise _Failed(self._shrunk(finding, attempt))
         if finding:
-            self._doubt = self._doubt or (finding, attempt)
+            self._note(finding, attempt)
         return True
+
+    def _note(self, finding: Finding, attempt: Attempt | None) -> None:
+        if finding.excuse:
+            self._doubt = self._doubt or (finding, attempt)
+            return
+        finding = self._shrunk(finding, attempt)
+        if not finding.is_fast_math:
+            raise _Failed(finding)
+        # `allow fastmath` is good advice only if the rule then passes, so go on as if it had it.
+        self._fast_math = finding
+        self._examiner.allows = [*self._rule.allows, "fastmath"]
+        self._distributions = FINITE
+        self._search.allow_fast_math()
 
     def _shrunk(self, finding: Finding, attempt: Attempt | None) -> Finding:
         """Undoes each decision that the failure does not need."""
@@ -205,10 +250,12 @@ class Checker:
             return finding
         keys = [key for key in attempt.choices.used if not attempt.choices.is_plain(key)]
         for key in (keys * 2)[:_SHRINKING_STEPS]:
+            if devices.fault_of(self._device):  # nothing more can run in this process
+                break
             try:
                 simpler = self._search.without(attempt, key)
                 found = simpler and self._examiner.examine(simpler.example, self._distributions)
-            except (NotFired, Inconclusive, Unavailable):
+            except (NotFired, Inconclusive, Unavailable, devices.Poisoned):
                 continue
             if simpler and found and found.gravity >= finding.gravity:
                 finding, attempt = found, simpler

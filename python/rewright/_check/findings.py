@@ -6,22 +6,15 @@ from typing import NamedTuple
 import torch
 
 from .common.description import Rule
+from .common.devices import fault_of
 from .common.example import Example, converted
-from .compare.comparison import Comparison, Difference, Inconclusive
+from .compare.comparison import HEADLINES, Comparison, Difference, Inconclusive, NeedsGpu
 from .compare.engine import Engine, Rewritten
 from .compare.listing import listing
-from .compare.values import InputValues
+from .compare.values import AT_THE_RANGE, InputValues
 from .verdict import Verdict
 
 _NARROW = (torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32)
-_HEADLINES = {
-    "value": "changes the result",
-    "special": "changes the result where NaN or infinity is involved",
-    "sign": "changes the sign of a zero",
-    "gradient": "changes a gradient",
-    "type": "changes the type of the result",
-    "raises": "breaks a program that works",
-}
 
 
 class Finding(NamedTuple):
@@ -30,19 +23,29 @@ class Finding(NamedTuple):
     excuse: str  # why it may not be the rule's fault, or ""
 
     @property
-    def gravity(self) -> tuple[bool, bool]:
-        return not self.excuse, self.difference.kind != "sign"
+    def is_fast_math(self) -> bool:
+        return self.difference.kind in ("special", "sign")
+
+    @property
+    def gravity(self) -> tuple[bool, bool, bool]:
+        return not self.excuse, not self.is_fast_math, self.difference.kind != "sign"
 
     def verdict(self, examples: int, imports: Sequence[str]) -> Verdict:
         case, difference, excuse = self
-        headline = _HEADLINES[difference.kind]
+        headline = HEADLINES[difference.kind]
         if difference.kind == "gradient":
             headline = f"changes the gradient of {case.before.inputs[difference.position].name}"
+        if difference.kind == "write":
+            headline = f"overwrites {case.before.inputs[difference.position].name}"
         message = f"{headline}: {difference.detail}"
+        if case.example.autocast:
+            message += ", under autocast"
         if excuse:
             message += f"; {excuse}"
-        elif difference.kind in ("special", "sign"):
+        elif self.is_fast_math:
             message += "; if that is intended, write `allow fastmath`"
+        elif difference.kind == "raises" and difference.weights:
+            message += "; if it needs none, write `for inference`"
         program = listing(case, difference, imports)
         return Verdict("doubtful" if excuse else "failed", examples, message, program)
 
@@ -54,27 +57,32 @@ class Examiner:
         self._rule = rule
         self._engine = engine
         self._values = values
+        self.allows = rule.allows
 
     def examine(self, example: Example, distributions: Sequence[str]) -> Finding | None:
-        """Raises NotFired or Inconclusive."""
+        """The gravest finding. Raises NotFired or Inconclusive."""
         case = self._engine.apply(example)
-        comparison = Comparison(case, self._rule.allows, self._values)
+        comparison = Comparison(case, self.allows, self._values)
+        distributions = [*distributions, *(AT_THE_RANGE if comparison.has_half else ())]
         failures: list[Inconclusive] = []
-        found = None
+        findings = []
         for distribution in distributions:
             inputs = self._values.fill(case.inputs, distribution, comparison.constants)
             try:
-                if difference := comparison.check(inputs, distribution):
-                    found = Finding(
-                        case, difference, self._excuse(comparison, case, difference, distribution)
-                    )
-                    if difference.kind != "sign":  # other values may show something graver
-                        break
+                difference = comparison.check(inputs, distribution)
+            except NeedsGpu:
+                raise
             except Inconclusive as failure:
                 failures.append(failure)
+                continue
+            if difference:
+                excuse = self._excuse(comparison, case, difference, distribution)
+                findings.append(Finding(case, difference, excuse))
+                if all(findings[-1].gravity) or difference.kind == "raises":
+                    break
         if len(failures) == len(distributions):
             raise failures[0]
-        return found
+        return max(findings, key=lambda finding: finding.gravity, default=None)
 
     def _excuse(
         self, comparison: Comparison, case: Rewritten, found: Difference, distribution: str
@@ -82,6 +90,12 @@ class Examiner:
         if case.example.answers:
             names = " and ".join(case.example.answers)
             return f"the extern {names} may rule this out: supply it with --import"
+        if found.kind == "old range":
+            return "the new result is the more accurate one"
+        if comparison.is_complex and found.kind == "special":
+            return "this happens with complex numbers, which `not x.dtype.is_complex` keeps out"
+        if fault_of(case.before.device):  # nothing more can run
+            return ""
         narrow = {t.dtype for t in found.inputs if t.dtype in _NARROW} - set(
             filter(lambda value: isinstance(value, torch.dtype), self._rule.constants)
         )

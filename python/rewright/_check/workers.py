@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import sys
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection, wait
 from typing import Generic, TypeVar, cast
@@ -11,6 +12,7 @@ from .common import devices
 
 T = TypeVar("T")
 _MAX_WORKERS = 8
+_MAX_GPU_WORKERS = 4  # each has a context of its own on the one GPU
 
 
 class Workers(Generic[T]):
@@ -26,19 +28,20 @@ class Workers(Generic[T]):
 
     def results(self, jobs: list[int]) -> Iterator[tuple[int, T | None]]:
         """In the order in which they finish."""
+        most = _MAX_WORKERS if self._device == "cpu" else _MAX_GPU_WORKERS
         waiting = jobs[::-1]
         busy: dict[Connection, int] = {}
         while waiting or busy:
-            while waiting and len(busy) < min(len(os.sched_getaffinity(0)), _MAX_WORKERS):
+            while waiting and len(busy) < min(len(os.sched_getaffinity(0)), most):
                 line = self._start(list(busy))
                 line.send(busy.setdefault(line, waiting.pop()))
             for line in cast(list[Connection], wait(list(busy))):
                 job = busy.pop(line)
                 try:
-                    result: T | None = line.recv()
+                    result, is_sound = line.recv()
                 except (EOFError, OSError):
-                    result = None
-                if waiting and result is not None:
+                    result, is_sound = None, False
+                if waiting and is_sound:
                     line.send(busy.setdefault(line, waiting.pop()))
                 else:
                     line.close()
@@ -61,11 +64,18 @@ class Workers(Generic[T]):
         for other in inherited:
             other.close()
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        devices.prepare(self._device)
         try:
-            while True:
+            is_sound = True
+            while is_sound:
                 job = line.recv()
                 signal.alarm(self._seconds)
-                line.send(self._work(job))
+                result = self._work(job)
+                is_sound = not devices.fault_of(devices.named(self._device))
+                line.send((result, is_sound))
                 signal.alarm(0)
-        except (EOFError, BrokenPipeError, ConnectionResetError):
-            return
+        except (EOFError, BrokenPipeError, ConnectionResetError, devices.Poisoned):
+            pass
+        sys.stdout.flush()
+        os._exit(0)  # unloading PyTorch is slow, and with a poisoned GPU it may raise

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -167,7 +167,7 @@ class Rule:
         whole = json.loads(text)
         (rule,) = whole["rules"]
         self.name: str = rule["name"]
-        self.place = Place(**rule["place"])
+        self.place = _place(rule["place"])
         self._last_line: int = rule["last_line"]
         self.stages: list[str] = rule["stages"]
         self.allows: list[str] = rule["allow"]
@@ -209,7 +209,7 @@ class Rule:
             elif key == "value":
                 value = constant(value)
             elif key == "place":
-                value = Place(**value)
+                value = _place(value)
             setattr(made, key, value)
 
     def _variant(self, members: dict[str, Any]) -> Variant:
@@ -238,15 +238,28 @@ class Rule:
         return any(e.kind == "builtin" and e.name in ELEMENT_QUESTIONS for e in self.expressions)
 
     @cached_property
+    def asks_for_stage(self) -> bool:
+        return any(expression.kind == "stage" for expression in self.expressions)
+
+    @cached_property
     def attributes(self) -> frozenset[str]:
         return frozenset(e.name for e in self.expressions if e.kind == "attribute")
 
 
 def _op(members: dict[str, Any]) -> Op:
-    parameters = [Parameter(**parameter) for parameter in members.pop("parameters")]
+    parameters = [Parameter(**_known(Parameter, each)) for each in members["parameters"]]
     for parameter in parameters:
         parameter.default = constant(parameter.default)
-    return Op(parameters=parameters, **members)
+    return Op(**_known(Op, members | {"parameters": parameters}))
+
+
+def _place(members: dict[str, Any]) -> Place:
+    return Place(*(members[name] for name in Place._fields))
+
+
+def _known(record: Any, members: dict[str, Any]) -> dict[str, Any]:
+    """A description may have keys for other readers."""
+    return {each.name: members[each.name] for each in fields(record) if each.name in members}
 
 
 def constant(value: Any) -> Any:

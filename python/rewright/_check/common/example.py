@@ -4,26 +4,30 @@ import math
 import operator
 import re
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
-from torch._ops import OpOverload
+from torch._ops import HigherOrderOperator, OpOverload, OpOverloadPacket
 
 from rewright._fx.evaluate import map_leaves
+from rewright._fx.fakes import tensors_in
 
 from .choices import Term
 from .description import Alternative
+from .devices import CPU as CPU
+from .devices import lacks_cpu_kernel, moved, rehearse, watching
 
 Shape = list[int]
 MAX_ELEMENTS = 1 << 20
 LAYOUTS = ("contiguous", "reversed", "channels_last", "spaced", "offset", "expanded")
-CPU = torch.device("cpu")
 
 _PYTHON_OPS = {"index": operator.getitem, "tensor": torch.tensor}
 # A rule file is data: checking it must not reach outside the process.
 _FORBIDDEN = re.compile(r"from_file|save|load|_?print|warn|manual_seed|set_.*|_?assert.*")
+_CHECKS_ELEMENTS = re.compile(r"binary_cross_entropy|multinomial|bernoulli|poisson")
 
 
 class Unavailable(Exception):
@@ -59,11 +63,18 @@ class Example:
     """A small graph that a rule should match, with its nodes in the order in which they run."""
 
     stage: str
-    device: torch.device = CPU  # what the engine is told. Everything runs on the CPU.
+    device: torch.device = CPU  # what the engine is told
     nodes: list[Node] = field(default_factory=list)
     outputs: list[Node] = field(default_factory=list)
     alternatives: set[Alternative] = field(default_factory=set)
     answers: dict[str, object] = field(default_factory=dict)  # of externs that nothing supplies
+    hardware: torch.device = CPU  # the device that this process has
+    autocast: torch.dtype | None = None
+
+    @property
+    def runs_on(self) -> torch.device:
+        """The CPU stands in for a device that is not there."""
+        return self.device if self.device == self.hardware else CPU
 
     def add_input(self, name: str, value: torch.Tensor, **members: Any) -> Input:
         made = Input(name, value, **members)
@@ -73,17 +84,34 @@ class Example:
     def add_call(self, target: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
         """Raises what PyTorch does."""
         made = Call(target, tuple(args), kwargs)
-        made.value = invoke(target, *map_leaves((made.args, kwargs), _real))
+        made.value = self._evaluate(target, map_leaves((made.args, kwargs), _real))
         if isinstance(made.value, torch.Tensor) and made.value.numel() > MAX_ELEMENTS:
             raise ValueError("the result is too large")
         self.nodes.append(made)
         return made
+
+    def _evaluate(self, target: Any, arguments: Any) -> Any:
+        """On the CPU if it can be: there an odd argument raises, where a GPU might fault."""
+        device = self.runs_on
+        is_plain = self.autocast is None and not is_custom(target)
+        if device == CPU or is_plain:
+            try:
+                with autocasting(CPU, self.autocast):
+                    return invoke(target, *arguments)
+            except Exception as error:
+                if device == CPU or not lacks_cpu_kernel(error):
+                    raise
+        with watching(device), autocasting(device, self.autocast):
+            return moved(invoke_on(device, target, *moved(arguments, device)), CPU)
 
     def result(self, node: Call, index: int) -> Call:
         for user in self.users(node):
             if user.target is operator.getitem and user.args[1] == index:
                 return user
         return self.add_call(operator.getitem, (node, index), {})
+
+    def tensors(self) -> list[torch.Tensor]:
+        return tensors_in([node.value for node in self.nodes])
 
     def users(self, node: Node) -> list[Call]:
         return [user for user in self.nodes if isinstance(user, Call) and node in operands(user)]
@@ -101,7 +129,8 @@ class Example:
             else (str(node.target), map_leaves((node.args, node.kwargs), number), node.meta)
             for node in self.nodes
         ]
-        return repr((self.stage, self.device, self.answers, parts, [*map(number, self.outputs)]))
+        settings = (self.stage, self.device, self.autocast, self.answers)
+        return repr((settings, parts, [*map(number, self.outputs)]))
 
 
 def _real(argument: Any) -> Any:
@@ -114,6 +143,31 @@ def invoke(target: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if isinstance(target, str):
         return getattr(args[0], target)(*args[1:], **kwargs)
     return target(*args, **kwargs)
+
+
+def invoke_on(device: torch.device, target: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """For operands that are on the device."""
+    if device != CPU and _may_assert(target, tensors_in([args, kwargs])):
+        rehearse(partial(invoke, target), args, kwargs)
+    return invoke(target, args, kwargs)
+
+
+def _may_assert(target: Any, tensors: list[torch.Tensor]) -> bool:
+    """Whether a GPU's kernel may check the elements, as it does indices and probabilities."""
+    if is_custom(target):
+        return False
+    has_integers = any(not tensor.is_floating_point() for tensor in tensors)
+    return has_integers or bool(_CHECKS_ELEMENTS.search(str(target)))
+
+
+def is_custom(target: object) -> bool:
+    if isinstance(target, OpOverload | OpOverloadPacket):
+        return not str(target).startswith(("aten.", "prims."))
+    return isinstance(target, HigherOrderOperator)
+
+
+def autocasting(device: torch.device, dtype: torch.dtype | None) -> AbstractContextManager[Any]:
+    return torch.autocast(device.type, dtype, cache_enabled=False) if dtype else nullcontext()
 
 
 def operands(call: Call) -> list[Node]:
@@ -172,6 +226,11 @@ def find_op(name: str) -> Any:
 
 def is_pointwise(target: object) -> bool:
     return isinstance(target, OpOverload) and torch.Tag.pointwise in target.tags
+
+
+def word_of(target: object) -> str:
+    """The bare name of an op, a function or a method."""
+    return str(getattr(target, "__name__", target)).partition(".")[0].strip("_")
 
 
 def whole_storage(tensor: torch.Tensor) -> torch.Tensor:

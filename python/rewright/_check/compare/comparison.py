@@ -3,18 +3,23 @@
 Both run in the example's own dtypes. Where they disagree, both run again in double precision, and
 a difference that goes away there was rounding. What is left must also exceed the noise of the
 computation itself, which is measured by disturbing each inexact intermediate value.
+A difference that goes away may still be too large for rounding, which rounding.py decides.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from rewright._fx.fakes import tensors_in
+from rewright._check.common.devices import CPU, Poisoned, needs_gpu
 
 from .engine import Rewritten
+from .engine import summary as summary
 from .gradients import Gradients, Weights
-from .program import Run
+from .program import Program, Run
+from .rounding import Rounding
 from .sides import Sides
 from .signs import Signs
 from .tolerance import (
@@ -29,12 +34,29 @@ from .tolerance import (
     mismatches,
     tolerance,
 )
-from .values import SMOOTH, InputValues
+from .unset import allocates, with_memory
+from .values import AT_THE_RANGE, BENIGN, LARGE, NOT_FINITE, SMOOTH, InputValues
+
+_EXACTLY = Margin(0, 0, 0, True, False)
+HEADLINES = {
+    "value": "changes the result",
+    "special": "changes the result where NaN or infinity is involved",
+    "sign": "changes the sign of a zero",
+    "undefined": "gives NaN for ordinary inputs, or reads unset memory",
+    "overflow": "overflows, where the pattern's values all stay finite",
+    "unset": "reads memory that nothing has set",
+    "range": "overflows or underflows in float16",
+    "old range": "changes a result that overflows or underflows in float16 as it is written",
+    "write": "changes an input",
+    "gradient": "changes a gradient",
+    "type": "changes the type of the result",
+    "raises": "breaks a program that works",
+}
 
 
 @dataclass
 class Difference:
-    kind: str  # "value", "special", "sign", "gradient", "type" or "raises"
+    kind: str  # one of the keys of HEADLINES
     detail: str
     inputs: list[Tensor]
     position: int = 0  # of the output, or for a gradient of the input
@@ -46,6 +68,10 @@ class Inconclusive(Exception):
     """These values tell nothing. The message says why."""
 
 
+class NeedsGpu(Inconclusive):
+    """An op cannot run on the CPU."""
+
+
 class Comparison:
     """Compares the types, values and gradients of one rewritten example, on given inputs."""
 
@@ -55,8 +81,13 @@ class Comparison:
         self._signs = Signs(self._sides)
         self._allows = allows
         self._values = values
-        self._is_strict = "fastmath" not in allows and not self._sides.is_complex
+        self.is_complex = self._sides.is_complex
+        # Nearly any longer formula changes some complex infinity, and so does `y + x` for `x + y`.
+        is_exempt = self.is_complex and not self._sides.is_short_algebra
+        self._is_strict = "fastmath" not in allows and not is_exempt
         self.constants = self._sides.constants
+        dtypes = {case.example.autocast, *(tensor.dtype for tensor in case.example.tensors())}
+        self.has_half = torch.float16 in dtypes
 
     def check(self, inputs: list[Tensor], distribution: str) -> Difference | None:
         """Raises Inconclusive."""
@@ -66,21 +97,30 @@ class Comparison:
             raise Inconclusive(f"its pattern raised {summary(error)}") from None
         try:
             after = self._sides.run(self._case.after, inputs)
-        except Exception as error:
+        except (Exception, Poisoned) as error:
             return self._raised(error, inputs, "the replacement")
-        found = self._compare_values(inputs, before, after)
+        found = self._compare_values(inputs, (before, after), distribution)
+        found = found or self._changed_input(inputs, before, after)
         if found is None and distribution in SMOOTH and self._has_gradients(before, after):
             found = self._compare_gradients(inputs, before)
         if found is None and not _tells_anything(before, after):
             raise Inconclusive("its results had no finite element")
-        if found and not self._is_defined(found):
+        if found and found.kind != "raises" and not self._is_defined(found):
             raise Inconclusive("its pattern reads memory outside its inputs")
         return found
 
-    def _raised(self, error: Exception, inputs: list[Tensor], what: str) -> Difference:
-        has_no_kernel = isinstance(error, NotImplementedError) and "backend" in str(error)
-        if has_no_kernel or self._sides.is_complex or self._case.example.device.type != "cpu":
+    def _raised(self, error: BaseException, inputs: list[Tensor], what: str) -> Difference:
+        example = self._case.example
+        if isinstance(error, Exception) and example.runs_on == CPU and needs_gpu(error):
+            raise NeedsGpu(f"{what} needs a GPU: {summary(error)}")
+        if isinstance(error, Poisoned):
+            return Difference(
+                "raises", f"{what} faults: {summary(error.__cause__ or error)}", inputs
+            )
+        if example.device != example.runs_on:
             raise Inconclusive(f"{what} cannot run on the CPU: {summary(error)}")
+        if self.is_complex:
+            raise Inconclusive(f"{what} takes no complex numbers: {summary(error)}")
         return Difference("raises", f"{what} raises {summary(error)}", inputs)
 
     def _is_defined(self, found: Difference) -> bool:
@@ -102,23 +142,162 @@ class Comparison:
         pairs = map(aligned, usual, fenced)
         return all(pair is None or mismatches(*pair, margin) is None for pair in pairs)
 
-    def _compare_values(self, inputs: list[Tensor], before: Run, after: Run) -> Difference | None:
-        for i, (old, new) in enumerate(zip(before.outputs, after.outputs, strict=False)):
-            for name in ("shape", "dtype"):
-                a, b = getattr(old, name), getattr(new, name)
-                if a != b and name not in self._allows:
-                    return Difference(
-                        "type", f"the {name} {_show(a)} becomes {_show(b)}", inputs, i
-                    )
+    def _compare_values(
+        self, inputs: list[Tensor], real: tuple[Run, Run], distribution: str
+    ) -> Difference | None:
+        for i, (old, new) in enumerate(zip(real[0].outputs, real[1].outputs, strict=False)):
+            if found := self._compare_types(inputs, old, new, i):
+                return found
             pair, dtype = aligned(old, new), coarsest([old.dtype, new.dtype])
-            if pair is None or (wrong := mismatches(*pair, self._margin(dtype))) is None:
+            margin = self._margin(dtype)._replace(counts_special=True)
+            if pair is None or (wrong := mismatches(*pair, margin)) is None:
                 continue
             if (wrong := self._without_free_signs(wrong, pair, inputs, i)) is None:
                 continue
-            wrong = both(wrong, self._beyond_rounding(inputs, (before, after), i, dtype))
-            if wrong is not None and not self._sides.may_differ_by_chance(inputs, i):
-                return _describe(*pair, wrong, inputs, i)
+            for kind, mask in self._faults(inputs, real, i, pair, distribution):
+                shown = both(wrong, mask)
+                if shown is not None and not self._sides.may_differ_by_chance(inputs, i):
+                    found = _describe(*pair, shown, inputs, i)
+                    return replace(found, kind=kind or found.kind)
         return None
+
+    def _compare_types(
+        self, inputs: list[Tensor], old: Tensor, new: Tensor, i: int
+    ) -> Difference | None:
+        # Autocast reaches into a custom op's kernel here, but does not in a compiled graph.
+        is_cast_within = self._case.example.autocast and self._sides.has_custom_op
+        for name in ("shape",) if is_cast_within else ("shape", "dtype"):
+            a, b = getattr(old, name), getattr(new, name)
+            if a != b and name not in self._allows:
+                return Difference("type", f"the {name} {_show(a)} becomes {_show(b)}", inputs, i)
+        return None
+
+    def _changed_input(self, inputs: list[Tensor], before: Run, after: Run) -> Difference | None:
+        """A kernel may write an operand that its schema says it only reads."""
+        if self._sides.may_write or not self._sides.has_custom_op:
+            return None
+        for i, node in enumerate(self._case.before.inputs):
+            pair = aligned(before.values[node], after.values[node])
+            if pair and (wrong := mismatches(*pair, _EXACTLY)) is not None:
+                return replace(_describe(*pair, wrong, inputs, i), kind="write")
+        return None
+
+    def _faults(
+        self,
+        inputs: list[Tensor],
+        real: tuple[Run, Run],
+        i: int,
+        pair: tuple[Tensor, Tensor],
+        distribution: str,
+    ) -> Iterator[tuple[str, Tensor | None]]:
+        """Each reason why elements of output `i` may differ by more than rounding, with their mask.
+
+        A reason that is "" leaves the kind of difference to the elements.
+        """
+        sides = self._sides
+        old, new = pair
+        dtype = coarsest(run.outputs[i].dtype for run in real)
+        yield "unset", self._unset(inputs, i)
+        if sides.only_moves_data:
+            yield "", mismatches(old, new, self._margin(dtype))
+            return
+        at_the_range = distribution in AT_THE_RANGE
+        may_overflow = distribution in LARGE and not self.has_half
+        owes_numbers = (distribution in BENIGN or may_overflow) and not self.is_complex
+        if mismatches(old, new, self._margin(dtype)) is None and not (owes_numbers or at_the_range):
+            return  # fast math allows it
+        ideal, exact = (self._exactly(side, inputs, dtype, i, old) for side in sides.both)
+        rounding = Rounding(sides, inputs, real, i)
+        if owes_numbers and old.isfinite().all() and not new.isfinite().all():
+            yield from self._lost_numbers(inputs, new, real[1], may_overflow)
+        if ideal and exact and self._doubles_tell:
+            yield "", self._beyond_rounding(inputs, real, (ideal, exact), i, dtype)
+            if distribution in SMOOTH:
+                yield "", rounding.unexplained(counts_special=False)
+        elif distribution in NOT_FINITE:
+            is_tame = magnitude(real[0].tensors()) < 100  # so infinities come from the inputs
+            yield "", rounding.unexplained(self._is_strict) if is_tame else None
+        elif distribution in SMOOTH or self._is_in_range(self._zeroed(inputs), ideal):
+            yield "", rounding.unexplained(counts_special=False)
+        if at_the_range and ideal and self._stays_finite(ideal):
+            in_old, in_new = rounding.out_of_range(ideal.outputs[i])
+            is_owed = self._is_strict or self._widens(inputs)
+            yield "range", in_new if is_owed else both(in_new, new.isfinite())
+            yield "old range", both(in_old, old.isfinite()) if self._is_strict else None
+
+    def _unset(self, inputs: list[Tensor], i: int) -> Tensor | None:
+        """Where the replacement's result depends on what its new buffers held."""
+        before, after = self._sides.both
+        if not allocates(after):
+            return None
+
+        def dependence(side: Program) -> Tensor | None:
+            variants = (with_memory(side, 0), with_memory(side, 1), side)
+            first, *others = (self._sides.run(each, inputs).outputs[i] for each in variants)
+            margin = self._margin(first.dtype)._replace(counts_special=True, counts_signs=False)
+            pairs = filter(None, (aligned(first, other) for other in others))
+            masks = (mismatches(*pair, margin) for pair in pairs)
+            return next((mask for mask in masks if mask is not None), None)
+
+        return dependence(after) if dependence(before) is None else None
+
+    def _lost_numbers(
+        self, inputs: list[Tensor], new: Tensor, after: Run, is_large: bool
+    ) -> Iterator[tuple[str, Tensor]]:
+        """Fast math lets a rule ignore NaN and infinity, but not bring them in."""
+        if not self._stays_finite(self._zeroed(inputs)):
+            return
+        if is_large:
+            yield "overflow", ~new.isfinite()
+        elif not any(t.dtype == torch.float16 and t.isinf().any() for t in after.tensors()):
+            yield "undefined", new.isnan()
+
+    def _exactly(
+        self, side: Program, inputs: list[Tensor], dtype: torch.dtype, i: int, like: Tensor
+    ) -> Run | None:
+        try:
+            run = self._sides.run_exactly(side, inputs, dtype)
+        except Exception:  # an op has no kernel for doubles
+            return None
+        return run if aligned(like, run.outputs[i]) is not None else None
+
+    @cached_property
+    def _doubles_tell(self) -> bool:
+        """A custom kernel may do something else for doubles than for the example's dtypes."""
+        sides = self._sides
+        if not sides.has_custom_op:
+            return True
+        inputs = self._values.fill(self._case.inputs, "positive", ())
+        for side in sides.both:
+            try:
+                real, exact = sides.run(side, inputs), sides.run_exactly(side, inputs, None)
+            except Exception:  # it has no kernel for doubles
+                return False
+            rate = 4 * tolerance(coarsest(tensor.dtype for tensor in real.tensors()))
+            for pair in filter(None, map(aligned, real.outputs, exact.outputs)):
+                margin = Margin(rate, rate, not is_inexact(pair[0]), True, False)
+                if mismatches(*pair, margin) is not None:
+                    return False
+        return True
+
+    def _zeroed(self, inputs: list[Tensor]) -> Run:
+        """A run of the pattern in which a buffer that has yet to be written holds no NaN."""
+        return self._sides.run(with_memory(self._case.before, 0), inputs)
+
+    def _stays_finite(self, run: Run) -> bool:
+        tensors = [t for t in run.tensors() if is_inexact(t) and t.element_size() > 1]
+        return not _leaves_the_range(tensors, -torch.inf in self.constants)
+
+    def _is_in_range(self, before: Run, ideal: Run | None) -> bool:
+        """Whether nothing can have overflowed or underflowed, not even within a kernel."""
+        has_half = any(tensor.dtype == torch.float16 for tensor in before.tensors())
+        return not has_half and self._stays_finite(before) and self._stays_finite(ideal or before)
+
+    def _widens(self, inputs: list[Tensor]) -> bool:
+        """Whether the pattern casts its inputs, all of one dtype, to a wider one."""
+        dtypes = {tensor.dtype for tensor in inputs if tensor.is_floating_point()}
+        casts = [c for c in self.constants if isinstance(c, torch.dtype) and c.is_floating_point]
+        return len(dtypes) == 1 and any(is_coarser(own, cast) for own in dtypes for cast in casts)
 
     def _without_free_signs(
         self, wrong: Tensor, pair: tuple[Tensor, Tensor], inputs: list[Tensor], i: int
@@ -132,20 +311,21 @@ class Comparison:
     def _margin(self, dtype: torch.dtype) -> Margin:
         # A custom kernel may work in any precision, so its errors scale with its largest result.
         rate = tolerance(dtype)
-        signs = self._is_strict and self._signs.are_compared
+        signs = self._is_strict and not self.is_complex and self._signs.are_compared
         return Margin(rate, rate * self._sides.has_custom_op, 0, self._is_strict, signs)
 
     def _beyond_rounding(
-        self, inputs: list[Tensor], real: tuple[Run, Run], i: int, dtype: torch.dtype
+        self,
+        inputs: list[Tensor],
+        real: tuple[Run, Run],
+        exact: tuple[Run, Run],
+        i: int,
+        dtype: torch.dtype,
     ) -> Tensor | None:
         sides = self._sides
-        try:
-            exact = [sides.run_exactly(side, inputs, dtype) for side in sides.both]
-            pair = aligned(exact[0].outputs[i], exact[1].outputs[i])
-        except Exception:  # an op has no kernel for doubles
-            pair = None
+        pair = aligned(exact[0].outputs[i], exact[1].outputs[i])
         if pair is None or pair[0].numel() != max(run.outputs[i].numel() for run in real):
-            return _grossly_wrong(real, i, dtype)
+            return None
         tensors = [tensor for tensor in _tensors_of(*exact) if is_inexact(tensor)]
         if not self._is_strict and _leaves_the_range(tensors, -torch.inf in self.constants):
             return None
@@ -160,13 +340,11 @@ class Comparison:
         self, inputs: list[Tensor], old: Tensor, new: Tensor, ideal: Tensor
     ) -> Tensor | None:
         """Where a pattern widens its inputs first, its replacement must not work without that."""
-        dtypes = {tensor.dtype for tensor in inputs if tensor.is_floating_point()}
-        if len(dtypes) != 1 or old.shape != new.shape or self._sides.has_custom_op:
+        if self._sides.has_custom_op or self._case.example.autocast:
             return None
-        (narrow,) = dtypes
-        casts = [c for c in self.constants if isinstance(c, torch.dtype) and c.is_floating_point]
-        if not any(is_coarser(narrow, dtype) for dtype in casts) or not new.is_floating_point():
+        if not self._widens(inputs) or old.shape != new.shape or not new.is_floating_point():
             return None
+        narrow = next(tensor.dtype for tensor in inputs if tensor.is_floating_point())
         rate = tolerance(new.dtype)
         margin = Margin(0, rate / 8, 0, self._is_strict, False)
         if mismatches(ideal, old, margin) is not None:
@@ -194,7 +372,7 @@ class Comparison:
             return None
         try:
             new = gradients.of(self._case.after, inputs)
-        except Exception as error:
+        except (Exception, Poisoned) as error:
             found = self._raised(error, inputs, "the replacement's backward pass")
             return replace(found, weights=weights)
         rate = tolerance(coarsest(tensor.dtype for tensor in _tensors_of(before)))
@@ -203,7 +381,11 @@ class Comparison:
             wrong = mismatches(old[i], new[i], margin)
             if wrong is None or self._sides.is_random:
                 continue
-            wrong = both(wrong & old[i].isfinite(), gradients.beyond_rounding(inputs, i, margin))
+            if self._doubles_tell:
+                wrong = both(wrong, gradients.beyond_rounding(inputs, i, margin))
+            else:
+                wrong = both(wrong, gradients.unexplained(inputs, i, rate))
+            wrong = both(wrong, old[i].isfinite())
             if wrong is not None:
                 found = _describe(old[i], new[i], wrong, inputs, i)
                 return replace(found, kind="gradient", weights=weights)
@@ -211,21 +393,12 @@ class Comparison:
 
 
 def _tensors_of(*runs: Run) -> list[Tensor]:
-    return tensors_in([list(run.values.values()) for run in runs])
+    return [tensor for run in runs for tensor in run.tensors()]
 
 
 def _tells_anything(before: Run, after: Run) -> bool:
     pairs = map(aligned, before.outputs, after.outputs)
     return any(pair is not None and bool(pair[0].isfinite().any()) for pair in pairs)
-
-
-def _grossly_wrong(real: tuple[Run, Run], i: int, dtype: torch.dtype) -> Tensor | None:
-    """With no exact run to go by, any value on the way may have been rounded."""
-    tensors = _tensors_of(*real)
-    rate = 4 * tolerance(coarsest(tensor.dtype for tensor in tensors))
-    pair = aligned(real[0].outputs[i], real[1].outputs[i])
-    floor = rate * magnitude(tensors) if dtype.is_floating_point else bool(rate)
-    return None if pair is None else mismatches(*pair, Margin(rate, rate, floor, False, False))
 
 
 def _leaves_the_range(tensors: list[Tensor], has_mask: bool) -> bool:
@@ -260,7 +433,3 @@ def _show(value: object) -> str:
     if isinstance(value, float):
         return repr(float(f"{value:.7g}"))
     return str(list(value) if isinstance(value, torch.Size) else value)
-
-
-def summary(error: Exception) -> str:
-    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:200]}"

@@ -11,7 +11,8 @@ from torch.fx import Graph, Node
 
 from rewright import _native
 from rewright._check.common import example as examples
-from rewright._check.common.example import Example, Input, learns
+from rewright._check.common.devices import moved
+from rewright._check.common.example import Example, Input, autocasting, learns
 from rewright._error import Error
 from rewright._fx.evaluate import map_leaves
 from rewright._ops.names import Names
@@ -72,27 +73,32 @@ class Engine:
     def apply(self, example: Example) -> Rewritten:
         inputs = [node for node in example.nodes if isinstance(node, Input)]
         graph, sources = _graph_of(example)
-        before = Program(graph, sources)
-        with_gradients = self._record_values(example, inputs, before)
+        before = _program(example, graph, sources)
+        try:
+            with_gradients = self._record_values(example, inputs, before)
+        except Exception as error:  # a GPU's kernel may reject what the CPU's took
+            raise NotFired(f"was given no graph, as the pattern raised {summary(error)}") from None
         rewrite = self._pass(example)
         try:
-            rewrite(graph)
+            with autocasting(example.runs_on, example.autocast):
+                rewrite(graph)
         except Error as error:
             raise NotFired(f"stopped: {str(error).splitlines()[0]}", is_error=True) from None
         if not rewrite.fired:
             reasons = " and ".join(f"'{reason}'" for reason in sorted(rewrite.refused))
             why = f"refused for {reasons}" if reasons else "found no match"
             raise NotFired(why, rewrite.refused)
-        return Rewritten(example, inputs, before, Program(graph, sources), with_gradients)
+        after = _program(example, graph, sources)
+        return Rewritten(example, inputs, before, after, with_gradients)
 
     def objection(self, example: Example) -> str:
         """The engine's own words for why the rule does not fire, or ""."""
         inputs = [node for node in example.nodes if isinstance(node, Input)]
         graph, sources = _graph_of(example)
-        self._record_values(example, inputs, Program(graph, sources))
         try:
+            self._record_values(example, inputs, _program(example, graph, sources))
             (rule,) = json.loads(self._pass(example).explain(graph, format="json"))["rules"]
-        except Error:
+        except Exception:  # as in `apply`, which has said so
             return ""
         return next((why["message"] for miss in rule["misses"] for why in miss["reasons"]), "")
 
@@ -108,17 +114,18 @@ class Engine:
         """Gives each node its example value. True if some input needs a gradient."""
         is_early = example.stage == "pre_grad"
         # Autograd needs a real device, even for fake tensors.
-        may_learn = is_early and example.device.type == "cpu" and not self._for_inference
+        is_real = example.device == example.runs_on
+        may_learn = is_early and is_real and not self._for_inference
         tensors = [
             node.value.detach().requires_grad_(may_learn and learns(node)) for node in inputs
         ]
         try:
-            values = program.run(tensors).values
+            values = program.values_on_device(tensors)
         except RuntimeError:  # an op has no derivative, or writes a leaf
             tensors = [node.value for node in inputs]
-            values = program.run(tensors).values
+            values = program.values_on_device(tensors)
         for node, value in values.items():
-            if example.device.type != "cpu":
+            if not is_real:
                 value = map_leaves(value, lambda item: self._moved(item, example.device))
             node.meta["example_value" if is_early else "val"] = value
         return any(tensor.requires_grad for tensor in tensors)
@@ -131,6 +138,14 @@ class Engine:
         return FakeTensor(self._fake_mode, data, device)
 
 
+def summary(error: BaseException) -> str:
+    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:200]}"
+
+
+def _program(example: Example, graph: Graph, sources: list[Node]) -> Program:
+    return Program(graph, sources, example.runs_on, example.autocast)
+
+
 def _graph_of(example: Example) -> tuple[Graph, list[Node]]:
     """The graph, and the node that takes the value of each input."""
     module = torch.nn.Module()
@@ -139,8 +154,8 @@ def _graph_of(example: Example) -> tuple[Graph, list[Node]]:
     made: dict[examples.Node, Node] = {}
     for node in sorted(inputs, key=lambda node: node.kind in ("constant", "parameter")):
         if node.kind in ("constant", "parameter"):
-            name, tensor = f"tensor{len(made)}", node.value.detach()
-            tensor._is_frozen_param = node.kind == "constant"  # type: ignore[attr-defined]
+            name, tensor = f"tensor{len(made)}", moved(node.value.detach(), example.runs_on)
+            tensor._is_frozen_param = node.kind == "constant"
             setattr(module, name, tensor)
             made[node] = graph.create_node("get_attr", name, name=node.name)
         else:

@@ -5,13 +5,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from rewright._check.common.devices import watching
 from rewright._check.common.example import learns
 
 from .program import Program
+from .rounding import shaken
 from .sides import Sides, widened
 from .tolerance import Margin, both, magnitude, mismatches
 
 Weights = list[Tensor | None]  # the gradient of each output
+_TURNS = 6
 
 
 class Gradients:
@@ -39,11 +42,27 @@ class Gradients:
         if pairs:
             outputs, weights = zip(*pairs, strict=True)
             leaves = [inputs[i] for i in self._wanted]
-            found = torch.autograd.grad(outputs, leaves, weights, allow_unused=True)
+            with watching(side.device):
+                found = torch.autograd.grad(outputs, leaves, weights, allow_unused=True)
         return {
             i: torch.zeros_like(inputs[i]) if gradient is None else gradient.to_dense()
             for i, gradient in zip(self._wanted, found, strict=True)
         }
+
+    def unexplained(self, inputs: list[Tensor], i: int, rate: float) -> Tensor | None:
+        """For a kernel without doubles: where the gradients differ by more than moving the inputs
+        by their rounding errors can bring about."""
+        old, new = (self.of(side, inputs) for side in self._sides.both)
+        size = max(magnitude([*old.values(), *new.values()]), 1)
+        generator = torch.Generator().manual_seed(0)
+        noise = 0.0
+        for _ in range(_TURNS):
+            nearby = [shaken(t, rate, generator) if t.is_floating_point() else t for t in inputs]
+            for side, usual in zip(self._sides.both, (old, new), strict=True):
+                noise = max(noise, magnitude([self.of(side, nearby)[i] - usual[i]]))
+        return mismatches(
+            old[i], new[i], Margin(rate, 0, 2 * rate * size + 4 * noise, False, False)
+        )
 
     def beyond_rounding(self, inputs: list[Tensor], i: int, margin: Margin) -> Tensor | None:
         """Where the gradients of input `i` differ in double precision too."""

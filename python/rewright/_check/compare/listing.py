@@ -10,6 +10,7 @@ from torch._ops import HigherOrderOperator, OpOverload, OpOverloadPacket
 from torch.fx import Node
 from torch.fx.node import _get_qualified_name
 
+from rewright._check.common.devices import CPU, moved
 from rewright._check.common.example import geometry, learns, whole_storage
 
 from .comparison import Difference
@@ -22,10 +23,10 @@ _RESERVED |= {"inputs", "weights", "gradient"}
 
 
 def listing(case: Rewritten, difference: Difference, imports: Sequence[str]) -> str:
-    names = ", ".join(map(_literal, case.before.inputs))
+    names, device = ", ".join(map(_literal, case.before.inputs)), case.before.device
     sides = [_function("before", case.before), _function("after", case.after)]
     inputs = [
-        f"{_literal(node)} = {_tensor(value)}"
+        f"{_literal(node)} = {_tensor(value, device)}"
         + (".requires_grad_()" if difference.weights and learns(source) else "")
         for node, source, value in zip(
             case.before.inputs, case.inputs, difference.inputs, strict=True
@@ -38,8 +39,18 @@ def listing(case: Rewritten, difference: Difference, imports: Sequence[str]) -> 
         "from torch import inf, nan",
         *map(_import, imports),
         "aten = torch.ops.aten",
+        *_settings(case, difference),
     ]
     return "\n".join(header) + "\n\n" + body + "\n"
+
+
+def _settings(case: Rewritten, difference: Difference) -> list[str]:
+    lines = []
+    if case.before.device != CPU:
+        lines.append("torch.backends.cudnn.allow_tf32 = False")
+    if difference.kind in ("unset", "undefined"):
+        lines.append("torch.use_deterministic_algorithms(True, warn_only=True)  # unset is NaN")
+    return lines
 
 
 def _import(module: str) -> str:
@@ -49,9 +60,9 @@ def _import(module: str) -> str:
 
 
 def _check(case: Rewritten, difference: Difference, names: str) -> list[str]:
-    i = difference.position
+    i, device = difference.position, case.before.device
     if difference.weights:
-        weights = ", ".join("None" if w is None else _tensor(w) for w in difference.weights)
+        weights = ", ".join("None" if w is None else _tensor(w, device) for w in difference.weights)
         i = i if difference.kind == "gradient" else [*map(learns, case.inputs)].index(True)
         leaf = _literal(case.before.inputs[i])
         lines = [
@@ -63,6 +74,9 @@ def _check(case: Rewritten, difference: Difference, names: str) -> list[str]:
             "",
             f"old, new = gradient(before({names})), gradient(after({names}))",
         ]
+    elif difference.kind == "write":
+        name = _literal(case.before.inputs[i])
+        lines = [f"before({names})", f"old = {name}.clone()", f"after({names})", f"new = {name}"]
     else:
         lines = [f"old, new = before({names})[{i}], after({names})[{i}]"]
     lines.append("print(old, new, sep='\\n')")
@@ -73,15 +87,17 @@ def _check(case: Rewritten, difference: Difference, names: str) -> list[str]:
 
 
 def _function(name: str, program: Program) -> str:
-    lines = [f"def {name}({', '.join(map(_literal, program.inputs))}):"]
+    device = program.device
+    lines = [f"@torch.autocast({device.type!r}, {program.autocast})"] if program.autocast else []
+    lines.append(f"def {name}({', '.join(map(_literal, program.inputs))}):")
     if any(
         torch.Tag.nondeterministic_seeded in getattr(s.target, "tags", ()) for s in program.steps
     ):
         lines.append("    torch.manual_seed(0)")
-    lines += [
-        f"    {_literal(node)} = {_tensor(value)}" for node, value in program.constants.items()
-    ]
-    for node, target, args, kwargs in program.steps:
+    for node, value in program.constants.items():
+        lines.append(f"    {_literal(node)} = {_tensor(moved(value, CPU), device)}")
+    for node, target, *arguments in program.steps:
+        args, kwargs = moved(arguments, device)
         words = [*map(_literal, args), *(_keyword(key, value) for key, value in kwargs.items())]
         callee = f"{words.pop(0)}.{target}" if isinstance(target, str) else _literal(target)
         lines.append(f"    {_literal(node)} = {callee}({', '.join(words)})")
@@ -106,32 +122,36 @@ def _literal(value: Any) -> str:
     if isinstance(value, HigherOrderOperator):
         return f"torch.ops.higher_order.{value.name()}"
     if isinstance(value, torch.device):
-        return "'cpu'"
+        return repr(value.type)
     if callable(value):
         return _get_qualified_name(value).removeprefix("_")
     return repr(value)
 
 
-def _tensor(tensor: torch.Tensor) -> str:
+def _tensor(tensor: torch.Tensor, device: torch.device) -> str:
+    place = "" if device == CPU else f", device={device.type!r}"
+    kind = f"dtype={tensor.dtype}{place}"
     shape, strides, offset = geometry(tensor)
     storage = whole_storage(tensor)
     is_plain = list(torch.empty(shape).stride()) == strides and storage.numel() == tensor.numel()
     if is_plain and 0 < tensor.numel() <= PERIOD:
-        return f"torch.tensor({_numbers(tensor.tolist(), tensor.dtype)}, dtype={tensor.dtype})"
+        return f"torch.tensor({_numbers(tensor.tolist(), tensor.dtype)}, {kind})"
     count = storage.numel()
     repeats = -(-count // PERIOD)
     if repeats < 2 or _numbers(storage[:PERIOD].repeat(repeats)[:count].tolist(), None) != _numbers(
         storage.tolist(), None
     ):
-        text = f"torch.tensor({_numbers(storage.tolist(), tensor.dtype)}, dtype={tensor.dtype})"
+        text = f"torch.tensor({_numbers(storage.tolist(), tensor.dtype)}, {kind})"
     else:
-        text = f"{_tensor(storage[:PERIOD].clone())}.repeat({repeats})"
+        text = f"{_tensor(storage[:PERIOD].clone(), device)}.repeat({repeats})"
     return f"{text}.as_strided({shape}, {strides}, {offset})"
 
 
 def _numbers(value: Any, dtype: torch.dtype | None) -> str:
     if isinstance(value, list):
         return f"[{', '.join(_numbers(item, dtype) for item in value)}]"
+    if isinstance(value, complex):  # `inf * 1j` would have a NaN
+        return f"complex({value.real!r}, {value.imag!r})"
     if dtype is not None and isinstance(value, float) and math.isfinite(value):
         # The shortest decimal that gives this very value.
         shorter = (float(f"{value:.{digits}g}") for digits in range(1, 18))

@@ -1,13 +1,17 @@
 """A graph as a list of steps, which can be run as it is or in double precision."""
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch.fx import Graph, Node
+from torch.fx.node import map_arg
 
 from rewright._check.common.description import leaves
-from rewright._check.common.example import CPU, invoke
+from rewright._check.common.devices import CPU, moved, watching
+from rewright._check.common.example import autocasting, invoke_on
+from rewright._fx.fakes import tensors_in
 from rewright._fx.inputs import attribute
 
 # These let a run change each argument that is no node, and each result.
@@ -25,11 +29,22 @@ class Run(NamedTuple):
     outputs: list[torch.Tensor]
     values: dict[Node, Any]
 
+    def tensors(self) -> list[torch.Tensor]:
+        return tensors_in(list(self.values.values()))
+
 
 class Program:
     """A snapshot of a graph's calls, which stays as it is when the graph is later rewritten."""
 
-    def __init__(self, graph: Graph, inputs: list[Node]) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        inputs: list[Node],
+        device: torch.device = CPU,
+        autocast: torch.dtype | None = None,
+    ) -> None:
+        self.device = device
+        self.autocast = autocast
         self.inputs = inputs
         self.constants: dict[Node, Any] = {}
         self.steps: list[ProgramStep] = []
@@ -41,14 +56,35 @@ class Program:
             elif node not in inputs:
                 self.constants[node] = attribute(node)
 
+    def with_steps(self, steps: list[ProgramStep]) -> "Program":
+        made = copy.copy(self)
+        made.steps = steps
+        return made
+
     def run(
         self,
         inputs: Sequence[torch.Tensor],
         argument: Adapter | None = None,
         result: Adapter | None = None,
     ) -> Run:
+        """The inputs and the results are on the CPU, wherever the ops run."""
+        values = self.values_on_device(inputs, argument, result)
+        if self.device != CPU:
+            values = moved(values, CPU)
+        outputs = leaves(map_arg(self.outputs, values.__getitem__))
+        return Run([torch.as_tensor(each) for each in outputs if each is not None], values)
+
+    def values_on_device(
+        self,
+        inputs: Sequence[torch.Tensor],
+        argument: Adapter | None = None,
+        result: Adapter | None = None,
+    ) -> dict[Node, Any]:
+        device = self.device
         values: dict[Node, Any] = dict(zip(self.inputs, inputs, strict=True))
         values.update({n: result(v) if result else v for n, v in self.constants.items()})
+        if device != CPU:
+            values = moved(values, device)
 
         def resolve(item: Any) -> Any:
             if isinstance(item, Node):
@@ -58,15 +94,15 @@ class Program:
             if isinstance(item, tuple):
                 return tuple(resolve(part) for part in item)
             if isinstance(item, torch.device):
-                return CPU
+                return device
             return argument(item) if argument else item
 
-        for node, target, args, kwargs in self.steps:
-            keywords = {name: resolve(item) for name, item in kwargs.items()}
-            value = invoke(target, resolve(args), keywords)
-            values[node] = result(value) if result else value
-        outputs = [leaf for leaf in leaves(resolve(self.outputs)) if leaf is not None]
-        return Run([torch.as_tensor(output) for output in outputs], values)
+        with watching(device), autocasting(device, self.autocast):
+            for node, target, args, kwargs in self.steps:
+                keywords = {name: resolve(item) for name, item in kwargs.items()}
+                value = invoke_on(device, target, resolve(args), keywords)
+                values[node] = result(value) if result else value
+        return values
 
     def arguments(self) -> list[Any]:
         """The constants among the arguments of all steps."""

@@ -1,5 +1,6 @@
 """Runs the two sides of a rewrite: as they are, in double precision, or with added noise."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -7,11 +8,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._ops import HigherOrderOperator, OpOverload
+from torch._ops import OpOverload
 
-from rewright._check.common.example import converted
+from rewright._check.common.devices import CPU
+from rewright._check.common.example import converted, is_custom, is_pointwise, word_of
 from rewright._fx.evaluate import map_leaves
-from rewright._fx.fakes import tensors_in
 
 from .engine import Rewritten
 from .program import Adapter, Program, Run
@@ -25,9 +26,14 @@ from .tolerance import (
     mismatches,
     tolerance,
 )
+from .unset import with_memory
 
 _NOISY_RUNS = 6
 _RANDOM_RUNS = 200
+_MOVES_DATA = re.compile(
+    r"getitem|cat|stack|clone|contiguous|where|flip|roll|repeat|reshape|flatten|chunk|narrow|"
+    r"(alias|view|expand|permute|t|transpose|(un)?squeeze|slice|select|unbind|split\w*)(_copy)?"
+)
 
 
 class Sides:
@@ -36,10 +42,13 @@ class Sides:
         self.both = (case.before, case.after)
         self.constants = case.before.arguments()
         self.targets = [step.target for side in self.both for step in side.steps]
+        self.device = case.before.device
 
-    def run(self, side: Program, inputs: list[Tensor], *adapters: Adapter, seed: int = 0) -> Run:
-        torch.default_generator.manual_seed(seed)
-        if self._may_write:
+    def run(
+        self, side: Program, inputs: list[Tensor], *adapters: Adapter | None, seed: int = 0
+    ) -> Run:
+        self._generator.manual_seed(seed)
+        if self.may_write or self.has_custom_op:
             inputs = [t if t.requires_grad else converted(t, t.dtype) for t in inputs]
         return side.run(inputs, *adapters)
 
@@ -51,6 +60,10 @@ class Sides:
         disturb: Callable[[Tensor], Tensor] | None = None,
     ) -> Run:
         """In double precision. Only a cast to a dtype that is coarser than `limit` still rounds."""
+        if self.device != CPU and any(is_custom(step.target) for step in side.steps):
+            raise TypeError("a GPU's kernel may take doubles for another dtype, and fault")
+        if limit and side.autocast:
+            limit = coarsest([limit, side.autocast])
 
         def argument(item: Any) -> Any:
             if not isinstance(item, torch.dtype) or (limit and is_coarser(item, limit)):
@@ -64,7 +77,7 @@ class Sides:
             return map_leaves(value, result) if isinstance(value, list | tuple) else value
 
         with _doubles_by_default():
-            return self.run(side, [*map(widened, inputs)], argument, result)
+            return self.run(with_memory(side, 0), [*map(widened, inputs)], argument, result)
 
     def noise(
         self, side: Program, inputs: list[Tensor], limit: torch.dtype, i: int, ideal: Tensor
@@ -80,9 +93,10 @@ class Sides:
             def disturb(value: Tensor, turn: int = turn) -> Tensor:
                 if value.is_complex():
                     return value
-                is_exact = (value.float() == value) | torch.isin(value.abs(), given)
+                is_exact = (value.float() == value) | torch.isin(value.abs(), given.to(value))
                 signs = torch.randint(2, value.shape, generator=generator) if turn > 1 else turn
-                shaken = torch.where(is_exact, value, value * (1 + size * (2 * signs - 1)))
+                factors = 1 + size * (2 * torch.as_tensor(signs).to(value.device) - 1)
+                shaken = torch.where(is_exact, value, value * factors)
                 return value if is_exact.all() else torch.empty_like(value).copy_(shaken)
 
             try:
@@ -121,29 +135,45 @@ class Sides:
 
     @cached_property
     def is_random(self) -> bool:
-        state = torch.default_generator.manual_seed(0).get_state()
+        state = self._generator.manual_seed(0).get_state()
         self.run(self.case.before, [node.value for node in self.case.inputs])
-        return not torch.equal(state, torch.default_generator.get_state())
+        return not torch.equal(state, self._generator.get_state())
+
+    @cached_property
+    def _generator(self) -> torch.Generator:
+        if self.device.type == "cuda":  # the pattern has run there, so CUDA has started
+            return torch.cuda.default_generators[self.device.index]
+        return torch.default_generator
 
     @cached_property
     def is_complex(self) -> bool:
-        values = [node.value for node in self.case.example.nodes]
-        return any(tensor.is_complex() for tensor in tensors_in(values))
+        return any(tensor.is_complex() for tensor in self.case.example.tensors())
 
     @cached_property
     def has_custom_op(self) -> bool:
-        return any(
-            isinstance(op, HigherOrderOperator)
-            or (isinstance(op, OpOverload) and op.namespace not in ("aten", "prims"))
-            for op in self.targets
+        return any(map(is_custom, self.targets))
+
+    @cached_property
+    def only_moves_data(self) -> bool:
+        """Such programs have no arithmetic to round."""
+        return all(_MOVES_DATA.fullmatch(word_of(target)) for target in self.targets)
+
+    @cached_property
+    def is_short_algebra(self) -> bool:
+        """Whether the rule does with fewer pointwise ops what the pattern does with one or two."""
+        old, new = (
+            [step.target for step in side.steps if not _MOVES_DATA.fullmatch(word_of(step.target))]
+            for side in self.both
         )
+        is_short = len(new) < len(old) <= 2 and len(self.case.inputs) <= 2
+        return is_short and all(map(is_pointwise, old + new))
 
     @cached_property
     def reads_strides(self) -> bool:
         return any("as_strided" in str(target) for target in self.targets)
 
     @cached_property
-    def _may_write(self) -> bool:
+    def may_write(self) -> bool:
         return any(not isinstance(t, OpOverload) or t._schema.is_mutable for t in self.targets)
 
 

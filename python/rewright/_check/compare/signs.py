@@ -1,6 +1,5 @@
 """Where the sign of a zero is part of what a pattern means, and where a kernel may choose it."""
 
-import copy
 import re
 from functools import cached_property, reduce
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rewright._check.common.example import invoke, is_pointwise
+from rewright._check.common.example import invoke, is_pointwise, word_of
 from rewright._fx.fakes import tensors_in
 
 from .program import Program, ProgramStep
@@ -40,7 +39,7 @@ class Signs:
     def unsettled(self, inputs: list[Tensor], i: int) -> Tensor | None:
         """The zeros of the pattern's output `i` whose signs depend on what a kernel picks."""
         before = self._sides.case.before
-        picks = {n for n, step in enumerate(before.steps) if _PICKS.fullmatch(_word(step.target))}
+        picks = {n for n, step in enumerate(before.steps) if _PICKS.fullmatch(word_of(step.target))}
         if not picks or not self.are_compared:
             return None
         ways = {frozenset(way) for n in picks for way in ((), picks, {n}, picks - {n})}
@@ -53,23 +52,18 @@ class Signs:
         return reduce(torch.logical_or, differences) & (first == 0)
 
 
-def _word(target: Any) -> str:
-    return str(getattr(target, "__name__", target)).partition(".")[0].strip("_")
-
-
 def _is_known(target: Any) -> bool:
-    word, is_simple = _word(target), is_pointwise(target) or getattr(target, "is_view", False)
+    word, is_simple = word_of(target), is_pointwise(target) or getattr(target, "is_view", False)
     return word not in _FREE and bool(is_simple or _KEEPS.fullmatch(word) or _PICKS.fullmatch(word))
 
 
 def _picking(program: Program, picks: set[int], negative: frozenset[int]) -> Program:
     """The program in which the steps `picks` give 0.0 where they may, or -0.0 if `negative`."""
-    made = copy.copy(program)
-    made.steps = [
+    steps = [
         _with_zero(step, -0.0 if n in negative else 0.0) if n in picks else step
         for n, step in enumerate(program.steps)
     ]
-    return made
+    return program.with_steps(steps)
 
 
 def _with_zero(step: ProgramStep, zero: float) -> ProgramStep:

@@ -10,10 +10,14 @@ import torch
 
 from rewright._check.common.example import Input, geometry, whole_storage
 
-# Gradients are compared for these, in which nothing overflows.
-SMOOTH = ("ordinary", "positive", "ties")
-FINITE = (*SMOOTH, "mixed", "wide", "large", "small", "zeros")
-DISTRIBUTIONS = (*FINITE, "special", "rarely special")
+BENIGN = ("ordinary", "positive")  # these have no float that is zero, tiny or large
+SMOOTH = (*BENIGN, "ties")  # gradients are compared for these, in which nothing overflows
+LARGE = ("wide", "large")
+FINITE = (*SMOOTH, "mixed", *LARGE, "small", "zeros", "level")
+NOT_FINITE = ("special", "rarely special")
+DISTRIBUTIONS = (*FINITE, *NOT_FINITE)
+# For float16: one input whose squares or sums leave the range, as an activation's can.
+AT_THE_RANGE = ("hundreds", "thousands", "tiny")
 
 PERIOD = 1021  # a prime, so that a tensor that repeats it has no equal rows
 _SPECIAL = (math.nan, math.inf, math.inf, -math.inf, -math.inf, 0.0, -0.0)
@@ -33,7 +37,13 @@ class InputValues:
         """`constants` are the graph's: an op's behaviour is likely to change at one of them."""
         edges = [c for c in constants if type(c) in (int, float) and abs(c) < 6e4]  # type: ignore[arg-type]
         dtypes = {node.value.dtype for node in inputs}
-        return [self._tensor(node, distribution, edges, len(dtypes) == 1) for node in inputs]
+        chosen = [distribution] * len(inputs)
+        if distribution in AT_THE_RANGE:
+            floats = [node for node in inputs if node.value.is_floating_point()]
+            odd = self._random.choice([*floats[:1], *floats] or [None])
+            chosen = [distribution if node is odd else "ordinary" for node in inputs]
+        pairs = zip(inputs, chosen, strict=True)
+        return [self._tensor(node, each, edges, len(dtypes) == 1) for node, each in pairs]
 
     def weights(self, output: torch.Tensor) -> torch.Tensor:
         """A gradient for an output."""
@@ -47,7 +57,8 @@ class InputValues:
         size = whole_storage(node.value).numel()
         dtype, random = node.value.dtype, self._random
         count = min(size, PERIOD)
-        if distribution == "mixed" or (distribution not in SMOOTH and random.random() < 0.25):
+        may_stray = distribution not in (*SMOOTH, *AT_THE_RANGE)
+        if distribution == "mixed" or (may_stray and random.random() < 0.25):
             distribution = random.choice((*SMOOTH, "positive", "zeros", "small"))
         numbers: list[Any]
         if dtype == torch.bool:
@@ -57,7 +68,8 @@ class InputValues:
             low = -node.bound if distribution == "wide" and dtype.is_signed else 0
             numbers = [random.randrange(low, node.bound) for _ in range(count)]
         elif dtype.is_complex:
-            parts = [self._take("ordinary", True, count) for _ in range(2)]
+            source = distribution if distribution in (*NOT_FINITE, "zeros") else "ordinary"
+            parts = [self._take(source, True, count) for _ in range(2)]
             numbers = list(map(complex, *parts))
         else:
             numbers = self._take(distribution, dtype.is_floating_point, count)
@@ -65,6 +77,8 @@ class InputValues:
                 numbers[random.randrange(count)] = random.choice(_SPECIAL[:5])
             elif distribution in ("special", "large") and dtype in _SMALL and count:
                 numbers[random.randrange(count)] = torch.iinfo(dtype).min
+            if distribution == "level":
+                numbers = numbers[:1] * count
             if distribution == "ties" and edges:
                 numbers = [random.choice(edges) if random.random() < 0.25 else n for n in numbers]
             numbers = _within(numbers, dtype, distribution, is_alone)
@@ -93,6 +107,9 @@ def _real(random: Random, distribution: str) -> Callable[[], float]:
         "wide": lambda: choice((-1, 1)) * between(20, 450) / 10,
         "large": lambda: choice((ordinary(), choice((-1, 1)) * choice(_LARGE))),
         "small": lambda: float(f"{ordinary()}e-{choice((2, 3, 3, 4, 7))}"),
+        "hundreds": lambda: choice((-1, 1)) * between(260, 900),
+        "thousands": lambda: between(11_000, 16_000),
+        "tiny": lambda: ordinary() / 20_000,
         "zeros": lambda: choice((0.0, -0.0)),
         "special": lambda: choice((ordinary(), choice(_SPECIAL))),
         "rarely special": lambda: choice(_SPECIAL) if between(0, 9) == 0 else ordinary(),

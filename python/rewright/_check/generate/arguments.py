@@ -69,10 +69,10 @@ def _among(options: Sequence[Any], odds: float = _SELDOM) -> Proposal:
 
 
 class Arguments:
-    def __init__(self, rule: Rule) -> None:
+    def __init__(self, rule: Rule, is_finite: bool) -> None:
         numbers = [c for c in rule.constants if type(c) in (int, float) and math.isfinite(c)]
         self._integers = [c for c in numbers if isinstance(c, int) and abs(c) <= 256]
-        self._numbers = [*_NUMBERS, *numbers[:8], *(() if "fastmath" in rule.allows else _EXTREMES)]
+        self._numbers = [*_NUMBERS, *numbers[:8], *(() if is_finite else _EXTREMES)]
         self._strings = [c for c in rule.constants if isinstance(c, str)]
         self._dtypes = [*DTYPES, *(c for c in rule.constants if isinstance(c, torch.dtype))]
 

@@ -52,6 +52,7 @@ class Attributes:
         self._choices = choices
         self._random = choices.random
         self._read: set[Node] = set()  # those that have their users outside the match already
+        self._answers: dict[tuple[Term, str], Term] = {}
 
     def steer(self, term: Term, wanted: object) -> None:
         """Changes the choices so that the term may come to have this value."""
@@ -62,6 +63,13 @@ class Attributes:
 
     def get(self, term: Term, name: str) -> Term:
         """Raises if the value has no such attribute."""
+        if name == "users":  # asking may add some
+            return self._users(term)
+        if (term, name) not in self._answers:
+            self._answers[term, name] = self._answer(term, name)
+        return self._answers[term, name]
+
+    def _answer(self, term: Term, name: str) -> Term:
         value = term.value
         if name in _OF_DTYPES:
             return self._of_dtype(term, name)
@@ -71,8 +79,6 @@ class Attributes:
             return Term(value.type, ["device"], self._set_device)
         if name in ("start", "stop", "step"):
             return Term(getattr(value, name), [term])
-        if name == "users":
-            return self._users(term)
         if name == "requires_grad":
             return self._requires_grad(term)
         return self._of_tensor(term, value.value, name)
@@ -104,7 +110,7 @@ class Attributes:
             for node in self._random.sample(inputs, 1) if wanted else inputs:
                 self.steer(node.terms["grad"], wanted)
 
-        is_on = self._example.device.type == "cpu" and any(map(learns, inputs))
+        is_on = self._example.device == self._example.runs_on and any(map(learns, inputs))
         return Term(is_on, [term], choose if inputs else None)
 
     def _of_dtype(self, term: Term, name: str) -> Term:

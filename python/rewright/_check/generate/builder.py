@@ -18,6 +18,7 @@ from rewright._check.common.description import (
     Rule,
     Variant,
 )
+from rewright._check.common.devices import CPU
 from rewright._check.common.example import LAYOUTS, Call, Input, Node, Unavailable, blank, find_op
 
 from .arguments import RESHAPES, Arguments, Proposal, is_outgrown
@@ -52,9 +53,14 @@ class Builder(Draft):
     """
 
     def __init__(
-        self, rule: Rule, arguments: Arguments, choices: Choices, focus: Alternative | None
+        self,
+        rule: Rule,
+        arguments: Arguments,
+        choices: Choices,
+        focus: Alternative | None,
+        hardware: torch.device,
     ) -> None:
-        super().__init__(rule, choices)
+        super().__init__(rule, choices, hardware)
         self._arguments = arguments
         self._theme = Theme(choices)
         self._focus = focus
@@ -328,7 +334,9 @@ class Builder(Draft):
         ):
             proposal = self._arguments.number(kinds)
         else:
-            needed = bool(position.kinds)
+            # A new tensor whose device is left out would be on the CPU.
+            is_placed = parameter.kind == "device" and self.example.runs_on != CPU
+            needed = bool(position.kinds) or is_placed
             proposal = self._arguments.propose(position.site, parameter, self._theme, needed)
         worth = {"bool": 2, "device": 0.1, "layout": 0.1, "object": 0.1}.get(parameter.kind, 4)
         if is_outgrown(position.site, self.choices.pins.get(position.key)):

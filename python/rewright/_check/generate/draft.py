@@ -18,6 +18,7 @@ from .shapes import Want
 Frame = dict[int, Term]
 aten = torch.ops.aten
 
+_AUTOCASTS = (None, torch.bfloat16, torch.float16)
 _INPUT_KINDS = ("input", "constant", "parameter", "computed")
 # A number that fills a tensor, and the triangle of it that is kept, up to which diagonal.
 _KNOWN_ELEMENTS = (
@@ -83,7 +84,7 @@ class Draft:
     that must hold.
     """
 
-    def __init__(self, rule: Rule, choices: Choices) -> None:
+    def __init__(self, rule: Rule, choices: Choices, hardware: torch.device) -> None:
         self.rule = rule
         self.choices = choices
         choices.used = {}
@@ -91,11 +92,15 @@ class Draft:
         stages = rule.stages
         if any(op.needs_wrapper for op in rule.ops):
             stages = [stage for stage in stages if stage != "pre_grad"] or stages
-        worth = 4 if any(expression.kind == "stage" for expression in rule.expressions) else 0.5
-        self.example = Example(choices.pick("stage", stages, odds=0.1, worth=worth))
+        worth = 4 if rule.asks_for_stage else 0.5
+        stage = choices.pick("stage", stages, odds=0.1, worth=worth)
+        self.example = Example(stage, hardware, hardware=hardware)
         if "device" in rule.attributes:
-            self.example.device = torch.device(choices.pins.get("device", "cpu"))
+            self.example.device = torch.device(choices.pins.get("device", hardware))
             choices.used["device"] = 0.1
+        # Later stages have autocast's casts as nodes.
+        if stage == "pre_grad" and self.example.device == self.example.runs_on:
+            self.example.autocast = choices.pick("autocast", _AUTOCASTS, odds=0.03, worth=1)
         self.frame: Frame = {}
         self.obligations = [Obligation(guard, []) for guard in rule.guards]
         self.calls: set[Pattern] = set()  # that have been made

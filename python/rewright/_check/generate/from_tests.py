@@ -11,6 +11,7 @@ import torch
 from torch.utils._dtype_abbrs import dtype_abbrs
 
 from rewright._check.common.description import OpName, Reference, constant, leaves
+from rewright._check.common.devices import CPU, named
 from rewright._check.common.example import (
     LAYOUTS,
     MAX_ELEMENTS,
@@ -34,10 +35,12 @@ _SYMBOL_VALUES = (3, 2, 5, 4)
 _LARGEST_SIZE = 16
 
 
-def from_test(nodes: list[dict[str, Any]], stage: str, random: Random | None) -> Example | None:
+def from_test(
+    nodes: list[dict[str, Any]], stage: str, random: Random | None, hardware: torch.device = CPU
+) -> Example | None:
     """With `random`, a variation. None if the graph cannot be run."""
     try:
-        return _Reader(nodes, stage, random).example
+        return _Reader(nodes, Example(stage, hardware, hardware=hardware), random).example
     except Unavailable:
         raise
     except Exception:  # the graph is only text, and need not be a program that works
@@ -45,8 +48,10 @@ def from_test(nodes: list[dict[str, Any]], stage: str, random: Random | None) ->
 
 
 class _Reader:
-    def __init__(self, nodes: list[dict[str, Any]], stage: str, random: Random | None) -> None:
-        self.example = Example(stage)
+    def __init__(
+        self, nodes: list[dict[str, Any]], example: Example, random: Random | None
+    ) -> None:
+        self.example = example
         self._random = random
         self._made: dict[int, Any] = {}
         self._dtypes: dict[torch.dtype, torch.dtype] = {}
@@ -107,8 +112,8 @@ class _Reader:
             strides = [int(stride) for stride in found[3].split(",")]
             size = 1 + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
             value = blank([size], value.dtype, layout).as_strided(shape, strides)
-        if found[4] == "cuda":
-            self.example.device = torch.device("cuda:0")
+        if found[4] in ("cpu", "cuda"):
+            self.example.device = named(found[4])
         kind = "constant" if node["constant"] else "parameter" if node["static"] else "input"
         return self.example.add_input(node["name"] or "x", value, kind=kind)
 

@@ -1,13 +1,17 @@
 """Finds choices whose example is a graph that satisfies the guards, by repairing what is wrong."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
+
+import torch
 
 from rewright._check.common.choices import Choices
 from rewright._check.common.description import Alternative, Rule
+from rewright._check.common.devices import CPU
 from rewright._check.common.example import Example
 
 from .arguments import Arguments
@@ -18,6 +22,8 @@ from .logic import UNSURE, Truth
 from .shapes import tensor_of
 
 _PATIENCE = 5  # repairs that gain nothing, before going back to the best choices so far
+_REPAIRS = 4
+_OF_SIZES = re.compile(r"\.(\w*shape|size)")
 
 
 @dataclass
@@ -82,18 +88,24 @@ class Search:
     decision that is to blame, and builds again.
     """
 
-    def __init__(self, rule: Rule, externs: Externs, random: Random) -> None:
+    def __init__(
+        self, rule: Rule, externs: Externs, random: Random, hardware: torch.device = CPU
+    ) -> None:
+        self._hardware = hardware
         self._rule = rule
         self._externs = externs
         self._random = random
-        self._arguments = Arguments(rule)
+        self._arguments = Arguments(rule, "fastmath" in rule.allows)
         self._tried: Counter[str] = Counter()
         self._is_easy = len(rule.patterns) < 60
         self.work = 0  # in nodes made, which unlike time is the same in every run
         self.nearest: Attempt | None = None  # of those that are not solved
 
+    def allow_fast_math(self) -> None:
+        self._arguments = Arguments(self._rule, is_finite=True)
+
     def attempt(self, choices: Choices, focus: Alternative | None = None) -> Attempt:
-        builder = Builder(self._rule, self._arguments, choices, focus)
+        builder = Builder(self._rule, self._arguments, choices, focus, self._hardware)
         misfit = None
         try:
             builder.build()
@@ -170,6 +182,42 @@ class Search:
             elif key.endswith(".shape") and self._random.random() >= kept:
                 choices.make_plain(key)
         return self._solve(choices, 6, None)
+
+    def pinned(
+        self,
+        start: Attempt,
+        pins: Mapping[str, object],
+        plain: Sequence[str] = (),
+        steps: int = _REPAIRS,
+    ) -> Attempt | None:
+        """The example with these decisions, and with others repaired to suit them."""
+        choices = start.choices.copy()
+        choices.boldness = 0
+        for key in plain:
+            choices.make_plain(key)
+        for _ in range(steps):
+            choices.pins |= pins
+            attempt = self.attempt(choices)
+            if attempt.is_solved:
+                return attempt
+            attempt.repair()
+        return None
+
+    def substituted(self, start: Attempt, sizes: Mapping[int, int]) -> Attempt | None:
+        """The example with other sizes. Those that were equal stay so, as guards often need."""
+
+        def replaced(value: object) -> object:
+            if isinstance(value, list):
+                return [*map(replaced, value)]
+            return sizes.get(value, value) if type(value) is int else value
+
+        choices = start.choices.copy()
+        for key, argument in start.draft.arguments.items():
+            if key in choices.pins or _OF_SIZES.search(key):
+                choices.pin(key, replaced(argument.value))
+        inputs = start.draft.inputs.items()
+        shapes = {f"{key}.shape": replaced(list(node.value.shape)) for key, node in inputs}
+        return self.pinned(replace(start, choices=choices), shapes)
 
     def changed(
         self,

@@ -22,6 +22,8 @@ DTYPES = (
 )
 _SIZES = (2, 2, 3, 3, 3, 4, 4, 5, 6, 1)
 TINY = -1  # as a theme's side: every size is 1 or 2, so that sums and products coincide too
+DISTINCT = -2  # as a theme's side: no two sizes are equal
+_DISTINCT_SIZES = (2, 3, 5, 4, 7, 6)
 
 # A letter is a size, and `*` any leading or trailing sizes. What begins with `~` may be broadcast,
 # and so tells nothing of the letters. The key "" is the result.
@@ -101,7 +103,8 @@ class Theme:
     def __init__(self, choices: Choices) -> None:
         self._choices = choices
         # Where all sizes are equal, a rule that mixes up dimensions still gets the shape right.
-        self._side = choices.pick("theme.side", (0, 2, 3, 4), odds=0.4, worth=2)
+        self._side = choices.pick("theme.side", (0, 2, 3, 3, 4, DISTINCT), odds=0.6, worth=3)
+        self._drawn: list[str] = []  # the keys of the sizes so far
         self.rank = choices.pick("theme.rank", (1, 2, 2, 2, 3, 3, 3, 4, 4, 0), odds=1, worth=4)
         sizes = [f"theme.size{dim}" for dim in range(self.rank)]
         self.shape = [self.size(key) for key in sizes]
@@ -111,6 +114,12 @@ class Theme:
     def size(self, key: str) -> int:
         if not self._side or key in self._choices.pins:
             return self._choices.pick(key, _SIZES, odds=1, worth=0.3)
+        if self._side == DISTINCT:
+            role = re.sub(r"#\d+", "", key)
+            if role not in self._drawn:
+                self._drawn.append(role)
+            self._choices.used[key] = 0.1
+            return _DISTINCT_SIZES[self._drawn.index(role) % len(_DISTINCT_SIZES)]
         if self._side == TINY:
             role = re.sub(r"#\d+", "", key)  # the items of a list agree
             return self._choices.pick(f"{role}.tiny", (2, 1), odds=1, worth=0.3)
@@ -170,7 +179,7 @@ class Theme:
                 letters.setdefault("*", self.shape[: max(self.rank - len(form) + 1, 0)])
             elif letter not in letters:
                 site.keys.append(key)
-                is_kernel = letter.isupper()
+                is_kernel = letter.isupper() and self._side <= 0
                 letters[letter] = [
                     self._choices.pick(key, (1, 2, 3)) if is_kernel else self.size(key)
                 ]

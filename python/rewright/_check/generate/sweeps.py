@@ -7,6 +7,7 @@ that its caller can stop when the work is spent.
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import permutations
 from random import Random
 
 import torch
@@ -14,19 +15,36 @@ import torch
 from rewright._check.common.example import Shape
 
 from .search import Attempt, Search
-from .shapes import TINY
+from .shapes import DISTINCT, TINY
 
 Sweep = Iterator[Attempt | None]
 
 _FOR_ALL = (
     *(torch.uint8, torch.int8, torch.bool, torch.int64),
-    *(torch.float16, torch.float64, torch.complex64),
+    *(torch.float64, torch.complex64),
 )
 _FOR_ONE = (torch.uint8, torch.bfloat16, torch.float64)
 _FOR_ARGUMENT = (torch.bfloat16, torch.float16, torch.int64)
+_MIXED = (torch.int64, torch.bfloat16, torch.float32)
+_HALVES = (torch.float16, torch.bfloat16)
+_PAIRS = ((torch.bfloat16, torch.float32), (torch.float32, torch.float16), _HALVES)
+_LONG = (1031, 67)  # past the usual sizes of a kernel's blocks, and a multiple of none
+_SIDE = 3
 _STARTS = 3
 _STEPS_AN_ARGUMENT = 8
 _REGROUPINGS = 30
+
+
+def halves(search: Search, fired: Sequence[Attempt]) -> Sweep:
+    """All inputs in half precision. A pattern may then need other branches, for its casts."""
+    for dtype in _HALVES:
+        for start in sorted(fired, key=_oddness)[:_STARTS]:
+            held = _dtypes_of(start)
+            floats = [key for key in held if held[key].is_floating_point]
+            pins = {"theme.dtype": dtype} | dict.fromkeys(floats[:1], dtype)
+            yield (found := search.pinned(start, pins, floats, steps=12))
+            if found and found.has_fired:
+                break
 
 
 def input_dtypes(search: Search, fired: Sequence[Attempt]) -> Sweep:
@@ -38,6 +56,81 @@ def input_dtypes(search: Search, fired: Sequence[Attempt]) -> Sweep:
     for dtype in _FOR_ONE:
         for key in held:
             yield search.changed(start, key, dtype, pins=held)
+
+
+def mixed_dtypes(search: Search, fired: Sequence[Attempt]) -> Sweep:
+    """Three dtypes at once. Then each input in one float dtype, with the rest in another."""
+    ordered = _fullest(fired)
+    keys = list(_dtypes_of(ordered[0]))
+    for first, middle, last in permutations(_MIXED) if len(keys) > 2 else ():
+        pins = dict.fromkeys(keys, middle) | {keys[-1]: last}
+        yield search.changed(ordered[0], keys[0], first, pins)
+    for usual, odd in _PAIRS:
+        start = next((each for each in ordered if _floats_of(each) == {usual}), ordered[0])
+        held = _dtypes_of(start)
+        floats = [key for key in held if held[key].is_floating_point]
+        for key in floats if len(floats) > 1 else ():
+            yield search.changed(start, key, odd, pins=held | dict.fromkeys(floats, usual))
+
+
+def autocasts(search: Search, fired: Sequence[Attempt]) -> Sweep:
+    """Under autocast: inputs of float32, and then with each in half precision alone."""
+    starts = [attempt for attempt in _fullest(fired) if attempt.example.stage == "pre_grad"]
+    for start in [*starts[:1], *starts[-1:]]:
+        pins = {"autocast": torch.bfloat16, "theme.dtype": torch.float32}
+        cast = search.pinned(start, pins, plain=[*_dtypes_of(start)])
+        yield cast
+        if cast and any(tensor.dtype == torch.bfloat16 for tensor in cast.example.tensors()):
+            for key in _dtypes_of(cast):
+                yield search.changed(cast, key, torch.bfloat16, pins=_dtypes_of(cast))
+
+
+def sizes(search: Search, fired: Sequence[Attempt]) -> Sweep:
+    """Each size in turn is long, and is 1. Then the sizes all differ, at each rank."""
+    start = min(fired, key=_oddness)
+    for new in (*_LONG, 1):
+        for old in _sizes_of(start)[:4]:
+            yield search.substituted(start, {old: new})
+    start = search.resized(start, DISTINCT, kept=0) or start
+    for rank in (4, 3, 2):
+        yield search.pinned(start, {"theme.rank": rank})
+
+
+def layouts(search: Search, fired: Sequence[Attempt]) -> Sweep:
+    """Each input alone in each layout: a kernel may assume another, or that they all agree."""
+    start = min(fired, key=_oddness)
+    for layout in ("reversed", "spaced", "expanded", "offset"):
+        for key in start.draft.inputs:
+            yield search.changed(start, f"{key}.layout", layout)
+
+
+def placements(search: Search, fired: Sequence[Attempt]) -> Sweep:
+    """Where all sizes are equal, each vector lies along each dimension, with each flag both ways.
+
+    The same elements then mean something else, and no shape tells.
+    """
+    for start in sorted(fired, key=_oddness)[:: max(len(fired) // _STARTS, 1)]:
+        yield (found := search.substituted(start, dict.fromkeys(_sizes_of(start), _SIDE)))
+        square = found or start
+        yield from _placed(search, square)
+        for key, argument in square.draft.arguments.items():
+            if isinstance(argument.value, bool):
+                yield (turned := search.pinned(square, {key: not argument.value}))
+                yield from _placed(search, turned) if turned else ()
+
+
+def _placed(search: Search, start: Attempt) -> Sweep:
+    """Each vector along each dimension, and each batch without its first."""
+    inputs = start.draft.inputs
+    most = max((node.value.dim() for node in inputs.values()), default=0)
+    for key, node in inputs.items():
+        shape = list(node.value.shape)
+        if max(shape, default=1) == node.value.numel():
+            length = _SIDE if node.value.numel() == 1 else node.value.numel()
+            for ones in range(most):
+                yield search.changed(start, f"{key}.shape", [length, *[1] * ones])
+        elif len(shape) > 2:
+            yield search.changed(start, f"{key}.shape", shape[1:])
 
 
 def argument_dtypes(search: Search, fired: Sequence[Attempt]) -> Sweep:
@@ -167,6 +260,24 @@ def _fullest(attempts: Sequence[Attempt]) -> list[Attempt]:
         return sum(rank > 1 for rank in ranks), len(ranks)
 
     return sorted(attempts, key=fullness, reverse=True)
+
+
+def _oddness(attempt: Attempt) -> tuple[int, ...]:
+    """Least for an example like a model's: many inputs, few dimensions, and sizes that differ."""
+    shapes = [node.value.shape for node in attempt.draft.inputs.values()]
+    rank = max(map(len, shapes), default=0)
+    trivial = sum(min(shape[-1:], default=0) < 2 or 0 in shape for shape in shapes)
+    return trivial, -len(shapes), not 2 <= rank <= 4, -min(len(_sizes_of(attempt)), 3), rank
+
+
+def _sizes_of(attempt: Attempt) -> list[int]:
+    """Those of its inputs, but for 0 and 1, from the last dimension on."""
+    shapes = (node.value.shape[::-1] for node in attempt.draft.inputs.values())
+    return list(dict.fromkeys(size for shape in shapes for size in shape if size > 1))
+
+
+def _floats_of(attempt: Attempt) -> set[torch.dtype]:
+    return {dtype for dtype in _dtypes_of(attempt).values() if dtype.is_floating_point}
 
 
 def _dtypes_of(attempt: Attempt) -> dict[str, torch.dtype]:
