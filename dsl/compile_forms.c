@@ -7,6 +7,8 @@
 // variables. Calls within it get forms in their turn, so a meaning is found in every stage.
 //
 // The shipped library names the very ops that it wants, and its calls get no forms.
+#include <assert.h>
+
 #include "dsl/compile.h"
 #include "ops/shipped.h"
 
@@ -177,6 +179,7 @@ static bool add_shipped_form(Scope *caller, Pattern *call, const OpForm *start) 
             return true;
         // Where the rule does not bind it, the form's own result has what is wanted of it.
         draft = draft_form(caller, global, start);
+        assert(draft.lost);
         draft.form->pattern = pattern_wrap(draft.scope, PATTERN_NAMED, call->syntax,
                                            draft.form->pattern, draft.lost->slot);
     }

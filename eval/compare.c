@@ -47,10 +47,45 @@ static Truth items_equal(Evaluator *evaluator, const Expr *expr, Value a, Value 
     return all;
 }
 
+static bool is_arithmetic(const Evaluator *evaluator, Value value) {
+    return value.kind == VALUE_NODE &&
+           analysis_call_info(evaluator->analysis, value.node)->kind == CALL_ARITHMETIC;
+}
+
+// The `n` of PyTorch's `torch.sym_float(n)`, and of the `n * 1.0` that `float(n)` makes.
+static Value before_conversion(Evaluator *evaluator, Value value) {
+    if (value.kind != VALUE_NODE || is_tensor(evaluator, value))
+        return value;
+    Call call = graph_filled_call(evaluator->analysis->graph, value.node, evaluator->scratch);
+    if (call.form == FORM_FUNCTION && call.count == 1 && same_text(call.target, "torch.sym_float"))
+        return call.arguments[0];
+    if (is_arithmetic(evaluator, value) && same_text(call.target, "operator.mul") &&
+        call.count == 2 && value_equivalent(call.arguments[1], value_int(1)))
+        return call.arguments[0];
+    return value;
+}
+
+// A float that is made from a size has no value here, but equals one that is made in the same way.
+static bool same_formula(Evaluator *evaluator, Value a, Value b, uint32_t depth) {
+    enum { MOST_DEPTH = 8 };
+    a = before_conversion(evaluator, a);
+    b = before_conversion(evaluator, b);
+    if (values_same(evaluator, a, b))
+        return true;
+    if (depth == MOST_DEPTH || !is_arithmetic(evaluator, a) || !is_arithmetic(evaluator, b))
+        return false;
+    Call first = graph_filled_call(evaluator->analysis->graph, a.node, evaluator->scratch);
+    Call second = graph_filled_call(evaluator->analysis->graph, b.node, evaluator->scratch);
+    bool same = first.count == second.count && same_text(first.target, second.target);
+    for (uint32_t i = 0; same && i < first.count; i++)
+        same = same_formula(evaluator, first.arguments[i], second.arguments[i], depth + 1);
+    return same;
+}
+
 static Truth nodes_equal(Evaluator *evaluator, const Expr *expr, Value a, Value b) {
     if (evaluator->in_rule && is_tensor(evaluator, a) && is_tensor(evaluator, b))
         report_fail(evaluator->scratch->report, syntax_place(expr->syntax), TENSORS_COMPARED);
-    if (values_same(evaluator, a, b))
+    if (same_formula(evaluator, a, b, 0))
         return TRUTH_YES;
     Value other = is_reference(a) ? b : a;
     if (other.kind == VALUE_NONE || other.kind == VALUE_ELLIPSIS || other.kind == VALUE_SLICE)

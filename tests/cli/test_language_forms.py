@@ -309,3 +309,14 @@ def test_a_rule_with_no_room_for_its_forms_loads_with_a_warning(engine):
     result = engine.rewrite(rules, SILU, stage="post_grad")
     assert result.fired == {"s": 1}
     assert "the rule 'r' has no room" in result.messages
+
+
+@pytest.mark.parametrize(("power", "fires"), [("-0.5", True), ("0.5", False)])
+def test_floats_that_are_made_alike_from_a_size_are_equal(engine, power, fires):
+    rules = rule(
+        f"match a * (k: Scalar) where k == float(a.shape[0]) ** {power} rewrite t.f(a)",
+        "allow unchecked",
+    )
+    body = "k = torch.sym_float(n) ** -0.5; x * k"
+    result = engine.rewrite(rules, body, inputs='n: "Sym(s0)", x: "f32[s0]"')
+    assert bool(result.fired) == fires

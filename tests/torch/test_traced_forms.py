@@ -213,8 +213,8 @@ class Model(torch.nn.Module):
         return (self.function(*inputs),)
 
 
-def traced(function, shapes, dtype, stage):
-    """The graph of a stage, and inputs for it. In post-grad the first size is symbolic, and
+def traced(function, shapes, dtype, stage, symbols=1):
+    """The graph of a stage, and inputs for it. In post-grad the first sizes are symbolic, and
     Inductor's joint passes have run."""
     torch.manual_seed(0)
     inputs = [torch.rand(s).to(dtype) if isinstance(s, tuple) else s for s in shapes]
@@ -222,7 +222,7 @@ def traced(function, shapes, dtype, stage):
     if stage == "post_grad":
         symbolic = torch.fx.experimental.symbolic_shapes
         mode = torch._subclasses.FakeTensorMode(shape_env=symbolic.ShapeEnv())
-        sizes = [symbolic.DimDynamic.DUCK] + [symbolic.DimDynamic.STATIC] * 4
+        sizes = [symbolic.DimDynamic.DUCK] * symbols + [symbolic.DimDynamic.STATIC] * 4
         contexts = [symbolic.StatelessSymbolicContext(sizes[: x.dim()]) for x in inputs]
         examples = [
             mode.from_tensor(x, symbolic_context=context, static_shapes=False)
@@ -268,6 +268,22 @@ def test_an_op_matches_as_it_is_traced(tmp_path, case, dtype, stage):
     tolerance = 0.02 if dtype == torch.bfloat16 else 1e-5
     (actual,) = module(*inputs)
     torch.testing.assert_close(actual, function(*inputs), atol=tolerance, rtol=tolerance)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        ("chunk(a, 2, -1)[1]", lambda a: a.chunk(2, -1)[1], X),
+        ("group_norm(a, 2)", lambda a: F.group_norm(a, 2), Q),
+        (f"{SDPA}(q, k, v)", math_attention, Q, Q, Q),
+    ],
+    ids=lambda case: case[0],
+)
+def test_an_op_matches_where_every_size_is_symbolic(tmp_path, case):
+    call, function, *shapes = case
+    module, inputs = traced(function, shapes, torch.float32, "post_grad", symbols=4)
+    assert rewritten(tmp_path, call, f"aten.{call}", module, "post_grad")
+    torch.testing.assert_close(module(*inputs)[0], function(*inputs))
 
 
 @pytest.mark.parametrize("case", NEAR_MISSES, ids=lambda case: case[0])
