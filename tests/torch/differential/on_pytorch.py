@@ -118,6 +118,7 @@ class OnPyTorch:
         settings = {"nested": True} if capture.bodies_of(graph) else {}
         graph_pass = _pass(rule_sets.rules_for(original.program), stage, mode, **settings)
         fired, refused = Counter(graph_pass.fired), Counter(graph_pass.refused)
+        before = zones.Zones(graph)
         try:
             graph_pass(graph)
         except rewright.Error as error:
@@ -126,7 +127,7 @@ class OnPyTorch:
         fired, refused = Counter(graph_pass.fired) - fired, Counter(graph_pass.refused) - refused
         text = capture.text_of(graph, types=False) if fired else original.text
         self.judge(original, way, text, fired, refused)
-        if found := fired and zones.difference(zones.dependencies(original.module.graph), graph):
+        if found := fired and before.difference():
             self.report.note_difference(original.program, way, fired, found, text)
 
     def by_text(self, original, text, stage, mode):

@@ -140,6 +140,8 @@ class _Writer:
         bound = {letter: self.operand() for letter in "XYZ"}
         parts = template.split("; ")
         for number, part in enumerate(parts):
+            if part.startswith(("FIRST: ", "SECOND: ")):
+                self.mode, part = part.split(": ")
             text = re.sub(r"\b[XYZ]\b|\$\d", lambda found: bound[found[0]], part)
             name = None if _ASSIGNS.search(text) else f"v{len(self.lines)}"
             if not self.add(text, name):
@@ -243,7 +245,7 @@ def _body(blank, chance, kinds):
         writer.write(chance.randint(2, 4))
         name = writer.names[-1]
         result, inputs = writer.scope[name], writer.inputs.values()
-        source = writer.source("body", name)
+        source = writer.source("body", chance.choice([name, *[f"{name} + a.flip(0) - b"] * 2]))
         is_alike = (result.dtype, result.shape, result.stride()) == (torch.float32, (4, 4), (4, 1))
         is_apart = not any(x._version or torch._C._is_alias_of(x, result) for x in inputs)
         if is_alike and is_apart and not _NOT_FOR_A_BODY.search(source):

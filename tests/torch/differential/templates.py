@@ -115,7 +115,8 @@ UNRELATED_WRITES = """
 """
 # `body` is a random function of the program's own. Dynamo inlines a region that is called once.
 REGIONS = """
-    region(X, Y); region(Y, Z) | X * 1; region(X, $0); region(Y, Z) | region(X, Y); region($0, Z)
+    region(X, Y); region(Y, Z) | X * 1; region(X, $0); region(X + 3, X.flip(1))
+    region(X, Y); region($0, Z)
     X * -1 * -1; region($0, X); region(Y, Z) | X.clone(); region(Y, Z); region($0, X.t())
     cond(Z.sum() > 0.3, body, lambda p, q: p - q, (X, Y))
     X * 1; cond(Y.sum() > 0.3, body, lambda p, q: (p * 1).clone(), (X, $0))
@@ -140,7 +141,10 @@ COLLECTIVES = """
     dist.all_reduce(X, group=MIRROR) | dist.all_gather_into_tensor(X, Y[:2].clone())
     -X; dist.all_gather_into_tensor(X, Y[2:].clone()); $0 + Z
 """
+# A statement may begin with the stream that it is to run on.
 STREAMS = """
+    FIRST: X.amin(); SECOND: X.amax(); FIRST: $0 * Y; SECOND: $1 * X
+    FIRST: X.sign(); SECOND: X.sign(); FIRST: $0 + Y; SECOND: $1 + X
     wait_stream(FIRST, SECOND) | wait_stream(SECOND, FIRST) | X.sign(); X.sign(); $0 + Y; $1 + Z
     X.amin(); X.amax(); $0 * Y; $1 * Z | X * 8; X * 8; $0 + Y; $1 + Z
 """

@@ -58,12 +58,12 @@ class _Watched(CustomGraphPass):
     def __call__(self, graph):
         each = self.graph_pass
         fired, refused = Counter(each.fired), Counter(each.refused)
-        before = zones.dependencies(graph)
+        before = zones.Zones(graph)
         each(graph)
         fired, refused = Counter(each.fired) - fired, Counter(each.refused) - refused
         self.report.note_rewrites(self.hook, fired, refused)
         self.outcome.fired += fired
-        if found := fired and zones.difference(before, graph):
+        if found := fired and before.difference():
             self.outcome.wrong["zones"] = f"in {self.hook}, {found}"
 
     def uuid(self):
