@@ -61,8 +61,8 @@ def higher_order_ops():
 
 def call_with_twins(op):
     """`op(body, dtype, h, h * 1)`, which fits the declared schema of each."""
-    module = traced(lambda x: (h := x.sin(), h * 1), torch.ones(4))
-    module.body = traced(lambda a, b: (a + b,), torch.ones(4), torch.ones(4))
+    module = traced(lambda x: (h := x.sin(), h * 1), torch.ones(4, 4))
+    module.body = traced(lambda a, b: (a + b,), torch.ones(4, 4), torch.ones(4, 4))
     output = module.graph.output_node()
     with module.graph.inserting_before(output):
         body = module.graph.get_attr("body")
@@ -80,6 +80,17 @@ def test_every_higher_order_op_is_classified(rules):
         graph_pass(call_with_twins(ops[name]))
         expected = {} if name in TAKE_ALIASES else {"alias": 1}
         assert (graph_pass.refused, bool(graph_pass.fired)) == (expected, not expected), name
+
+
+def test_no_rule_changes_the_strides_that_a_body_was_traced_for(rules):
+    path = rules("rule r allow strides { match x * 1 rewrite aten.t(aten.contiguous(aten.t(x))) }")
+    ops = higher_order_ops()
+    # These take no body, or one that sees only elements.
+    kernels = {name for name in TAKE_ALIASES if re.search("flex|rng|out_dtype|print|effects", name)}
+    for name in ops.keys() & {*TAKE_ALIASES, *FORBID_ALIASES} - kernels:
+        graph_pass = rewright.Pass(path, "pre_grad")
+        graph_pass(call_with_twins(ops[name]))
+        assert (graph_pass.fired, graph_pass.refused) == ({}, {"type": 1}), name
 
 
 def test_the_calls_of_a_region_keep_their_operands_apart(fresh_compiler):
