@@ -205,26 +205,33 @@ static bool tells_offset(Analysis *analysis, NodeId view, NodeId again, NodeId a
 
 // Graph text states no offsets, and a graph traced on real tensors states 0 for all. So the views
 // that lead to the node are taken again, from the top.
-Offset assume_offset(Plan *plan, NodeId node) {
+Offset assume_offset(Plan *plan, NodeId node, NodeId top) {
     Analysis *analysis = plan->analysis;
     IdVec views = {0};
     NodeId source = alias_source(analysis, node, ALIAS_STORAGE, BY_TYPES);
-    while (source && views.count < MOST_ALIASES) {
+    while (source && node != top && views.count < MOST_ALIASES) {
         VEC_PUSH(analysis->scratch, views, node);
         node = source;
         source = alias_source(analysis, node, ALIAS_STORAGE, BY_TYPES);
     }
-    if (source)
+    if (source && node != top)
         return (Offset){views.items[0], value_int(0)};
-    NodeId anchor = 0;
+    NodeId anchor = top;
     bool is_view = alias_derive(analysis, node, ALIAS_STORAGE, BY_TYPES).truth != TRUTH_NO;
-    NodeId again = own_offset(plan, node, is_view, &anchor);
+    NodeId again = node == top ? alias_base_at(analysis, top, value_int(0))
+                               : own_offset(plan, node, is_view, &anchor);
     while (views.count) {
         NodeId view = views.items[--views.count];
         again = alias_view_again(analysis, view, node, again);
-        if (!tells_offset(analysis, view, again, anchor))
-            again = own_offset(plan, view, true, &anchor);
         node = view;
+        if (tells_offset(analysis, view, again, anchor))
+            continue;
+        if (anchor && analysis_type(analysis, view)->kind == TYPE_TENSOR) {
+            anchor = view;
+            again = alias_base_at(analysis, view, value_int(0));
+        } else {
+            again = own_offset(plan, view, true, &anchor);
+        }
     }
     return (Offset){anchor, analysis_type(analysis, again)->offset};
 }

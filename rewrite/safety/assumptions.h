@@ -29,11 +29,12 @@ static inline bool has_guessed_strides(const Type *type) {
 
 // Where a value begins in its storage: at `distance` from where `anchor` does.
 typedef struct Offset {
-    NodeId anchor;  // a view whose own offset nothing tells, or 0 for the start of the storage
+    NodeId anchor;  // a value whose own offset is not known, or 0 for the start of the storage
     Value distance; // UNSET if the value is no tensor
 } Offset;
 
 // Inputs and new storage begin at 0 unless their types say otherwise, and views follow from that.
-Offset assume_offset(Plan *plan, NodeId node);
+// `top` is a tensor that the node is a view of, to serve as the anchor; or 0.
+Offset assume_offset(Plan *plan, NodeId node, NodeId top);
 
 #endif

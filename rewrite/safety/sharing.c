@@ -201,19 +201,8 @@ Verdict check_sharing(Plan *plan) {
     return check_retyped_users(plan);
 }
 
-static bool is_returned(const Plan *plan, const Timeline *timeline) {
-    return timeline->last[EVENT_ESCAPE] == graph_last(plan->graph);
-}
-
-// Whether the root leads to an output through a copy that the compiler may drop.
-static bool is_returned_as_copy(Plan *plan, const Pair *pair, Location after) {
-    Timeline compiled = timeline_below(plan, pair->old, ALIAS_COMPILED);
-    if (!is_returned(plan, &compiled))
-        return false;
-    if (after.is_copied)
-        return true;
-    Timeline plain = timeline_below(plan, pair->old, ALIAS_STORAGE);
-    return !is_returned(plan, &plain);
+static bool leads_to_output(Plan *plan, NodeId root, AliasKind kind) {
+    return timeline_below(plan, root, kind).last[EVENT_ESCAPE] == graph_last(plan->graph);
 }
 
 // Whether the base has a returned copy already. Inductor keeps the copies of what the caller holds.
@@ -230,15 +219,18 @@ static bool has_returned_copy(Plan *plan, const Pair *pair, NodeId base) {
 //     n = -(-h)  →  n = h
 //     return h.clone(), n.clone()
 Verdict check_compiled_outputs(Plan *plan) {
-    if (!(plan->analysis->seen_tags & TAG_ELIDABLE))
+    if (!(plan->analysis->seen_tags & TAG_ELIDABLE) ||
+        graph_input_count(plan->graph, graph_last(plan->graph)) < 2)
         return ACCEPTED;
     Table bases = {0}; // by new base: the first root that leads from it to a returned copy
     for (uint32_t i = 0; i < plan->pairs.count; i++) {
         const Pair *pair = &plan->pairs.items[i];
-        if (!may_move_once_compiled(plan, pair))
+        if (!may_move_once_compiled(plan, pair) ||
+            !leads_to_output(plan, pair->old, ALIAS_COMPILED))
             continue;
         Location after = compiled_location(plan, AFTER, pair->new);
-        if (!is_returned_as_copy(plan, pair, after))
+        // The base itself is then returned, and Inductor keeps the copies of an output.
+        if (!after.is_copied && leads_to_output(plan, pair->old, ALIAS_STORAGE))
             continue;
         const char *why = "once compiled, the value may share storage with another output of";
         if (!after.base)

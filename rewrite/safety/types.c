@@ -152,9 +152,9 @@ Verdict check_recorded_types(Plan *plan) {
 }
 
 // MAYBE if either value is no tensor.
-static Truth same_offset(Plan *plan, const Pair *pair) {
-    Offset old = assume_offset(plan, pair->old);
-    Offset new = assume_offset(plan, pair->new);
+static Truth same_offset(Plan *plan, const Pair *pair, NodeId top) {
+    Offset old = assume_offset(plan, pair->old, top);
+    Offset new = assume_offset(plan, pair->new, top);
     if (old.distance.kind == VALUE_UNSET || new.distance.kind == VALUE_UNSET)
         return TRUTH_MAYBE;
     if (!old.anchor || !new.anchor)
@@ -171,10 +171,15 @@ static Verdict check_offset(Plan *plan, const Pair *pair) {
         offset_reader = root.first[EVENT_ESCAPE];
     if (!storage_reader && !offset_reader)
         return ACCEPTED;
-    Truth same = same_offset(plan, pair);
     const Origins *origins = &pair->origins[ALIAS_STORAGE];
     bool same_storage =
         origins->old.node == origins->new.node && origins->old.sure && origins->new.sure;
+    // Two views of one tensor may be alike wherever that lies.
+    NodeId top = origins->old.node;
+    if (same_storage && analysis_type(plan->analysis, top)->kind == TYPE_TENSOR &&
+        same_offset(plan, pair, top) == TRUTH_YES)
+        return ACCEPTED;
+    Truth same = same_offset(plan, pair, 0);
     // c = x[2:].clone()  →  c = x[2:]
     // c.as_strided((2,), (1,), 1)
     if (storage_reader && !(same == TRUTH_YES && same_storage))

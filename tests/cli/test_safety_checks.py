@@ -400,3 +400,9 @@ def test_a_view_that_has_become_a_copy_is_no_longer_reached_by_writes(engine):
     body = "k = z.sin(); v = x[...]; e = -v; w = x.add_(1); s = e + k; s"
     result = engine.rewrite(rules, body, "--mutation", "precise", stage="pre_grad", inputs=PLAIN)
     assert result.fired == {"copy": 1, "sum": 1}
+
+
+def test_idle_views_go_however_far_they_lie_from_their_base(engine):
+    views = "; ".join(f"v{i + 1} = v{i}.view(4, 4)" for i in range(1100))
+    result = engine.rewrite(f"rule r {{ {SAME_VIEW} }}", f"v0 = -x; {views}; v1100")
+    assert (result.fired, result.refused) == ({"r": 1100}, {})
