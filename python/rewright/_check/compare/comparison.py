@@ -30,6 +30,7 @@ from .tolerance import (
     double,
     is_coarser,
     is_inexact,
+    least_step,
     magnitude,
     mismatches,
     tolerance,
@@ -215,8 +216,7 @@ class Comparison:
             if distribution in SMOOTH:
                 yield "", rounding.unexplained(counts_special=False)
         elif distribution in NOT_FINITE:
-            is_tame = magnitude(real[0].tensors()) < 100  # so infinities come from the inputs
-            yield "", rounding.unexplained(self._is_strict) if is_tame else None
+            yield "", rounding.unexplained(self._is_strict) if _is_tame(real[0]) else None
         elif distribution in SMOOTH or self._is_in_range(self._zeroed(inputs), ideal):
             yield "", rounding.unexplained(counts_special=False)
         if at_the_range and ideal and self._stays_finite(ideal):
@@ -312,7 +312,8 @@ class Comparison:
         # A custom kernel may work in any precision, so its errors scale with its largest result.
         rate = tolerance(dtype)
         signs = self._is_strict and not self.is_complex and self._signs.are_compared
-        return Margin(rate, rate * self._sides.has_custom_op, 0, self._is_strict, signs)
+        spread = min(rate, tolerance(torch.bfloat16)) * self._sides.has_custom_op
+        return Margin(rate, spread, least_step(dtype), self._is_strict, signs)
 
     def _beyond_rounding(
         self,
@@ -331,6 +332,7 @@ class Comparison:
             return None
         margin = self._margin(dtype)
         floor = bool(margin.rate) * magnitude(tensors) * (1e-6 if sides.has_custom_op else 1e-12)
+        floor += least_step(dtype)
         if mismatches(*pair, margin._replace(floor=floor)) is None:
             return self._lost_precision(inputs, real[0].outputs[i], real[1].outputs[i], pair[0])
         noise = [sides.noise(s, inputs, dtype, i, t) for s, t in zip(sides.both, pair, strict=True)]
@@ -399,6 +401,12 @@ def _tensors_of(*runs: Run) -> list[Tensor]:
 def _tells_anything(before: Run, after: Run) -> bool:
     pairs = map(aligned, before.outputs, after.outputs)
     return any(pair is not None and bool(pair[0].isfinite().any()) for pair in pairs)
+
+
+def _is_tame(run: Run) -> bool:
+    """Whether its infinities and zeros are the inputs' own, and none came of leaving the range."""
+    sizes = (tensor.double().abs() for tensor in run.tensors() if tensor.is_floating_point())
+    return not any(((s > 0) & (s < 1e-3) | (s > 100) & s.isfinite()).any() for s in sizes)
 
 
 def _leaves_the_range(tensors: list[Tensor], has_mask: bool) -> bool:

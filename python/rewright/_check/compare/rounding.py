@@ -16,12 +16,11 @@ from rewright._fx.evaluate import map_leaves
 
 from .program import Program, Run
 from .sides import Sides
-from .tolerance import Margin, aligned, coarsest, is_inexact, magnitude, mismatches, tolerance
+from .tolerance import Margin, aligned, both, coarsest, is_inexact, magnitude, mismatches, tolerance
 
 _TURNS = 24
 _HALF_RANGE = torch.finfo(torch.float16).max / 4  # the sum of a few such numbers is still finite
-# What cancels within one op, such as the norm of a single element, leaves this much of the inputs.
-_HIDDEN = 2e-3
+_OF_A_SINGLE = 2e-3  # a norm of one element divides its rounding error by the root of epsilon
 _NEGLIGIBLE = 0.02  # a result that underflows to nothing was next to nothing
 
 
@@ -40,7 +39,10 @@ class Rounding:
 
     def unexplained(self, counts_special: bool) -> Tensor | None:
         """The elements at which the sides are further apart than rounding could take them."""
-        return self._apart(counts_special, _HIDDEN * magnitude(self._floats))
+        # What cancels within one op is out of sight, and leaves an error of the inputs' scale.
+        has_single = any(min(tensor.shape, default=1) == 1 for tensor in self._floats)
+        hidden = max(self._rate / 2, _OF_A_SINGLE * has_single)
+        return self._apart(counts_special, hidden * magnitude(self._floats))
 
     def _apart(self, counts_special: bool, least: float) -> Tensor | None:
         pair = aligned(*self._outputs)
@@ -65,15 +67,16 @@ class Rounding:
             return None, None
         if magnitude(self._floats) > _HALF_RANGE:
             return None, None
-        wrong = self._apart(counts_special=True, least=0)
-        if wrong is None:
+        matters = (ideal.abs() > _NEGLIGIBLE) | ~(old.isfinite() & new.isfinite())
+        matters &= ideal.abs() <= _HALF_RANGE
+        errors = [(t.double() - ideal).abs() for t in (old, new)]
+        near = [error <= 4 * self._rate * ideal.abs() for error in errors]
+        far = [~(error <= ideal.abs() / 2 + _NEGLIGIBLE) for error in errors]
+        first, second = both(matters, far[0] & near[1]), both(matters, far[1] & near[0])
+        if first is None and second is None:
             return None, None
-        wrong &= ideal.abs() <= _HALF_RANGE
-        wrong &= (ideal.abs() > _NEGLIGIBLE) | ~(old.isfinite() & new.isfinite())
-        near = [(t.double() - ideal).abs() <= 4 * self._rate * ideal.abs() for t in (old, new)]
-        far = [~((t.double() - ideal).abs() <= ideal.abs() / 2 + _NEGLIGIBLE) for t in (old, new)]
-        first, second = wrong & far[0] & near[1], wrong & far[1] & near[0]
-        return first if first.any() else None, second if second.any() else None
+        wrong = self._apart(counts_special=True, least=0)
+        return both(wrong, first), both(wrong, second)
 
     def _moves(self, pair: tuple[Tensor, Tensor]) -> Iterator[Tensor]:
         """For one imitation after another, how far each element of the two outputs moves."""
@@ -81,9 +84,9 @@ class Rounding:
         for _ in range(_TURNS):
             total = torch.zeros(pair[0].shape, dtype=torch.float64)
             for side, usual in zip(self._sides.both, pair, strict=True):
-                both = aligned(usual, self._shaken(side, generator, usual))
-                if both is not None and both[0].shape == total.shape:
-                    a, b = (t if t.is_complex() else t.double() for t in both)
+                runs = aligned(usual, self._shaken(side, generator, usual))
+                if runs is not None and runs[0].shape == total.shape:
+                    a, b = (t if t.is_complex() else t.double() for t in runs)
                     moves = (a - b).abs().nan_to_num(0, torch.inf)
                     total += moves.masked_fill(a.isnan() != b.isnan(), torch.inf)
             yield total
@@ -96,9 +99,14 @@ class Rounding:
                 return value
             return shaken(value, self._rate, generator)
 
+        def result(value: Any) -> Any:
+            is_float = isinstance(value, Tensor) and value.is_floating_point()
+            is_whole = is_float and bool((value.float().frac() == 0).all())  # as after `round`
+            return value if is_whole else shake(value)
+
         try:
             inputs = [*map(shake, self._inputs)]
-            return self._sides.run(side, inputs, None, shake).outputs[self._i]
+            return self._sides.run(side, inputs, None, result).outputs[self._i]
         except Exception:  # a value left an op's domain
             return usual
 

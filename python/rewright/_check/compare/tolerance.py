@@ -27,6 +27,13 @@ def tolerance(dtype: torch.dtype) -> float:
     return _TOLERANCES.get(dtype.to_real(), 2 * torch.finfo(dtype).eps)
 
 
+def least_step(dtype: torch.dtype) -> float:
+    """Between the subnormal numbers of an 8-bit float, which ordinary results reach."""
+    if dtype.is_floating_point and dtype.itemsize == 1:
+        return float(torch.finfo(dtype).tiny * torch.finfo(dtype).eps)
+    return 0
+
+
 def coarsest(dtypes: Iterable[torch.dtype]) -> torch.dtype:
     return max(dtypes, key=tolerance, default=torch.float64)
 

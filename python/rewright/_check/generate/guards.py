@@ -7,6 +7,7 @@ what it cannot work out it leaves to the engine.
 import math
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import torch
@@ -51,6 +52,7 @@ class Guards:
         self._choices = draft.choices
         self.attributes = Attributes(draft.example, draft.choices)
         self.logic = Logic(draft.choices, self.attributes.steer)
+        self._calls: dict[tuple[object, ...], Term] = {}  # a def's body and arguments
 
     def verdict(self) -> Truth:
         """Whether all of the guards hold that the draft has come to."""
@@ -75,7 +77,7 @@ class Guards:
         children = expression.children
         match expression.kind:
             case "constant":
-                return constant_term(expression.value)
+                return _constant(expression)
             case "slot":
                 # A name that is unset belongs to an alternative that was not taken.
                 unset = None if self._draft.is_whole else UNSURE
@@ -90,8 +92,7 @@ class Guards:
                 return Term(self._draft.example.stage, ["stage"], self._set_stage)
             case "def":
                 assert expression.body is not None
-                given = {i: self._evaluate(child, frame) for i, child in enumerate(children)}
-                return self._evaluate(expression.body, given)
+                return self._call(expression.body, [self._evaluate(c, frame) for c in children])
         terms: list[Term] = []
         try:
             if expression.kind == "each":
@@ -103,6 +104,12 @@ class Guards:
             return unknown.term
         except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError):
             return Term(FAILS, terms)
+
+    def _call(self, body: Expression, given: list[Term]) -> Term:
+        key = (body, *given)
+        if key not in self._calls:
+            self._calls[key] = self._evaluate(body, dict(enumerate(given)))
+        return self._calls[key]
 
     def _set_stage(self, wanted: object) -> None:
         if wanted in self._draft.rule.stages:
@@ -301,6 +308,11 @@ class Guards:
 class _Unknown(Exception):
     def __init__(self, term: Term) -> None:
         self.term = term
+
+
+@cache
+def _constant(expression: Expression) -> Term:
+    return constant_term(expression.value)
 
 
 def _is_huge(name: str, values: list[Any]) -> bool:

@@ -36,13 +36,19 @@ _REGROUPINGS = 30
 
 
 def halves(search: Search, fired: Sequence[Attempt]) -> Sweep:
-    """All inputs in half precision. A pattern may then need other branches, for its casts."""
+    """All inputs in half precision. That often needs the branches of a pattern that have casts."""
+
+    def casts(attempt: Attempt) -> int:
+        return len(attempt.draft.dtype_arguments)
+
+    ordered = sorted(fired, key=_oddness)
+    starts = [*ordered[:1], *sorted(ordered, key=casts, reverse=True)[:_STARTS]]
     for dtype in _HALVES:
-        for start in sorted(fired, key=_oddness)[:_STARTS]:
+        for start in starts:
             held = _dtypes_of(start)
             floats = [key for key in held if held[key].is_floating_point]
-            pins = {"theme.dtype": dtype} | dict.fromkeys(floats[:1], dtype)
-            yield (found := search.pinned(start, pins, floats, steps=12))
+            pins = dict.fromkeys(["theme.dtype", *floats], dtype)
+            yield (found := search.pinned(start, pins, steps=16))
             if found and found.has_fired:
                 break
 
