@@ -71,7 +71,7 @@ rule gpu_only in post_grad { match gained(x, g)  rewrite meaning.asserting(x, g)
 UNSURE = '''
 rule refused { match aten.sum(x, [0], True)  where x.rank == 2 and x.shape[0] > 1  rewrite x }
 rule partly { match aten.abs(y := -x | aten.isnan(x))  where y.dtype.is_float  rewrite aten.abs(x) }
-rule wraps { match -x + y  rewrite y - x }
+rule wraps { match -x + y  where x.dtype.is_integer and y.dtype.is_float  rewrite y - x }
 rule least { match aten.relu(aten.abs(x))  rewrite aten.abs(x) }
 rule complex_one { match x * 1  rewrite x }
 rule half_squares in post_grad {

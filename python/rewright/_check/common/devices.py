@@ -55,11 +55,10 @@ def named(name: str) -> torch.device:
 def prepare(name: str) -> None:
     """Sets up a worker's process."""
     if name == "cpu":
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        os.environ.update(CUDA_VISIBLE_DEVICES="")
         return
     # TF32 has the precision of float16, and so would be taken for a fault.
-    os.environ["NVIDIA_TF32_OVERRIDE"] = "0"
-    os.environ["TRITON_F32_DEFAULT"] = "ieee"
+    os.environ.update(NVIDIA_TF32_OVERRIDE="0", TRITON_F32_DEFAULT="ieee")
     torch.backends.cudnn.allow_tf32 = False
     torch.backends.cuda.matmul.allow_tf32 = False
     torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
