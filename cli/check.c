@@ -26,8 +26,7 @@ static bool check_files(rw_context *context, ToolHost *host) {
 
 // The files are compiled together, as they would be for a run.
 static Status draw(rw_context *context, const CommandLine *line, ToolHost *host) {
-    if (flag_value(line, &json_flag) || flag_value(line, &run_flag) ||
-        flag_value(line, &strict_flag)) {
+    if (flag_value(line, &json_flag) || running_flag(line) || flag_value(line, &strict_flag)) {
         complain("--dot does not go with --json, --run or --strict");
         return STATUS_USAGE;
     }
@@ -41,7 +40,7 @@ static Status draw(rw_context *context, const CommandLine *line, ToolHost *host)
 
 static Status check_with(rw_context *context, const CommandLine *line, ToolHost *host) {
     // --run reports the faults of --import among its findings.
-    if (!flag_value(line, &run_flag) && !host_start(host))
+    if (!running_flag(line) && !host_start(host))
         return STATUS_FAULT;
     if (flag_value(line, &dot_flag))
         return draw(context, line, host);
@@ -53,7 +52,7 @@ static Status check_with(rw_context *context, const CommandLine *line, ToolHost 
         show_diagnostics(context);
     else if (!json)
         return STATUS_FAULT;
-    if (flag_value(line, &run_flag))
+    if (running_flag(line))
         fine &= run_check(&host->runner, json, strict) == STATUS_FINE;
     else if (json)
         (void)fputs(json, stdout);

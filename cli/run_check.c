@@ -57,6 +57,7 @@ static bool check_device(const char *value) {
 }
 
 const Flag run_flag = {.name = "--run", .help = "test what the rules mean, in PyTorch"};
+const Flag prove_flag = {.name = "--prove", .help = "--run, and also prove or refute each rule"};
 const Flag import_flag = {
     .name = "--import",
     .value = "MODULE",
@@ -97,8 +98,14 @@ const Flag no_verdicts_flag = {
 
 static const Flag *const own_flags[] = {RUN_CHECK_FLAGS};
 
+const Flag *running_flag(const CommandLine *line) {
+    if (flag_value(line, &prove_flag))
+        return &prove_flag;
+    return flag_value(line, &run_flag) ? &run_flag : NULL;
+}
+
 bool run_check_usage(const CommandLine *line) {
-    bool runs = flag_value(line, &run_flag) != NULL;
+    const Flag *runs = running_flag(line);
     for (size_t i = 0; !runs && i < COUNT_OF(own_flags); i++)
         if (flag_value(line, own_flags[i]))
             return complain("%s needs --run", own_flags[i]->name);
@@ -106,7 +113,7 @@ bool run_check_usage(const CommandLine *line) {
         return complain("--cache does not go with --no-cache");
     for (const Argument *file = NULL; runs && (file = next_argument(line, NULL, file));)
         if (is_standard_stream(file->value))
-            return complain("--run cannot read rules from standard input: name a file");
+            return complain("%s cannot read rules from standard input: name a file", runs->name);
     return true;
 }
 
@@ -254,7 +261,8 @@ const char *runner_ask(Runner *runner, const char *verb, const char *text) {
 }
 
 const char *runner_fault(Runner *runner) {
-    const char *flag = flag_value(runner->line, &run_flag) ? run_flag.name : import_flag.name;
+    const Flag *runs = running_flag(runner->line);
+    const char *flag = runs ? runs->name : import_flag.name;
     if (runner->lack)
         (void)snprintf(runner->fault, MAX_FAULT, "%s %s", flag, runner->lack);
     else

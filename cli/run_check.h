@@ -7,13 +7,16 @@
 
 #include "cli/command.h"
 
-extern const Flag run_flag, import_flag, only_flag, seed_flag, examples_flag;
+extern const Flag run_flag, prove_flag, import_flag, only_flag, seed_flag, examples_flag;
 extern const Flag device_flag, verdicts_flag, no_verdicts_flag;
 
 // For the list of the command's flags.
 #define RUN_CHECK_FLAGS                                                                            \
-    &run_flag, &only_flag, &seed_flag, &examples_flag, &device_flag, &verdicts_flag,               \
+    &run_flag, &prove_flag, &only_flag, &seed_flag, &examples_flag, &device_flag, &verdicts_flag,  \
         &no_verdicts_flag
+
+// --prove or else --run, if the line has one. Either makes PyTorch run the rules.
+const Flag *running_flag(const CommandLine *line);
 
 enum { MAX_FAULT = 256 };
 

@@ -31,7 +31,8 @@ static bool is_file(const char *path) {
 
 static const Source *library_file(Pool *pool, const char *path) {
     const char *with_suffix = pool_format(pool, "%s.rw", path);
-    for (uint32_t i = 0; starts_with(path, "std/") && i < shipped_file_count; i++)
+    bool may_ship = starts_with(path, "std/") || starts_with(path, SHIPPED_MEANINGS);
+    for (uint32_t i = 0; may_ship && i < shipped_file_count; i++)
         if (same_text(shipped_files[i].name, path) || same_text(shipped_files[i].name, with_suffix))
             return &shipped_files[i];
     return NULL;

@@ -16,6 +16,9 @@ typedef struct ShippedEntry {
     uint32_t start, end;
 } ShippedEntry;
 
+// The prover reads this folder as rule files. It is not indexed, so no other rules see its clauses.
+#define SHIPPED_MEANINGS "torch/meanings/"
+
 // Named by their paths within rules/: "std/norms.rw".
 extern const Source shipped_files[];
 extern const uint32_t shipped_file_count;
@@ -26,7 +29,11 @@ static inline bool syntax_is_shipped(const Syntax *syntax) {
 }
 
 static inline bool syntax_describes_torch(const Syntax *syntax) {
-    return syntax_is_shipped(syntax) && strncmp(syntax->span.source->name, "torch/", 6) == 0;
+    if (!syntax_is_shipped(syntax))
+        return false;
+    const char *name = syntax->span.source->name;
+    return strncmp(name, "torch/", 6) == 0 &&
+           strncmp(name, SHIPPED_MEANINGS, sizeof SHIPPED_MEANINGS - 1) != 0;
 }
 
 // Sorted by key. Among equal keys, declarations with a signature come first; then file order.

@@ -1,4 +1,4 @@
-"""Measures `rewright check --run` on small changes to the rules of rules/std.
+"""Measures `rewright check --run`, or `--prove`, on small changes to the rules of rules/std.
 
 Each mutant is one rule with one change, and without its `test` blocks. A mutant that passes counts
 as missed, unless harmless_mutants.txt says why it still means what its pattern does.
@@ -12,6 +12,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, zip_longest
 from pathlib import Path
@@ -20,7 +21,7 @@ from typing import Any, NamedTuple
 ROOT = Path(__file__).resolve().parent.parent
 LIBRARY = ROOT / "rules" / "std"
 LABELS = Path(__file__).with_name("harmless_mutants.txt")
-GOAL = 0.95
+GOAL, PROVER_GOAL = 0.95, 0.98
 
 OTHER_OPS = {
     **{"add": "sub", "sub": "add", "mul": "div", "div": "mul", "amax": "amin", "amin": "amax"},
@@ -116,12 +117,16 @@ def check(tool: str, *words: object) -> subprocess.CompletedProcess[str]:
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
 
 
-def choose(tool: str, count: int, sample: int, only: str, folder: Path) -> dict[Path, str]:
+def choose(
+    tool: str, count: int, sample: int, seed: int, only: str, folder: Path
+) -> dict[Path, str]:
     """Mutants that compile, from each rule in turn. Hashes order a rule's own, so that most stay
     chosen when the library changes. Each sample goes on where the one before it ended."""
     every = {each.name: each for path in sorted(LIBRARY.glob("*.rw")) for each in mutants(path)}
     by_rule: dict[str, list[str]] = {}
-    for name in sorted(every, key=lambda name: hashlib.sha256(name.encode()).digest()):
+    for name in sorted(
+        every, key=lambda name: hashlib.sha256(f"{seed or ''}{name}".encode()).digest()
+    ):
         by_rule.setdefault(re.split("[/:]", name)[0], []).append(name)
     chosen: dict[Path, str] = {}
     for name in filter(None, chain.from_iterable(zip_longest(*by_rule.values()))):
@@ -163,19 +168,26 @@ def main() -> int:
     parser.add_argument("--tool", default=os.environ.get("REWRIGHT_TOOL", "rewright"))
     parser.add_argument("--count", type=int, default=200, help="how many mutants to make")
     parser.add_argument("--sample", type=int, default=1, help="no two samples share a mutant")
+    parser.add_argument("--seed", type=int, default=0, help="puts the mutants in another order")
+    parser.add_argument("--prove", action="store_true", help="use `check --prove`")
     parser.add_argument("--examples", type=int, default=80, help="for each mutant")
     parser.add_argument("--only", default="", help="a regular expression for the names to run")
     options = parser.parse_args()
     subprocess.run([options.tool, "--version"], check=True)
     with tempfile.TemporaryDirectory() as folder:
-        chosen = choose(options.tool, options.count, options.sample, options.only, Path(folder))
+        chosen = choose(
+            options.tool, options.count, options.sample, options.seed, options.only, Path(folder)
+        )
+        flag = "--prove" if options.prove else "--run"
         document = json.loads(
-            check(options.tool, "--run", "--examples", options.examples, *chosen).stdout
+            check(options.tool, flag, "--examples", options.examples, *chosen).stdout
         )
     labels = harmless()
     groups = outcomes(document, chosen, labels)
+    proofs = {chosen.get(Path(rule["file"])): rule.get("proof") for rule in document["rules"]}
     for group in ("warnings", "untested", "missed"):
-        print("".join(f"{group}: {name}\n" for name in sorted(groups[group])), end="")
+        for name in sorted(groups[group]):
+            print(f"{group}, {proofs[name]}: {name}" if options.prove else f"{group}: {name}")
     for name in sorted(labels.intersection(groups["errors"] + groups["warnings"])):
         print(f"caught, but labelled harmless: {name}")
     print(", ".join(f"{len(names)} {group}" for group, names in groups.items()), "of", len(chosen))
@@ -183,7 +195,11 @@ def main() -> int:
     wrong = max(errors + warnings + missed, 1)
     share = (errors + warnings) / wrong
     print(f"caught {share:.1%} of those that change the meaning, {errors / wrong:.1%} as errors")
-    return 0 if share >= GOAL else 1
+    if options.prove:
+        # A proof is no label: these have to be read, since it is the prover that is measured.
+        words = Counter(proofs[name] for name in groups["missed"])
+        print(f"of the missed, {words['exact']} are called exact and {words['real']} real")
+    return 0 if share >= (PROVER_GOAL if options.prove else GOAL) else 1
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@
 #include "base/source.h"
 #include "base/text.h"
 #include "grammar/syntax.h"
+#include "ops/shipped.h"
 
 #define RULES "rules/"
 #define INDEXED "rules/torch/"
@@ -65,7 +66,7 @@ static void add_file(Embedding *embedding, const char *path) {
     if (!starts_with(path, RULES))
         return;
     const Syntax *file = parse_rules(pool, (Span){source, 0, source->size});
-    if (starts_with(path, INDEXED))
+    if (starts_with(path, INDEXED) && !starts_with(path, RULES SHIPPED_MEANINGS))
         FOR_EACH_CHILD (file, declaration)
             index_declaration(embedding, declaration);
     VEC_PUSH(pool, embedding->files, source);

@@ -179,8 +179,7 @@ static void write_parameter(Text *out, const Parameter *parameter) {
     json_close(out, '}');
 }
 
-static void describe_op(Text *out, const Op *op) {
-    json_open(out, NULL, '{');
+static void write_schema(Text *out, const Op *op) {
     json_string(out, "name", op->name);
     json_bool(out, "adds_dim", op->possible_tags & TAG_ADDS_DIM);
     json_bool(out, "wraps_numbers", op->possible_tags & TAG_WRAPS_NUMBERS);
@@ -189,6 +188,11 @@ static void describe_op(Text *out, const Op *op) {
     for (uint32_t i = 0; i < op->signature.count; i++)
         write_parameter(out, &op->signature.parameters[i]);
     json_close(out, ']');
+}
+
+static void describe_op(Text *out, const Op *op) {
+    json_open(out, NULL, '{');
+    write_schema(out, op);
     json_close(out, '}');
 }
 
@@ -338,6 +342,8 @@ static void write_variant(Describer *self, const Variant *variant) {
 
 static void write_call(Describer *self, const CallPattern *call) {
     write_slot(self->out, "op_slot", call->op_slot);
+    write_slot(self->out, "star_slot", call->star_slot);
+    write_slot(self->out, "keywords_slot", call->keywords_slot);
     json_open(self->out, "variants", '[');
     for (uint32_t i = 0; i < call->count; i++)
         write_variant(self, &call->variants[i]);
@@ -440,6 +446,10 @@ static void write_expression(Describer *self, const Expr *expr) {
         json_string(out, "name", name);
     if (reads_elements(expr))
         json_bool(out, "reads_elements", true);
+    if (expr->kind == EXPR_CONSTANT && expr->constant.kind == VALUE_UNKNOWN)
+        json_bool(out, "is_unknown", true);
+    if (expr->kind == EXPR_INDEX && expr->children[1]->kind == EXPR_LIST)
+        json_bool(out, "has_commas", expr->children[1]->syntax->integer);
     if (expr->kind == EXPR_CONSTANT) {
         describe_constant(out, "value", expr->constant);
     } else if (expr->kind == EXPR_IS_KIND) {
@@ -486,6 +496,67 @@ static void next_list(Text *out, const char *key) {
     json_open(out, key, '[');
 }
 
+// ---- Declarations ----
+
+// The word for a clause that says what a call computes or whether it works. NULL for any other.
+static const char *clause_word(const Clause *clause) {
+    switch (clause->kind) {
+    case CLAUSE_RETURNS:
+        return "returns";
+    case CLAUSE_MEANS:
+        return "means";
+    case CLAUSE_MATCHES:
+        return "matches";
+    case CLAUSE_TAGS:
+        if (clause->tags & TAG_FAILS)
+            return "fails";
+        return clause->tags & TAG_COMMUTATIVE ? "commutative" : NULL;
+    default:
+        return NULL;
+    }
+}
+
+static void write_clause(Describer *self, const Clause *clause) {
+    json_open(self->out, NULL, '{');
+    json_string(self->out, "kind", clause_word(clause));
+    write_index(self->out, "condition", &self->expressions, clause->condition);
+    write_expressions(self, "items", clause->items, clause->items ? clause->count : 0);
+    json_close(self->out, '}');
+}
+
+static void write_declaration(Describer *self, const Op *op) {
+    Text *out = self->out;
+    json_open(out, NULL, '{');
+    write_schema(out, op);
+    json_open(out, "results", '[');
+    for (uint32_t i = 0; i < op->result_count; i++)
+        json_string(out, NULL, op->results[i].type);
+    next_list(out, "clauses");
+    for (uint32_t i = 0; i < op->clauses.count; i++)
+        if (clause_word(&op->clauses.items[i]))
+            write_clause(self, &op->clauses.items[i]);
+    json_close(out, ']');
+    json_close(out, '}');
+}
+
+// Every op that the files declare or mention, with the overloads of a family in the order in which
+// a call tries them. Their clauses have a table of expressions of their own.
+static void write_declarations(Text *out, const OpTable *ops) {
+    Describer self = {.out = out};
+    json_open(out, "declarations", '{');
+    json_open(out, "ops", '[');
+    for (uint32_t i = 0; i < ops->families.capacity; i++) {
+        const Family *family = ops->families.slots[i].entry;
+        for (uint32_t j = 0; family && j < family->overloads.count; j++)
+            write_declaration(&self, family->overloads.items[j]);
+    }
+    next_list(out, "expressions");
+    for (uint32_t i = 0; i < self.expressions.all.count; i++)
+        write_expression(&self, self.expressions.all.items[i]);
+    json_close(out, ']');
+    json_close(out, '}');
+}
+
 void describe_rules(Text *out, const RuleSet *set) {
     const Program *program = &set->program;
     Describer self = {.out = out};
@@ -507,5 +578,6 @@ void describe_rules(Text *out, const RuleSet *set) {
     for (uint32_t i = 0; i < program->tests.count; i++)
         describe_test(out, program->tests.items[i]);
     json_close(out, ']');
+    write_declarations(out, &program->ops);
     json_close(out, '}');
 }

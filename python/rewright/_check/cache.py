@@ -12,6 +12,7 @@ import torch
 
 from rewright._native import ENGINE_KEY
 
+from .prove.proof import Proof, ProvedVerdict
 from .verdict import Verdict
 
 
@@ -36,7 +37,10 @@ class Cache:
         with suppress(OSError, ValueError):
             seal, text = (self._folder / key).read_text(encoding="ascii").split("\n")
             if seal == _digest(key + text):
-                return Verdict(**json.loads(text))
+                members = json.loads(text)
+                proof = members.pop("proof", None)
+                verdict = Verdict(**members)
+                return ProvedVerdict.of(verdict, Proof(**proof)) if proof else verdict
         return None
 
     def remember(self, key: str, verdict: Verdict) -> None:

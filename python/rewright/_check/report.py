@@ -7,9 +7,11 @@ from collections import Counter
 from typing import Any
 
 from .common.description import Alternative, Place, Rule
+from .prove.proof import ProvedVerdict
 from .verdict import Verdict
 
 _STATUSES = ("passed", "doubtful", "untested", "failed")
+_PROOFS = ("exact", "real", "unknown", "refuted")
 _REACH = 60  # characters shown on each side of a place in a long line
 
 
@@ -35,7 +37,8 @@ class CheckReport:
         if verdict.device != "cpu":
             count += f" on {verdict.device}"
         note = f"{count}, remembered" if recalled else count
-        print(f"[{done}/{total}] {rule.name}: {verdict.status} ({note})", file=sys.stderr)
+        proof = f"; {verdict.proof}" if isinstance(verdict, ProvedVerdict) else ""
+        print(f"[{done}/{total}] {rule.name}: {verdict.status} ({note}){proof}", file=sys.stderr)
 
     def add(self, severity: str, place: Place | None, message: str, **extra: str) -> None:
         file, line, column, text = place or (None, 0, 0, "")
@@ -59,6 +62,11 @@ class CheckReport:
         item |= {"status": verdict.status, "examples": verdict.examples, "cached": recalled}
         self._document["rules"].append(item)
         item |= {"device": verdict.device, "unreached": []}
+        if isinstance(verdict, ProvedVerdict):
+            proof = verdict.proof
+            bounds = {"rank": proof.rank, "length": proof.length} if proof.is_proved else None
+            item |= {"proof": proof.verdict, "proof_reason": proof.reason or None}
+            item |= {"proof_bounds": bounds, "proof_provisos": proof.provisos}
         if verdict.message:
             severity = "error" if verdict.status == "failed" else "warning"
             extra = {"program": verdict.program} if verdict.program else {}
@@ -82,7 +90,10 @@ class CheckReport:
         counts = Counter(rule["status"] for rule in self._document["rules"])
         parts = [f"{counts[status]} {status}" for status in _STATUSES if counts[status]]
         total = counts.total()
-        return f"{total} rule{'s' * (total != 1)}: {', '.join(parts)}\n" if total else ""
+        proofs = Counter(rule.get("proof") for rule in self._document["rules"])
+        proved = ", ".join(f"{proofs[word]} {word}" for word in _PROOFS if proofs[word])
+        line = "; ".join(filter(None, [", ".join(parts), proved]))
+        return f"{total} rule{'s' * (total != 1)}: {line}\n" if total else ""
 
 
 def _excerpt(line: str, at: int) -> str:

@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import importlib.util
 import json
 import logging
 import os
@@ -25,13 +26,21 @@ from .checker import Checker, Settings
 from .common import devices
 from .common.description import Rule
 from .compare.comparison import summary
-from .compare.engine import Source
+from .compare.engine import Engine, Source
+from .prove.declarations import Declarations
+from .prove.kernels import false_meaning
+from .prove.outcome import with_proof
+from .prove.proof import Proof, ProvedVerdict
 from .report import CheckReport
 from .verdict import Verdict
 from .workers import Workers
 
 _TRIES = 2  # of a rule whose process dies
 _SECONDS_AN_EXAMPLE = 4
+_SECONDS_A_PROOF = 600  # only against a hang: the prover has a budget of its own
+_NO_SOLVER = (
+    "--prove needs z3: install it with 'pip install rewright[prove]' or 'pip install z3-solver'"
+)
 
 
 class Job(NamedTuple):
@@ -55,6 +64,7 @@ class Session:
         for name in ("seed", "examples"):
             for value in self._values(f"--{name}"):
                 self._settings = replace(self._settings, **{name: int(value)})  # type: ignore[arg-type]
+        self._proves = bool(self._values("--prove"))
         self.faults: list[str] = []
         self._imported: dict[str, Any] = {}
         prepare_torch()
@@ -88,6 +98,8 @@ class Session:
         if not self._settings.devices:
             version = torch.__version__
             self.faults.append(f"--device cuda needs a GPU, and PyTorch {version} finds none")
+        if self._proves and not importlib.util.find_spec("z3"):
+            self.faults.append(_NO_SOLVER)
         jobs = [] if self.faults else self._jobs
         for fault in self.faults:
             report.add("error", None, fault)
@@ -102,6 +114,8 @@ class Session:
             if cache and turn == 0:
                 cache.remember(jobs[i].key, verdict)
         lost = Verdict("untested", message="is untested: the process that ran it crashed or hung")
+        if self._proves:
+            lost = ProvedVerdict.of(lost, Proof("unknown", "its process crashed or hung"))
         for i, job in enumerate(jobs):
             report.add_verdict(job.rule, verdicts.get(i, lost), i in recalled)
         return report.output(), not report.errors and not (strict and report.warnings)
@@ -137,11 +151,22 @@ class Session:
         self.faults = self.faults or [f"there is no rule '{name}'" for name in unknown]
         return list(jobs.values())
 
+    @cached_property
+    def _solver(self) -> str | None:
+        return importlib.import_module("z3").get_full_version() if self._proves else None
+
     def _job(self, source: Source, name: str) -> Job:
         rules = source.compile(name)
         rule = Rule(rules.describe())
         settings = self._settings
-        key = key_of(rules.digest(), rule.tests, settings.seed, settings.examples, settings.devices)
+        key = key_of(
+            rules.digest(),
+            rule.tests,
+            settings.seed,
+            settings.examples,
+            settings.devices,
+            self._solver,
+        )
         return Job(rules, rule, key)
 
     def _checked(self, numbers: list[int]) -> Iterator[tuple[int, Verdict, int]]:
@@ -153,6 +178,7 @@ class Session:
                 seed = self._settings.seed + turn
                 settings = replace(self._settings, seed=seed, devices=usable[position:])
                 seconds = _SECONDS_AN_EXAMPLE * max(settings.examples, Settings.examples)
+                seconds += _SECONDS_A_PROOF * self._proves
                 workers = Workers(partial(self._check, settings), seconds, device)
                 for i, verdict in workers.results([i for i in waiting if i not in sent_on]):
                     if verdict is None:
@@ -172,10 +198,31 @@ class Session:
             if callable(self._imported.get(name))
         }
         try:
-            return Checker(rules, rule, settings, found).verdict()
+            verdict = Checker(rules, rule, settings, found).verdict()
         except Exception as error:  # one rule's trouble must not cost the others their verdicts
             message = f"is untested: checking it raised {summary(error)}"
-            return Verdict("untested", 0, message, device=settings.devices[0])
+            verdict = Verdict("untested", 0, message, device=settings.devices[0])
+        if verdict.device != settings.devices[0] or not (self._proves or settings.imports):
+            return verdict
+        try:
+            return self._by_meanings(verdict, self._jobs[number], found)
+        except Exception as error:  # likewise
+            proof = Proof("unknown", f"proving it raised {summary(error)}")
+            return ProvedVerdict.of(verdict, proof) if self._proves else verdict
+
+    def _by_meanings(
+        self, verdict: Verdict, job: Job, externs: dict[str, Callable[..., object]]
+    ) -> Verdict:
+        """Tests the meanings of the rule's kernels, and then proves it if that is wanted."""
+        rules, rule, _ = job
+        declarations, engine = Declarations(rules.describe()), Engine(rules, externs)
+        imports = self._settings.imports
+        is_open = imports and verdict.status != "failed"
+        if is_open and (fault := false_meaning(rule, declarations, engine, externs, imports)):
+            verdict = replace(fault, examples=verdict.examples, device=verdict.device)
+            proof = Proof("unknown", "a `means` clause is false")
+            return ProvedVerdict.of(verdict, proof) if self._proves else verdict
+        return with_proof(verdict, rule, declarations, engine, imports) if self._proves else verdict
 
 
 def _same_file(path: str) -> str:

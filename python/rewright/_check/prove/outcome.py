@@ -1,0 +1,35 @@
+"""Joins what examples have shown of a rule with what the prover finds."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from rewright._check.common.description import Rule
+from rewright._check.compare.engine import Engine
+from rewright._check.verdict import Verdict
+
+from .declarations import Declarations
+from .kernels import standing_in, written_out
+from .proof import Proof, ProvedVerdict
+from .prover import Prover
+from .replay import Replay
+
+
+def with_proof(
+    verdict: Verdict, rule: Rule, declarations: Declarations, engine: Engine, imports: Sequence[str]
+) -> ProvedVerdict:
+    """A difference that PyTorch has shown is a refutation, whoever found it."""
+    if verdict.status == "failed":
+        return ProvedVerdict.of(verdict, Proof("refuted"))
+    with standing_in(declarations) as has_stand_ins:
+        prover = Prover(rule, declarations, Replay(rule, engine), has_fired=verdict.examples > 0)
+        proof, finding = prover.prove(), prover.finding
+        if finding and has_stand_ins:
+            finding = written_out(finding, declarations)
+        if finding and (proof.verdict == "refuted" or not verdict.program):
+            found = finding.verdict(verdict.examples, imports)
+            verdict = replace(
+                verdict, status=found.status, message=found.message, program=found.program
+            )
+    if verdict.program and proof.verdict == "exact":  # the difference has an excuse, but is one
+        proof = replace(proof, verdict="real")
+    return ProvedVerdict.of(verdict, proof)

@@ -1,0 +1,1 @@
+"""Holds the clauses of rules/torch/meanings/ against PyTorch."""
