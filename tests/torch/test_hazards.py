@@ -12,8 +12,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 from differential import capture, observe
-from differential.programs import accumulate
-from differential.trial import function_of
+from differential.capture import function_of
+from differential.ops import accumulate
 from fx_graphs import NEGATED_SUM, TIMES_ONE, captured, rewritten
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
@@ -80,7 +80,7 @@ class Judge:
         (by_tool, _), (by_pass, _) = answers = self.answers(rule, module, stage, mutation)
         for _, text in answers:
             after = observe.call(function_of(text, module), inputs(), 0)
-            assert observe.difference(before, after, 1e-5) is None
+            assert not dict(observe.differences(before, after, 1e-5))
         assert by_tool == by_pass
         return by_pass
 
