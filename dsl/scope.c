@@ -84,9 +84,10 @@ Global *scope_global(const Scope *scope, const Syntax *word) {
     return shipped_global(compiler->ops, name);
 }
 
+// The parent table is shared and outlives this one, so nothing of it may be prepared from here.
 Global *shipped_global(OpTable *ops, const char *name) {
     Global *global = ops->parent ? table_named(&ops->parent->defs, name) : NULL;
-    if (!global)
+    if (!global || global->state != GLOBAL_READY)
         global = table_named(&ops->defs, name);
     const Syntax *def = global ? NULL : ops_shipped_def(ops, name);
     if (def) {
