@@ -80,7 +80,7 @@ class Judge:
         (by_tool, _), (by_pass, _) = answers = self.answers(rule, module, stage, mutation)
         for _, text in answers:
             after = observe.call(function_of(text, module), inputs(), 0)
-            assert not dict(observe.differences(before, after, 1e-5))
+            assert not observe.differences_beyond(1e-5, before, after)
         assert by_tool == by_pass
         return by_pass
 

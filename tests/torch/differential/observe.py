@@ -76,12 +76,14 @@ def _close(old, new, tolerance, least):
 
 
 def differences(program, old, new):
-    """A text for each key that differs.
-
-    Values may be apart by a part of the largest in their tensor. Fractions may cancel, so in a
-    rounded program that counts as at least 1.
-    """
+    """A text for each key that differs. Fractions may cancel, so in a rounded program the largest
+    value of a tensor counts as at least 1."""
     tolerance = 0.02 if "bfloat16" in program.source else 1e-3 if program.is_rounded else 1e-6
+    return differences_beyond(tolerance, old, new, least=int(program.is_rounded))
+
+
+def differences_beyond(tolerance, old, new, least=0):
+    """Values may be apart by that part of the largest in their tensor."""
     found = {}
     for key, before in old.items():
         after = new[key]
@@ -91,7 +93,7 @@ def differences(program, old, new):
             same = before == after
         elif isinstance(after, list) and len(before) == len(after):
             pairs = zip(before, after, strict=True)
-            same = all(_close(*pair, tolerance, int(program.is_rounded)) for pair in pairs)
+            same = all(_close(*pair, tolerance, least) for pair in pairs)
         else:
             same = False
         if not same:
