@@ -38,6 +38,7 @@ typedef struct NodeInfo {
 typedef struct Modes {
     Truth grad_off;
     Truth autocast;
+    bool inference; // new tensors may be inference tensors
 } Modes;
 
 // What one run knows of one graph. The graph holds only calls as they were written and the types

@@ -58,6 +58,7 @@ typedef uint64_t Tags;
 #define TAG_REINPLACED ((Tags)1 << 38)
 #define TAG_BATCHES ((Tags)1 << 39)
 #define TAG_DECOMPOSED ((Tags)1 << 40)
+#define TAG_INFERENCE ((Tags)1 << 41)
 
 #define TAGS_OF_EFFECTS (TAG_RANDOM | TAG_COLLECTIVE | TAG_STATEFUL)
 

@@ -50,6 +50,7 @@ static const struct {
     {"engine.elidable", TAG_ELIDABLE},
     {"engine.reinplaced", TAG_REINPLACED},
     {"engine.batches", TAG_BATCHES},
+    {"engine.inference", TAG_INFERENCE},
 };
 
 Tags tag_named(const char *name) {

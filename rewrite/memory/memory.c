@@ -38,7 +38,9 @@ static void add_mode(Memory *memory, NodeId node, const Facts *facts) {
         modes.grad_off = changed & (TAG_GRAD_ON | TAG_GRAD_OFF) ? outer.grad_off : modes.grad_off;
         modes.autocast =
             changed & (TAG_AUTOCAST_ON | TAG_AUTOCAST_OFF) ? outer.autocast : modes.autocast;
+        modes.inference = changed & TAG_INFERENCE ? outer.inference : modes.inference;
     }
+    modes.inference |= (facts->tags & TAG_INFERENCE) != 0;
     modes.grad_off = switched(modes.grad_off, facts, TAG_GRAD_OFF, TAG_GRAD_ON);
     modes.autocast = switched_autocast(memory, modes.autocast, node, facts);
     LinkId link = chain_insert(&memory->modes, node);

@@ -5,9 +5,9 @@ Modes assume_first_modes(const Analysis *analysis, const IdVec *side_effects) {
         Tags tags = analysis_call_info(analysis, side_effects->items[i])->facts.tags &
                     (TAG_GRAD_ON | TAG_GRAD_OFF);
         if (tags)
-            return (Modes){tags == TAG_GRAD_ON ? TRUTH_MAYBE : TRUTH_NO, TRUTH_NO};
+            return (Modes){.grad_off = tags == TAG_GRAD_ON ? TRUTH_MAYBE : TRUTH_NO};
     }
-    return (Modes){TRUTH_NO, TRUTH_NO};
+    return (Modes){0};
 }
 
 static bool has_mixed_floats(Plan *plan, NodeId node) {

@@ -10,7 +10,7 @@
 // compiler makes of the graph. Each check holds one invariant for one observer, and says only what
 // would go wrong; the table in safety.c has the reason that is reported. The checks ask origins.h
 // what a value is an alias of, events.h what then happens to it, and assumptions.h for all that the
-// graph does not say.
+// graph does not say. eager.c has the two checks whose observer is eager mode's own state.
 #ifndef RW_REWRITE_SAFETY_INVARIANTS_H
 #define RW_REWRITE_SAFETY_INVARIANTS_H
 
@@ -35,6 +35,10 @@ Verdict check_span(Plan *plan);
 Verdict check_shared_writes(Plan *plan);
 Verdict check_compiled_reads(Plan *plan);
 Verdict check_backward_reads(Plan *plan);
+
+// rewrite/safety/eager.c
+Verdict check_cached_casts(Plan *plan);
+Verdict check_inference_tensors(Plan *plan);
 
 // rewrite/safety/sharing.c
 Verdict check_sharing(Plan *plan);

@@ -4,6 +4,10 @@
 // their types stop changing. The rewrite is refused if the difference reaches a node or a caller
 // that could tell, unless the rule allows it. In the examples, `f` is a root that comes to be
 // transposed in memory.
+//
+// The stride of a dimension of size 1 is *idle*: it places no element, and no caller or kernel is
+// taken to mind it. But an op may choose its result's layout by it, so such a difference is
+// followed too, and counts from where it becomes a real one.
 #include "rewrite/plan/heap.h"
 #include "rewrite/safety/assumptions.h"
 #include "rewrite/safety/events.h"
@@ -16,6 +20,7 @@ typedef struct Retyper {
     Heap waiting;
     Table stand_ins; // by node: the node that has its new type
     Table queued;
+    Table reached; // the queued users that read a real difference
     bool allowed;
     bool guessing; // the graph's strides are not stated, so only a sure difference counts
 } Retyper;
@@ -34,7 +39,29 @@ static bool looks_same(const Type *old, const Type *new) {
            ((!old->strides && !new->strides) || type_same_strides(old, new) == TRUTH_YES);
 }
 
-static void add_users(Retyper *retyper, NodeId node, NodeId stand_in) {
+// For two types that look the same.
+static bool idle_strides_differ(const Type *old, const Type *new) {
+    if (has_guessed_strides(old) || has_guessed_strides(new))
+        return false;
+    for (uint32_t i = 0; i < old->count; i++) {
+        if (old->kind == TYPE_TUPLE && idle_strides_differ(old->items[i], new->items[i]))
+            return true;
+        if (old->kind == TYPE_TENSOR && !value_identical(old->strides[i], new->strides[i]))
+            return true;
+    }
+    return false;
+}
+
+static bool has_known_strides(const Type *type) {
+    for (uint32_t i = 0; type->kind == TYPE_TUPLE && i < type->count; i++)
+        if (!has_known_strides(type->items[i]))
+            return false;
+    return type->kind != TYPE_UNKNOWN && !has_guessed_strides(type);
+}
+
+typedef enum Difference { DIFFERENCE_IDLE, DIFFERENCE_REAL } Difference;
+
+static void add_users(Retyper *retyper, NodeId node, NodeId stand_in, Difference difference) {
     Plan *plan = retyper->plan;
     Pool *scratch = plan->analysis->scratch;
     const NodeId *kept = pool_copy(scratch, &stand_in, sizeof stand_in);
@@ -42,7 +69,11 @@ static void add_users(Retyper *retyper, NodeId node, NodeId stand_in) {
         table_add(scratch, &retyper->stand_ins, node, kept);
     FOR_EACH_USE (plan->graph, node, use) {
         NodeId user = graph_user(plan->graph, use);
-        if (plan_rewires(plan, user) && !table_get(&retyper->queued, user)) {
+        if (!plan_rewires(plan, user))
+            continue;
+        if (difference == DIFFERENCE_REAL && !table_get(&retyper->reached, user))
+            table_add(scratch, &retyper->reached, user, kept);
+        if (!table_get(&retyper->queued, user)) {
             table_add(scratch, &retyper->queued, user, kept);
             heap_push(scratch, &retyper->waiting, plan->graph, user);
         }
@@ -213,10 +244,39 @@ static NodeId typed_copy(Retyper *retyper, NodeId user) {
     return copy;
 }
 
+// Whether a user that reads only other idle strides makes a real difference of them. If it only
+// passes them on, its own users are added.
+static bool minds_idle_strides(Retyper *retyper, NodeId user) {
+    Analysis *analysis = retyper->plan->analysis;
+    const CallInfo *info = analysis_call_info(analysis, user);
+    if (info->kind != CALL_OP && info->kind != CALL_RESULT)
+        return false;
+    if (info->wrapper || info->value_class == CLASS_SCALAR || (info->facts.tags & TAG_HIGHER_ORDER))
+        return false;
+    NodeId copy = typed_copy(retyper, user);
+    const Type *old = analysis_type(analysis, user);
+    const Type *new = analysis_type(analysis, copy);
+    // c = column.clone()  →  c = column, whose last stride is not 1
+    // c.view(torch.int16)
+    if (has_no_type(analysis, user, copy))
+        return (info->facts.tags & TAG_READS_OFFSET) != 0;
+    if (!has_known_strides(old) || !has_known_strides(new))
+        return false;
+    // c = gray.clone()  →  c = gray, which has one channel and looks channels-last
+    // conv2d(c, w).view(n, -1)
+    if (!looks_same(old, new))
+        return true;
+    if (idle_strides_differ(old, new))
+        add_users(retyper, user, copy, DIFFERENCE_IDLE);
+    return false;
+}
+
 static Verdict retype_user(Retyper *retyper, NodeId user) {
     Plan *plan = retyper->plan;
     Analysis *analysis = plan->analysis;
     const CallInfo *info = analysis_call_info(analysis, user);
+    if (!table_get(&retyper->reached, user) && !minds_idle_strides(retyper, user))
+        return ACCEPTED;
     // return f
     if (info->kind == CALL_OUTPUT)
         return retyper->allowed || retyper->guessing
@@ -262,7 +322,9 @@ static Verdict retype_user(Retyper *retyper, NodeId user) {
     bool shows = !same && (!retyper->guessing || (plan->allowances & (ALLOW_SHAPE | ALLOW_DTYPE)));
     VEC_PUSH(analysis->pool, plan->retypes, (Retype){user, copy, shows, reshares});
     if (!same || (!retyper->guessing && may_shift(plan, user, copy)))
-        add_users(retyper, user, copy);
+        add_users(retyper, user, copy, DIFFERENCE_REAL);
+    else if (idle_strides_differ(old, new))
+        add_users(retyper, user, copy, DIFFERENCE_IDLE);
     return ACCEPTED;
 }
 
@@ -279,14 +341,17 @@ static Verdict retype_users(Plan *plan) {
         const Pair *pair = &plan->pairs.items[i];
         const Type *old = analysis_type(plan->analysis, pair->old);
         const Type *new = analysis_type(plan->analysis, pair->new);
-        if (old->kind == TYPE_UNKNOWN || new->kind == TYPE_UNKNOWN || old->kind == TYPE_SCALAR ||
-            looks_same(old, new))
+        if (old->kind == TYPE_UNKNOWN || new->kind == TYPE_UNKNOWN || old->kind == TYPE_SCALAR)
+            continue;
+        bool same = looks_same(old, new);
+        if (same && !idle_strides_differ(old, new))
             continue;
         retyper.guessing &= has_guessed_strides(old);
         first_new = first_old ? first_new : new;
         first_old = first_old ? first_old : old;
-        add_users(&retyper, pair->old, pair->new);
-        verdict = verdict.why ? verdict : check_overlap(plan, pair->old, old, new);
+        add_users(&retyper, pair->old, pair->new, same ? DIFFERENCE_IDLE : DIFFERENCE_REAL);
+        if (!same && !verdict.why)
+            verdict = check_overlap(plan, pair->old, old, new);
     }
     for (uint32_t count = 0; retyper.waiting.nodes.count && !verdict.why; count++) {
         NodeId user = heap_pop(&retyper.waiting, plan->graph);

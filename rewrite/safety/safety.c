@@ -11,19 +11,21 @@ typedef struct Check {
 
 static const Check checks[] = {
     //                                            invariant  observer
-    {check_types, REFUSAL_TYPE},                // types      ops and the caller
-    {check_requires_grad, REFUSAL_TYPE},        // gradients  the caller
-    {plan_place, REFUSAL_CYCLE},                //
-    {check_span, REFUSAL_MUTATION},             // versions   the rewrite's own ops
-    {check_shared_writes, REFUSAL_ALIAS},       // versions   later ops, through an alias
-    {check_sharing, REFUSAL_ALIAS},             // sharing    the caller
-    {check_compiled_reads, REFUSAL_ALIAS},      // versions   compiled code
-    {check_compiled_outputs, REFUSAL_ALIAS},    // sharing    the caller of compiled code
-    {check_offsets, REFUSAL_TYPE},              // types      readers of the layout
-    {check_recorded_types, REFUSAL_TYPE},       // types      the rule itself
-    {check_effects, REFUSAL_EFFECT},            // effects    ops and the host
-    {check_gradient_sources, REFUSAL_AUTOGRAD}, // gradients  the backward pass
-    {check_backward_reads, REFUSAL_AUTOGRAD},   // versions   the backward pass
+    {check_types, REFUSAL_TYPE},                 // types      ops and the caller
+    {check_requires_grad, REFUSAL_TYPE},         // gradients  the caller
+    {plan_place, REFUSAL_CYCLE},                 //
+    {check_span, REFUSAL_MUTATION},              // versions   the rewrite's own ops
+    {check_shared_writes, REFUSAL_ALIAS},        // versions   later ops, through an alias
+    {check_sharing, REFUSAL_ALIAS},              // sharing    the caller
+    {check_compiled_reads, REFUSAL_ALIAS},       // versions   compiled code
+    {check_compiled_outputs, REFUSAL_ALIAS},     // sharing    the caller of compiled code
+    {check_offsets, REFUSAL_TYPE},               // types      readers of the layout
+    {check_recorded_types, REFUSAL_TYPE},        // types      the rule itself
+    {check_effects, REFUSAL_EFFECT},             // effects    ops and the host
+    {check_gradient_sources, REFUSAL_AUTOGRAD},  // gradients  the backward pass
+    {check_backward_reads, REFUSAL_AUTOGRAD},    // versions   the backward pass
+    {check_cached_casts, REFUSAL_MUTATION},      // versions   autocast's cache
+    {check_inference_tensors, REFUSAL_AUTOGRAD}, // types      autograd
 };
 
 static Verdict check_guards(Plan *plan) {

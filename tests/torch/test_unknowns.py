@@ -11,6 +11,7 @@ import torch.autograd.forward_ad as forward_ad
 import torch.distributed._functional_collectives
 import torch.distributed._symmetric_memory
 from fx_graphs import NEGATED_SUM, TIMES_ONE, aten, calls, captured, only, rewritten, traced
+from inductor_stages import staged
 from torch._inductor.fx_passes import post_grad, reinplace
 from torch._library.utils import tags_by_priority
 from torch._ops import _higher_order_ops
@@ -339,3 +340,51 @@ def test_the_product_of_a_flex_gemm_stays_before_it_is_marked(within, fired):
     graph_pass = rewright.Pass("std/matmul.rw", "pre_grad")
     graph_pass(module.graph)
     assert graph_pass.fired == fired
+
+
+# ---- What no type shows ----
+
+
+def convolves_one_channel(x, w):
+    gray = x.permute(0, 3, 1, 2).clone(memory_format=torch.contiguous_format)
+    return torch.conv2d(gray, w).view(2, -1)
+
+
+def splits_a_column(x, w):
+    column = x.view(1, -1).t().clone(memory_format=torch.contiguous_format)
+    return column.view(torch.int16) + 1
+
+
+def writes_an_inferred_value(x, w):
+    with torch.inference_mode():
+        inferred = x.sin()
+    return inferred.clone().add_(1)
+
+
+def casts_a_written_leaf(x, w):
+    image = x.view(2, 1, 5, 5)
+    with torch.autocast("cpu"):
+        before = torch.conv2d(image, w)
+        with torch.no_grad():
+            w.add_(1)
+        return torch.conv2d(image, w.clone()) - before
+
+
+@pytest.mark.parametrize(
+    ("function", "reason"),
+    [
+        (convolves_one_channel, "type"),
+        (splits_a_column, "type"),
+        (writes_an_inferred_value, "autograd"),
+        (casts_a_written_leaf, "mutation"),
+    ],
+)
+def test_a_clone_stays_where_eager_mode_could_tell(tmp_path, function, reason):
+    def inputs():
+        return torch.ones(2, 5, 5, 1), torch.ones(4, 1, 3, 3, requires_grad=True)
+
+    (tmp_path / "r.rw").write_text("rule r { match aten.clone(x, ...) rewrite x }")
+    graph_pass = rewright.Pass(tmp_path / "r.rw", "pre_grad")
+    compiled, _ = staged(graph_pass, "pre_grad", function)
+    torch.testing.assert_close(compiled(*inputs()), function(*inputs()))
+    assert graph_pass.refused == {reason: 1}
