@@ -32,11 +32,13 @@ from .values import (
     parts_of,
     read,
     read_all,
+    term_of,
 )
 
 if TYPE_CHECKING:
     from .interpreter import Interpreter
 
+OPTIONAL_FLOAT = ("float", False, True, 0)  # as `signature_of` gives it
 _SYNONYMS = {"input": "self", "axis": "dim", "keepdims": "keepdim"}
 _UNFOLLOWED = ("device", "layout", "memory_format", "object")
 _RANKS_OF_FORMATS = {torch.channels_last: 4, torch.channels_last_3d: 5}
@@ -73,6 +75,8 @@ class Calls:
     def call(self, name: str, arguments: list[Any], keywords: dict[str, Any]) -> Any:
         if name == "meaning::for_each":
             return self._for_each(arguments[0], read(arguments[1]))
+        if name == "meaning::float_or":
+            return self._float_or(arguments[0], read(arguments[1]))
         if name.startswith("meaning::"):
             return self._primitive(name, [*map(read_all, arguments)])
         given = [*parts_of([*arguments, *keywords.values()])]
@@ -113,6 +117,13 @@ class Calls:
         (op,) = shipped().overloads(name)
         arguments += [parameter.default for parameter in op.parameters[len(arguments) :]]
         return getattr(self._primitives, op.family.partition("::")[2])(*arguments)
+
+    def _float_or(self, value: Any, fallback: Any) -> Any:
+        """One case serves for None and for a number, until something else reads the argument."""
+        if type(value) is not Open or value.is_read or value.kind != OPTIONAL_FLOAT:
+            return fallback if read(value) is None else read(value)
+        is_none, number = value.as_float
+        return Number(terms.if_else(is_none, term_of(fallback), number), torch.float32)
 
     def _for_each(self, items: Any, count: int) -> Any:
         if type(items) is Open and not items.is_read and not items.has_name:

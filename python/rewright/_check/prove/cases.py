@@ -48,7 +48,7 @@ class BoundsTooLow(Exception):
 class Open:
     """An argument that a pattern leaves open. It splits the proof only once something reads it.
 
-    `make` may choose, but may assume nothing.
+    `make` may choose, but may assume nothing that could be false.
     """
 
     def __init__(self, cases: "Cases", make: Callable[[], Any], kind: Any, plain: Any) -> None:
@@ -59,6 +59,11 @@ class Open:
         self.value = plain  # until it is read, what a counterexample may use
         self.has_name = False  # in the rule, beyond `_` and `**rest`
         cases.opens.append(self)
+
+    @property
+    def as_float(self) -> tuple[Condition, Poly]:
+        """For an optional float: whether it is None, and else its value."""
+        return terms.flag(("is None", self.number)), terms.variable(("open", self.number), "real")
 
     @property
     def is_read(self) -> bool:

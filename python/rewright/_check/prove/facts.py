@@ -3,8 +3,11 @@
 from collections.abc import Mapping
 
 from . import terms
+from .memory import remembered
 from .solver import Solver
 from .terms import Atom, Condition, Poly, Rewriter, Substitution, Term, Truth
+
+_LONG_PRODUCT = 4  # factors
 
 
 class Facts:
@@ -48,10 +51,12 @@ class Facts:
             return True
         if terms.negation(condition) in self.conditions:
             return False
-        return self.solver.may_hold([*self._bearing_on(condition), condition], is_full)
+        return self.solver.may_hold([*self._bearing_on(condition, is_full), condition], is_full)
 
-    def _bearing_on(self, condition: Condition) -> list[Condition]:
+    def _bearing_on(self, condition: Condition, is_full: bool) -> list[Condition]:
         reached, found, others = set(condition.free), [], self.conditions
+        if not is_full and _degree(condition) < 2:  # long products would slow every question
+            others = tuple(other for other in others if _degree(other) < _LONG_PRODUCT)
         while near := [other for other in others if not other.free.isdisjoint(reached)]:
             others = tuple(other for other in others if other.free.isdisjoint(reached))
             reached.update(*(other.free for other in near))
@@ -109,6 +114,13 @@ class Facts:
         """An equal term, without the choices and quotients that these facts decide."""
         self._simplest = self._simplest or _Simplifier(self)
         return self._simplest(self.solved(term))  # type: ignore[no-any-return]
+
+
+@remembered
+def _degree(value: Condition | Poly) -> int:
+    if isinstance(value, Condition):
+        return max(map(_degree, value.args))
+    return max(len(monomial) for monomial, _ in value.items)
 
 
 def _solution(condition: Condition) -> tuple[Atom, Term] | None:

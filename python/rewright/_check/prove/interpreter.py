@@ -441,7 +441,7 @@ class Interpreter:
         keywords: dict[str, Any] = {}
         for child in children:
             if child.kind == "keyword":
-                keywords[child.name] = self.evaluate(child.children[0], frame)
+                keywords[child.name] = self._unread(child.children[0], frame)
             elif child.kind == "rest":
                 rest = self.evaluate(child.children[0], frame)
                 if not isinstance(rest, dict | None):

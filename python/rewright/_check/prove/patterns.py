@@ -21,13 +21,12 @@ from rewright._check.common.description import (
     Variant,
 )
 
-from . import dtypes, terms
-from .calls import signature_of
+from . import dtypes, outline, terms
+from .calls import OPTIONAL_FLOAT, signature_of
 from .cases import Impossible
-from .declarations import Declaration, conjuncts, within
+from .declarations import Declaration
 from .dtypes import NUMBER_KINDS
 from .interpreter import Frame, Interpreter
-from .memory import remembered
 from .primitives import missing
 from .terms import Unsupported
 from .values import (
@@ -85,60 +84,6 @@ class _Obligation(NamedTuple):
     items: list[Frame]  # the locals of the comprehensions that it lies within
 
 
-@remembered
-def _slots_read(guard: Expression) -> frozenset[int]:
-    parts = list(within(guard, into_defs=False))
-    loops = {
-        s for part in parts if part.kind == "for" for s in range(part.slot, part.slot + part.arity)
-    }
-    return frozenset(part.slot for part in parts if part.kind == "slot") - loops
-
-
-@remembered
-def _bindable(rule: Rule, taken: tuple[tuple[Pattern, int], ...]) -> frozenset[int | None]:
-    """The slots that the pattern can bind once it has taken these branches. Others stay None."""
-    branches = dict(taken)
-    reached, waiting = set(), [pattern for pattern, _ in rule.roots]
-    slots: set[int | None] = set()
-    while waiting:
-        pattern = waiting.pop()
-        if pattern in reached:
-            continue
-        reached.add(pattern)
-        slots.update([pattern.slot, pattern.op_slot, *_rest_slots(pattern), *pattern.targets])
-        waiting += (
-            [pattern.children[branches[pattern]]] if pattern in branches else pattern.children
-        )
-        waiting += [*pattern.collections, *[pattern.index] * (pattern.index is not None)]
-    return frozenset(slots)
-
-
-def _rest_slots(pattern: Pattern) -> list[int | None]:
-    """Of `*rest` and `**rest`."""
-    return [getattr(pattern, key, None) for key in ("star_slot", "keywords_slot")]
-
-
-@remembered
-def _guards_of(guards: tuple[Expression, ...]) -> list[Expression]:
-    return [part for guard in guards for part in conjuncts(guard)]
-
-
-@remembered
-def _distinct(pattern: Pattern) -> list[list[Variant]]:
-    """The overloads of each op, but for `add.Scalar`, all of whose calls `add.Tensor` has too."""
-
-    def is_repeated(variant: Variant, family: list[Variant]) -> bool:
-        other = variant.op.name.replace(".Scalar", ".Tensor")
-        return any(
-            each is not variant and each.op.name == other and each.op.wraps_numbers
-            for each in family
-        )
-
-    return [
-        [each for each in family if not is_repeated(each, family)] for family in pattern.families
-    ]
-
-
 class Match:
     """After `build`, `frame` has the rule's variables, and the guards are among the facts."""
 
@@ -148,7 +93,7 @@ class Match:
         self._cases = interpreter.cases
         self._calls = interpreter.calls
         self._names = {slot: name for name, slot in rule.variables.items()}
-        self._waiting = [_Obligation(part, []) for part in _guards_of(tuple(rule.guards))]
+        self._waiting = [_Obligation(part, []) for part in outline.guards_of(tuple(rule.guards))]
         self._items: list[Frame] = []
         self._taken: tuple[tuple[Pattern, int], ...] = ()  # branches
         self.frame: Frame = {}
@@ -171,7 +116,7 @@ class Match:
 
     def _discharge(self, is_last: bool = False) -> None:
         """Assumes each guard as soon as its variables are bound, which spares most cases."""
-        bindable = _bindable(self._rule, self._taken)
+        bindable = outline.bindable(self._rule, self._taken)
         for obligation in list(self._waiting):
             guard, items = obligation
             frame = (
@@ -179,7 +124,9 @@ class Match:
                 if not items
                 else {k: v for f in (self.frame, *items) for k, v in f.items()}
             )
-            if is_last or all(slot in frame or slot not in bindable for slot in _slots_read(guard)):
+            if is_last or all(
+                slot in frame or slot not in bindable for slot in outline.slots_read(guard)
+            ):
                 self._waiting = [each for each in self._waiting if each is not obligation]
                 self._assume(guard, frame)
 
@@ -209,7 +156,7 @@ class Match:
             case "call":
                 return self._operand(self._call(pattern), site)
             case "either":
-                branch = self._branch(pattern)
+                branch = self._branch(pattern, site)
                 if not self._items:
                     self._taken += ((pattern, branch),)
                 return self._make(pattern.children[branch], site)
@@ -217,7 +164,7 @@ class Match:
                 return self._kinded(pattern, site)
             case "guarded":
                 value = self._make(pattern.children[0], site)
-                parts = _guards_of(tuple(pattern.guards))
+                parts = outline.guards_of(tuple(pattern.guards))
                 self._waiting += [_Obligation(part, list(self._items)) for part in parts]
                 self._discharge()
                 return value
@@ -233,9 +180,13 @@ class Match:
                 return self._each(pattern, site)
         raise Unsupported(f"it has a pattern of the kind '{pattern.kind}'")
 
-    def _branch(self, pattern: Pattern) -> int:
+    def _branch(self, pattern: Pattern, site: Site) -> int:
         if pattern.slot is None:
-            return self._cases.choose((0, 1))
+            is_tensor = signature_of(site.parameter) == signature_of(_ROOT)
+            is_tensor &= site.op is None or not site.op.wraps_numbers
+            return self._cases.choose(
+                outline.branches(self._rule, pattern) if is_tensor else (0, 1)
+            )
         if pattern.slot not in self.frame:
             self.frame[pattern.slot] = self._cases.choose((0, 1))
         return int(self.frame[pattern.slot])
@@ -366,7 +317,7 @@ class Match:
             frames.append(self._items.pop())
             for slot in {*pattern.locals, *pattern.targets}:
                 value = self.frame.pop(slot, None)
-                if slot in _bindable(self._rule, ()):
+                if slot in outline.bindable(self._rule, ()):
                     frames[-1][slot] = value
             self._discharge()
         for target, collection in zip(pattern.targets, pattern.collections, strict=True):
@@ -418,7 +369,7 @@ class Match:
         return value
 
     def _call(self, pattern: Pattern) -> Any:
-        families = _distinct(pattern)
+        families = outline.distinct(pattern)
         if pattern.op_slot in self.frame:
             wanted = self.frame[pattern.op_slot].name.partition(".")[0]
             families = [family for family in families if family[0].op.family == wanted]
@@ -480,7 +431,7 @@ class Match:
     def _rest(self, pattern: Pattern, variant: Variant, op: Declaration) -> dict[str, Any]:
         """The arguments that `...`, `*rest` and `**rest` stand for."""
         left = [each for each in op.parameters if each.name not in variant.operands]
-        star, keywords = _rest_slots(pattern)
+        star, keywords = outline.rest_slots(pattern)
         by_position = [each for each in left if star is not None and not each.keyword_only]
         by_name = [each for each in left if each not in by_position]
         given: dict[str, Any] = {}
@@ -514,7 +465,19 @@ class Match:
             kind = (*kind, tuple(site.kinds))
         if site.op and site.op.wraps_numbers and parameter.kind == "Tensor" and not site.kinds:
             kind = (*kind, "may be a number")
-        return Open(self._cases, lambda: self._fresh(site), kind, plain)
+        is_float = kind == OPTIONAL_FLOAT
+        made: Open = Open(
+            self._cases, lambda: self._float(made) if is_float else self._fresh(site), kind, plain
+        )
+        return made
+
+    def _float(self, argument: Open) -> Number | None:
+        is_none, value = argument.as_float
+        if self._cases.choose((True, False)):
+            self._cases.assume(is_none)
+            return None
+        self._cases.assume(terms.negation(is_none))
+        return Number(value, self._kind(("float", "int")))
 
     def _kind(self, words: Sequence[str]) -> Any:
         return self._cases.open_choice(self._cases.name(), [NUMBER_KINDS[word] for word in words])
