@@ -46,6 +46,8 @@ static void the_kept_rule_is_described(void) {
         "{\"tuple\": [{\"ellipsis\": null}, {\"slice\": [1, null, null]}]}",
         "\"keywords\": [\"device\", \"copy\"]",
         "\"graphs\": [null]",
+        "\"declarations\": {\"ops\": [",
+        "{\"kind\": \"commutative\", \"condition\": null, \"items\": []}",
     };
     rw_context *context = rw_context_new();
     rw_rules *rules = read_rules(context);

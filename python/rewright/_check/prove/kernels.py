@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from rewright._check.common.description import NO_DEFAULT, Rule
+from rewright._check.common.description import NO_DEFAULT, OpName, Rule
 from rewright._check.common.example import Example, Unavailable, find_op
 from rewright._check.compare.comparison import Comparison, Inconclusive
 from rewright._check.compare.engine import Engine, NotFired, Rewritten
@@ -59,7 +59,10 @@ def false_meaning(
     rule: Rule, declarations: Declarations, engine: Engine, externs: Externs, imports: Sequence[str]
 ) -> Verdict | None:
     """A failure, if a kernel differs from its `means` clause in a call that the rule has."""
-    loaded = meant_ops(declarations, is_loaded=True)
+    named = {op.name for op in rule.ops} | {
+        op.name for op in rule.constants if isinstance(op, OpName)
+    }
+    loaded = [op for op in meant_ops(declarations, is_loaded=True) if named & {op.name, op.family}]
     random = Random(rule.name)
     values = InputValues(random)
     count = 0

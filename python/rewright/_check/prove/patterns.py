@@ -382,12 +382,7 @@ class Match:
             if parameter.name not in given:
                 site = Site(parameter, op)
                 value = self._make(variant.operands[parameter.name], site)
-                is_own = (
-                    type(value) is Open
-                    and value.kind[:4] == signature_of(parameter)
-                    and parameter.kind != "Tensor"
-                )
-                if not is_own and not self._fits(op, parameter, value):
+                if not self._fits(op, parameter, value):
                     raise Impossible
                 given[parameter.name] = self._calls.normalized(parameter, value)
         operands = [given[parameter.name] for parameter in op.parameters]
@@ -413,12 +408,10 @@ class Match:
         return Tensor((len(index), *x.shape[1:]), x.dtype, missing("it may index by a list"))
 
     def _fits(self, op: Declaration, parameter: Parameter, value: Any) -> bool:
-        if (
-            type(value) is Open
-            and value.kind[:4] == signature_of(parameter)
-            and not op.wraps_numbers
-            and value.kind[-1] != "may be a number"
-        ):
+        is_own = type(value) is Open and value.kind[:4] == signature_of(parameter)
+        if is_own and parameter.kind != "Tensor":
+            return True
+        if is_own and not op.wraps_numbers and value.kind[-1] != "may be a number":
             return True
         value = read(value)
         items = [*map(read, value)] if isinstance(value, list) else [value]

@@ -34,7 +34,8 @@ _HIGHEST_RANK = 6  # that is tried for a rule that has not yet had a case
 _SORTS_OF_DTYPES = ("is_complex", "is_float", "is_integer", "is_bool")
 # In the units of Cases.work, which are each about a millisecond.
 _BUDGET = 15_000
-_WORTH_WIDENING = 600  # the usual bounds are tried if the least ones took less
+# The usual bounds are tried if the least ones took less than this. `exact` is the stronger claim.
+_WORTH_WIDENING = {False: 600, True: 1_600}
 _AFTER_A_DOUBT = 1_500  # to look for a refutation, once there can be no proof
 _AFTER_A_GAP = 100  # the same, where the prover sees no further than examples do
 _MOST_REPLAYS = {"difference": 24, "bits": 8, "untyped": 3, "firing": 12}
@@ -80,7 +81,7 @@ class Prover:
             is_covered = self._covers(_LEAST)
             while is_covered and not self._comparison.count and self._done.rank < _HIGHEST_RANK:
                 is_covered = self._covers(Bounds(self._done.rank + 1, 0) | _USUAL | self._done)
-            is_cheap = is_covered and self._cases.work < _WORTH_WIDENING
+            is_cheap = is_covered and self._cases.work < _WORTH_WIDENING[self._is_exact()]
             if is_cheap and self._done | _USUAL != self._done:
                 self._covers(self._done | _USUAL)  # if that is too much, the bounds stay
         except _Refuted as refuted:
