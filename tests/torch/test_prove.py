@@ -28,6 +28,7 @@ rule always_refused {
     where x.rank == 2 and x.shape[0] > 1
     rewrite x
 }
+rule undefined allow fastmath { match (x: Tensor) / 0  rewrite aten.zeros_like(x / 1) }
 rule no_meaning { match demo.opaque(demo.opaque(x))  rewrite demo.opaque(x) }
 rule partly_meant { match demo.sometimes(x, _)  rewrite -x }
 rule rounds { match (x: Tensor) / 3  where x.dtype == torch.float32  rewrite x * (1 / 3) }
@@ -100,6 +101,7 @@ def test_a_wrong_rule_is_refuted_by_a_program(name):
     [
         ("never", "unknown: there is no case in which it fires"),
         ("always_refused", "unknown: there is no case in which it fires"),
+        ("undefined", "unknown: there is no case in which it fires and has a defined result"),
         ("no_meaning", "unknown: demo.opaque has no meaning"),
         ("partly_meant", "unknown: no `means` clause of demo.sometimes covers"),
         ("rounds", "real"),
@@ -108,9 +110,9 @@ def test_a_wrong_rule_is_refuted_by_a_program(name):
         ("overflows", "refuted"),
         ("long_list", "refuted"),
         ("unprovable", "unknown: its sides could not be shown equal"),
-        ("overwritten", "unknown: it reads a value that it also writes|refuted"),
+        ("overwritten", "unknown: it reads a value that it also writes"),
         ("too_far", "exact"),
-        ("fills", "real|refuted"),
+        ("fills", "refuted"),
     ],
 )
 def test_a_verdict_claims_no_more_than_is_shown(rules, name, expected):

@@ -281,6 +281,20 @@ def maximum(a: Term, b: Term) -> Term:
     return (a + b + absolute(a - b)) * Fraction(1, 2)
 
 
+def selected(condition: Term, a: Term, b: Term) -> Term:
+    """As `either`, but `x if x > 0 else 0` has the form of `maximum(x, 0)`."""
+    for mark, yes, no in ((condition, a, b), (1 - condition, b, a)):
+        alone, gap = atom_of(mark), yes - no
+        if alone is None or alone.kind != "indicator" or alone.args[0].kind != "le":
+            continue
+        (tested,) = alone.args[0].args
+        if isinstance(gap, Poly):
+            scale = gap.items[-1][1] * reciprocal(tested.items[-1][1])
+            if tested * scale is gap:
+                return no - scale * maximum(-tested, 0)
+    return either(condition, a, b)
+
+
 def floor(term: Term) -> Term:
     if not isinstance(term, Poly):
         return math.floor(term)

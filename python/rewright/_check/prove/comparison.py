@@ -59,12 +59,12 @@ class Comparison:
         index = self._any_index(old.shape)
         bits = Bits(self._cases)
         trees = bits.at(old, index), bits.at(new, index)
-        self.count += 1
         if has_hypotheses and trees[0] != trees[1]:
             raise Inexact  # what guards prove of elements may lose the sign of a zero
         for allowed, values in self.judge.differences(*trees):
             elements = {key: values[n] for key, n in bits.leaves.items() if n in values}
             self._on_bits(Clue(allowed=allowed, elements=elements))
+        self.count += self.judge.is_exact
 
     def _compare_reals(self, old: Tensor, new: Tensor, hypotheses: Sequence[Tensor]) -> None:
         cases, index = self._cases, self._any_index(old.shape)

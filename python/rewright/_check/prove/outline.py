@@ -86,7 +86,7 @@ def _are_alike(rule: Rule, a: Pattern, b: Pattern) -> bool:
     if a.kind != b.kind or a.kind not in ("any", "variable", "let", "either", "call", "constant"):
         return False
     if a.slot != b.slot:  # as for the parameter of a named pattern that is used twice
-        slots = {each.slot for each in rule.expressions if each.kind == "slot"}
+        slots: set[int | None] = {each.slot for each in rule.expressions if each.kind == "slot"}
         slots |= {each.slot for each in rule.patterns if each not in (a, b)}
         if a.kind != "let" or not slots.isdisjoint((a.slot, b.slot)):
             return False

@@ -42,7 +42,7 @@ _FUNCTIONS: dict[str, Callable[..., Term]] = {
     "floor": algebra.floor,
     "trunc": algebra.truncated,
     "round": algebra.rounded,
-    "where": algebra.either,
+    "where": algebra.selected,
 }
 _COMPARISONS: dict[str, Callable[[Term, Term], Truth]] = {
     "eq": terms.equal,
