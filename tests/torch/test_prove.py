@@ -172,3 +172,5 @@ def test_a_meaning_is_tested_against_its_kernel_without_z3(check, rules, without
     (error,) = (said for said in document["diagnostics"] if said["severity"] == "error")
     assert "'through' rests on a false `means` clause of twin.off" in error["message"]
     assert "twin.off" in error["program"]
+    statuses = {rule["name"]: rule["status"] for rule in document["rules"]}
+    assert statuses == {"through": "failed"} | dict.fromkeys(names[1:], "passed")

@@ -207,8 +207,13 @@ class Session:
         try:
             return self._by_meanings(verdict, self._jobs[number], found)
         except Exception as error:  # likewise
-            proof = Proof("unknown", f"proving it raised {summary(error)}")
-            return ProvedVerdict.of(verdict, proof) if self._proves else verdict
+            if self._proves:
+                proof = Proof("unknown", f"proving it raised {summary(error)}")
+                return ProvedVerdict.of(verdict, proof)
+            message = f"has a `means` clause that is untested: that raised {summary(error)}"
+            return (
+                verdict if verdict.message else replace(verdict, status="doubtful", message=message)
+            )
 
     def _by_meanings(
         self, verdict: Verdict, job: Job, externs: dict[str, Callable[..., object]]

@@ -27,7 +27,7 @@ from rewright._fx.evaluate import map_leaves
 
 from .declarations import Declaration, Declarations
 from .values import Tensor
-from .written_out import Real, Writer
+from .written_out import Writer
 
 _ROUNDS, _STEPS, _ENOUGH = 60, 30, 24
 _DISTRIBUTIONS = ("ordinary", "positive", "wide", "small")
@@ -173,11 +173,9 @@ def _schema(op: Declaration) -> str:
 def _by_meaning(op: Declaration, declarations: Declarations, *args: Any, **kwargs: Any) -> Any:
     writer = Writer(declarations)
     given = dict(zip((each.name for each in op.parameters), args, strict=False)) | kwargs
-
-    def operand(item: Any) -> Any:
-        return Real(item, writer.graph.placeholder("x")) if isinstance(item, torch.Tensor) else item
-
-    operands = [map_leaves(given.get(each.name, each.default), operand) for each in op.parameters]
+    operands = [
+        map_leaves(given.get(each.name, each.default), writer.real) for each in op.parameters
+    ]
     values = writer.meaning(op, operands)
     if values is None:
         raise NotImplementedError(

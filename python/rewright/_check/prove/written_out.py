@@ -31,9 +31,19 @@ class Real(Tensor):
 
 
 class _RealCalls(Calls):
-    """Runs each call that a clause makes, and adds it to a graph."""
+    """Runs each call that a clause makes, and keeps it as a step of a program."""
 
-    graph: Graph
+    def __init__(self, interpreter: Interpreter, own: Declarations) -> None:
+        super().__init__(interpreter, own)
+        self.steps: list[ProgramStep] = []
+        self._graph = Graph()  # only to name nodes
+
+    def new_node(self) -> Node:
+        return self._graph.placeholder("meant")
+
+    def _kept(self, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Node:
+        self.steps.append(ProgramStep(self.new_node(), target, args, kwargs))
+        return self.steps[-1].node
 
     def call(self, name: str, arguments: list[Any], keywords: dict[str, Any]) -> Any:
         arguments = read_all(arguments)
@@ -64,28 +74,26 @@ class _RealCalls(Calls):
             return map_leaves((tuple(arguments), keywords), take)
 
         args, kwargs = taking("data")
-        return self._wrapped(
-            target(*args, **kwargs), self.graph.call_function(target, *taking("node"))
-        )
+        return self._wrapped(target(*args, **kwargs), self._kept(target, *taking("node")))
 
     def _wrapped(self, value: Any, node: Node) -> Any:
         if isinstance(value, list | tuple):
-            picks = (
-                self.graph.call_function(operator.getitem, (node, i)) for i in range(len(value))
-            )
+            picks = (self._kept(operator.getitem, (node, i), {}) for i in range(len(value)))
             return [*map(self._wrapped, value, picks)]
         return Real(value, node) if isinstance(value, torch.Tensor) else value
 
 
 class Writer:
-    """Evaluates clauses on real tensors, and adds the calls that they make to `graph`."""
+    """Evaluates clauses on real tensors."""
 
     def __init__(self, declarations: Declarations) -> None:
-        self.graph = Graph()
         self._declarations = declarations
         self._interpreter = Interpreter(Primitives(Cases()), declarations)
         self._calls = self._interpreter.calls = _RealCalls(self._interpreter, declarations)
-        self._calls.graph = self.graph
+
+    def real(self, item: Any) -> Any:
+        """An argument as an operand of a clause."""
+        return Real(item, self._calls.new_node()) if isinstance(item, torch.Tensor) else item
 
     def meaning(self, op: Declaration, operands: list[Any]) -> list[Any] | None:
         """Of each result, and then of each written argument. None if no clause applies."""
@@ -102,25 +110,12 @@ class Writer:
     def program(self, old: Program, inputs: Sequence[torch.Tensor]) -> Program | None:
         """None if it has no call to write out. Raises what a meaning does."""
         values = old.run(inputs).values
-        made = {node: self.graph.placeholder(node.name) for node in (*old.inputs, *old.constants)}
-        count = 0
         for step in old.steps:
-            written = self._step(step, made, values)
-            count += written is not None
-            if written is None:
-                form = "call_method" if isinstance(step.target, str) else "call_function"
-                args, kwargs = torch.fx.map_arg((step.args, step.kwargs), made.__getitem__)
-                written = self.graph.create_node(form, step.target, args, kwargs, step.node.name)
-            made[step.node] = written
-        self.graph.output(torch.fx.map_arg(tuple(old.outputs), made.__getitem__))
-        new = Program(self.graph, list(made.values())[: len(old.inputs) + len(old.constants)])
-        new.inputs = [made[node] for node in old.inputs]
-        new.constants = {made[node]: value for node, value in old.constants.items()}
-        return new if count else None
+            self._calls.steps.append(self._written(step, values) or step)
+        return None if self._calls.steps == old.steps else old.with_steps(self._calls.steps)
 
-    def _step(
-        self, step: ProgramStep, made: dict[Node, Node], values: dict[Node, Any]
-    ) -> Node | None:
+    def _written(self, step: ProgramStep, values: dict[Node, Any]) -> ProgramStep | None:
+        """The last of the steps that take its place. The others are kept on the way."""
         is_wrapped = isinstance(step.target, HigherOrderOperator)
         target, *args = step.args if is_wrapped else (step.target, *step.args)
         op = self._declaration(target)
@@ -138,7 +133,7 @@ class Writer:
         def operand(item: Any) -> Any:
             is_tensor = isinstance(item, Node) and isinstance(values[item], torch.Tensor)
             return (
-                Real(values[item], made[item])
+                Real(values[item], item)
                 if is_tensor
                 else values[item]
                 if isinstance(item, Node)
@@ -157,7 +152,12 @@ class Writer:
         whole = self._like(
             results if is_wrapped or len(op.results) > 1 else results[0], values[step.node]
         )
-        return whole if isinstance(whole, Node) else self.graph.call_function(list, (whole,))
+        return ProgramStep(
+            step.node,
+            torch.ops.aten.alias.default if isinstance(whole, Node) else list,
+            (whole,),
+            {},
+        )
 
     def _declaration(self, target: Any) -> Declaration | None:
         if not isinstance(target, OpOverload):
