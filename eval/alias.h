@@ -12,10 +12,11 @@
 typedef enum AliasKind {
     ALIAS_STORAGE,  // x.t()
     ALIAS_IDENTITY, // x.contiguous(), x.add_(1): it is that very tensor
-    // Three variants of storage, each as one observer sees it.
+    // Four variants of storage, each as one observer sees it.
     ALIAS_VERSION,   // autograd's version counter, which an unknown call is not taken to pass on
     ALIAS_PLACEMENT, // also x.slice_scatter(y), which lies where x did in a copy of its storage
     ALIAS_COMPILED,  // also x.clone() and x * 1, which the compiler may drop
+    ALIAS_RETURNED,  // also x * 1, which it drops even on the way to an output
 } AliasKind;
 
 // `x.reshape(…)` is a view or a copy according to the strides of x. Whoever is changing types, or
@@ -51,7 +52,9 @@ alias_derive(Analysis *analysis, NodeId node, AliasKind kind, Typing typing) {
         own = perhaps_from((Inputs){0});
     if (kind == ALIAS_PLACEMENT && own.truth == TRUTH_NO)
         own = perhaps_from(facts->copies);
-    if (kind == ALIAS_COMPILED && own.truth == TRUTH_NO && facts->elided.count)
+    bool may_go =
+        kind == ALIAS_COMPILED || (kind == ALIAS_RETURNED && (facts->tags & TAG_VANISHES));
+    if (may_go && own.truth == TRUTH_NO && facts->elided.count)
         own = perhaps_from(alias_elided(analysis, op, facts->elided));
     if (op == node)
         return own;

@@ -48,6 +48,7 @@ static const struct {
     {"copies_storage", TAG_COPIES_STORAGE},
     {"engine.takes_aliases", TAG_TAKES_ALIASES},
     {"engine.elidable", TAG_ELIDABLE},
+    {"engine.vanishes", TAG_VANISHES},
     {"engine.reinplaced", TAG_REINPLACED},
     {"engine.batches", TAG_BATCHES},
     {"engine.inference", TAG_INFERENCE},

@@ -177,3 +177,10 @@ Timeline timeline_whole(Plan *plan, NodeId node, AliasKind kind, NodeId except) 
         .plan = plan, .walk.goes_up = true, .ignores_plan = true, .except = except};
     return record_from(&recorder, node, kind);
 }
+
+bool is_written_input(Plan *plan, NodeId node) {
+    if (!form_is_source(graph_call(plan->graph, node)->form))
+        return false;
+    return memory_find_write(plan->memory, node, 0, WRITES_ALL) &&
+           timeline_below(plan, node, ALIAS_STORAGE).first[EVENT_WRITE];
+}

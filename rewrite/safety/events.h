@@ -44,6 +44,9 @@ static inline bool timeline_is_held(const Timeline *timeline) {
     return timeline->first[EVENT_OUTSIDE] || timeline->first[EVENT_ESCAPE];
 }
 
+// Each input counts as a tensor of its own here, as it does to the compiler.
+bool is_written_input(Plan *plan, NodeId node);
+
 // Whether the node makes a view that autograd lets no op write: one of several, or one made
 // without grad mode.
 bool makes_protected_view(Plan *plan, NodeId node);

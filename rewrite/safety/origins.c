@@ -67,11 +67,11 @@ NodeId operand_at(const Plan *plan, When when, NodeId user, uint32_t index) {
     return input;
 }
 
-Location compiled_location(Plan *plan, When when, NodeId value) {
+Location compiled_location(Plan *plan, When when, NodeId value, AliasKind kind) {
     Analysis *analysis = plan->analysis;
     Location at = {.base = value};
     for (int step = 0; step < MOST_ALIASES; step++) {
-        Inputs sources = alias_derive(analysis, at.base, ALIAS_COMPILED, BY_TYPES).sources;
+        Inputs sources = alias_derive(analysis, at.base, kind, BY_TYPES).sources;
         if (sources.count != 1)
             return at;
         bool is_copy = alias_derive(analysis, at.base, ALIAS_STORAGE, BY_TYPES).truth == TRUTH_NO;

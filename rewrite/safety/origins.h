@@ -22,7 +22,8 @@ typedef struct Location {
 
 // What an input of a node is at that time.
 NodeId operand_at(const Plan *plan, When when, NodeId user, uint32_t index);
-Location compiled_location(Plan *plan, When when, NodeId value);
+// `kind` is ALIAS_COMPILED or ALIAS_RETURNED.
+Location compiled_location(Plan *plan, When when, NodeId value, AliasKind kind);
 // Whether the root's users may come to lie, once compiled, in storage that something else has.
 bool may_move_once_compiled(Plan *plan, const Pair *pair);
 

@@ -201,53 +201,115 @@ Verdict check_sharing(Plan *plan) {
     return check_retyped_users(plan);
 }
 
+// The caller of compiled code. Inductor makes outputs share storage in three ways.
+
 static bool leads_to_output(Plan *plan, NodeId root, AliasKind kind) {
     return timeline_below(plan, root, kind).last[EVENT_ESCAPE] == graph_last(plan->graph);
 }
 
-// Whether the base has a returned copy already. Inductor keeps the copies of what the caller holds.
-static bool has_returned_copy(Plan *plan, const Pair *pair, NodeId base) {
-    Timeline plain = timeline_apart_from(plan, pair, base, ALIAS_STORAGE);
-    if (timeline_is_held(&plain))
-        return false;
-    Timeline compiled = timeline_apart_from(plan, pair, base, ALIAS_COMPILED);
-    return timeline_is_held(&compiled);
+static bool is_held(Plan *plan, const Pair *pair, NodeId base, AliasKind kind) {
+    Timeline others = timeline_apart_from(plan, pair, base, kind);
+    return timeline_is_held(&others);
 }
 
-// Inductor drops both of two returned copies of one intermediate value:
-//
-//     n = -(-h)  →  n = h
-//     return h.clone(), n.clone()
-Verdict check_compiled_outputs(Plan *plan) {
-    if (!(plan->analysis->seen_tags & TAG_ELIDABLE) ||
-        graph_input_count(plan->graph, graph_last(plan->graph)) < 2)
-        return ACCEPTED;
-    Table bases = {0}; // by new base: the first root that leads from it to a returned copy
+// Whether the root's way to an output now begins at another base, which it then gives.
+static bool is_returned_anew(Plan *plan, const Pair *pair, AliasKind kind, Location *after) {
+    if (!may_move_once_compiled(plan, pair) || !leads_to_output(plan, pair->old, kind))
+        return false;
+    *after = compiled_location(plan, AFTER, pair->new, kind);
+    return !after->base || after->base != compiled_location(plan, BEFORE, pair->old, kind).base;
+}
+
+// Inductor keeps a `clone` of what the caller has or gets.
+static bool keeps_copies(Plan *plan, const Pair *pair, Location after) {
+    if (!after.is_copied && leads_to_output(plan, pair->old, ALIAS_STORAGE))
+        return true;
+    return !graph_has(plan->graph, after.base, MARK_NEW) &&
+           is_held(plan, pair, after.base, ALIAS_STORAGE);
+}
+
+// Whether dropping the copies of that kind would give the caller one storage twice.
+static bool comes_to_return_twice(Plan *plan, AliasKind kind) {
+    Table bases = {0}; // by new base: the first root that leads from it to an output
     for (uint32_t i = 0; i < plan->pairs.count; i++) {
         const Pair *pair = &plan->pairs.items[i];
-        if (!may_move_once_compiled(plan, pair) ||
-            !leads_to_output(plan, pair->old, ALIAS_COMPILED))
+        Location after;
+        if (!is_returned_anew(plan, pair, kind, &after))
             continue;
-        Location after = compiled_location(plan, AFTER, pair->new);
-        // The base itself is then returned, and Inductor keeps the copies of an output.
-        if (!after.is_copied && leads_to_output(plan, pair->old, ALIAS_STORAGE))
-            continue;
-        const char *why = "once compiled, the value may share storage with another output of";
         if (!after.base)
-            return violation(why, graph_last(plan->graph));
-        if (form_is_source(graph_call(plan->graph, after.base)->form))
-            continue;
-        if (after.base == compiled_location(plan, BEFORE, pair->old).base)
+            return true;
+        if (kind == ALIAS_COMPILED && keeps_copies(plan, pair, after))
             continue;
         uint64_t key = value_key(plan, after.part ? after.part : after.base);
         const Pair *first = table_get(&bases, key);
         if (first && !analysis_same_node(plan->analysis, first->old, pair->old))
-            return violation(why, graph_last(plan->graph));
+            return true;
         if (!first)
             table_add(plan->analysis->scratch, &bases, key, pair);
-        if (!graph_has(plan->graph, after.base, MARK_NEW) &&
-            has_returned_copy(plan, pair, after.base))
-            return violation(why, graph_last(plan->graph));
+        if (!graph_has(plan->graph, after.base, MARK_NEW) && is_held(plan, pair, after.base, kind))
+            return true;
     }
+    return false;
+}
+
+// The operands in whose storage the compiler may compute the call's results.
+static Inputs reusable_operands(const Facts *facts) {
+    static const uint32_t first = 0;
+    if (facts->copies.count || !(facts->tags & TAG_REINPLACED))
+        return facts->copies;
+    return (Inputs){&first, 1};
+}
+
+// Whether the value may be computed in place, in an input that the graph updates anyway.
+static bool may_lie_in_input(Plan *plan, When when, NodeId value) {
+    AliasWalk bases = {.analysis = plan->analysis};
+    NodeId own = compiled_location(plan, when, value, ALIAS_COMPILED).base;
+    if (!own)
+        return when == AFTER;
+    alias_walk_add(&bases, own);
+    for (NodeId base = alias_walk_next(&bases); base; base = alias_walk_next(&bases)) {
+        if (base != own && is_written_input(plan, base))
+            return true;
+        NodeId op = plan_op_of(plan, base);
+        Inputs reusable = reusable_operands(analysis_facts(plan->analysis, op));
+        for (uint32_t i = 0; i < reusable.count; i++) {
+            NodeId operand = operand_at(plan, when, op, reusable.items[i]);
+            NodeId next = compiled_location(plan, when, operand, ALIAS_COMPILED).base;
+            if (!next)
+                return when == AFTER;
+            alias_walk_add(&bases, next);
+        }
+    }
+    return bases.ran_out && when == AFTER;
+}
+
+static bool comes_to_return_input(Plan *plan) {
+    for (uint32_t i = 0; i < plan->pairs.count; i++) {
+        const Pair *pair = &plan->pairs.items[i];
+        if (leads_to_output(plan, pair->old, ALIAS_COMPILED) &&
+            may_lie_in_input(plan, AFTER, pair->new) && !may_lie_in_input(plan, BEFORE, pair->old))
+            return true;
+    }
+    return false;
+}
+
+Verdict check_compiled_outputs(Plan *plan) {
+    const char *why = "once compiled, the value may share storage with an input or a result of";
+    NodeId output = graph_last(plan->graph);
+    Tags seen = plan->analysis->seen_tags;
+    // n = -(-h)  →  n = h
+    // return h.clone(), n.clone()
+    if ((seen & TAG_ELIDABLE) && graph_input_count(plan->graph, output) > 1 &&
+        comes_to_return_twice(plan, ALIAS_COMPILED))
+        return violation(why, output);
+    // m = x * 1; n = -(-m)  →  n = m
+    // return n
+    if ((seen & TAG_VANISHES) && comes_to_return_twice(plan, ALIAS_RETURNED))
+        return violation(why, output);
+    // p = x.index_put([i], v); n = -(-p)  →  n = p
+    // x.copy_(p); return n
+    if (plan->memory->tracks_storage && (seen & (TAG_REINPLACED | TAG_COPIES_STORAGE)) &&
+        comes_to_return_input(plan))
+        return violation(why, output);
     return ACCEPTED;
 }

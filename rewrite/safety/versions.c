@@ -219,15 +219,7 @@ Verdict check_shared_writes(Plan *plan) {
 // writes to what was copied.
 
 static Location locate(Plan *plan, When when, NodeId user, uint32_t index) {
-    return compiled_location(plan, when, operand_at(plan, when, user, index));
-}
-
-// Each input counts as a tensor of its own here, as it does to the compiler.
-static bool is_written_input(Plan *plan, NodeId node) {
-    if (!form_is_source(graph_call(plan->graph, node)->form))
-        return false;
-    return memory_find_write(plan->memory, node, 0, WRITES_ALL) &&
-           timeline_below(plan, node, ALIAS_STORAGE).first[EVENT_WRITE];
+    return compiled_location(plan, when, operand_at(plan, when, user, index), ALIAS_COMPILED);
 }
 
 static bool may_overlap(Plan *plan, When when, NodeId call, uint32_t first, uint32_t second) {

@@ -132,6 +132,35 @@ def test_two_outputs_do_not_become_copies_of_one_value(engine, rule, body, expec
     assert outcome(engine, rule, body, stage="post_grad") == expected
 
 
+PUT = "h = aten.index_put(x, [aten.argmax(y, 0)], z)"
+WRAPPED = f"c = higher_order.auto_functionalized({MIX}, src=y, dst=x); h = c[1]"
+
+
+@pytest.mark.parametrize(
+    ("rule", "body", "expected"),
+    [
+        (TWICE, "-(-(x * 1))", "alias"),
+        (TWICE, "h = t.f(x); h, (-(-h)).t() + 0", "alias"),
+        (TWICE, "-(-(t.f(x) * 1))", FIRES),
+        (TWICE, "(-(-(x * 1))).clone()", FIRES),
+        ("match -(-x) rewrite x * 1", "-(-x)", "alias"),
+        (COMMON, "a = t.f(x); b = t.f(x); a * 1, b", "alias"),
+        (TWICE, f"{PUT}; u = aten.copy_(x, h); -(-h)", "alias"),
+        (TWICE, f"{WRAPPED}; u = aten.copy_(x, h); (-(-h)).clone()", "alias"),
+        (
+            TWICE,
+            f"{PUT}; p = aten.slice_scatter(h, y[:2], 0, 0, 2); u = aten.copy_(x, p); -(-p)",
+            "alias",
+        ),
+        (TWICE, f"{PUT}; u = aten.copy_(x, h); (-(-h)).sin()", FIRES),
+        (TWICE, f"{PUT}; u = aten.copy_(y, h); -(-h)", FIRES),
+        (TWICE, "h = x + y; u = aten.copy_(x, h); -(-h)", FIRES),
+    ],
+)
+def test_no_output_comes_to_lie_in_what_the_caller_has(engine, rule, body, expected):
+    assert mixed(engine, rule, body) == expected
+
+
 @pytest.mark.parametrize(
     ("call", "fires"),
     [('invoke_subgraph(body, "body", f)', False), ("flex_attention(f, f, f, body)", True)],

@@ -105,6 +105,8 @@ class ThroughInductor:
         others = outcome.compiled and observe.differences(program, stock.compiled, outcome.compiled)
         if others and others.keys() & outcome.wrong.keys() & stock.wrong.keys():
             counts["wrong without rules, and in another way with them"] += 1
+        if "shared storage" in stock.wrong:  # a wrong view may as well be the tensor itself
+            outcome.wrong.pop("identities", None)
         for key, found in outcome.wrong.items():
             if key not in stock.wrong:
                 self.report.note_difference(program, "Inductor", outcome.fired, found)
