@@ -1,5 +1,7 @@
 """The prover alone, without the examples that `check --prove` runs first."""
 
+import gc
+
 from rewright._check.common.description import Rule
 from rewright._check.compare.engine import Engine, Source
 from rewright._check.prove.declarations import Declarations
@@ -12,4 +14,12 @@ def prove(file, name):
     rules = Source(str(file), (), ()).compile(name)
     description = rules.describe()
     rule, declarations = Rule(description), Declarations(description)
-    return with_proof(Verdict("untested"), rule, declarations, Engine(rules, {}), ())
+    # As in the command: else each collection would walk all of PyTorch's objects.
+    usual = gc.get_threshold()
+    gc.freeze()
+    gc.set_threshold(50_000)
+    try:
+        return with_proof(Verdict("untested"), rule, declarations, Engine(rules, {}), ())
+    finally:
+        gc.set_threshold(*usual)
+        gc.unfreeze()
