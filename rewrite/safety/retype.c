@@ -320,6 +320,10 @@ static Verdict retype_user(Retyper *retyper, NodeId user) {
     }
     bool same = looks_same(old, new);
     bool shows = !same && (!retyper->guessing || (plan->allowances & (ALLOW_SHAPE | ALLOW_DTYPE)));
+    // Inductor copies the buffer by the strides that it was traced with.
+    // auto_functionalized(op, dst=f)
+    if (shows && info->facts.copies.count && (info->facts.tags & TAG_REINPLACED))
+        return violation("the replacement has other strides, and is written by", user);
     VEC_PUSH(analysis->pool, plan->retypes, (Retype){user, copy, shows, reshares});
     if (!same || (!retyper->guessing && may_shift(plan, user, copy)))
         add_users(retyper, user, copy, DIFFERENCE_REAL);

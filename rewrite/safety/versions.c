@@ -318,7 +318,26 @@ static bool new_call_clashes(Plan *plan, NodeId call) {
     return false;
 }
 
+// After pre-grad the compiler takes every value for constant: it merges equal ones when it divides
+// a joint graph, and drops idle copies, even if they are then written.
+static bool writes_constant(Plan *plan, NodeId node) {
+    const CallInfo *info = analysis_call_info(plan->analysis, node);
+    if (plan->analysis->stage == STAGE_PRE_GRAD || info->is_unwrapped)
+        return false;
+    Inputs writes = info->facts.writes;
+    for (uint32_t i = 0; i < writes.count; i++)
+        if (plan->memory->backward.count || locate(plan, AFTER, node, writes.items[i]).is_copied)
+            return true;
+    return false;
+}
+
 Verdict check_compiled_reads(Plan *plan) {
+    // y = x * 2  →  y = x.clone().mul_(2)
+    // x.sum()
+    for (uint32_t i = 0; i < plan->made.count && plan->has_side_effects; i++)
+        if (writes_constant(plan, plan->made.items[i]))
+            return violation("once compiled, another value may be overwritten by",
+                             plan->made.items[i]);
     if (!(plan->analysis->seen_tags & (TAG_REINPLACED | TAG_UPDATES_INPUT)))
         return ACCEPTED;
     // g(h)  →  op(src=h, dst=h.clone())

@@ -132,6 +132,35 @@ def test_two_outputs_do_not_become_copies_of_one_value(engine, rule, body, expec
     assert outcome(engine, rule, body, stage="post_grad") == expected
 
 
+@pytest.mark.parametrize("wrapped", [version_1, version_2])
+@pytest.mark.parametrize(("src", "dst", "expected"), [("y", "f", "type"), ("f", "y", FIRES)])
+def test_no_rule_may_give_a_wrapped_call_a_buffer_of_other_strides(
+    engine, wrapped, src, dst, expected
+):
+    rules = f"{OPS}rule r allow strides {{ {TURNED} }}"
+    result = engine.rewrite(rules, f"f = t.f(x); {wrapped(src, dst)}")
+    assert (FIRES if result.fired else " ".join(result.refused)) == expected
+
+
+@pytest.mark.parametrize(
+    ("target", "stage", "first", "expected"),
+    [
+        ("aten.clone(x)", "pre_grad", "x", FIRES),
+        ("aten.clone(x)", "post_grad", "x", "alias"),
+        ("aten.t(aten.t(x) * 1)", "joint", "x", "alias"),
+        ("aten.neg(-x)", "joint", "x", FIRES),
+        ("aten.neg(-x)", "joint", "tangents_1", "alias"),
+        ("aten.neg(-x)", "post_grad", "tangents_1", FIRES),
+    ],
+)
+def test_a_new_op_writes_nothing_that_the_compiler_may_merge(
+    engine, target, stage, first, expected
+):
+    rule = f"match x * 2 rewrite aten.mul_({target}, 2)"
+    inputs = f'{first}: "f32[4, 4][4, 1]cpu"'
+    assert outcome(engine, rule, f"({first} * 2).sin()", stage=stage, inputs=inputs) == expected
+
+
 PUT = "h = aten.index_put(x, [aten.argmax(y, 0)], z)"
 WRAPPED = f"c = higher_order.auto_functionalized({MIX}, src=y, dst=x); h = c[1]"
 

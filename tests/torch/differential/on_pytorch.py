@@ -46,6 +46,14 @@ class Original:
             self._verdicts[text] = self._compare(text, fired)
         return self._verdicts[text]
 
+    def loses_gradient(self, text, fired):
+        """Whether an output stops needing one, as it may where the text does not say that it did."""
+        if not (self.difference(text, fired) or "").startswith("with no inputs shared, types"):
+            return False
+        after = self.call(capture.function_of(text, self.module), "")
+        pairs = zip(self.seen[""]["types"], after["types"], strict=True)
+        return any(old[-1] and not new[-1] for old, new in pairs)
+
     def _compare(self, text, fired):
         function = capture.function_of(text, self.module)
         for shared, before in self.seen.items():
@@ -97,7 +105,8 @@ class OnPyTorch:
         for mode in MODES[stage]:
             self.try_pass(original, stage, mode)
             text, fired, refused = self.by_text(original, original.text, stage, mode)
-            if stage == "pre_grad" and NEED_GRADIENTS & fired.keys():
+            must_say = NEED_GRADIENTS & fired.keys() or original.loses_gradient(text, fired)
+            if stage == "pre_grad" and must_say:
                 stated = capture.text_of(original.module.graph, gradients=True)
                 text, fired, refused = self.by_text(original, stated, stage, mode)
             self.judge(original, f"text, {mode}", text, fired, refused)

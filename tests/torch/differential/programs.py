@@ -168,6 +168,8 @@ class _Writer:
         self.lines.append((self.mode, line))
         self.recent = re.findall(r"\b(?:v\d+|[abc])\b", line)
         self.unread -= set(self.recent)
+        if not name:  # it may have written a mask's fill
+            self.names = [n for n in self.names if n in self.inputs or _is_small(self.scope[n])]
         value = self.scope.get(name)
         if isinstance(value, torch.Tensor) and value.numel() and _is_small(value):
             self.names.append(name)
