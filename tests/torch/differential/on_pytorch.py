@@ -47,7 +47,7 @@ class Original:
         return self._verdicts[text]
 
     def loses_gradient(self, text, fired):
-        """Whether an output stops needing one, as it may where the text does not say that it did."""
+        """Whether an output stops needing one, as it may where the text is silent on that."""
         if not (self.difference(text, fired) or "").startswith("with no inputs shared, types"):
             return False
         after = self.call(capture.function_of(text, self.module), "")
