@@ -86,6 +86,8 @@ class Pattern:
     value: Any = None
     variants: list[Variant] = field(default_factory=list)
     op_slot: int | None = None
+    star_slot: int | None = None  # of `*rest`
+    keywords_slot: int | None = None  # of `**rest`
     kinds: list[str] = field(default_factory=list)
     guards: list["Expression"] = field(default_factory=list)
     index: "Pattern | None" = None
@@ -141,6 +143,8 @@ class Expression:
     name: str = ""
     value: Any = None
     gives: str = ""
+    has_commas: bool = False  # of a subscript
+    is_unknown: bool = False  # of a constant
     kinds: list[str] = field(default_factory=list)
     children: list["Expression"] = field(default_factory=list)
     body: "Expression | None" = None

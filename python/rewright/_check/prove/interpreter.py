@@ -108,7 +108,7 @@ class Interpreter:
         value = expression.value
         if type(value) is tuple:
             return list(value)
-        return UNKNOWN if value is Ellipsis and hasattr(expression, "is_unknown") else value
+        return UNKNOWN if expression.is_unknown else value
 
     def _slot(self, expression: Expression, frame: Frame) -> Any:
         value = frame.get(expression.slot)
@@ -248,7 +248,7 @@ class Interpreter:
         if gap := gap_in((whole, index)):
             return gap
         if isinstance(whole, Tensor):
-            items = read_all(index) if getattr(expression, "has_commas", False) else [index]
+            items = read_all(index) if expression.has_commas else [index]
             if any(isinstance(item, list | Tensor) for item in items):
                 raise Unsupported("it indexes a tensor by a list or a tensor")
             return self.calls.call("python::index", [whole, items], {})

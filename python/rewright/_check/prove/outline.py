@@ -37,8 +37,7 @@ def bindable(rule: Rule, taken: tuple[tuple[Pattern, int], ...]) -> frozenset[in
 
 
 def rest_slots(pattern: Pattern) -> list[int | None]:
-    """Of `*rest` and `**rest`."""
-    return [getattr(pattern, key, None) for key in ("star_slot", "keywords_slot")]
+    return [pattern.star_slot, pattern.keywords_slot]
 
 
 @remembered
