@@ -177,9 +177,10 @@ static bool add_shipped_form(Scope *caller, Pattern *call, const OpForm *start) 
         borrow_lost(draft, call);
         if (start->kind != FORM_WRITTEN_OUT)
             return true;
-        // Where the rule does not bind it, the form's own result has what is wanted of it.
         draft = draft_form(caller, global, start);
-        assert(draft.lost);
+    }
+    // Where the rule does not bind it, the form's own result has what is wanted of it.
+    if (draft.lost) {
         draft.form->pattern = pattern_wrap(draft.scope, PATTERN_NAMED, call->syntax,
                                            draft.form->pattern, draft.lost->slot);
     }
