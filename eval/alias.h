@@ -14,7 +14,7 @@ typedef enum AliasKind {
     ALIAS_IDENTITY, // x.contiguous(), x.add_(1): it is that very tensor
     // Four variants of storage, each as one observer sees it.
     ALIAS_VERSION,   // autograd's version counter, which an unknown call is not taken to pass on
-    ALIAS_PLACEMENT, // also x.slice_scatter(y), which lies where x did in a copy of its storage
+    ALIAS_PLACEMENT, // also x.slice_scatter(y) and x.index_put(…), which may lie where x did
     ALIAS_COMPILED,  // also x.clone() and x * 1, which the compiler may drop
     ALIAS_RETURNED,  // also x * 1, which it drops even on the way to an output
 } AliasKind;
@@ -35,6 +35,14 @@ static inline Derivation perhaps_from(Inputs sources) {
 // A copy can be dropped only if it has the shape and dtype of what it copies. If not, none.
 Inputs alias_elided(Analysis *analysis, NodeId op, Inputs elided);
 
+// The operands in whose storage the compiler may compute the call's results.
+static inline Inputs alias_reusable(const Facts *facts) {
+    static const uint32_t first = 0;
+    if (facts->copies.count || !(facts->tags & TAG_REINPLACED))
+        return facts->copies;
+    return (Inputs){&first, 1};
+}
+
 // It is inlined, since callers name one kind and then little is left of it.
 __attribute__((always_inline)) static inline Derivation
 alias_derive(Analysis *analysis, NodeId node, AliasKind kind, Typing typing) {
@@ -51,7 +59,7 @@ alias_derive(Analysis *analysis, NodeId node, AliasKind kind, Typing typing) {
     if (kind == ALIAS_VERSION && (facts->tags & TAG_OPAQUE))
         own = perhaps_from((Inputs){0});
     if (kind == ALIAS_PLACEMENT && own.truth == TRUTH_NO)
-        own = perhaps_from(facts->copies);
+        own = perhaps_from(facts->tags & TAG_VANISHES ? facts->elided : alias_reusable(facts));
     bool may_go =
         kind == ALIAS_COMPILED || (kind == ALIAS_RETURNED && (facts->tags & TAG_VANISHES));
     if (may_go && own.truth == TRUTH_NO && facts->elided.count)

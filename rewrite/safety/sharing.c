@@ -252,14 +252,6 @@ static bool comes_to_return_twice(Plan *plan, AliasKind kind) {
     return false;
 }
 
-// The operands in whose storage the compiler may compute the call's results.
-static Inputs reusable_operands(const Facts *facts) {
-    static const uint32_t first = 0;
-    if (facts->copies.count || !(facts->tags & TAG_REINPLACED))
-        return facts->copies;
-    return (Inputs){&first, 1};
-}
-
 // Whether the value may be computed in place, in an input that the graph updates anyway.
 static bool may_lie_in_input(Plan *plan, When when, NodeId value) {
     AliasWalk bases = {.analysis = plan->analysis};
@@ -271,7 +263,7 @@ static bool may_lie_in_input(Plan *plan, When when, NodeId value) {
         if (base != own && is_written_input(plan, base))
             return true;
         NodeId op = plan_op_of(plan, base);
-        Inputs reusable = reusable_operands(analysis_facts(plan->analysis, op));
+        Inputs reusable = alias_reusable(analysis_facts(plan->analysis, op));
         for (uint32_t i = 0; i < reusable.count; i++) {
             NodeId operand = operand_at(plan, when, op, reusable.items[i]);
             NodeId next = compiled_location(plan, when, operand, ALIAS_COMPILED).base;

@@ -161,6 +161,28 @@ def test_a_new_op_writes_nothing_that_the_compiler_may_merge(
     assert outcome(engine, rule, f"({first} * 2).sin()", stage=stage, inputs=inputs) == expected
 
 
+@pytest.mark.parametrize(
+    ("then", "expected"),
+    [
+        ("w = f.fill_diagonal_(0)", "type"),
+        ("w = f.as_strided([4], [5]).zero_()", "type"),
+        ("w = f[0].zero_()", FIRES),
+    ],
+)
+def test_a_tensor_that_is_written_by_its_strides_does_not_become_a_view(engine, then, expected):
+    rule = "match -x rewrite aten.view(aten.view(x, [16]) * -1, [4, 4])"
+    assert outcome(engine, rule, f"f = -x; {then}; f.sin()") == expected
+
+
+@pytest.mark.parametrize(
+    ("result", "expected"),
+    [("aten.index_put(f, [y.argmax(0)], z)", "type"), ("f * 1", "type"), ("f * 2", FIRES)],
+)
+def test_an_output_that_may_lie_where_its_operand_does_keeps_its_offset(engine, result, expected):
+    rule = "match t.f(x) rewrite aten.select(t.g(aten.stack([x, x])), 0, 1)"
+    assert outcome(engine, rule, f"f = t.f(x); {result}", stage="joint") == expected
+
+
 PUT = "h = aten.index_put(x, [aten.argmax(y, 0)], z)"
 WRAPPED = f"c = higher_order.auto_functionalized({MIX}, src=y, dst=x); h = c[1]"
 
