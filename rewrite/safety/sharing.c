@@ -252,6 +252,25 @@ static bool comes_to_return_twice(Plan *plan, AliasKind kind) {
     return false;
 }
 
+// The operands of its op in whose storage the value may be computed. Each result of a wrapped call
+// has its own.
+static Inputs reusable_for(Plan *plan, NodeId value) {
+    NodeId op = plan_op_of(plan, value);
+    const CallInfo *info = analysis_call_info(plan->analysis, op);
+    Inputs all = alias_reusable(analysis_facts(plan->analysis, op));
+    if (op == value || !info->written_results)
+        return all;
+    const BoundCall *call = &info->bound_calls[0];
+    int64_t result = analysis_result_index(plan->analysis, value);
+    for (uint32_t i = 0; i < call->op->signature.count; i++) {
+        if (info->written_results[i] != result)
+            continue;
+        const Value *operand = &call->operands[i];
+        return operand->kind == VALUE_HOLE ? (Inputs){&operand->count, 1} : all;
+    }
+    return (Inputs){0};
+}
+
 // Whether the value may be computed in place, in an input that the graph updates anyway.
 static bool may_lie_in_input(Plan *plan, When when, NodeId value) {
     AliasWalk bases = {.analysis = plan->analysis};
@@ -263,7 +282,7 @@ static bool may_lie_in_input(Plan *plan, When when, NodeId value) {
         if (base != own && is_written_input(plan, base))
             return true;
         NodeId op = plan_op_of(plan, base);
-        Inputs reusable = alias_reusable(analysis_facts(plan->analysis, op));
+        Inputs reusable = reusable_for(plan, base);
         for (uint32_t i = 0; i < reusable.count; i++) {
             NodeId operand = operand_at(plan, when, op, reusable.items[i]);
             NodeId next = compiled_location(plan, when, operand, ALIAS_COMPILED).base;
