@@ -164,10 +164,17 @@ static void borrow_lost(FormDraft draft, Pattern *call) {
     add_form(call, form);
 }
 
+static bool names_overload(const Pattern *call, const Op *op) {
+    const Syntax *callee = call->syntax->first;
+    return callee && callee->kind == SYNTAX_ATTRIBUTE && same_text(callee->text, op->overload);
+}
+
 // `start` has the form's kind, call, variant and stages. False if there is no such pattern.
 static bool add_shipped_form(Scope *caller, Pattern *call, const OpForm *start) {
     const char *prefix = start->kind == FORM_WRITTEN_OUT ? "traced" : "elided";
     const Global *global = shipped_form(caller, start->variant, prefix);
+    if (!global && start->kind == FORM_WRITTEN_OUT && !names_overload(call, start->variant->op))
+        global = shipped_form(caller, start->variant, "bare");
     if (!global)
         return false;
     if (is_inlining(caller, global))

@@ -320,3 +320,10 @@ def test_floats_that_are_made_alike_from_a_size_are_equal(engine, power, fires):
     body = "k = torch.sym_float(n) ** -0.5; x * k"
     result = engine.rewrite(rules, body, inputs='n: "Sym(s0)", x: "f32[s0]"')
     assert bool(result.fired) == fires
+
+
+@pytest.mark.parametrize(("op", "matches"), [("reshape", True), ("reshape.default", False)])
+def test_a_reshape_takes_in_its_copy_unless_it_names_its_overload(engine, op, matches):
+    copy = "aten.clone(aten.permute(x, [1, 0]), memory_format=torch.contiguous_format)"
+    pattern = f"aten.{op}(aten.permute(a, _), _)"
+    assert engine.matches(pattern, f"aten.reshape({copy}, [16])") == matches
