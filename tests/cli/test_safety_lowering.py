@@ -183,6 +183,13 @@ def test_an_output_that_may_lie_where_its_operand_does_keeps_its_offset(engine, 
     assert outcome(engine, rule, f"f = t.f(x); {result}", stage="joint") == expected
 
 
+@pytest.mark.parametrize(
+    ("copy", "expected"), [("1 * x", "alias"), ("0 + x", "alias"), ("2 * x", FIRES)]
+)
+def test_an_idle_number_may_come_first(engine, copy, expected):
+    assert mixed(engine, TWICE, f"-(-({copy}))", stage="pre_grad") == expected
+
+
 PUT = "h = aten.index_put(x, [aten.argmax(y, 0)], z)"
 WRAPPED = f"c = higher_order.auto_functionalized({MIX}, src=y, dst=x); h = c[1]"
 
