@@ -59,7 +59,7 @@ alias_derive(Analysis *analysis, NodeId node, AliasKind kind, Typing typing) {
     if (kind == ALIAS_VERSION && (facts->tags & TAG_OPAQUE))
         own = perhaps_from((Inputs){0});
     if (kind == ALIAS_PLACEMENT && own.truth == TRUTH_NO)
-        own = perhaps_from(facts->tags & TAG_VANISHES ? facts->elided : alias_reusable(facts));
+        own = perhaps_from(alias_reusable(facts));
     bool may_go =
         kind == ALIAS_COMPILED || (kind == ALIAS_RETURNED && (facts->tags & TAG_VANISHES));
     if (may_go && own.truth == TRUTH_NO && facts->elided.count)

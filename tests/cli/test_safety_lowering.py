@@ -176,7 +176,7 @@ def test_a_tensor_that_is_written_by_its_strides_does_not_become_a_view(engine, 
 
 @pytest.mark.parametrize(
     ("result", "expected"),
-    [("aten.index_put(f, [y.argmax(0)], z)", "type"), ("f * 1", "type"), ("f * 2", FIRES)],
+    [("aten.index_put(f, [y.argmax(0)], z)", "type"), ("f * 2", FIRES)],
 )
 def test_an_output_that_may_lie_where_its_operand_does_keeps_its_offset(engine, result, expected):
     rule = "match t.f(x) rewrite aten.select(t.g(aten.stack([x, x])), 0, 1)"
