@@ -139,11 +139,13 @@ static Verdict check_among_roots(Plan *plan) {
     return verdict;
 }
 
+static bool is_held(Plan *plan, const Pair *pair, NodeId base, AliasKind kind) {
+    Timeline others = timeline_apart_from(plan, pair, base, kind);
+    return timeline_is_held(&others);
+}
+
 static bool is_origin_held(Plan *plan, const Pair *pair, Origin origin) {
-    if (origin.fresh)
-        return false;
-    Timeline other = timeline_apart_from(plan, pair, origin.node, ALIAS_STORAGE);
-    return timeline_is_held(&other);
+    return !origin.fresh && is_held(plan, pair, origin.node, ALIAS_STORAGE);
 }
 
 // Whether the caller gets the roots' storage by more than one way.
@@ -205,11 +207,6 @@ Verdict check_sharing(Plan *plan) {
 
 static bool leads_to_output(Plan *plan, NodeId root, AliasKind kind) {
     return timeline_below(plan, root, kind).last[EVENT_ESCAPE] == graph_last(plan->graph);
-}
-
-static bool is_held(Plan *plan, const Pair *pair, NodeId base, AliasKind kind) {
-    Timeline others = timeline_apart_from(plan, pair, base, kind);
-    return timeline_is_held(&others);
 }
 
 // Whether the root's way to an output now begins at another base, which it then gives.
