@@ -118,6 +118,7 @@ rw_value value_for_host(Pool *pool, Value value);
 // arguments, calls the host, and fails the run if the host asks to stop.
 typedef struct Bridge {
     Host host;
+    Watcher watcher; // for `may_rewrite`
     rw_host callbacks;
     void *user;
     Report *report;

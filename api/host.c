@@ -2,6 +2,7 @@
 #include "api/api.h"
 
 #include "graph/text/read.h"
+#include "rewrite/plan/plan.h"
 
 // The size of rw_host in the first version of the header.
 #define FIRST_HOST_SIZE (offsetof(rw_host, identity) + sizeof(const char *))
@@ -102,6 +103,18 @@ static Value constant(void *user, Analysis *analysis, NodeId node) {
     return value_from_host(analysis->scratch, analysis->graph, &value);
 }
 
+static bool may_rewrite(void *user, Plan *plan) {
+    const Bridge *bridge = user;
+    const char *rule = plan->rule->name;
+    bool allowed = true;
+    HostCall outer = begin_host_call(plan->analysis, 0);
+    bool succeeded = bridge->callbacks.may_rewrite(bridge->user, (rw_graph *)plan->graph, rule,
+                                                   plan->search->anchor, &allowed);
+    plan->graph->host_call = outer;
+    require_success(bridge, succeeded, "may_rewrite", rule);
+    return allowed;
+}
+
 static void poll(void *user) {
     const Bridge *bridge = user;
     require_success(bridge, bridge->callbacks.keep_going(bridge->user), "keep_going", NULL);
@@ -127,4 +140,5 @@ void bridge_init(Bridge *bridge, Report *report, const rw_host *callbacks, void 
                           .constant = callbacks->constant ? constant : NULL,
                           .poll = callbacks->keep_going ? poll : NULL,
                           .zone_of = callbacks->zone_of ? zone_of : NULL};
+    bridge->watcher = (Watcher){.context = bridge, .allows = may_rewrite};
 }

@@ -122,6 +122,14 @@ void prepare_run(Entry *entry, const char *function, rw_stage stage, Bridge *bri
     bridge_init(bridge, entry->report, host, user);
 }
 
+static Result *run_stage(const Pipeline *pipeline, Stage stage, Graph *graph,
+                         const Bridge *bridge) {
+    // No key covers which rewrites the host will turn down.
+    if (bridge->callbacks.may_rewrite)
+        return pipeline_run(pipeline, stage, graph, &bridge->host, &bridge->watcher);
+    return pipeline_run_cached(pipeline, stage, graph, &bridge->host, bridge->callbacks.identity);
+}
+
 rw_result *rw_pipeline_run(rw_context *context, const rw_pipeline *pipeline, rw_stage stage,
                            rw_graph *graph, const rw_host *host, void *user) {
     if (!GIVEN(context, pipeline, graph))
@@ -132,8 +140,7 @@ rw_result *rw_pipeline_run(rw_context *context, const rw_pipeline *pipeline, rw_
         return entry_failed_null(&entry);
     Bridge bridge;
     prepare_run(&entry, __func__, stage, &bridge, host, user);
-    Result *result = pipeline_run_cached((const Pipeline *)pipeline, (Stage)stage, entry.graph,
-                                         &bridge.host, bridge.callbacks.identity);
+    Result *result = run_stage((const Pipeline *)pipeline, (Stage)stage, entry.graph, &bridge);
     entry_close(&entry);
     return (rw_result *)result;
 }

@@ -208,6 +208,10 @@ typedef struct rw_host {
     // or not, to which they give none. It may take an input without strides to be contiguous.
     // `identity` must cover it.
     bool (*infer_undeclared)(void *user, rw_graph *graph, rw_node node, const char **type);
+    // For finding the rewrite that is to blame for a fault. Only rw_pipeline_run asks, and then
+    // uses no cache. `rule` has matched at `node` and passed every check: the rewrite is made at
+    // once, unless `*allowed` is set to false. One that is turned down may be offered again.
+    bool (*may_rewrite)(void *user, rw_graph *graph, const char *rule, rw_node node, bool *allowed);
 } rw_host;
 
 typedef enum rw_zone {

@@ -205,13 +205,18 @@ static void count_refusal(RewriteRun *run, const Rule *rule, NodeId node, Refusa
     run->tally->refused[refusal]++;
 }
 
+static bool is_allowed(RewriteRun *run) {
+    const Watcher *watcher = run->options->watcher;
+    return !watcher || !watcher->allows || watcher->allows(watcher->context, &run->plan);
+}
+
 // Considers the search's match. Of several refusals at one root, the one from the latest check
 // counts.
 static bool try_match(RewriteRun *run, Refusal *furthest) {
     PoolMark mark = pool_mark(&run->scratch);
     NodeId planned = run->graph->nodes.count;
     Verdict verdict = plan_consider(&run->plan);
-    bool fires = !verdict.refusal && run->plan.pairs.count;
+    bool fires = !verdict.refusal && run->plan.pairs.count && is_allowed(run);
     run->search.steps += run->plan.matched.count + run->plan.evaluator.steps / 16;
     *furthest = later_refusal(*furthest, verdict.refusal);
     if (fires)

@@ -11,6 +11,7 @@ typedef struct HostRun {
     RunPlan plan;
     rw_host host;
     PyObject *type_of, *infer, *zone_of; // the host's methods
+    PyObject *gate;                      // the plan's
 } HostRun;
 
 typedef const char *Tally(const rw_result *result, size_t index, uint64_t *count);
@@ -73,6 +74,14 @@ static bool constant(void *user, rw_graph *graph, rw_node node, rw_value *value)
            answer_value(run, PyObject_CallMethod(run->call.host, "constant", "I", node), value);
 }
 
+static bool may_rewrite(void *user, rw_graph *Py_UNUSED(graph), const char *rule, rw_node node,
+                        bool *allowed) {
+    HostRun *run = user;
+    PyObject *answer = PyObject_CallFunction(run->gate, "OsI", run->call.host, rule, node);
+    *allowed = answer == Py_True;
+    return call_answer(&run->call, answer);
+}
+
 static bool keep_going(void *run) {
     return PyErr_CheckSignals() == 0 || call_answer(run, NULL);
 }
@@ -118,11 +127,14 @@ static bool run_begin(HostRun *run, PyObject *mirror, PyObject *plan) {
     run->type_of = PyObject_GetAttrString(run->call.host, "type_of");
     run->infer = run->type_of ? PyObject_GetAttrString(run->call.host, "infer") : NULL;
     run->zone_of = run->infer ? PyObject_GetAttrString(run->call.host, "zone_of") : NULL;
-    if (!run->zone_of || !encoder_init(&run->encoder, run->mirror->names) ||
+    run->gate = run->zone_of ? PyObject_GetAttrString(plan, "gate") : NULL;
+    if (!run->gate || !encoder_init(&run->encoder, run->mirror->names) ||
         !run_plan_init(&run->plan, &run->call, plan, state->rules_type))
         return false;
     run->host = callbacks;
     run->host.identity = run->plan.identity;
+    if (run->gate != Py_None)
+        run->host.may_rewrite = may_rewrite;
     return true;
 }
 
@@ -135,6 +147,7 @@ static PyObject *run_end(HostRun *run, PyObject *answer) {
     Py_XDECREF(run->type_of);
     Py_XDECREF(run->infer);
     Py_XDECREF(run->zone_of);
+    Py_XDECREF(run->gate);
     run_plan_clear(&run->plan);
     encoder_clear(&run->encoder);
     call_end(&run->call);

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable
-from typing import Literal, NamedTuple, get_args
+from contextvars import ContextVar
+from typing import Any, Literal, NamedTuple, get_args
 
 from . import _native
 from ._error import Error
@@ -14,6 +15,11 @@ CacheUse = Literal["off", "hit", "miss", "bypass"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 MUTATIONS: tuple[Mutation | None, ...] = (None, *get_args(Mutation))
 CACHE_USES: tuple[CacheUse, ...] = get_args(CacheUse)
+
+# Asked whether a rewrite may be made. It is given the host, the rule's name and the node's number.
+Gate = Callable[[Any, str, int], bool]
+# It is found here, and not passed, so that it reaches a pass that a user's own function calls.
+current_gate: ContextVar[Gate | None] = ContextVar("rewright.gate", default=None)
 
 
 class Step(NamedTuple):
@@ -39,6 +45,10 @@ class Plan(NamedTuple):
     steps: tuple[Step, ...]
     cache: CacheSettings | None = None
     for_inference: bool = False
+
+    @property
+    def gate(self) -> Gate | None:
+        return current_gate.get()
 
 
 class Report(NamedTuple):

@@ -28,11 +28,12 @@ static inline Refusal later_refusal(Refusal a, Refusal b) {
 
 typedef struct Plan Plan;
 
-// Hooks by which `explain` follows a run. Any function may be NULL.
+// Hooks by which `explain` follows a run, and a host holds rewrites back. Any function may be NULL.
 typedef struct Watcher {
     void *context;
     void (*starting)(void *context, Plan *plan); // nothing has fired yet
-    void (*firing)(void *context, Plan *plan);   // the plan has passed every check
+    bool (*allows)(void *context, Plan *plan);   // the plan has passed every check
+    void (*firing)(void *context, Plan *plan);   // and is about to be committed
     void (*settled)(void *context, Plan *plan);  // nothing fires any more
 } Watcher;
 

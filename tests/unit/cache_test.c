@@ -94,6 +94,28 @@ static void the_key_has_the_types_bounds_and_declarations_of_the_host(void) {
     close_bench(&bench);
 }
 
+static bool may_rewrite(void *user, rw_graph *graph, const char *rule, rw_node node,
+                        bool *allowed) {
+    CU_ASSERT_STRING_EQUAL(rule, "r");
+    CU_ASSERT(node == node_named(graph, "y"));
+    CU_ASSERT(*allowed);
+    *allowed = ((const Answers *)user)->fuses;
+    return true;
+}
+
+static void a_host_that_may_turn_rewrites_down_gets_no_stored_run(void) {
+    Bench bench = open_bench("rule r { match aten.sin(x) rewrite aten.cos(x) }");
+    bench.host.identity = "host";
+    CU_ASSERT(run(&bench) == RW_CACHE_MISS && bench.fused);
+    bench.host.may_rewrite = may_rewrite;
+    CU_ASSERT(run(&bench) == RW_CACHE_OFF && bench.fused);
+    bench.answers.fuses = false;
+    CU_ASSERT(run(&bench) == RW_CACHE_OFF && !bench.fused);
+    bench.host.may_rewrite = NULL;
+    CU_ASSERT(run(&bench) == RW_CACHE_HIT && bench.fused);
+    close_bench(&bench);
+}
+
 static void an_extern_needs_the_identity_of_its_host(void) {
     Bench bench = open_bench("extern fuses() -> bool\n"
                              "rule r { match aten.sin(x) where fuses() rewrite aten.cos(x) }");
@@ -231,6 +253,7 @@ static void a_hit_leaves_the_same_edits_to_read_back(void) {
 void add_cache_tests(void) {
     CU_pSuite suite = CU_add_suite("cache", NULL, NULL);
     CU_ADD_TEST(suite, the_key_has_the_types_bounds_and_declarations_of_the_host);
+    CU_ADD_TEST(suite, a_host_that_may_turn_rewrites_down_gets_no_stored_run);
     CU_ADD_TEST(suite, an_extern_needs_the_identity_of_its_host);
     CU_ADD_TEST(suite, a_run_that_reads_meta_is_never_stored);
     CU_ADD_TEST(suite, a_custom_pass_may_keep_a_run_out);
