@@ -2,7 +2,8 @@
 
 A folder depends on another if it includes a file there, or calls a function that is defined there.
 So a declaration that is put in a lower folder's header does not get round the check.
-The parts of the Python package have an order too, which its imports must keep.
+The parts of the Python package have an order too, which its imports must keep, and PyTorch's
+private names enter it only through _torch.py.
 """
 
 import ast
@@ -46,6 +47,7 @@ SUFFIXES = (".c", ".h", ".re", ".y")
 # The modules and subpackages of python/rewright, in the same way.
 PACKAGE_LAYERS = (
     ("_native", "_error"),
+    ("_torch",),
     ("_extern", "_text", "_plan", "_ops"),
     ("_rules",),
     ("_fx",),
@@ -60,6 +62,12 @@ PACKAGE_LAYERS = (
     ("__init__",),
 )
 PACKAGE_RANK = {part: rank for rank, layer in enumerate(PACKAGE_LAYERS) for part in layer}
+
+# These have yet to take PyTorch's private names from _torch.py.
+NOT_YET_SWITCHED = ("_check", "_pass", "_counts", "_options")
+# What has an underscore in Python's own library.
+PYTHONS_OWN = {"_asdict", "_exit", "_fields", "_make", "_replace"}
+PRIVATE_PART = re.compile(r"_(?!_)\w+|experimental")
 
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 DEFINITION = re.compile(r"^(?!static\b)\w[\w *]*?\b(\w+)\([^;{]*\) \{$", re.M)
@@ -150,9 +158,81 @@ def package_faults(root: Path) -> Iterator[str]:
                 yield f"{shown}:{number}: error: {part} may not import {other}"
 
 
+def dotted(node: ast.expr) -> list[str]:
+    """The words of `a.b.c`, or none for any other expression."""
+    if isinstance(node, ast.Attribute):
+        owner = dotted(node.value)
+        return [*owner, node.attr] if owner else []
+    return [node.id] if isinstance(node, ast.Name) else []
+
+
+def torch_paths(tree: ast.AST) -> Iterator[tuple[int, str]]:
+    """The line and full name of all that is imported from PyTorch, or reached through that."""
+    imported = {"torch": "torch"}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            for alias in node.names:
+                if (path := prefix + alias.name).partition(".")[0] == "torch":
+                    imported[alias.asname or alias.name] = path
+                    yield node.lineno, path
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Attribute) and (words := dotted(node)) and words[0] in imported:
+            yield node.lineno, ".".join([imported[words[0]], *words[1:]])
+
+
+def foreign_attributes(tree: ast.AST) -> Iterator[tuple[int, str]]:
+    """The line and name of each attribute that is used on another object than `self`."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Attribute(value=owner, attr=name) if dotted(owner) != ["self"]:
+                yield node.lineno, name
+            case ast.Call(
+                func=ast.Name(id="getattr" | "hasattr" | "setattr"),
+                args=[_, ast.Constant(value=str(name)), *_],
+            ):
+                yield node.lineno, name
+
+
+def own_attributes(tree: ast.AST) -> Iterator[str]:
+    for node in ast.walk(tree):
+        match node:
+            case ast.Attribute(value=ast.Name(id="self"), attr=name, ctx=ast.Store()):
+                yield name
+            case ast.FunctionDef(name=name) | ast.AnnAssign(target=ast.Name(id=name)):
+                yield name
+
+
+def listed_names(tree: ast.AST) -> Iterator[str]:
+    """Those in the tables of _torch.py."""
+    for node in ast.walk(tree):
+        for value in node.values if isinstance(node, ast.Dict) else ():
+            if isinstance(value, ast.Constant) and isinstance(value.value, str):
+                yield from value.value.split()
+
+
+def private_name_faults(root: Path) -> Iterator[str]:
+    package = root / "python" / "rewright"
+    trees = {path: ast.parse(path.read_bytes()) for path in sorted(package.rglob("*.py"))}
+    home = trees.pop(package / "_torch.py", ast.parse(""))
+    known = PYTHONS_OWN.union(listed_names(home), *map(own_attributes, trees.values()))
+    for path, tree in trees.items():
+        if path.relative_to(package).with_suffix("").parts[0] in NOT_YET_SWITCHED:
+            continue
+        found = {}
+        for number, name in foreign_attributes(tree):
+            if PRIVATE_PART.fullmatch(name) and name not in known:
+                found[number] = f"list the attribute {name} in _torch.py"
+        for number, name in torch_paths(tree):
+            if any(map(PRIVATE_PART.fullmatch, name.split("."))):
+                found[number] = f"take {name} from _torch.py"
+        for number, message in sorted(found.items()):
+            yield f"{path.relative_to(root)}:{number}: error: {message}"
+
+
 def main() -> int:
     root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).resolve().parent.parent
-    found = [*faults(root), *package_faults(root)]
+    found = [*faults(root), *package_faults(root), *private_name_faults(root)]
     for fault in found:
         print(fault, file=sys.stderr)
     return 1 if found else 0

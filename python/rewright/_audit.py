@@ -2,18 +2,23 @@
 
 import warnings
 
-from torch._functorch._aot_autograd import descriptors
-from torch._guards import TracingContext
-from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch.fx import Graph, Node
 
 from ._fx.inputs import captured_inputs, captured_source, described_flags
 from ._native import STATIC
 from ._rules import log
+from ._torch import (
+    BackwardTokenAOTInput,
+    CustomGraphPass,
+    SyntheticBaseAOTInput,
+    TangentAOTInput,
+    TracingContext,
+    ViewBaseAOTInput,
+)
 
-_OF_BACKWARD = (descriptors.TangentAOTInput, descriptors.BackwardTokenAOTInput)
+_OF_BACKWARD = (TangentAOTInput, BackwardTokenAOTInput)
 # PyTorch passes one base in the place of inputs that overlap, which is not any of them.
-_MERGED = (descriptors.ViewBaseAOTInput, descriptors.SyntheticBaseAOTInput)
+_MERGED = (ViewBaseAOTInput, SyntheticBaseAOTInput)
 
 
 class StaticAudit(CustomGraphPass):

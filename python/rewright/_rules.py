@@ -10,8 +10,6 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from weakref import WeakValueDictionary
 
-from torch._inductor import inductor_prims  # noqa: F401 (registers an op that the library makes)
-
 from . import _native
 from ._error import Error
 from ._extern import Extern

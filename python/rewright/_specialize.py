@@ -20,12 +20,7 @@ from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 import torch
-from torch._dynamo import utils
-from torch._dynamo.callback import callback_handler
-from torch._dynamo.exc import ShortenTraceback, TensorifyScalarRestartAnalysis
-from torch._dynamo.symbolic_convert import InstructionTranslator, TensorifyState
 from torch.fx import Graph, Node
-from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from ._fx.floats import Floats, symbolic_float
 from ._fx.host import Host
@@ -33,6 +28,15 @@ from ._fx.inductor import is_uncached_post_grad
 from ._fx.transaction import Transaction
 from ._native import ERASED
 from ._plan import Report
+from ._torch import (
+    InstructionTranslator,
+    ShortenTraceback,
+    TensorifyScalarRestartAnalysis,
+    TensorifyState,
+    callback_handler,
+    guard_scalar,
+    is_tensorify_enabled,
+)
 
 Run = Callable[[Graph], tuple[Host, Report]]
 
@@ -57,7 +61,7 @@ def specialize_floats(
 ) -> Restart | None:
     """Gives what the caller must now raise, or else leaves any edits in `transaction`."""
     values = _dynamic_floats(captured)
-    if not values or _is_backward(graph, stage) or not _restarts_for_floats():
+    if not values or _is_backward(graph, stage) or not is_tensorify_enabled():
         return None
     floats = Floats(graph, values.keys(), captured)
     wanted = _Search(graph, floats, run).wanted() if floats.readers else set()
@@ -148,12 +152,6 @@ def _forget_later(symbols: Iterable[str]) -> None:
 def _forget(_: object) -> None:
     TensorifyState.force_specializations.difference_update(_static_for_now)
     _static_for_now.clear()
-
-
-def _restarts_for_floats() -> bool:
-    """A user can turn that step off. It matters only where the caches come before pre-grad."""
-    is_enabled = getattr(utils, "_is_tensorify_enabled", None)
-    return is_enabled is None or bool(is_enabled())
 
 
 def _is_backward(graph: Graph, stage: str) -> bool:

@@ -10,9 +10,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import torch
-from torch._dynamo.utils import counters
-from torch._inductor import pattern_matcher
-from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch.fx import Graph, GraphModule
 
 from ._counts import Counts
@@ -29,10 +26,17 @@ from ._inductor.write import Namer
 from ._ops.names import Function
 from ._plan import MUTATIONS, Plan, Report, Stage, Step, stage_number
 from ._rules import RuleSet, log, log_run
+from ._torch import (
+    CustomGraphPass,
+    counters,
+    decomposition_selector,
+    default_extra_check,
+    pattern_matcher,
+)
 
 __all__ = ["Match", "PatternMatcherPass", "fwd_only", "register_replacement"]
 
-_NO_CHECK: object = pattern_matcher._return_true
+_NO_CHECK: object = default_extra_check()
 _Answer = TypeVar("_Answer")
 
 
@@ -239,9 +243,10 @@ def fwd_only(
 ) -> GraphModule:
     """Traces a function into the ops that Inductor's inference graphs have."""
     settings: dict[str, Any] = {"get_decomp_fn": get_decomp_fn} if get_decomp_fn else {}
-    return pattern_matcher.fwd_only(
+    traced: GraphModule = pattern_matcher().fwd_only(
         fn, args, run_functional_passes=run_functional_passes, **settings
     )
+    return traced
 
 
 def register_replacement(
@@ -295,13 +300,13 @@ def _with_decompositions(trace_fn: Function, get_decomp_fn: Function | None) -> 
     """Newer versions of Inductor always pass `get_decomp_fn`, and older ones never do."""
     parameter = inspect.signature(trace_fn).parameters.get("get_decomp_fn")
     if get_decomp_fn is None and parameter is not None and parameter.default is parameter.empty:
-        get_decomp_fn = pattern_matcher.select_decomp_table  # type: ignore[attr-defined]
+        get_decomp_fn = decomposition_selector()
     return functools.partial(trace_fn, get_decomp_fn=get_decomp_fn) if get_decomp_fn else trace_fn
 
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> NoReturn:
-        if name.startswith("__") or not hasattr(pattern_matcher, name):
+        if name.startswith("__") or not hasattr(pattern_matcher(), name):
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         refuse_attribute("", f"{name}, which torch._inductor.pattern_matcher has")

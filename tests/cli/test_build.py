@@ -152,6 +152,11 @@ def test_a_fault_in_shipped_ops_fails_the_build(embed, text):
         ("_ops/a.py", "import rewright._fx.host", "_ops may not import _fx"),
         ("_ops/a.py", "from rewright import Pass", "_ops may not import __init__"),
         ("_check/generate/a.py", "from ..compare import sides", "may not import _check.compare"),
+        ("_fx/a.py", "from torch._ops import OpOverload", "take torch._ops.OpOverload from _torch"),
+        ("_fx/a.py", "from torch.fx import node as n\nn._get()", "take torch.fx.node._get from"),
+        ("_fx/a.py", "import torch.fx.experimental.a", "take torch.fx.experimental.a from"),
+        ("_fx/a.py", "def f(node):\n    return node._rank", "list the attribute _rank in _torch"),
+        ("_fx/a.py", "getattr(print, '_rank', None)", "list the attribute _rank in _torch"),
         ("_new/a.py", "", "_new has no place"),
     ],
 )

@@ -11,13 +11,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
-from torch._ops import OpOverload
 from torch.fx import GraphModule
 
 from rewright._ops.attention import CHOICE, chosen_kernel
 from rewright._ops.names import Function
 from rewright._ops.tracing import Tracer
 from rewright._rules import log
+from rewright._torch import OpOverload, UnsupportedTorch
 
 from .fakes import Fakes, GuardNeeded, storage_of, tensors_in
 from .modes import Modes
@@ -108,6 +108,8 @@ class Evaluator:
     def _try(self, call: TypedCall, modes: Modes, body: Function | None) -> Outcome | None:
         try:
             return self._work_out(call, modes, body)
+        except UnsupportedTorch:
+            raise
         except (Exception, GuardNeeded) as problem:
             reason = "needs a guard" if isinstance(problem, GuardNeeded) else "fails"
             operands = ", ".join(operand.text for operand in call.operands())

@@ -6,18 +6,25 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import torch
-from torch._C import _storage_address  # type: ignore[attr-defined]
-from torch._dispatch.python import enable_python_dispatcher
-from torch._guards import TracingContext
-from torch._subclasses import FakeTensor, FakeTensorMode
-from torch.fx.passes.shape_prop import TensorMetadata, _extract_tensor_metadata
+from torch.fx.passes.shape_prop import TensorMetadata
+
+from rewright._torch import (
+    FakeTensor,
+    FakeTensorMode,
+    TracingContext,
+    enable_python_dispatcher,
+    extract_tensor_metadata,
+    make_subclass,
+    storage_address,
+    throw_on_data_ptr,
+    warn_on_data_ptr,
+)
 
 from .sizes import Sizes
 from .types import SEQUENCES, TENSORS, TensorType, TupleType, Type
 
 _META = torch.device("meta")
-_make_subclass = torch.Tensor._make_subclass
-_fake_log = logging.getLogger("torch._subclasses.fake_tensor")
+_fake_log = logging.getLogger(FakeTensor.__module__)
 
 
 class GuardNeeded(BaseException):
@@ -39,9 +46,7 @@ class Fakes:
         self._models: dict[torch.device, tuple[torch.device, dict[str, Any]]] = {}
         self._empties: dict[torch.dtype, torch.Tensor] = {}
         self._protect = (
-            torch._C._set_warn_deprecated_on_mutable_data_ptr
-            if mode._allow_unsafe_data_ptr_access
-            else torch._C._set_throw_on_mutable_data_ptr
+            warn_on_data_ptr if mode._allow_unsafe_data_ptr_access else throw_on_data_ptr
         )
 
     def make(self, wanted: Type) -> Any:
@@ -77,7 +82,7 @@ class Fakes:
     def _wrap(self, data: torch.Tensor, wanted: TensorType) -> FakeTensor:
         """What FakeTensor's constructor gives, in a quarter of the time, by copying a model."""
         device, attributes = self._models.get(wanted.device) or self._add_model(wanted.device)
-        fake = _make_subclass(
+        fake = make_subclass(
             FakeTensor,
             data,
             bool(wanted.requires_grad),
@@ -95,7 +100,7 @@ class Fakes:
     def tensor_meta(self, wanted: TensorType, value: torch.Tensor) -> TensorMetadata:
         if wanted not in self._tensor_metas:
             with self._sizes.environment.suppress_guards() if wanted.is_symbolic else nullcontext():
-                self._tensor_metas[wanted] = _extract_tensor_metadata(value)
+                self._tensor_metas[wanted] = extract_tensor_metadata(value)
         return self._tensor_metas[wanted]
 
     @contextmanager
@@ -167,6 +172,6 @@ def taking_real(mode: FakeTensorMode) -> Iterator[None]:
 def storage_of(tensor: torch.Tensor) -> int:
     """A number that tensors share just if they share storage."""
     try:
-        return _storage_address(tensor) or id(tensor)
+        return storage_address(tensor) or id(tensor)
     except RuntimeError:  # it has none
         return id(tensor)

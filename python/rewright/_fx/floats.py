@@ -12,6 +12,8 @@ import torch
 from torch.fx import Graph, Node
 from torch.fx.node import map_arg
 
+from rewright._torch import OpOverload
+
 from .host import Host
 from .inputs import captured_source
 from .order import sorted_nodes
@@ -96,7 +98,7 @@ class Floats:
             return None
         if node.target is _CAST:
             return self._found[inputs[0]]
-        if not _is_double(node) or not isinstance(node.target, torch._ops.OpOverload):
+        if not _is_double(node) or not isinstance(node.target, OpOverload):
             return None
         if node.target not in _LITERALS and torch.Tag.pointwise not in node.target.tags:
             return None

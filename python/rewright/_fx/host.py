@@ -7,10 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from torch._guards import TracingContext, detect_fake_mode
-from torch._subclasses.fake_tensor import FakeTensorMode, maybe_get_fake_mode
 from torch.fx import Graph, Node
-from torch.utils._python_dispatch import _disable_current_modes
 
 from rewright import _native
 from rewright._ops import schemas
@@ -18,6 +15,15 @@ from rewright._ops.names import SYMBOLIC, UNKNOWN, Names
 from rewright._ops.tracing import Tracer
 from rewright._plan import CACHE_USES, MUTATIONS, Plan, Report
 from rewright._rules import RuleSet
+from rewright._torch import (
+    FakeTensorMode,
+    TracingContext,
+    detect_fake_mode,
+    disable_current_modes,
+    len_torch_dispatch_stack,
+    make_dual,
+    maybe_get_fake_mode,
+)
 
 from .constants import Constants, elements_of
 from .evaluate import Evaluator, TypedCall, map_leaves
@@ -103,8 +109,8 @@ class Host:
     def outside_dispatch_modes() -> ExitStack:
         """The pass may be called in a fake mode, or while something is being traced."""
         stack = ExitStack()
-        if torch._C._len_torch_dispatch_stack():
-            stack.enter_context(_disable_current_modes())
+        if len_torch_dispatch_stack():
+            stack.enter_context(disable_current_modes())
         return stack
 
     # What follows is made when first needed: most runs ask for no type.
@@ -143,7 +149,7 @@ class Host:
     def _first_dual(self) -> Node | None:
         """Where forward-mode differentiation begins."""
         targets = [target for _, target in self.graph._find_nodes_lookup_table.table]
-        makers = [t for t in targets if getattr(t, "__name__", "").startswith("_make_dual")]
+        makers = [t for t in targets if getattr(t, "__name__", "").startswith(make_dual.__name__)]
         found = (
             node for t in makers for node in self.graph.find_nodes(op="call_function", target=t)
         )

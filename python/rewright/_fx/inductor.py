@@ -4,16 +4,15 @@ import inspect
 from typing import Any
 
 import torch
-from torch._functorch._aot_autograd.schemas import MutationType
-from torch._guards import TracingContext
-from torch._inductor import config
 from torch.fx import Graph, Node
+
+from rewright._torch import MutationType, TracingContext, functorch_config, inductor_config
 
 
 def is_uncached_post_grad() -> bool:
     """Whether this is a post-grad hook of a compilation that no cache will store."""
     variables = _variables_of("_compile_fx_inner")
-    if "cache_info" not in variables or torch._functorch.config.bundled_autograd_cache:
+    if "cache_info" not in variables or functorch_config.bundled_autograd_cache:
         return False
     cache_info = variables["cache_info"]
     return cache_info is None or cache_info["cache_state"] == "bypass"
@@ -22,7 +21,7 @@ def is_uncached_post_grad() -> bool:
 def inputs_to_freeze(graph: Graph) -> set[Node]:
     """At a joint hook, the inputs that Inductor will next make constants, and fold."""
     context = TracingContext.try_get()
-    if not config.freezing or context is None or context.fw_metadata is None:
+    if not inductor_config.freezing or context is None or context.fw_metadata is None:
         return set()
     module = _variables_of("fw_compiler_freezing").get("aot_autograd_model")
     if module is None or module.graph is not graph:

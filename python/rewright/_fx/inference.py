@@ -6,16 +6,24 @@ This is asked at every call of a pass, and so looks only at the graph's ends and
 from collections.abc import Iterator
 
 import torch
-from torch._functorch._aot_autograd.logging_utils import get_aot_compilation_context
-from torch._guards import TracingContext
 from torch.fx import Graph, Node
+
+from rewright._torch import (
+    TracingContext,
+    autograd_grad,
+    get_aot_compilation_context,
+    grad_increment_nesting,
+    make_dual,
+    set_grad_enabled,
+    wrap_with_set_grad_enabled,
+)
 
 from .fakes import tensors_in
 from .inputs import captured_inputs
 
 # The functions by which a graph takes a derivative within itself.
 _DIFFERENTIATING = frozenset(
-    {"grad", "backward", "_autograd_grad", "_grad_increment_nesting", "_make_dual"}
+    {"grad", "backward", *(f.__name__ for f in (autograd_grad, grad_increment_nesting, make_dual))}
 )
 
 
@@ -57,7 +65,7 @@ def _differentiates(graph: Graph) -> bool:
 
 
 def _turns_grad_on(graph: Graph) -> bool:
-    switches = (torch._C._set_grad_enabled, torch.ops.higher_order.wrap_with_set_grad_enabled)
+    switches = (set_grad_enabled, wrap_with_set_grad_enabled)
     found = (graph.find_nodes(op="call_function", target=switch) for switch in switches)
     return any(node.args[0] for nodes in found for node in nodes)
 

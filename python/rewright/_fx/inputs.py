@@ -1,14 +1,23 @@
 """What a graph's inputs and attributes are: parameters, tangents, tokens, constants or graphs."""
 
-import sys
 from typing import Any
 
 import torch
-from torch._functorch._aot_autograd import descriptors
-from torch._guards import TracingContext
 from torch.fx import Graph, GraphModule, Node
 
 from rewright._native import CONSTANT, DISJOINT, PARAMETER, STATIC, TANGENT, TOKEN
+from rewright._torch import (
+    BackwardTokenAOTInput,
+    BufferAOTInput,
+    ForwardTokenAOTInput,
+    ParamAOTInput,
+    PlainAOTInput,
+    SubclassGetAttrAOTInput,
+    TracingContext,
+    current_translator,
+    is_frozen_param,
+    with_effects,
+)
 
 from .inductor import inputs_to_freeze
 
@@ -19,10 +28,10 @@ LIFTED = "rewright_lifted"
 ROLES = STATIC | PARAMETER | TOKEN | TANGENT | CONSTANT | DISJOINT
 
 _DESCRIBED = {
-    descriptors.ParamAOTInput: PARAMETER | STATIC,
-    descriptors.BufferAOTInput: STATIC,
-    descriptors.ForwardTokenAOTInput: TOKEN,
-    descriptors.BackwardTokenAOTInput: TOKEN,
+    ParamAOTInput: PARAMETER | STATIC,
+    BufferAOTInput: STATIC,
+    ForwardTokenAOTInput: TOKEN,
+    BackwardTokenAOTInput: TOKEN,
 }
 
 
@@ -36,8 +45,8 @@ class Inputs:
         self._is_joint = stage == "joint"
         self._captured = captured_inputs()
         self.to_freeze = inputs_to_freeze(graph) if self._is_joint else set()
-        with_effects = graph.find_nodes(op="call_function", target=_with_effects())
-        self._tokens = {node.args[0] for node in with_effects}
+        effects = graph.find_nodes(op="call_function", target=with_effects)
+        self._tokens = {node.args[0] for node in effects}
 
     def input_flags(self, node: Node) -> int:
         meta = node.meta
@@ -65,11 +74,9 @@ class Inputs:
 
 def captured_source(description: Any, captured: list[Node]) -> Node | None:
     """The input of Dynamo's graph that an input of a later graph is, or is an inner tensor of."""
-    while type(description) is descriptors.SubclassGetAttrAOTInput:
+    while type(description) is SubclassGetAttrAOTInput:
         description = description.base
-    is_known = isinstance(description, descriptors.PlainAOTInput) and description.idx < len(
-        captured
-    )
+    is_known = isinstance(description, PlainAOTInput) and description.idx < len(captured)
     return captured[description.idx] if is_known else None
 
 
@@ -77,7 +84,7 @@ def described_flags(description: Any, captured: list[Node]) -> int:
     flags = _DESCRIBED.get(type(description))
     if flags is not None:
         return flags
-    if type(description) is descriptors.SubclassGetAttrAOTInput:
+    if type(description) is SubclassGetAttrAOTInput:
         return described_flags(description.base, captured)
     source = captured_source(description, captured) if captured else None
     return _captured_flags(source) if source else 0
@@ -94,10 +101,6 @@ def attribute_at(value: object, path: str) -> object:
     return value
 
 
-def _with_effects() -> Any:
-    return torch.ops.higher_order.with_effects
-
-
 def is_literal(node: Node) -> bool:
     """Whether an attribute holds Python's data, as tracing `torch.tensor(2.0)` leaves it."""
     copy = torch.ops.aten.lift_fresh_copy.default
@@ -108,7 +111,7 @@ def _attribute_flags(node: Node) -> int:
     value = attribute(node)
     if not isinstance(value, torch.Tensor):
         return 0
-    if is_literal(node) or getattr(value, "_is_frozen_param", False):
+    if is_literal(node) or is_frozen_param(value):
         return STATIC | CONSTANT
     return STATIC | PARAMETER if isinstance(value, torch.nn.Parameter) else STATIC
 
@@ -128,10 +131,9 @@ def captured_inputs() -> list[Node]:
     PyTorch's own list of static positions is absent in some hooks, and shifted in others.
     """
     context = TracingContext.try_get()
-    tracer = sys.modules.get("torch._dynamo.symbolic_convert")
-    frame = getattr(tracer.tls, "current_tx", None) if tracer else None
-    if frame is None or frame.output.tracing_context is not context:
+    frame = current_translator()
+    if context is None or frame is None or frame.output.tracing_context is not context:
         return []
-    if getattr(context, "ddp_optimizer_ctx", None):  # the graph was split into several
+    if context.ddp_optimizer_ctx:  # the graph was split into several
         return []
     return list(frame.output.graph.find_nodes(op="placeholder"))

@@ -1,14 +1,20 @@
 """What `node.meta` holds, and what it must hold after an edit."""
 
 import re
-import sys
 from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch._higher_order_ops.triton_kernel_wrap import kernel_side_table
-from torch._ops import OpOverload
 from torch.fx import Graph, Node
+
+from rewright._torch import (
+    OpOverload,
+    is_pattern_matcher_loaded,
+    kernel_side_table,
+    pattern_matcher,
+    triton_kernel_wrapper_functional,
+    triton_kernel_wrapper_mutation,
+)
 
 # Like id(), which is slower, since it calls the process's audit hooks.
 identity = object.__hash__
@@ -121,7 +127,7 @@ def module_name(node: Node) -> str:
 
 def kernel_name(node: Node) -> str | None:
     """The name of the Triton function that the node launches, or None."""
-    if not getattr(node.target, "__name__", "").startswith("triton_kernel_wrapper_"):
+    if node.target not in (triton_kernel_wrapper_mutation, triton_kernel_wrapper_functional):
         return None
     kernel: Any = kernel_side_table.id_to_kernel.get(node.kwargs.get("kernel_idx"))  # type: ignore[arg-type]
     while hasattr(kernel, "fn"):  # an autotuner holds a kernel, which holds the function
@@ -166,7 +172,7 @@ def has_mutation_regions(graph: Graph) -> bool:
 
 def any_writes(nodes: Iterable[Node]) -> bool:
     """Whether a node has a schema that writes, or is what Inductor's matcher takes for a write."""
-    matcher = sys.modules.get("torch._inductor.pattern_matcher")
+    matcher = pattern_matcher() if is_pattern_matcher_loaded() else None
     reading_ops = set()
     for node in nodes:
         target = node.target

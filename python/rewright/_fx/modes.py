@@ -7,16 +7,22 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import torch
-from torch.amp import autocast_mode
-from torch.autograd import grad_mode
 from torch.fx import Graph, Node
-from torch.nn.attention import _sdpa_kernel
 
 from rewright._ops.attention import AllowedKernels
+from rewright._torch import (
+    autocast_supported_devices,
+    enter_autocast,
+    enter_inference_mode,
+    exit_autocast,
+    exit_inference_mode,
+    is_any_autocast_enabled,
+    set_grad_enabled,
+    set_sdpa_kernels,
+)
 
-_GRAD_SWITCH = torch._C._set_grad_enabled
-_ENTRIES = (autocast_mode._enter_autocast, grad_mode._enter_inference_mode)
-_EXITS = (autocast_mode._exit_autocast, grad_mode._exit_inference_mode)
+_ENTRIES = (enter_autocast, enter_inference_mode)
+_EXITS = (exit_autocast, exit_inference_mode)
 _AUTOCAST_SWITCHES = (torch.set_autocast_enabled, torch.set_autocast_dtype)
 _PRODUCTS = re.compile(r"(matmul|linear|einsum|(b?add)?b?mm|conv\w*|scaled_dot\w*)(\.\w+)?")
 
@@ -55,7 +61,7 @@ class Timeline:
     """Replays a graph's markers: the calls that switch grad mode, inference mode or autocast."""
 
     def __init__(self, graph: Graph) -> None:
-        targets = (_GRAD_SWITCH, *_ENTRIES, *_EXITS, *_AUTOCAST_SWITCHES, _sdpa_kernel)
+        targets = (set_grad_enabled, *_ENTRIES, *_EXITS, *_AUTOCAST_SWITCHES, set_sdpa_kernels)
         self._markers: list[Node] = sorted(
             node
             for target in targets
@@ -76,15 +82,15 @@ class Timeline:
 
     def _after(self, marker: Node, modes: Modes) -> Modes:
         args: tuple[Any, ...] = marker.args
-        if marker.target is _GRAD_SWITCH:
+        if marker.target is set_grad_enabled:
             return modes._replace(grad=args[0])
-        if marker.target is grad_mode._enter_inference_mode:
+        if marker.target is enter_inference_mode:
             return modes._replace(grad=not args[0])
-        if marker.target is grad_mode._exit_inference_mode:
+        if marker.target is exit_inference_mode:
             return modes._replace(grad=self._before.get(args[0], modes).grad)
-        if marker.target is autocast_mode._exit_autocast:
+        if marker.target is exit_autocast:
             return modes._replace(autocast=self._before.get(args[0], modes).autocast)
-        if marker.target is _sdpa_kernel:
+        if marker.target is set_sdpa_kernels:
             names = [backend.args[0] for backend in args[0]]
             return modes._replace(kernels=modes.kernels.after(names, set_priority=any(args[1:])))
         device = args[0] if isinstance(args[0], str) else "cuda"
@@ -106,7 +112,7 @@ def _was_recorded(value: object) -> bool:
 
 
 def ambient_modes() -> Modes:
-    devices = torch._C._autocast_supported_devices() if torch._C._is_any_autocast_enabled() else []
+    devices = autocast_supported_devices() if is_any_autocast_enabled() else []
     enabled = [device for device in devices if torch.is_autocast_enabled(device)]
     return Modes(torch.is_grad_enabled(), tuple((d, torch.get_autocast_dtype(d)) for d in enabled))
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import torch
 from torch.fx import Graph, GraphModule, Node
-from torch.fx.graph_module import _assign_attr
+
+from rewright._torch import assign_attr, wrap_with_autocast, wrap_with_set_grad_enabled
 
 from .inputs import attribute
 from .modes import Modes, Timeline
@@ -53,9 +54,9 @@ def _modes(timeline: Timeline, node: Node) -> Modes:
     caller = min(node.users, default=node) if node.op == "get_attr" else node
     modes = timeline.at(caller)
     args: tuple[Any, ...] = caller.args
-    if caller.target is torch.ops.higher_order.wrap_with_set_grad_enabled:
+    if caller.target is wrap_with_set_grad_enabled:
         return modes._replace(grad=args[0])
-    if caller.target is torch.ops.higher_order.wrap_with_autocast:
+    if caller.target is wrap_with_autocast:
         device, dtype, enabled = args[:3]
         dtype = dtype or dict(modes.autocast).get(device) or torch.get_autocast_dtype(device)
         return modes.with_autocast(device, dtype if enabled else None)
@@ -68,5 +69,5 @@ def copy_with_nested(module: GraphModule) -> GraphModule:
     made.meta.update(module.meta)
     children = {str(node.target): child for node, child in _children(module.graph)}
     for path, child in children.items():
-        _assign_attr(copy_with_nested(child), made, path)
+        assign_attr(copy_with_nested(child), made, path)
     return made

@@ -8,7 +8,8 @@ from typing import Any
 
 import sympy
 import torch
-from torch.utils._sympy import functions
+
+from rewright._torch import FloorDiv, Max, Min, Mod, PythonMod
 
 Size = int | torch.SymInt
 
@@ -16,10 +17,10 @@ _LOWEST, _HIGHEST = -(2**63), 2**63 - 1
 _FORMS: list[tuple[Any, str, str]] = [
     (sympy.Add, "", " + "),
     (sympy.Mul, "", "*"),
-    (functions.FloorDiv, "", "//"),
-    ((functions.Mod, functions.PythonMod, sympy.Mod), "Mod", ", "),
-    ((functions.Max, sympy.Max), "Max", ", "),
-    ((functions.Min, sympy.Min), "Min", ", "),
+    (FloorDiv, "", "//"),
+    ((Mod, PythonMod, sympy.Mod), "Mod", ", "),
+    ((Max, sympy.Max), "Max", ", "),
+    ((Min, sympy.Min), "Min", ", "),
 ]
 _OPERATORS: dict[object, Callable[..., Any]] = {
     ast.Add: operator.add,

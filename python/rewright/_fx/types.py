@@ -5,10 +5,15 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import torch
-from torch._C import _dispatch_keys
-from torch._subclasses import FakeTensor
-from torch.utils._dtype_abbrs import dtype_abbrs
-from torch.utils._python_dispatch import is_traceable_wrapper_subclass
+
+from rewright._torch import (
+    FakeTensor,
+    dispatch_keys,
+    dtype_abbrs,
+    is_batchedtensor,
+    is_functorch_wrapped_tensor,
+    is_traceable_wrapper_subclass,
+)
 
 from .meta import identity
 from .sizes import Size, Sizes
@@ -123,7 +128,7 @@ class Types:
 
     def _of_tensor(self, tensor: torch.Tensor) -> Type:
         # Dispatch keys tell sparse, nested, quantized, conjugated and functorch's tensors apart.
-        keys = _dispatch_keys(tensor).raw_repr()
+        keys = dispatch_keys(tensor).raw_repr()
         try:
             fields = (
                 type(tensor),
@@ -162,7 +167,7 @@ class Types:
             tensor.is_conj(),
             tensor.is_neg(),
             tensor.is_quantized,
-            torch._C._functorch.is_functorch_wrapped_tensor(tensor),
+            is_functorch_wrapped_tensor(tensor),
         )
         if type(tensor) in _PLAIN and not any(traits):
             is_strided = tensor.layout == torch.strided
@@ -172,7 +177,7 @@ class Types:
         if kind not in self._layouts:
             self._layouts.append(kind)
         # The engine knows by this name that the elements are those of a plain tensor within vmap.
-        name = "batched" if torch._C._functorch.is_batchedtensor(tensor) else type(tensor).__name__
+        name = "batched" if is_batchedtensor(tensor) else type(tensor).__name__
         return f"{name}{self._layouts.index(kind)}"
 
     def _tensor(

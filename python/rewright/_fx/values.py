@@ -3,10 +3,9 @@
 import operator
 from typing import Any, NamedTuple
 
-from torch._C import _fx_map_arg as map_arg
-from torch._ops import OpOverload
 from torch.fx import Node
-from torch.fx.experimental.proxy_tensor import _should_save_eager_input_vals
+
+from rewright._torch import OpOverload, fx_map_arg, should_save_eager_input_vals
 
 from .evaluate import Outcome, TypedCall
 from .fakes import tensors_in
@@ -32,7 +31,7 @@ class Evaluation:
         self._values: list[Any] = []
         self._is_known = True
         self.operands: list[Node] = []
-        self._call = TypedCall(target, *map_arg((args, kwargs), self._operand))
+        self._call = TypedCall(target, *fx_map_arg((args, kwargs), self._operand))
         self.outcome: Outcome | None = None
         if self._is_known:
             self.outcome = host.evaluator.outcome(self._call, modes, expand=expand)
@@ -59,7 +58,7 @@ class CallState(NamedTuple):
     @classmethod
     def of(cls, host: Host, node: Node) -> "CallState":
         inputs = inputs_of(node)
-        constants = repr(map_arg((node.args, node.kwargs), lambda _: Node))
+        constants = repr(fx_map_arg((node.args, node.kwargs), lambda _: Node))
         return cls((node.op, node.target, constants), [host.value(source) for source in inputs])
 
 
@@ -137,14 +136,14 @@ class NodeValues:
         for source in node._input_nodes:
             if self.of(source) is MISSING:
                 return
-        meta["eager_input_vals"] = map_arg((node._args, node._kwargs), self.of)
+        meta["eager_input_vals"] = fx_map_arg((node._args, node._kwargs), self.of)
 
     def _keeps_eager_strides(self, node: Node) -> bool:
         if self.host.stage == "pre_grad":
             return False
         keeps = self._keeps_strides.get(node.target)
         if keeps is None:
-            keeps = _should_save_eager_input_vals(node.target, (node.args, node.kwargs))
+            keeps = should_save_eager_input_vals(node.target, (node.args, node.kwargs))
             if isinstance(node.target, OpOverload):  # other targets depend on their arguments
                 self._keeps_strides[node.target] = keeps
         return keeps
@@ -153,5 +152,5 @@ class NodeValues:
 def inputs_of(node: Node) -> list[Node]:
     """The nodes among its arguments, in order. Unlike all_input_nodes, it keeps repeats."""
     found: list[Node] = []
-    map_arg((node._args, node._kwargs) if node._kwargs else node._args, found.append)
+    fx_map_arg((node._args, node._kwargs) if node._kwargs else node._args, found.append)
     return found

@@ -13,16 +13,25 @@ from typing import Any, NamedTuple
 
 import sympy
 import torch
-from torch._guards import tracing
-from torch._ops import OpOverload
-from torch._subclasses.fake_tensor import FakeTensorMode, unset_fake_temporarily
 from torch.fx import Node
-from torch.fx.experimental import _config as shape_config
-from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv, StatelessSymbolicContext
-from torch.utils._sympy import functions
 
 from rewright._error import reported
 from rewright._ops import schemas
+from rewright._torch import (
+    DimDynamic,
+    FakeTensorMode,
+    FloorDiv,
+    Max,
+    Min,
+    Mod,
+    OpOverload,
+    PythonMod,
+    ShapeEnv,
+    StatelessSymbolicContext,
+    shape_config,
+    tracing,
+    unset_fake_temporarily,
+)
 
 from .match import real_tensor
 from .sweep import Outline
@@ -38,8 +47,8 @@ _INFIX: list[tuple[Any, str]] = [
     (sympy.Pow, " ** "),
     (sympy.And, " and "),
     (sympy.Or, " or "),
-    (functions.FloorDiv, " // "),
-    ((functions.Mod, functions.PythonMod, sympy.Mod), " % "),
+    (FloorDiv, " // "),
+    ((Mod, PythonMod, sympy.Mod), " % "),
 ]
 
 
@@ -291,7 +300,7 @@ def _size_text(size: Any, symbols: dict[sympy.Expr, str]) -> str:
         return f"({parts[0]} - {_size_text(-size.args[1], symbols)})"
     if size.is_Relational:
         return f" {size.rel_op} ".join(parts)
-    if isinstance(size, functions.Max | functions.Min):
+    if isinstance(size, Max | Min):
         return f"{type(size).__name__.lower()}({', '.join(parts)})"
     for kind, separator in _INFIX:
         if isinstance(size, kind):

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensor, unset_fake_temporarily
 from torch.fx import Graph, Node
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from rewright._error import Error
 from rewright._fx.inputs import attribute
 from rewright._ops.names import SYMBOLIC
+from rewright._torch import FakeTensor, statically_known_true, unset_fake_temporarily
 
 from .trace import Trace
 

@@ -23,7 +23,6 @@ from typing import Any, NamedTuple
 
 import torch
 from torch.fx import Graph, Node
-from torch.fx.experimental.symbolic_shapes import guard_or_false
 from torch.fx.node import map_arg
 
 from rewright._fx.host import Host
@@ -34,6 +33,7 @@ from rewright._ops.names import SYMBOLIC, UNKNOWN
 from rewright._plan import Stage
 from rewright._rules import RuleSet
 from rewright._text import Text
+from rewright._torch import guard_or_false
 
 from .match import Comparison, Match, Mismatch
 from .trace import Registration, Trace

@@ -6,14 +6,20 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch._functorch import config as functorch_config
-from torch._inductor import config
-from torch._subclasses.functional_tensor import FunctionalTensorMode, dispatch_functionalize
 from torch.fx import GraphModule, Node
-from torch.utils import _pytree as pytree
 
 from rewright._error import Error
 from rewright._ops.names import SYMBOLIC, Function
+from rewright._torch import (
+    FunctionalTensorMode,
+    dispatch_functionalize,
+    functorch_config,
+    inductor_config,
+    tree_flatten,
+    tree_is_leaf,
+    tree_leaves,
+    tree_unflatten,
+)
 
 
 class Trace:
@@ -23,7 +29,7 @@ class Trace:
         self.module = module
         self.nodes: list[Node] = list(module.graph.nodes)
         self.inputs = [node for node in self.nodes if node.op == "placeholder"]
-        self.outputs: list[Any] = pytree.tree_leaves(self.nodes[-1].args)
+        self.outputs: list[Any] = tree_leaves(self.nodes[-1].args)
         # The calls that only compute with sizes.
         self.sizes = {node for node in self.nodes if _is_size(node)}
 
@@ -58,12 +64,12 @@ class Registration:
     def __post_init__(self) -> None:
         self.parameters = list(inspect.signature(self.search_fn).parameters)
         arguments = self._example_arguments()
-        self.leaves, self._structure = pytree.tree_flatten(arguments)
-        self._is_flat = all(map(pytree.tree_is_leaf, arguments))
+        self.leaves, self._structure = tree_flatten(arguments)
+        self._is_flat = all(map(tree_is_leaf, arguments))
         self.leaf_names = [
-            name if pytree.tree_is_leaf(argument) else f"{name}_{index}"
+            name if tree_is_leaf(argument) else f"{name}_{index}"
             for name, argument in zip(self.parameters, arguments, strict=True)
-            for index in range(len(pytree.tree_leaves(argument)))
+            for index in range(len(tree_leaves(argument)))
         ]
         # By the number that stands for it in a trace, the leaf of each scalar.
         self.scalar_leaves = {
@@ -98,7 +104,7 @@ class Registration:
 
     def arguments(self, leaves: Sequence[object]) -> list[Any]:
         own = list(leaves[: len(self.leaves)])
-        return own if self._is_flat else list(pytree.tree_unflatten(own, self._structure))
+        return own if self._is_flat else list(tree_unflatten(own, self._structure))
 
     def roots(self, trace: Trace) -> list[Any]:
         return [trace.outputs[index] for index in self.root_indices]
@@ -135,7 +141,7 @@ class Registration:
 
 def _functional(function: Function, registration: Registration) -> Function:
     def call(*arguments: object) -> object:
-        tensors = [each for each in pytree.tree_leaves(arguments) if isinstance(each, torch.Tensor)]
+        tensors = [each for each in tree_leaves(arguments) if isinstance(each, torch.Tensor)]
         versions = [tensor._version for tensor in tensors]
         result = function(*arguments)
         if versions != [tensor._version for tensor in tensors]:
@@ -145,7 +151,7 @@ def _functional(function: Function, registration: Registration) -> Function:
         return result
 
     def functional(*arguments: object) -> object:
-        with config.patch(enable_auto_functionalized_v2=False):
+        with inductor_config.patch(enable_auto_functionalized_v2=False):
             return dispatch_functionalize(call, FunctionalTensorMode())(*arguments)
 
     return functional

@@ -9,15 +9,17 @@ from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
 import torch
-from torch._higher_order_ops.auto_functionalize import (
-    auto_functionalized,
-    auto_functionalized_v2,
-    get_mutable_args,
-)
-from torch._ops import OpOverload
 from torch.fx import Node
 
 from rewright._fx.values import inputs_of
+from rewright._torch import (
+    OpOverload,
+    auto_functionalized,
+    auto_functionalized_v2,
+    dispatch_has_kernel,
+    get_mutable_args,
+    sym_sqrt,
+)
 
 from .match import RESULT_SETTINGS, is_varying
 from .trace import Registration, Trace
@@ -49,7 +51,7 @@ _SIZE_FORMS: dict[object, str] = {
     torch.sym_max: "max({}, {})",
     torch.sym_min: "min({}, {})",
     torch.sym_sum: "sum({})",
-    torch._sym_sqrt: "math.sqrt({})",  # type: ignore[attr-defined]
+    sym_sqrt: "math.sqrt({})",
 }
 _WRAPPERS = (auto_functionalized, auto_functionalized_v2)
 # A call whose text is longer gets a `let`.
@@ -264,7 +266,7 @@ def op_text(op: OpOverload) -> str:
 def _is_usual(op: OpOverload) -> bool:
     """It has no `out`, and is not one of TorchScript's ops on numbers."""
     takes_out = any(argument.is_out for argument in op._schema.arguments)
-    return not takes_out and bool(torch._C._dispatch_has_kernel(op.name()))
+    return not takes_out and bool(dispatch_has_kernel(op.name()))
 
 
 def block(header: str, lines: Iterable[str]) -> str:

@@ -6,15 +6,22 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import torch
-from torch._C import DispatchKey
-from torch.nn.attention import SDPBackend, _cur_sdpa_kernel_backends, sdpa_kernel
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from rewright import _native
+from rewright._torch import (
+    DispatchKey,
+    cur_sdpa_kernel_backends,
+    dispatch_key_for_device,
+    fused_sdp_choice,
+    get_sdp_priority_order,
+    set_sdp_priority_order,
+)
 
 from .schemas import has_kernel
 
 # Rules ask through this op. On fake tensors it would take every device for the meta device.
-CHOICE = torch.ops.aten._fused_sdp_choice.default
+CHOICE = fused_sdp_choice
 _NO_KERNEL, _MATH = -1, 0
 
 
@@ -32,7 +39,7 @@ class AllowedKernels(NamedTuple):
     def applied(self) -> Iterator[None]:
         with ExitStack() as stack:
             if self.preferred is not None:
-                stack.callback(torch._C._set_sdp_priority_order, torch._C._get_sdp_priority_order())
+                stack.callback(set_sdp_priority_order, get_sdp_priority_order())
                 stack.enter_context(sdpa_kernel(list(self.preferred), set_priority=True))
             if self.enabled is not None:
                 stack.enter_context(sdpa_kernel(list(self.enabled)))
@@ -45,14 +52,14 @@ def chosen_kernel(query: torch.Tensor, *args: Any, **kwargs: Any) -> int:
     It raises if this process cannot ask the device.
     """
     device = query.device.type
-    key = getattr(DispatchKey, torch._C._dispatch_key_for_device(device))
+    key = getattr(DispatchKey, dispatch_key_for_device(device))
     if not has_kernel(CHOICE, key) or not torch.get_device_module(device).is_available():
         raise NotImplementedError(f"there is no {device} device to ask")
     # DTensor has no rule for the CPU's kernel, and takes minutes to search for one.
     if device == "cpu" and _is_distributed(query):
         return _NO_KERNEL
     operands = [_autocast(operand, device) for operand in (query, *args)]
-    allowed = _cur_sdpa_kernel_backends(with_priority=True)
+    allowed = cur_sdpa_kernel_backends(with_priority=True)
     if SDPBackend.MATH in allowed:
         return int(CHOICE._op_dk(key, *operands, **kwargs))
     # PyTorch prints its reasons if it finds no kernel, so it is given the math kernel as a last
@@ -97,8 +104,8 @@ def kernel_settings() -> tuple[object, ...]:
         cards = map(torch.cuda.get_device_name, range(torch.cuda.device_count()))
         hardware = (*cards, torch.backends.cudnn.version())
     return (
-        [int(kernel) for kernel in _cur_sdpa_kernel_backends()],
-        torch._C._get_sdp_priority_order(),
+        [int(kernel) for kernel in cur_sdpa_kernel_backends()],
+        get_sdp_priority_order(),
         torch.are_deterministic_algorithms_enabled(),
         torch.is_deterministic_algorithms_warn_only_enabled(),
         hardware,

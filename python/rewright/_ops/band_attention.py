@@ -7,6 +7,8 @@ composite: tracing opens it, and Inductor then writes a kernel that skips the hi
 import torch
 from torch import Tensor
 
+from rewright._torch import flex_attention, flex_kernel_options
+
 _BLOCK = 128
 
 
@@ -55,9 +57,8 @@ def _band_attention(
     by_query = _blocks(length, least, most, q.device)
     by_key = _blocks(length, -most, -least, q.device)
     blocks = flex.BlockMask((length, length), *by_query, *by_key, (_BLOCK, _BLOCK), is_shown)  # type: ignore[arg-type, call-arg]
-    options = flex._apply_kernel_options(q, k, v, False, None)
-    attend = torch.ops.higher_order.flex_attention
-    result: Tensor = attend(q, k, v, capped, blocks.as_tuple(), scale, options)[0]
+    options = flex_kernel_options()(q, k, v, False, None)
+    result: Tensor = flex_attention(q, k, v, capped, blocks.as_tuple(), scale, options)[0]
     return result
 
 

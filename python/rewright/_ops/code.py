@@ -17,11 +17,18 @@ from contextlib import suppress
 from types import CodeType, FunctionType, MethodType, ModuleType
 
 import torch
-from torch._library import simple_registry
-from torch._library.custom_ops import OPDEFS, CustomOpDef
-from torch._ops import OperatorBase, OpOverloadPacket
 
 from rewright import _native
+from rewright._torch import (
+    OPDEFS,
+    CustomOpDef,
+    FakeTensor,
+    OperatorBase,
+    OpOverloadPacket,
+    disable_current_modes,
+    dispatch_get_all_op_names,
+    simple_registry,
+)
 
 _CONSTANTS = (int, float, complex, str, bytes, type(None), torch.dtype, torch.device)
 _KNOWN_BY_TEXT = (OperatorBase, OpOverloadPacket, torch.layout, torch.memory_format)
@@ -59,7 +66,7 @@ def traced_code(rules: _native.Rules) -> list[object]:
 
 
 def _custom_ops() -> set[str]:
-    names = (name.partition(".")[0] for name in torch._C._dispatch_get_all_op_names())
+    names = (name.partition(".")[0] for name in dispatch_get_all_op_names())
     return {name for name in names if not _SHIPPED_OPS.match(name)}
 
 
@@ -69,7 +76,7 @@ def _traced_parts(op: CustomOpDef) -> list[object]:
 
 
 def _fake_kernels(name: str) -> list[object]:
-    entries = sorted(simple_registry.singleton._data.items())
+    entries = sorted(simple_registry._data.items())
     kernels = (entry.fake_impl.kernel for key, entry in entries if key.partition(".")[0] == name)
     return [kernel.func for kernel in kernels if kernel is not None]
 
@@ -147,12 +154,12 @@ def _object_parts(value: object) -> list[object]:
 
 def _tensor_parts(tensor: torch.Tensor) -> list[object]:
     parts: list[object] = [tensor.dtype, tensor.device, str(tensor.shape), tensor.requires_grad]
-    if tensor.is_meta or isinstance(tensor, torch._subclasses.FakeTensor):
+    if tensor.is_meta or isinstance(tensor, FakeTensor):
         return parts
     is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout == torch.strided
     if not is_plain or tensor.numel() > _MOST_ELEMENTS:
         raise UncoveredError("traced code reaches a tensor that is large, or of a special kind")
-    with torch.utils._python_dispatch._disable_current_modes():
+    with disable_current_modes():
         return [*parts, tensor.stride(), ascii(tensor.tolist())]
 
 

@@ -6,11 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch._ops import HigherOrderOperator, OpOverload, OpOverloadPacket
-from torch.fx.node import _get_qualified_name
 
 from rewright import _native
 from rewright._error import Error
+from rewright._torch import HigherOrderOperator, OpOverload, OpOverloadPacket, get_qualified_name
 
 from . import schemas
 
@@ -99,7 +98,7 @@ def _dotted_name(function: Function) -> str | None:
     if getattr(function, "__name__", "<lambda>") == "<lambda>":
         return None
     try:
-        name = _get_qualified_name(function)
+        name = get_qualified_name(function)
     except (AttributeError, RuntimeError):
         return None
     if name.startswith("_operator."):

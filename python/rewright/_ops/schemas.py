@@ -5,10 +5,17 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch._higher_order_ops.effects import _get_effect
-from torch._library.utils import get_layout_constraint_tag, is_builtin
-from torch._ops import OpOverload, OpOverloadPacket
-from torch.fx.node import _side_effectful_functions
+
+from rewright._torch import (
+    DispatchKey,
+    OpOverload,
+    OpOverloadPacket,
+    dispatch_has_kernel,
+    get_effect,
+    get_layout_constraint_tag,
+    is_builtin,
+    side_effectful_functions,
+)
 
 _COLLECTIVE_NAMESPACES = re.compile(r"_?c10d.*|_dtensor|symm_mem")
 _TAGS = {
@@ -35,10 +42,10 @@ def declarations(name: str) -> str | None:
     return "".join(_declaration(getattr(packet, overload)) for overload in packet.overloads())
 
 
-def has_kernel(op: OpOverload, key: torch._C.DispatchKey) -> bool:
+def has_kernel(op: OpOverload, key: DispatchKey) -> bool:
     """Unlike the op's own method, this also answers for ops that only TorchScript has."""
     return key in op.py_kernels or (
-        torch._C._dispatch_has_kernel(op.name()) and op.has_kernel_for_dispatch_key(key)
+        dispatch_has_kernel(op.name()) and op.has_kernel_for_dispatch_key(key)
     )
 
 
@@ -56,7 +63,7 @@ def _tags(op: OpOverload) -> Iterator[str]:
     yield from (word for tag, word in _TAGS.items() if tag in op.tags)
     if _COLLECTIVE_NAMESPACES.fullmatch(op.namespace):
         yield "collective"
-    if has_kernel(op, torch._C.DispatchKey.CompositeImplicitAutograd):
+    if has_kernel(op, DispatchKey.CompositeImplicitAutograd):
         yield "composite"
     if _has_side_effect(op):
         yield "stateful"
@@ -81,8 +88,8 @@ def _may_hide_writes(op: OpOverload) -> bool:
 
 def _has_side_effect(op: OpOverload) -> bool:
     does_nothing_else = not op._schema.returns and not op._schema.is_mutable
-    marked = op in _side_effectful_functions or op.overloadpacket in _side_effectful_functions
-    return does_nothing_else or marked or _get_effect(op) is not None
+    marked = op in side_effectful_functions or op.overloadpacket in side_effectful_functions
+    return does_nothing_else or marked or get_effect(op) is not None
 
 
 def _schema(schema: torch.FunctionSchema) -> str:

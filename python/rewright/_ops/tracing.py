@@ -1,19 +1,25 @@
 """Ops that PyTorch would not leave in a joint or post-grad graph, traced into those it would."""
 
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch._C import DispatchKey
-from torch._library.custom_ops import _maybe_get_opdef
-from torch._ops import OpOverload
-from torch._subclasses.functional_tensor import FunctionalTensorMode, dispatch_functionalize
 from torch.fx import GraphModule, Node
-from torch.fx.experimental.proxy_tensor import make_fx
 
 from rewright import _native
 from rewright._error import Error
+from rewright._torch import (
+    DispatchKey,
+    FunctionalTensorMode,
+    OpOverload,
+    decomposition_selector,
+    dispatch_functionalize,
+    inductor_lowerings,
+    is_under_inductor,
+    make_fx,
+    maybe_get_opdef,
+    random_replacer,
+)
 
 from .names import Function
 from .schemas import has_kernel
@@ -42,7 +48,7 @@ class Tracer:
     def __init__(self, rules: Sequence[_native.Rules], stage: str) -> None:
         self._rules = rules
         self._stage = stage
-        self._under_inductor = _under_inductor()
+        self._under_inductor = is_under_inductor()
         self._bodies: dict[object, Function | None] = {}
 
     def body_of(self, op: object) -> Function | None:
@@ -77,9 +83,7 @@ class Tracer:
             for node in traced.graph.find_nodes(op="call_function", target=aten.view.default):
                 node.target = aten.reshape.default
         if self._replaces_random() and any(map(_is_replaced_random, traced.graph.nodes)):
-            from torch._inductor.fx_passes.replace_random import replace_random_passes
-
-            replace_random_passes(traced)
+            random_replacer()(traced)
             traced.recompile()
         return traced
 
@@ -89,21 +93,12 @@ class Tracer:
     def _lacks_lowering(self, op: OpOverload) -> bool:
         if op not in self._decompositions():
             return False
-        from torch._inductor.lowering import lowerings
-
-        return op not in lowerings or op in _LOWERED_ONCE_TRACED
+        return op not in inductor_lowerings() or op in _LOWERED_ONCE_TRACED
 
     def _decompositions(self) -> dict[Any, Function]:
         if not self._under_inductor:
             return {}
-        from torch._inductor.decomposition import select_decomp_table
-
-        return select_decomp_table()
-
-
-def _under_inductor() -> bool:
-    state = sys.modules.get("torch._inductor.virtualized")
-    return state is not None and not isinstance(state.V.fake_mode, state.NullHandler)
+        return decomposition_selector()()
 
 
 def _is_replaced_random(node: Node) -> bool:
@@ -116,7 +111,7 @@ def _gives_tensors(op: OpOverload) -> bool:
 
 def _implementation(op: OpOverload) -> Function:
     """The Python code of a custom op that a rule file tags as composite."""
-    if (definition := _maybe_get_opdef(op)) is not None:
+    if (definition := maybe_get_opdef(op)) is not None:
         # A triton_op's own code would launch its kernels. It opens itself when it is traced.
         if FunctionalTensorMode in definition._torch_dispatch_fns:
             return op

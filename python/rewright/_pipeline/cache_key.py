@@ -9,10 +9,10 @@ from typing import Any
 
 import torch
 from torch.fx import Graph, GraphModule, Node
-from torch.fx.proxy import _COPY_META_FIELDS
 
 from rewright._fx.inputs import FLAGS, LIFTED
 from rewright._fx.meta import DIRECTIVES, REGION, directives_of
+from rewright._torch import COPY_META_FIELDS
 
 # A node's type and flags are in the graph, and the rest of these follows from those or the calls.
 _DERIVED = frozenset(
@@ -21,7 +21,7 @@ _DERIVED = frozenset(
 # Where a node came from. These differ between runs, or have no stable text.
 _RECORDS = frozenset(
     {
-        *_COPY_META_FIELDS,
+        *COPY_META_FIELDS,
         *DIRECTIVES,
         "autograd_backward",
         "fwd_nn_module_stack",

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from rewright import _native
 from rewright._error import Error
 from rewright._fx.host import Host
 from rewright._fx.meta import MISSING
+from rewright._torch import is_traceable_wrapper_subclass
 
 
 def flatten_input(host: Host, name: str, objects: dict[str, Any]) -> bool:

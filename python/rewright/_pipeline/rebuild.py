@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 from torch.fx import Graph, GraphModule, Node
-from torch.fx.graph_module import _assign_attr
 
 from rewright import _native
 from rewright._error import Error
@@ -20,6 +19,7 @@ from rewright._fx.maker import Maker, picks_from_nodes
 from rewright._fx.meta import MISSING, NOT_INHERITED
 from rewright._fx.transaction import Transaction
 from rewright._fx.values import CallState
+from rewright._torch import assign_attr
 
 # In the order of rw_form.
 _OPS = ("placeholder", "get_attr", "call_function", "call_method", "call_module", "output")
@@ -114,7 +114,7 @@ class Rebuilder:
             value = value.detach()
         # A module that is called is the caller's own, and has its attributes already.
         if attribute_at(self.module, path) is not value:
-            _assign_attr(value, self.module, path)
+            assign_attr(value, self.module, path)
 
     def _describe(self, number: int, node: Node, source: Node | None) -> None:
         host, values = self._host, self._maker.values

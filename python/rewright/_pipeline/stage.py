@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 from torch.fx import Graph, GraphModule, Node
-from torch.utils._pytree import tree_leaves
 
 from rewright._error import Error
 from rewright._fx.host import Host
@@ -20,6 +19,7 @@ from rewright._fx.values import CallState, NodeValues
 from rewright._native import PARAMETER, STATIC
 from rewright._plan import CacheUse, Report
 from rewright._rules import RuleSet
+from rewright._torch import tree_leaves
 
 from .cache_key import Unseen, digest_of_unseen
 from .flatten import flatten_input

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch.fx import Graph
 
 from rewright._error import Error
 from rewright._extern import check_identity
+from rewright._torch import CustomGraphPass
 
 
 @dataclass(frozen=True)
