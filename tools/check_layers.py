@@ -64,7 +64,7 @@ PACKAGE_LAYERS = (
 PACKAGE_RANK = {part: rank for rank, layer in enumerate(PACKAGE_LAYERS) for part in layer}
 
 # These have yet to take PyTorch's private names from _torch.py.
-NOT_YET_SWITCHED = ("_check", "_pass", "_counts", "_options")
+NOT_YET_SWITCHED = ("_check", "_pass", "_counts")
 # What has an underscore in Python's own library.
 PYTHONS_OWN = {"_asdict", "_exit", "_fields", "_make", "_replace"}
 PRIVATE_PART = re.compile(r"_(?!_)\w+|experimental")

@@ -178,6 +178,11 @@ with _required():
 
 # Whether a hook of Inductor's configuration may hold a list of passes.
 HOOKS_TAKE_LISTS = hasattr(torch._inductor.custom_graph_pass, "get_custom_graph_passes")
+# The classes of passes that Inductor calls with `is_inference` after the joint stage.
+INFERENCE_AWARE_PASSES: tuple[Any, ...] = ()
+if RELEASE >= (2, 12):
+    with _required():
+        INFERENCE_AWARE_PASSES = (torch._inductor.custom_graph_pass.CustomInferenceAwareGraphPass,)
 
 
 def is_tensorify_enabled() -> bool:
