@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from torch import Tensor
-from torch.library import custom_op
+from torch.library import custom_op, infer_schema
 
 FP8 = torch.float8_e4m3fn
 FP8_MAX = 448.0
@@ -154,8 +154,7 @@ def fused_qk_norm_rope(
         x.copy_(rotated(normed, position_ids, head_dim, cos_sin_cache, is_neox))
 
 
-@custom_op("vllm::unified_attention_with_output", mutates_args=["output", "output_block_scale"])
-def unified_attention_with_output(
+def _attention_with_output(
     query: Tensor,
     key: Tensor,
     value: Tensor,
@@ -167,6 +166,15 @@ def unified_attention_with_output(
     by_head = [x.transpose(0, 1) for x in (query, key, value)]
     result = torch.nn.functional.scaled_dot_product_attention(*by_head).transpose(0, 1)
     output.copy_(result if output_scale is None else quantized(result, output_scale))
+
+
+# Before PyTorch 2.13, a `custom_op` fails on a call that leaves out an argument that it may write.
+_ATTENTION = "vllm::unified_attention_with_output"
+_WRITTEN = ["output", "output_block_scale"]
+torch.library.define(_ATTENTION, infer_schema(_attention_with_output, mutates_args=_WRITTEN))
+torch.library.impl(_ATTENTION, "CPU", _attention_with_output)
+torch.library.register_fake(_ATTENTION, lambda *_, **__: None)
+unified_attention_with_output = torch.ops.vllm.unified_attention_with_output.default
 
 
 # The ranks of a group are threads.

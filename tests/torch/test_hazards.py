@@ -74,7 +74,7 @@ class Judge:
         module = (
             captured(function, *inputs())
             if stage == "pre_grad"
-            else capture.functional_graph(function, inputs())
+            else capture.traced_graph(torch.func.functionalize(function), inputs())
         )
         before = observe.call(module.forward, inputs(), 0)
         (by_tool, _), (by_pass, _) = answers = self.answers(rule, module, stage, mutation)
@@ -288,6 +288,7 @@ def tripled(gradient):
     return gradient * 3
 
 
+@pytest.mark.skipif(torch.__version__ < "2.11", reason="Dynamo cannot trace such a hook")
 @pytest.mark.parametrize(("shares", "expected"), [(True, "alias"), (False, FIRES)])
 def test_a_hook_does_not_come_to_see_more_of_the_gradient(judge, shares, expected):
     def hooked(x):

@@ -166,6 +166,9 @@ CASES = [
     (f"{SDPA}(q, k, v, m, **rest)", F.scaled_dot_product_attention, Q, Q, Q, MASK),
 ]
 
+# Before PyTorch 2.13, Inductor's joint passes leave no node for the argument of these.
+SCALED_SOFTMAX = ("softmax(a * 0.3, -1)", "log_softmax(a / -3, d)", "softmax(a / b, -1)")
+
 NEAR_MISSES = [
     ("silu(a)", lambda a, b: a * b.sigmoid(), X, X),
     ("silu(a)", lambda a: a / ((-a).exp() + 2), X),
@@ -263,8 +266,9 @@ def test_an_op_matches_as_it_is_traced(tmp_path, case, dtype, stage):
     result = module.graph.output_node().args[0][0]
     if call.startswith("type_as"):  # `b` is the cast itself, which then stays
         result = None
-    assert rewritten(tmp_path, call, f"aten.{call}", module, stage), before
-    assert result not in module.graph.nodes, before
+    is_lost = call in SCALED_SOFTMAX and stage == "post_grad" and torch.__version__ < "2.13"
+    assert bool(rewritten(tmp_path, call, f"aten.{call}", module, stage)) != is_lost, before
+    assert (result in module.graph.nodes) == is_lost, before
     tolerance = 0.02 if dtype == torch.bfloat16 else 1e-5
     (actual,) = module(*inputs)
     torch.testing.assert_close(actual, function(*inputs), atol=tolerance, rtol=tolerance)
