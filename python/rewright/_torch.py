@@ -16,6 +16,7 @@ On a release that is not supported, the late names and the words are checked at 
 
 import functools
 import inspect
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -190,8 +191,10 @@ def is_tensorify_enabled() -> bool:
 
     It matters only in the releases whose caches come before pre-grad.
     """
-    if RELEASE < (2, 14):
+    if RELEASE < (2, 12):
         return True
+    if RELEASE < (2, 13):  # it has no function to ask
+        return os.environ.get("TENSORIFY_PYTHON_SCALARS") not in ("0", "FALSE")
     return torch._dynamo.utils._is_tensorify_enabled()
 
 
@@ -224,7 +227,7 @@ with _required():
         GraphArg: "pass_arg_as_tensor",
         TensorifyState: "force_specializations should_specialize specialize",
         torch._dynamo.symbolic_convert: "tls",
-        torch._dynamo.utils: "_is_tensorify_enabled" if RELEASE >= (2, 14) else "",
+        torch._dynamo.utils: "_is_tensorify_enabled" if RELEASE >= (2, 13) else "",
         dynamo_config: "caching_precompile",
         functorch_config: "bundled_autograd_cache functionalize_rng_ops",
         inductor_config: "enable_auto_functionalized_v2 freezing joint_custom_post_pass "

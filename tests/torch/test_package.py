@@ -9,13 +9,14 @@ from pathlib import Path
 import rewright
 
 
-def test_importing_the_package_does_not_import_pytorch():
+def test_importing_the_package_does_not_import_pytorch_nor_a_pass_all_of_inductor():
     program = """
 import sys, rewright
 rewright.Error, rewright.Extern(print, "1"), rewright.__version__
 assert "torch" not in sys.modules
-rewright.Pass
+rewright.Pass("std/all.rw", "joint")
 assert "torch" in sys.modules
+assert not {"torch._inductor.pattern_matcher", "torch._inductor.lowering"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", program], check=True)
 
