@@ -68,15 +68,20 @@ set_target_properties(rewright PROPERTIES
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
     LINK_DEPENDS "${PROJECT_SOURCE_DIR}/cmake/exports.map")
 
+# What only the tool links: the formatter, the answers for editors, and the JSON library. The first
+# two work on the engine's own trees, so the tool has the engine linked in, and the library exports
+# nothing for them.
+rewright_glob(editor_sources FOLDERS format editor PATTERNS *.c)
+add_library(rewright_editor STATIC EXCLUDE_FROM_ALL ${editor_sources})
+target_link_libraries(rewright_editor PUBLIC rewright_core "${JANSSON_LIBRARY}")
+target_include_directories(rewright_editor SYSTEM INTERFACE "${JANSSON_INCLUDE_DIR}")
+add_dependencies(rewright_editor rewright_grammars)
+
 rewright_glob(tool_sources FOLDERS cli PATTERNS *.c)
-add_executable(rewright_tool ${tool_sources} base/characters.c)
-target_link_libraries(rewright_tool PRIVATE rewright rewright_options)
-file(RELATIVE_PATH tool_to_library "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
-# One path for both places: where CMake must edit it on installing, it leaves an empty entry in the
-# built tool, which makes the loader look in the current folder.
-set_target_properties(rewright_tool PROPERTIES
-    OUTPUT_NAME rewright BUILD_WITH_INSTALL_RPATH ON
-    INSTALL_RPATH "$ORIGIN;$ORIGIN/${tool_to_library}")
+add_executable(rewright_tool ${tool_sources})
+target_link_libraries(rewright_tool PRIVATE rewright_editor)
+set_target_properties(rewright_tool PROPERTIES OUTPUT_NAME rewright)
+add_dependencies(rewright_tool rewright) # tests build hosts against the library beside the tool
 
 if(NOT SKBUILD)
     include(cmake/Install.cmake)
@@ -90,6 +95,9 @@ if(REWRIGHT_TESTS)
 endif()
 if(SKBUILD OR REWRIGHT_PYTHON)
     add_subdirectory(python)
+endif()
+if(SKBUILD)
+    target_link_libraries(rewright_script PRIVATE rewright_editor)
 endif()
 if(REWRIGHT_BENCH)
     add_subdirectory(bench)

@@ -1,13 +1,18 @@
 // Work on text that needs no memory and cannot fail: UTF-8, escapes and edit distance.
 //
-// The tool compiles this file too, so it includes nothing else of the engine.
+// The tool includes this file too, so it includes nothing else of the engine.
 #ifndef RW_BASE_CHARACTERS_H
 #define RW_BASE_CHARACTERS_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 enum { REPLACEMENT = 0xFFFD }; // stands for what is no character
+
+static inline bool continues_character(char byte) {
+    return ((unsigned char)byte & 0xC0U) == 0x80U;
+}
 
 // The length of the UTF-8 character at `data`, or 0 if there is no valid one within `size` bytes.
 size_t utf8_length(const char *data, size_t size);

@@ -6,6 +6,10 @@
 
 enum { JSON_VERSION = 1 }; // of the formats in docs/checker.md
 
+// The tool links this file and Jansson, which has functions of these two names.
+#define json_string json_write_string
+#define json_integer json_write_integer
+
 // Each writes a member of an object, or with no `key`, an item of an array or a whole document.
 void json_key(Text *out, const char *key); // the caller writes the value
 void json_open(Text *out, const char *key, char bracket);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/characters.h"
 #include "base/system.h"
 
 enum {
@@ -16,19 +17,29 @@ enum {
     EXCERPT_SIZE = 4 * EXCERPT_REACH + 32,
 };
 
-static bool continues_character(char byte) {
-    return ((unsigned char)byte & 0xC0U) == 0x80U;
+// A block at a time with a narrow counter, which the compiler turns into vector instructions.
+static uint32_t count_line_ends(const char *text, uint32_t size) {
+    enum { BLOCK = 128 };
+    uint32_t count = 0;
+    for (; size >= BLOCK; size -= BLOCK, text += BLOCK) {
+        uint8_t in_block = 0;
+        for (size_t i = 0; i < BLOCK; i++)
+            in_block = (uint8_t)(in_block + (text[i] == '\n'));
+        count += in_block;
+    }
+    for (uint32_t i = 0; i < size; i++)
+        count += text[i] == '\n';
+    return count;
 }
 
 Position span_position(Span span) {
     Position position = {.line = 1, .column = 1};
     const char *text = span.source->text;
     uint32_t start = span.start < span.source->size ? span.start : span.source->size;
-    for (const char *end = memchr(text, '\n', start); end;
-         end = memchr(end + 1, '\n', start - position.line_start)) {
-        position.line++;
-        position.line_start = (uint32_t)(end - text) + 1;
-    }
+    position.line += count_line_ends(text, start);
+    position.line_start = start;
+    while (position.line_start > 0 && text[position.line_start - 1] != '\n')
+        position.line_start--;
     for (uint32_t i = position.line_start; i < start; i++)
         position.column += !continues_character(text[i]);
     return position;
@@ -60,9 +71,9 @@ static void write_excerpt(char *out, Span span, uint32_t line_start) {
 }
 
 // A fault in a named pattern is met again at each use.
-static bool is_repeated(const Report *report, const char *rendered) {
+static bool is_repeated(const Report *report, const Diagnostic *new) {
     for (const Diagnostic *earlier = report->first; earlier; earlier = earlier->next)
-        if (strcmp(earlier->rendered, rendered) == 0)
+        if (earlier->line == new->line && strcmp(earlier->rendered, new->rendered) == 0)
             return true;
     return false;
 }
@@ -110,9 +121,10 @@ static void record(Report *report, Severity severity, Span span, const char *mes
                          .line = position.line,
                          .column = position.column,
                          .file = memcpy(strings, file, file_size),
+                         .span = span,
                          .message = memcpy(strings + file_size, message, message_size),
                          .rendered = rendered};
-    if (span.source && is_repeated(report, rendered)) {
+    if (span.source && is_repeated(report, made)) {
         report->repeats[severity]++;
         system_free(made);
         return;
@@ -166,6 +178,13 @@ void report_leave(Report *report) {
 void report_fail_again(Report *report) {
     report->errors++;
     report_leave(report);
+}
+
+void report_poll(Report *report) {
+    if (!report->keep_going || report->keep_going(report->user))
+        return;
+    report->stopped = true;
+    report_fail_again(report);
 }
 
 static Diagnostic *last_note(Diagnostic *diagnostic) {

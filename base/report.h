@@ -42,6 +42,7 @@ typedef struct Diagnostic {
     Severity severity;
     uint32_t line, column; // 0 when it has no place
     const char *file;      // "" when it has no place
+    Span span;             // its source may have been freed since, so it can only be compared
     const char *message;
     const char *rendered; // "file:line:column: error: message", the line and a caret
 } Diagnostic;
@@ -57,6 +58,8 @@ typedef struct Report {
     bool out_of_memory;                  // also counted in `errors`; it has no Diagnostic
     bool stopped; // the host asked to stop, so no one should carry on after the failure
     jmp_buf *trap;
+    bool (*keep_going)(void *user); // for report_poll; may be NULL
+    void *user;
 } Report;
 
 void report_clear(Report *report);
@@ -65,6 +68,9 @@ void report_clear(Report *report);
 static inline bool report_is_fatal(const Report *report) {
     return report->out_of_memory || report->stopped;
 }
+
+// Lets the report's owner stop long work on rules: that is a fatal failure, with no diagnostic.
+void report_poll(Report *report);
 
 // Runs `body`. False if it left through a failure.
 bool report_guard(Report *report, void (*body)(void *), void *argument);

@@ -136,9 +136,15 @@ static const char *clean_line_ends(const char *at, char **out) {
     return at + returns + has_feed;
 }
 
+static void note_shift(Pool *pool, Original *original, Shift shift) {
+    Shift last = original->shifts.count ? VEC_LAST(original->shifts) : (Shift){0};
+    if (shift.written - shift.clean != last.written - last.clean)
+        VEC_PUSH(pool, original->shifts, shift);
+}
+
 // Cleans text in place, and returns its new size. A line starts with a byte order mark where files
 // were joined, and text that was copied from a web page has no-break spaces.
-static size_t clean(char *text) {
+static size_t clean(Pool *pool, char *text, Original *original) {
     char *out = text;
     for (const char *at = text; *at;) {
         size_t plain = strcspn(at, "\r\033\032\xC2\xEF");
@@ -160,6 +166,8 @@ static size_t clean(char *text) {
         } else if (*at) {
             *out++ = *at++;
         }
+        if (original)
+            note_shift(pool, original, (Shift){(uint32_t)(out - text), (uint32_t)(at - text)});
     }
     *out = '\0';
     return (size_t)(out - text);
@@ -178,6 +186,11 @@ static _Noreturn void fail_as_binary(Pool *pool, const char *name, const char *k
 }
 
 const Source *source_from_bytes(Pool *pool, const char *name, const void *data, size_t size) {
+    return source_and_original_from_bytes(pool, name, data, size, NULL);
+}
+
+const Source *source_and_original_from_bytes(Pool *pool, const char *name, const void *data,
+                                             size_t size, Original *original) {
     RawText bytes = {data, size};
     check_size(pool, name, size, NOWHERE);
     const char *kind = binary_kind(bytes);
@@ -194,9 +207,12 @@ const Source *source_from_bytes(Pool *pool, const char *name, const void *data, 
     if (strlen(text_string(&text)) < text.size)
         fail_as_binary(pool, name, "binary data, since it has NUL bytes");
 
+    if (original)
+        *original =
+            (Original){pool_string(pool, text.data, text.size), .size = (uint32_t)text.size};
     Source *source = POOL_NEW(pool, Source);
     source->name = pool_strdup(pool, name);
-    source->size = (uint32_t)clean(text.data);
+    source->size = (uint32_t)clean(pool, text.data, original);
     source->text = text.data;
     return source;
 }
@@ -205,6 +221,7 @@ typedef struct FileRead {
     Pool *pool;
     const char *path;
     Span from;
+    Original *original;
     int file;
     Pool scratch;
     const Source *source;
@@ -234,11 +251,17 @@ static void read_whole_file(void *argument) {
         check_size(job->pool, job->path, bytes.size + size, job->from);
         text_append(&bytes, block, size);
     }
-    job->source = source_from_bytes(job->pool, job->path, bytes.data, bytes.size);
+    job->source =
+        source_and_original_from_bytes(job->pool, job->path, bytes.data, bytes.size, job->original);
 }
 
 const Source *source_from_file(Pool *pool, const char *path, Span from) {
-    FileRead job = {pool, path, from, .scratch = {.report = pool->report}};
+    return source_and_original_from_file(pool, path, from, NULL);
+}
+
+const Source *source_and_original_from_file(Pool *pool, const char *path, Span from,
+                                            Original *original) {
+    FileRead job = {pool, path, from, original, .scratch = {.report = pool->report}};
     job.file = open(path, O_RDONLY | O_CLOEXEC);
     if (job.file < 0)
         fail_to_read(&job);

@@ -17,4 +17,23 @@ const Source *source_from_bytes(Pool *pool, const char *name, const void *data, 
 // The same for a file. Fails at `from`, with the system's reason, if it cannot be read.
 const Source *source_from_file(Pool *pool, const char *path, Span from);
 
+// From the offset `clean` on, a source goes on as its original does from `written`.
+typedef struct Shift {
+    uint32_t clean, written;
+} Shift;
+
+// A source's text as an editor shows it: decoded to UTF-8, but not cleaned. There is a shift, in
+// order of place, after each stretch that cleaning shortened.
+typedef struct Original {
+    const char *text;
+    uint32_t size;
+    VEC(Shift) shifts;
+} Original;
+
+// As the two above. They also fill `original`, unless it is NULL.
+const Source *source_and_original_from_bytes(Pool *pool, const char *name, const void *data,
+                                             size_t size, Original *original);
+const Source *source_and_original_from_file(Pool *pool, const char *path, Span from,
+                                            Original *original);
+
 #endif

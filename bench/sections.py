@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import sys
 from collections.abc import Callable
 from itertools import zip_longest
 
@@ -154,6 +155,23 @@ def checking(bench: Bench, report: Report) -> None:
     report.rows.append(row)
 
 
+def editing(bench: Bench, report: Report) -> None:
+    rules = bench.files.path(bench.workloads["fuse-1000"].rules)
+    commands: dict[str, Command] = {
+        "lsp": [sys.executable, ROOT / "bench" / "editor.py", bench.tool, rules, 3],
+        "check": [bench.programs / "rewright_harness", "check", rules, 3],
+    }
+    answers, check = bench.interleave(commands).values()
+    slowest = max(answers.values.keys() - {"completion", "diagnostics"}, key=answers.median)
+    for key, what in (
+        ("completion", "completion"),
+        (slowest, f"the slowest other request ({slowest})"),
+        ("diagnostics", "diagnostics"),
+    ):
+        work, ours = f"`lsp` on 1,000 rules, {what}", answers.median(key) * 1e3
+        report.rows.append(Row(work, "ms", ours, "`check`", check.median() * 1e3, at_most=50))
+
+
 def memory(bench: Bench, report: Report) -> None:
     work, files = bench.workloads["miss-10"], bench.files
     inputs = files.path(work.rules), files.path(work.graph)
@@ -275,6 +293,7 @@ SECTIONS: dict[str, Callable[[Bench, Report], None]] = {
     "rewrite": rewriting,
     "compile": compiling,
     "check": checking,
+    "lsp": editing,
     "memory": memory,
     "scale": scale,
     "startup": startup,

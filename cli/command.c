@@ -118,6 +118,9 @@ bool complain_of_absence(const char *command, const Flag *flag) {
 }
 
 static bool check_whole(const Command *command, const CommandLine *line) {
+    if (!command->operand)
+        return !flag_value(line, NULL) || complain("'%s' takes no file, and '%s' is no option",
+                                                   command->name, flag_value(line, NULL));
     size_t operands = 0;
     for (const Argument *operand = NULL; (operand = next_argument(line, NULL, operand));)
         if (++operands > 1 && !command->takes_several)
@@ -155,8 +158,9 @@ static void flag_help(const Flag *flag) {
 }
 
 void command_help(const Command *command) {
-    printf("usage: rewright %s [OPTION...] %s%s", command->name, command->operand,
-           command->takes_several ? "..." : "");
+    printf("usage: rewright %s [OPTION...]", command->name);
+    if (command->operand)
+        printf(" %s%s", command->operand, command->takes_several ? "..." : "");
     for (const Flag *const *flag = command->flags; *flag; flag++)
         if ((*flag)->required)
             printf(" %s %s", (*flag)->name, (*flag)->value);

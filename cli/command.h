@@ -33,13 +33,14 @@ typedef struct CommandLine {
 typedef struct Command {
     const char *name;
     const char *summary;
-    const char *operand; // what the help calls it: "GRAPH"
+    const char *operand; // what the help calls it: "GRAPH"; NULL if it takes none
     bool takes_several;
     const Flag *const *flags; // ends in NULL
     Status (*run)(rw_context *context, const CommandLine *line);
 } Command;
 
-extern const Command opt_command, explain_command, check_command, test_command;
+extern const Command opt_command, explain_command, check_command, test_command, fmt_command,
+    lsp_command;
 
 // Fills `line`, which has room for an argument a word. False after complaining of wrong usage.
 bool command_parse(const Command *command, char **words, CommandLine *line);

@@ -45,6 +45,7 @@ bool input_read(InputFile *input, const char *path) {
     bool done = descriptor >= 0 && fstat(descriptor, &status) == 0 &&
                 read_to_end(input, descriptor,
                             S_ISREG(status.st_mode) ? (size_t)status.st_size + 1 : FIRST_READ);
+    input->is_regular = done && !stream && S_ISREG(status.st_mode);
     if (!done && errno == EFBIG)
         complain("'%s' is too large (the limit is %d MiB)", input->name, LARGEST_MIB);
     else if (!done)

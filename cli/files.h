@@ -17,6 +17,7 @@ typedef struct InputFile {
     const char *name; // for messages
     char *data;       // the caller frees it, after a failure too
     size_t size;
+    bool is_regular; // it is no standard stream, pipe or device
 } InputFile;
 
 bool input_read(InputFile *input, const char *path);

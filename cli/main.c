@@ -8,8 +8,8 @@
 
 #include "cli/command.h"
 
-static const Command *const commands[] = {&opt_command, &explain_command, &check_command,
-                                          &test_command};
+static const Command *const commands[] = {&opt_command,  &explain_command, &check_command,
+                                          &test_command, &fmt_command,     &lsp_command};
 
 static void print_help(FILE *stream) {
     (void)fputs("usage: rewright COMMAND [OPTION...]\n"

@@ -20,6 +20,10 @@ rewright_require(lemon LEMON_PROGRAM)
 find_path(XXHASH_INCLUDE_DIR xxhash.h)
 rewright_require(libxxhash-dev XXHASH_INCLUDE_DIR)
 
+find_path(JANSSON_INCLUDE_DIR jansson.h)
+find_library(JANSSON_LIBRARY jansson)
+rewright_require(libjansson-dev JANSSON_INCLUDE_DIR JANSSON_LIBRARY)
+
 if(NOT REWRIGHT_SANITIZE)
     find_path(MIMALLOC_INCLUDE_DIR mimalloc.h PATH_SUFFIXES mimalloc)
     find_library(MIMALLOC_LIBRARY mimalloc)

@@ -2,9 +2,8 @@
 #include "dsl/compile.h"
 #include "ops/shipped.h"
 
-// In the order of ClauseKind.
-static const char clause_words[][WORD_SIZE] = {"returns", "tags",    "writes", "aliases",
-                                               "saves",   "matches", "emits",  "means"};
+const char clause_words[CLAUSE_ELEMENTS][WORD_SIZE] = {"returns", "tags",    "writes", "aliases",
+                                                       "saves",   "matches", "emits",  "means"};
 
 static const char *word_of(Pool *pool, const Syntax *item) {
     if (item->kind != SYNTAX_NAME)

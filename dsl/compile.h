@@ -119,6 +119,8 @@ void scope_excuse_name(const Scope *scope, const char *name);
 bool is_lost(const Table *globals, const char *name);
 
 // dsl/scope.c
+enum { TORCH_CONSTANT_COUNT = 8 };
+extern const char torch_constant_names[TORCH_CONSTANT_COUNT][24]; // all but the dtypes
 _Noreturn void scope_fail(const Scope *scope, const Syntax *at, const char *format, ...)
     PRINTF_LIKE(3);
 // The same, but a second reading goes on.
@@ -161,6 +163,9 @@ Value compile_constant(Scope *scope, const Syntax *syntax);
 // dsl/compile_call.c
 const Expr *compile_call(Scope *scope, const Syntax *call);
 const Expr *compile_item(Scope *scope, const Syntax *item); // of a list: it may be starred
+// A function that any rule file can call, and whose name no variable hides; or NULL.
+const Builtin *common_function(const char *name);
+const TypeFunction *type_function_named(const char *name); // or NULL
 void require_function(Scope *scope, const Syntax *name);
 const Builtin *math_function(const Scope *scope, const Syntax *callee); // or NULL
 

@@ -110,12 +110,18 @@ static const Builtin *listed_function(const Builtin *list, const char *name) {
     return NULL;
 }
 
+static const Builtin *builtin_or_listed(const Builtin *list, const char *name) {
+    const Builtin *builtin = builtin_named("", name);
+    return builtin ? builtin : listed_function(list, name);
+}
+
+const Builtin *common_function(const char *name) {
+    return builtin_or_listed(element_questions, name);
+}
+
 static const Builtin *function_named(const Scope *scope, const Syntax *word) {
-    const Builtin *builtin = builtin_named("", word->text);
-    if (builtin)
-        return builtin;
     bool in_op_file = !scope->compiler->globals && syntax_is_shipped(word);
-    return listed_function(in_op_file ? formula_functions : element_questions, word->text);
+    return builtin_or_listed(in_op_file ? formula_functions : element_questions, word->text);
 }
 
 const Builtin *math_function(const Scope *scope, const Syntax *callee) {
@@ -145,7 +151,7 @@ static const Expr *compile_isinstance(Scope *scope, const Syntax *call) {
     return expr_finish(scope, expr);
 }
 
-static const TypeFunction *type_function_named(const char *name) {
+const TypeFunction *type_function_named(const char *name) {
     for (uint32_t i = 0; i < type_function_count; i++)
         if (same_text(type_functions[i].name, name))
             return &type_functions[i];

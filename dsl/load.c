@@ -24,7 +24,9 @@ typedef struct Import {
     const Syntax *syntax;
 } Import;
 
-static bool is_file(const char *path) {
+static bool is_file(const Program *program, const char *path, Span from) {
+    if (program->find_file)
+        return program->find_file(program->finder, path, from) != NULL;
     struct stat status;
     return stat(path, &status) == 0 && !S_ISDIR(status.st_mode);
 }
@@ -46,13 +48,14 @@ static void lose_import(Program *program, const Syntax *import) {
     VEC_PUSH(program->pool, program->lost, import);
 }
 
-static void read_file(Program *program, LoadedFile *file) {
+static void read_file(Program *program, LoadedFile *file, const Syntax *import) {
     Pool *pool = program->pool;
     if (program->syntax_nodes > MAX_SYNTAX_NODES)
         report_fail(pool->report, (Span){file->source, 0, 0}, TOO_MANY_NODES, MAX_SYNTAX_NODES);
     const Syntax *syntax =
         parse_rules_noting(pool, (Span){file->source, 0, file->source->size}, &program->lost);
     program->syntax_nodes += syntax->integer;
+    VEC_PUSH(pool, program->uses, (FileUse){import, file->source, syntax});
     file->reading = true;
     FOR_EACH_CHILD (syntax, declaration) {
         if (declaration->kind != SYNTAX_IMPORT)
@@ -73,22 +76,30 @@ static void report_cycle(Pool *pool, const LoadedFile *file, const LoadedFile *i
                loop);
 }
 
-static void add_path(Program *program, const char *path, const Source *shipped,
-                     const LoadedFile *importer, Span span) {
+// `source` is NULL for a file on disk, and `import` for one that the host adds.
+static void add_path(Program *program, const char *path, const Source *source,
+                     const Import *import) {
     Pool *pool = program->pool;
+    const LoadedFile *importer = import ? import->importer : NULL;
+    const Syntax *syntax = import ? import->syntax : NULL;
+    Span span = import ? syntax_place(syntax) : NOWHERE;
+    if (!source && program->find_file)
+        source = program->find_file(program->finder, path, span);
     char *real = pool_take(pool, PATH_MAX);
-    const char *identity = shipped ? shipped->name : realpath(path, real) ? real : path;
+    const char *identity = source ? source->name : realpath(path, real) ? real : path;
     LoadedFile *file = table_named(&program->files, identity);
     if (file && file->reading && importer)
         report_cycle(pool, file, importer, span);
-    if (file)
+    if (file) {
+        VEC_PUSH(pool, program->uses, (FileUse){syntax, file->source, NULL});
         return;
+    }
     file = POOL_NEW(pool, LoadedFile);
     file->identity = pool_strdup(pool, identity);
-    file->source = shipped ? shipped : source_from_file(pool, path, span);
+    file->source = source ? source : source_from_file(pool, path, span);
     file->importer = importer;
     table_add_named(pool, &program->files, file);
-    read_file(program, file);
+    read_file(program, file, syntax);
 }
 
 static _Noreturn void fail_missing(Pool *pool, const char *path, Span span) {
@@ -121,11 +132,12 @@ static void add_import(void *argument) {
     const Source *shipped = library_file(pool, path);
     if (!shipped && library_file(pool, from) == import->importer->source)
         shipped = library_file(pool, found);
-    for (uint32_t i = 0; !shipped && !is_file(found) && i < program->directories.count; i++)
+    for (uint32_t i = 0;
+         !shipped && !is_file(program, found, span) && i < program->directories.count; i++)
         found = pool_format(pool, "%s/%s", program->directories.items[i], path);
-    if (!shipped && !is_file(found))
+    if (!shipped && !is_file(program, found, span))
         fail_missing(pool, path, span);
-    add_path(program, found, shipped, import->importer, span);
+    add_path(program, found, shipped, import);
 }
 
 // A failure on the way leaves the program broken.
@@ -137,10 +149,10 @@ static void add(Program *program, const char *path, const char *text, size_t siz
     if (text) {
         LoadedFile *file = POOL_NEW(program->pool, LoadedFile);
         file->source = source_from_bytes(program->pool, path, text, size);
-        read_file(program, file);
+        read_file(program, file, NULL);
     } else {
-        add_path(program, path, is_file(path) ? NULL : library_file(program->pool, path), NULL,
-                 NOWHERE);
+        bool exists = is_file(program, path, NOWHERE);
+        add_path(program, path, exists ? NULL : library_file(program->pool, path), NULL);
     }
     if (report->errors > errors)
         report_leave(report);

@@ -188,6 +188,7 @@ static void compile_rules(void *argument) {
 
 static void for_each_declaration(DeclarationJob *job, void (*step)(void *)) {
     for (uint32_t i = 0; i < job->program->declarations.count; i++) {
+        report_poll(job->program->pool->report);
         job->syntax = job->program->declarations.items[i];
         attempt(job, step);
     }
@@ -207,20 +208,29 @@ const Syntax *program_find_rule(const Program *program, const char *name, const 
     return found;
 }
 
-void program_compile(Program *program, Declarer *declare, void *user) {
-    Pool *pool = program->pool;
-    uint32_t errors = pool->report->errors;
-    program->ops = ops_layer(pool, program->base_ops, declare, user);
-    DeclarationJob job = {.program = program,
-                          .compiler = {.pool = pool,
-                                       .ops = &program->ops,
-                                       .globals = &program->globals,
-                                       .items = &program->items}};
+static DeclarationJob start_job(Program *program) {
+    return (DeclarationJob){.program = program,
+                            .compiler = {.pool = program->pool,
+                                         .ops = &program->ops,
+                                         .globals = &program->globals,
+                                         .items = &program->items}};
+}
+
+void program_declare(Program *program, Declarer *declare, void *user) {
+    program->ops = ops_layer(program->pool, program->base_ops, declare, user);
+    DeclarationJob job = start_job(program);
     for_each_declaration(&job, declare_names);
     declare_all_lost(program);
     attempt(&job, apply_settings);
     program_find_disabled(program);
     for_each_declaration(&job, describe_ops);
+}
+
+void program_compile(Program *program, Declarer *declare, void *user) {
+    Pool *pool = program->pool;
+    uint32_t errors = pool->report->errors;
+    program_declare(program, declare, user);
+    DeclarationJob job = start_job(program);
     for_each_declaration(&job, check_globals);
     for_each_declaration(&job, compile_rules);
     program->ops.declare = NULL;

@@ -20,6 +20,10 @@ static const struct {
     {"Stream", PARAMETER_OBJECT},
 };
 
+const char *schema_type_name(size_t index) {
+    return index < COUNT_OF(type_names) ? type_names[index].name : NULL;
+}
+
 static ParameterKind kind_named(const char *name, size_t size) {
     for (size_t i = 0; size < sizeof type_names[0].name && i < COUNT_OF(type_names); i++)
         if (!type_names[i].name[size] && memcmp(type_names[i].name, name, size) == 0)

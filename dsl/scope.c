@@ -149,22 +149,22 @@ static Value literal_named(const char *name) {
     return same_text(name, "Ellipsis") ? (Value){.kind = VALUE_ELLIPSIS} : (Value){0};
 }
 
+const char torch_constant_names[TORCH_CONSTANT_COUNT][24] = {
+    "torch.strided",       "torch.sparse_coo",      "torch.sparse_csr", "torch.contiguous_format",
+    "torch.channels_last", "torch.preserve_format", "torch.jagged",     "torch.channels_last_3d"};
+
 static Value torch_constant(const Scope *scope, const Syntax *syntax) {
-    static const char names[][24] = {"torch.strided",       "torch.sparse_coo",
-                                     "torch.sparse_csr",    "torch.contiguous_format",
-                                     "torch.channels_last", "torch.preserve_format",
-                                     "torch.jagged",        "torch.channels_last_3d"};
     static const char dtypes[][16] = {"float16", "bfloat16", "float32", "float64", "int8",
                                       "uint8",   "int32",    "int64",   "bool",    "float8_e4m3fn"};
     const Dtype *dtype = dtype_named(syntax->text);
     if (dtype)
         return value_dtype(dtype);
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (same_text(names[i] + strlen("torch."), syntax->text))
-            return value_text(VALUE_NAME, names[i]);
+    for (size_t i = 0; i < TORCH_CONSTANT_COUNT; i++)
+        if (same_text(torch_constant_names[i] + strlen("torch."), syntax->text))
+            return value_text(VALUE_NAME, torch_constant_names[i]);
     Suggestion suggestion = {.wrong = syntax->text};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        suggestion_offer(&suggestion, names[i] + strlen("torch."));
+    for (size_t i = 0; i < TORCH_CONSTANT_COUNT; i++)
+        suggestion_offer(&suggestion, torch_constant_names[i] + strlen("torch."));
     for (size_t i = 0; i < COUNT_OF(dtypes); i++)
         suggestion_offer(&suggestion, dtypes[i]);
     if (suggestion.best)

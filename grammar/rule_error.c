@@ -52,7 +52,7 @@ static const ExpectedToken expectations[] = {
     {"a new declaration", TOKEN_END, 0},
 };
 
-static const char *const declaration_words[] = {
+const char *const declaration_words[DECLARATION_WORD_COUNT] = {
     "import", "disable", "op", "spell", "param", "extern", "def", "pattern", "rule", "test",
 };
 
@@ -101,7 +101,7 @@ static bool looks_like_declaration(Span span, RuleToken word) {
     return names && !rule_token_starts_line(span, next);
 }
 
-static uint32_t next_declaration(Span span) {
+uint32_t rule_next_declaration(Span span) {
     RuleScanner scanner = {.rest = span};
     RuleToken token = rule_scan(&scanner);
     while (token.kind != TOKEN_END && !looks_like_declaration(span, token))
@@ -293,7 +293,7 @@ static void report_unexpected(Mistake *mistake, uint32_t next) {
 
 uint32_t rule_parse_report(const RuleParse *parse, Span span) {
     Report *report = parse->pool->report;
-    uint32_t next = next_declaration(span);
+    uint32_t next = rule_next_declaration(span);
     if (parse->fault) {
         report_add(report, SEVERITY_ERROR, (Span){span.source, parse->fault_at, parse->fault_at},
                    "%s", parse->fault);

@@ -6,11 +6,6 @@
 // takes nothing away from the grammar.
 #include "grammar/rule_scanner.h"
 
-static bool ends_expression(unsigned kind) {
-    return kind == TOKEN_NAME || kind == TOKEN_INT || kind == TOKEN_REAL || kind == TOKEN_STRING ||
-           kind == TOKEN_ELLIPSIS || is_closing_token(kind);
-}
-
 bool rule_token_starts_line(Span span, RuleToken token) {
     const char *text = span.source->text;
     uint32_t at = token.start;

@@ -61,6 +61,11 @@ static inline bool is_closing_token(unsigned kind) {
     return kind >= TOKEN_RPAREN && kind <= TOKEN_RBRACE;
 }
 
+static inline bool ends_expression(unsigned kind) {
+    return kind == TOKEN_NAME || kind == TOKEN_INT || kind == TOKEN_REAL || kind == TOKEN_STRING ||
+           kind == TOKEN_ELLIPSIS || is_closing_token(kind);
+}
+
 static inline bool token_closes(unsigned closing, unsigned opening) {
     return closing - TOKEN_RPAREN == opening - TOKEN_LPAREN;
 }

@@ -31,6 +31,12 @@ bool rule_parse_admits(RuleParse *parse, uint32_t at, uint8_t first, uint8_t sec
 
 // ---- rule_error.c ----
 
+enum { DECLARATION_WORD_COUNT = 10 };
+extern const char *const declaration_words[DECLARATION_WORD_COUNT];
+
+// Where the declaration after the one at the start of `span` starts, even if that one has a fault.
+uint32_t rule_next_declaration(Span span);
+
 // Reports why the declaration at the start of `span` failed. Returns where the next one starts.
 uint32_t rule_parse_report(const RuleParse *parse, Span span);
 

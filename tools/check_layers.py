@@ -34,13 +34,14 @@ LAYERS = (
     ("check/common",),
     ("check/test", "check/explain", "check/export"),
     ("check/lint",),
-    ("api",),
+    ("api", "format"),
+    ("editor",),
 )
 RANK = {folder: rank for rank, layer in enumerate(LAYERS) for folder in layer}
 # These see the engine through the public header alone.
-HOSTS = ("include", "cli", "python/native")
-# The tool also compiles these helpers, which know nothing of the engine.
-SHARED_WITH_CLI = ("base/characters.h",)
+HOSTS = ("include", "cli", "cli/lsp", "python/native")
+# The tool also has these, which show none of the engine's types.
+SHARED_WITH_CLI = ("base/characters.h", "editor/editor.h")
 TOPS = {folder.split("/")[0] for folder in (*RANK, *HOSTS)}
 SUFFIXES = (".c", ".h", ".re", ".y")
 
@@ -77,7 +78,7 @@ COMMENT_OR_STRING = re.compile(r'//.*|"(?:\\.|[^"\\\n])*"')
 
 
 def may_use(folder: str, other: str) -> bool:
-    if folder == other:
+    if folder == other or (folder, other) == ("cli/lsp", "cli"):
         return True
     return folder in RANK and other in RANK and RANK[other] < RANK[folder]
 
@@ -88,7 +89,7 @@ def file_faults(folder: str, text: str, homes: dict[str, str]) -> Iterator[tuple
         if included := INCLUDE.match(line):
             other = Path(included[1]).parent
             ours = {*TOPS, "tools", "tests", "bench", ".."}.intersection(other.parts[:1])
-            shared = folder == "cli" and included[1] in SHARED_WITH_CLI
+            shared = folder.startswith("cli") and included[1] in SHARED_WITH_CLI
             if ours and not shared and not may_use(folder, other.as_posix()):
                 yield number, f"{folder}/ may not include {included[1]}"
         for name in CALL.findall(COMMENT_OR_STRING.sub("", line)):

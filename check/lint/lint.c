@@ -38,6 +38,7 @@ static void lint_each_rule(Pool *pool, const Program *program) {
         const Rule *rule = program->rules.items[i];
         PoolMark mark = pool_mark(pool);
         KnownBindings bindings;
+        report_poll(pool->report);
         lint_unused_in_rule(pool, rule);
         lint_stages(pool, rule);
         if (lint_pattern(pool, rule, &bindings)) {

@@ -228,6 +228,7 @@ static uint32_t distinct_stages(const Program *program) {
 }
 
 static void search_from(LoopSearch *search, const Rule *rule, uint32_t stages) {
+    report_poll(search->pool->report);
     ExampleRun *run = &search->run;
     Instances instance = {.pool = search->pool, .rule = rule};
     run->instance = &instance;

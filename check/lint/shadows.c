@@ -136,6 +136,7 @@ void lint_shadows(Pool *pool, const Program *program) {
         required[i] = required_bits(rule->roots[rule->anchor].pattern, 0);
     }
     for (uint32_t i = 0; i < program->rules.count; i++) {
+        report_poll(pool->report);
         PoolMark mark = pool_mark(pool);
         RuleVec shadowers = find_shadowers(pool, program, required, program->rules.items[i]);
         if (shadowers.count)

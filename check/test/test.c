@@ -158,6 +158,7 @@ static void take_step(Report *report, TestRun *test, void (*step)(void *)) {
 static bool passes(Report *report, TestRun test) {
     uint32_t errors = report->errors;
     test.pool.report = report;
+    report_poll(report);
     take_step(report, &test, read_block);
     take_step(report, &test, read_input);
     take_step(report, &test, read_goal);

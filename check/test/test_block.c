@@ -25,10 +25,13 @@ static void read_graph_clause(Pool *pool, const Syntax *clause, const Syntax **k
     *kept = clause;
 }
 
+const char test_option_words[TEST_OPTION_COUNT][WORD_SIZE] = {"barrier", "precise", "off",
+                                                              "unchecked", "inference"};
+
 static void read_options(Pool *pool, const Syntax *clause, TestBlock *block) {
-    static const char words[][WORD_SIZE] = {"barrier", "precise", "off", "unchecked", "inference"};
     FOR_EACH_CHILD (clause, word) {
-        uint32_t index = word_index(pool, word, words, COUNT_OF(words), "option of a test");
+        uint32_t index =
+            word_index(pool, word, test_option_words, TEST_OPTION_COUNT, "option of a test");
         if (index > MUTATION_OFF) {
             block->unchecked |= same_text(word->text, "unchecked");
             block->for_inference |= same_text(word->text, "inference");

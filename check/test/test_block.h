@@ -4,6 +4,10 @@
 
 #include "rewrite/rewrite.h"
 
+// What may follow `with`. The modes come first, in the order of Mutation.
+enum { TEST_OPTION_COUNT = 5 };
+extern const char test_option_words[TEST_OPTION_COUNT][WORD_SIZE];
+
 // `expect RULE fires N`, or with no rule, `expect refused REASON N`.
 typedef struct ExpectedCount {
     const Syntax *syntax;

@@ -91,7 +91,7 @@ def test_a_thread_may_end_after_it_has_closed_the_library(tool, tmp_path):
 def test_a_missing_library_names_its_package(tmp_path):
     hidden = [f"-DCMAKE_FIND_ROOT_PATH={tmp_path}", "-DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY"]
     output = run("cmake", "-G", "Ninja", "-S", ROOT, "-B", tmp_path, *hidden, status=1)
-    assert "apt-get install libxxhash-dev libmimalloc-dev libcunit1-dev" in output
+    assert "apt-get install libxxhash-dev libjansson-dev libmimalloc-dev libcunit1-dev" in output
 
 
 def write_files(folder, files):

@@ -17,5 +17,6 @@ find_package(Threads REQUIRED)
 target_link_libraries(unit_tests PRIVATE rewright_core "${CUNIT_LIBRARY}" Threads::Threads)
 
 # tests/cli builds these hosts itself. This target gives clang-tidy their compile commands.
-add_library(hosts OBJECT EXCLUDE_FROM_ALL ../cli/cache_host.c ../../examples/host/toy.c)
+add_library(hosts OBJECT EXCLUDE_FROM_ALL ../cli/cache_host.c ../cli/digest_host.c
+            ../../examples/host/toy.c)
 target_link_libraries(hosts PRIVATE rewright_options)
