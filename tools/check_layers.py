@@ -56,7 +56,7 @@ PACKAGE_LAYERS = (
     ("_pass",),
     ("_options", "_pipeline", "_inductor", "_check.common"),
     ("inductor", "_check.generate", "_check.compare"),
-    ("_check.verdict",),
+    ("_check.verdict", "_trial"),
     ("_check.findings",),
     ("_check.prove",),
     ("_check",),

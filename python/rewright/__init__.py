@@ -13,6 +13,7 @@ from ._text import Text
 
 __version__: str = VERSION
 __all__ = [
+    "Comparison",
     "CustomPass",
     "Error",
     "Extern",
@@ -22,19 +23,26 @@ __all__ = [
     "Result",
     "StaticAudit",
     "Text",
+    "Tuned",
     "__version__",
+    "compare",
     "options",
+    "tune",
 ]
 
 # These import PyTorch, so they are loaded when first used.
 _LAZY = {
+    "Comparison": "._trial.compare",
     "CustomPass": "._pipeline.steps",
     "Flatten": "._pipeline.steps",
     "Pass": "._pass",
     "Pipeline": "._pipeline.pipeline",
     "Result": "._pipeline.stage",
     "StaticAudit": "._audit",
+    "Tuned": "._trial.tune",
+    "compare": "._trial.compare",
     "options": "._options",
+    "tune": "._trial.tune",
 }
 
 if TYPE_CHECKING:
@@ -44,6 +52,8 @@ if TYPE_CHECKING:
     from ._pipeline.pipeline import Pipeline
     from ._pipeline.stage import Result
     from ._pipeline.steps import CustomPass, Flatten
+    from ._trial.compare import Comparison, compare
+    from ._trial.tune import Tuned, tune
 else:
 
     def __getattr__(name: str) -> object:

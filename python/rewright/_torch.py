@@ -19,9 +19,11 @@ import inspect
 import os
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import CodeType
 from typing import Any, TypeVar
 
 import torch
@@ -259,6 +261,42 @@ def _check_attributes() -> None:
 def current_translator() -> Any:
     """What is tracing a frame for Dynamo in this thread, or None."""
     return getattr(torch._dynamo.symbolic_convert.tls, "current_tx", None)
+
+
+# ---- What Dynamo remembers of functions, and what `compare` needs to repeat a call ----
+
+with _required():
+    from torch._C import _current_graph_task_id as current_graph_task_id
+    from torch._C._autograd import _unsafe_set_version_counter as set_versions
+    from torch._C._dynamo.eval_frame import _debug_get_cache_entry_list, reset_code
+    from torch._dynamo import pgo
+    from torch._dynamo.convert_frame import input_codes, output_codes
+    from torch._dynamo.eval_frame import OptimizedModule, innermost_fn
+    from torch._dynamo.pgo import _CODE_STATE, CodeState
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    to_copy = torch.ops.aten._to_copy.default
+
+
+def uncompiled(model: Callable[..., Any]) -> Callable[..., Any]:
+    """What was given to torch.compile, if `model` is its result."""
+    return model._orig_mod if isinstance(model, OptimizedModule) else innermost_fn(model)
+
+
+def traced_codes() -> list[CodeType]:
+    codes = (reference() for reference in (*input_codes.seen, *output_codes.seen))
+    return [code for code in codes if code is not None]
+
+
+def count_compiled(code: CodeType) -> int:
+    return len(_debug_get_cache_entry_list(code))
+
+
+def swap_seen_shapes(*earlier: Any) -> Any:
+    """Replaces the record by which shapes become dynamic, with an earlier one or an empty one."""
+    present = pgo._CODE_STATE
+    pgo._CODE_STATE = earlier[0] if earlier else defaultdict(CodeState)
+    return present
 
 
 # ---- Names that exist only during a compilation ----

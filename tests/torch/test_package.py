@@ -23,8 +23,8 @@ assert not {"torch._inductor.pattern_matcher", "torch._inductor.lowering"} & set
 
 def test_public_names():
     assert dir(rewright) == [
-        *("CustomPass", "Error", "Extern", "Flatten", "Pass", "Pipeline", "Result", "StaticAudit"),
-        *("Text", "__version__", "options"),
+        *("Comparison", "CustomPass", "Error", "Extern", "Flatten", "Pass", "Pipeline", "Result"),
+        *("StaticAudit", "Text", "Tuned", "__version__", "compare", "options", "tune"),
     ]
     assert all(hasattr(rewright, name) for name in dir(rewright))
 

@@ -1,0 +1,1 @@
+"""`compare` and `tune`: rules tried on a user's model."""
