@@ -197,6 +197,35 @@ FAMILIES: Cases = {
     "Whisper, 16 x 30 s to 128": partial(transcribe, WHISPER, 16, 128),
 }
 
+STARCODER = decoder("starcoder2", 3072, 24, 2, 12288, sliding_window=4096)
+FALCON = Model("falcon", "AutoModelForCausalLM", FOUR)
+
+# No rule is tuned on these, so that they show what another model can expect.
+HELD_OUT: Cases = {
+    "Gemma 3 prefill, 1 x 4,096": partial(
+        prefill, decoder("gemma3_text", 1152, 4, 1, 6912), 1, 4096
+    ),
+    "Granite decode, 8 x 2,048": partial(
+        decode, decoder("granite", 2048, 32, 8, 8192, head_dim=64), 8, 2048
+    ),
+    "OLMo 2 training step, 2 x 2,048": partial(
+        train, decoder("olmo2", 2048, 16, 16, 8192, use_cache=False), 2, 2048
+    ),
+    "StarCoder2, 2 x 4,096": partial(whole, STARCODER.but(use_cache=False), 2, 4096),
+    "Falcon prefill, 2 x 2,048": partial(prefill, FALCON, 2, 2048),
+    "ELECTRA, 32 x 512": partial(whole, Model("electra", sizes=FOUR), 32, 512),
+    "ALBERT padded, 8 x 512": partial(whole, Model("albert", sizes=FOUR), 8, 512, "right"),
+    "MPNet padded, 32 x 384": partial(whole, Model("mpnet", sizes=FOUR), 32, 384, "right"),
+    "SigLIP vision, 64 images": partial(images, Model("siglip_vision_model", sizes=FOUR), 64),
+    "DeiT, 64 images": partial(images, Model("deit", sizes=FOUR), 64),
+    "Marian, 32 x 256 to 256": partial(
+        translate, Model("marian", "AutoModelForSeq2SeqLM", BOTH_SIDES), 32, 256, 256, None
+    ),
+    "mT5 padded, 16 x 512 to 128": partial(
+        translate, Model("mt5", "AutoModelForSeq2SeqLM", {"num_layers": 4}), 16, 512, 128, "right"
+    ),
+}
+
 LLAMA4, BERT4, GPT4 = LLAMA.but(num_hidden_layers=4), BERT.but(**FOUR), GPT2.but(n_layer=4)
 EAGER_BERT = BERT4.but("eager")
 NO_DROPOUT = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
@@ -210,6 +239,7 @@ SWEEP: Cases = {
     "Llama decode, 1 x 32,768": partial(decode, LLAMA4, 1, 32768),
     "Llama decode, 64 x 128": partial(decode, LLAMA4, 64, 128),
     "Llama decode frozen, 1 x 2,048": partial(decode, LLAMA4, 1, 2048, True),
+    "Mistral training step, 1 x 8,192": partial(train, MISTRAL.but(use_cache=False), 1, 8192),
     "BERT, 1 x 16": partial(whole, BERT4, 1, 16),
     "BERT padded, 256 x 33": partial(whole, BERT4, 256, 33, "right"),
     "BERT padded, heads of 20, 16 x 512": partial(
@@ -236,10 +266,14 @@ SWEEP: Cases = {
     "eager Llama training step, 2 x 1,024": partial(
         train, LLAMA4.but("eager", use_cache=False), 2, 1024
     ),
+    "eager Gemma 2 prefill, 1 x 4,096": partial(prefill, GEMMA2.but("eager"), 1, 4096),
+    "eager Gemma 2 training step, 1 x 2,048": partial(
+        train, GEMMA2.but("eager", use_cache=False), 1, 2048
+    ),
     "eager T5 padded, 16 x 512 to 128": partial(
         translate, T5.but("eager", num_layers=4), 16, 512, 128, "right"
     ),
 }
 
-GROUPS = {"ten": TEN, "families": FAMILIES, "sweep": SWEEP}
-CASES = TEN | FAMILIES | SWEEP
+GROUPS = {"ten": TEN, "families": FAMILIES, "held-out": HELD_OUT, "sweep": SWEEP}
+CASES = TEN | FAMILIES | HELD_OUT | SWEEP
