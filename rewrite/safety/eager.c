@@ -26,19 +26,26 @@ static bool is_cast(Plan *plan, NodeId value) {
     return walk.ran_out;
 }
 
+static bool has_cached_cast(Plan *plan, NodeId value) {
+    return form_is_source(graph_call(plan->graph, value)->form) && may_need_grad(plan, value) &&
+           is_cast(plan, value);
+}
+
 // A write after which autocast may hold a stale cast of the value, or 0.
 static NodeId outdating_write(Plan *plan, NodeId value) {
-    for (int step = 0; step < MOST_ALIASES; step++) {
-        NodeId source = alias_source(plan->analysis, value, ALIAS_IDENTITY, BY_TYPES);
-        if (!source)
-            break;
-        value = source;
+    NodeId possible = memory_find_write(plan->memory, value, 0, WRITES_DECLARED);
+    if (!possible)
+        return 0;
+    AliasWalk walk = {.analysis = plan->analysis, .kind = ALIAS_IDENTITY, .goes_up = true};
+    alias_walk_add(&walk, value);
+    for (NodeId alias = alias_walk_next(&walk); alias; alias = alias_walk_next(&walk)) {
+        if (!has_cached_cast(plan, alias))
+            continue;
+        NodeId write = timeline_below(plan, alias, ALIAS_STORAGE).first[EVENT_WRITE];
+        if (write)
+            return write;
     }
-    if (!form_is_source(graph_call(plan->graph, value)->form) || !may_need_grad(plan, value))
-        return 0;
-    if (!memory_find_write(plan->memory, value, 0, WRITES_DECLARED) || !is_cast(plan, value))
-        return 0;
-    return timeline_below(plan, value, ALIAS_STORAGE).first[EVENT_WRITE];
+    return walk.ran_out ? possible : 0;
 }
 
 Verdict check_cached_casts(Plan *plan) {
@@ -49,17 +56,11 @@ Verdict check_cached_casts(Plan *plan) {
     if (!(analysis->seen_tags & TAG_AUTOCASTS) ||
         !(analysis->seen_tags & (TAG_MODE | TAG_DETACHES)))
         return ACCEPTED;
-    for (uint32_t i = 0; i < plan->matched.count; i++) {
-        NodeId node = plan->matched.items[i];
-        for (uint32_t j = 0; j < graph_input_count(plan->graph, node); j++) {
-            // x @ w; w.detach().add_(1)
-            // x @ (w * 1)  →  x @ w
-            NodeId write = outdating_write(plan, graph_input(plan->graph, node, j));
-            if (write)
-                return violation("autocast may keep a cast of an operand that is written by",
-                                 write);
-        }
-    }
+    // x @ w; w.detach().add_(1)
+    // x @ (w * 1)  →  x @ w
+    NodeId write = find_among_operands(plan, &plan->matched, outdating_write);
+    if (write)
+        return violation("autocast may keep a cast of an operand that is written by", write);
     return ACCEPTED;
 }
 

@@ -178,6 +178,11 @@ Timeline timeline_whole(Plan *plan, NodeId node, AliasKind kind, NodeId except) 
     return record_from(&recorder, node, kind);
 }
 
+bool is_held_apart_from(Plan *plan, const Pair *pair, NodeId other, AliasKind kind) {
+    Timeline others = timeline_apart_from(plan, pair, other, kind);
+    return timeline_is_held(&others);
+}
+
 bool is_written_input(Plan *plan, NodeId node) {
     if (!form_is_source(graph_call(plan->graph, node)->form))
         return false;

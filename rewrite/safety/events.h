@@ -44,6 +44,9 @@ static inline bool timeline_is_held(const Timeline *timeline) {
     return timeline->first[EVENT_OUTSIDE] || timeline->first[EVENT_ESCAPE];
 }
 
+// The same question for timeline_apart_from.
+bool is_held_apart_from(Plan *plan, const Pair *pair, NodeId other, AliasKind kind);
+
 // Each input counts as a tensor of its own here, as it does to the compiler.
 bool is_written_input(Plan *plan, NodeId node);
 

@@ -10,7 +10,8 @@
 // compiler makes of the graph. Each check holds one invariant for one observer, and says only what
 // would go wrong; the table in safety.c has the reason that is reported. The checks ask origins.h
 // what a value is an alias of, events.h what then happens to it, and assumptions.h for all that the
-// graph does not say. eager.c has the two checks whose observer is eager mode's own state.
+// graph does not say. Three observers have files of their own: backward.c, compiled.c, and eager.c
+// for the state that eager mode keeps.
 #ifndef RW_REWRITE_SAFETY_INVARIANTS_H
 #define RW_REWRITE_SAFETY_INVARIANTS_H
 
@@ -18,6 +19,16 @@
 
 static inline Verdict violation(const char *why, NodeId blame) {
     return (Verdict){.why = why, .blame = blame};
+}
+
+// Asks about each operand of the nodes, and gives the first answer that is not 0.
+static inline NodeId find_among_operands(Plan *plan, const IdVec *nodes,
+                                         NodeId (*find)(Plan *plan, NodeId operand)) {
+    NodeId found = 0;
+    for (uint32_t i = 0; i < nodes->count && !found; i++)
+        for (uint32_t j = 0; j < graph_input_count(plan->graph, nodes->items[i]) && !found; j++)
+            found = find(plan, graph_input(plan->graph, nodes->items[i], j));
+    return found;
 }
 
 // rewrite/safety/types.c
@@ -33,8 +44,13 @@ NodeId outdating_reshape(Plan *plan, NodeId node);
 // rewrite/safety/versions.c
 Verdict check_span(Plan *plan);
 Verdict check_shared_writes(Plan *plan);
-Verdict check_compiled_reads(Plan *plan);
+
+// rewrite/safety/backward.c
 Verdict check_backward_reads(Plan *plan);
+
+// rewrite/safety/compiled.c
+Verdict check_compiled_reads(Plan *plan);
+Verdict check_compiled_outputs(Plan *plan);
 
 // rewrite/safety/eager.c
 Verdict check_cached_casts(Plan *plan);
@@ -42,7 +58,6 @@ Verdict check_inference_tensors(Plan *plan);
 
 // rewrite/safety/sharing.c
 Verdict check_sharing(Plan *plan);
-Verdict check_compiled_outputs(Plan *plan);
 
 // rewrite/safety/effects.c
 Verdict check_effects(Plan *plan);

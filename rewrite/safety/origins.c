@@ -55,43 +55,9 @@ void find_origins(Plan *plan) {
     }
 }
 
-NodeId operand_at(const Plan *plan, When when, NodeId user, uint32_t index) {
-    NodeId input = graph_input(plan->graph, user, index);
-    if (when == BEFORE || !graph_has(plan->graph, input, MARK_REPLACED))
-        return input;
-    if (!graph_has(plan->graph, user, NODE_LIVE) || !plan_rewires(plan, user))
-        return input;
-    for (uint32_t i = 0; i < plan->pairs.count; i++)
-        if (plan->pairs.items[i].old == input)
-            return plan->pairs.items[i].new;
-    return input;
-}
-
-Location compiled_location(Plan *plan, When when, NodeId value, AliasKind kind) {
-    Analysis *analysis = plan->analysis;
-    Location at = {.base = value};
-    for (int step = 0; step < MOST_ALIASES; step++) {
-        Inputs sources = alias_derive(analysis, at.base, kind, BY_TYPES).sources;
-        if (sources.count != 1)
-            return at;
-        bool is_copy = alias_derive(analysis, at.base, ALIAS_STORAGE, BY_TYPES).truth == TRUTH_NO;
-        // A copy that the rewrite erases might have been kept.
-        if (is_copy && plan_erases(plan, at.base))
-            return at;
-        at.is_copied |= is_copy;
-        if (analysis_is_result(analysis, at.base))
-            at.part = at.base;
-        at.base = operand_at(plan, when, at.base, sources.items[0]);
-    }
-    return (Location){.is_copied = true};
-}
-
-bool may_move_once_compiled(Plan *plan, const Pair *pair) {
-    Origin origin = pair->origins[ALIAS_STORAGE].new;
-    if (!origin.fresh)
-        return !keeps_origin(plan, pair, ALIAS_STORAGE);
-    // Another root may have the same new storage.
-    if (plan->pairs.count > 1)
-        return true;
-    return alias_derive(plan->analysis, origin.node, ALIAS_COMPILED, BY_TYPES).truth != TRUTH_NO;
+uint64_t value_key(Plan *plan, NodeId node) {
+    if (!analysis_is_result(plan->analysis, node))
+        return pair_key(node, 0);
+    return pair_key(graph_input(plan->graph, node, 0),
+                    (uint32_t)analysis_result_index(plan->analysis, node) + 1);
 }

@@ -65,14 +65,6 @@ typedef struct Grouping {
     Table groups;
 } Grouping;
 
-// The same for two nodes that pick one result.
-static uint64_t value_key(Plan *plan, NodeId node) {
-    if (!analysis_is_result(plan->analysis, node))
-        return pair_key(node, 0);
-    return pair_key(graph_input(plan->graph, node, 0),
-                    (uint32_t)analysis_result_index(plan->analysis, node) + 1);
-}
-
 static Group *group_of(Grouping *grouping, const Pair *pair) {
     const Origins *origins = &pair->origins[grouping->kind];
     uint64_t key =
@@ -139,13 +131,8 @@ static Verdict check_among_roots(Plan *plan) {
     return verdict;
 }
 
-static bool is_held(Plan *plan, const Pair *pair, NodeId base, AliasKind kind) {
-    Timeline others = timeline_apart_from(plan, pair, base, kind);
-    return timeline_is_held(&others);
-}
-
 static bool is_origin_held(Plan *plan, const Pair *pair, Origin origin) {
-    return !origin.fresh && is_held(plan, pair, origin.node, ALIAS_STORAGE);
+    return !origin.fresh && is_held_apart_from(plan, pair, origin.node, ALIAS_STORAGE);
 }
 
 // Whether the caller gets the roots' storage by more than one way.
@@ -201,123 +188,4 @@ Verdict check_sharing(Plan *plan) {
             return verdict;
     }
     return check_retyped_users(plan);
-}
-
-// The caller of compiled code. Inductor makes outputs share storage in three ways.
-
-static bool leads_to_output(Plan *plan, NodeId root, AliasKind kind) {
-    return timeline_below(plan, root, kind).last[EVENT_ESCAPE] == graph_last(plan->graph);
-}
-
-// Whether the root's way to an output now begins at another base, which it then gives.
-static bool is_returned_anew(Plan *plan, const Pair *pair, AliasKind kind, Location *after) {
-    if (!may_move_once_compiled(plan, pair) || !leads_to_output(plan, pair->old, kind))
-        return false;
-    *after = compiled_location(plan, AFTER, pair->new, kind);
-    return !after->base || after->base != compiled_location(plan, BEFORE, pair->old, kind).base;
-}
-
-// Inductor keeps a `clone` of what the caller has or gets.
-static bool keeps_copies(Plan *plan, const Pair *pair, Location after) {
-    if (!after.is_copied && leads_to_output(plan, pair->old, ALIAS_STORAGE))
-        return true;
-    return !graph_has(plan->graph, after.base, MARK_NEW) &&
-           is_held(plan, pair, after.base, ALIAS_STORAGE);
-}
-
-// Whether dropping the copies of that kind would give the caller one storage twice.
-static bool comes_to_return_twice(Plan *plan, AliasKind kind) {
-    Table bases = {0}; // by new base: the first root that leads from it to an output
-    for (uint32_t i = 0; i < plan->pairs.count; i++) {
-        const Pair *pair = &plan->pairs.items[i];
-        Location after;
-        if (!is_returned_anew(plan, pair, kind, &after))
-            continue;
-        if (!after.base)
-            return true;
-        if (kind == ALIAS_COMPILED && keeps_copies(plan, pair, after))
-            continue;
-        uint64_t key = value_key(plan, after.part ? after.part : after.base);
-        const Pair *first = table_get(&bases, key);
-        if (first && !analysis_same_node(plan->analysis, first->old, pair->old))
-            return true;
-        if (!first)
-            table_add(plan->analysis->scratch, &bases, key, pair);
-        if (!graph_has(plan->graph, after.base, MARK_NEW) && is_held(plan, pair, after.base, kind))
-            return true;
-    }
-    return false;
-}
-
-// The operands of its op in whose storage the value may be computed. Each result of a wrapped call
-// has its own.
-static Inputs reusable_for(Plan *plan, NodeId value) {
-    NodeId op = plan_op_of(plan, value);
-    const CallInfo *info = analysis_call_info(plan->analysis, op);
-    Inputs all = alias_reusable(analysis_facts(plan->analysis, op));
-    if (op == value || !info->written_results)
-        return all;
-    const BoundCall *call = &info->bound_calls[0];
-    int64_t result = analysis_result_index(plan->analysis, value);
-    for (uint32_t i = 0; i < call->op->signature.count; i++) {
-        if (info->written_results[i] != result)
-            continue;
-        const Value *operand = &call->operands[i];
-        return operand->kind == VALUE_HOLE ? (Inputs){&operand->count, 1} : all;
-    }
-    return (Inputs){0};
-}
-
-// Whether the value may be computed in place, in an input that the graph updates anyway.
-static bool may_lie_in_input(Plan *plan, When when, NodeId value) {
-    AliasWalk bases = {.analysis = plan->analysis};
-    NodeId own = compiled_location(plan, when, value, ALIAS_COMPILED).base;
-    if (!own)
-        return when == AFTER;
-    alias_walk_add(&bases, own);
-    for (NodeId base = alias_walk_next(&bases); base; base = alias_walk_next(&bases)) {
-        if (base != own && is_written_input(plan, base))
-            return true;
-        NodeId op = plan_op_of(plan, base);
-        Inputs reusable = reusable_for(plan, base);
-        for (uint32_t i = 0; i < reusable.count; i++) {
-            NodeId operand = operand_at(plan, when, op, reusable.items[i]);
-            NodeId next = compiled_location(plan, when, operand, ALIAS_COMPILED).base;
-            if (!next)
-                return when == AFTER;
-            alias_walk_add(&bases, next);
-        }
-    }
-    return bases.ran_out && when == AFTER;
-}
-
-static bool comes_to_return_input(Plan *plan) {
-    for (uint32_t i = 0; i < plan->pairs.count; i++) {
-        const Pair *pair = &plan->pairs.items[i];
-        if (leads_to_output(plan, pair->old, ALIAS_COMPILED) &&
-            may_lie_in_input(plan, AFTER, pair->new) && !may_lie_in_input(plan, BEFORE, pair->old))
-            return true;
-    }
-    return false;
-}
-
-Verdict check_compiled_outputs(Plan *plan) {
-    const char *why = "once compiled, the value may share storage with an input or a result of";
-    NodeId output = graph_last(plan->graph);
-    Tags seen = plan->analysis->seen_tags;
-    // n = -(-h)  →  n = h
-    // return h.clone(), n.clone()
-    if ((seen & TAG_ELIDABLE) && graph_input_count(plan->graph, output) > 1 &&
-        comes_to_return_twice(plan, ALIAS_COMPILED))
-        return violation(why, output);
-    // m = x * 1; n = -(-m)  →  n = m
-    // return n
-    if ((seen & TAG_VANISHES) && comes_to_return_twice(plan, ALIAS_RETURNED))
-        return violation(why, output);
-    // p = x.index_put([i], v); n = -(-p)  →  n = p
-    // x.copy_(p); return n
-    if (plan->memory->tracks_storage && (seen & (TAG_REINPLACED | TAG_COPIES_STORAGE)) &&
-        comes_to_return_input(plan))
-        return violation(why, output);
-    return ACCEPTED;
 }

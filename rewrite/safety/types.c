@@ -137,17 +137,11 @@ Verdict check_recorded_types(Plan *plan) {
             return violation("the value's type is not known, as it is changed in place by",
                              reshape);
     }
-    for (uint32_t i = 0; i < plan->matched.count; i++) {
-        NodeId node = plan->matched.items[i];
-        for (uint32_t j = 0; j < graph_input_count(plan->graph, node); j++) {
-            // s = -x + y
-            // x.t_()
-            NodeId reshape = outdating_reshape(plan, graph_input(plan->graph, node, j));
-            if (reshape)
-                return violation("an operand's type is not known, as it is changed in place by",
-                                 reshape);
-        }
-    }
+    // s = -x + y
+    // x.t_()
+    NodeId reshape = find_among_operands(plan, &plan->matched, outdating_reshape);
+    if (reshape)
+        return violation("an operand's type is not known, as it is changed in place by", reshape);
     return ACCEPTED;
 }
 
@@ -163,12 +157,24 @@ static Truth same_offset(Plan *plan, const Pair *pair, NodeId top) {
                     value_identical(old.distance, new.distance));
 }
 
+// The output, if the offset changes and a product that Inductor drops would show that; or 0.
+static NodeId compiled_offset_reader(Plan *plan, const Pair *pair) {
+    if (!(plan->analysis->seen_tags & TAG_VANISHES) || same_offset(plan, pair, 0) != TRUTH_NO)
+        return 0;
+    return timeline_below(plan, pair->old, ALIAS_RETURNED).first[EVENT_ESCAPE];
+}
+
 static Verdict check_offset(Plan *plan, const Pair *pair) {
     Timeline root = timeline_below(plan, pair->old, ALIAS_PLACEMENT);
     NodeId storage_reader = root.first[EVENT_STORAGE_READ];
     NodeId offset_reader = root.first[EVENT_OFFSET_READ];
-    if (!offset_reader && !(plan->allowances & (ALLOW_STRIDES | ALLOW_SHAPE)))
+    bool may_show = plan->allowances & (ALLOW_STRIDES | ALLOW_SHAPE);
+    if (!offset_reader && !may_show)
         offset_reader = root.first[EVENT_ESCAPE];
+    // c = h[2:].clone()  →  c = h[2:]
+    // return c * 1
+    if (!offset_reader && !may_show)
+        offset_reader = compiled_offset_reader(plan, pair);
     if (!storage_reader && !offset_reader)
         return ACCEPTED;
     const Origins *origins = &pair->origins[ALIAS_STORAGE];

@@ -176,7 +176,7 @@ def test_a_tensor_that_is_written_by_its_strides_does_not_become_a_view(engine, 
 
 @pytest.mark.parametrize(
     ("result", "expected"),
-    [("aten.index_put(f, [y.argmax(0)], z)", "type"), ("f * 2", FIRES)],
+    [("aten.index_put(f, [y.argmax(0)], z)", "type"), ("f * 1", "type"), ("f * 2", FIRES)],
 )
 def test_an_output_that_may_lie_where_its_operand_does_keeps_its_offset(engine, result, expected):
     rule = "match t.f(x) rewrite aten.select(t.g(aten.stack([x, x])), 0, 1)"
@@ -188,6 +188,22 @@ def test_an_output_that_may_lie_where_its_operand_does_keeps_its_offset(engine, 
 )
 def test_an_idle_number_may_come_first(engine, copy, expected):
     assert mixed(engine, TWICE, f"-(-({copy}))", stage="pre_grad") == expected
+
+
+@pytest.mark.parametrize(
+    ("results", "expected"),
+    [
+        ("v, v / 1", "alias"),
+        ("v.clone(), v.clone()", "alias"),
+        ("v, v.clone()", FIRES),
+        ("v / 1", FIRES),
+        ("v, v / 2", FIRES),
+    ],
+)
+def test_other_strides_do_not_make_a_returned_copy_idle(engine, results, expected):
+    rule = "rule r allow strides { match aten.select(-x, 1, 0) rewrite -aten.select(x, 1, 0) }"
+    result = engine.rewrite(rule, f"v = (-x).select(1, 0); {results}", stage="pre_grad")
+    assert (FIRES if result.fired else " ".join(result.refused)) == expected
 
 
 PUT = "h = aten.index_put(x, [aten.argmax(y, 0)], z)"

@@ -1,0 +1,349 @@
+// The invariants of versions and sharing, as they must hold once the graph is compiled.
+//
+// Inductor drops a copy that changes nothing, and runs an op that works on a copy in place if no
+// later node reads the original. It looks neither at that op's other operands nor at writes to what
+// was copied. So these checks take such a copy for a view, and refuse where the rewrite would bring
+// about one of those faults. Where the graph has it already, they do not.
+#include "rewrite/safety/events.h"
+#include "rewrite/safety/invariants.h"
+#include "rewrite/safety/origins.h"
+
+typedef enum When { BEFORE, AFTER } When;
+
+// Where a value lies once the compiler has dropped every idle copy on the way to it.
+typedef struct Location {
+    NodeId base; // or 0 if it is too far to tell
+    NodeId part; // the result of a split that it lies in, or 0
+    bool is_copied;
+} Location;
+
+// What an input of a node is at that time.
+static NodeId operand_at(const Plan *plan, When when, NodeId user, uint32_t index) {
+    NodeId input = graph_input(plan->graph, user, index);
+    if (when == BEFORE || !graph_has(plan->graph, input, MARK_REPLACED))
+        return input;
+    if (!graph_has(plan->graph, user, NODE_LIVE) || !plan_rewires(plan, user))
+        return input;
+    for (uint32_t i = 0; i < plan->pairs.count; i++)
+        if (plan->pairs.items[i].old == input)
+            return plan->pairs.items[i].new;
+    return input;
+}
+
+// `kind` is ALIAS_COMPILED or ALIAS_RETURNED.
+static Location compiled_location(Plan *plan, When when, NodeId value, AliasKind kind) {
+    Analysis *analysis = plan->analysis;
+    Location at = {.base = value};
+    for (int step = 0; step < MOST_ALIASES; step++) {
+        Inputs sources = alias_derive(analysis, at.base, kind, BY_TYPES).sources;
+        if (sources.count != 1)
+            return at;
+        bool is_copy = alias_derive(analysis, at.base, ALIAS_STORAGE, BY_TYPES).truth == TRUTH_NO;
+        // A copy that the rewrite erases might have been kept.
+        if (is_copy && plan_erases(plan, at.base))
+            return at;
+        at.is_copied |= is_copy;
+        if (analysis_is_result(analysis, at.base))
+            at.part = at.base;
+        at.base = operand_at(plan, when, at.base, sources.items[0]);
+    }
+    return (Location){.is_copied = true};
+}
+
+// Whether the root's users may come to lie, once compiled, in storage that something else has.
+static bool may_move_once_compiled(Plan *plan, const Pair *pair) {
+    Origin origin = pair->origins[ALIAS_STORAGE].new;
+    if (!origin.fresh)
+        return !keeps_origin(plan, pair, ALIAS_STORAGE);
+    // Another root may have the same new storage.
+    if (plan->pairs.count > 1)
+        return true;
+    return alias_derive(plan->analysis, origin.node, ALIAS_COMPILED, BY_TYPES).truth != TRUTH_NO;
+}
+
+// Versions: what the compiled ops read.
+
+static Location locate(Plan *plan, When when, NodeId user, uint32_t index) {
+    return compiled_location(plan, when, operand_at(plan, when, user, index), ALIAS_COMPILED);
+}
+
+static bool may_overlap(Plan *plan, When when, NodeId call, uint32_t first, uint32_t second) {
+    Location a = locate(plan, when, call, first);
+    Location b = locate(plan, when, call, second);
+    if (!a.base || !b.base)
+        return when == AFTER;
+    if (!analysis_same_node(plan->analysis, a.base, b.base))
+        return false;
+    if (a.part && b.part && plan_op_of(plan, a.part) == plan_op_of(plan, b.part) &&
+        !analysis_same_node(plan->analysis, a.part, b.part))
+        return false;
+    // An op runs in place on an input only if the graph updates that input anyway.
+    return !form_is_source(graph_call(plan->graph, a.base)->form) || is_written_input(plan, a.base);
+}
+
+// Whether the call may write one of the two operands while it reads the other.
+static bool may_clash(const CallInfo *info, uint32_t first, uint32_t second) {
+    if (info->input_classes[first] == CLASS_SCALAR || info->input_classes[second] == CLASS_SCALAR)
+        return false;
+    Inputs written = info->facts.writes.count ? info->facts.writes : info->facts.copies;
+    if (!written.count || wrapper_hides_call(info))
+        return first != second;
+    return inputs_have(written, first) != inputs_have(written, second);
+}
+
+static bool comes_to_clash(Plan *plan, NodeId call, uint32_t operand) {
+    const CallInfo *info = analysis_call_info(plan->analysis, call);
+    for (uint32_t i = 0; (info->facts.tags & TAG_REINPLACED) && i < info->input_count; i++)
+        if (may_clash(info, operand, i) && may_overlap(plan, AFTER, call, operand, i) &&
+            !may_overlap(plan, BEFORE, call, operand, i))
+            return true;
+    return false;
+}
+
+// Whether a reader that runs after the graph's inputs are updated comes to read a copy of one.
+static bool comes_to_read_late(Plan *plan, NodeId reader, uint32_t operand) {
+    const Facts *facts = &analysis_call_info(plan->analysis, reader)->facts;
+    bool updates = (facts->tags & TAG_UPDATES_INPUT) && !inputs_have(facts->writes, operand);
+    if (!plan->analysis->seen_writes || !(updates || memory_backward(plan->memory, reader)))
+        return false;
+    Location after = locate(plan, AFTER, reader, operand);
+    if (!after.base)
+        return true;
+    if (!after.is_copied || after.base == locate(plan, BEFORE, reader, operand).base)
+        return false;
+    return is_written_input(plan, after.base);
+}
+
+static Verdict check_compiled_use(Plan *plan, UseId use) {
+    NodeId user = graph_user(plan->graph, use);
+    uint32_t index = graph_use_index(plan->graph, use);
+    // n = -(-h)  →  n = h
+    // auto_functionalized(op, src=h, dst=n)
+    if (comes_to_clash(plan, user, index))
+        return violation("once compiled, one storage may be read and written by", user);
+    // t = (x * 1).clone()  →  t = x.clone()
+    // x.add_(1); y.copy_(t)
+    if (comes_to_read_late(plan, user, index))
+        return violation("once compiled, an input may be overwritten before it is read by", user);
+    return ACCEPTED;
+}
+
+static Verdict check_compiled_readers(Plan *plan, NodeId root) {
+    AliasWalk walk = {.analysis = plan->analysis, .kind = ALIAS_COMPILED};
+    alias_walk_add(&walk, root);
+    for (NodeId alias = alias_walk_next(&walk); alias; alias = alias_walk_next(&walk))
+        FOR_EACH_USE (plan->graph, alias, use) {
+            if (plan_erases(plan, graph_user(plan->graph, use)))
+                continue;
+            Verdict verdict = check_compiled_use(plan, use);
+            if (verdict.why)
+                return verdict;
+            alias_walk_follow(&walk, use);
+        }
+    return walk.ran_out ? violation("there are too many views to follow from", root) : ACCEPTED;
+}
+
+static bool is_whole(Plan *plan, NodeId call, uint32_t operand) {
+    NodeId base = locate(plan, AFTER, call, operand).base;
+    const Type *type = analysis_type(plan->analysis, graph_input(plan->graph, call, operand));
+    return !base || same_shape(type, analysis_type(plan->analysis, base));
+}
+
+// A rule may give a new call two different parts of one buffer: its author has seen them both.
+static bool new_call_clashes(Plan *plan, NodeId call) {
+    const CallInfo *info = analysis_call_info(plan->analysis, call);
+    for (uint32_t i = 0; (info->facts.tags & TAG_REINPLACED) && i < info->input_count; i++)
+        for (uint32_t j = 0; j < info->input_count; j++) {
+            if (!may_clash(info, i, j) || !may_overlap(plan, AFTER, call, i, j))
+                continue;
+            if (graph_input(plan->graph, call, i) == graph_input(plan->graph, call, j) ||
+                is_whole(plan, call, i))
+                return true;
+        }
+    return false;
+}
+
+// After pre-grad the compiler takes every value for constant: it merges equal ones when it divides
+// a joint graph, and drops idle copies, even if they are then written.
+static bool writes_constant(Plan *plan, NodeId node) {
+    const CallInfo *info = analysis_call_info(plan->analysis, node);
+    if (plan->analysis->stage == STAGE_PRE_GRAD || info->is_unwrapped)
+        return false;
+    Inputs writes = info->facts.writes;
+    for (uint32_t i = 0; i < writes.count; i++)
+        if (plan->memory->backward.count || locate(plan, AFTER, node, writes.items[i]).is_copied)
+            return true;
+    return false;
+}
+
+Verdict check_compiled_reads(Plan *plan) {
+    // y = x * 2  →  y = x.clone().mul_(2)
+    // x.sum()
+    for (uint32_t i = 0; i < plan->made.count && plan->has_side_effects; i++)
+        if (writes_constant(plan, plan->made.items[i]))
+            return violation("once compiled, another value may be overwritten by",
+                             plan->made.items[i]);
+    if (!(plan->analysis->seen_tags & (TAG_REINPLACED | TAG_UPDATES_INPUT)))
+        return ACCEPTED;
+    // g(h)  →  op(src=h, dst=h.clone())
+    for (uint32_t i = 0; i < plan->made.count; i++)
+        if (new_call_clashes(plan, plan->made.items[i]))
+            return violation("once compiled, one storage may be read and written by",
+                             plan->made.items[i]);
+    for (uint32_t i = 0; i < plan->pairs.count; i++) {
+        if (!may_move_once_compiled(plan, &plan->pairs.items[i]))
+            continue;
+        Verdict verdict = check_compiled_readers(plan, plan->pairs.items[i].old);
+        if (verdict.why)
+            return verdict;
+    }
+    return ACCEPTED;
+}
+
+// Sharing: what the caller gets.
+
+static bool leads_to_output(Plan *plan, NodeId root, AliasKind kind) {
+    return timeline_below(plan, root, kind).last[EVENT_ESCAPE] == graph_last(plan->graph);
+}
+
+// Whether the root's way to an output now begins at another base, which it then gives.
+static bool is_returned_anew(Plan *plan, const Pair *pair, AliasKind kind, Location *after) {
+    if (!may_move_once_compiled(plan, pair) || !leads_to_output(plan, pair->old, kind))
+        return false;
+    *after = compiled_location(plan, AFTER, pair->new, kind);
+    return !after->base || after->base != compiled_location(plan, BEFORE, pair->old, kind).base;
+}
+
+// Inductor keeps a `clone` of what the caller has or gets.
+static bool keeps_copies(Plan *plan, const Pair *pair, Location after) {
+    if (!after.is_copied && leads_to_output(plan, pair->old, ALIAS_STORAGE))
+        return true;
+    return !graph_has(plan->graph, after.base, MARK_NEW) &&
+           is_held_apart_from(plan, pair, after.base, ALIAS_STORAGE);
+}
+
+// Whether dropping the copies of that kind would give the caller one storage twice.
+static bool comes_to_return_twice(Plan *plan, AliasKind kind) {
+    Table bases = {0}; // by new base: the first root that leads from it to an output
+    for (uint32_t i = 0; i < plan->pairs.count; i++) {
+        const Pair *pair = &plan->pairs.items[i];
+        Location after;
+        if (!is_returned_anew(plan, pair, kind, &after))
+            continue;
+        if (!after.base)
+            return true;
+        if (kind == ALIAS_COMPILED && keeps_copies(plan, pair, after))
+            continue;
+        uint64_t key = value_key(plan, after.part ? after.part : after.base);
+        const Pair *first = table_get(&bases, key);
+        if (first && !analysis_same_node(plan->analysis, first->old, pair->old))
+            return true;
+        if (!first)
+            table_add(plan->analysis->scratch, &bases, key, pair);
+        if (!graph_has(plan->graph, after.base, MARK_NEW) && is_held_apart_from(plan, pair, after.base, kind))
+            return true;
+    }
+    return false;
+}
+
+// Whether the root's storage would reach the caller twice if all its idle copies were dropped.
+static bool has_copies_to_drop(Plan *plan, const Pair *pair) {
+    uint32_t views = timeline_below(plan, pair->old, ALIAS_STORAGE).escapes;
+    if (timeline_below(plan, pair->old, ALIAS_COMPILED).escapes >= views + 2)
+        return true;
+    if (timeline_below(plan, pair->old, ALIAS_RETURNED).escapes <= views)
+        return false;
+    Origin origin = pair->origins[ALIAS_STORAGE].new;
+    return views || (!origin.fresh && is_held_apart_from(plan, pair, origin.node, ALIAS_RETURNED));
+}
+
+// A copy is idle only if it has the strides of what it copies. So one that stayed may now go.
+static bool comes_to_drop_copies(Plan *plan) {
+    for (uint32_t i = 0; i < plan->pairs.count; i++) {
+        const Pair *pair = &plan->pairs.items[i];
+        const Type *old = analysis_type(plan->analysis, pair->old);
+        const Type *new = analysis_type(plan->analysis, pair->new);
+        if (old->plain == new->plain || old->kind != TYPE_TENSOR || new->kind != TYPE_TENSOR)
+            continue;
+        if (type_same_strides(old, new) == TRUTH_NO && has_copies_to_drop(plan, pair))
+            return true;
+    }
+    return false;
+}
+
+// The operands of its op in whose storage the value may be computed. Each result of a wrapped call
+// has its own.
+static Inputs reusable_for(Plan *plan, NodeId value) {
+    NodeId op = plan_op_of(plan, value);
+    const CallInfo *info = analysis_call_info(plan->analysis, op);
+    Inputs all = alias_reusable(analysis_facts(plan->analysis, op));
+    if (op == value || !info->written_results)
+        return all;
+    const BoundCall *call = &info->bound_calls[0];
+    int64_t result = analysis_result_index(plan->analysis, value);
+    for (uint32_t i = 0; i < call->op->signature.count; i++) {
+        if (info->written_results[i] != result)
+            continue;
+        const Value *operand = &call->operands[i];
+        return operand->kind == VALUE_HOLE ? (Inputs){&operand->count, 1} : all;
+    }
+    return (Inputs){0};
+}
+
+// Whether the value may be computed in place, in an input that the graph updates anyway.
+static bool may_lie_in_input(Plan *plan, When when, NodeId value) {
+    AliasWalk bases = {.analysis = plan->analysis};
+    NodeId own = compiled_location(plan, when, value, ALIAS_COMPILED).base;
+    if (!own)
+        return when == AFTER;
+    alias_walk_add(&bases, own);
+    for (NodeId base = alias_walk_next(&bases); base; base = alias_walk_next(&bases)) {
+        if (base != own && is_written_input(plan, base))
+            return true;
+        NodeId op = plan_op_of(plan, base);
+        Inputs reusable = reusable_for(plan, base);
+        for (uint32_t i = 0; i < reusable.count; i++) {
+            NodeId operand = operand_at(plan, when, op, reusable.items[i]);
+            NodeId next = compiled_location(plan, when, operand, ALIAS_COMPILED).base;
+            if (!next)
+                return when == AFTER;
+            alias_walk_add(&bases, next);
+        }
+    }
+    return bases.ran_out && when == AFTER;
+}
+
+static bool comes_to_return_input(Plan *plan) {
+    for (uint32_t i = 0; i < plan->pairs.count; i++) {
+        const Pair *pair = &plan->pairs.items[i];
+        if (leads_to_output(plan, pair->old, ALIAS_COMPILED) &&
+            may_lie_in_input(plan, AFTER, pair->new) && !may_lie_in_input(plan, BEFORE, pair->old))
+            return true;
+    }
+    return false;
+}
+
+Verdict check_compiled_outputs(Plan *plan) {
+    const char *why = "once compiled, the value may share storage with an input or a result of";
+    NodeId output = graph_last(plan->graph);
+    Tags seen = plan->analysis->seen_tags;
+    // n = -(-h)  →  n = h
+    // return h.clone(), n.clone()
+    if ((seen & TAG_ELIDABLE) && graph_input_count(plan->graph, output) > 1 &&
+        comes_to_return_twice(plan, ALIAS_COMPILED))
+        return violation(why, output);
+    // m = x * 1; n = -(-m)  →  n = m
+    // return n
+    if ((seen & TAG_VANISHES) && comes_to_return_twice(plan, ALIAS_RETURNED))
+        return violation(why, output);
+    // v = (x @ w)[:, 0]  →  v = x @ w[:, 0]
+    // return v, v * 1
+    if ((seen & TAG_ELIDABLE) && comes_to_drop_copies(plan))
+        return violation(why, output);
+    // p = x.index_put([i], v); n = -(-p)  →  n = p
+    // x.copy_(p); return n
+    if (plan->memory->tracks_storage && (seen & (TAG_REINPLACED | TAG_COPIES_STORAGE)) &&
+        comes_to_return_input(plan))
+        return violation(why, output);
+    return ACCEPTED;
+}
