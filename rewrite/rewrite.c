@@ -97,6 +97,7 @@ static NodeId pop_first_visit(RewriteRun *run) {
     NodeId soon =
         analysis_prefetch(&run->analysis, &VEC_LAST(run->anchors), run->anchors.count, -1);
     __builtin_prefetch(run->labels.by_node.items + soon);
+    memory_prefetch(&run->memory, soon);
     return run->anchors.items[--run->anchors.count];
 }
 

@@ -82,6 +82,13 @@ bool memory_has_inner_writes(Memory *memory);
 // Whether a write may change the shape, strides or storage of a tensor.
 bool memory_reshapes(Memory *memory, NodeId write);
 
+// For a node that is soon to be asked about; see analysis_prefetch.
+__attribute__((always_inline)) static inline void memory_prefetch(const Memory *memory,
+                                                                  NodeId node) {
+    if (memory->tracks_storage)
+        __builtin_prefetch(memory->storage_of.items + node);
+}
+
 NodeId storage_find_write(Memory *memory, NodeId node, WriteQuery query);
 
 // The last write that the query allows and that may reach the node's storage, or 0.

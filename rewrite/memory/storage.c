@@ -204,7 +204,10 @@ void storage_start(Memory *memory, const IdVec *side_effects) {
     while (memory->storages.count <= STORAGE_EXTERNAL)
         new_class(memory, true);
     for (uint32_t i = 0; i < side_effects->count; i++) {
-        add_side_effect(memory, side_effects->items[i], true);
+        const NodeId *next = &side_effects->items[i];
+        memory_prefetch(memory,
+                        analysis_prefetch(memory->analysis, next, side_effects->count - i, 1));
+        add_side_effect(memory, *next, true);
     }
 }
 

@@ -240,7 +240,8 @@ static bool comes_to_return_twice(Plan *plan, AliasKind kind) {
             return true;
         if (!first)
             table_add(plan->analysis->scratch, &bases, key, pair);
-        if (!graph_has(plan->graph, after.base, MARK_NEW) && is_held_apart_from(plan, pair, after.base, kind))
+        if (!graph_has(plan->graph, after.base, MARK_NEW) &&
+            is_held_apart_from(plan, pair, after.base, kind))
             return true;
     }
     return false;
