@@ -175,6 +175,7 @@ OPT = Model("opt", "AutoModelForCausalLM", FOUR | {"use_cache": False})
 BOTH_SIDES = {"encoder_layers": 4, "decoder_layers": 4}
 BART = Model("bart", "AutoModelForSeq2SeqLM", BOTH_SIDES)
 WHISPER = Model("whisper", "AutoModelForSpeechSeq2Seq", BOTH_SIDES)
+FALCON = Model("falcon", "AutoModelForCausalLM", FOUR)
 CLASSIFIER = "AutoModelForSequenceClassification"
 
 FAMILIES: Cases = {
@@ -184,6 +185,7 @@ FAMILIES: Cases = {
     "Gemma 2 prefill, 1 x 8,192": partial(prefill, GEMMA2, 1, 8192),
     "Phi-3 training step, 2 x 2,048": partial(train, PHI3.but(use_cache=False), 2, 2048),
     "GPT-NeoX, 4 x 2,048": partial(whole, NEOX, 4, 2048),
+    "Falcon prefill, 2 x 2,048": partial(prefill, FALCON, 2, 2048),
     "OPT, 8 x 1,024": partial(whole, OPT, 8, 1024),
     "RoBERTa classifier, 32 x 510": partial(whole, Model("roberta", CLASSIFIER, FOUR), 32, 510),
     "DistilBERT padded, 32 x 512": partial(
@@ -198,7 +200,6 @@ FAMILIES: Cases = {
 }
 
 STARCODER = decoder("starcoder2", 3072, 24, 2, 12288, sliding_window=4096)
-FALCON = Model("falcon", "AutoModelForCausalLM", FOUR)
 
 # No rule is tuned on these, so that they show what another model can expect.
 HELD_OUT: Cases = {
@@ -212,7 +213,9 @@ HELD_OUT: Cases = {
         train, decoder("olmo2", 2048, 16, 16, 8192, use_cache=False), 2, 2048
     ),
     "StarCoder2, 2 x 4,096": partial(whole, STARCODER.but(use_cache=False), 2, 4096),
-    "Falcon prefill, 2 x 2,048": partial(prefill, FALCON, 2, 2048),
+    "StableLM prefill, 2 x 2,048": partial(
+        prefill, decoder("stablelm", 2560, 32, 32, 6912), 2, 2048
+    ),
     "ELECTRA, 32 x 512": partial(whole, Model("electra", sizes=FOUR), 32, 512),
     "ALBERT padded, 8 x 512": partial(whole, Model("albert", sizes=FOUR), 8, 512, "right"),
     "MPNet padded, 32 x 384": partial(whole, Model("mpnet", sizes=FOUR), 32, 384, "right"),
@@ -227,6 +230,7 @@ HELD_OUT: Cases = {
 }
 
 LLAMA4, BERT4, GPT4 = LLAMA.but(num_hidden_layers=4), BERT.but(**FOUR), GPT2.but(n_layer=4)
+WIDE_LLAMA = decoder("llama", 4096, 32, 8, 14336, vocab_size=128256)
 EAGER_BERT = BERT4.but("eager")
 NO_DROPOUT = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
 MASKED_LM = Model("bert", "AutoModelForMaskedLM", FOUR | NO_DROPOUT)
@@ -239,6 +243,8 @@ SWEEP: Cases = {
     "Llama decode, 1 x 32,768": partial(decode, LLAMA4, 1, 32768),
     "Llama decode, 64 x 128": partial(decode, LLAMA4, 64, 128),
     "Llama decode frozen, 1 x 2,048": partial(decode, LLAMA4, 1, 2048, True),
+    "Llama of width 4,096 decode, 1 x 512": partial(decode, WIDE_LLAMA, 1, 512),
+    "Falcon prefill padded on the left, 4 x 500": partial(prefill, FALCON, 4, 500, "left"),
     "Mistral training step, 1 x 8,192": partial(train, MISTRAL.but(use_cache=False), 1, 8192),
     "BERT, 1 x 16": partial(whole, BERT4, 1, 16),
     "BERT padded, 256 x 33": partial(whole, BERT4, 256, 33, "right"),

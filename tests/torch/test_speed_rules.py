@@ -237,6 +237,19 @@ def test_a_call_leaves_the_math_kernel_and_keeps_its_hidden_rows(as_on_gpu, kind
         assert apply(rules, attend, *inputs, stage="pre_grad").fired == {}
 
 
+@pytest.mark.parametrize("rule", ["share_single_head", "reach_fused_kernel"])
+def test_one_key_head_leaves_the_math_kernel(as_on_gpu, rule):
+    def attend(q, k, v):
+        if rule == "share_single_head":
+            return F.scaled_dot_product_attention(q, k[..., :20], v, is_causal=True)
+        shown = (diagonal(9) <= 0) & (torch.arange(9) >= 2)
+        return F.scaled_dot_product_attention(q, k[..., ::2], v, shown)
+
+    inputs = [t.bfloat16() for t in halves([2, 3, 9, 20], [2, 1, 9, 40], [2, 1, 9, 20])]
+    outcome = apply(as_on_gpu / "kernels.rw", attend, *inputs, stage="pre_grad", tolerance=2e-2)
+    assert outcome.fired.get(rule) == 1, outcome.refused
+
+
 def test_the_blocks_of_a_band():
     draw = random.Random(0)
     for _ in range(200):
