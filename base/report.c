@@ -17,18 +17,11 @@ enum {
     EXCERPT_SIZE = 4 * EXCERPT_REACH + 32,
 };
 
-// A block at a time with a narrow counter, which the compiler turns into vector instructions.
-static uint32_t count_line_ends(const char *text, uint32_t size) {
-    enum { BLOCK = 128 };
+uint32_t count_line_ends(const char *text, size_t size) {
     uint32_t count = 0;
-    for (; size >= BLOCK; size -= BLOCK, text += BLOCK) {
-        uint8_t in_block = 0;
-        for (size_t i = 0; i < BLOCK; i++)
-            in_block = (uint8_t)(in_block + (text[i] == '\n'));
-        count += in_block;
-    }
-    for (uint32_t i = 0; i < size; i++)
-        count += text[i] == '\n';
+    const char *end = text + size;
+    for (const char *at = text; (at = memchr(at, '\n', (size_t)(end - at))); at++)
+        count++;
     return count;
 }
 
@@ -36,7 +29,12 @@ Position span_position(Span span) {
     Position position = {.line = 1, .column = 1};
     const char *text = span.source->text;
     uint32_t start = span.start < span.source->size ? span.start : span.source->size;
-    position.line += count_line_ends(text, start);
+    uint32_t counted = 0;
+    if (span.source->lines_before) {
+        position.line += span.source->lines_before[start / SOURCE_BLOCK];
+        counted = start - start % SOURCE_BLOCK;
+    }
+    position.line += count_line_ends(text + counted, start - counted);
     position.line_start = start;
     while (position.line_start > 0 && text[position.line_start - 1] != '\n')
         position.line_start--;

@@ -16,10 +16,13 @@
 #define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
+enum { SOURCE_BLOCK = 4096 };
+
 typedef struct Source {
     const char *name;
     const char *text; // UTF-8, with a NUL after the last byte
     uint32_t size;
+    const uint32_t *lines_before; // the line ends before each SOURCE_BLOCK bytes; may be NULL
 } Source;
 
 // The bytes [start, end) of a source. With no source, it is no place at all.
@@ -93,5 +96,6 @@ _Noreturn void report_fail_again(Report *report);
 void report_sort(Report *report);
 
 Position span_position(Span span);
+uint32_t count_line_ends(const char *text, size_t size);
 
 #endif

@@ -185,6 +185,16 @@ static _Noreturn void fail_as_binary(Pool *pool, const char *name, const char *k
                 kind);
 }
 
+// So that a thousand diagnostics do not each count from the start.
+static const uint32_t *count_lines_by_block(Pool *pool, const Source *source) {
+    size_t blocks = source->size / SOURCE_BLOCK + 1;
+    uint32_t *lines = POOL_ARRAY(pool, uint32_t, blocks);
+    for (size_t i = 1; i < blocks; i++)
+        lines[i] =
+            lines[i - 1] + count_line_ends(source->text + (i - 1) * SOURCE_BLOCK, SOURCE_BLOCK);
+    return lines;
+}
+
 const Source *source_from_bytes(Pool *pool, const char *name, const void *data, size_t size) {
     return source_and_original_from_bytes(pool, name, data, size, NULL);
 }
@@ -214,6 +224,7 @@ const Source *source_and_original_from_bytes(Pool *pool, const char *name, const
     source->name = pool_strdup(pool, name);
     source->size = (uint32_t)clean(pool, text.data, original);
     source->text = text.data;
+    source->lines_before = count_lines_by_block(pool, source);
     return source;
 }
 

@@ -50,6 +50,7 @@ typedef struct Compiler {
     OpTable *ops;
     const Table *globals; // NULL in the shipped op files, which see their own defs
     Table *items;         // the first call pattern of each shape
+    Table *form_patterns; // which shipped pattern is a form of each op
     const Op *op;         // whose clause this is
     const Syntax *rule;   // that is being compiled
     Recovery *recovery;   // NULL but in the second reading of a faulty declaration

@@ -78,19 +78,34 @@ static bool is_number(const Pattern *pattern) {
     return pattern && pattern->kind == PATTERN_CONSTANT;
 }
 
-// The pattern `PREFIX_NAME` or `PREFIX_NAME_OVERLOAD` of rules/torch/, if the op is `aten.NAME` and
-// has its parameters.
-static const Global *shipped_form(const Scope *scope, const Variant *variant, const char *prefix) {
-    const Op *op = variant->op;
+// The pattern `PREFIX_NAME` or `PREFIX_NAME_OVERLOAD` of rules/torch/, if the op is `aten.NAME`.
+static const Global *find_form_pattern(const Compiler *compiler, const Op *op, const char *prefix) {
     const char *family = op->ref.family->name;
     if (!starts_with(family, "aten::"))
         return NULL;
-    Compiler *compiler = scope->compiler;
     const char *name = pool_format(compiler->pool, "%s_%s", prefix, family + strlen("aten::"));
     const Global *global = shipped_global(compiler->ops, name);
-    if (!global)
-        global =
-            shipped_global(compiler->ops, pool_format(compiler->pool, "%s_%s", name, op->overload));
+    if (global)
+        return global;
+    return shipped_global(compiler->ops, pool_format(compiler->pool, "%s_%s", name, op->overload));
+}
+
+// Most ops have none, and each call of one would look again.
+static const Global *form_pattern(const Compiler *compiler, const Op *op, const char *prefix) {
+    uint64_t key = hash_mix(hash_string(prefix), op->id);
+    const Global **known = table_get(compiler->form_patterns, key);
+    if (!known) {
+        known = POOL_NEW(compiler->pool, const Global *);
+        *known = find_form_pattern(compiler, op, prefix);
+        table_add(compiler->pool, compiler->form_patterns, key, (const void *)known);
+    }
+    return *known;
+}
+
+// That pattern, if the op has its parameters.
+static const Global *shipped_form(const Scope *scope, const Variant *variant, const char *prefix) {
+    const Op *op = variant->op;
+    const Global *global = form_pattern(scope->compiler, op, prefix);
     if (!global)
         return NULL;
     for (uint32_t i = 0; i < op->signature.count; i++)

@@ -272,8 +272,11 @@ static void list_variables(const Scope *scope, Rule *rule) {
 }
 
 static Compiler fresh_compiler(const Compiler *outer) {
-    return (Compiler){
-        .pool = outer->pool, .ops = outer->ops, .globals = outer->globals, .items = outer->items};
+    return (Compiler){.pool = outer->pool,
+                      .ops = outer->ops,
+                      .globals = outer->globals,
+                      .items = outer->items,
+                      .form_patterns = outer->form_patterns};
 }
 
 static void read_rule(Compiler *compiler, void *result) {

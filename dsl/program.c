@@ -103,7 +103,8 @@ static Value parse_setting(DeclarationJob *job, const Global *param, const char 
     if (kind == PARAMETER_DTYPE && dtype_named(text))
         return value_dtype(dtype_named(text));
     Source *source = POOL_NEW(pool, Source);
-    *source = (Source){pool_format(pool, "<%s>", param->name), text, (uint32_t)strlen(text)};
+    *source =
+        (Source){pool_format(pool, "<%s>", param->name), text, .size = (uint32_t)strlen(text)};
     const Syntax *syntax = parse_expression(pool, (Span){source, 0, source->size});
     Compiler compiler = {.pool = pool, .ops = &job->program->ops, .globals = &(Table){0}};
     Scope scope = {.compiler = &compiler};
@@ -213,7 +214,8 @@ static DeclarationJob start_job(Program *program) {
                             .compiler = {.pool = program->pool,
                                          .ops = &program->ops,
                                          .globals = &program->globals,
-                                         .items = &program->items}};
+                                         .items = &program->items,
+                                         .form_patterns = &program->form_patterns}};
 }
 
 void program_declare(Program *program, Declarer *declare, void *user) {

@@ -45,6 +45,7 @@ typedef struct Program {
     OpTable ops;
     Table globals;
     Table items;
+    Table form_patterns;
     Table disabled_rules; // their declarations, by address
     VEC(const Rule *) rules;
     VEC(const Rule *) faulty_rules; // with holes where their faults are

@@ -72,6 +72,25 @@ static void find_open_brackets(Cursor *cursor) {
     }
 }
 
+static bool ends_header(unsigned kind) {
+    return kind == TOKEN_END || kind == TOKEN_ASSIGN || is_opening_token(kind);
+}
+
+static void find_header(Cursor *cursor) {
+    uint32_t index = 0;
+    while (!ends_header(cursor_kind(cursor, index)))
+        index++;
+    cursor->header_end = index;
+    for (uint32_t depth = cursor_kind(cursor, index) == TOKEN_LPAREN; depth > 0;) {
+        unsigned kind = cursor_kind(cursor, ++index);
+        depth += is_opening_token(kind);
+        depth -= is_closing_token(kind);
+        if (kind == TOKEN_END || kind == TOKEN_LBRACE)
+            break;
+    }
+    cursor->parameters_end = index;
+}
+
 Cursor cursor_at(Unit *unit, uint32_t offset) {
     Cursor cursor = {.unit = unit};
     find_declaration(&cursor, offset);
@@ -79,6 +98,7 @@ Cursor cursor_at(Unit *unit, uint32_t offset) {
     for (RuleToken token = rule_scan(&scanner); token.kind != TOKEN_END;
          token = rule_scan(&scanner))
         VEC_PUSH(unit->pool, cursor.tokens, token);
+    find_header(&cursor);
     find_word(&cursor, offset);
     find_open_brackets(&cursor);
     return cursor;
@@ -89,24 +109,12 @@ const char *cursor_text(const Cursor *cursor, uint32_t index) {
                      token_span(cursor->declaration.source, cursor->tokens.items[index]));
 }
 
-// The `(` before the token opens the declaration's own parameters.
 static bool is_among_parameters(const Cursor *cursor, uint32_t index) {
-    uint32_t depth = 0;
-    for (uint32_t i = 0; i < index; i++) {
-        unsigned kind = cursor_kind(cursor, i);
-        if (kind == TOKEN_LBRACE || (is_closing_token(kind) && depth <= 1))
-            return false;
-        depth += is_opening_token(kind);
-        depth -= is_closing_token(kind);
-    }
-    return depth == 1;
+    return cursor->header_end < index && index <= cursor->parameters_end;
 }
 
 static bool is_in_rule_header(const Cursor *cursor, uint32_t index) {
-    for (uint32_t i = 0; i < index; i++)
-        if (cursor_kind(cursor, i) == TOKEN_LBRACE)
-            return false;
-    return cursor_kind(cursor, 0) == TOKEN_RULE;
+    return cursor_kind(cursor, 0) == TOKEN_RULE && index < cursor->header_end;
 }
 
 bool cursor_is_variable(const Cursor *cursor, uint32_t index) {
@@ -120,7 +128,9 @@ bool cursor_is_variable(const Cursor *cursor, uint32_t index) {
     if (cursor_kind(cursor, 0) == TOKEN_OP) {
         bool ends_parameter =
             after == TOKEN_COMMA || after == TOKEN_RPAREN || after == TOKEN_ASSIGN;
-        return ends_parameter && before != TOKEN_ASSIGN && is_among_parameters(cursor, index);
+        bool follows_type =
+            ends_expression(before) || before == TOKEN_QUESTION || before == TOKEN_BANG;
+        return follows_type && ends_parameter && is_among_parameters(cursor, index);
     }
     if (before == TOKEN_DOT || before == TOKEN_COLON || after == TOKEN_DOT || after == TOKEN_LPAREN)
         return false;

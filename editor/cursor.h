@@ -7,11 +7,13 @@
 // A position among the tokens of its declaration. Between declarations, that is the one before.
 typedef struct Cursor {
     Unit *unit;
-    Span declaration;      // up to the next one
-    const Syntax *syntax;  // its tree; NULL if it has a syntax error
-    VEC(RuleToken) tokens; // all of them
-    uint32_t passed;       // how many come before `word`
-    Span word;             // the word or string that the position is in; else empty, and at it
+    Span declaration;        // up to the next one
+    const Syntax *syntax;    // its tree; NULL if it has a syntax error
+    VEC(RuleToken) tokens;   // all of them
+    uint32_t header_end;     // the index of the first bracket or `=`
+    uint32_t parameters_end; // of their `)`; where there are none, the same as `header_end`
+    uint32_t passed;         // how many come before `word`
+    Span word;               // the word or string that the position is in; else empty, and at it
     bool in_string;
     bool in_comment;
     IdVec open; // the brackets that are open before the word, by their indices, outermost first

@@ -112,7 +112,7 @@ static Value read_value(const Replay *replay, Analysis *analysis, const char *an
         return (Value){.kind = VALUE_UNKNOWN};
     Pool *pool = analysis->scratch;
     Source *source = POOL_NEW(pool, Source);
-    *source = (Source){"<a recorded answer>", answer, (uint32_t)strlen(answer)};
+    *source = (Source){"<a recorded answer>", answer, .size = (uint32_t)strlen(answer)};
     const Syntax *syntax = parse_expression(pool, (Span){source, 0, source->size});
     if (!syntax)
         fail_answer(replay, answer, "a constant");

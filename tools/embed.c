@@ -121,7 +121,7 @@ static void write_files(const Embedding *embedding, Text *out) {
         write_literal(out, name, strlen(name));
         text_put(out, ",\n");
         write_literal(out, source->text, source->size);
-        text_format(out, ", %u},\n", source->size);
+        text_format(out, ", .size = %u},\n", source->size);
     }
     text_format(out, "{0}};\nconst uint32_t shipped_file_count = %u;\n\n", embedding->files.count);
 }

@@ -137,13 +137,6 @@ TestBlock test_block_read(Pool *pool, const Program *program, const Syntax *synt
     return reader.block;
 }
 
-static uint32_t count_lines(const char *text, size_t size) {
-    uint32_t count = 0;
-    for (size_t i = 0; i < size; i++)
-        count += text[i] == '\n';
-    return count;
-}
-
 // The text is padded with empty lines, so that a fault in it gets its line number in the rule file.
 // If escapes make or hide line ends, the numbers would be wrong; the lines of such a string are
 // counted from its start.
@@ -151,8 +144,8 @@ static void read_string(Pool *pool, const Syntax *string, Graph *graph) {
     Span span = string->span;
     size_t size = (size_t)string->integer;
     uint32_t line = span_position(span).line;
-    bool in_step = count_lines(string->text, size) ==
-                   count_lines(span.source->text + span.start, span.end - span.start);
+    bool in_step = count_line_ends(string->text, size) ==
+                   count_line_ends(span.source->text + span.start, span.end - span.start);
     Text text = {.pool = pool};
     for (uint32_t i = 1; in_step && i < line; i++)
         text_char(&text, '\n');

@@ -43,7 +43,10 @@ static Status run_lsp(rw_context *context, const CommandLine *line) {
                            .library = library,
                            .host = host_callbacks(&host),
                            .user = &host};
-    Status status = host_start(&host) ? serve(context, workspace) : STATUS_FAULT;
+    Transport transport; // first, so that Python does not inherit the streams
+    bool has_started = transport_open(&transport) && host_start(&host);
+    Status status = has_started ? serve(context, workspace, &transport) : STATUS_FAULT;
+    transport_close(&transport);
     host_end(&host);
     free(library);
     free((void *)definitions);

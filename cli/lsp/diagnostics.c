@@ -35,12 +35,16 @@ static json_t *problem_to_json(const Server *server, const Problem *problem) {
                   "message", text_to_json(problem->message));
     if (problem->notes.count)
         json_object_set_new(json, "relatedInformation", notes_to_json(server, problem));
-    const QuickFix *fix = &problem->fix;
-    if (fix->title)
-        json_object_set_new(json, "data",
-                            json_pack("{s:o, s:o}", "title", text_to_json(fix->title), "edit",
-                                      edit_to_json(fix->range, fix->text)));
     return json;
+}
+
+// A finding is an array: the diagnostic, and then the title and the edit of its fix if it has one.
+static json_t *finding_to_json(const Server *server, const Problem *problem) {
+    const QuickFix *fix = &problem->fix;
+    if (!fix->title)
+        return json_pack("[o]", problem_to_json(server, problem));
+    return json_pack("[o, o, o]", problem_to_json(server, problem), text_to_json(fix->title),
+                     edit_to_json(fix->range, fix->text));
 }
 
 static json_t *group_by_uri(const Server *server, const Checkup *checkup) {
@@ -48,7 +52,7 @@ static json_t *group_by_uri(const Server *server, const Checkup *checkup) {
     for (size_t i = 0; i < checkup->problems.count; i++) {
         const Problem *problem = &checkup->problems.items[i];
         json_array_append_new(array_for_file(server, found, problem->place.file),
-                              problem_to_json(server, problem));
+                              finding_to_json(server, problem));
     }
     return found;
 }
@@ -72,11 +76,16 @@ static json_t *all_found_in(const Server *server, const char *uri) {
     return all;
 }
 
-static void send_diagnostics(Server *server, const char *uri, json_t *diagnostics) {
-    if (json_array_size(diagnostics))
-        json_object_set(server->published, uri, diagnostics);
+// Takes over the reference to `findings`.
+static void send_diagnostics(Server *server, const char *uri, json_t *findings) {
+    json_t *diagnostics = json_array();
+    for (size_t i = 0; i < json_array_size(findings); i++)
+        json_array_append(diagnostics, json_array_get(json_array_get(findings, i), 0));
+    if (json_array_size(findings))
+        json_object_set(server->published, uri, findings);
     else
         json_object_del(server->published, uri);
+    json_decref(findings);
     json_t *params = json_pack("{s:s, s:o}", "uri", uri, "diagnostics", diagnostics);
     const Document *document = document_at(server, uri);
     if (document)
@@ -146,7 +155,7 @@ static bool round_goes_on(void *argument) {
     if (round->patience == PATIENCE_ENDLESS || ++round->calls % CALLS_A_LOOK != 0)
         return true;
     if (round->patience == PATIENCE_WHILE_IDLE)
-        return !transport_has_message(&round->server->transport);
+        return !transport_has_message(round->server->transport);
     return is_brief_since(round->start);
 }
 
@@ -215,14 +224,16 @@ json_t *on_code_action(Request *request) {
         check_document(&(CheckRound){server, .patience = PATIENCE_ENDLESS}, document);
     json_t *shown = json_object_get(server->published, document ? document->uri : uri);
     for (size_t i = 0; i < json_array_size(shown); i++) {
-        json_t *diagnostic = json_array_get(shown, i);
-        json_t *fix = json_object_get(diagnostic, "data");
-        if (fix && touches(diagnostic, range))
+        json_t *diagnostic = NULL;
+        json_t *title = NULL;
+        json_t *edit = NULL;
+        bool has_fix =
+            json_unpack(json_array_get(shown, i), "[o, o, o]", &diagnostic, &title, &edit) == 0;
+        if (has_fix && touches(diagnostic, range))
             json_array_append_new(actions,
-                                  json_pack("{s:O, s:s, s:[O], s:b, s:{s:{s:[O]}}}", "title",
-                                            json_object_get(fix, "title"), "kind", "quickfix",
-                                            "diagnostics", diagnostic, "isPreferred", true, "edit",
-                                            "changes", uri, json_object_get(fix, "edit")));
+                                  json_pack("{s:O, s:s, s:[O], s:b, s:{s:{s:[O]}}}", "title", title,
+                                            "kind", "quickfix", "diagnostics", diagnostic,
+                                            "isPreferred", true, "edit", "changes", uri, edit));
     }
     return actions;
 }

@@ -11,8 +11,8 @@ json_t *request_fail(Request *request, ErrorCode code, const char *message) {
 }
 
 void server_notify(Server *server, const char *method, json_t *params) {
-    transport_send(&server->transport, json_pack("{s:s, s:s, s:o}", "jsonrpc", "2.0", "method",
-                                                 method, "params", params));
+    transport_send(server->transport, json_pack("{s:s, s:s, s:o}", "jsonrpc", "2.0", "method",
+                                                method, "params", params));
 }
 
 json_t *client_capability(const Server *server, const char *path) {
@@ -108,7 +108,7 @@ static Handler *find_handler(const Method *methods, const char *name) {
 
 // `id` may be NULL, where the message gives none.
 static void send_error(Server *server, json_t *id, ErrorCode code, const char *message) {
-    transport_send(&server->transport,
+    transport_send(server->transport,
                    json_pack("{s:s, s:O?, s:{s:i, s:o}}", "jsonrpc", "2.0", "id", id, "error",
                              "code", (int)code, "message", text_to_json(message)));
 }
@@ -133,7 +133,7 @@ static void take_request(Request *request, const char *method, json_t *id) {
     if (request->error)
         send_error(request->server, id, request->code, request->error);
     else
-        transport_send(&request->server->transport,
+        transport_send(request->server->transport,
                        json_pack("{s:s, s:O, s:o?}", "jsonrpc", "2.0", "id", id, "result", result));
 }
 
@@ -187,7 +187,7 @@ static void take_received(Server *server, Received received) {
 }
 
 static void take_messages(Server *server) {
-    Transport *transport = &server->transport;
+    Transport *transport = server->transport;
     while (!server->wants_exit && !transport->is_broken) {
         if (server->phase == PHASE_RUNNING && !transport_has_message(transport))
             check_documents(server, PATIENCE_WHILE_IDLE);
@@ -198,14 +198,12 @@ static void take_messages(Server *server) {
     }
 }
 
-Status serve(rw_context *context, Workspace workspace) {
+Status serve(rw_context *context, Workspace workspace, Transport *transport) {
     json_set_alloc_funcs(take_or_exit, free);
-    Server server = {.context = context, .workspace = workspace, .published = json_object()};
+    Server server = {transport, context, .workspace = workspace, .published = json_object()};
     add_project_folders(&server, NULL);
-    if (transport_open(&server.transport))
-        take_messages(&server);
-    bool ended_well = server.phase == PHASE_SHUT_DOWN && !server.transport.is_broken;
-    transport_close(&server.transport);
+    take_messages(&server);
+    bool ended_well = server.phase == PHASE_SHUT_DOWN && !transport->is_broken;
     free_documents(&server);
     json_decref(server.capabilities);
     json_decref(server.published);

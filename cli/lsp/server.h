@@ -22,7 +22,7 @@ typedef struct Document {
     char *text;
     size_t size;
     json_int_t version;
-    json_t *found;  // by URI, the diagnostics of its latest check: in it and in its imports
+    json_t *found;  // by URI, the findings of its latest check: in it and in its imports
     bool is_stale;  // some file has changed since then
     bool is_edited; // this one has, so the editor is waiting to hear
     bool is_slow;   // its check takes too long to make a request wait for it
@@ -39,7 +39,7 @@ typedef enum Phase { PHASE_NEW, PHASE_RUNNING, PHASE_SHUT_DOWN } Phase;
 // One thread takes the messages in order, and answers each request at once. Documents are checked
 // in between: see diagnostics.c.
 typedef struct Server {
-    Transport transport;
+    Transport *transport;
     rw_context *context;
     Phase phase;
     bool wants_exit;
@@ -49,7 +49,7 @@ typedef struct Server {
     OpenFile *open_files; // the documents, as `workspace` has them
     StringList folders;
     Workspace workspace;
-    json_t *published; // by URI, the diagnostics that the editor shows
+    json_t *published; // by URI, the findings whose diagnostics the editor shows
 } Server;
 
 // A request or a notification, and why it failed if it did.
@@ -66,7 +66,7 @@ typedef json_t *Handler(Request *request);
 // ---- server.c ----
 
 // Runs a whole session. The workspace has no open files or folders yet.
-Status serve(rw_context *context, Workspace workspace);
+Status serve(rw_context *context, Workspace workspace, Transport *transport);
 // Always NULL, so that a handler can return it.
 json_t *request_fail(Request *request, ErrorCode code, const char *message);
 // Takes over the reference to `params`.

@@ -47,6 +47,6 @@ void assert_text(const char *actual, const char *expected, const char *file, uns
 
 Span test_span(Pool *pool, const char *text) {
     Source *source = POOL_NEW(pool, Source);
-    *source = (Source){"test", pool_strdup(pool, text), (uint32_t)strlen(text)};
+    *source = (Source){"test", pool_strdup(pool, text), .size = (uint32_t)strlen(text)};
     return (Span){source, 0, source->size};
 }
