@@ -101,7 +101,7 @@ const char *rw_pipeline_explain(rw_context *context, const rw_pipeline *pipeline
     entry_open(&entry, context, NULL, graph);
     if (setjmp(entry.trap))
         return entry_failed_null(&entry);
-    entry_require(&entry, (unsigned)format <= RW_DOT, __func__, "the format is no rw_format");
+    entry_require(&entry, (unsigned)format <= RW_HTML, __func__, "the format is no rw_format");
     Bridge bridge;
     prepare_run(&entry, __func__, stage, &bridge, host, user);
     Text text = {.pool = context_return_buffer(context, RETURN_TEXT)};

@@ -158,12 +158,15 @@ static void flag_help(const Flag *flag) {
 }
 
 void command_help(const Command *command) {
+    bool repeats = command->takes_several && !command->several;
     printf("usage: rewright %s [OPTION...]", command->name);
     if (command->operand)
-        printf(" %s%s", command->operand, command->takes_several ? "..." : "");
+        printf(" %s%s", command->operand, repeats ? "..." : "");
     for (const Flag *const *flag = command->flags; *flag; flag++)
         if ((*flag)->required)
             printf(" %s %s", (*flag)->name, (*flag)->value);
+    if (command->several)
+        printf("\n   or: rewright %s [OPTION...] %s...", command->name, command->several);
     printf("\n\n%s\n\n", command->summary);
     for (const Flag *const *flag = command->flags; *flag; flag++)
         flag_help(*flag);

@@ -35,6 +35,7 @@ typedef struct Command {
     const char *summary;
     const char *operand; // what the help calls it: "GRAPH"; NULL if it takes none
     bool takes_several;
+    const char *several; // what the help calls several operands, in a line of their own; or NULL
     const Flag *const *flags; // ends in NULL
     Status (*run)(rw_context *context, const CommandLine *line);
 } Command;

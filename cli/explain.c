@@ -1,19 +1,58 @@
 // `rewright explain`: says where rules fire in a graph, and why they do not elsewhere.
 #include <stdio.h>
+#include <string.h>
 
+#include "cli/files.h"
 #include "cli/load.h"
+#include "cli/summary.h"
 
 static const Flag rule_flag = {.name = "--rule", .value = "NAME", .help = "explain only this rule"};
 static const Flag dot_flag = {.name = "--dot", .help = "draw the matches and misses, for Graphviz"};
+static const Flag html_flag = {.name = "--html", .help = "write one page, for a browser"};
 
-static rw_format chosen_format(const CommandLine *line) {
-    if (flag_value(line, &json_flag))
-        return RW_JSON;
-    return flag_value(line, &dot_flag) ? RW_DOT : RW_TEXT;
+// In the order of rw_format.
+static const Flag *const format_flags[] = {NULL, &json_flag, &dot_flag, &html_flag};
+
+// What has been written of the graphs so far.
+typedef struct Output {
+    rw_format format;
+    bool has_several;
+    bool is_started;
+    Summary summary;
+} Output;
+
+static bool choose_format(const CommandLine *line, rw_format *chosen) {
+    *chosen = RW_TEXT;
+    for (rw_format format = RW_JSON; format <= RW_HTML; format++) {
+        if (!flag_value(line, format_flags[format]))
+            continue;
+        if (*chosen != RW_TEXT)
+            return complain("%s and %s exclude each other", format_flags[*chosen]->name,
+                            format_flags[format]->name);
+        *chosen = format;
+    }
+    return true;
+}
+
+static const char *last_line(const char *text) {
+    const char *start = text + strlen(text) - 1;
+    while (start[-1] != '\n')
+        start--;
+    return start;
+}
+
+static bool write_answer(Output *output, const char *path, const char *answer) {
+    if (output->format == RW_TEXT && output->has_several)
+        return summary_take(&output->summary, path, answer);
+    bool has_page = output->format == RW_HTML && output->is_started;
+    (void)fputs(has_page ? last_line(answer) : answer, stdout);
+    output->is_started = true;
+    return true;
 }
 
 // With no graph, it only reports the faults of the rules.
-static Status explain_graph(rw_context *context, const CommandLine *line, rw_graph *graph) {
+static Status explain_graph(rw_context *context, const CommandLine *line, const char *path,
+                            rw_graph *graph, Output *output) {
     ToolHost host = {.runner.line = line, .graph = graph};
     rw_rules *rules = host_start(&host) ? load_rules(context, line, &rules_flag, &host) : NULL;
     rw_pipeline *pipeline = rules && graph ? load_pipeline(context, line, rules, graph) : NULL;
@@ -21,41 +60,61 @@ static Status explain_graph(rw_context *context, const CommandLine *line, rw_gra
     if (pipeline)
         answer = rw_pipeline_explain(context, pipeline, chosen_stage(line, graph), graph,
                                      host_callbacks(&host), &host, flag_value(line, &rule_flag),
-                                     chosen_format(line));
-    if (answer)
-        (void)fputs(answer, stdout);
+                                     output->format);
+    bool fine = answer && write_answer(output, path, answer);
     rw_pipeline_free(pipeline);
     rw_rules_free(rules);
     host_end(&host);
-    return answer ? STATUS_FINE : STATUS_FAULT;
+    return fine ? STATUS_FINE : STATUS_FAULT;
 }
 
-static Status run_explain(rw_context *context, const CommandLine *line) {
-    bool json = flag_value(line, &json_flag);
-    bool dot = flag_value(line, &dot_flag);
-    if (!flag_value(line, &rules_flag) || (json && dot)) {
-        complain(json && dot ? "--json and --dot exclude each other" : "'explain' needs --rules");
-        return STATUS_USAGE;
-    }
-    rw_graph *graph = load_graph(context, line);
+static Status explain_file(rw_context *context, const CommandLine *line, const char *path,
+                           Output *output) {
+    rw_graph *graph = load_graph(context, line, path);
     show_diagnostics(context);
     Status status = STATUS_USAGE;
     if (check_stage(explain_command.name, line, graph))
-        status = explain_graph(context, line, graph);
+        status = explain_graph(context, line, path, graph, output);
     rw_graph_free(graph);
     return status;
 }
 
+static Status run_explain(rw_context *context, const CommandLine *line) {
+    const Argument *file = next_argument(line, NULL, NULL);
+    Output output = {.has_several = next_argument(line, NULL, file) != NULL};
+    if (!choose_format(line, &output.format))
+        return STATUS_USAGE;
+    if (!flag_value(line, &rules_flag)) {
+        complain("'explain' needs --rules");
+        return STATUS_USAGE;
+    }
+    // The rules are read again for each graph, whose record may declare their ops.
+    for (const Argument *rules = NULL; (rules = next_argument(line, &rules_flag, rules));)
+        if (output.has_several && is_standard_stream(rules->value)) {
+            complain("with several graphs, the rules cannot come from standard input");
+            return STATUS_USAGE;
+        }
+    Status status = STATUS_FINE;
+    for (; file && status == STATUS_FINE; file = next_argument(line, NULL, file))
+        status = explain_file(context, line, file->value, &output);
+    if (status == STATUS_FINE && output.summary.graphs)
+        summary_print(&output.summary);
+    summary_free(&output.summary);
+    return status;
+}
+
 static const Flag *const flags[] = {
-    &rules_flag,     &stage_flag,     &rule_flag,    &json_flag,   &dot_flag,     &mutation_flag,
-    &unchecked_flag, &inference_flag, &include_flag, &define_flag, &disable_flag, &import_flag,
-    &graph_flag,     &params_flag,    &static_flag,  &pass_flag,   NULL,
+    &rules_flag,    &stage_flag,     &rule_flag,      &json_flag,    &dot_flag,    &html_flag,
+    &mutation_flag, &unchecked_flag, &inference_flag, &include_flag, &define_flag, &disable_flag,
+    &import_flag,   &graph_flag,     &params_flag,    &static_flag,  &pass_flag,   NULL,
 };
 
 const Command explain_command = {
     .name = "explain",
     .summary = "Says where each rule fires in a graph, and why it does not elsewhere.",
     .operand = "GRAPH",
+    .takes_several = true,
+    .several = "DUMP",
     .flags = flags,
     .run = run_explain,
 };

@@ -202,11 +202,11 @@ static bool mark_inputs(rw_context *context, rw_graph *graph, const char *list, 
     return fine;
 }
 
-rw_graph *load_graph(rw_context *context, const CommandLine *line) {
+rw_graph *load_graph(rw_context *context, const CommandLine *line, const char *path) {
     const char *number = flag_value(line, &graph_flag);
     size_t choice = number ? strtoul(number, NULL, 10) : 0;
     InputFile input;
-    rw_graph *graph = input_read(&input, flag_value(line, NULL))
+    rw_graph *graph = input_read(&input, path)
                           ? rw_graph_read(context, input.name, input.data, input.size, choice)
                           : NULL;
     free(input.data);

@@ -86,7 +86,8 @@ static bool attach_cache(const OptRun *run) {
 static Status rewrite(OptRun *run) {
     rw_context *context = run->context;
     lap(run);
-    run->host.graph = run->stats.graph = run->graph = load_graph(context, run->line);
+    run->host.graph = run->stats.graph = run->graph =
+        load_graph(context, run->line, flag_value(run->line, NULL));
     run->stats.seconds.read = lap(run);
     show_diagnostics(context);
     if (!check_stage(opt_command.name, run->line, run->graph))

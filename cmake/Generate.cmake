@@ -42,11 +42,12 @@ function(rewright_generate_grammars result)
     set(${result} ${sources} PARENT_SCOPE)
 endfunction()
 
-# Embeds rules/, with a key made of them and of the sources in the other arguments' folders, and
-# sets `result` to the C file. Paths are relative, so that the key is the same in any checkout.
+# Embeds rules/ and the report's page, with a key made of them and of the sources in the other
+# arguments' folders, and sets `result` to the C file. Paths are relative, so that the key is the
+# same in any checkout.
 function(rewright_generate_shipped result)
     rewright_glob(rules FOLDERS rules PATTERNS *.rw)
-    rewright_glob(sources FOLDERS ${ARGN} PATTERNS *.c *.h *.re *.y *.py)
+    rewright_glob(sources FOLDERS ${ARGN} PATTERNS *.c *.h *.re *.y *.py *.html)
     set(manifest "")
     foreach(file IN LISTS rules sources)
         file(RELATIVE_PATH relative "${PROJECT_SOURCE_DIR}" "${file}")

@@ -392,12 +392,13 @@ RW_API bool rw_rules_check(rw_context *context, rw_rules *rules);
 RW_API bool rw_rules_test(rw_context *context, const rw_rules *rules, const char *file,
                           const rw_host *host, void *user, size_t *passed, size_t *failed);
 
-typedef enum rw_format { RW_TEXT, RW_JSON, RW_DOT } rw_format;
+typedef enum rw_format { RW_TEXT, RW_JSON, RW_DOT, RW_HTML } rw_format;
 
 // Rewrites the graph as rw_pipeline_run does, and says where each rule fired and where it nearly
 // did; or only the rule of that name, unless `rule` is NULL. A node that was not read from text has
 // its place in the model from the host's meta "stack_trace". The answer lasts until the context is
-// next used.
+// next used. The last line of an RW_HTML page is all that it has of the graph: append that line to
+// another page, and that one shows both.
 RW_API const char *rw_pipeline_explain(rw_context *context, const rw_pipeline *pipeline,
                                        rw_stage stage, rw_graph *graph, const rw_host *host,
                                        void *user, const char *rule, rw_format format);

@@ -41,6 +41,9 @@ extern const ShippedEntry shipped_entries[];
 extern const uint32_t shipped_entry_count;
 extern const char shipped_keys[];
 
+// check/explain/page.html.
+extern const char shipped_page[];
+
 // A digest of the engine's sources and of rules/, as 32 hexadecimal digits.
 extern const char shipped_engine_key[];
 

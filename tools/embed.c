@@ -1,7 +1,8 @@
 // Writes the tables of ops/shipped.h: `embed MANIFEST OUTPUT`, run in the root of the checkout.
 //
 // The manifest's first line is a salt, and each other line the path of a file. All of it goes into
-// the engine key. The files under rules/ are embedded too, and those under rules/torch/ indexed.
+// the engine key. The report's page and the files under rules/ are embedded too, and those under
+// rules/torch/ indexed.
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,6 +15,7 @@
 
 #define RULES "rules/"
 #define INDEXED "rules/torch/"
+#define PAGE "check/explain/page.html"
 
 typedef struct IndexEntry {
     const char *key;
@@ -26,6 +28,7 @@ typedef struct Embedding {
     const char *manifest, *output;
     VEC(const Source *) files;
     VEC(IndexEntry) entries;
+    const Source *page;
     Text digests; // of each path and its contents
 } Embedding;
 
@@ -63,6 +66,8 @@ static void add_file(Embedding *embedding, const char *path) {
     char digest[DIGEST_TEXT_SIZE];
     hash_digest(source->text, source->size, digest);
     text_format(&embedding->digests, "%s %s\n", path, digest);
+    if (same_text(path, PAGE))
+        embedding->page = source;
     if (!starts_with(path, RULES))
         return;
     const Syntax *file = parse_rules(pool, (Span){source, 0, source->size});
@@ -148,6 +153,14 @@ static void write_entries(const Embedding *embedding, Text *out) {
     text_put(out, ";\n\n");
 }
 
+static void write_page(const Embedding *embedding, Text *out) {
+    if (!embedding->page)
+        return;
+    text_put(out, "const char shipped_page[] = ");
+    write_literal(out, embedding->page->text, embedding->page->size);
+    text_put(out, ";\n\n");
+}
+
 static void save(const Embedding *embedding, const Text *out) {
     FILE *file = fopen(embedding->output, "wb");
     bool written = file && fwrite(out->data, 1, out->size, file) == out->size;
@@ -174,6 +187,7 @@ static void embed(void *argument) {
     text_put(&out, "// Written by tools/embed.c.\n#include \"ops/shipped.h\"\n\n");
     write_files(embedding, &out);
     write_entries(embedding, &out);
+    write_page(embedding, &out);
     text_format(&out, "const char shipped_engine_key[] = \"%s\";\n", key);
     save(embedding, &out);
 }

@@ -84,8 +84,8 @@ static bool has_forms(const Explanation *explanation, const Pattern *pattern) {
 bool may_be_idle(const Explanation *explanation, const Op *op) {
     if (op_list_has(&explanation->lists.idle, op))
         return true;
-    if (op->signature.count && op->signature.parameters[0].is_list)
-        return false; // a pattern for `cat` is hardly meant for a list of one
+    if (takes_list(op))
+        return false;
     for (uint32_t i = 0; i < op->clauses.count; i++)
         if ((op->clauses.items[i].tags & TAG_ELIDABLE) && !op->clauses.items[i].condition)
             return true;

@@ -60,7 +60,7 @@ static bool is_folded(Analysis *analysis, const Pattern *call, Value found) {
 // `zeros(...)` may be the constant that they ask for.
 static Truth is_elidable(Analysis *analysis, const Variant *variant) {
     const Op *op = variant->op;
-    if (!(op->possible_tags & TAG_ELIDABLE))
+    if (!(op->possible_tags & TAG_ELIDABLE) || takes_list(op))
         return TRUTH_NO;
     PoolMark mark = pool_mark(analysis->scratch);
     Value *operands = POOL_ARRAY(analysis->scratch, Value, op->signature.count);

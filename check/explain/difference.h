@@ -68,6 +68,11 @@ static inline const Op *op_at(const Analysis *analysis, Value value) {
     return info && info->bound_call_count ? info->bound_calls[0].op : NULL;
 }
 
+// PyTorch drops `cat` of one tensor, but a pattern for such an op is hardly meant for that.
+static inline bool takes_list(const Op *op) {
+    return op->signature.count && op->signature.parameters[0].is_list;
+}
+
 static inline bool is_in_place_form(const Family *form, const Family *of) {
     return starts_with(form->name, of->name) && same_text(form->name + strlen(of->name), "_");
 }

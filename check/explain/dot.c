@@ -1,7 +1,7 @@
 #include "check/explain/dot.h"
 
 #include "check/common/quote.h"
-#include "check/explain/explainer.h"
+#include "check/explain/explanation.h"
 
 #define DOT_BLUE "style=\"filled,rounded\", fillcolor=\"#dbeafe\", color=\"#1d4ed8\""
 #define DOT_GREEN "style=\"filled,rounded\", fillcolor=\"#dcfce7\", color=\"#15803d\""
@@ -150,128 +150,60 @@ void draw_automaton(Text *out, const RuleSet *set) {
     text_put(out, "}\n");
 }
 
-// ---- A match or a miss: its nodes, their neighbours, and the node to blame ----
+// ---- A match or a miss ----
 
-enum { MAX_DRAWN = 60, USERS_DRAWN = 3, NODE_WIDTH = 48, TITLE_WIDTH = 72 };
+enum { NODE_WIDTH = 48, TITLE_WIDTH = 72 };
 
-typedef struct MatchDrawing {
-    Explainer *explainer;
-    const Graph *graph;
-    uint32_t number;
-    IdVec nodes;
-    Text out;
-} MatchDrawing;
-
-static bool is_drawn(const MatchDrawing *drawing, NodeId node) {
-    for (uint32_t i = 0; i < drawing->nodes.count; i++)
-        if (drawing->nodes.items[i] == node)
-            return true;
-    return false;
+static const char *style_of(SketchRole role, bool fired) {
+    if (role == SKETCH_BLAMED)
+        return DOT_RED;
+    if (role == SKETCH_NEIGHBOUR)
+        return DOT_GREY;
+    return fired ? DOT_GREEN : DOT_BLUE;
 }
 
-// A node keeps the first style that it is given.
-static void draw_node(MatchDrawing *drawing, NodeId node, const char *style) {
-    if (!node || !graph_has(drawing->graph, node, NODE_LIVE) || is_drawn(drawing, node) ||
-        drawing->nodes.count == MAX_DRAWN)
-        return;
-    Pool *pool = drawing->out.pool;
-    VEC_PUSH(pool, drawing->nodes, node);
-    Location location = locate(drawing->explainer, node);
-    const Type *type = analysis_type(drawing->explainer->plan->analysis, node);
-    Text label = {.pool = pool};
-    if (location.line)
-        text_format(&label, "%u: ", location.line);
-    for (const char *at = location.text; *at;) {
-        size_t prefix = starts_with(at, "torch.ops.") ? strlen("torch.ops.") : 0;
-        text_append(&label, at, !prefix);
-        at += prefix ? prefix : 1;
+// `number` keeps its nodes apart from those of other sketches.
+static void draw_sketch(Text *out, Pool *pool, const Sketch *sketch, size_t number, bool fired) {
+    for (uint32_t i = 0; i < sketch->nodes.count; i++) {
+        const SketchNode *node = &sketch->nodes.items[i];
+        Text label = {.pool = pool};
+        if (node->line)
+            text_format(&label, "%u: ", node->line);
+        text_put(&label, node->text);
+        if (node->type)
+            text_format(&label, "\n%s", node->type);
+        text_format(out, "    n%zu_%u [%s, label=", number, i, style_of(node->role, fired));
+        dot_string(out, text_string(&label), NODE_WIDTH);
+        text_put(out, "];\n");
     }
-    if (type->kind == TYPE_TENSOR)
-        text_format(&label, "\n%s", quote_type(pool, type, false));
-    text_format(&drawing->out, "    n%u_%u [%s, label=", drawing->number, node, style);
-    dot_string(&drawing->out, text_string(&label), NODE_WIDTH);
-    text_put(&drawing->out, "];\n");
-}
-
-static void draw_inputs(MatchDrawing *drawing, NodeId node) {
-    for (uint32_t i = 0; i < graph_input_count(drawing->graph, node); i++)
-        draw_node(drawing, graph_input(drawing->graph, node, i), DOT_GREY);
-}
-
-static void draw_users(MatchDrawing *drawing, NodeId node) {
-    uint32_t most = drawing->nodes.count + USERS_DRAWN;
-    FOR_EACH_USE (drawing->graph, node, use)
-        if (drawing->nodes.count < most)
-            draw_node(drawing, graph_user(drawing->graph, use), DOT_GREY);
-}
-
-static void draw_edge(MatchDrawing *drawing, NodeId from, NodeId to, const char *style) {
-    if (is_drawn(drawing, from) && is_drawn(drawing, to))
-        text_format(&drawing->out, "    n%u_%u -> n%u_%u%s;\n", drawing->number, from,
-                    drawing->number, to, style);
-}
-
-// Whether the node that such a refusal blames matters for where it stands among those of the match.
-static bool is_about_order(Refusal refusal) {
-    return refusal == REFUSAL_MUTATION || refusal == REFUSAL_ALIAS || refusal == REFUSAL_EFFECT ||
-           refusal == REFUSAL_AUTOGRAD || refusal == REFUSAL_BUDGET;
-}
-
-// Shows that a write or an effect lies between two nodes of the match.
-static void draw_order(MatchDrawing *drawing, const IdVec *nodes, NodeId blame) {
-    static const char style[] = " [style=dashed, color=\"#b91c1c\", fontcolor=\"#b91c1c\", "
-                                "label=\" then\"]";
-    const Graph *graph = drawing->graph;
-    NodeId before = 0;
-    NodeId after = 0;
-    for (uint32_t i = 0; i < nodes->count; i++) {
-        NodeId node = nodes->items[i];
-        if (graph_before(graph, node, blame) && graph_before(graph, before, node))
-            before = node;
-        if (graph_before(graph, blame, node) && (!after || graph_before(graph, node, after)))
-            after = node;
-    }
-    draw_edge(drawing, before, blame, style);
-    draw_edge(drawing, blame, after, style);
-}
-
-const char *draw_match(Explainer *explainer, const IdVec *nodes, const Obstacles *obstacles) {
-    const Graph *graph = explainer->plan->graph;
-    MatchDrawing drawing = {explainer, graph, ++explainer->explanation->pictures,
-                            .out = {.pool = explainer->explanation->pool}};
-    NodeId blame = obstacles ? obstacles->verdict.blame : 0;
-    draw_node(&drawing, blame, DOT_RED);
-    for (const Difference *at = obstacles ? obstacles->differences : NULL; at; at = at->earlier)
-        draw_node(&drawing, difference_node(at), DOT_RED);
-    for (uint32_t i = 0; i < nodes->count; i++)
-        draw_node(&drawing, nodes->items[i], obstacles ? DOT_BLUE : DOT_GREEN);
-    for (uint32_t i = 0, count = drawing.nodes.count; i < count; i++) {
-        if (drawing.nodes.items[i] != graph_last(graph))
-            draw_inputs(&drawing, drawing.nodes.items[i]);
-        draw_users(&drawing, drawing.nodes.items[i]);
-    }
-    for (uint32_t i = 0; i < drawing.nodes.count; i++)
-        for (uint32_t j = 0; j < graph_input_count(graph, drawing.nodes.items[i]); j++)
-            draw_edge(&drawing, graph_input(graph, drawing.nodes.items[i], j),
-                      drawing.nodes.items[i], "");
-    if (is_drawn(&drawing, blame) && obstacles && is_about_order(obstacles->verdict.refusal))
-        draw_order(&drawing, nodes, blame);
-    return text_string(&drawing.out);
+    for (uint32_t i = 0; i < sketch->nodes.count; i++)
+        for (uint32_t j = 0; j < sketch->nodes.items[i].inputs.count; j++)
+            text_format(out, "    n%zu_%u -> n%zu_%u;\n", number,
+                        sketch->nodes.items[i].inputs.items[j], number, i);
+    for (uint32_t i = 0; i < sketch->sequences.count; i++)
+        text_format(out,
+                    "    n%zu_%u -> n%zu_%u [style=dashed, color=\"#b91c1c\", "
+                    "fontcolor=\"#b91c1c\", label=\" then\"];\n",
+                    number, sketch->sequences.items[i].first, number,
+                    sketch->sequences.items[i].then);
 }
 
 static void write_cluster(Text *out, Pool *pool, const RuleReport *rule_report,
                           const Finding *finding) {
     if (!finding->picture)
         return;
+    size_t number = out->size;
+    bool fired = finding == &rule_report->fired;
     Text title = {.pool = pool};
-    text_format(&title, "%s %s at %u place%s", rule_report->rule->name,
-                finding == &rule_report->fired ? "fired" : "missed", finding->places.count,
-                finding->places.count == 1 ? "" : "s");
+    text_format(&title, "%s %s at %u place%s", rule_report->rule->name, fired ? "fired" : "missed",
+                finding->places.count, finding->places.count == 1 ? "" : "s");
     for (uint32_t i = 0; i < finding->reasons.count; i++)
         text_format(&title, "\n%s", finding->reasons.items[i].message);
-    text_format(out, "  subgraph cluster_%zu {\n    color=\"#d1d5db\";\n    label=", out->size);
+    text_format(out, "  subgraph cluster_%zu {\n    color=\"#d1d5db\";\n    label=", number);
     dot_string(out, text_string(&title), TITLE_WIDTH);
-    text_format(out, ";\n%s  }\n", finding->picture);
+    text_put(out, ";\n");
+    draw_sketch(out, pool, finding->picture, number, fired);
+    text_put(out, "  }\n");
 }
 
 void explanation_write_dot(Text *out, const Explanation *explanation) {

@@ -2,11 +2,6 @@
 
 #include "check/explain/explainer.h"
 
-enum {
-    FEW_MISSES = 3,
-    MANY_MISSES = 10, // when one rule is asked for
-};
-
 // One call of `explain`: what lasts across all the graphs and rule sets of the stage.
 typedef struct ExplainJob {
     const ExplainRequest *request;
@@ -58,6 +53,7 @@ static void on_start(void *context, Plan *plan) {
                              .number = explainer->number + 1};
     idioms_init(&explainer->idioms, plan->search, &job->work, &job->kept);
     find_stand_ins(explainer);
+    find_likenesses(explainer);
     note_graph_ops(explainer);
     for_each_report(job, sight_matches);
 }
@@ -70,9 +66,12 @@ static void on_firing(void *context, Plan *plan) {
         Finding *fired = &rule_report->fired;
         uint32_t matched = count_matched(explainer);
         fired->matched = matched > fired->matched ? matched : fired->matched;
-        if (job->explanation.draws && !fired->picture)
-            fired->picture = draw_match(explainer, &plan->matched, NULL);
-        VEC_PUSH(&job->pool, fired->places, locate(explainer, plan->search->anchor));
+        Location place = locate(explainer, plan->search->anchor);
+        if (job->request->format == FORMAT_DOT && !fired->picture)
+            fired->picture = sketch_match(explainer, &plan->matched, NULL);
+        if (job->request->format == FORMAT_HTML)
+            place.rewrite = sketch_rewrite(explainer);
+        VEC_PUSH(&job->pool, fired->places, place);
     }
     note_rewrite(explainer);
 }
@@ -82,6 +81,7 @@ static void on_settling(void *context, Plan *plan) {
     ExplainJob *job = context;
     note_graph_ops(&job->explainer);
     idioms_forget(&job->explainer.idioms);
+    find_likenesses(&job->explainer);
     for_each_report(job, collect_misses);
 }
 
@@ -108,6 +108,15 @@ static void open_reports(ExplainJob *job) {
                     suggestion_text(&job->pool, &suggestion));
 }
 
+static void conclude(const Explanation *explanation, RuleReport *rule_report) {
+    rule_report->coverage = find_coverage(explanation, &rule_report->fired);
+    rank_misses(explanation, rule_report);
+    summarize(explanation, rule_report);
+    rule_report->has_more = rule_report->misses.count > explanation->limit;
+    if (rule_report->has_more)
+        rule_report->misses.count = explanation->limit;
+}
+
 static void run_and_write(void *argument) {
     ExplainJob *job = argument;
     const ExplainRequest *request = job->request;
@@ -120,24 +129,28 @@ static void run_and_write(void *argument) {
     result_free(
         pipeline_run(request->pipeline, request->stage, request->graph, request->host, &watcher));
     for (uint32_t i = 0; i < explanation->rule_reports.count; i++)
-        rank_misses(explanation, explanation->rule_reports.items[i]);
+        conclude(explanation, explanation->rule_reports.items[i]);
     // The host may have used the context, so `out` must not have been written before now.
     if (request->format == FORMAT_TEXT)
         explanation_write_text(job->out, explanation);
     else if (request->format == FORMAT_JSON)
         explanation_write_json(job->out, explanation);
-    else
+    else if (request->format == FORMAT_DOT)
         explanation_write_dot(job->out, explanation);
+    else
+        explanation_write_page(job->out, explanation,
+                               request->graph->source ? request->graph->source->name : NULL);
 }
 
 void explain(Text *out, const ExplainRequest *request) {
     Report *report = out->pool->report;
     Pool empty = {.report = report};
     ExplainJob job = {.request = request, .out = out, .pool = empty, .work = empty, .kept = empty};
+    bool is_page = request->format == FORMAT_HTML;
     job.explanation = (Explanation){.pool = &job.pool,
                                     .stage = request->stage,
-                                    .draws = request->format == FORMAT_DOT,
-                                    .limit = request->rule ? MANY_MISSES : FEW_MISSES};
+                                    .draws = is_page || request->format == FORMAT_DOT,
+                                    .limit = is_page || request->rule ? MANY_MISSES : FEW_MISSES};
     bool finished = report_guard(report, run_and_write, &job);
     pool_free(&job.pool);
     pool_free(&job.work);

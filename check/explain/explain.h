@@ -6,13 +6,13 @@
 // Finding is apart from wording. near.c yields matches with Differences, causes.c says what brought
 // those about, nearness.c scores them, and misses.c and taken.c choose. Only then do reasons.c and
 // the word_*.c put the chosen ones into words. The result is an Explanation, which is written as
-// text, JSON or DOT.
+// text, JSON, DOT or a page.
 #ifndef RW_CHECK_EXPLAIN_EXPLAIN_H
 #define RW_CHECK_EXPLAIN_EXPLAIN_H
 
 #include "passes/pipeline.h"
 
-typedef enum Format { FORMAT_TEXT, FORMAT_JSON, FORMAT_DOT } Format;
+typedef enum Format { FORMAT_TEXT, FORMAT_JSON, FORMAT_DOT, FORMAT_HTML } Format;
 
 typedef struct ExplainRequest {
     const Pipeline *pipeline;

@@ -6,24 +6,29 @@
 #include "check/explain/near.h"
 #include "rewrite/safety/safety.h"
 
+typedef VEC(const Rule *) Rules;
+
 // What the run and the search for misses have done with one node.
 typedef struct NodeHistory {
-    const Rule *rewriter; // the rule that erased or replaced it, or NULL
-    NodeId rewritten_at;  // the anchor of that rewrite
-    NodeId replaces;      // if a rule made it: the root whose place it took, or 0
-    NodeId stands_for;    // if the engine made it: the user's node whose readers it has, or 0
-    const Rule *lost_by;  // the latest rule that had a miss with it before it was rewritten
-    int lost_score;       // of that miss
-    uint32_t claim;       // the latest search that has shown a miss with it
-    int claim_score;      // of that miss
-    uint32_t stamp;       // for counting each node once
-    const Pattern *part;  // that matched it, as of that stamp
+    const Rule *rewriter;  // the rule that erased or replaced it, or NULL
+    NodeId rewritten_at;   // the anchor of that rewrite
+    NodeId replaces;       // if a rule made it: the root whose place it took, or 0
+    const Rules *ancestry; // if a rule made it: that one, and those that made what it matched
+    NodeId stands_for;     // if the engine made it: the user's node whose readers it has, or 0
+    const Rule *lost_by;   // the latest rule that had a miss with it before it was rewritten
+    int lost_score;        // of that miss
+    uint32_t claim;        // the latest search that has shown a miss with it
+    int claim_score;       // of that miss
+    uint32_t stamp;        // for counting each node once
+    const Pattern *part;   // that matched it, as of that stamp
 } NodeHistory;
 
 // What lasts of one graph over all the runs on it.
 typedef struct GraphRecord {
+    uint32_t node_count;      // as it came
     IdVec inputs;             // by use: what it read in the graph as it came
     VEC(const Rule *) makers; // by node
+    Layers layers;            // by node, once one is wanted
 } GraphRecord;
 
 // A match or a miss in the graph as it came. It is told if another rule rewrites one of its nodes.
@@ -47,9 +52,11 @@ struct Explainer {
     Idioms idioms;
     VEC(NodeHistory) history; // by node
     VEC(Sightings) sightings; // by the rule's index
-    uint32_t stamp;           // of the latest count_matched
-    uint32_t claim;           // of the latest find_misses
-    uint32_t number;          // of the run, from 1; it orders the locations of different graphs
+    IdVec likenesses;         // by node: a number that those which look alike share
+    uint32_t likeness_count;
+    uint32_t stamp;  // of the latest count_matched
+    uint32_t claim;  // of the latest find_misses
+    uint32_t number; // of the run, from 1; it orders the locations of different graphs
 };
 
 // What stands between the search's current match and a rewrite.
@@ -106,6 +113,8 @@ Finding *add_miss(Explainer *explainer, RuleReport *rule_report, const Finding *
 void sight_matches(Explainer *explainer, RuleReport *rule_report);
 // Notes what the plan, which is about to be committed, makes and rewrites.
 void note_rewrite(Explainer *explainer);
+// Whether the node comes of a rewrite by the rule, perhaps through later ones.
+bool comes_of(Explainer *explainer, NodeId node, const Rule *rule);
 // After the run: adds the rule's misses on the final graph, and those that other rules took.
 void collect_misses(Explainer *explainer, RuleReport *rule_report);
 
@@ -119,6 +128,16 @@ void score_obstacles(Finding *finding, Obstacles *obstacles);
 bool is_nearer(const Finding *first, const Finding *second);
 // Sorts a rule's misses, and keeps those that are near enough to show.
 void rank_misses(const Explanation *explanation, RuleReport *rule_report);
+// Whether a miss may still be shown, now that one as near as `best` is known.
+bool may_be_shown(const Finding *miss, const Finding *best);
+
+// check/explain/likeness.c
+// For the graph as it is now.
+void find_likenesses(Explainer *explainer);
+
+// check/explain/layers.c
+// Of a node of the graph as it came, or NULL.
+const Layer *layer_of(Explainer *explainer, NodeId node);
 
 // check/explain/causes.c
 // Fills in the cause of a difference at a call of the pattern.
@@ -144,6 +163,9 @@ bool is_temporary(const Explainer *explainer, NodeId node);
 NodeId user_node(Explainer *explainer, NodeId node);
 // The location of that node. All zeros for the node 0.
 Location locate(Explainer *explainer, NodeId node);
+// Two members of that, for a node that user_node gave. The statement is in scratch memory.
+const char *statement_of(Explainer *explainer, NodeId node);
+uint32_t line_of(Explainer *explainer, NodeId node);
 
 // check/explain/reasons.c
 // Words the obstacles of the search's current match.
@@ -153,8 +175,10 @@ Reason reason_of_budget(Explainer *explainer, const Rule *rule, NodeId anchor);
 Reason reason_of_taking(Explainer *explainer, const Rule *rule, NodeId anchor, NodeId taken,
                         bool matched);
 
-// check/explain/dot.c
-// Draws the nodes with their neighbours. `obstacles` is NULL for a match that fires.
-const char *draw_match(Explainer *explainer, const IdVec *nodes, const Obstacles *obstacles);
+// check/explain/sketch.c
+// The nodes with their neighbours. `obstacles` is NULL for a match that fires.
+const Sketch *sketch_match(Explainer *explainer, const IdVec *nodes, const Obstacles *obstacles);
+// The plan that is about to be committed.
+const Sketch *sketch_rewrite(Explainer *explainer);
 
 #endif

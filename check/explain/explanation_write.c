@@ -9,8 +9,7 @@ static const char *plural(uint32_t count) {
     return count == 1 ? "" : "s";
 }
 
-// What there is to say of a rule as a whole, or NULL.
-static const char *note_on(const Explanation *explanation, const RuleReport *rule_report) {
+const char *note_on(const Explanation *explanation, const RuleReport *rule_report) {
     Pool *pool = explanation->pool;
     const Rule *rule = rule_report->rule;
     if (!rule->stages)
@@ -43,6 +42,8 @@ static void write_location(Text *out, const char *label, const Location *locatio
     else if (location->graph)
         text_format(out, "%s: ", location->graph);
     text_put(out, location->text);
+    if (location->layer)
+        text_format(out, "  (in %s)", location->layer->name);
     if (location->made_by)
         text_format(out, "  (made by %s)", location->made_by);
     text_char(out, '\n');
@@ -125,6 +126,26 @@ static void write_rule_report(Text *out, const Explanation *explanation,
         text_put(out, "  and there are more misses, none of them nearer\n");
 }
 
+// The tool gathers these lines from several graphs: see cli/summary.h.
+static void write_summary(Text *out, const Explanation *explanation) {
+    Text unfired = {.pool = explanation->pool};
+    text_format(out, "\nSummary of %s:\n", stage_names[explanation->stage]);
+    for (uint32_t i = 0; i < explanation->rule_reports.count; i++) {
+        const RuleReport *rule_report = explanation->rule_reports.items[i];
+        Text parts = {.pool = explanation->pool};
+        for (Fate fate = 0; fate < FATE_COUNT; fate++)
+            if (rule_report->summary[fate].count)
+                text_format(&parts, "%s%s", parts.size ? "; " : "",
+                            rule_report->summary[fate].words);
+        if (parts.size)
+            text_format(out, "  %s: %s\n", rule_report->rule->name, text_string(&parts));
+        if (!rule_report->fired.places.count)
+            text_format(&unfired, "%s%s", unfired.size ? ", " : "", rule_report->rule->name);
+    }
+    if (unfired.size)
+        text_format(out, "Never fired: %s\n", text_string(&unfired));
+}
+
 void explanation_write_text(Text *out, const Explanation *explanation) {
     bool was_long = false;
     for (uint32_t i = 0; i < explanation->rule_reports.count; i++) {
@@ -135,7 +156,9 @@ void explanation_write_text(Text *out, const Explanation *explanation) {
         write_rule_report(out, explanation, rule_report);
         was_long = is_long;
     }
-    if (!explanation->rule_reports.count)
+    if (explanation->rule_reports.count)
+        write_summary(out, explanation);
+    else
         text_put(out, "there are no rules\n");
 }
 

@@ -10,6 +10,7 @@
 enum { LONGEST_STATEMENT = 200 };
 
 void record_graph(Pool *pool, GraphRecord *record, const Graph *graph) {
+    record->node_count = graph->nodes.count;
     for (UseId use = 0; use < graph->uses.count; use++)
         VEC_PUSH(pool, record->inputs, graph->uses.items[use].value);
 }
@@ -92,6 +93,20 @@ static const char *source_of(Pool *pool, Analysis *analysis, NodeId node) {
     return trace.kind == VALUE_STRING && trace.count ? quote_frame(pool, trace.text) : NULL;
 }
 
+const char *statement_of(Explainer *explainer, NodeId node) {
+    Text text = {.pool = scratch_of(explainer)};
+    describe(explainer, &text, node);
+    return quote_short(text.pool, text_string(&text), LONGEST_STATEMENT);
+}
+
+uint32_t line_of(Explainer *explainer, NodeId node) {
+    const Graph *graph = explainer->plan->graph;
+    NodeText written = graph_node_text(graph, graph_origin(graph, node));
+    if (!graph->source || !written.end)
+        return 0;
+    return line_at(explainer->explanation, graph->source, written.start);
+}
+
 Location locate(Explainer *explainer, NodeId node) {
     if (!node)
         return (Location){0};
@@ -103,21 +118,17 @@ Location locate(Explainer *explainer, NodeId node) {
     const Rule *maker = maker_of(explainer, node);
     const char *name = graph_node_text(graph, node).name;
     PoolMark mark = pool_mark(analysis->scratch);
-    Text text = {.pool = analysis->scratch};
-    describe(explainer, &text, node);
     Location location = {
-        .text = pool_strdup(pool, quote_short(text.pool, text_string(&text), LONGEST_STATEMENT)),
+        .text = pool_strdup(pool, statement_of(explainer, node)),
         .name = name ? pool_strdup(pool, name) : NULL,
         .graph = graph->name ? pool_strdup(pool, graph->name) : NULL,
+        .line = line_of(explainer, node),
         .source = source_of(pool, analysis, origin),
         .made_by = maker ? maker->name : NULL,
         .order = pair_key(explainer->number, origin),
     };
     pool_release(analysis->scratch, mark);
-    NodeText written = graph_node_text(graph, origin);
-    if (graph->source && written.end) {
-        location.file = graph->source->name;
-        location.line = line_at(explainer->explanation, graph->source, written.start);
-    }
+    location.layer = layer_of(explainer, origin);
+    location.file = location.line ? graph->source->name : NULL;
     return location;
 }

@@ -19,7 +19,9 @@ enum {
     FORM_VALUE_COST = 1,
     FORM_SHAPE_COST = 5,
     WHOLE_OP_POINTS = 1, // a written-out op explains more nodes than one of its parts
-    SCORE_RANGE = 12,    // a miss that is further behind the best one is not near
+    // If the graph shows that PyTorch made every difference, the model had the whole pattern.
+    EXPLAINED_POINTS = 8,
+    SCORE_RANGE = 12, // a miss that is further behind the best one is not near
 };
 
 static const int difference_costs[] = {
@@ -63,7 +65,7 @@ static uint64_t mix_pointer(uint64_t hash, const void *pointer) {
 
 // Adds a difference to a finding's key. Which node was found does not count; its op does, unless
 // the difference is one of value.
-static uint64_t mix_difference(uint64_t hash, const Analysis *analysis, const Difference *at) {
+static uint64_t mix_difference(uint64_t hash, Explainer *explainer, const Difference *at) {
     // Whatever stands in place of a decomposed op, the reason is the same.
     if (at->cause == CAUSE_DECOMPOSED)
         return mix_pointer(hash, at->pattern);
@@ -73,6 +75,10 @@ static uint64_t mix_difference(uint64_t hash, const Analysis *analysis, const Di
         return at->wanted.kind == VALUE_NODE || value_has_items(at->found)
                    ? hash
                    : value_hash(hash, at->found);
+    // Many written-out ops end in the same one.
+    if (at->is_whole)
+        return mix_pointer(hash, read_value(&explainer->idioms, at->found)->op->family);
+    const Analysis *analysis = explainer->plan->analysis;
     const Op *op = at->kind == DIFFERENCE_VALUE ? NULL : op_at(analysis, at->found);
     return op ? hash_mix(hash, op->id) : hash;
 }
@@ -120,6 +126,30 @@ static uint32_t doubt_of(const Difference *difference) {
     return difference->form ? 2 : 1;
 }
 
+// Whether an op of the pattern is absent, and the graph does not show what became of it.
+static bool loses_op(const Difference *difference) {
+    DifferenceKind kind = difference->kind;
+    bool is_absent = kind == DIFFERENCE_OP || kind == DIFFERENCE_MISSING || kind == DIFFERENCE_PART;
+    return is_absent && !difference->accounted && difference->cause != CAUSE_DROPPED;
+}
+
+// A pattern with many optional views and casts finds a few of those anywhere. So where it has lost
+// several ops, only those that compute something speak for the match.
+static bool is_by_chance(const Explainer *explainer) {
+    const Search *search = explainer->plan->search;
+    uint32_t lost = 0;
+    for (const Difference *at = explainer->near.differences; at; at = at->earlier)
+        lost += loses_op(at);
+    if (lost < 2)
+        return false;
+    uint32_t computing = 0;
+    for (uint32_t i = 0; i < search->matched.count; i++) {
+        const CallInfo *info = analysis_call_info(search->analysis, search->matched.items[i].node);
+        computing += info->kind == CALL_OP && !info->facts.aliases.count;
+    }
+    return computing < 2 * lost;
+}
+
 // How far apart the roots lie.
 static uint64_t spread_of(const Search *search) {
     const Graph *graph = search->analysis->graph;
@@ -153,21 +183,33 @@ Finding score_pattern(Explainer *explainer) {
     uint32_t parts = 0;
     Finding finding = {.matched = count_nodes(explainer, &parts),
                        .exact = !differences,
+                       .has_shape = true,
                        .spread = spread_of(search)};
     uint32_t doubt = 0;
+    bool is_explained = differences != NULL;
     for (const Difference *at = differences; at; at = at->earlier) {
         finding.matched += at->accounted;
         parts += at->accounted;
         finding.score -= cost_of(search->rule, at);
         finding.spread += strain_of(search->analysis, at);
-        finding.key = mix_difference(finding.key, search->analysis, at);
+        finding.key = mix_difference(finding.key, explainer, at);
         if (at->accounted)
             finding.cause = at->cause;
         doubt += doubt_of(at);
+        is_explained &= at->accounted != 0;
+        if (at->kind == DIFFERENCE_GUARD)
+            finding.guard = at->guard;
+        else
+            finding.has_shape = false;
     }
     finding.score += OP_POINTS * (int)parts;
+    finding.score += is_explained && !doubt && parts > 1 ? EXPLAINED_POINTS : 0;
     finding.score -= differences && differences->unbinds ? UNBOUND_COST : 0;
     finding.weak = doubt >= finding.matched;
+    if (is_by_chance(explainer)) {
+        finding.weak = true;
+        finding.score -= SCORE_RANGE;
+    }
     finding.matched = doubt > finding.matched ? 0 : finding.matched;
     return finding;
 }
@@ -178,11 +220,13 @@ void score_obstacles(Finding *finding, Obstacles *obstacles) {
         finding->score -=
             GUARD_COST + (obstacles->false_guards > 1) + (obstacles->false_guards > 2);
         verdict.expr = find_guard_fault(&obstacles->evaluator, verdict.expr, obstacles->frame).expr;
+        finding->guard = finding->guard ? finding->guard : verdict.expr;
     } else if (finding->exact) {
         finding->score += checks_score(verdict.refusal ? verdict.refusal : REFUSAL_COUNT);
     }
-    finding->key =
-        mix_pointer(mix_pointer(finding->key + verdict.refusal, verdict.why), verdict.expr);
+    // Why a guard or an expression has no value may name a node, which differs in each layer.
+    const char *why = verdict.expr ? NULL : verdict.why;
+    finding->key = mix_pointer(mix_pointer(finding->key + verdict.refusal, why), verdict.expr);
 }
 
 bool is_nearer(const Finding *first, const Finding *second) {
@@ -200,6 +244,8 @@ static int by_order(const void *a, const void *b) {
 static int by_nearness(const void *a, const void *b) {
     const Finding *first = *(Finding *const *)a;
     const Finding *second = *(Finding *const *)b;
+    if (first->is_odd != second->is_odd)
+        return first->is_odd ? -1 : 1;
     if (first->score != second->score)
         return first->score > second->score ? -1 : 1;
     if (first->places.count != second->places.count)
@@ -209,29 +255,46 @@ static int by_nearness(const void *a, const void *b) {
 
 // Whether a miss is worth showing. One that differs from the pattern must be about as good as the
 // rule's best match or miss on this graph.
-static bool is_near(const RuleReport *rule_report, const Finding *miss) {
-    const Finding *best = rule_report->misses.items[0];
+static bool is_near(const RuleReport *rule_report, const Finding *miss, const Finding *best) {
     uint32_t most =
         best->matched > rule_report->fired.matched ? best->matched : rule_report->fired.matched;
-    if (miss->exact)
+    if (miss->exact || miss->is_odd)
         return true;
     if (miss->weak)
         return miss == best && !rule_report->fired.places.count;
     return 2 * miss->matched > most && (best->exact || miss->score + SCORE_RANGE > best->score);
 }
 
+bool may_be_shown(const Finding *miss, const Finding *best) {
+    if (miss->exact || miss->score >= best->score)
+        return true;
+    return !miss->weak && 2 * miss->matched > best->matched;
+}
+
+static void sort_misses(RuleReport *rule_report) {
+    qsort((void *)rule_report->misses.items, rule_report->misses.count, sizeof(Finding *),
+          by_nearness);
+}
+
 void rank_misses(const Explanation *explanation, RuleReport *rule_report) {
     if (rule_report->fired.places.count)
         qsort(rule_report->fired.places.items, rule_report->fired.places.count, sizeof(Location),
               by_order);
-    if (rule_report->misses.count)
-        qsort((void *)rule_report->misses.items, rule_report->misses.count, sizeof(Finding *),
-              by_nearness);
+    if (!rule_report->misses.count)
+        return;
+    sort_misses(rule_report);
+    const Finding *best = rule_report->misses.items[0];
+    mark_odd_misses(explanation, rule_report);
+    sort_misses(rule_report);
     uint32_t count = 0;
     for (uint32_t i = 0; i < rule_report->misses.count; i++)
         if (rule_report->misses.items[i]->reasons.count &&
-            is_near(rule_report, rule_report->misses.items[i]))
+            is_near(rule_report, rule_report->misses.items[i], best))
             rule_report->misses.items[count++] = rule_report->misses.items[i];
-    rule_report->has_more = count > explanation->limit;
-    rule_report->misses.count = rule_report->has_more ? explanation->limit : count;
+    rule_report->misses.count = count;
+    // The first place is the one that the reasons are about.
+    for (uint32_t i = 0; i < count; i++) {
+        Finding *miss = rule_report->misses.items[i];
+        qsort(miss->places.items + 1, miss->places.count - 1, sizeof(Location), by_order);
+    }
 }

@@ -16,12 +16,40 @@ void sight_matches(Explainer *explainer, RuleReport *rule_report) {
         find_misses(explainer, &(RuleReport){.rule = rule}, sightings_of(explainer, rule));
 }
 
+static bool has_rule(const Rules *rules, const Rule *rule) {
+    for (uint32_t i = 0; rules && i < rules->count; i++)
+        if (rules->items[i] == rule)
+            return true;
+    return false;
+}
+
+bool comes_of(Explainer *explainer, NodeId node, const Rule *rule) {
+    return maker_of(explainer, node) && has_rule(node_history(explainer, node)->ancestry, rule);
+}
+
+// Of the nodes that the plan makes.
+static const Rules *find_ancestry(Explainer *explainer) {
+    const Plan *plan = explainer->plan;
+    Rules *rules = POOL_NEW(plan->analysis->pool, Rules);
+    VEC_PUSH(plan->analysis->pool, *rules, plan->rule);
+    for (uint32_t i = 0; i < plan->matched.count; i++) {
+        const Rules *earlier = node_history(explainer, plan->matched.items[i])->ancestry;
+        for (uint32_t j = 0; earlier && j < earlier->count; j++)
+            if (!has_rule(rules, earlier->items[j]))
+                VEC_PUSH(plan->analysis->pool, *rules, earlier->items[j]);
+    }
+    return rules;
+}
+
 void note_rewrite(Explainer *explainer) {
     const Plan *plan = explainer->plan;
     GraphRecord *record = explainer->record;
     VEC_EXTEND(explainer->explanation->pool, record->makers, plan->graph->nodes.count);
-    for (uint32_t i = 0; i < plan->made.count; i++)
+    const Rules *ancestry = find_ancestry(explainer);
+    for (uint32_t i = 0; i < plan->made.count; i++) {
         record->makers.items[plan->made.items[i]] = plan->rule;
+        node_history(explainer, plan->made.items[i])->ancestry = ancestry;
+    }
     for (uint32_t i = 0; i < plan->pairs.count; i++) {
         const Pair *pair = &plan->pairs.items[i];
         if (graph_has(plan->graph, pair->new, MARK_NEW))

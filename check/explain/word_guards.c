@@ -1,4 +1,6 @@
 // The words for a guard that does not hold.
+#include <stdlib.h>
+
 #include "check/explain/dynamic_floats.h"
 #include "check/explain/guard_values.h"
 #include "check/explain/wording.h"
@@ -19,6 +21,19 @@ static void write_values(Explainer *explainer, Text *out, const GuardFault *faul
     }
     if (values.size)
         text_format(out, ": %s", text_string(&values));
+}
+
+// The evaluator calls a node that has no name `%12`, which means nothing to the user.
+static void write_unknown(Explainer *explainer, Text *out, const char *why) {
+    const char *mark = strchr(why, '%');
+    char *rest = NULL;
+    unsigned long node = mark ? strtoul(mark + 1, &rest, 10) : 0;
+    if (!node || node >= explainer->plan->graph->nodes.count) {
+        text_format(out, " (%s)", why);
+        return;
+    }
+    text_format(out, " (%.*s%s%s)", (int)(mark - why), why,
+                word_value(explainer, value_node((NodeId)node)), rest);
 }
 
 // ---- Too few siblings ----
@@ -134,7 +149,7 @@ Reason word_guard(Explainer *explainer, const Obstacles *obstacles, const Expr *
         text_format(&text, ", within `%s`,", text_of(explainer, fault.through->syntax));
     text_put(&text, fault.truth == TRUTH_NO ? " is false" : " cannot be proved");
     if (fault.unknown)
-        text_format(&text, " (%s)", fault.unknown);
+        write_unknown(explainer, &text, fault.unknown);
     write_values(explainer, &text, &fault);
     Reason reason = {.kind = refusal_names[REFUSAL_GUARD],
                      .message = text_string(&text),

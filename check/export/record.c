@@ -4,6 +4,7 @@
 // out.
 #include "check/export/record.h"
 
+#include "check/common/layer.h"
 #include "check/common/quote.h"
 #include "grammar/rule_scanner.h"
 #include "graph/polynomial.h"
@@ -156,10 +157,22 @@ static const char *attribution_of(Recorder *recorder, Analysis *analysis, NodeId
     return pool_format(&recorder->pool, "# File: %s", quote_frame(&recorder->pool, trace.text));
 }
 
+// Returns the node's layer. `earlier` is that of the node before.
+static const char *note_layer(Recorder *recorder, Analysis *analysis, NodeId node,
+                              const char *earlier) {
+    const char *name = graph_node_text(analysis->graph, node).name;
+    const char *layer = ask_layer(analysis, recorder->host, node);
+    if (!name || same_text(layer, earlier))
+        return earlier;
+    note(recorder, question_of_layer(&recorder->pool, name), *layer ? layer : ANSWER_NO_LAYER);
+    return pool_strdup(&recorder->pool, layer);
+}
+
 static void annotate_nodes(Analysis *analysis) {
     Recorder *recorder = analysis->host->user;
     Graph *graph = analysis->graph;
     const char *in_force = NO_ATTRIBUTION;
+    const char *layer = "";
     FOR_EACH_NODE (graph, node) {
         NodeText text = graph_node_text(graph, node);
         analysis_type(analysis, node);
@@ -171,6 +184,7 @@ static void annotate_nodes(Analysis *analysis) {
             const char *attribution = attribution_of(recorder, analysis, node);
             if (!same_text(attribution, in_force))
                 text.comment = in_force = pool_strdup(&graph->pool, attribution);
+            layer = note_layer(recorder, analysis, node, layer);
         }
         graph_set_node_text(graph, node, text);
         if (recorder->host->zone_of)

@@ -116,6 +116,10 @@ def test_the_text_of_a_miss(explain):
         "    blame  g.py:5: x *= 2\n"
         "    model  model.py:13 in forward, code: x *= 2\n"
         "    hint   it fires in the mutation mode `precise`\n"
+        "\n"
+        "Summary of pre_grad:\n"
+        "  silu: refused 1 (mutation)\n"
+        "Never fired: silu\n"
     )
     assert "fired 1 time\n" in explain(SILU, WRITTEN, "--mutation", "precise")
 

@@ -304,3 +304,64 @@ def test_a_match_that_only_rewriting_made_is_taken(explain, header, hint):
     (reason,) = reasons(explain(rules, graph("r = (-x + y).relu(); r"), "pre_grad"))
     assert reason["message"] == "expected aten.relu, but the rule other rewrote r first"
     assert hint in reason["hint"]
+
+
+def test_what_pytorch_did_is_nearer_than_a_longer_match_by_chance(explain_on):
+    (reason,) = reasons(explain_on("bert_train.joint", "aten.gelu(aten.matmul(x, w) + b)"))
+    assert "PyTorch has fused that into aten.addmm" in reason["message"]
+
+
+def test_no_cause_is_given_for_the_ops_beside_the_true_miss(explain_on):
+    pattern = "aten.relu_(aten.batch_norm(aten.conv2d(x, w, ...), ...))"
+    (miss,) = explain_on("resnet18.post_grad", pattern)["misses"]
+    assert miss["reasons"][0]["message"].endswith("in-place ops: found aten.relu")
+
+
+def test_optional_views_and_casts_make_no_miss(explain_on):
+    account = explain_on(
+        "llama_bf16.pre_grad",
+        'rule r { match -aten.erf(x) rewrite x }\nimport "std/attention.rw"\nimport "std/norms.rw"',
+        "--rule=fuse_attention",
+    )
+    assert "fired 2 times" in account and "miss at" not in account
+
+
+def test_a_rule_does_not_miss_at_what_it_made(explain):
+    rules = "rule r { match aten.relu(aten.sin(-x)) rewrite aten.relu(aten.sin(x)) }"
+    account = explain(rules, graph("(-x).sin().relu()"), "pre_grad")
+    assert (len(account["fired"]), account["misses"]) == (1, [])
+
+
+def test_a_rule_for_another_stage_is_told_only_where_it_would_fire(explain):
+    rules = "rule r in joint { match -x where x.rank == 9 rewrite x }"
+    assert explain(rules, graph("-x"), "pre_grad")["misses"] == []
+
+
+def test_a_guard_on_unknown_elements_is_one_miss_and_names_no_number(explain):
+    rules = """rule r { match aten.relu(t.f(x)) where all_true(x > 0) rewrite x }
+        rule first phase -1 { match aten.sin(x) rewrite t.f(t.g(x)) }
+    """
+    (miss,) = explain(rules, graph("x.sin().relu(), y.sin().relu()"), "pre_grad")["misses"]
+    assert len(miss["places"]) == 2
+    assert "the elements of torch.ops.t.g" in miss["reasons"][0]["message"]
+
+
+def test_an_optional_op_is_not_blamed_where_only_a_guard_fails(explain_on):
+    text = explain_on(
+        "llama_bf16.joint",
+        'rule r { match -aten.erf(x) rewrite x }\nimport "std/weights.rw"',
+        "--rule=join_weights",
+    )
+    assert "is_constant" in text.splitlines()[1] and "expected aten.clone" not in text
+
+
+def test_written_out_ops_that_end_alike_are_different_misses(explain):
+    body = """
+        gelu = (x * 0.5) * ((x * 0.7071067811865476).erf() + 1)
+        (gelu + z).sin(), (x * y + z).sin()
+    """
+    misses = explain("aten.sin(aten.relu(x) + z)", graph(body), "post_grad")["misses"]
+    assert [(miss["reasons"][0]["message"], len(miss["places"])) for miss in misses] == [
+        ("expected aten.relu, found aten.gelu, written out", 1),
+        ("expected aten.relu, found aten.mul.Tensor", 1),
+    ]

@@ -95,7 +95,7 @@ static const char *run_stage(rw_context *context, rw_rules *rules, rw_stage stag
     rw_result *result =
         explains ? NULL : rw_pipeline_run(context, pipeline, stage, graph, NULL, NULL);
     bool fine = result || (explains && rw_pipeline_explain(context, pipeline, stage, graph, NULL,
-                                                           NULL, NULL, (rw_format)(size / 5 % 3)));
+                                                           NULL, NULL, (rw_format)(size / 5 % 4)));
     const char *fault = fine ? NULL : check_failure(context);
     if (!fault)
         fault = check_graph(context, graph);

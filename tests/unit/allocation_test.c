@@ -173,6 +173,7 @@ static bool check_and_explain(rw_context *context, const Work *work, rw_graph *g
         pipeline && rw_rules_add_text(context, rules, "rules", work->rules, strlen(work->rules)) &&
         rw_rules_check(context, rules) && rw_rules_draw(context, rules) &&
         rw_pipeline_add_rules(context, pipeline, work->stage, rules) &&
+        rw_pipeline_explain(context, pipeline, work->stage, graph, NULL, NULL, NULL, RW_HTML) &&
         rw_pipeline_explain(context, pipeline, work->stage, graph, NULL, NULL, NULL, RW_DOT);
     CU_ASSERT(!done || rw_context_warnings(context) == 3);
     rw_pipeline_free(pipeline);
