@@ -53,6 +53,7 @@ PACKAGE_LAYERS = (
     ("_rules",),
     ("_fx",),
     ("_audit", "_counts", "_dump", "_explain", "_specialize"),
+    ("_cached", "_report"),
     ("_pass",),
     ("_options", "_pipeline", "_inductor", "_check.common"),
     ("inductor", "_check.generate", "_check.compare"),
@@ -65,7 +66,7 @@ PACKAGE_LAYERS = (
 PACKAGE_RANK = {part: rank for rank, layer in enumerate(PACKAGE_LAYERS) for part in layer}
 
 # These have yet to take PyTorch's private names from _torch.py.
-NOT_YET_SWITCHED = ("_check", "_pass", "_counts")
+NOT_YET_SWITCHED = ("_check",)
 # What has an underscore in Python's own library.
 PYTHONS_OWN = {"_asdict", "_exit", "_fields", "_make", "_replace"}
 PRIVATE_PART = re.compile(r"_(?!_)\w+|experimental")

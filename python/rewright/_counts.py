@@ -4,9 +4,8 @@ import threading
 import weakref
 from collections import Counter
 
-from torch._guards import CompileContext
-
 from ._plan import Report
+from ._torch import CompileContext
 
 
 class Counts:

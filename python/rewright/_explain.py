@@ -1,9 +1,14 @@
 """The explanations of a graph and of the graphs within it, as one."""
 
 import json
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 Format = Literal["text", "json", "dot"]
+FORMATS: tuple[Format, ...] = get_args(Format)
+# In the order of rw_format. The last is for the report.
+ENGINE_FORMATS = (*FORMATS, "html")
+
+_OPENING, _CLOSING = '<script type="application/json">', "</script>\n"
 
 
 def joined(outer: str, nested: dict[str, str], format: Format) -> str:
@@ -21,6 +26,17 @@ def joined(outer: str, nested: dict[str, str], format: Format) -> str:
             if part["note"] is None:
                 rule["note"] = None
     return json.dumps(whole) + "\n"
+
+
+def split_page(page: str) -> tuple[str, dict[str, Any]]:
+    """The page without its graph, and the graph's data. See check/explain/page.c."""
+    empty, _, data = page.removesuffix(_CLOSING).rpartition(_OPENING)
+    return empty, json.loads(data)
+
+
+def page_line(data: dict[str, Any]) -> str:
+    escaped = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
+    return f"{_OPENING}{escaped}{_CLOSING}"
 
 
 def _within(path: str, text: str) -> Any:

@@ -1,21 +1,20 @@
 """Pass: one stage's rules, as something that Inductor can call and cache."""
 
 import logging
+import secrets
 import warnings
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any, get_args
+from typing import Any
 
-from torch._dynamo import config as dynamo_config
-from torch._inductor import config
-from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch.fx import Graph
 
+from ._cached import Applied
 from ._counts import Counts
 from ._dump import Dump
 from ._error import Error, reported
-from ._explain import Format, joined
+from ._explain import ENGINE_FORMATS, FORMATS, Format, joined, split_page
 from ._fx.apply import apply_edits
 from ._fx.host import Host
 from ._fx.inference import is_for_inference
@@ -23,10 +22,10 @@ from ._fx.inputs import captured_inputs
 from ._fx.nested import Nested, nested_graphs
 from ._fx.transaction import Transaction
 from ._plan import MUTATIONS, Mutation, Plan, Report, Stage, Step, default_mutation, stage_number
+from ._report import report_file
 from ._rules import Externs, Paths, RuleNames, RuleSet, Sources, log_run
+from ._torch import CustomGraphPass, dynamo_config, inductor_config
 
-# In the order of rw_format.
-_FORMATS = get_args(Format)
 _explain_log = logging.getLogger("rewright.explain")
 
 
@@ -74,6 +73,11 @@ class Pass(CustomGraphPass):
         return self._counts.fired()
 
     @property
+    def applied(self) -> dict[str, int]:
+        """As `fired`, and with what had fired in the graphs that came from PyTorch's caches."""
+        return self._applied.counts.fired()
+
+    @property
     def refused(self) -> dict[str, int]:
         """How often a match was refused for each reason, over all calls."""
         return self._counts.refused()
@@ -82,14 +86,19 @@ class Pass(CustomGraphPass):
         """The pass's identity for PyTorch's caches, or None if no key can cover it.
 
         That is so if an extern has no identity, or a rule reads `.meta` or frozen weights, which
-        their keys omit.
+        their keys omit. While a report is written it is new each time, so that the pass runs.
         """
         warn_of_precompile()
         if self._rules.compiled.read_meta():
             return None
-        if self._stage != "pre_grad" and config.freezing and self._rules.reads_elements:
+        if self._stage != "pre_grad" and inductor_config.freezing and self._rules.reads_elements:
             return None
-        return self._rules.identity(self._stage, self._mutation, self._inference, self._nested)
+        uuid = self._rules.identity(self._stage, self._mutation, self._inference, self._nested)
+        if uuid is None:
+            return None
+        self._applied.note_uuid(uuid)
+        # None would do for PyTorch, but a pass that holds this one may hash it into its own uuid.
+        return uuid + secrets.token_hex() if report_file() else uuid
 
     def __call__(self, graph: Graph) -> None:
         """Rewrites the graph. If this raises, it and its nested graphs are as they were."""
@@ -97,14 +106,44 @@ class Pass(CustomGraphPass):
         # This runs the rules once more, so a level that is only inherited does not ask for it.
         if _explain_log.level and _explain_log.isEnabledFor(logging.INFO):
             _explain_log.info("%s:\n%s", self._stage, self.explain(graph))
-        with reported(f"the {self._stage} pass failed"), Transaction(graph) as transaction:
+        with (
+            self._entry_in_report() as entry,
+            reported(f"the {self._stage} pass failed"),
+            Transaction(graph) as transaction,
+        ):
             plan = self._plan_for(graph)
             restart = self._specialize_floats(graph, plan, transaction)
             if restart is None:
+                if entry is not None:
+                    entry.update(self._data_for_report(graph, plan))
                 for report in self._rewrite_all(graph, plan):
                     self._counts.add(report)
+                    self._applied.add(report)
         if restart is not None:
             raise restart
+
+    @contextmanager
+    def _entry_in_report(self) -> Iterator[dict[str, dict[str, Any]] | None]:
+        """What to fill in, if a report is written. An explanation would not heed a gate."""
+        file = report_file()
+        if file is None or self._plan.gate is not None:
+            yield None
+            return
+        entry: dict[str, dict[str, Any]] = {}
+        try:
+            yield entry
+        except Error as error:
+            file.add(self._stage, {"": {"error": str(error)}})
+            raise
+        file.add(self._stage, entry)
+
+    def _data_for_report(self, graph: Graph, plan: Plan) -> dict[str, dict[str, Any]]:
+        """Explaining tries more matches than rewriting, and must not fail the pass for that."""
+        try:
+            pages = self._explain_all(graph, plan, None, "html")
+        except Error as error:
+            return {"": {"error": f"The rules ran, but could not be explained: {error}"}}
+        return {path: split_page(page)[1] for path, page in pages.items()}
 
     def _plan_for(self, graph: Graph) -> Plan:
         if self._inference is None:
@@ -172,23 +211,29 @@ class Pass(CustomGraphPass):
         Neither the graph nor the counts change.
         """
         _check_graph(graph)
-        if format not in _FORMATS:
-            raise Error(f"{format!r} is not a format: use one of {', '.join(_FORMATS)}")
+        if format not in FORMATS:
+            raise Error(f"{format!r} is not a format: use one of {', '.join(FORMATS)}")
         with reported(f"the {self._stage} pass failed"):
-            explain = partial(self._explain, plan=self._plan_for(graph), rule=rule, format=format)
-            parts = {}
-            for nested in self._entered(graph):
-                with nested.entered():
-                    parts[nested.path] = explain(nested.module.graph)
-            text = joined(explain(graph), parts, format)
+            parts = self._explain_all(graph, self._plan_for(graph), rule, format)
+        text = joined(parts.pop(""), parts, format)
         if format == "text" and not self._nested and nested_graphs(graph, self._stage):
             text += "\nNested graphs are not entered. Outside Inductor, give nested=True.\n"
         return text
 
-    def _explain(self, graph: Graph, plan: Plan, rule: str | None, format: Format) -> str:
+    def _explain_all(
+        self, graph: Graph, plan: Plan, rule: str | None, format: str
+    ) -> dict[str, str]:
+        """By the path of each graph that is entered. That of the given one is ""."""
+        parts = {"": self._explain(graph, plan, rule, format)}
+        for nested in self._entered(graph):
+            with nested.entered():
+                parts[nested.path] = self._explain(nested.module.graph, plan, rule, format)
+        return parts
+
+    def _explain(self, graph: Graph, plan: Plan, rule: str | None, format: str) -> str:
         host = Host(graph, [self._rules], self._stage, in_full=True)
         with host.outside_dispatch_modes():
-            return host.mirror.explain(plan, host, rule, _FORMATS.index(format))
+            return host.mirror.explain(plan, host, rule, ENGINE_FORMATS.index(format))
 
     def __getstate__(self) -> tuple[Any, ...]:
         return self._rules, self._stage, self._given_mutation, self._inference, self._nested
@@ -217,6 +262,8 @@ class Pass(CustomGraphPass):
         self._mutation: Mutation = mutation or default_mutation(stage)
         self._plan = Plan(number, MUTATIONS.index(self._mutation), (Step(number, rules.compiled),))
         self._counts = Counts()
+        self._applied = Applied()
+        report_file()  # so that no earlier run's report stays, even if no graph comes
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Pass":
         # PyTorch copies its configuration often. Only the counts change, and they stay here.

@@ -220,9 +220,9 @@ with _required():
         FakeTensor: "item_memo",
         FakeTensorMode: "_allow_unsafe_data_ptr_access allow_non_fake_inputs",
         ShapeEnv: "_check_frozen pending_fresh_unbacked_symbols",
-        CompileContext: "attempt",
+        CompileContext: "attempt compile_id",
         TracingContext: "aot_graph_name ddp_optimizer_ctx fake_mode fw_metadata "
-        "params_flat_unwrap_subclasses",
+        "get_traced_code params_flat_unwrap_subclasses",
         ViewAndMutationMeta: "input_info output_info static_input_indices",
         InstructionTranslator: "current_tx",
         OutputGraph: "frame_state graph tracing_context",
@@ -398,6 +398,26 @@ def is_under_inductor() -> bool:
         return False
     state, unset = _inductor_state()
     return not isinstance(state.fake_mode, unset)
+
+
+@_late
+def cache_owners() -> dict[str, Any]:
+    """The class or module that has each of the functions that _cached.py wraps."""
+    from torch._functorch._aot_autograd.aot_autograd_result import GenericAOTAutogradResult
+    from torch._functorch._aot_autograd.autograd_cache import AOTAutogradCache
+    from torch._inductor import compile_fx
+    from torch._inductor.codecache import FxGraphCache
+
+    owners: dict[str, Any] = {
+        "_lookup": AOTAutogradCache,
+        "save": AOTAutogradCache,
+        "wrap_post_compile": GenericAOTAutogradResult,
+        "fx_codegen_and_compile": compile_fx,
+        "cache_hit_post_compile": FxGraphCache,
+    }
+    for name, owner in owners.items():
+        getattr(owner, name)
+    return owners
 
 
 def check_the_rest() -> None:

@@ -28,7 +28,7 @@ _DIFFERENTIATING = frozenset(
 
 
 def is_for_inference(graph: Graph, stage: str) -> bool:
-    if stage != "pre_grad" and (name := _name_in_aot_autograd()):
+    if stage != "pre_grad" and (name := name_in_aot_autograd()):
         return name.endswith("inference")
     # Inductor calls a pass on each subgraph, which alone does not tell.
     if captured := captured_inputs():
@@ -52,7 +52,7 @@ def is_for_inference(graph: Graph, stage: str) -> bool:
     return stage == "pre_grad" and is_traced and any(map(_was_traced_with_grad, sources))
 
 
-def _name_in_aot_autograd() -> str:
+def name_in_aot_autograd() -> str:
     """Such as "0_inference" or "0_forward", while AOTAutograd has a graph compiled."""
     context = TracingContext.try_get()
     names = context.aot_graph_name if context else get_aot_compilation_context()[0]

@@ -80,7 +80,8 @@ DIRECTIVES = (
     "saved_tensor_with_no_vc_check",
 )
 
-_VARIABLE = re.compile(r"\b[LG]\['\w+'\]")
+# A wrapper has the module as one of its `*args`.
+_VARIABLE = re.compile(r"\bL\['args'\]\[\d+\]|\b[LG]\['\w+'\]")
 # An attribute, a quoted name, or an index.
 _STEP = re.compile(r"\.([^.,[)]+)|'([^']*)'|\[(-?\d+)\]")
 
