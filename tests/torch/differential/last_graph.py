@@ -68,6 +68,8 @@ class _Lowered(Interpreter):
             return _HIGHER_ORDER[target.name()](*args, **kwargs)
         if namespace == "differential" and not target._schema.is_mutable:
             args = self.constrained(target, args)
+        if target is torch.ops.prims.convert_element_type.default:
+            return target(*args, **kwargs).detach()  # in eager mode it copies requires_grad
         return target(*args, **kwargs)
 
     def constrained(self, op, args):
