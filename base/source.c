@@ -195,28 +195,41 @@ static const uint32_t *count_lines_by_block(Pool *pool, const Source *source) {
     return lines;
 }
 
-const Source *source_from_bytes(Pool *pool, const char *name, const void *data, size_t size) {
-    return source_and_original_from_bytes(pool, name, data, size, NULL);
-}
-
-const Source *source_and_original_from_bytes(Pool *pool, const char *name, const void *data,
-                                             size_t size, Original *original) {
-    RawText bytes = {data, size};
-    check_size(pool, name, size, NOWHERE);
+static Text decode(Pool *pool, const char *name, RawText bytes) {
+    check_size(pool, name, bytes.size, NOWHERE);
     const char *kind = binary_kind(bytes);
     if (kind)
         fail_as_binary(pool, name, kind);
-
-    Text text = {.pool = pool, .data = pool_take(pool, size + 1), .capacity = size + 1};
+    Text text = {.pool = pool, .data = pool_take(pool, bytes.size + 1), .capacity = bytes.size + 1};
     Encoding encoding = detect_encoding(bytes);
     if (encoding.width > 1)
         decode_wide(&text, bytes, encoding);
     else
         decode_narrow(&text, bytes);
-    check_size(pool, name, text.size, NOWHERE);
-    if (strlen(text_string(&text)) < text.size)
-        fail_as_binary(pool, name, "binary data, since it has NUL bytes");
+    return text;
+}
 
+static bool has_nul(Text *text) {
+    return strlen(text_string(text)) < text->size;
+}
+
+static Text without_nuls(const Text *text) {
+    Text replaced = {.pool = text->pool};
+    const char *end = text->data + text->size;
+    for (const char *at = text->data; at < end; at++) {
+        text_put(&replaced, at);
+        at += strlen(at);
+        if (at < end)
+            text_character(&replaced, REPLACEMENT);
+    }
+    return replaced;
+}
+
+static const Source *source_from_text(const char *name, Text text, Original *original) {
+    Pool *pool = text.pool;
+    check_size(pool, name, text.size, NOWHERE);
+    if (has_nul(&text))
+        fail_as_binary(pool, name, "binary data, since it has NUL bytes");
     if (original)
         *original =
             (Original){pool_string(pool, text.data, text.size), .size = (uint32_t)text.size};
@@ -226,6 +239,25 @@ const Source *source_and_original_from_bytes(Pool *pool, const char *name, const
     source->text = text.data;
     source->lines_before = count_lines_by_block(pool, source);
     return source;
+}
+
+const Source *source_from_bytes(Pool *pool, const char *name, const void *data, size_t size) {
+    return source_and_original_from_bytes(pool, name, data, size, NULL);
+}
+
+const Source *source_and_original_from_bytes(Pool *pool, const char *name, const void *data,
+                                             size_t size, Original *original) {
+    return source_from_text(name, decode(pool, name, (RawText){data, size}), original);
+}
+
+const Source *source_from_log(Pool *pool, const char *name, const void *data, size_t size) {
+    Text text = decode(pool, name, (RawText){data, size});
+    if (has_nul(&text)) {
+        Text replaced = without_nuls(&text);
+        if (strstr(text_string(&replaced), "def forward("))
+            text = replaced;
+    }
+    return source_from_text(name, text, NULL);
 }
 
 typedef struct FileRead {

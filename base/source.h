@@ -14,7 +14,12 @@ enum { MAX_SOURCE_SIZE = 512 << 20 };
 // is no text, saying what it seems to be.
 const Source *source_from_bytes(Pool *pool, const char *name, const void *data, size_t size);
 
-// The same for a file. Fails at `from`, with the system's reason, if it cannot be read.
+// The same for graph text, which may be within a log that has any bytes in its other lines. If it
+// has a graph, each NUL becomes U+FFFD.
+const Source *source_from_log(Pool *pool, const char *name, const void *data, size_t size);
+
+// As source_from_bytes, for a file. Fails at `from`, with the system's reason, if it cannot be
+// read.
 const Source *source_from_file(Pool *pool, const char *path, Span from);
 
 // From the offset `clean` on, a source goes on as its original does from `written`.
@@ -30,7 +35,7 @@ typedef struct Original {
     VEC(Shift) shifts;
 } Original;
 
-// As the two above. They also fill `original`, unless it is NULL.
+// As source_from_bytes and source_from_file. They also fill `original`, unless it is NULL.
 const Source *source_and_original_from_bytes(Pool *pool, const char *name, const void *data,
                                              size_t size, Original *original);
 const Source *source_and_original_from_file(Pool *pool, const char *path, Span from,

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -109,12 +110,63 @@ static mode_t new_file_mode(void) {
     return NEW_FILE_MODE & ~mask;
 }
 
+// The outputs that have a temporary file. It changes only while the ending signals are held.
+static OutputFile *volatile unfinished;
+
+static const int ending_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+
+static void remove_unfinished(int number) {
+    for (const OutputFile *output = unfinished; output; output = output->next)
+        (void)unlink(output->temporary);
+    (void)signal(number, SIG_DFL);
+    (void)raise(number);
+}
+
+// Returns the mask to put back. A signal that is ignored, as under nohup, stays so.
+static sigset_t hold_ending_signals(void) {
+    sigset_t held;
+    (void)sigemptyset(&held);
+    for (size_t i = 0; i < COUNT_OF(ending_signals); i++) {
+        struct sigaction action;
+        (void)sigaddset(&held, ending_signals[i]);
+        if (sigaction(ending_signals[i], NULL, &action) != 0 || action.sa_handler != SIG_DFL)
+            continue;
+        action.sa_handler = remove_unfinished;
+        (void)sigaction(ending_signals[i], &action, NULL);
+    }
+    sigset_t before;
+    (void)sigprocmask(SIG_BLOCK, &held, &before);
+    return before;
+}
+
+static int make_temporary(OutputFile *output) {
+    sigset_t before = hold_ending_signals();
+    int descriptor = mkstemp(output->temporary);
+    if (descriptor >= 0) {
+        output->next = unfinished;
+        unfinished = output;
+    }
+    (void)sigprocmask(SIG_SETMASK, &before, NULL);
+    return descriptor;
+}
+
+// Once its temporary file has been renamed or removed.
+static void forget_temporary(OutputFile *output) {
+    sigset_t before = hold_ending_signals();
+    OutputFile *volatile *link = &unfinished;
+    while (*link != output)
+        link = &(*link)->next;
+    *link = output->next;
+    output->temporary[0] = '\0';
+    (void)sigprocmask(SIG_SETMASK, &before, NULL);
+}
+
 // `old` is the file that it will replace, or NULL.
 static int open_temporary(OutputFile *output, const struct stat *old) {
     if ((old && access(output->target, W_OK) != 0) ||
         !path_beside(output->temporary, output->target, ".rewright-XXXXXX"))
         return -1;
-    int descriptor = mkstemp(output->temporary);
+    int descriptor = make_temporary(output);
     if (descriptor < 0) {
         output->temporary[0] = '\0';
         return -1;
@@ -173,15 +225,19 @@ bool output_write(OutputFile *output, const char *data, size_t size) {
 }
 
 bool output_commit(OutputFile *output) {
-    if (output->temporary[0] && rename(output->temporary, output->target) != 0)
+    if (!output->temporary[0])
+        return true;
+    if (rename(output->temporary, output->target) != 0)
         return complain_of_output(output);
-    output->temporary[0] = '\0';
+    forget_temporary(output);
     return true;
 }
 
 void output_discard(OutputFile *output) {
     if (output->name && output->descriptor >= 0)
         (void)close(output->descriptor);
-    if (output->temporary[0])
-        (void)unlink(output->temporary);
+    if (!output->temporary[0])
+        return;
+    (void)unlink(output->temporary);
+    forget_temporary(output);
 }

@@ -23,12 +23,14 @@ typedef struct InputFile {
 bool input_read(InputFile *input, const char *path);
 
 // A regular file is written beside its place and renamed over it; anything else, directly. To
-// change several files together, open all, then write all, then commit all.
+// change several files together, open all, then write all, then commit all. An open output must not
+// move, and a signal that ends the tool removes its temporary file.
 typedef struct OutputFile {
     const char *name; // for messages; NULL while the output is unused
     int descriptor;
     char target[PATH_MAX];    // with symbolic links followed
     char temporary[PATH_MAX]; // "" if there is none
+    struct OutputFile *next;  // among those that have one
 } OutputFile;
 
 bool output_open(OutputFile *output, const char *path);

@@ -1,4 +1,5 @@
 // `rewright opt`: reads a graph, rewrites it, and writes it out.
+#include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -82,6 +83,36 @@ static bool attach_cache(const OptRun *run) {
     return made;
 }
 
+static bool lacks_types(const OptRun *run) {
+    rw_node input = next_input(run->context, run->graph, 0);
+    bool has_inputs = input != 0;
+    for (; input; input = next_input(run->context, run->graph, input)) {
+        const char *type = rw_node_type(run->context, run->graph, input);
+        if (!type || strcmp(type, "?") != 0)
+            return false;
+    }
+    return has_inputs;
+}
+
+// Whether rules did nothing, or were refused for what types could have told.
+static bool may_have_needed_types(const OptRun *run) {
+    const char *reason = NULL;
+    for (size_t i = 0; (reason = rw_result_refused(run->result, i, NULL)); i++)
+        if (strcmp(reason, "guard") == 0 || strcmp(reason, "type") == 0)
+            return true;
+    return flag_value(run->line, &rules_flag) && !rw_result_fired(run->result, 0, NULL);
+}
+
+static void warn_if_untyped(const OptRun *run) {
+    if (may_have_needed_types(run) && lacks_types(run))
+        (void)fputs(
+            "rewright: warning: the graph's inputs have no types, so no guard on a type can "
+            "hold, even with --unchecked; save what "
+            "gm.print_readable(include_stride=True, include_device=True) prints for a "
+            "graph that was traced with example inputs\n",
+            stderr);
+}
+
 // The graph is read first, since its record may declare the rules' ops and say the stage.
 static Status rewrite(OptRun *run) {
     rw_context *context = run->context;
@@ -139,6 +170,8 @@ static Status run_opt(rw_context *context, const CommandLine *line) {
     Status status = rewrite(&run);
     if (status == STATUS_FINE)
         status = save(&run, &graph, &stats);
+    if (status == STATUS_FINE)
+        warn_if_untyped(&run);
     if (status == STATUS_FINE && flag_value(line, &verbose_flag))
         stats_summarize(&run.stats);
     output_discard(&graph);

@@ -223,6 +223,18 @@ static void offer_by_version(PythonSearch *search, const char *folder) {
     globfree(&found);
 }
 
+// auditwheel moves the tool from PREFIX/bin/ to
+// PREFIX/lib/python3.N/site-packages/rewright.scripts/, and leaves a script in its place.
+static void undo_wheel_repair(char *folder) {
+    static const char ending[] = "-packages/rewright.scripts/";
+    char *found = strstr(folder, ending);
+    if (!found || found[strlen(ending)])
+        return;
+    for (int slashes = 0; found > folder && slashes < 3;)
+        slashes += *--found == '/';
+    memcpy(found, "/bin/", sizeof "/bin/");
+}
+
 // An environment that pip put the tool in comes before the active one.
 static void offer_usual_places(PythonSearch *search) {
     char folder[PATH_MAX] = "";
@@ -230,6 +242,7 @@ static void offer_usual_places(PythonSearch *search) {
         readlink("/proc/self/exe", folder, sizeof folder - 1) > 0 ? strrchr(folder, '/') : NULL;
     if (slash) {
         slash[1] = '\0';
+        undo_wheel_repair(folder);
         offer(search, folder, "python3");
         offer_by_version(search, folder);
     }

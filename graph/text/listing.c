@@ -7,6 +7,7 @@
 enum {
     LOOKBACK = 256,     // how many lines, or graphs, of other processes may lie between two of ours
     TITLE_LOOKBACK = 3, // how far above a graph its title may be
+    PAYLOAD_LOOKBACK = 4096,
     MOST_LISTED = 500,
     MAX_GRAPHS = 50000,
 };
@@ -182,9 +183,28 @@ const char *listing_class_name(Pool *pool, const Listing *listing) {
     return pool_string(pool, name, strcspn(name, "(: \t\n"));
 }
 
+// TORCH_TRACE has a line of JSON, whose first key or whose artifact's name says what follows, and
+// then that payload with a tab before each line. NULL in any other file.
+static const char *find_payload_name(Pool *pool, const Source *source, uint32_t offset) {
+    static const char artifact[] = "{\"artifact\": {\"name\": \"";
+    uint32_t start = line_start(source, offset);
+    for (uint32_t lines = 0; start > 0 && source->text[start] == '\t' && lines < PAYLOAD_LOOKBACK;
+         lines++)
+        start = line_start(source, start - 1);
+    uint32_t end = line_end(source, start);
+    const char *name = find_between(source, start, end, "{\"");
+    if (!name || !find_between(source, start, end, "\"has_payload\""))
+        return NULL;
+    name += starts_with(name, artifact) ? strlen(artifact) : 2;
+    return pool_string(pool, name, strcspn(name, "\"\n"));
+}
+
 // A log has "===== title =====" above each graph.
 static const char *find_title(Pool *pool, const Listing *listing) {
     const Lines *lines = &listing->lines;
+    const char *payload = find_payload_name(pool, lines->source, listing->def.start);
+    if (payload)
+        return payload;
     uint32_t lines_left = LOOKBACK;
     Line line = listing->header.end ? listing->header : listing->def;
     for (int i = 0; i < TITLE_LOOKBACK && line_before(lines, &lines_left, &line); i++) {

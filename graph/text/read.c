@@ -4,6 +4,7 @@
 
 #include "base/source.h"
 #include "graph/text/listing.h"
+#include "graph/text/quoted.h"
 #include "graph/text/reader.h"
 
 // A variable's list is copied at each use. Beyond what the text spells out, a graph may have this
@@ -160,12 +161,18 @@ static void read_listing(FileReader *file, Graph *graph, const Listing *listing,
 static void read_chosen(void *argument) {
     FileReader *file = argument;
     Graph *graph = file->graph;
-    read_listing(file, graph, listing_choose(&file->file_pool, graph->source, file->choice), 0);
+    const Listing *listing = listing_choose(&file->file_pool, graph->source, file->choice);
+    const Source *quoted = source_of_quoted(&graph->pool, graph->source, listing->def.start);
+    if (quoted) {
+        graph->source = quoted;
+        listing = listing_choose(&file->file_pool, quoted, 1);
+    }
+    read_listing(file, graph, listing, 0);
 }
 
 void graph_read(Graph *graph, const char *name, const void *data, size_t size, uint32_t choice) {
     Report *report = graph->pool.report;
-    graph->source = source_from_bytes(&graph->pool, name, data, size);
+    graph->source = source_from_log(&graph->pool, name, data, size);
     Pool empty = {.report = report};
     FileReader file = {.graph = graph,
                        .choice = choice,

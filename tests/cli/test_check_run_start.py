@@ -80,12 +80,14 @@ def test_words_reach_python_as_they_are(check, tmp_path):
 
 
 @pytest.mark.parametrize("place", ["env/bin/python3", "path/python3.99", "path/python"])
-def test_the_first_interpreter_that_works_is_used(check, tool, tmp_path, place):
+@pytest.mark.parametrize("home", ["env/bin", "env/lib/python3.99/site-packages/rewright.scripts"])
+def test_the_first_interpreter_that_works_is_used(check, tool, tmp_path, place, home):
     interpreter(tmp_path / "path/python3", WITHOUT_TORCH)
     interpreter(tmp_path / place, WORKING)
     (tmp_path / "env/lib/python3.99/site-packages/rewright").mkdir(parents=True)
     (tmp_path / "env/bin").mkdir(exist_ok=True)
-    (tmp_path / "link").symlink_to(shutil.copy(tool, tmp_path / "env/bin"))
+    (tmp_path / home).mkdir(exist_ok=True)
+    (tmp_path / "link").symlink_to(shutil.copy(tool, tmp_path / home))
     result = check("--run", "r.rw", program=tmp_path / "link")
     assert (result.returncode, result.stdout) == (0, repr(["run ", "--run", "", "", "r.rw"]))
 
