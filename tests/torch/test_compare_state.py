@@ -72,7 +72,10 @@ def test_a_whole_training_step_in_a_closure():
 
     before = copy.deepcopy(model.state_dict())
     rule = "rule slope in post_grad { match aten.cos(x) rewrite aten.tanh(x) }"
-    assert rewright.compare(step, (torch.randn(8, 4),), options=options_of(rule)).culprit == "slope"
+    result = rewright.compare(step, (torch.randn(8, 4),), options=options_of(rule))
+    assert result.culprit == "slope"
+    # Each step makes new momentum buffers, and Dynamo guards their identities.
+    assert "compiles again in every step" in str(result)
     torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
     assert model.weight.grad is None
     assert not optimizer.state

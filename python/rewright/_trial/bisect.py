@@ -27,8 +27,8 @@ def bisect(whole: Prefix, attempt: Callable[[int], Prefix]) -> list[Rewrite]:
     high, bad = total, whole
     while high - low > 1:
         middle = (low + high) // 2
-        left = math.ceil(math.log2(high - low)) - 1
-        log.info("compiling the first %d of %d rewrites; up to %d to go", middle, total, left)
+        left = math.ceil(math.log2(high - low))
+        log.info("compiling the first %d of %d rewrites; steps left: %d", middle, total, left)
         prefix = attempt(middle)
         score = prefix.verdict.score
         # The first rise that is wrong by itself is taken, or else the greater one.

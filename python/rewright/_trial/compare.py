@@ -12,12 +12,12 @@ import torch
 from . import variants
 from .baseline import Baseline
 from .bisect import Prefix, bisect
-from .gate import Gate, Rewrite
+from .gate import Gate
 from .judge import Verdict
 from .passes import checked
 from .progress import log
 from .table import table
-from .timing import Speedup, race, typical
+from .timing import Recompiles, Speedup, race, typical
 from .variants import Variant
 from .workload import Kind, Outcome, Workload
 
@@ -39,7 +39,7 @@ class Comparison:
 
     @property
     def speedup(self) -> float:
-        """Stock torch.compile's time over that with the rules. NaN if either raised."""
+        """Stock torch.compile's time over that with the rules. NaN if either could not be timed."""
         return self._speedup
 
     @property
@@ -110,6 +110,7 @@ class _Trial:
             result._culprit = self._blame(ours) if stock.outcome else None
         if result._agrees:
             self._findings.insert(0, "With the rules, the results agree.")
+        self._say(_fired(ours))
         seconds, result._speedup = self._time(stock, ours)
         rows = table(_rows(verdicts, seconds, self._baseline.precision))
         result._text = "\n".join([*rows, "", *self._findings, *self._notes(result)])
@@ -180,7 +181,7 @@ class _Trial:
             self._say("That is so before any rewrite is made.")
             return None
         culprit = rewrites[-1]
-        within = f" in {culprit.module}" if culprit.module else ""
+        within = f" in the module {culprit.module}" if culprit.module else ""
         self._say(
             f"The culprit is the rule {culprit.rule}, in rewrite {len(rewrites)} of {len(made)}:",
             f"{culprit.stage}, at {culprit.op}{within}",
@@ -202,16 +203,18 @@ class _Trial:
             functions["stock"] = stock.variant.function
         if ours.outcome and not is_same:
             functions["rules"] = ours.variant.function
-        times = dict(zip(functions, race(self._workload, [*functions.values()]), strict=True))
+        try:
+            times = dict(zip(functions, race(self._workload, [*functions.values()]), strict=True))
+        except Recompiles as reason:
+            self._say(f"There is no speed-up to give: {reason}.")
+            return {}, math.nan
         seconds = {name: typical(each) for name, each in times.items()}
         if is_same:
-            self._say("No rule fired." if ours.variant.gate.graphs else "Nothing was compiled.")
             return seconds | {"rules": seconds["stock"]}, 1.0
         if not stock.outcome or not ours.outcome:
             return seconds, math.nan
         speedup = Speedup.of(times["rules"], over=times["stock"])
         self._say(f"Speed-up over stock: {speedup}.")
-        self._say(_fired(ours.variant.gate.rewrites))
         return seconds, speedup.ratio
 
     def _notes(self, result: Comparison) -> Iterator[str]:
@@ -229,8 +232,13 @@ class _Trial:
             yield "Gradients were on. For inference, call compare under torch.no_grad()."
 
 
-def _fired(rewrites: list[Rewrite]) -> str:
-    counts = Counter(rewrite.rule for rewrite in rewrites)
+def _fired(ours: _Side) -> str:
+    gate = ours.variant.gate
+    if ours.outcome and not gate.graphs:
+        return "Nothing was compiled."
+    if not gate.rewrites:
+        return "No rule fired."
+    counts = Counter(rewrite.rule for rewrite in gate.rewrites)
     listing = ", ".join(f"{rule} {count}" for rule, count in counts.most_common())
     return textwrap.fill(f"Fired: {listing}.", 100, subsequent_indent="  ")
 

@@ -12,6 +12,9 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from rewright._error import Error
+from rewright._torch import counters
+
 from .workload import Function, Workload
 
 # Two compilations of one graph can differ by this much for good, by the places of their buffers.
@@ -23,6 +26,10 @@ _ROUNDS_PER_LAP = 15
 _FEWEST_SECONDS, _MOST_SECONDS = 0.5, 5.0
 _MOST_LAPS = 30
 _WARM_UP_STEPS = 3  # a CUDA graph is recorded in the second
+
+
+class Recompiles(Error):
+    """A step cannot be timed, since it never runs without compiling."""
 
 
 def typical(times: Sequence[float]) -> float:
@@ -76,8 +83,8 @@ def race(workload: Workload, functions: Sequence[Function]) -> list[list[float]]
     order = list(range(len(functions)))
     shuffler = random.Random(0)
     try:
-        for function in [*functions] * _WARM_UP_STEPS:
-            workload.seconds(function)
+        for function in functions:
+            _warm_up(workload, function)
         start = time.monotonic()
         for _ in range(_MOST_LAPS):
             for _ in range(_ROUNDS_PER_LAP):
@@ -89,6 +96,17 @@ def race(workload: Workload, functions: Sequence[Function]) -> list[list[float]]
     finally:
         workload.snapshot.restore()
     return times
+
+
+def _warm_up(workload: Workload, function: Function) -> None:
+    for _ in range(_WARM_UP_STEPS):
+        compiled = counters["stats"]["unique_graphs"]
+        workload.seconds(function)
+    if counters["stats"]["unique_graphs"] != compiled:
+        raise Recompiles(
+            "the model compiles again in every step, and cannot be timed. If its first call sets "
+            "something up, as an optimizer's does, make that call beforehand"
+        )
 
 
 def _is_over(times: list[list[float]], elapsed: float) -> bool:

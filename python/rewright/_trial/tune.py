@@ -75,7 +75,7 @@ class _Search:
             rule = pending.popleft()
             if rule not in self._fired(self._best):
                 continue
-            log.info("compiling without %s; %d to go after it", rule, len(pending))
+            log.info("compiling without %s; rules left: %d", rule, 1 + len(pending))
             speedup = self._try({rule}, rule)
             if rule in self.off:
                 # A large loss may have hidden a smaller one, and other rules may fire now.
