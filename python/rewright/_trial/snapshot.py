@@ -39,7 +39,8 @@ class SavedTensor:
         self._copy = self._bytes.to("cpu", copy=True)
 
     def value(self) -> Tensor:
-        return self._copy.view(self.alias.dtype).as_strided(self.alias.shape, self.alias.stride())
+        elements = self._copy.cpu().view(self.alias.dtype)
+        return elements.as_strided(self.alias.shape, self.alias.stride())
 
     def has_changed(self) -> bool:
         if _layout(self.tensor) != _layout(self.alias) or self.tensor.is_leaf != self._was_leaf:
