@@ -14,8 +14,15 @@ typedef enum When { BEFORE, AFTER } When;
 typedef struct Location {
     NodeId base; // or 0 if it is too far to tell
     NodeId part; // the result of a split that it lies in, or 0
+    NodeId wait; // the nearest `wait_tensor` on the way, or 0
     bool is_copied;
 } Location;
+
+// Such a call gives back its operand, and Inductor takes the result for a tensor of its own.
+static bool is_wait(Plan *plan, NodeId node) {
+    const Facts *facts = &analysis_call_info(plan->analysis, node)->facts;
+    return (facts->tags & TAG_COLLECTIVE) && facts->aliases.count && !facts->writes.count;
+}
 
 // What an input of a node is at that time.
 static NodeId operand_at(const Plan *plan, When when, NodeId user, uint32_t index) {
@@ -45,6 +52,8 @@ static Location compiled_location(Plan *plan, When when, NodeId value, AliasKind
         at.is_copied |= is_copy;
         if (analysis_is_result(analysis, at.base))
             at.part = at.base;
+        if (!at.wait && is_wait(plan, at.base))
+            at.wait = at.base;
         at.base = operand_at(plan, when, at.base, sources.items[0]);
     }
     return (Location){.is_copied = true};
@@ -176,6 +185,38 @@ static bool writes_constant(Plan *plan, NodeId node) {
     return false;
 }
 
+// A wait that is given the value, or an alias further down; or 0. If that is too far to tell, the
+// value itself.
+static NodeId find_wait(Plan *plan, NodeId value) {
+    AliasWalk walk = {.analysis = plan->analysis, .kind = ALIAS_COMPILED};
+    alias_walk_add(&walk, value);
+    for (NodeId alias = alias_walk_next(&walk); alias; alias = alias_walk_next(&walk))
+        FOR_EACH_USE (plan->graph, alias, use) {
+            NodeId user = graph_user(plan->graph, use);
+            if (plan_erases(plan, user))
+                continue;
+            if (is_wait(plan, user))
+                return user;
+            alias_walk_follow(&walk, use);
+        }
+    return walk.ran_out ? value : 0;
+}
+
+// An op may run in place on the result of a wait, whoever still reads its operand. This gives a
+// wait whose operand the rewrite lets others read, or 0.
+static NodeId bypassed_wait(Plan *plan, const Pair *pair) {
+    if (!may_move_once_compiled(plan, pair))
+        return 0;
+    Location after = compiled_location(plan, AFTER, pair->new, ALIAS_COMPILED);
+    NodeId known_base = after.wait ? after.wait : after.base;
+    if (!known_base)
+        return pair->old;
+    if (graph_has(plan->graph, known_base, MARK_NEW))
+        return 0;
+    NodeId wait = find_wait(plan, pair->old);
+    return wait ? wait : find_wait(plan, known_base);
+}
+
 Verdict check_compiled_reads(Plan *plan) {
     // y = x * 2  →  y = x.clone().mul_(2)
     // x.sum()
@@ -183,6 +224,15 @@ Verdict check_compiled_reads(Plan *plan) {
         if (writes_constant(plan, plan->made.items[i]))
             return violation("once compiled, another value may be overwritten by",
                              plan->made.items[i]);
+    // n = -(-h)  →  n = h
+    // all_reduce(wait_tensor(h)); n.sum()
+    for (uint32_t i = 0; i < plan->pairs.count && (plan->analysis->seen_tags & TAG_COLLECTIVE);
+         i++) {
+        NodeId wait = bypassed_wait(plan, &plan->pairs.items[i]);
+        if (wait)
+            return violation("once compiled, the value may be overwritten through the result of",
+                             wait);
+    }
     if (!(plan->analysis->seen_tags & (TAG_REINPLACED | TAG_UPDATES_INPUT)))
         return ACCEPTED;
     // g(h)  →  op(src=h, dst=h.clone())

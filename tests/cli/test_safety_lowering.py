@@ -206,6 +206,22 @@ def test_other_strides_do_not_make_a_returned_copy_idle(engine, results, expecte
     assert (FIRES if result.fired else " ".join(result.refused)) == expected
 
 
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("h = {reduce}(x, 'sum', '0'); n = -(-h); w = {wait}(h)", "alias"),
+        ("n = {reduce}(x, 'sum', '0'); w = {wait}(-(-n))", "alias"),
+        ("w = {wait}({reduce}(x, 'sum', '0')); n = -(-w)", FIRES),
+        ("w = {wait}({reduce}(-(-x), 'sum', '0')); n = x", FIRES),
+    ],
+)
+def test_nothing_comes_to_read_the_operand_of_a_wait(engine, body, expected):
+    body += "; r = {wait}({reduce}(w, 'sum', '0')); r, n.sum()"
+    ops = "torch.ops._c10d_functional"
+    text = body.format(reduce=f"{ops}.all_reduce.default", wait=f"{ops}.wait_tensor.default")
+    assert mixed(engine, TWICE, text) == expected
+
+
 PUT = "h = aten.index_put(x, [aten.argmax(y, 0)], z)"
 WRAPPED = f"c = higher_order.auto_functionalized({MIX}, src=y, dst=x); h = c[1]"
 
