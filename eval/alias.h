@@ -35,14 +35,6 @@ static inline Derivation perhaps_from(Inputs sources) {
 // A copy can be dropped only if it has the shape and dtype of what it copies. If not, none.
 Inputs alias_elided(Analysis *analysis, NodeId op, Inputs elided);
 
-// The operands in whose storage the compiler may compute the call's results.
-static inline Inputs alias_reusable(const Facts *facts) {
-    static const uint32_t first = 0;
-    if (facts->copies.count || !(facts->tags & TAG_REINPLACED))
-        return facts->copies;
-    return (Inputs){&first, 1};
-}
-
 // It is inlined, since callers name one kind and then little is left of it.
 __attribute__((always_inline)) static inline Derivation
 alias_derive(Analysis *analysis, NodeId node, AliasKind kind, Typing typing) {
@@ -58,8 +50,8 @@ alias_derive(Analysis *analysis, NodeId node, AliasKind kind, Typing typing) {
         own = perhaps_from(facts->tags & TAG_RETURNS_ARGUMENT ? facts->aliases : (Inputs){0});
     if (kind == ALIAS_VERSION && (facts->tags & TAG_OPAQUE))
         own = perhaps_from((Inputs){0});
-    if (kind == ALIAS_PLACEMENT && own.truth == TRUTH_NO)
-        own = perhaps_from(alias_reusable(facts));
+    if (kind == ALIAS_PLACEMENT && own.truth != TRUTH_YES)
+        own = perhaps_from(facts->placed);
     bool may_go =
         kind == ALIAS_COMPILED || (kind == ALIAS_RETURNED && (facts->tags & TAG_VANISHES));
     if (may_go && own.truth == TRUTH_NO && facts->elided.count)

@@ -173,6 +173,15 @@ static Inputs find_elided(Evaluator *evaluator, const CallInfo *info) {
     return (Inputs){0};
 }
 
+static Inputs union_of(Evaluator *evaluator, const CallInfo *info, Inputs a, Inputs b) {
+    if (!a.count || !b.count)
+        return a.count ? a : b;
+    InputSet both = new_set(evaluator, info, TRUTH_NO);
+    for (uint32_t i = 0; i < info->input_count; i++)
+        both.truths[i] = (uint8_t)truth_of(inputs_have(a, i) || inputs_have(b, i));
+    return keep_set(evaluator, both);
+}
+
 // The tags that a higher-order op takes from the graphs that it runs.
 static Tags tags_of_bodies(const CallInfo *info) {
     ValueClass worst = CLASS_TENSOR;
@@ -234,5 +243,6 @@ Facts facts_of(Evaluator *evaluator, const CallInfo *info) {
     } else if (!info->wrapper) {
         find_storage_facts(evaluator, info, &facts);
     }
+    facts.placed = union_of(evaluator, info, facts.aliases, facts_reusable(&facts));
     return facts;
 }

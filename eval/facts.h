@@ -23,6 +23,7 @@ typedef struct Facts {
     Inputs aliases;      // its results may share storage with these
     bool aliases_surely; // and do, with the one of them
     Inputs copies;       // a result may lie in a copy of their whole storage, where they lay
+    Inputs placed;       // a result may lie where one of these did: the aliases, and the reusable
     Inputs elided;       // the compiler may put this one in the place of the result
     bool saves_result;   // for the backward pass, as `saves`
     Inputs saves;
@@ -33,6 +34,14 @@ static inline bool inputs_have(Inputs inputs, uint32_t index) {
         if (inputs.items[i] == index)
             return true;
     return false;
+}
+
+// The operands in whose storage the compiler may compute the call's results.
+static inline Inputs facts_reusable(const Facts *facts) {
+    static const uint32_t first = 0;
+    if (facts->copies.count || !(facts->tags & TAG_REINPLACED))
+        return facts->copies;
+    return (Inputs){&first, 1};
 }
 
 static inline bool facts_write(const Facts *facts) {

@@ -327,7 +327,7 @@ static bool comes_to_drop_copies(Plan *plan) {
 static Inputs reusable_for(Plan *plan, NodeId value) {
     NodeId op = plan_op_of(plan, value);
     const CallInfo *info = analysis_call_info(plan->analysis, op);
-    Inputs all = alias_reusable(analysis_facts(plan->analysis, op));
+    Inputs all = facts_reusable(analysis_facts(plan->analysis, op));
     if (op == value || !info->written_results)
         return all;
     const BoundCall *call = &info->bound_calls[0];

@@ -176,7 +176,12 @@ def test_a_tensor_that_is_written_by_its_strides_does_not_become_a_view(engine, 
 
 @pytest.mark.parametrize(
     ("result", "expected"),
-    [("aten.index_put(f, [y.argmax(0)], z)", "type"), ("f * 1", "type"), ("f * 2", FIRES)],
+    [
+        ("aten.index_put(f, [y.argmax(0)], z)", "type"),
+        ("aten.copy(f, y)", "type"),
+        ("f * 1", "type"),
+        ("f * 2", FIRES),
+    ],
 )
 def test_an_output_that_may_lie_where_its_operand_does_keeps_its_offset(engine, result, expected):
     rule = "match t.f(x) rewrite aten.select(t.g(aten.stack([x, x])), 0, 1)"
@@ -209,16 +214,17 @@ def test_other_strides_do_not_make_a_returned_copy_idle(engine, results, expecte
 @pytest.mark.parametrize(
     ("body", "expected"),
     [
-        ("h = {reduce}(x, 'sum', '0'); n = -(-h); w = {wait}(h)", "alias"),
-        ("n = {reduce}(x, 'sum', '0'); w = {wait}(-(-n))", "alias"),
-        ("w = {wait}({reduce}(x, 'sum', '0')); n = -(-w)", FIRES),
+        ("h: {type} = {reduce}(x, 'sum', '0'); n = -(-h); w = {wait}(h)", "alias"),
+        ("n: {type} = {reduce}(x, 'sum', '0'); w = {wait}(-(-n))", "alias"),
+        ("w: {type} = {wait}({reduce}(x, 'sum', '0')); n = -(-w)", FIRES),
         ("w = {wait}({reduce}(-(-x), 'sum', '0')); n = x", FIRES),
     ],
 )
 def test_nothing_comes_to_read_the_operand_of_a_wait(engine, body, expected):
     body += "; r = {wait}({reduce}(w, 'sum', '0')); r, n.sum()"
     ops = "torch.ops._c10d_functional"
-    text = body.format(reduce=f"{ops}.all_reduce.default", wait=f"{ops}.wait_tensor.default")
+    names = {"reduce": f"{ops}.all_reduce.default", "wait": f"{ops}.wait_tensor.default"}
+    text = body.format(type='"f32[4, 4][4, 1]cpu"', **names)
     assert mixed(engine, TWICE, text) == expected
 
 
