@@ -29,6 +29,7 @@ from .constants import Constants, elements_of
 from .evaluate import Evaluator, TypedCall, map_leaves
 from .fakes import Fakes, GuardNeeded, storage_of, taking_real, tensors_in, without_guards
 from .inputs import Inputs, attribute
+from .loops import may_come_to_need_gradient, needing_gradient
 from .meta import (
     MISSING,
     NOT_INHERITED,
@@ -85,6 +86,7 @@ class Host:
         vars(self).pop("timeline", None)
         vars(self).pop("_returned_storages", None)
         vars(self).pop("_first_dual", None)
+        vars(self).pop("_trained_in_loop", None)
 
     def run(self, plan: Plan) -> Report:
         with self.outside_dispatch_modes():
@@ -155,6 +157,12 @@ class Host:
         )
         return min(found, default=None)
 
+    @cached_property
+    def _trained_in_loop(self) -> set[Node]:
+        if self.timeline is None or not self.types.with_grad:
+            return set()
+        return may_come_to_need_gradient(self.nodes, self.timeline)
+
     def modes_at(self, node: Node) -> Modes:
         return self.timeline.at(node) if self.timeline else TRACED
 
@@ -186,6 +194,8 @@ class Host:
             return None
         if self.types.with_grad and has_stale_value(node, value):
             return None
+        if node in self._trained_in_loop:
+            value = map_leaves(value, needing_gradient)
         return self._give(number, self.types.of_example(value))
 
     def infer(self, number: int) -> str | None:

@@ -11,6 +11,9 @@ from torch._subclasses.functional_tensor import FunctionalTensorMode, dispatch_f
 from torch.fx import Graph, GraphModule
 from torch.fx.experimental.proxy_tensor import make_fx
 
+from rewright._fx.loops import may_come_to_need_gradient
+from rewright._fx.modes import Timeline
+
 from . import regions
 
 
@@ -100,14 +103,15 @@ def text_of(graph, types=True, gradients=False, name=None):
 
 
 def _with_gradients(text, graph):
-    values = {
-        name: node.meta.get("example_value")
+    in_loop = may_come_to_need_gradient(list(graph.nodes), Timeline(graph))
+    needs = {
+        name: node in in_loop or getattr(node.meta.get("example_value"), "requires_grad", False)
         for node in graph.nodes
         for name in (node.name, node.target if node.op == "placeholder" else None)
     }
 
     def annotate(found):
-        return f"{found[0]} {'grad' if values[found[1]].requires_grad else 'nograd'}"
+        return f"{found[0]} {'grad' if needs[found[1]] else 'nograd'}"
 
     return re.sub(r'(\w+): "[^"]*cpu(?=")', annotate, text)
 
