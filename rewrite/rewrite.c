@@ -400,8 +400,10 @@ static void run_rules(void *argument) {
     run->anchors = scan.anchors;
     if (!scan.anchors.count && !options->watcher && options->mutation != MUTATION_OFF)
         return; // nothing can fire, and there is no mode to fall back from
-    memory_init(&run->memory, &run->analysis, &scan.side_effects,
-                assume_first_modes(&run->analysis, &scan.side_effects));
+    Modes first_modes = assume_first_modes(&run->analysis, &scan.side_effects);
+    if (options->may_autocast)
+        first_modes.autocast = TRUTH_MAYBE;
+    memory_init(&run->memory, &run->analysis, &scan.side_effects, first_modes);
     search_init(&run->search, &run->labels, &run->work, &run->kept);
     bool falls_back = options->mutation == MUTATION_OFF && memory_has_inner_writes(&run->memory);
     run->tally->fell_back |= falls_back;
@@ -428,8 +430,13 @@ static void run_rules(void *argument) {
     rebase_new_calls(&run->analysis, first_new);
 }
 
-void rewrite_graph(const Automaton *automaton, Graph *graph, const RewriteOptions *options,
-                   Tally *tally) {
+static void only_analyse(void *run) {
+    analyse_graph(run);
+}
+
+// Does the work in a run of its own, and gives the tags that the graph's calls may have.
+static Tags within_run(void (*work)(void *run), const Automaton *automaton, Graph *graph,
+                       const RewriteOptions *options, Tally *tally) {
     Report *report = graph->pool.report;
     Pool empty = {.report = report};
     RewriteRun run = {.automaton = automaton,
@@ -441,7 +448,7 @@ void rewrite_graph(const Automaton *automaton, Graph *graph, const RewriteOption
                       .work = empty,
                       .kept = empty,
                       .sharing = empty};
-    bool finished = report_guard(report, run_rules, &run);
+    bool finished = report_guard(report, work, &run);
     plan_clear(&run.plan);
     restore_detours(&run.analysis, &run.unpacked);
     repack_calls(&run.analysis, &run.unpacked);
@@ -452,4 +459,14 @@ void rewrite_graph(const Automaton *automaton, Graph *graph, const RewriteOption
     pool_free(&run.sharing);
     if (!finished)
         report_leave(report);
+    return run.analysis.seen_tags;
+}
+
+bool switches_autocast(const Automaton *automaton, Graph *graph, const RewriteOptions *options) {
+    return (within_run(only_analyse, automaton, graph, options, NULL) & TAG_AUTOCAST_ON) != 0;
+}
+
+void rewrite_graph(const Automaton *automaton, Graph *graph, const RewriteOptions *options,
+                   Tally *tally) {
+    within_run(run_rules, automaton, graph, options, tally);
 }

@@ -12,6 +12,8 @@ typedef struct Tally {
     bool fell_back; // the graph has in-place ops, so it ran in barrier mode though that was off
 } Tally;
 
+// Whether the graph has a call that may turn autocast on.
+bool switches_autocast(const Automaton *automaton, Graph *graph, const RewriteOptions *options);
 // Does not enter nested graphs.
 void rewrite_graph(const Automaton *automaton, Graph *graph, const RewriteOptions *options,
                    Tally *tally);

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -120,6 +121,41 @@ def test_what_inductor_gets_wrong_by_itself_is_counted_apart():
     report = report_of(program_of("return a + 0,"), "pre_grad_custom_pass")
     assert report.wrong_without_rules["1"].startswith("shared storage")
     assert not report.differences
+
+
+AUTOCAST_LATER = """
+def body(a, b):
+    return a @ a + a
+region = as_region(body)
+def program(a, b, c):
+    v0 = region(c.detach(), c)
+    with torch.autocast('cpu', torch.bfloat16):
+        v1 = region(b.detach(), b)
+    return v0, v1.sum(),
+"""
+GRADIENT_LATER = """
+def body(a, b):
+    v0 = a.reshape(1, 2, 4, 2)
+    v1 = v0 @ v0.transpose(2, 3) / 4 + torch.full((4, 4), -1e35).triu(1) + (b[0] > 0.3) * -1e35
+    return (v1.softmax(-1) @ b.reshape(1, 2, 4, 2)).reshape(4, 4) + a.flip(0) - b
+def program(a, b, c):
+    v0 = scan(lambda p, q: (body(p, q), p - q), b.detach() * 1, torch.stack([a, a]))[0]
+    return v0.tril(),
+"""
+
+
+@pytest.mark.parametrize(
+    ("seed", "source", "fired"),
+    [(12004230, AUTOCAST_LATER, set()), (12004273, GRADIENT_LATER, {"fuse_attention"})],
+)
+def test_a_body_is_right_in_every_call_and_round(tool, seed, source, fired):
+    """Its types are those of the first. The seed chooses the rules and the inputs."""
+    route = OnPyTorch(Report(), tool)
+    with prepared():
+        try_program(route, replace(generate(seed), source=source))
+    assert route.report.counts["pre_grad graphs"]
+    assert not route.report.differences
+    assert fired <= set(route.report.fired)
 
 
 def test_a_program_shrinks_to_what_matters():

@@ -1,6 +1,7 @@
 """The graphs within a graph: the bodies of higher-order ops, and submodules that are called."""
 
 import copy
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import nullcontext
 from typing import Any, NamedTuple
@@ -25,22 +26,34 @@ class Nested(NamedTuple):
 
 
 def nested_graphs(graph: Graph, stage: str) -> list[Nested]:
-    """At any depth, each once, and each before the graph that has it."""
-    return list(_walk(graph, stage, "", set()))
+    """At any depth, each once, and each before the graph that has it.
+
+    A graph that is called under several modes has types that hold for one only, and is left out.
+    """
+    found = list(_walk(graph, stage, "", set()))
+    counts = Counter(nested.module for nested in found)
+    return [nested for nested in found if counts[nested.module] == 1]
 
 
-def _walk(graph: Graph, stage: str, prefix: str, seen: set[int]) -> Iterator[Nested]:
+def _walk(
+    graph: Graph, stage: str, prefix: str, seen: set[tuple[GraphModule, Modes | None]]
+) -> Iterator[Nested]:
     children = list(_children(graph))
     timeline = Timeline(graph) if children and stage == "pre_grad" else None
     for node, module in children:
-        if id(module) in seen:
-            continue
-        seen.add(id(module))
-        modes = _modes(timeline, node) if timeline else None
-        nested = Nested(f"{prefix}{node.target}", module, modes)
-        with nested.entered():
-            within = list(_walk(module.graph, stage, f"{nested.path}.", seen))
-        yield from (*within, nested)
+        for caller in _callers(node):
+            modes = _modes(timeline, caller) if timeline else None
+            if (module, modes) in seen:
+                continue
+            seen.add((module, modes))
+            nested = Nested(f"{prefix}{node.target}", module, modes)
+            with nested.entered():
+                within = list(_walk(module.graph, stage, f"{nested.path}.", seen))
+            yield from (*within, nested)
+
+
+def _callers(node: Node) -> list[Node]:
+    return list(node.users) if node.op == "get_attr" and node.users else [node]
 
 
 def _children(graph: Graph) -> Iterator[tuple[Node, GraphModule]]:
@@ -49,9 +62,8 @@ def _children(graph: Graph) -> Iterator[tuple[Node, GraphModule]]:
             yield node, module
 
 
-def _modes(timeline: Timeline, node: Node) -> Modes:
+def _modes(timeline: Timeline, caller: Node) -> Modes:
     """An exported program has a subgraph for each block that changes a mode."""
-    caller = min(node.users, default=node) if node.op == "get_attr" else node
     modes = timeline.at(caller)
     args: tuple[Any, ...] = caller.args
     if caller.target is wrap_with_set_grad_enabled:
