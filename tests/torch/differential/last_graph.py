@@ -43,6 +43,13 @@ def _with_strides(value, strides):
     return storage.as_strided(value.shape, strides)
 
 
+def _place(value):
+    if not isinstance(value, torch.Tensor):
+        return id(value)
+    layout = value.dtype, value.shape, value.stride(), value.storage_offset()
+    return value.untyped_storage()._cdata, layout
+
+
 class _Lowered(Interpreter):
     """Like the lowering, it gives outputs and custom kernels the strides that they are due."""
 
@@ -91,4 +98,6 @@ class _Lowered(Interpreter):
         for index in self.node.meta.get("user_visible_output_idxs", ()):
             strides = self.node.meta["original_output_strides"][index]
             outputs[index] = _with_strides(outputs[index], strides)
-        return outputs
+        # A view that changes nothing is lowered to the buffer itself.
+        buffers = {}
+        return [buffers.setdefault(_place(each), each) for each in outputs]
