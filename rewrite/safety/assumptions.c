@@ -203,16 +203,27 @@ static bool tells_offset(Analysis *analysis, NodeId view, NodeId again, NodeId a
     return !anchor || !(analysis_facts(analysis, view)->tags & TAG_READS_STORAGE);
 }
 
+bool copies_storage(Plan *plan, NodeId node) {
+    return analysis_call_info(plan->analysis, node)->facts.tags & TAG_COPIES_STORAGE;
+}
+
+// The value whose offset the node's follows from, or 0.
+static NodeId offset_source(Plan *plan, NodeId node) {
+    if (copies_storage(plan, node))
+        return graph_input(plan->graph, node, 0);
+    return alias_source(plan->analysis, node, ALIAS_STORAGE, BY_TYPES);
+}
+
 // Graph text states no offsets, and a graph traced on real tensors states 0 for all. So the views
 // that lead to the node are taken again, from the top.
 Offset assume_offset(Plan *plan, NodeId node, NodeId top) {
     Analysis *analysis = plan->analysis;
     IdVec views = {0};
-    NodeId source = alias_source(analysis, node, ALIAS_STORAGE, BY_TYPES);
+    NodeId source = offset_source(plan, node);
     while (source && node != top && views.count < MOST_ALIASES) {
         VEC_PUSH(analysis->scratch, views, node);
         node = source;
-        source = alias_source(analysis, node, ALIAS_STORAGE, BY_TYPES);
+        source = offset_source(plan, node);
     }
     if (source && node != top)
         return (Offset){views.items[0], value_int(0)};
@@ -222,7 +233,10 @@ Offset assume_offset(Plan *plan, NodeId node, NodeId top) {
                                : own_offset(plan, node, is_view, &anchor);
     while (views.count) {
         NodeId view = views.items[--views.count];
-        again = alias_view_again(analysis, view, node, again);
+        if (copies_storage(plan, view) && analysis_type(analysis, view)->kind == TYPE_TENSOR)
+            again = alias_base_at(analysis, view, analysis_type(analysis, again)->offset);
+        else
+            again = alias_view_again(analysis, view, node, again);
         node = view;
         if (tells_offset(analysis, view, again, anchor))
             continue;

@@ -33,8 +33,10 @@ typedef struct Offset {
     Value distance; // UNSET if the value is no tensor
 } Offset;
 
-// Inputs and new storage begin at 0 unless their types say otherwise, and views follow from that.
-// `top` is a tensor that the node is a view of, to serve as the anchor; or 0.
+// Whether the value is a copy of all the storage of its first input, and begins where that does.
+bool copies_storage(Plan *plan, NodeId node);
+// Inputs and other new storage begin at 0 unless their types say otherwise, and views follow from
+// that. `top` is a tensor that the node is a view of, to serve as the anchor; or 0.
 Offset assume_offset(Plan *plan, NodeId node, NodeId top);
 
 #endif

@@ -199,15 +199,15 @@ static Verdict check_offset(Plan *plan, const Pair *pair) {
     return ACCEPTED;
 }
 
-static bool fills_own_storage(Origin origin, NodeId value) {
-    return origin.fresh && origin.node == value;
+static bool fills_own_storage(Plan *plan, Origin origin, NodeId value) {
+    return origin.fresh && origin.node == value && !copies_storage(plan, value);
 }
 
 Verdict check_offsets(Plan *plan) {
     for (uint32_t i = 0; i < plan->pairs.count; i++) {
         const Pair *pair = &plan->pairs.items[i];
-        if (fills_own_storage(pair->origins[ALIAS_STORAGE].old, pair->old) &&
-            fills_own_storage(pair->origins[ALIAS_STORAGE].new, pair->new))
+        if (fills_own_storage(plan, pair->origins[ALIAS_STORAGE].old, pair->old) &&
+            fills_own_storage(plan, pair->origins[ALIAS_STORAGE].new, pair->new))
             continue;
         Verdict verdict = check_offset(plan, pair);
         if (verdict.why)
