@@ -109,11 +109,16 @@ static bool comes_to_clash(Plan *plan, NodeId call, uint32_t operand) {
     return false;
 }
 
-// Whether a reader that runs after the graph's inputs are updated comes to read a copy of one.
-static bool comes_to_read_late(Plan *plan, NodeId reader, uint32_t operand) {
+// Whether the operand may be read once the graph's inputs have been updated.
+static bool reads_late(Plan *plan, NodeId reader, uint32_t operand) {
     const Facts *facts = &analysis_call_info(plan->analysis, reader)->facts;
     bool updates = (facts->tags & TAG_UPDATES_INPUT) && !inputs_have(facts->writes, operand);
-    if (!plan->analysis->seen_writes || !(updates || memory_backward(plan->memory, reader)))
+    return updates || memory_backward(plan->memory, reader);
+}
+
+// Whether such a reader comes to read a copy of an input that is updated.
+static bool comes_to_read_late(Plan *plan, NodeId reader, uint32_t operand) {
+    if (!plan->analysis->seen_writes || !reads_late(plan, reader, operand))
         return false;
     Location after = locate(plan, AFTER, reader, operand);
     if (!after.base)
@@ -341,37 +346,63 @@ static Inputs reusable_for(Plan *plan, NodeId value) {
     return (Inputs){0};
 }
 
-// Whether the value may be computed in place, in an input that the graph updates anyway.
-static bool may_lie_in_input(Plan *plan, When when, NodeId value) {
+// An input that the graph updates anyway, and in which the value may therefore be computed; or 0.
+// If that is too far to tell, the value itself after the rewrite, and 0 before it.
+static NodeId reused_input(Plan *plan, When when, NodeId value) {
+    NodeId worst = when == AFTER ? value : 0;
     AliasWalk bases = {.analysis = plan->analysis};
     NodeId own = compiled_location(plan, when, value, ALIAS_COMPILED).base;
     if (!own)
-        return when == AFTER;
+        return worst;
     alias_walk_add(&bases, own);
     for (NodeId base = alias_walk_next(&bases); base; base = alias_walk_next(&bases)) {
         if (base != own && is_written_input(plan, base))
-            return true;
+            return base;
         NodeId op = plan_op_of(plan, base);
         Inputs reusable = reusable_for(plan, base);
         for (uint32_t i = 0; i < reusable.count; i++) {
             NodeId operand = operand_at(plan, when, op, reusable.items[i]);
             NodeId next = compiled_location(plan, when, operand, ALIAS_COMPILED).base;
             if (!next)
-                return when == AFTER;
+                return worst;
             alias_walk_add(&bases, next);
         }
     }
-    return bases.ran_out && when == AFTER;
+    return bases.ran_out ? worst : 0;
 }
 
-static bool comes_to_return_input(Plan *plan) {
-    for (uint32_t i = 0; i < plan->pairs.count; i++) {
-        const Pair *pair = &plan->pairs.items[i];
-        if (leads_to_output(plan, pair->old, ALIAS_COMPILED) &&
-            may_lie_in_input(plan, AFTER, pair->new) && !may_lie_in_input(plan, BEFORE, pair->old))
-            return true;
-    }
-    return false;
+// Whether a reader that outlasts the inputs' updates comes to read what is computed in one of them.
+static bool comes_to_read_reused(Plan *plan, NodeId reader, uint32_t operand) {
+    if (reader != graph_last(plan->graph) && !reads_late(plan, reader, operand))
+        return false;
+    NodeId input = reused_input(plan, AFTER, operand_at(plan, AFTER, reader, operand));
+    if (!input || reused_input(plan, BEFORE, operand_at(plan, BEFORE, reader, operand)))
+        return false;
+    // To compute an input's new value within it is what the compiler means to do.
+    Inputs writes = analysis_call_info(plan->analysis, reader)->facts.writes;
+    for (uint32_t i = 0; i < writes.count; i++)
+        if (graph_input(plan->graph, reader, writes.items[i]) == input)
+            return false;
+    return true;
+}
+
+// It follows the root into whatever may be computed in its storage.
+static bool comes_to_reuse_input(Plan *plan, NodeId root) {
+    AliasWalk walk = {.analysis = plan->analysis, .kind = ALIAS_COMPILED};
+    alias_walk_add(&walk, root);
+    for (NodeId alias = alias_walk_next(&walk); alias; alias = alias_walk_next(&walk))
+        FOR_EACH_USE (plan->graph, alias, use) {
+            NodeId user = graph_user(plan->graph, use);
+            uint32_t index = graph_use_index(plan->graph, use);
+            if (plan_erases(plan, user))
+                continue;
+            if (comes_to_read_reused(plan, user, index))
+                return true;
+            if (inputs_have(facts_reusable(analysis_facts(plan->analysis, user)), index))
+                alias_walk_add(&walk, user);
+            alias_walk_follow(&walk, use);
+        }
+    return walk.ran_out;
 }
 
 Verdict check_compiled_outputs(Plan *plan) {
@@ -391,10 +422,12 @@ Verdict check_compiled_outputs(Plan *plan) {
     // return v, v * 1
     if ((seen & TAG_ELIDABLE) && comes_to_drop_copies(plan))
         return violation(why, output);
-    // p = x.index_put([i], v); n = -(-p)  →  n = p
-    // x.copy_(p); return n
-    if (plan->memory->tracks_storage && (seen & (TAG_REINPLACED | TAG_COPIES_STORAGE)) &&
-        comes_to_return_input(plan))
-        return violation(why, output);
+    if (!plan->memory->tracks_storage || !(seen & (TAG_REINPLACED | TAG_COPIES_STORAGE)))
+        return ACCEPTED;
+    // n = -(-x)  →  n = x
+    // x.copy_(h); return n.index_put([i], v)
+    for (uint32_t i = 0; i < plan->pairs.count; i++)
+        if (comes_to_reuse_input(plan, plan->pairs.items[i].old))
+            return violation(why, output);
     return ACCEPTED;
 }

@@ -188,6 +188,14 @@ def test_an_output_that_may_lie_where_its_operand_does_keeps_its_offset(engine, 
     assert outcome(engine, rule, f"f = t.f(x); {result}", stage="joint") == expected
 
 
+@pytest.mark.parametrize(("index", "expected"), [(0, FIRES), (1, "type")])
+@pytest.mark.parametrize("new", ["y", "-(-y)"])
+def test_a_scatter_begins_where_its_operand_does(engine, index, new, expected):
+    rule = f"match aten.slice_scatter(x, y, 0, 0, 4) rewrite {new}"
+    body = f"p = aten.stack([x, x])[{index}]; aten.slice_scatter(p, t.f(y), 0, 0, 4)"
+    assert outcome(engine, rule, body, stage="post_grad") == expected
+
+
 @pytest.mark.parametrize(
     ("copy", "expected"), [("1 * x", "alias"), ("0 + x", "alias"), ("2 * x", FIRES)]
 )
@@ -229,6 +237,7 @@ def test_nothing_comes_to_read_the_operand_of_a_wait(engine, body, expected):
 
 
 PUT = "h = aten.index_put(x, [aten.argmax(y, 0)], z)"
+PUT_COPY = "h = aten.index_put(-(-x), [aten.argmax(y, 0)], z)"
 WRAPPED = f"c = higher_order.auto_functionalized({MIX}, src=y, dst=x); h = c[1]"
 
 
@@ -248,6 +257,9 @@ WRAPPED = f"c = higher_order.auto_functionalized({MIX}, src=y, dst=x); h = c[1]"
             f"{PUT}; p = aten.slice_scatter(h, y[:2], 0, 0, 2); u = aten.copy_(x, p); -(-p)",
             "alias",
         ),
+        (TWICE, f"{PUT_COPY}; u = aten.copy_(x, y); h", "alias"),
+        (TWICE, f"{PUT_COPY}; u = aten.copy_(x, y); v = aten.copy_(z, h); y.sin()", "alias"),
+        (TWICE, f"{PUT_COPY}; u = aten.copy_(x, h); y.sin()", FIRES),
         (TWICE, f"{PUT}; u = aten.copy_(x, h); (-(-h)).sin()", FIRES),
         (TWICE, f"{PUT}; u = aten.copy_(y, h); -(-h)", FIRES),
         (TWICE, "h = x + y; u = aten.copy_(x, h); -(-h)", FIRES),
