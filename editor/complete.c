@@ -258,6 +258,14 @@ static void offer_at_cursor(Offers *offers) {
         offer_in_expression(offers);
 }
 
+// An editor asks after each `.` and `"`, also those of `1.` and of a string's end.
+static bool touches_literal(const Cursor *cursor) {
+    unsigned kind = kind_back(cursor, 1);
+    bool is_literal =
+        kind == TOKEN_INT || kind == TOKEN_REAL || kind == TOKEN_BAD_NUMBER || kind == TOKEN_STRING;
+    return is_literal && cursor->tokens.items[cursor->passed - 1].end >= cursor->word.start;
+}
+
 static void find_completions(Query *query, void *answer) {
     Unit *unit = unit_load(query, query->pool, query->source);
     Cursor cursor = cursor_at(unit, query->offset);
@@ -266,7 +274,7 @@ static void find_completions(Query *query, void *answer) {
     if (cursor.in_string && kind_back(&cursor, 1) == TOKEN_IMPORT) {
         typed.start++; // past the quote
         offer_imports(&offers, span_text(query->pool, typed));
-    } else if (!cursor.in_string && !cursor.in_comment) {
+    } else if (!cursor.in_string && !cursor.in_comment && !touches_literal(&cursor)) {
         offer_at_cursor(&offers);
     }
     TextRange range = files_range(&query->files, typed).range;

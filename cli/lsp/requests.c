@@ -42,6 +42,10 @@ static json_t *ask_at_position(Request *request, Asker *ask) {
 
 // ---- Completion ----
 
+static bool is_path(const Completion *completion) {
+    return completion->kind == WORD_FILE || completion->kind == WORD_FOLDER;
+}
+
 // Editors know where a word starts, but not a path.
 static json_t *completion_to_json(const Completion *completion, TextRange range) {
     // Private ops, such as `_to_copy`, come after the others.
@@ -53,7 +57,7 @@ static json_t *completion_to_json(const Completion *completion, TextRange range)
                   word_kinds[completion->kind].completion, "sortText", text_to_json(order));
     if (completion->detail)
         json_object_set_new(item, "detail", text_to_json(completion->detail));
-    if (completion->kind == WORD_FILE || completion->kind == WORD_FOLDER)
+    if (is_path(completion))
         json_object_set_new(item, "textEdit", edit_to_json(range, completion->text));
     return item;
 }
@@ -62,10 +66,15 @@ static json_t *ask_completion(Request *request, const Question *question) {
     Completions completions;
     if (!editor_complete(request->server->context, question, &completions))
         return fail_for_memory(request);
+    // A `/` asks for the rest of a path, but not for a divisor.
+    json_t *context = json_object_get(request->params, "context");
+    const char *trigger = json_string_value(json_object_get(context, "triggerCharacter"));
+    bool wants_paths = trigger && strcmp(trigger, "/") == 0;
     json_t *items = json_array();
     for (size_t i = 0; i < completions.list.count; i++)
-        json_array_append_new(items,
-                              completion_to_json(&completions.list.items[i], completions.range));
+        if (!wants_paths || is_path(&completions.list.items[i]))
+            json_array_append_new(
+                items, completion_to_json(&completions.list.items[i], completions.range));
     return json_pack("{s:b, s:o}", "isIncomplete", false, "items", items);
 }
 

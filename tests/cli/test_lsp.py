@@ -230,6 +230,7 @@ COMPLETIONS = [
     ('test "t" { expect refused ‸', "users", "done"),
     ('import "std/norms" disable std.‸', "fuse_rsqrt", "done"),
     ("ru‸", "rule pattern import", "match"),
+    ("def f() = 1.‸", "", "and rule shape"),
     ("# aten.‸", "", "relu rule"),
     ('def f() = "aten.‸"', "", "relu"),
 ]
@@ -249,15 +250,18 @@ def test_completion_of_imports(editor):
         editor.save(name, "")
     editor.type("", "unsaved.rw")
 
-    def completed(text):
-        items = editor.ask("completion", types.CompletionParams, text).items
+    def completed(text, **more):
+        items = editor.ask("completion", types.CompletionParams, text, **more).items
         return {applied(text.replace(CURSOR, ""), [item.text_edit]) for item in items}
 
     found = completed('import "‸')
     assert 'import "std/norms.rw' in found
     own = {each for each in found if "std/" not in each}
     assert own == {'import "a.rw', 'import "lib/', 'import "unsaved.rw'}
+    slash = types.CompletionContext(types.CompletionTriggerKind.TriggerCharacter, "/")
+    assert completed('import "lib/‸"', context=slash) == {'import "lib/b.rw"'}
     assert completed('import "lib/b‸"') == {'import "lib/b.rw"'}
+    assert completed("def f(x) = x /‸", context=slash) == set()
 
 
 def hover(editor, text):

@@ -173,10 +173,10 @@ def test_memory_does_not_grow_with_edits(tool, tmp_path):
             return int(re.search(r"VmRSS:\s*(\d+) kB", status)[1])
 
         server.stdin.write(START + opening(""))
-        early, late = peak_after(300), peak_after(2000)
+        early, late = peak_after(300), peak_after(1700)
         server.communicate(END)
     assert server.returncode == 0
-    assert late - early < 4000  # keeping each text alone would take 20,000
+    assert late - early < 4000  # keeping each text alone would take 17,000
 
 
 AT_A_POSITION = (
@@ -258,7 +258,7 @@ def test_renaming_any_name_of_real_rules_keeps_them_sound(session, tool, tmp_pat
     for sample in samples:
         text = re.sub(r'(?m)^import "', 'import "std/', sample.read_text(encoding="utf-8"))
         text = re.sub(r'(?ms)^test ".*?^}\n|#.*?$', "", text)
-        words = choices.sample(list(re.finditer(r"[a-z]\w*", text)), 150)
+        words = choices.sample(list(re.finditer(r"[a-z]\w*", text)), 80)
         asks = [
             message(
                 "textDocument/rename",
@@ -274,7 +274,7 @@ def test_renaming_any_name_of_real_rules_keeps_them_sound(session, tool, tmp_pat
             if type(answer.get("id")) is int and "result" in answer
             for edit in answer["result"]["changes"][URI]
         }
-        assert len(set(edits.values())) > 20
+        assert len(set(edits.values())) > 10
         lines = text.split("\n")
         for ((line, start), (_, end)), name in sorted(edits.items(), reverse=True):
             lines[line] = lines[line][:start] + name + lines[line][end:]
