@@ -135,7 +135,8 @@ def random_program(seed):
         steps.append((generator.choice([ops.halve, ops.halve, ops.bump, torch.sin]), VIEWS[view]))
 
     def program(x):
-        return [result for step, view in steps if (result := step(view(x))) is not None]
+        results = [step(view(x)) for step, view in steps]
+        return [result for result in results if result is not None]
 
     return program
 
