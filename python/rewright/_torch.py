@@ -212,7 +212,9 @@ with _required():
         torch.fx.graph._FindNodesLookupTable: "insert table",
         torch.fx.graph._Namespace: "_used_names associate_name_with_obj create_name",
         torch.fx.GraphModule: "_create_node_hooks _erase_node_hooks _replace_hooks",
-        OpOverload: "_op_dk _overloadname _schema",
+        torch.fx.passes.shape_prop.TensorMetadata: "requires_grad",
+        type(kernel_side_table): "id_to_kernel",
+        OpOverload: "_op_dk _overloadname _schema overloadpacket",
         OpOverloadPacket: "_qualified_op_name",
         CustomOpDef: "_abstract_fn _backward_fn _init_fn _qualname _setup_context_fn "
         "_torch_dispatch_fns",
@@ -316,7 +318,12 @@ WORDS = {
     "export/_unlift.py": "_guards_fn",
     "fx/experimental/proxy_tensor.py": "eager_input_vals tensor_meta unbacked_bindings",
     "fx/proxy.py": "custom from_node nn_module_stack source_fn_stack",
+    "_functorch/_aot_autograd/streams.py": "stream",
 }
+if RELEASE >= (2, 14):
+    WORDS["_dynamo/variables/memory.py"] = "mempool mempool_device"
+    WORDS["_functorch/autograd_function.py"] = "saved_tensor_with_no_vc_check"
+    WORDS["_higher_order_ops/flex_gemm.py"] = "preserve_flex_gemm_gemm_op"
 
 
 def _check_words() -> None:

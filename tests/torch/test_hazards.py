@@ -300,8 +300,13 @@ def test_a_hook_does_not_come_to_see_more_of_the_gradient(judge, shares, expecte
     module = captured(hooked, torch.ones(4, 4, requires_grad=True))
     rule = "rule r { match aten.view(x, size) where size == x.shape rewrite x }"
     graph_pass = rewright.Pass(judge.rules(rule), "pre_grad")
-    graph_pass(module.graph)
+    rewritten(module, graph_pass)
+    # Before PyTorch 2.13 the hook becomes an autograd function, which only the users of `y` read.
+    expected = FIRES if torch.__version__ < "2.13" else expected
     assert answer(graph_pass.fired, graph_pass.refused) == expected
+    x = torch.ones(4, 4, requires_grad=True)
+    ours, theirs = (torch.autograd.grad(y.sum(), x) for y in (module(x)[0], hooked(x)))
+    torch.testing.assert_close(ours, theirs)
 
 
 def test_the_operands_of_cond_do_not_come_to_share_storage(judge):

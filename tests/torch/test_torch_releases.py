@@ -29,14 +29,10 @@ def assert_refused(name):
 
 
 @pytest.fixture
-def later_release(monkeypatch):
-    """This release under another number, which needs the names that the newest one has."""
-    monkeypatch.setattr(torch, "__version__", type(torch.__version__)("3.0.0a0+git"))
-    for owner, name in (
-        (torch._dynamo.utils, "_is_tensorify_enabled"),
-        (torch._inductor.custom_graph_pass, "CustomInferenceAwareGraphPass"),
-    ):
-        monkeypatch.setattr(owner, name, getattr(owner, name, object), raising=False)
+def another_release(monkeypatch):
+    """This release under a number that is not supported, and that asks no more names of it."""
+    number = "3.0.0a0+git" if _torch.RELEASE >= _torch.NEWEST else "2.9.0a0+git"
+    monkeypatch.setattr(torch, "__version__", type(torch.__version__)(number))
 
 
 def test_this_release_has_the_names_that_are_not_checked_at_import():
@@ -70,16 +66,16 @@ def test_so_is_a_missing_setting(monkeypatch):
     assert_refused("freezing")
 
 
-def test_another_release_with_every_name_is_taken(later_release):
-    assert imported_again()["RELEASE"] == (3, 0)
+def test_another_release_with_every_name_is_taken(another_release):
+    assert imported_again()["RELEASE"] in ((3, 0), (2, 9))
 
 
-def test_another_release_has_the_slow_modules_checked_too(later_release, monkeypatch):
+def test_another_release_has_the_slow_modules_checked_too(another_release, monkeypatch):
     monkeypatch.delattr(pattern_matcher, "is_mutation_op")
     assert_refused("is_mutation_op")
 
 
-def test_another_release_has_the_keys_of_meta_checked_too(later_release, monkeypatch, tmp_path):
+def test_another_release_has_the_keys_of_meta_checked_too(another_release, monkeypatch, tmp_path):
     for file in _torch.WORDS:
         text = (Path(torch.__file__).parent / file).read_text(encoding="utf-8")
         (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
