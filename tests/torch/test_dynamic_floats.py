@@ -236,9 +236,20 @@ def test_inductor_and_its_caches_never_give_an_old_value(rules, stage, cached):
     assert all(each.fired for each in options.values())
 
 
-def test_a_float_stays_dynamic_if_a_user_has_turned_off_the_restarts(rules, monkeypatch):
-    """From PyTorch 2.12 on, the caches would store its value under the key of the dynamic graph."""
+@pytest.fixture
+def without_restarts(monkeypatch):
     monkeypatch.setenv("TENSORIFY_PYTHON_SCALARS", "0")
+    if torch.__version__ < "2.13":
+        yield
+        return
+    forget_the_setting = torch._dynamo.utils._is_tensorify_enabled.cache_clear
+    forget_the_setting()
+    yield
+    forget_the_setting()
+
+
+def test_a_float_stays_dynamic_if_a_user_has_turned_off_the_restarts(rules, without_restarts):
+    """From PyTorch 2.12 on, the caches would store its value under the key of the dynamic graph."""
     options = rewright.options(rules(KERNEL.format("pre_grad")))
     compiler = compiled_over(Model(written_out, gain=3.0), "eps", (0.5, 2.0), options)
     assert any(compiler.calls(FUSED)) == (torch.__version__ < "2.12")
