@@ -7,10 +7,12 @@ rules, and what is wrong then too is counted apart.
 import functools
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from unittest import mock
 
 import torch
 from torch._inductor import compile_fx
 from torch._inductor.custom_graph_pass import CustomGraphPass
+from torch._inductor.fx_passes import post_grad
 
 import rewright
 
@@ -107,8 +109,11 @@ class ThroughInductor:
             counts["wrong without rules, and in another way with them"] += 1
         if "shared storage" in stock.wrong:  # a wrong view may as well be the tensor itself
             outcome.wrong.pop("identities", None)
+        # An op that writes what it reads may give eager's values only if it runs in place.
+        with mock.patch.object(post_grad, "reinplace_inplaceable_ops"):
+            functional = self.outcome(program, {}).wrong.keys() & observe.VALUES
         for key, found in outcome.wrong.items():
-            if key not in stock.wrong:
+            if key not in stock.wrong and key not in functional:
                 self.report.note_difference(program, "Inductor", outcome.fired, found)
 
     def outcome(self, program, options):
