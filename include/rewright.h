@@ -199,6 +199,7 @@ typedef struct rw_host {
     // like.
     // `*zone` starts as 0. No match spans two zones, or holds a node whose zone is RW_PRESERVED.
     // Asked of the nodes of a match that passes every other check; with a cache, of all nodes.
+    // A preserved output keeps the types of what it returns, whatever a rule allows.
     bool (*zone_of)(void *user, rw_graph *graph, rw_node node, int64_t *zone);
     // The elements of an attribute with RW_CONSTANT, for guards: a list of up to 1,024 numbers in
     // row-major order, or one number that all of them equal. `*value` starts as None, for no

@@ -271,6 +271,12 @@ static bool minds_idle_strides(Retyper *retyper, NodeId user) {
     return false;
 }
 
+// Of an output: the graph is a body, and its caller was traced for the old types.
+static bool is_preserved(Analysis *analysis, NodeId output) {
+    const Host *host = analysis->host;
+    return host->zone_of && host->zone_of(host->user, analysis, output) < 0;
+}
+
 static Verdict retype_user(Retyper *retyper, NodeId user) {
     Plan *plan = retyper->plan;
     Analysis *analysis = plan->analysis;
@@ -279,7 +285,7 @@ static Verdict retype_user(Retyper *retyper, NodeId user) {
         return ACCEPTED;
     // return f
     if (info->kind == CALL_OUTPUT)
-        return retyper->allowed || retyper->guessing
+        return retyper->guessing || (retyper->allowed && !is_preserved(analysis, user))
                    ? ACCEPTED
                    : violation("the replacement has other strides, which show in", user);
     // torch.rand_like(f)

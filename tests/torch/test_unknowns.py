@@ -94,6 +94,23 @@ def test_no_rule_changes_the_strides_that_a_body_was_traced_for(rules):
         assert (graph_pass.fired, graph_pass.refused) == ({}, {"type": 1}), name
 
 
+@pytest.mark.parametrize("hook", ["pre_grad_custom_pass", "joint_custom_pre_pass"])
+def test_a_region_gives_the_strides_that_its_next_call_was_traced_for(fresh_compiler, hook):
+    @torch.compiler.nested_compile_region
+    def block(a):
+        return a - 2
+
+    def model(x):
+        return block(block(x)) - 2
+
+    rule = "rule r allow strides { match x - 2 rewrite aten.t(aten.contiguous(aten.t(x)) + -2) }"
+    graph_pass = rewright.options(rewright.Text(rule))[hook]
+    x = torch.randn(4, 4)
+    compiled = torch.compile(model, fullgraph=True, options={hook: graph_pass})
+    torch.testing.assert_close(compiled(x), model(x))
+    assert (graph_pass.fired, graph_pass.refused) == ({"r": 1}, {"type": 1})
+
+
 def test_the_calls_of_a_region_keep_their_operands_apart(fresh_compiler):
     @torch.compiler.nested_compile_region
     def block(a, b):

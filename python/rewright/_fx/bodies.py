@@ -1,7 +1,6 @@
-"""What needs a gradient in the body of a loop.
+"""What holds of a graph because it is the body of a higher-order op.
 
-Dynamo traces a body once, on the values that the loop starts from. What a later round is given may
-need a gradient though those did not, and the loop's backward pass takes one for all of them.
+Inductor calls a pass on each body by itself, and only its nodes' meta tells whose it is.
 """
 
 from collections.abc import Sequence
@@ -12,13 +11,28 @@ from torch.fx import Node
 from .fakes import tensors_in
 from .modes import Timeline
 
-LOOPS = frozenset({"associative_scan", "scan", "while_loop"})
+_LOOPS = frozenset({"associative_scan", "scan", "while_loop"})
+# These stay in the graph, and its other nodes were traced for the types that they gave.
+_TYPED_ONCE = _LOOPS | {"cond", "invoke_subgraph", "map_impl", "switch"}
+
+
+def _callers(nodes: Sequence[Node]) -> set[str]:
+    """The higher-order ops around the graph. The last name in a stack is the node's own."""
+    stacks = (node.meta.get("source_fn_stack") for node in nodes if node.op.startswith("call_"))
+    return {name for name, _ in next(filter(None, stacks), [])[:-1]}
+
+
+def must_keep_result_types(nodes: Sequence[Node]) -> bool:
+    return not _TYPED_ONCE.isdisjoint(_callers(nodes))
 
 
 def may_come_to_need_gradient(nodes: Sequence[Node], timeline: Timeline) -> set[Node]:
-    """The floats that come from the inputs in grad mode. There are none outside a loop's body."""
-    first = next((node for node in nodes if "source_fn_stack" in node.meta), None)
-    if first is None or LOOPS.isdisjoint(name for name, _ in first.meta["source_fn_stack"][:-1]):
+    """In a loop, the floats that come from the inputs in grad mode.
+
+    Dynamo traces a body on the values that the loop starts from. What a later round is given may
+    need a gradient though those did not, and the loop's backward pass takes one for all of them.
+    """
+    if _LOOPS.isdisjoint(_callers(nodes)):
         return set()
     found: set[Node] = set()
     for node in nodes:

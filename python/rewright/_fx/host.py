@@ -25,11 +25,11 @@ from rewright._torch import (
     maybe_get_fake_mode,
 )
 
+from .bodies import may_come_to_need_gradient, must_keep_result_types, needing_gradient
 from .constants import Constants, elements_of
 from .evaluate import Evaluator, TypedCall, map_leaves
 from .fakes import Fakes, GuardNeeded, storage_of, taking_real, tensors_in, without_guards
 from .inputs import Inputs, attribute
-from .loops import may_come_to_need_gradient, needing_gradient
 from .meta import (
     MISSING,
     NOT_INHERITED,
@@ -258,7 +258,7 @@ class Host:
         if number >= len(self.nodes):
             return 0
         node = self.nodes[number]
-        if is_preserved(node):
+        if is_preserved(node) or (node.op == "output" and must_keep_result_types(self.nodes)):
             return _native.PRESERVED
         return self._zones.setdefault(placement(node), len(self._zones))
 

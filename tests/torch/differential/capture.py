@@ -11,7 +11,7 @@ from torch._subclasses.functional_tensor import FunctionalTensorMode, dispatch_f
 from torch.fx import Graph, GraphModule
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from rewright._fx.loops import may_come_to_need_gradient
+from rewright._fx.bodies import may_come_to_need_gradient
 from rewright._fx.modes import Timeline
 
 from . import regions
