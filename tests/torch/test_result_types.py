@@ -135,7 +135,8 @@ def typed_ops(path):
         for name in [overload] if overload else packet.overloads():
             op = getattr(packet, name)
             registered = torch._C._dispatch_has_kernel(op.name())
-            if overload or (registered and not op._schema.is_mutable):
+            has_named_dimensions = "name" in name.lower()  # earlier releases have such overloads
+            if overload or (registered and not op._schema.is_mutable and not has_named_dimensions):
                 yield op
 
 
@@ -181,6 +182,8 @@ def compare(tool, folder, ops, write_size):
     faults, valid, typed = [], collections.Counter(), collections.Counter()
     for op, arguments, actual, places in calls:
         inferred = [layouts[place] for place in places]
+        if inferred[0] and inferred[0].dtype == "bc32" and not hasattr(torch, "bcomplex32"):
+            continue  # earlier releases promote to a wider dtype
         if actual is None and inferred[0] and inferred[0].dtype in ("c32", "bc32"):
             continue  # the CPU lacks most kernels for these
         pairs = zip(inferred, actual or [None], strict=False)
