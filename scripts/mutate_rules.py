@@ -149,15 +149,16 @@ def outcomes(document: Any, chosen: dict[Path, str], labels: set[str]) -> dict[s
     """The mutants by what became of them. A warning counts only if it has a counterexample."""
     shown = {said["file"] for said in document["diagnostics"] if said.get("program")}
     groups: dict[str, list[str]] = {
-        group: [] for group in ("errors", "warnings", "untested", "harmless", "missed")
+        group: [] for group in ("errors", "warnings", "notes", "untested", "harmless", "missed")
     }
     for rule in document["rules"]:
         if name := chosen.get(Path(rule["file"])):
+            unshown = "harmless" if name in labels else "notes" if rule["note"] else "missed"
             by_status = {
                 "failed": "errors",
                 "doubtful": "warnings" if rule["file"] in shown else "untested",
                 "untested": "untested",
-                "passed": "harmless" if name in labels else "missed",
+                "passed": unshown,
             }
             groups[by_status[rule["status"]]].append(name)
     return groups
@@ -185,15 +186,17 @@ def main() -> int:
     labels = harmless()
     groups = outcomes(document, chosen, labels)
     proofs = {chosen.get(Path(rule["file"])): rule.get("proof") for rule in document["rules"]}
-    for group in ("warnings", "untested", "missed"):
+    for group in ("warnings", "notes", "untested", "missed"):
         for name in sorted(groups[group]):
             print(f"{group}, {proofs[name]}: {name}" if options.prove else f"{group}: {name}")
     for name in sorted(labels.intersection(groups["errors"] + groups["warnings"])):
         print(f"caught, but labelled harmless: {name}")
     print(", ".join(f"{len(names)} {group}" for group, names in groups.items()), "of", len(chosen))
-    errors, warnings, missed = (len(groups[group]) for group in ("errors", "warnings", "missed"))
-    wrong = max(errors + warnings + missed, 1)
-    share = (errors + warnings) / wrong
+    errors, warnings, notes, missed = (
+        len(groups[group]) for group in ("errors", "warnings", "notes", "missed")
+    )
+    wrong = max(errors + warnings + notes + missed, 1)
+    share = (errors + warnings + notes) / wrong
     print(f"caught {share:.1%} of those that change the meaning, {errors / wrong:.1%} as errors")
     if options.prove:
         # A proof is no label: these have to be read, since it is the prover that is measured.

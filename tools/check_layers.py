@@ -65,8 +65,6 @@ PACKAGE_LAYERS = (
 )
 PACKAGE_RANK = {part: rank for rank, layer in enumerate(PACKAGE_LAYERS) for part in layer}
 
-# These have yet to take PyTorch's private names from _torch.py.
-NOT_YET_SWITCHED = ("_check",)
 # What has an underscore in Python's own library.
 PYTHONS_OWN = {"_asdict", "_exit", "_fields", "_make", "_replace"}
 PRIVATE_PART = re.compile(r"_(?!_)\w+|experimental")
@@ -219,8 +217,6 @@ def private_name_faults(root: Path) -> Iterator[str]:
     home = trees.pop(package / "_torch.py", ast.parse(""))
     known = PYTHONS_OWN.union(listed_names(home), *map(own_attributes, trees.values()))
     for path, tree in trees.items():
-        if path.relative_to(package).with_suffix("").parts[0] in NOT_YET_SWITCHED:
-            continue
         found = {}
         for number, name in foreign_attributes(tree):
             if PRIVATE_PART.fullmatch(name) and name not in known:

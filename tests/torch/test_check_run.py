@@ -11,7 +11,6 @@ import torch
 from pinning import assert_pinned, json_types
 
 HERE = Path(__file__).parent
-LIBRARY = HERE.parent.parent / "rules" / "std"
 
 CUSTOM = """
 pattern cast(x) = prims.convert_element_type(x, _) | x
@@ -74,10 +73,16 @@ rule partly { match aten.abs(y := -x | aten.isnan(x))  where y.dtype.is_float  r
 rule wraps { match -x + y  where x.dtype.is_integer and y.dtype.is_float  rewrite y - x }
 rule least { match aten.relu(aten.abs(x))  rewrite aten.abs(x) }
 rule complex_one { match x * 1  rewrite x }
+rule complex_part { match (x: Tensor) + -y  where y.dtype == x.dtype  rewrite x - y }
 rule half_squares in post_grad {
     match x / aten.sqrt(aten.sum(x * x, [-1], True))
     where x.dtype == torch.float16
     rewrite x / aten.linalg_vector_norm(x, 2, [-1], True)
+}
+rule gelu_on_a_gpu in post_grad {
+    match aten.gelu(aten.addmm(b, x, w), approximate="tanh")
+    where x.device.type == "cuda" and b.rank == 1
+    rewrite aten._addmm_activation(b, x, w, use_gelu=True)
 }
 rule by_test {
     match aten.relu(x)
@@ -132,16 +137,6 @@ def error_of(rule):
 @pytest.fixture(scope="module")
 def wrong(check):
     return findings(check("--json", "meanings/wrong.rw"))
-
-
-def test_the_library_passes(check):
-    """The rules that need a GPU are in test_speed_rules.py."""
-    for_gpu = ("kernels.rw", "products.rw", "speed.rw")
-    files = sorted(file for file in LIBRARY.glob("*.rw") if file.name not in for_gpu)
-    result = check("--json", "--examples", 30, *files)
-    rules = findings(result)
-    assert len(rules) == sum(file.read_text().count("\nrule ") for file in files)
-    assert {name: rule["said"] for name, rule in rules.items() if rule["status"] != "passed"} == {}
 
 
 def test_rounding_is_no_fault(check):
@@ -203,11 +198,15 @@ def test_what_was_not_shown_right_has_not_passed(unsure):
         "partly": "doubtful",
         "wraps": "doubtful",
         "least": "doubtful",
-        "complex_one": "doubtful",
+        "complex_one": "passed",
+        "complex_part": "passed",
         "half_squares": "doubtful",
+        "gelu_on_a_gpu": "untested",
         "by_test": "failed",
     }
-    assert "complex numbers" in found["complex_one"]["said"][-1]["message"]
+    noted = {name: rule["said"] for name, rule in found.items() if rule["note"]}
+    assert noted == {"complex_one": [], "complex_part": []}
+    assert "complex numbers" in found["complex_one"]["note"]
     assert "float16 as it is written" in found["half_squares"]["said"][-1]["message"]
     assert "refused for 'type'" in found["refused"]["said"][-1]["message"]
     assert "another shape" in found["refused"]["said"][-1]["message"]

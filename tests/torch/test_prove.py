@@ -51,6 +51,11 @@ rule overwritten in pre_grad {
     rewrite aten.relu(x * 2) + x * 2
 }
 rule too_far { match aten.slice(x, 0, 0, n: int)  where n >= 0  rewrite aten.narrow(x, 0, 0, n) }
+rule interpolates allow fastmath {
+    match x + (y - x) * 0.75
+    where x.dtype == torch.float32 and y.dtype == x.dtype
+    rewrite aten.lerp(x, y, 0.75)
+}
 rule fills {
     match aten.where(m, aten.full([], -1e9), x)
     where x.rank > 0
@@ -113,6 +118,7 @@ def test_a_wrong_rule_is_refuted_by_a_program(name):
         ("overwritten", "unknown: it reads a value that it also writes"),
         ("too_far", "exact"),
         ("fills", "refuted"),
+        ("interpolates", "real"),
     ],
 )
 def test_a_verdict_claims_no_more_than_is_shown(rules, name, expected):

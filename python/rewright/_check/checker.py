@@ -6,9 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from random import Random
 
-from torch._tensor_str import printoptions
-
 from rewright import _native
+from rewright._torch import printoptions
 
 from .common import devices
 from .common.description import Alternative, OpName, Rule
@@ -26,7 +25,7 @@ from .verdict import Verdict
 # Limits on the search, in rounds and in Search.work.
 _FIRST_ROUNDS, _FIRST_WORK, _FIRST_WORK_A_PATTERN = 200, 6_000, 100
 _ALTERNATIVE_ROUNDS, _ALTERNATIVE_WORK = 40, 6_000
-_WORK_AN_EXAMPLE = 200
+_WORK_AN_EXAMPLE, _REPEATED_WORK_AN_EXAMPLE = 200, 2_000
 _THOROUGH_EXAMPLES = 10  # these get every kind of values; later ones, a few
 _SHRINKING_STEPS = 80
 
@@ -76,6 +75,7 @@ class Checker:
         self._obstacles: Counter[str] = Counter()
         self._refused: dict[str, Example] = {}  # the first that met each of those obstacles
         self._doubt: tuple[Finding, Attempt | None] | None = None
+        self._exotic = ""  # the note on a difference that does not count
         self._fast_math: Finding | None = None  # reported if the search finds nothing graver
 
     def verdict(self) -> Verdict:
@@ -108,7 +108,8 @@ class Checker:
             return replace(doubt, missed=missed)
         # A rule's guards often exclude some alternatives of a pattern that several rules share.
         is_partial = any(self._rule.contains(each.place) for each in unreached)
-        return Verdict("doubtful" if is_partial else "passed", self._compared, missed=missed)
+        status = "doubtful" if is_partial else "passed"
+        return Verdict(status, self._compared, missed=missed, note=self._exotic)
 
     def _find_first(self) -> None:
         limit = _FIRST_WORK + _FIRST_WORK_A_PATTERN * len(self._rule.patterns)
@@ -121,8 +122,17 @@ class Checker:
             self._try(nearest.example, None)  # the engine may judge its guards otherwise
 
     def _cover_alternatives(self) -> None:
+        """A named pattern has its alternatives anew in each use, so work on those is rationed."""
+        examples = self._settings.examples
+        limit_of_repeats = self._search.work + examples * _REPEATED_WORK_AN_EXAMPLE
+        tried = set()
         for alternative in self._rule.alternatives if self._fired or self._mistyped else ():
             limit = self._search.work + _ALTERNATIVE_WORK
+            if not self._rule.contains(alternative.place):
+                limit = min(limit, self._search.work + examples * _WORK_AN_EXAMPLE)
+                if (alternative.place, alternative.branch) in tried:
+                    limit = min(limit, limit_of_repeats)
+            tried.add((alternative.place, alternative.branch))
             for _ in range(_ALTERNATIVE_ROUNDS):
                 if alternative in self._covered or self._search.work > limit:
                     break
@@ -144,7 +154,7 @@ class Checker:
             self._try_some(sweeps.mixed_dtypes(search, self._fired))
             self._try_some(sweeps.argument_dtypes(search, fired))
             self._try_some(sweeps.autocasts(search, fired), is_thorough=False)
-            self._try_some(sweeps.sizes(search, fired), is_thorough=False)
+            self._try_some(sweeps.sizes(search, fired, self._rule.constants), is_thorough=False)
             self._try_some(sweeps.layouts(search, fired), is_thorough=False)
             self._try_some(sweeps.placements(search, fired), is_thorough=False)
             self._try_some(sweeps.broadcasts(search, fired))
@@ -232,6 +242,9 @@ class Checker:
         return True
 
     def _note(self, finding: Finding, attempt: Attempt | None) -> None:
+        if finding.is_exotic:
+            self._exotic = self._exotic or finding.message
+            return
         if finding.excuse:
             self._doubt = self._doubt or (finding, attempt)
             return

@@ -11,10 +11,11 @@ from .common.example import Example, converted
 from .compare.comparison import HEADLINES, Comparison, Difference, Inconclusive, NeedsGpu
 from .compare.engine import Engine, Rewritten
 from .compare.listing import listing
-from .compare.values import AT_THE_RANGE, InputValues
+from .compare.values import AT_THE_END, AT_THE_RANGE, PERIOD, InputValues
 from .verdict import Verdict
 
 _NARROW = (torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32)
+_ONLY_COMPLEX = "this happens with complex numbers, which `not x.dtype.is_complex` keeps out"
 
 
 class Finding(NamedTuple):
@@ -27,10 +28,17 @@ class Finding(NamedTuple):
         return self.difference.kind in ("special", "sign")
 
     @property
-    def gravity(self) -> tuple[bool, bool, bool]:
-        return not self.excuse, not self.is_fast_math, self.difference.kind != "sign"
+    def is_exotic(self) -> bool:
+        """Few programs have a complex infinity, or care for the sign of one part's zero."""
+        return self.excuse == _ONLY_COMPLEX
 
-    def verdict(self, examples: int, imports: Sequence[str]) -> Verdict:
+    @property
+    def gravity(self) -> tuple[bool, ...]:
+        is_sign = self.difference.kind == "sign"
+        return not self.excuse, not self.is_exotic, not self.is_fast_math, not is_sign
+
+    @property
+    def message(self) -> str:
         case, difference, excuse = self
         headline = HEADLINES[difference.kind]
         if difference.kind == "gradient":
@@ -46,8 +54,11 @@ class Finding(NamedTuple):
             message += "; if that is intended, write `allow fastmath`"
         elif difference.kind == "raises" and difference.weights:
             message += "; if it needs none, write `for inference`"
-        program = listing(case, difference, imports)
-        return Verdict("doubtful" if excuse else "failed", examples, message, program)
+        return message
+
+    def verdict(self, examples: int, imports: Sequence[str]) -> Verdict:
+        program = listing(self.case, self.difference, imports)
+        return Verdict("doubtful" if self.excuse else "failed", examples, self.message, program)
 
 
 class Examiner:
@@ -64,6 +75,8 @@ class Examiner:
         case = self._engine.apply(example)
         comparison = Comparison(case, self.allows, self._values)
         distributions = [*distributions, *(AT_THE_RANGE if comparison.has_half else ())]
+        if any(node.value.numel() > PERIOD for node in case.inputs):
+            distributions += AT_THE_END
         failures: list[Inconclusive] = []
         findings = []
         for distribution in distributions:
@@ -87,13 +100,13 @@ class Examiner:
     def _excuse(
         self, comparison: Comparison, case: Rewritten, found: Difference, distribution: str
     ) -> str:
+        if comparison.is_complex and found.kind in ("special", "sign"):
+            return _ONLY_COMPLEX
         if case.example.answers:
             names = " and ".join(case.example.answers)
             return f"the extern {names} may rule this out: supply it with --import"
         if found.kind == "old range":
             return "the new result is the more accurate one"
-        if comparison.is_complex and found.kind == "special":
-            return "this happens with complex numbers, which `not x.dtype.is_complex` keeps out"
         if fault_of(case.before.device):  # nothing more can run
             return ""
         narrow = {t.dtype for t in found.inputs if t.dtype in _NARROW} - set(

@@ -61,7 +61,7 @@ class CheckReport:
         item: dict[str, Any] = {"name": rule.name, "file": file, "line": line, "column": column}
         item |= {"status": verdict.status, "examples": verdict.examples, "cached": recalled}
         self._document["rules"].append(item)
-        item |= {"device": verdict.device, "unreached": []}
+        item |= {"device": verdict.device, "note": verdict.note or None, "unreached": []}
         if isinstance(verdict, ProvedVerdict):
             proof = verdict.proof
             bounds = {"rank": proof.rank, "length": proof.length} if proof.is_proved else None
@@ -71,6 +71,8 @@ class CheckReport:
             severity = "error" if verdict.status == "failed" else "warning"
             extra = {"program": verdict.program} if verdict.program else {}
             self.add(severity, rule.place, f"the rule '{rule.name}' {verdict.message}", **extra)
+        if verdict.note:
+            self.add("note", rule.place, f"the rule '{rule.name}' {verdict.note}")
         for number, branch in verdict.missed:
             pattern, place = rule.patterns[number], Alternative(rule.patterns[number], branch).place
             item["unreached"].append(

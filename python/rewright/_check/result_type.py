@@ -8,14 +8,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch._subclasses import FakeTensorMode
-from torch.fx.experimental.symbolic_shapes import ShapeEnv
-from torch.utils._dtype_abbrs import dtype_abbrs
 
 from rewright import _native
 from rewright._fx.fakes import GuardNeeded, without_guards
 from rewright._fx.sizes import Size, Sizes
 from rewright._ops.names import Names
+from rewright._torch import FakeTensorMode, ShapeEnv, check, dtype_abbrs
 
 # Of rw_kind.
 _NONE, _BOOL, _INT, _REAL, _STRING, _LIST, _TUPLE, _NODE = 0, 1, 2, 3, 4, 10, 11, 14
@@ -84,7 +82,7 @@ class _Call:
     def _symbol(self, name: str) -> str:
         if name not in self._symbols:
             size = self._environment.create_unbacked_symint()
-            torch._check(size >= 2)  # as PyTorch assumes of a dynamic size
+            check(size >= 2)  # as PyTorch assumes of a dynamic size
             self._symbols[name] = self._sizes.write(size)
         return self._symbols[name]
 

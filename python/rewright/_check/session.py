@@ -20,6 +20,7 @@ import torch
 from rewright import _native
 from rewright._error import Error
 from rewright._ops import schemas
+from rewright._torch import set_deterministic_algorithms, set_mkldnn_enabled
 
 from .cache import Cache, default_folder, key_of
 from .checker import Checker, Settings
@@ -237,9 +238,9 @@ def _same_file(path: str) -> str:
 def prepare_torch() -> None:
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
-    torch._C._set_mkldnn_enabled(False)  # it compiles a kernel for each new shape
+    set_mkldnn_enabled(False)  # it compiles a kernel for each new shape
     # This fills uninitialized memory with NaN, and so makes a verdict the same in every run.
-    torch._C._set_deterministic_algorithms(True, warn_only=True)
+    set_deterministic_algorithms(True, warn_only=True)
     logging.getLogger("rewright").setLevel(logging.ERROR)
     # The search makes many small objects, and each collection would walk all of PyTorch's.
     gc.freeze()

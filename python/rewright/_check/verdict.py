@@ -10,4 +10,5 @@ class Verdict:
     message: str = ""  # it follows the rule's name
     program: str = ""
     missed: list[list[int]] = field(default_factory=list)  # a pattern's number, and its branch
+    note: str = ""  # of a difference that is too exotic to count; it follows the name too
     device: str = "cpu"  # where the examples ran, or where they have to

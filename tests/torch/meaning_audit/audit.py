@@ -99,7 +99,7 @@ class Audit:
         is_unusual = any(truth for _, truth in self.cases.noted("unusual"))
         if (is_unusual or self.cases.noted("unspecified")) and isinstance(actual, Exception):
             raise Unsupported
-        if meant is None and self.cases.noted("nonempty"):
+        if meant is None and (self.cases.noted("nonempty") or self.cases.noted("proviso")):
             raise Unsupported
         if isinstance(actual, Exception):
             self.counts["invalid"] += 1

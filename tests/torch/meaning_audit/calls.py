@@ -151,6 +151,8 @@ class Caller:
         if word in ("matmul", "linalg_matmul", "linear"):
             other = random.choice([shape[-1:], [*shape[-1:], n], [*shape[:-2], *shape[-1:], n]])
             return {"other": other, "weight": [n, *shape[-1:]], "bias": [n]}
+        if word == "addmv":
+            return {"self": [m], "mat": [m, k], "vec": [k]}
         if word in ("mv", "dot", "outer"):
             return {"self": [m, k] if word == "mv" else [k], "vec": [k], "tensor": [k], "vec2": [n]}
         if word == "einsum":
@@ -213,6 +215,9 @@ class Caller:
                 "pad": [random.randint(-1, 2) for _ in range(2 * random.randint(0, 2))]
             },
             "repeat": {"repeats": self.sizes(rank + self.rarely(0.3))},
+            "tile": {"dims": self.sizes(random.randint(0, 3))},
+            "select_scatter": {"dim": dim, "src": [*shape[:dim], *shape[dim + 1 :]]},
+            "adaptive_avg_pool2d": {"output_size": [1, 1]},
             "repeat_interleave": {"output_size": None},
             "roll": {"shifts": [random.randint(-4, 4)], "dims": [dim]},
             "dropout": {"train": False},

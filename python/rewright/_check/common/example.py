@@ -10,10 +10,10 @@ from functools import cache, partial
 from typing import Any
 
 import torch
-from torch._ops import HigherOrderOperator, OpOverload, OpOverloadPacket
 
 from rewright._fx.evaluate import map_leaves
 from rewright._fx.fakes import tensors_in
+from rewright._torch import HigherOrderOperator, OpOverload, OpOverloadPacket
 
 from .choices import Term
 from .description import Alternative
@@ -27,6 +27,7 @@ LAYOUTS = ("contiguous", "reversed", "channels_last", "spaced", "offset", "expan
 _PYTHON_OPS = {"index": operator.getitem, "tensor": torch.tensor}
 # A rule file is data: checking it must not reach outside the process.
 _FORBIDDEN = re.compile(r"from_file|save|load|_?print|warn|manual_seed|set_.*|_?assert.*")
+_BATCH_NORM = re.compile(r"(native_)?batch_norm(_legit\w*)?")
 _CHECKS_ELEMENTS = re.compile(r"binary_cross_entropy|multinomial|bernoulli|poisson")
 
 
@@ -84,7 +85,10 @@ class Example:
     def add_call(self, target: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
         """Raises what PyTorch does."""
         made = Call(target, tuple(args), kwargs)
-        made.value = self._evaluate(target, map_leaves((made.args, kwargs), _real))
+        arguments = map_leaves((made.args, kwargs), _real)
+        if _BATCH_NORM.fullmatch(word_of(target)):
+            _require_vectors(tensors_in(arguments)[1:])
+        made.value = self._evaluate(target, arguments)
         if isinstance(made.value, torch.Tensor) and made.value.numel() > MAX_ELEMENTS:
             raise ValueError("the result is too large")
         self.nodes.append(made)
@@ -131,6 +135,12 @@ class Example:
         ]
         settings = (self.stage, self.device, self.autocast, self.answers)
         return repr((settings, parts, [*map(number, self.outputs)]))
+
+
+def _require_vectors(statistics: list[torch.Tensor]) -> None:
+    """As batch norm is documented. Its kernel for the CPU only counts their elements."""
+    if any(tensor.dim() != 1 for tensor in statistics):
+        raise ValueError("the statistics of a batch norm are vectors")
 
 
 def _real(argument: Any) -> Any:

@@ -36,7 +36,7 @@ from .tolerance import (
     tolerance,
 )
 from .unset import allocates, with_memory
-from .values import AT_THE_RANGE, BENIGN, LARGE, NOT_FINITE, SMOOTH, InputValues
+from .values import AT_THE_RANGE, LARGE, NOT_FINITE, SMOOTH, InputValues
 
 _EXACTLY = Margin(0, 0, 0, True, False)
 HEADLINES = {
@@ -92,6 +92,8 @@ class Comparison:
 
     def check(self, inputs: list[Tensor], distribution: str) -> Difference | None:
         """Raises Inconclusive."""
+        if self._sides.misleads_on_the_cpu:
+            raise NeedsGpu("it needs a GPU: there aten._addmm_activation has another GELU")
         try:
             before = self._sides.run(self._case.before, inputs)
         except Exception as error:
@@ -204,7 +206,7 @@ class Comparison:
             return
         at_the_range = distribution in AT_THE_RANGE
         may_overflow = distribution in LARGE and not self.has_half
-        owes_numbers = (distribution in BENIGN or may_overflow) and not self.is_complex
+        owes_numbers = (distribution in SMOOTH or may_overflow) and not self.is_complex
         if mismatches(old, new, self._margin(dtype)) is None and not (owes_numbers or at_the_range):
             return  # fast math allows it
         ideal, exact = (self._exactly(side, inputs, dtype, i, old) for side in sides.both)
@@ -311,7 +313,7 @@ class Comparison:
     def _margin(self, dtype: torch.dtype) -> Margin:
         # A custom kernel may work in any precision, so its errors scale with its largest result.
         rate = tolerance(dtype)
-        signs = self._is_strict and not self.is_complex and self._signs.are_compared
+        signs = self._is_strict and self._signs.are_compared
         spread = min(rate, tolerance(torch.bfloat16)) * self._sides.has_custom_op
         return Margin(rate, spread, least_step(dtype), self._is_strict, signs)
 

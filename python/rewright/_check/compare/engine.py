@@ -2,23 +2,25 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
 import torch
-from torch._subclasses import FakeTensor, FakeTensorMode
 from torch.fx import Graph, Node
+from torch.overrides import TorchFunctionMode
 
 from rewright import _native
 from rewright._check.common import example as examples
 from rewright._check.common.devices import moved
-from rewright._check.common.example import Example, Input, autocasting, learns
+from rewright._check.common.example import Example, Input, autocasting, learns, word_of
 from rewright._error import Error
 from rewright._fx.evaluate import map_leaves
 from rewright._ops.names import Names
 from rewright._pass import Pass
 from rewright._plan import Stage
 from rewright._rules import RuleSet
+from rewright._torch import FakeTensor, FakeTensorMode
 
 from .program import Program
 
@@ -61,6 +63,16 @@ class _Compiled(RuleSet):
         self.externs = externs
 
 
+class _WithoutTheDevice(TorchFunctionMode):
+    """Inductor types its copy to other strides by running it, which needs the device itself."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if word_of(func) == "inductor_force_stride_order":
+            tensor, strides = args
+            return tensor.new_empty_strided(tensor.shape, strides)
+        return func(*args, **(kwargs or {}))
+
+
 class Engine:
     """Turns an Example into an FX graph, and runs a Pass of the one rule on it."""
 
@@ -79,8 +91,9 @@ class Engine:
         except Exception as error:  # a GPU's kernel may reject what the CPU's took
             raise NotFired(f"was given no graph, as the pattern raised {summary(error)}") from None
         rewrite = self._pass(example)
+        faking = nullcontext() if example.device == example.runs_on else _WithoutTheDevice()
         try:
-            with autocasting(example.runs_on, example.autocast):
+            with autocasting(example.runs_on, example.autocast), faking:
                 rewrite(graph)
         except Error as error:
             raise NotFired(f"stopped: {str(error).splitlines()[0]}", is_error=True) from None

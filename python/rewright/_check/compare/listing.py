@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch._ops import HigherOrderOperator, OpOverload, OpOverloadPacket
 from torch.fx import Node
-from torch.fx.node import _get_qualified_name
 
 from rewright._check.common.devices import CPU, moved
 from rewright._check.common.example import geometry, learns, whole_storage
+from rewright._torch import HigherOrderOperator, OpOverload, OpOverloadPacket, get_qualified_name
 
 from .comparison import Difference
 from .engine import Rewritten
@@ -124,35 +123,50 @@ def _literal(value: Any) -> str:
     if isinstance(value, torch.device):
         return repr(value.type)
     if callable(value):
-        return _get_qualified_name(value).removeprefix("_")
+        return get_qualified_name(value).removeprefix("_")
     return repr(value)
 
 
 def _tensor(tensor: torch.Tensor, device: torch.device) -> str:
-    place = "" if device == CPU else f", device={device.type!r}"
-    kind = f"dtype={tensor.dtype}{place}"
+    kind = _kind(tensor, device)
     shape, strides, offset = geometry(tensor)
     storage = whole_storage(tensor)
     is_plain = list(torch.empty(shape).stride()) == strides and storage.numel() == tensor.numel()
     if is_plain and 0 < tensor.numel() <= PERIOD:
         return f"torch.tensor({_numbers(tensor.tolist(), tensor.dtype)}, {kind})"
-    count = storage.numel()
-    repeats = -(-count // PERIOD)
-    if repeats < 2 or _numbers(storage[:PERIOD].repeat(repeats)[:count].tolist(), None) != _numbers(
-        storage.tolist(), None
-    ):
-        text = f"torch.tensor({_numbers(storage.tolist(), tensor.dtype)}, {kind})"
+    if storage.numel() > PERIOD:
+        text = _repeating(storage, device)
     else:
-        text = f"{_tensor(storage[:PERIOD].clone(), device)}.repeat({repeats})"
+        text = f"torch.tensor({_numbers(storage.tolist(), tensor.dtype)}, {kind})"
     return f"{text}.as_strided({shape}, {strides}, {offset})"
 
 
-def _numbers(value: Any, dtype: torch.dtype | None) -> str:
+def _repeating(storage: torch.Tensor, device: torch.device) -> str:
+    """Its first period, repeated, and then the elements that depart from that."""
+    count = storage.numel()
+    repeats = -(-count // PERIOD)
+    text = f"{_tensor(storage[:PERIOD].clone(), device)}.repeat({repeats})"
+    repeated = storage[:PERIOD].repeat(repeats)[:count]
+    own, usual = (t.view(torch.uint8).view(count, -1) for t in (storage, repeated))
+    places = (own != usual).any(1).nonzero().flatten()
+    if not len(places):
+        return text
+    numbers = _numbers(storage[places].tolist(), storage.dtype)
+    elements = f"torch.tensor({numbers}, {_kind(storage, device)})"
+    return f"{text}.index_put([torch.tensor({places.tolist()})], {elements})"
+
+
+def _kind(tensor: torch.Tensor, device: torch.device) -> str:
+    place = "" if device == CPU else f", device={device.type!r}"
+    return f"dtype={tensor.dtype}{place}"
+
+
+def _numbers(value: Any, dtype: torch.dtype) -> str:
     if isinstance(value, list):
         return f"[{', '.join(_numbers(item, dtype) for item in value)}]"
     if isinstance(value, complex):  # `inf * 1j` would have a NaN
         return f"complex({value.real!r}, {value.imag!r})"
-    if dtype is not None and isinstance(value, float) and math.isfinite(value):
+    if isinstance(value, float) and math.isfinite(value):
         # The shortest decimal that gives this very value.
         shorter = (float(f"{value:.{digits}g}") for digits in range(1, 18))
         return repr(

@@ -8,11 +8,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
 
 from rewright._check.common.devices import CPU
 from rewright._check.common.example import converted, is_custom, is_pointwise, word_of
 from rewright._fx.evaluate import map_leaves
+from rewright._torch import OpOverload
 
 from .engine import Rewritten
 from .program import Adapter, Program, Run
@@ -152,6 +152,16 @@ class Sides:
     @cached_property
     def has_custom_op(self) -> bool:
         return any(map(is_custom, self.targets))
+
+    @cached_property
+    def misleads_on_the_cpu(self) -> bool:
+        """Whether the CPU stands in for a GPU whose kernel computes another function."""
+        example = self.case.example
+        steps = [step for side in self.both for step in side.steps]
+        return example.device != example.runs_on and any(
+            word_of(step.target) == "addmm_activation" and step.kwargs.get("use_gelu")
+            for step in steps
+        )
 
     @cached_property
     def only_moves_data(self) -> bool:

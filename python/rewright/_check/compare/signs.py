@@ -12,6 +12,7 @@ from rewright._fx.fakes import tensors_in
 
 from .program import Program, ProgramStep
 from .sides import Sides
+from .tolerance import tolerance
 
 # These may give either zero, but only for an operand that is a zero itself.
 _PICKS = re.compile(r"f(max|min)|(max|min)imum|clamp.*|clip|relu6?|hardtanh|threshold|si?gn")
@@ -33,7 +34,7 @@ class Signs:
         sides = self._sides
         # An integer has only one zero, so -x is not even the same for the integer 0 and for 0.0.
         dtypes = {node.value.dtype for node in sides.case.inputs if node.bound is None}
-        has_integers = any(not dtype.is_floating_point for dtype in dtypes - {torch.bool})
+        has_integers = any(not tolerance(dtype) for dtype in dtypes - {torch.bool})
         return not (sides.has_custom_op or has_integers) and all(map(_is_known, sides.targets))
 
     def unsettled(self, inputs: list[Tensor], i: int) -> Tensor | None:

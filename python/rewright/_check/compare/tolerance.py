@@ -65,6 +65,8 @@ def aligned(old: Tensor, new: Tensor) -> tuple[Tensor, Tensor] | None:
 
 def mismatches(old: Tensor, new: Tensor, margin: Margin) -> Tensor | None:
     """A mask of the elements that differ, or None if none does."""
+    if old.is_complex() and new.is_complex() and margin.counts_signs:
+        return _complex_mismatches(old, new, margin)
     signed = margin.counts_signs and old.is_floating_point() and new.is_floating_point()
     is_equal = old.dtype == new.dtype and torch.equal(old, new)
     if is_equal and (not signed or torch.equal(old.signbit(), new.signbit())):
@@ -85,6 +87,16 @@ def mismatches(old: Tensor, new: Tensor, margin: Margin) -> Tensor | None:
         wrong |= ~finite & (a != b) & ~(a.isnan() & b.isnan()) & ~is_noise
     if signed:
         wrong |= (sizes == 0) & (a.signbit() != b.signbit())
+    return wrong if wrong.any() else None
+
+
+def _complex_mismatches(old: Tensor, new: Tensor, margin: Margin) -> Tensor | None:
+    """Each part has its own NaN and its own sign of zero."""
+    a, b = (torch.view_as_real(t.resolve_conj()) for t in (old, new))
+    in_parts = (a.isnan() != b.isnan()) | ((a == b) & (a.signbit() != b.signbit()))
+    in_wholes = mismatches(old, new, margin._replace(counts_signs=False))
+    wrong = in_parts.any(-1) & ((old == new) | ~old.isfinite())
+    wrong = wrong if in_wholes is None else wrong | in_wholes
     return wrong if wrong.any() else None
 
 

@@ -10,14 +10,15 @@ import torch
 
 from rewright._check.common.example import Input, geometry, whole_storage
 
-BENIGN = ("ordinary", "positive")  # these have no float that is zero, tiny or large
-SMOOTH = (*BENIGN, "ties")  # gradients are compared for these, in which nothing overflows
+SMOOTH = ("ordinary", "positive", "ties")  # nothing overflows in these, and gradients are compared
 LARGE = ("wide", "large")
 FINITE = (*SMOOTH, "mixed", *LARGE, "small", "zeros", "level")
 NOT_FINITE = ("special", "rarely special")
 DISTRIBUTIONS = (*FINITE, *NOT_FINITE)
 # For float16: one input whose squares or sums leave the range, as an activation's can.
 AT_THE_RANGE = ("hundreds", "thousands", "tiny")
+# For a tensor so long that its elements repeat: the last one stands out, and so cannot be left out.
+AT_THE_END = {"high at the end": 40, "low at the end": -40}
 
 PERIOD = 1021  # a prime, so that a tensor that repeats it has no equal rows
 _SPECIAL = (math.nan, math.inf, math.inf, -math.inf, -math.inf, 0.0, -0.0)
@@ -35,6 +36,12 @@ class InputValues:
         self, inputs: list[Input], distribution: str, constants: Iterable[object]
     ) -> list[torch.Tensor]:
         """`constants` are the graph's: an op's behaviour is likely to change at one of them."""
+        if distribution in AT_THE_END:
+            tensors = self.fill(inputs, "ordinary", constants)
+            for tensor in tensors:
+                if tensor.numel() > PERIOD and tensor.is_floating_point():
+                    tensor[(-1,) * tensor.dim()] = AT_THE_END[distribution]
+            return tensors
         edges = [c for c in constants if type(c) in (int, float) and abs(c) < 6e4]  # type: ignore[arg-type]
         dtypes = {node.value.dtype for node in inputs}
         chosen = [distribution] * len(inputs)

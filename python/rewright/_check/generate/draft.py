@@ -7,11 +7,11 @@ from random import Random
 from typing import Any, NamedTuple
 
 import torch
-from torch._higher_order_ops.auto_functionalize import auto_functionalized
 
 from rewright._check.common.choices import Choices, Term
 from rewright._check.common.description import Expression, Op, Pattern, Rule
 from rewright._check.common.example import Call, Example, Input, Node, Shape
+from rewright._torch import auto_functionalized
 
 from .shapes import Want
 

@@ -8,7 +8,6 @@ from random import Random
 from typing import Any
 
 import torch
-from torch.utils._dtype_abbrs import dtype_abbrs
 
 from rewright._check.common.description import OpName, Reference, constant, leaves
 from rewright._check.common.devices import CPU, named
@@ -21,6 +20,7 @@ from rewright._check.common.example import (
     blank,
     find_op,
 )
+from rewright._torch import dtype_abbrs, nn_functions
 
 from .shapes import FLOATS
 
@@ -157,7 +157,7 @@ def _target(form: str, name: str) -> Callable[..., Any] | str:
     holders = {
         "torch": torch,
         "torch.nn.functional": torch.nn.functional,
-        "torch._C._nn": torch._C._nn,
+        "torch._C._nn": nn_functions,
     }
     if (form == "method" or module in holders) and hasattr(torch.ops.aten, word):
         find_op(f"aten::{word}")

@@ -29,6 +29,7 @@ _MIXED = (torch.int64, torch.bfloat16, torch.float32)
 _HALVES = (torch.float16, torch.bfloat16)
 _PAIRS = ((torch.bfloat16, torch.float32), (torch.float32, torch.float16), _HALVES)
 _LONG = (1031, 67)  # past the usual sizes of a kernel's blocks, and a multiple of none
+_LONGEST = 1 << 17
 _SIDE = 3
 _STARTS = 3
 _STEPS_AN_ARGUMENT = 8
@@ -91,10 +92,12 @@ def autocasts(search: Search, fired: Sequence[Attempt]) -> Sweep:
                 yield search.changed(cast, key, torch.bfloat16, pins=_dtypes_of(cast))
 
 
-def sizes(search: Search, fired: Sequence[Attempt]) -> Sweep:
-    """Each size in turn is long, and is 1. Then the sizes all differ, at each rank."""
+def sizes(search: Search, fired: Sequence[Attempt], constants: Sequence[object]) -> Sweep:
+    """Each size in turn is past the rule's large constants, is long, and is 1. Then the sizes all
+    differ, at each rank."""
     start = min(fired, key=_oddness)
-    for new in (*_LONG, 1):
+    limits = [c for c in constants if type(c) is int and max(_LONG) <= c <= _LONGEST]
+    for new in (*(limit + 3 for limit in limits[:2]), *_LONG, 1):
         for old in _sizes_of(start)[:4]:
             yield search.substituted(start, {old: new})
     start = search.resized(start, DISTINCT, kept=0) or start

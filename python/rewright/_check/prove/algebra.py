@@ -37,7 +37,7 @@ from .terms import (
 
 _ROUNDING = Fraction(1, 2**48)  # a few roundings of a double
 _MOST_NESTED_SUMS = 5
-_BINDERS = ("sum", "greatest", "place")
+BINDERS = ("sum", "greatest", "place")
 _ODD = ("sin", "erf", "atan", "asin", "tan")
 _applications: dict[Any, list[Poly]] = table()
 _fresh: dict[str, int] = table()
@@ -363,7 +363,7 @@ def _closed(kind: str, ranges: Sequence[Range], body: Term) -> Poly:
     if len(ranges) > _MOST_NESTED_SUMS:
         raise Unsupported("its sums nest too deeply")
     own = free_in(tuple(variable for variable, _ in ranges))
-    inner = [each.args[0] for each in terms.atoms_in(body) if each.kind in _BINDERS]
+    inner = [each.args[0] for each in terms.atoms_in(body) if each.kind in BINDERS]
     taken = free_in(tuple(inner)) | (free_in(body) - own)
     unused = (terms.variable(("closed", number), "bound") for number in count())
     names = tuple(next(name for name in unused if name.free.isdisjoint(taken)) for _ in ranges)
@@ -419,7 +419,7 @@ def greatest(ranges: tuple[Range, ...], body: Term) -> Term:
     if not ranges:
         return body
     own = free_in(tuple(variable for variable, _ in ranges))
-    varying = from_items(i for i in items_of(body) if any(a.free & own for a, _ in i[0]))
+    varying = _varying(body, ranges)
     assert isinstance(varying, Poly)
     factor = tuple(
         (each, n)
@@ -437,7 +437,15 @@ def greatest(ranges: tuple[Range, ...], body: Term) -> Term:
 
 def place_of_greatest(ranges: tuple[Range, ...], body: Term) -> Term:
     """The first, along one range."""
+    varying = _varying(body, ranges)
+    if isinstance(varying, Poly):  # neither a shift nor a positive factor moves it
+        body = varying * reciprocal(terms.magnitude(varying.items[-1][1]))
     return _closed("place", ranges, body)
+
+
+def _varying(body: Term, ranges: tuple[Range, ...]) -> Term:
+    own = free_in(tuple(variable for variable, _ in ranges))
+    return from_items(i for i in items_of(body) if any(a.free & own for a, _ in i[0]))
 
 
 def _rebinding(make: Callable[[tuple[Range, ...], Term], Term]) -> Callable[..., Term]:

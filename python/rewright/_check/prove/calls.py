@@ -79,7 +79,7 @@ class Calls:
             return self._float_or(arguments[0], read(arguments[1]))
         if name.startswith("meaning::"):
             return self._primitive(name, [*map(read_all, arguments)])
-        given = [*parts_of([*arguments, *keywords.values()])]
+        given = parts_of([*arguments, *keywords.values()])
         if UNKNOWN in [each for each in given if type(each) is Gap]:
             return UNKNOWN
         if rejected := [each for each in given if isinstance(each, Rejected)]:
@@ -251,7 +251,7 @@ class Calls:
             if self._interpreter.in_guard:
                 return self._interpreter.shortcut()
             return Unexplained(op, operands)
-        self._refuse_unexplained([*parts_of(operands)])
+        self._refuse_unexplained(parts_of(operands))
         self._primitives.title = op.title
         try:
             if not self._cases.is_matching:

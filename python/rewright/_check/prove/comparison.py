@@ -1,6 +1,7 @@
 """Compares a root with its replacement, at an index that may be any."""
 
 from collections.abc import Callable, Sequence
+from itertools import combinations, islice
 
 from . import algebra, terms
 from .bits import Bits, Inexact, Judge
@@ -11,6 +12,7 @@ from .values import Index, Tensor
 from .witness import Clue
 
 _MOST_SPLITS = 3
+_MOST_PAIRS_OF_LENGTHS = 6
 
 Reporter = Callable[[Clue], None]
 
@@ -95,9 +97,8 @@ class Comparison:
                 cases.each(lambda: attempt(Effort.SORTS, splits))
             else:
                 places = (key for key in reals.elements if not terms.has_sort(key[1], "bound"))
-                self._on_difference(
-                    Clue(differs, elements={key: reals.elements[key] for key in places})
-                )
+                elements = {key: reals.elements[key] for key in places}
+                self._on_difference(Clue(differs, _wishes(before, after), elements=elements))
 
         attempt(Effort.BLIND, 0)
 
@@ -111,3 +112,15 @@ class Comparison:
             if is_open and not terms.has_sort(condition, "bound"):
                 return condition  # type: ignore[no-any-return]
         return False
+
+
+def _wishes(before: Term, after: Term) -> list[Truth]:
+    """That the gap is too large to be taken for rounding. To the solver any two sums may differ,
+    so also that those which only one side has are of different lengths."""
+    atoms = set(terms.atoms_in(before)) ^ set(terms.atoms_in(after))
+    lengths = dict.fromkeys(
+        size for each in sorted(atoms) if each.kind in algebra.BINDERS for size in each.args[1]
+    )
+    pairs = islice(combinations(lengths, 2), _MOST_PAIRS_OF_LENGTHS)
+    is_far = terms.less(algebra.absolute(before) + 1, 8 * algebra.absolute(before - after))
+    return [*(terms.negation(terms.equal(a, b)) for a, b in pairs), is_far]

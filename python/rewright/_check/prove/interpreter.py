@@ -95,6 +95,9 @@ class Interpreter:
             self._notice(what, constant, margin)
 
     def evaluate(self, expression: Expression, frame: Frame) -> Any:
+        if expression.kind == "slot":  # as half of all are
+            value = frame.get(expression.slot)
+            return value.read() if type(value) is Open else value
         method = _METHODS.get(expression.kind)
         if method is None:
             raise Unsupported(f"it has an expression of the kind '{expression.kind}'")
@@ -109,10 +112,6 @@ class Interpreter:
         if type(value) is tuple:
             return list(value)
         return UNKNOWN if expression.is_unknown else value
-
-    def _slot(self, expression: Expression, frame: Frame) -> Any:
-        value = frame.get(expression.slot)
-        return value.read() if type(value) is Open else value
 
     def _lazy(self, expression: Expression, frame: Frame) -> Any:
         if expression.slot in frame:
@@ -359,7 +358,7 @@ class Interpreter:
         left, right = comparison.children
         if left.kind != "attribute" or left.children[0].kind != "slot" or _calls_ops(right):
             return None
-        tensor = self._slot(left.children[0], frame)
+        tensor = self.evaluate(left.children[0], frame)
         if (
             left.name not in ("rank", "shape")
             or not isinstance(tensor, Input)
@@ -456,7 +455,6 @@ def _chosen(condition: bool, a: Any, b: Any) -> Any:
 
 _METHODS: dict[str, Callable[[Interpreter, Expression, Frame], Any]] = {
     "constant": Interpreter._constant,
-    "slot": Interpreter._slot,
     "lazy": Interpreter._lazy,
     "unpack": Interpreter._unpack,
     "list": Interpreter._list,

@@ -24,6 +24,7 @@ from rewright._check.generate.guards import Externs
 from rewright._check.generate.search import Attempt, Search
 from rewright._check.verdict import Verdict
 from rewright._fx.evaluate import map_leaves
+from rewright._torch import scoped_library
 
 from .declarations import Declaration, Declarations
 from .values import Tensor
@@ -139,7 +140,7 @@ def standing_in(declarations: Declarations) -> Iterator[bool]:
         stack.callback(find_op.cache_clear)
         for op in absent:
             namespace, _, name = op.name.removesuffix(".default").partition("::")
-            library = stack.enter_context(torch.library._scoped_library(namespace, "FRAGMENT"))
+            library = stack.enter_context(scoped_library(namespace, "FRAGMENT"))
             library.define(name + _schema(op))
             for key in ("CompositeExplicitAutograd", "Meta"):
                 library.impl(name, partial(_by_meaning, op, declarations), key)

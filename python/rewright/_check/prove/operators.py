@@ -49,8 +49,13 @@ def _is_kind(kind: torch.dtype, words: tuple[str, ...]) -> bool:
 
 
 def gap_in(values: Iterable[Any]) -> Gap | None:
-    gaps = [value for value in values if type(value) is Gap]
-    return (UNKNOWN if UNKNOWN in gaps else OPAQUE) if gaps else None
+    gap: Gap | None = None
+    for value in values:
+        if value is UNKNOWN:
+            return UNKNOWN
+        if value is OPAQUE:
+            gap = OPAQUE
+    return gap
 
 
 class Operators:

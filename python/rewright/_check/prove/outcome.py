@@ -30,6 +30,7 @@ def with_proof(
             verdict = replace(
                 verdict, status=found.status, message=found.message, program=found.program
             )
-    if verdict.program and proof.verdict == "exact":  # the difference has an excuse, but is one
+    has_difference = verdict.program or verdict.note  # it has an excuse, but is one
+    if has_difference and proof.verdict == "exact":
         proof = replace(proof, verdict="real")
     return ProvedVerdict.of(verdict, proof)

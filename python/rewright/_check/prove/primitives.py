@@ -13,7 +13,7 @@ from .cases import Cases
 from .dtypes import Dtype
 from .reader import Reader
 from .terms import Poly, Term, Unsupported
-from .values import Element, Index, Tensor, is_integer, is_number, kind_of, term_of
+from .values import Element, Index, Number, Tensor, is_integer, is_number, kind_of, term_of
 
 
 def missing(why: str) -> Element:
@@ -112,6 +112,8 @@ class Primitives:
         return tuple(shape)
 
     def full(self, shape: list[Term], value: Any, dtype: Dtype) -> Tensor:
+        if isinstance(value, Number):  # 2 and 2.0 fill alike
+            value = value._replace(kind=dtypes.NUMBER_KINDS["float"])
         return Tensor(self._sized(shape), dtype, lambda r, index: r.number(value, dtype))
 
     def iota(self, shape: list[Term], dim: int) -> Tensor:
@@ -165,6 +167,12 @@ class Primitives:
             self.cases.require(terms.any_of([is_usual, *old]))
         return True
 
+    def documented(self, what: str, holds: bool) -> bool:
+        """Leaves out the calls that only some kernel lets through, and the verdict then says so."""
+        self.cases.note("proviso", what)
+        self.cases.require(holds)
+        return True
+
     def surely(self, condition: terms.Truth) -> bool:
         return self.cases.holds(condition)
 
@@ -192,6 +200,9 @@ class Primitives:
             and self.cases.holds(dtypes.lift(_is_as_wide, dtype, narrow))
             for other, narrow in self.cases.noted("fits")
         ):
+            if self.cases.decide(dtypes.same(dtype, torch.float32)):
+                self.cases.note("proviso", "numbers that float32 holds")
+                return number
             low, high = self.cases.pick(dtypes.lift(_range_of, dtype))
             is_inside = low is None or terms.all_of(
                 [terms.at_most(low, value), terms.at_most(value, high)]
@@ -310,8 +321,12 @@ class Primitives:
     def overlay(self, base: Tensor, part: Tensor, firsts: list[Term], steps: list[Term]) -> Tensor:
         def element(reader: Reader, index: Index) -> Any:
             places, conditions = [], []
-            for i, first, step, size in zip(index, firsts, steps, part.shape, strict=True):
+            for i, first, step, size, whole in zip(
+                index, firsts, steps, part.shape, base.shape, strict=True
+            ):
                 places.append(terms.floor_divide(i - first, step))
+                if (first, step, size) == (0, 1, whole):
+                    continue
                 conditions += [
                     terms.equal(first + places[-1] * step, i),
                     terms.within(places[-1], size),
@@ -390,12 +405,8 @@ class Primitives:
                     conditions.append(terms.within(places[-1], size))
             pair = (source, channel - group * width) if is_transposed else (channel, inner[0])
             factors = [reader.at(x, (batch, source, *places)), reader.at(w, (*pair, *inner[1:]))]
-            return reader.map(
-                "mul",
-                [*factors, reader.number(algebra.indicator(terms.all_of(conditions)), torch.int64)],
-                x.dtype,
-                False,
-            )
+            is_inside = reader.marked(terms.all_of(conditions))
+            return reader.map("mul", [*factors, is_inside], x.dtype, False)
 
         def element(reader: Reader, index: Index) -> Any:
             return reader.reduce("sum", [depth, *w.shape[2:]], lambda k: term(reader, index, k))

@@ -70,7 +70,7 @@ class Prover:
         self._done = Bounds(-1, -1)  # within which every case has been followed
         self._doubt = ""  # why there can be no proof
         self._nonempty: set[str] = set()  # ops whose operands are taken to be so
-        self._skips_uncovered = False
+        self._provisos: set[str] = set()
         self._is_rounded = False
         self.finding: Finding | None = None
 
@@ -89,7 +89,7 @@ class Prover:
             return Proof("refuted")
         if why := self._obstacle(is_covered):
             return Proof("unknown", why)
-        provisos = ["the calls that `means` clauses cover"] * self._skips_uncovered
+        provisos = sorted(self._provisos)
         if self._nonempty:
             provisos.append(f"nonempty operands of {' and '.join(sorted(self._nonempty))}")
         verdict = "exact" if self._is_exact() else "real"
@@ -170,8 +170,8 @@ class Prover:
         except Unsupported as error:
             self._unproved(str(error), Clue() if self._is_built else None, _AFTER_A_GAP)
         self._is_rounded |= bool(cases.noted("rounded"))
-        for title in cases.noted("nonempty"):
-            self._nonempty.add(title)
+        self._nonempty.update(cases.noted("nonempty"))
+        self._provisos.update(cases.noted("proviso"))
 
     def _judge(self, interpreter: Interpreter, news: list[Any]) -> None:
         roots, cases, calls = read_all(self._match.roots), self._cases, interpreter.calls
@@ -182,7 +182,7 @@ class Prover:
         for old, new in pairs:
             self._assume_same_type(old, new)
         if cases.noted("uncovered") and cases.noted("newly uncovered"):
-            self._skips_uncovered = True
+            self._provisos.add("the calls that `means` clauses cover")
             return
         if fault := next((new.fault for _, new in pairs if new.fault), ""):
             raise Raises(fault)

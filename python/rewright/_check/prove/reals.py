@@ -282,8 +282,29 @@ class Reals(Reader):
                 return parts
         if name == "sum":
             return algebra.summed(((k, size),), value)
+        if (outside := self._through_monotone((k, size), value)) is not None:
+            return outside
         scale = self._scale(value)
         return scale * algebra.greatest(((k, size),), value * algebra.reciprocal(scale))
+
+    def _through_monotone(self, over: Range, value: Term) -> Term | None:
+        """The greatest of `relu(x)` and its like, as that function of the greatest or least `x`."""
+        k, _ = over
+        varying = [each for each in terms.atoms_in(value) if k.free <= each.free]
+        inner = next((each for each in varying if each.kind in ("element", "greatest")), None)
+        if inner is None or not any(each.kind == "abs" for each in varying):
+            return None
+        sort = "int" if inner.is_int else "real"
+        low, high = (terms.variable(name, sort) for name in ("low", "high"))
+        at_low, at_high = (terms.Replacement(inner, each)(value) for each in (low, high))
+        if terms.has_sort(at_low, "bound"):
+            return None
+        for sign in (1, -1):
+            falls = [terms.less(low, high), terms.less(sign * at_high, sign * at_low)]
+            if not self.cases.facts.allow(terms.all_of(falls), is_full=True):
+                extreme = sign * algebra.greatest((over,), sign * inner.term)
+                return terms.Replacement(inner, extreme)(value)  # type: ignore[no-any-return]
+        return None
 
     def _scale(self, value: Term) -> Term:
         """A factor that can leave a maximum. This forks on the signs that it takes."""

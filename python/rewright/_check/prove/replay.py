@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from random import Random
-from unittest.mock import patch
 
 import torch
 
@@ -18,11 +17,6 @@ from .witness import Witness
 
 _AS_FOUND = ("found", "found everywhere")
 _MOST_LISTED = 1000  # elements of a tensor that does not repeat
-_FORCE_STRIDES = torch.ops.prims.inductor_force_stride_order.default
-
-
-def _with_strides(tensor: torch.Tensor, strides: list[int]) -> torch.Tensor:
-    return tensor.new_empty_strided(tensor.shape, strides)
 
 
 class _FoundValues(InputValues):
@@ -60,9 +54,7 @@ class Replay:
 
     def fires(self, example: Example) -> bool:
         try:
-            # Inductor types this op by running it, which a PyTorch without CUDA cannot even fake.
-            with patch.object(_FORCE_STRIDES, "prim_meta_impl", _with_strides):
-                self._engine.apply(example)
+            self._engine.apply(example)
         except NotFired:
             return False
         return True

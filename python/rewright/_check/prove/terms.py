@@ -487,6 +487,20 @@ class Rewriter:
         return product([new if power > 0 else MAKERS["reciprocal"](new)] * abs(power))
 
 
+class Replacement(Rewriter):
+    """Puts a term in the place of one atom of any kind."""
+
+    def __init__(self, old: Atom, new: Term) -> None:
+        super().__init__()
+        self._old, self._new = old, new
+
+    def may_change(self, value: Poly | Condition) -> bool:
+        return self._old.free <= value.free
+
+    def atom(self, old: Atom) -> Term:
+        return self._new if old == self._old else super().atom(old)
+
+
 class Substitution(Rewriter):
     def __init__(self, values: Mapping[Atom, Term]) -> None:
         super().__init__()

@@ -4,7 +4,7 @@ Beside these there are Python's own constants and lists, a Poly for an integer t
 a Truth, and a Diagram for what depends on dtypes alone.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -141,15 +141,17 @@ def kind_of(number: Any) -> Dtype:
     return NUMBER_KINDS["float" if isinstance(number, float) else "int"]
 
 
-def parts_of(value: Any) -> Iterator[Any]:
+def parts_of(values: list[Any]) -> list[Any]:
     """The items of nested lists. What is open and not yet read is left so."""
-    if isinstance(value, list):
-        for item in value:
-            yield from parts_of(item)
-    elif type(value) is Open:
-        yield from parts_of(value.value)
-    else:
-        yield value
+    parts = []
+    for value in values:
+        while type(value) is Open:
+            value = value.value
+        if isinstance(value, list):
+            parts += parts_of(value)
+        else:
+            parts.append(value)
+    return parts
 
 
 def result_dtype(operands: list[Any]) -> Any:

@@ -8,11 +8,11 @@ from itertools import product
 from typing import Any
 
 import torch
-from torch._higher_order_ops.auto_functionalize import auto_functionalized
 
 from rewright._check.common.description import NO_DEFAULT, Rule
 from rewright._check.common.example import Call, Example, Input, Node, find_op, invoke
 from rewright._fx.evaluate import map_leaves
+from rewright._torch import auto_functionalized
 
 from . import algebra, dtypes, terms
 from .cases import Cases
@@ -41,6 +41,7 @@ class Clue:
     """What a case needs, beyond its facts, to show a difference."""
 
     condition: Truth = True
+    wishes: Sequence[Truth] = ()  # which make it likelier that PyTorch shows the difference
     allowed: Any = True  # dtypes
     # Elements of inputs, by name and index. Each is a term, or a Python number.
     elements: Mapping[tuple[int, Index], Any] = field(default_factory=dict)
@@ -98,7 +99,7 @@ class _Model:
 
     def __init__(self, cases: Cases, match: Match, clue: Clue) -> None:
         self._cases = cases
-        values = [*parts_of([step.operands for step in match.steps])]
+        values = parts_of([step.operands for step in match.steps])
         values += [
             bound
             for each in values
@@ -117,6 +118,7 @@ class _Model:
         wanted = [*self._sizes, *self._arguments, *(n.value for n in self._numbers), *elements]
         self._wanted = [t for t in (*wanted, *map(algebra.indicator, flags)) if isinstance(t, Poly)]
         self._flags = flags
+        self._first_wishes = clue.wishes
         self._values: dict[Term, Rational] = {}
 
     def __call__(self, term: Term) -> Rational:
@@ -129,6 +131,8 @@ class _Model:
                 self._conditions += (
                     self._solved([terms.equal(number.value, algebra.floor(number.value))]) or []
                 )
+        for first in self._first_wishes if is_varied else ():
+            self._grant([first])
         integers = [*self._sizes, *self._arguments]
         for limit in _LIMITS:
             bounds = [terms.at_most(term * sign, limit) for term in integers for sign in (1, -1)]
@@ -157,6 +161,8 @@ class _Model:
                 yield [usual, terms.equal(size, 2), terms.less(1, size), terms.less(0, size)]
             else:
                 yield small[::-1]
+        for argument in dict.fromkeys(self._arguments) if is_varied else ():
+            yield [terms.less(1, argument), terms.negation(terms.equal(argument, 0))]
         for flag in self._flags:
             yield [terms.negation(flag)]
 

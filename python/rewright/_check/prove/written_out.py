@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch._ops import HigherOrderOperator, OpOverload
 from torch.fx import Graph, Node
 
 from rewright._check.common.example import find_op
 from rewright._check.compare.program import Program, ProgramStep
 from rewright._fx.evaluate import map_leaves
+from rewright._torch import HigherOrderOperator, OpOverload
 
 from .calls import Calls
 from .cases import Cases
