@@ -52,7 +52,7 @@ def gap_in(values: Iterable[Any]) -> Gap | None:
     gap: Gap | None = None
     for value in values:
         if value is UNKNOWN:
-            return UNKNOWN
+            return Gap.UNKNOWN
         if value is OPAQUE:
             gap = OPAQUE
     return gap
