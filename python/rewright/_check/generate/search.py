@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from random import Random
@@ -211,13 +211,18 @@ class Search:
                 return [*map(replaced, value)]
             return sizes.get(value, value) if type(value) is int else value
 
-        choices = start.choices.copy()
-        for key, argument in start.draft.arguments.items():
-            if key in choices.pins or _OF_SIZES.search(key):
-                choices.pin(key, replaced(argument.value))
-        inputs = start.draft.inputs.items()
+        inputs, arguments = start.draft.inputs.items(), start.draft.arguments
         shapes = {f"{key}.shape": replaced(list(node.value.shape)) for key, node in inputs}
-        return self.pinned(replace(start, choices=choices), shapes)
+
+        def with_arguments(keys: Iterable[str]) -> Attempt | None:
+            choices = start.choices.copy()
+            for key in keys:
+                choices.pin(key, replaced(arguments[key].value))
+            return self.pinned(replace(start, choices=choices), shapes)
+
+        of_sizes = [key for key in arguments if key in start.choices.pins or _OF_SIZES.search(key)]
+        # A variable's key does not tell that it is a size, as `n` is in `rms_norm(x, [n])`.
+        return with_arguments(of_sizes) or with_arguments(arguments)
 
     def changed(
         self,
