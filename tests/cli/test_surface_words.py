@@ -132,7 +132,8 @@ def test_the_keys_of_the_comment_in_a_graph():
 def test_environment_variables_and_loggers():
     code = source("*.c", "*.py")
     read = re.findall(r'(?:getenv\(|environ\.get\(|environ\[)"(\w+)"', code)
-    loggers = re.findall(r'getLogger\((?!"torch)"?([^")]*)', code)
+    read.remove("TENSORIFY_PYTHON_SCALARS")  # this and the two exceptions below are PyTorch's
+    loggers = re.findall(r'getLogger\((?!"torch|FakeTensor)"?([^")]*)', code)
     items = [*(f"variable {name}" for name in read), *(f"logger {name}" for name in loggers)]
     assert_pinned(items, LISTS / "environment.txt")
 
