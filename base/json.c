@@ -21,7 +21,7 @@ void json_close(Text *out, char bracket) {
     text_char(out, bracket);
 }
 
-void json_string(Text *out, const char *key, const char *string) {
+void json_text(Text *out, const char *key, const char *string) {
     json_key(out, key);
     if (string)
         text_json_string(out, string, strlen(string));
@@ -29,7 +29,7 @@ void json_string(Text *out, const char *key, const char *string) {
         text_put(out, "null");
 }
 
-void json_integer(Text *out, const char *key, int64_t integer) {
+void json_int(Text *out, const char *key, int64_t integer) {
     json_key(out, key);
     text_integer(out, integer);
 }
@@ -41,30 +41,30 @@ void json_bool(Text *out, const char *key, bool truth) {
 
 void json_place(Text *out, Span span) {
     Position position = span.source ? span_position(span) : (Position){0};
-    json_string(out, "file", span.source ? span.source->name : NULL);
-    json_integer(out, "line", position.line);
-    json_integer(out, "column", position.column);
+    json_text(out, "file", span.source ? span.source->name : NULL);
+    json_int(out, "line", position.line);
+    json_int(out, "column", position.column);
 }
 
 void json_report(Text *out, const Report *report) {
     static const char severities[][8] = {"error", "warning", "note"};
     uint32_t counts[COUNT_OF(severities)] = {0};
     json_open(out, NULL, '{');
-    json_integer(out, "version", JSON_VERSION);
+    json_int(out, "version", JSON_VERSION);
     json_open(out, "diagnostics", '[');
     for (const Diagnostic *at = report->first; at; at = at->next) {
         counts[at->severity]++;
         json_open(out, NULL, '{');
-        json_string(out, "severity", severities[at->severity]);
-        json_string(out, "file", at->line ? at->file : NULL);
-        json_integer(out, "line", at->line);
-        json_integer(out, "column", at->column);
-        json_string(out, "message", at->message);
+        json_text(out, "severity", severities[at->severity]);
+        json_text(out, "file", at->line ? at->file : NULL);
+        json_int(out, "line", at->line);
+        json_int(out, "column", at->column);
+        json_text(out, "message", at->message);
         json_close(out, '}');
     }
     json_close(out, ']');
-    json_integer(out, "errors", counts[SEVERITY_ERROR] + report->out_of_memory);
-    json_integer(out, "warnings", counts[SEVERITY_WARNING]);
+    json_int(out, "errors", counts[SEVERITY_ERROR] + report->out_of_memory);
+    json_int(out, "warnings", counts[SEVERITY_WARNING]);
     json_close(out, '}');
     text_char(out, '\n');
 }

@@ -12,11 +12,6 @@ target_link_options(rewright_native PRIVATE "LINKER:--exclude-libs,ALL")
 set_target_properties(rewright_native PROPERTIES PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so)
 
 if(SKBUILD)
-    # A wheel's tool has the engine linked in: where pip puts a script, it cannot find a library.
-    add_executable(rewright_script ${tool_sources})
-    target_link_libraries(rewright_script PRIVATE rewright_core)
-    set_target_properties(rewright_script PROPERTIES OUTPUT_NAME rewright)
-
     install(TARGETS rewright_native DESTINATION rewright)
-    install(TARGETS rewright_script DESTINATION "${SKBUILD_SCRIPTS_DIR}")
+    install(TARGETS rewright_tool DESTINATION "${SKBUILD_SCRIPTS_DIR}")
 endif()

@@ -164,17 +164,17 @@ void explanation_write_text(Text *out, const Explanation *explanation) {
 
 static void json_location(Text *out, const char *key, const Location *location) {
     if (!location->text) {
-        json_string(out, key, NULL);
+        json_text(out, key, NULL);
         return;
     }
     json_open(out, key, '{');
-    json_string(out, "name", location->name);
-    json_string(out, "text", location->text);
-    json_string(out, "graph", location->graph);
-    json_string(out, "file", location->file);
-    json_integer(out, "line", location->line);
-    json_string(out, "source", location->source);
-    json_string(out, "made_by", location->made_by);
+    json_text(out, "name", location->name);
+    json_text(out, "text", location->text);
+    json_text(out, "graph", location->graph);
+    json_text(out, "file", location->file);
+    json_int(out, "line", location->line);
+    json_text(out, "source", location->source);
+    json_text(out, "made_by", location->made_by);
     json_close(out, '}');
 }
 
@@ -187,14 +187,14 @@ static void json_places(Text *out, const char *key, const Finding *finding) {
 
 static void json_miss(Text *out, const Finding *miss) {
     json_open(out, NULL, '{');
-    json_integer(out, "matched", miss->matched);
+    json_int(out, "matched", miss->matched);
     json_open(out, "reasons", '[');
     for (uint32_t i = 0; i < miss->reasons.count; i++) {
         const Reason *reason = &miss->reasons.items[i];
         json_open(out, NULL, '{');
-        json_string(out, "kind", reason->kind);
-        json_string(out, "message", reason->message);
-        json_string(out, "hint", reason->hint);
+        json_text(out, "kind", reason->kind);
+        json_text(out, "message", reason->message);
+        json_text(out, "hint", reason->hint);
         json_place(out, syntax_place(reason->syntax));
         json_location(out, "node", &reason->node);
         json_location(out, "blame", &reason->blame);
@@ -207,15 +207,15 @@ static void json_miss(Text *out, const Finding *miss) {
 
 void explanation_write_json(Text *out, const Explanation *explanation) {
     json_open(out, NULL, '{');
-    json_integer(out, "version", JSON_VERSION);
-    json_string(out, "stage", stage_names[explanation->stage]);
+    json_int(out, "version", JSON_VERSION);
+    json_text(out, "stage", stage_names[explanation->stage]);
     json_open(out, "rules", '[');
     for (uint32_t i = 0; i < explanation->rule_reports.count; i++) {
         const RuleReport *rule_report = explanation->rule_reports.items[i];
         json_open(out, NULL, '{');
-        json_string(out, "name", rule_report->rule->name);
+        json_text(out, "name", rule_report->rule->name);
         json_place(out, syntax_place(rule_report->rule->syntax));
-        json_string(out, "note", note_on(explanation, rule_report));
+        json_text(out, "note", note_on(explanation, rule_report));
         json_places(out, "fired", &rule_report->fired);
         json_open(out, "misses", '[');
         for (uint32_t j = 0; j < rule_report->misses.count; j++)

@@ -50,20 +50,20 @@ static void write_sketch(Text *out, const Sketch *sketch) {
     for (uint32_t i = 0; i < sketch->nodes.count; i++) {
         const SketchNode *node = &sketch->nodes.items[i];
         json_open(out, NULL, '[');
-        json_string(out, NULL, role_words[node->role]);
-        json_string(out, NULL, node->label);
-        json_string(out, NULL, node->text);
-        json_string(out, NULL, node->type);
+        json_text(out, NULL, role_words[node->role]);
+        json_text(out, NULL, node->label);
+        json_text(out, NULL, node->text);
+        json_text(out, NULL, node->type);
         for (uint32_t j = 0; j < node->inputs.count; j++)
-            json_integer(out, NULL, node->inputs.items[j]);
+            json_int(out, NULL, node->inputs.items[j]);
         json_close(out, ']');
     }
     json_close(out, ']');
     json_open(out, "sequences", '[');
     for (uint32_t i = 0; i < sketch->sequences.count; i++) {
         json_open(out, NULL, '[');
-        json_integer(out, NULL, sketch->sequences.items[i].first);
-        json_integer(out, NULL, sketch->sequences.items[i].then);
+        json_int(out, NULL, sketch->sequences.items[i].first);
+        json_int(out, NULL, sketch->sequences.items[i].then);
         json_close(out, ']');
     }
     json_close(out, ']');
@@ -101,17 +101,17 @@ static void write_location(PageWriter *writer, const char *key, const Location *
         return;
     json_open(out, key, '{');
     if (key)
-        json_string(out, "text", location->text);
+        json_text(out, "text", location->text);
     if (location->name)
-        json_string(out, "name", location->name);
+        json_text(out, "name", location->name);
     if (location->made_by)
-        json_string(out, "made_by", location->made_by);
+        json_text(out, "made_by", location->made_by);
     if (location->line)
-        json_integer(out, "line", location->line);
+        json_int(out, "line", location->line);
     if (location->source)
-        json_integer(out, "source", source_number(writer, location->source));
+        json_int(out, "source", source_number(writer, location->source));
     if (location->layer)
-        json_integer(out, "layer", location->layer->index);
+        json_int(out, "layer", location->layer->index);
     write_sketch(out, location->rewrite);
     json_close(out, '}');
 }
@@ -126,7 +126,7 @@ static void write_places(PageWriter *writer, const char *key, const Finding *fin
 static void write_miss(PageWriter *writer, const Rule *rule, const Finding *miss) {
     Text *out = writer->out;
     json_open(out, NULL, '{');
-    json_string(out, "fate", fate_words[fate_of(miss)]);
+    json_text(out, "fate", fate_words[fate_of(miss)]);
     json_bool(out, "odd", miss->is_odd);
     json_open(out, "reasons", '[');
     for (uint32_t i = 0; i < miss->reasons.count; i++) {
@@ -135,9 +135,9 @@ static void write_miss(PageWriter *writer, const Rule *rule, const Finding *miss
         if (reason->syntax == rule->syntax)
             span.end = span.start;
         json_open(out, NULL, '{');
-        json_string(out, "kind", reason->kind);
-        json_string(out, "message", reason->message);
-        json_string(out, "hint", reason->hint);
+        json_text(out, "kind", reason->kind);
+        json_text(out, "message", reason->message);
+        json_text(out, "hint", reason->hint);
         write_excerpt(out, span, rule->syntax->span);
         write_location(writer, "node", &reason->node);
         write_location(writer, "blame", &reason->blame);
@@ -155,15 +155,15 @@ static void write_summary(Text *out, const RuleReport *rule_report) {
         if (!rule_report->summary[fate].count)
             continue;
         json_open(out, NULL, '{');
-        json_string(out, "fate", fate_words[fate]);
-        json_integer(out, "count", rule_report->summary[fate].count);
-        json_string(out, "words", rule_report->summary[fate].words);
+        json_text(out, "fate", fate_words[fate]);
+        json_int(out, "count", rule_report->summary[fate].count);
+        json_text(out, "words", rule_report->summary[fate].words);
         json_close(out, '}');
     }
     json_close(out, ']');
     json_open(out, "odd", '[');
     for (uint32_t i = 0; i < rule_report->coverage.odd.count; i++)
-        json_integer(out, NULL, rule_report->coverage.odd.items[i]->index);
+        json_int(out, NULL, rule_report->coverage.odd.items[i]->index);
     json_close(out, ']');
 }
 
@@ -172,11 +172,11 @@ static void write_rule(PageWriter *writer, const RuleReport *rule_report) {
     const Rule *rule = rule_report->rule;
     Span span = rule->syntax->span;
     json_open(out, NULL, '{');
-    json_string(out, "name", rule->name);
+    json_text(out, "name", rule->name);
     json_place(out, span);
     write_slice(out, "text", span.source, span.start, span.end);
     json_bool(out, "runs", runs_in(rule, writer->explanation->stage));
-    json_string(out, "note", note_on(writer->explanation, rule_report));
+    json_text(out, "note", note_on(writer->explanation, rule_report));
     write_summary(out, rule_report);
     write_places(writer, "fired", &rule_report->fired);
     json_open(out, "misses", '[');
@@ -190,8 +190,8 @@ static void write_rule(PageWriter *writer, const RuleReport *rule_report) {
 static void write_graph(Text *out, const Explanation *explanation, const char *title) {
     PageWriter writer = {.out = out, .explanation = explanation};
     json_open(out, NULL, '{');
-    json_string(out, "title", title);
-    json_string(out, "stage", stage_names[explanation->stage]);
+    json_text(out, "title", title);
+    json_text(out, "stage", stage_names[explanation->stage]);
     json_open(out, "rules", '[');
     for (uint32_t i = 0; i < explanation->rule_reports.count; i++)
         write_rule(&writer, explanation->rule_reports.items[i]);
@@ -199,15 +199,15 @@ static void write_graph(Text *out, const Explanation *explanation, const char *t
     json_open(out, "layers", '[');
     for (uint32_t i = 0; i < explanation->layers.count; i++) {
         json_open(out, NULL, '{');
-        json_string(out, "name", explanation->layers.items[i]->name);
-        json_string(out, "stack", explanation->layers.items[i]->stack);
-        json_integer(out, "number", (int64_t)explanation->layers.items[i]->number);
+        json_text(out, "name", explanation->layers.items[i]->name);
+        json_text(out, "stack", explanation->layers.items[i]->stack);
+        json_int(out, "number", (int64_t)explanation->layers.items[i]->number);
         json_close(out, '}');
     }
     json_close(out, ']');
     json_open(out, "sources", '[');
     for (uint32_t i = 0; i < writer.sources.count; i++)
-        json_string(out, NULL, writer.sources.items[i]);
+        json_text(out, NULL, writer.sources.items[i]);
     json_close(out, ']');
     json_close(out, '}');
 }

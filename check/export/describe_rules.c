@@ -29,28 +29,28 @@ static void write_tagged(Text *out, Value value, HoleOwner owner) {
         text_real(out, value.real);
         text_char(out, '"');
     } else if (value.kind == VALUE_DTYPE) {
-        json_string(out, "dtype", value.dtype->name);
+        json_text(out, "dtype", value.dtype->name);
     } else if (value.kind == VALUE_DEVICE || value.kind == VALUE_NAME) {
-        json_string(out, value.kind == VALUE_DEVICE ? "device" : "name", value.text);
+        json_text(out, value.kind == VALUE_DEVICE ? "device" : "name", value.text);
     } else if (value.kind == VALUE_OP) {
         const OpRef *ref = value.pointer;
-        json_string(out, "name", ref_name(ref));
+        json_text(out, "name", ref_name(ref));
     } else if (value.kind == VALUE_TUPLE || value.kind == VALUE_SLICE) {
         write_items(out, value.kind == VALUE_TUPLE ? "tuple" : "slice", value, owner);
     } else if (value.kind == VALUE_HOLE && owner.graph) {
-        json_integer(out, "node", graph_input(owner.graph, owner.node, value.count));
+        json_int(out, "node", graph_input(owner.graph, owner.node, value.count));
     } else {
-        json_string(out, value.kind == VALUE_ELLIPSIS ? "ellipsis" : "unknown", NULL);
+        json_text(out, value.kind == VALUE_ELLIPSIS ? "ellipsis" : "unknown", NULL);
     }
 }
 
 static void write_value(Text *out, const char *key, Value value, HoleOwner owner) {
     if (value.kind == VALUE_NONE) {
-        json_string(out, key, NULL);
+        json_text(out, key, NULL);
     } else if (value.kind == VALUE_BOOL) {
         json_bool(out, key, value.integer);
     } else if (value.kind == VALUE_INT) {
-        json_integer(out, key, value.integer);
+        json_int(out, key, value.integer);
     } else if (value.kind == VALUE_STRING) {
         json_key(out, key);
         text_json_string(out, value.text, value.count);
@@ -77,18 +77,18 @@ static void write_node(Text *out, const Graph *graph, NodeId id) {
     if (node->type)
         type_write(&type, graph->types.all.items[node->type], true);
     json_open(out, NULL, '{');
-    json_integer(out, "id", id);
-    json_string(out, "form", forms[call->form]);
+    json_int(out, "id", id);
+    json_text(out, "form", forms[call->form]);
     json_bool(out, "constant", node->flags & NODE_CONSTANT);
     json_bool(out, "static", node->flags & NODE_STATIC);
-    json_string(out, "name", name ? name : "");
-    json_string(out, "type", text_string(&type));
-    json_string(out, "target", call->target ? call->target : "");
+    json_text(out, "name", name ? name : "");
+    json_text(out, "type", text_string(&type));
+    json_text(out, "target", call->target ? call->target : "");
     write_items(out, "arguments", value_items(VALUE_LIST, call->arguments, call->count),
                 (HoleOwner){graph, id});
     json_open(out, "keywords", '[');
     for (uint32_t i = 0; i < call->keyword_count; i++)
-        json_string(out, NULL, call->keywords[i]);
+        json_text(out, NULL, call->keywords[i]);
     json_close(out, ']');
     json_close(out, '}');
 }
@@ -133,17 +133,17 @@ static void write_graph_text(Text *out, const Syntax *clause) {
     if (failed)
         report_leave(report);
     if (!is_read)
-        json_string(out, NULL, NULL);
+        json_text(out, NULL, NULL);
 }
 
 static void describe_test(Text *out, const Syntax *test) {
     json_open(out, NULL, '{');
-    json_string(out, "name", test->text);
+    json_text(out, "name", test->text);
     json_open(out, "words", '[');
     FOR_EACH_CHILD (test, clause)
         FOR_EACH_CHILD (clause, item)
             if (clause->kind == SYNTAX_CLAUSE && item->kind == SYNTAX_NAME)
-                json_string(out, NULL, item->text);
+                json_text(out, NULL, item->text);
     json_close(out, ']');
     json_open(out, "graphs", '[');
     FOR_EACH_CHILD (test, clause)
@@ -166,9 +166,9 @@ static const char *describe_kind(const Parameter *parameter) {
 
 static void write_parameter(Text *out, const Parameter *parameter) {
     json_open(out, NULL, '{');
-    json_string(out, "name", parameter->name);
-    json_string(out, "kind", describe_kind(parameter));
-    json_integer(out, "length", parameter->length);
+    json_text(out, "name", parameter->name);
+    json_text(out, "kind", describe_kind(parameter));
+    json_int(out, "length", parameter->length);
     json_bool(out, "is_list", parameter->is_list);
     json_bool(out, "is_dim", parameter->role == ROLE_DIM);
     json_bool(out, "optional", parameter->optional);
@@ -180,7 +180,7 @@ static void write_parameter(Text *out, const Parameter *parameter) {
 }
 
 static void write_schema(Text *out, const Op *op) {
-    json_string(out, "name", op->name);
+    json_text(out, "name", op->name);
     json_bool(out, "adds_dim", op->possible_tags & TAG_ADDS_DIM);
     json_bool(out, "wraps_numbers", op->possible_tags & TAG_WRAPS_NUMBERS);
     json_bool(out, "needs_wrapper", op_needs_wrapper(op));
@@ -267,7 +267,7 @@ static const char operator_names[OPERATOR_NOT + 1][10] = {
 
 static void write_index(Text *out, const char *key, Numbering *numbering, const void *item) {
     if (!item) {
-        json_string(out, key, NULL);
+        json_text(out, key, NULL);
         return;
     }
     uint32_t *index = table_get(&numbering->indexes, (uintptr_t)item);
@@ -277,7 +277,7 @@ static void write_index(Text *out, const char *key, Numbering *numbering, const 
         table_add(out->pool, &numbering->indexes, (uintptr_t)item, index);
         VEC_PUSH(out->pool, numbering->all, item);
     }
-    json_integer(out, key, *index);
+    json_int(out, key, *index);
 }
 
 static void write_patterns(Describer *self, const char *key, const Pattern *const *items,
@@ -298,13 +298,13 @@ static void write_expressions(Describer *self, const char *key, const Expr *cons
 
 static void write_slot(Text *out, const char *key, uint32_t slot) {
     if (slot != NO_SLOT)
-        json_integer(out, key, slot);
+        json_int(out, key, slot);
 }
 
 static void write_slots(Text *out, const char *key, const uint32_t *slots, uint32_t count) {
     json_open(out, key, '[');
     for (uint32_t i = 0; i < count; i++)
-        json_integer(out, NULL, slots[i]);
+        json_int(out, NULL, slots[i]);
     json_close(out, ']');
 }
 
@@ -312,7 +312,7 @@ static void write_bits(Text *out, const char *key, uint32_t bits, const char (*w
     json_open(out, key, '[');
     for (size_t i = 0; bits >> i; i++)
         if (bits >> i & 1U)
-            json_string(out, NULL, words[i]);
+            json_text(out, NULL, words[i]);
     json_close(out, ']');
 }
 
@@ -368,7 +368,7 @@ static void write_pattern_members(Describer *self, const Pattern *pattern) {
     case PATTERN_RESULT:
         write_slot(out, "arity", pattern->arity);
         if (pattern->written)
-            json_string(out, "written", pattern->written);
+            json_text(out, "written", pattern->written);
         write_index(out, "index", &self->patterns, pattern->index);
         break;
     case PATTERN_EACH:
@@ -384,7 +384,7 @@ static void write_pattern_members(Describer *self, const Pattern *pattern) {
 static void write_pattern(Describer *self, const Pattern *pattern) {
     Text *out = self->out;
     json_open(out, NULL, '{');
-    json_string(out, "kind", pattern_kinds[pattern->kind]);
+    json_text(out, "kind", pattern_kinds[pattern->kind]);
     write_slot(out, "slot", pattern->slot);
     write_place(out, pattern->syntax->span);
     if (pattern->inner)
@@ -438,12 +438,12 @@ static void write_expression(Describer *self, const Expr *expr) {
     Text *out = self->out;
     const char *name = applied_name(expr);
     json_open(out, NULL, '{');
-    json_string(out, "kind", expression_kinds[expr->kind]);
+    json_text(out, "kind", expression_kinds[expr->kind]);
     write_slot(out, "slot", expr->slot);
     write_slot(out, "arity", expr->arity);
     write_expressions(self, "children", expr->children, expr->count);
     if (name)
-        json_string(out, "name", name);
+        json_text(out, "name", name);
     if (reads_elements(expr))
         json_bool(out, "reads_elements", true);
     if (expr->kind == EXPR_CONSTANT && expr->constant.kind == VALUE_UNKNOWN)
@@ -457,7 +457,7 @@ static void write_expression(Describer *self, const Expr *expr) {
     } else if (expr->kind == EXPR_DEF) {
         write_index(out, "body", &self->expressions, expr->global->body);
     } else if (expr->kind == EXPR_EXTERN) {
-        json_string(out, "gives", describe_kind(&expr->global->result));
+        json_text(out, "gives", describe_kind(&expr->global->result));
     }
     json_close(out, '}');
 }
@@ -465,7 +465,7 @@ static void write_expression(Describer *self, const Expr *expr) {
 static void write_rule(Describer *self, const Rule *rule) {
     Text *out = self->out;
     json_open(out, NULL, '{');
-    json_string(out, "name", rule->name);
+    json_text(out, "name", rule->name);
     write_place(out, syntax_place(rule->syntax));
     Span end = rule->syntax->span;
     end.start = end.end;
@@ -475,7 +475,7 @@ static void write_rule(Describer *self, const Rule *rule) {
     write_expressions(self, "guards", rule->guards.items, rule->guards.count);
     write_expressions(self, "replacements", rule->replacements.items, rule->replacements.count);
     json_bool(out, "for_inference", rule->for_inference);
-    json_integer(out, "anchor", rule->anchor);
+    json_int(out, "anchor", rule->anchor);
     json_open(out, "roots", '[');
     for (uint32_t i = 0; i < rule->root_count; i++) {
         json_open(out, NULL, '{');
@@ -518,7 +518,7 @@ static const char *clause_word(const Clause *clause) {
 
 static void write_clause(Describer *self, const Clause *clause) {
     json_open(self->out, NULL, '{');
-    json_string(self->out, "kind", clause_word(clause));
+    json_text(self->out, "kind", clause_word(clause));
     write_index(self->out, "condition", &self->expressions, clause->condition);
     write_expressions(self, "items", clause->items, clause->items ? clause->count : 0);
     json_close(self->out, '}');
@@ -530,7 +530,7 @@ static void write_declaration(Describer *self, const Op *op) {
     write_schema(out, op);
     json_open(out, "results", '[');
     for (uint32_t i = 0; i < op->result_count; i++)
-        json_string(out, NULL, op->results[i].type);
+        json_text(out, NULL, op->results[i].type);
     next_list(out, "clauses");
     for (uint32_t i = 0; i < op->clauses.count; i++)
         if (clause_word(&op->clauses.items[i]))
@@ -561,7 +561,7 @@ void describe_rules(Text *out, const RuleSet *set) {
     const Program *program = &set->program;
     Describer self = {.out = out};
     json_open(out, NULL, '{');
-    json_integer(out, "version", JSON_VERSION);
+    json_int(out, "version", JSON_VERSION);
     json_open(out, "rules", '[');
     for (uint32_t i = 0; i < program->rules.count; i++)
         write_rule(&self, program->rules.items[i]);
