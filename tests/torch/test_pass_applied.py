@@ -11,6 +11,7 @@ from torch._dynamo.utils import counters
 from torch._inductor import config
 from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch._inductor.utils import fresh_cache
+from torch.compiler._cache import CacheArtifactManager
 
 import rewright
 
@@ -29,6 +30,7 @@ def program(x, y):
 
 @pytest.fixture(autouse=True)
 def cache(tmp_path):
+    CacheArtifactManager.clear()  # it keeps what earlier tests of this process compiled
     with fresh_cache(dir=tmp_path, delete=False):
         yield
 
