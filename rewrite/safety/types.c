@@ -164,9 +164,18 @@ static NodeId compiled_offset_reader(Plan *plan, const Pair *pair) {
     return timeline_below(plan, pair->old, ALIAS_RETURNED).first[EVENT_ESCAPE];
 }
 
+static bool has_own_storage(Origin origin, NodeId value) {
+    return origin.fresh && origin.node == value;
+}
+
 static Verdict check_offset(Plan *plan, const Pair *pair) {
+    const Origins *origins = &pair->origins[ALIAS_STORAGE];
+    bool are_new =
+        has_own_storage(origins->old, pair->old) && has_own_storage(origins->new, pair->new);
+    if (are_new && !copies_storage(plan, pair->old) && !copies_storage(plan, pair->new))
+        return ACCEPTED;
     Timeline root = timeline_below(plan, pair->old, ALIAS_PLACEMENT);
-    NodeId storage_reader = root.first[EVENT_STORAGE_READ];
+    NodeId storage_reader = are_new ? 0 : root.first[EVENT_STORAGE_READ];
     NodeId offset_reader = root.first[EVENT_OFFSET_READ];
     bool may_show = plan->allowances & (ALLOW_STRIDES | ALLOW_SHAPE);
     if (!offset_reader && !may_show)
@@ -177,7 +186,6 @@ static Verdict check_offset(Plan *plan, const Pair *pair) {
         offset_reader = compiled_offset_reader(plan, pair);
     if (!storage_reader && !offset_reader)
         return ACCEPTED;
-    const Origins *origins = &pair->origins[ALIAS_STORAGE];
     bool same_storage =
         origins->old.node == origins->new.node && origins->old.sure && origins->new.sure;
     // Two views of one tensor may be alike wherever that lies.
@@ -199,17 +207,9 @@ static Verdict check_offset(Plan *plan, const Pair *pair) {
     return ACCEPTED;
 }
 
-static bool fills_own_storage(Plan *plan, Origin origin, NodeId value) {
-    return origin.fresh && origin.node == value && !copies_storage(plan, value);
-}
-
 Verdict check_offsets(Plan *plan) {
     for (uint32_t i = 0; i < plan->pairs.count; i++) {
-        const Pair *pair = &plan->pairs.items[i];
-        if (fills_own_storage(plan, pair->origins[ALIAS_STORAGE].old, pair->old) &&
-            fills_own_storage(plan, pair->origins[ALIAS_STORAGE].new, pair->new))
-            continue;
-        Verdict verdict = check_offset(plan, pair);
+        Verdict verdict = check_offset(plan, &plan->pairs.items[i]);
         if (verdict.why)
             return verdict;
     }
