@@ -182,9 +182,10 @@ def compare(tool, folder, ops, write_size):
     faults, valid, typed = [], collections.Counter(), collections.Counter()
     for op, arguments, actual, places in calls:
         inferred = [layouts[place] for place in places]
-        if inferred[0] and inferred[0].dtype == "bc32" and not hasattr(torch, "bcomplex32"):
+        dtype = inferred[0].dtype if inferred and inferred[0] else None
+        if dtype == "bc32" and not hasattr(torch, "bcomplex32"):
             continue  # earlier releases promote to a wider dtype
-        if actual is None and inferred[0] and inferred[0].dtype in ("c32", "bc32"):
+        if actual is None and dtype in ("c32", "bc32"):
             continue  # the CPU lacks most kernels for these
         pairs = zip(inferred, actual or [None], strict=False)
         if any(ours and (not theirs or ours.contradicts(theirs)) for ours, theirs in pairs):
