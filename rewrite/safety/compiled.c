@@ -70,6 +70,33 @@ static bool may_move_once_compiled(Plan *plan, const Pair *pair) {
     return alias_derive(plan->analysis, origin.node, ALIAS_COMPILED, BY_TYPES).truth != TRUTH_NO;
 }
 
+// A question for each use that survives the rewrite, of a value or of an alias further down.
+typedef struct UseCheck {
+    Verdict (*check)(Plan *plan, NodeId user, uint32_t index);
+    bool enters_reuse; // it also follows what may be computed in the value's storage
+    Verdict if_lost;   // for more aliases than can be followed
+} UseCheck;
+
+static Verdict check_uses_below(Plan *plan, NodeId value, UseCheck uses) {
+    AliasWalk walk = {.analysis = plan->analysis, .kind = ALIAS_COMPILED};
+    alias_walk_add(&walk, value);
+    for (NodeId alias = alias_walk_next(&walk); alias; alias = alias_walk_next(&walk))
+        FOR_EACH_USE (plan->graph, alias, use) {
+            NodeId user = graph_user(plan->graph, use);
+            uint32_t index = graph_use_index(plan->graph, use);
+            if (plan_erases(plan, user))
+                continue;
+            Verdict verdict = uses.check(plan, user, index);
+            if (verdict.why)
+                return verdict;
+            if (uses.enters_reuse &&
+                inputs_have(facts_reusable(analysis_facts(plan->analysis, user)), index))
+                alias_walk_add(&walk, user);
+            alias_walk_follow(&walk, use);
+        }
+    return walk.ran_out ? uses.if_lost : ACCEPTED;
+}
+
 // Versions: what the compiled ops read.
 
 static Location locate(Plan *plan, When when, NodeId user, uint32_t index) {
@@ -128,9 +155,7 @@ static bool comes_to_read_late(Plan *plan, NodeId reader, uint32_t operand) {
     return is_written_input(plan, after.base);
 }
 
-static Verdict check_compiled_use(Plan *plan, UseId use) {
-    NodeId user = graph_user(plan->graph, use);
-    uint32_t index = graph_use_index(plan->graph, use);
+static Verdict check_compiled_use(Plan *plan, NodeId user, uint32_t index) {
     // n = -(-h)  →  n = h
     // auto_functionalized(op, src=h, dst=n)
     if (comes_to_clash(plan, user, index))
@@ -143,18 +168,8 @@ static Verdict check_compiled_use(Plan *plan, UseId use) {
 }
 
 static Verdict check_compiled_readers(Plan *plan, NodeId root) {
-    AliasWalk walk = {.analysis = plan->analysis, .kind = ALIAS_COMPILED};
-    alias_walk_add(&walk, root);
-    for (NodeId alias = alias_walk_next(&walk); alias; alias = alias_walk_next(&walk))
-        FOR_EACH_USE (plan->graph, alias, use) {
-            if (plan_erases(plan, graph_user(plan->graph, use)))
-                continue;
-            Verdict verdict = check_compiled_use(plan, use);
-            if (verdict.why)
-                return verdict;
-            alias_walk_follow(&walk, use);
-        }
-    return walk.ran_out ? violation("there are too many views to follow from", root) : ACCEPTED;
+    Verdict lost = violation("there are too many views to follow from", root);
+    return check_uses_below(plan, root, (UseCheck){.check = check_compiled_use, .if_lost = lost});
 }
 
 static bool is_whole(Plan *plan, NodeId call, uint32_t operand) {
@@ -190,36 +205,33 @@ static bool writes_constant(Plan *plan, NodeId node) {
     return false;
 }
 
-// A wait that is given the value, or an alias further down; or 0. If that is too far to tell, the
-// value itself.
-static NodeId find_wait(Plan *plan, NodeId value) {
-    AliasWalk walk = {.analysis = plan->analysis, .kind = ALIAS_COMPILED};
-    alias_walk_add(&walk, value);
-    for (NodeId alias = alias_walk_next(&walk); alias; alias = alias_walk_next(&walk))
-        FOR_EACH_USE (plan->graph, alias, use) {
-            NodeId user = graph_user(plan->graph, use);
-            if (plan_erases(plan, user))
-                continue;
-            if (is_wait(plan, user))
-                return user;
-            alias_walk_follow(&walk, use);
-        }
-    return walk.ran_out ? value : 0;
+static Verdict overwritten_through(NodeId wait) {
+    return violation("once compiled, the value may be overwritten through the result of", wait);
 }
 
-// An op may run in place on the result of a wait, whoever still reads its operand. This gives a
-// wait whose operand the rewrite lets others read, or 0.
-static NodeId bypassed_wait(Plan *plan, const Pair *pair) {
+static Verdict check_not_wait(Plan *plan, NodeId user, uint32_t index) {
+    (void)index;
+    return is_wait(plan, user) ? overwritten_through(user) : ACCEPTED;
+}
+
+static Verdict check_not_awaited(Plan *plan, NodeId value) {
+    UseCheck uses = {.check = check_not_wait, .if_lost = overwritten_through(value)};
+    return check_uses_below(plan, value, uses);
+}
+
+// An op may run in place on the result of a wait, whoever still reads its operand. So the rewrite
+// may not let others read that operand.
+static Verdict check_waits(Plan *plan, const Pair *pair) {
     if (!may_move_once_compiled(plan, pair))
-        return 0;
+        return ACCEPTED;
     Location after = compiled_location(plan, AFTER, pair->new, ALIAS_COMPILED);
     NodeId known_base = after.wait ? after.wait : after.base;
     if (!known_base)
-        return pair->old;
+        return overwritten_through(pair->old);
     if (graph_has(plan->graph, known_base, MARK_NEW))
-        return 0;
-    NodeId wait = find_wait(plan, pair->old);
-    return wait ? wait : find_wait(plan, known_base);
+        return ACCEPTED;
+    Verdict verdict = check_not_awaited(plan, pair->old);
+    return verdict.why ? verdict : check_not_awaited(plan, known_base);
 }
 
 Verdict check_compiled_reads(Plan *plan) {
@@ -233,10 +245,9 @@ Verdict check_compiled_reads(Plan *plan) {
     // all_reduce(wait_tensor(h)); n.sum()
     for (uint32_t i = 0; i < plan->pairs.count && (plan->analysis->seen_tags & TAG_COLLECTIVE);
          i++) {
-        NodeId wait = bypassed_wait(plan, &plan->pairs.items[i]);
-        if (wait)
-            return violation("once compiled, the value may be overwritten through the result of",
-                             wait);
+        Verdict verdict = check_waits(plan, &plan->pairs.items[i]);
+        if (verdict.why)
+            return verdict;
     }
     if (!(plan->analysis->seen_tags & (TAG_REINPLACED | TAG_UPDATES_INPUT)))
         return ACCEPTED;
@@ -386,48 +397,39 @@ static bool comes_to_read_reused(Plan *plan, NodeId reader, uint32_t operand) {
     return true;
 }
 
-// It follows the root into whatever may be computed in its storage.
-static bool comes_to_reuse_input(Plan *plan, NodeId root) {
-    AliasWalk walk = {.analysis = plan->analysis, .kind = ALIAS_COMPILED};
-    alias_walk_add(&walk, root);
-    for (NodeId alias = alias_walk_next(&walk); alias; alias = alias_walk_next(&walk))
-        FOR_EACH_USE (plan->graph, alias, use) {
-            NodeId user = graph_user(plan->graph, use);
-            uint32_t index = graph_use_index(plan->graph, use);
-            if (plan_erases(plan, user))
-                continue;
-            if (comes_to_read_reused(plan, user, index))
-                return true;
-            if (inputs_have(facts_reusable(analysis_facts(plan->analysis, user)), index))
-                alias_walk_add(&walk, user);
-            alias_walk_follow(&walk, use);
-        }
-    return walk.ran_out;
+static Verdict shared_with_caller(Plan *plan) {
+    return violation("once compiled, the value may share storage with an input or a result of",
+                     graph_last(plan->graph));
+}
+
+static Verdict check_reused_read(Plan *plan, NodeId reader, uint32_t operand) {
+    return comes_to_read_reused(plan, reader, operand) ? shared_with_caller(plan) : ACCEPTED;
 }
 
 Verdict check_compiled_outputs(Plan *plan) {
-    const char *why = "once compiled, the value may share storage with an input or a result of";
     NodeId output = graph_last(plan->graph);
     Tags seen = plan->analysis->seen_tags;
     // n = -(-h)  →  n = h
     // return h.clone(), n.clone()
     if ((seen & TAG_ELIDABLE) && graph_input_count(plan->graph, output) > 1 &&
         comes_to_return_twice(plan, ALIAS_COMPILED))
-        return violation(why, output);
+        return shared_with_caller(plan);
     // m = x * 1; n = -(-m)  →  n = m
     // return n
     if ((seen & TAG_VANISHES) && comes_to_return_twice(plan, ALIAS_RETURNED))
-        return violation(why, output);
+        return shared_with_caller(plan);
     // v = (x @ w)[:, 0]  →  v = x @ w[:, 0]
     // return v, v * 1
     if ((seen & TAG_ELIDABLE) && comes_to_drop_copies(plan))
-        return violation(why, output);
+        return shared_with_caller(plan);
     if (!plan->memory->tracks_storage || !(seen & (TAG_REINPLACED | TAG_COPIES_STORAGE)))
         return ACCEPTED;
     // n = -(-x)  →  n = x
     // x.copy_(h); return n.index_put([i], v)
-    for (uint32_t i = 0; i < plan->pairs.count; i++)
-        if (comes_to_reuse_input(plan, plan->pairs.items[i].old))
-            return violation(why, output);
-    return ACCEPTED;
+    UseCheck uses = {
+        .check = check_reused_read, .enters_reuse = true, .if_lost = shared_with_caller(plan)};
+    Verdict verdict = ACCEPTED;
+    for (uint32_t i = 0; i < plan->pairs.count && !verdict.why; i++)
+        verdict = check_uses_below(plan, plan->pairs.items[i].old, uses);
+    return verdict;
 }
