@@ -109,6 +109,8 @@ class ThroughInductor:
             counts["wrong without rules, and in another way with them"] += 1
         if "shared storage" in stock.wrong:  # a wrong view may as well be the tensor itself
             outcome.wrong.pop("identities", None)
+        if outcome.wrong.keys() <= stock.wrong.keys():
+            return
         # An op that writes what it reads may give eager's values only if it runs in place.
         with mock.patch.object(post_grad, "reinplace_inplaceable_ops"):
             functional = self.outcome(program, {}).wrong.keys() & observe.VALUES
