@@ -12,9 +12,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+from checked import check, describe, per_node
 from harness import Bench, BenchError, Output, execute
 from report import Report, figure, table, write_page, write_plot
-from sections import NEED_MLIR, SECTIONS, check, describe, per_node
+from sections import NEED_MLIR, SECTIONS
 from workloads import ROOT
 
 LLVM = Path("/usr/lib/llvm-19/lib")

@@ -2,26 +2,18 @@
 
 from __future__ import annotations
 
-import json
-import math
 import sys
 from collections.abc import Callable
 from itertools import zip_longest
 
-from harness import Bench, BenchError, Command, Output, TooSlowError, execute
+from checked import PER_NODE, check, describe, per_node, run_checked
+from growth_sections import blow_up
+from harness import Bench, BenchError, Command
 from report import Report, Row
-from workloads import MANY_NODES, NODES, ROOT, RULE_COUNTS, STRESS_SIZES, Workload
+from tool_sections import scale, startup
+from torch_sections import live, models
+from workloads import MANY_NODES, NODES, ROOT, RULE_COUNTS
 
-PER_NODE = "ns a node"
-STRESS_LIMIT = 30  # seconds
-STRESS_CASES = {
-    "swapped": "16 commutative ops, all swapped; {} nodes",
-    "wrong-leaf": "16 commutative ops, one leaf wrong; {} nodes",
-    "siblings": "three roots, siblings match; {} users",
-    "no-partner": "three roots, a partner missing; {} users",
-    "mm-siblings": "three roots, each over an `mm`, siblings match; {} users",
-    "mm-no-partner": "three roots, each over an `mm`, a partner missing; {} users",
-}
 MUTATION_LIMITS = {"barrier": 1.15, "precise": 1.25}
 # With repeats, and a factor for the rounds: a difference of a few percent needs many.
 MUTATION_CASES = (
@@ -32,15 +24,6 @@ MUTATION_CASES = (
 )
 
 
-def check(name: str, work: Workload, output: Output) -> None:
-    fired, mode = output.counts("fired"), output.counts("mutation")
-    if work.fired is not None and fired != work.fired:
-        refused = output.counts("refused")
-        raise BenchError(f"{name}: fired {fired}, not {work.fired}; refused {refused}")
-    if work.mutation not in ("default", *mode):
-        raise BenchError(f"{name}: ran in mode {', '.join(mode)}, not {work.mutation}")
-
-
 def check_same_graph(bench: Bench, name: str, modes: list[str]) -> None:
     work = bench.workloads[name]
     ours = bench.listing(bench.rewright(work, 1))
@@ -49,36 +32,6 @@ def check_same_graph(bench: Bench, name: str, modes: list[str]) -> None:
         for index, (our_call, their_call) in enumerate(zip_longest(ours, theirs)):
             if our_call != their_call:
                 raise BenchError(f"{name}: call {index} is {our_call}, but {their_call} in {mode}")
-
-
-def check_tool(bench: Bench, name: str) -> Command:
-    """Returns the command to time."""
-    work, stats = bench.workloads[name], bench.files.directory / "stats.json"
-    command = [*bench.opt(work), "-o", bench.files.directory / "rewritten.py"]
-    execute([*command, "--stats", stats])
-    fired = json.loads(stats.read_text())["fired"]
-    if {rule: count for rule, count in fired.items() if count} != work.fired:
-        raise BenchError(f"{name}: fired {fired}, not {work.fired}")
-    return command
-
-
-def run_checked(
-    bench: Bench, names: list[str], repeats: int, limit: float = 300, more_rounds: int = 1
-) -> dict[str, Output]:
-    commands = {name: bench.rewright(bench.workloads[name], repeats) for name in names}
-    outputs = bench.interleave(commands, limit, more_rounds)
-    for name, output in outputs.items():
-        check(name, bench.workloads[name], output)
-    return outputs
-
-
-def per_node(output: Output) -> float:
-    return output.median() * 1e9 / output.median("nodes")
-
-
-def describe(output: Output) -> str:
-    refused = [f"{count:,} `{reason}`" for reason, count in output.counts("refused").items()]
-    return ", ".join([f"{sum(output.counts('fired').values()):,} rewrites", *refused])
 
 
 def race(bench: Bench, fires: bool) -> dict[str, dict[int, float]]:
@@ -185,24 +138,6 @@ def memory(bench: Bench, report: Report) -> None:
     report.rows.append(Row("memory, without names", "bytes a node", ours, "MLIR", mlir, at_most=96))
 
 
-def scale(bench: Bench, report: Report) -> None:
-    names = [f"scale-{nodes}" for nodes in (NODES, MANY_NODES)]
-    commands = {name: bench.launch(check_tool(bench, name), 1) for name in names}
-    small, large = bench.interleave(commands).values()
-    for what, key, unit, size in (("time", "seconds", "ms", 1e-3), ("peak", "bytes", "MB", 1e6)):
-        work = f"`rewright opt` on {MANY_NODES:,} nodes, {what}"
-        ours, theirs = large.median(key) / size, small.median(key) / size
-        report.rows.append(Row(work, unit, ours, f"{NODES:,} nodes", theirs, times_cost=12))
-
-
-def startup(bench: Bench, report: Report) -> None:
-    commands = {"tool": check_tool(bench, "ten-nodes"), "empty": [bench.programs / "empty"]}
-    outputs = bench.interleave({name: bench.launch(words, 50) for name, words in commands.items()})
-    ours, empty = (output.median() * 1e3 for output in outputs.values())
-    work = "`rewright opt` on ten nodes, whole process"
-    report.rows.append(Row(work, "ms", ours, "an empty C program", empty, times_cost=5))
-
-
 def mutation(bench: Bench, report: Report) -> None:
     for case, title, repeats, more_rounds in MUTATION_CASES:
         limits = {m: n for m, n in MUTATION_LIMITS.items() if f"{m}-{case}" in bench.workloads}
@@ -215,77 +150,12 @@ def mutation(bench: Bench, report: Report) -> None:
             report.rows.append(Row(work, PER_NODE, cost, "`off`, no writes", off, times_cost=limit))
 
 
-def blow_up(bench: Bench, report: Report) -> None:
-    command = bench.compile(bench.workloads[f"swapped-{STRESS_SIZES[0]}"], 5)
-    [compiled] = bench.interleave({"ours": command}).values()
-    report.rows.append(Row("compiling 16 commutative ops", "ms", compiled.median() * 1e3))
-    for case, title in STRESS_CASES.items():
-        work = title.format(f"{STRESS_SIZES[1]:,}")
-        names = [f"{case}-{size}" for size in STRESS_SIZES]
-        try:
-            small, large = run_checked(bench, names, 1, STRESS_LIMIT).values()
-        except TooSlowError:
-            report.rows.append(Row(work, PER_NODE, math.inf))
-            continue
-        work, peer = f"{work} ({describe(large)})", "a tenth of the size"
-        report.rows.append(
-            Row(work, PER_NODE, per_node(large), peer, per_node(small), times_cost=3)
-        )
-
-
 def samples(bench: Bench, report: Report) -> None:
     names = sorted(name for name in bench.workloads if name.startswith("sample-"))
     for name, output in run_checked(bench, names, 50).items():
         facts = f"{output.median('nodes'):,.0f} nodes, {describe(output)}"
         work = f"`{name.removeprefix('sample-')}` ({facts})"
         report.rows.append(Row(work, PER_NODE, per_node(output)))
-
-
-def run_in_torch(bench: Bench, script: str, *arguments: object) -> Output:
-    try:
-        execute([bench.torch_python, "-c", "import rewright, torch, transformers"])
-    except BenchError as error:
-        raise BenchError(f"--python needs rewright, torch and transformers: {error}") from None
-    settings = ["OMP_NUM_THREADS=1", "TORCHINDUCTOR_COMPILE_THREADS=1"]
-    command: Command = [bench.torch_python, ROOT / "bench" / script, *map(str, arguments)]
-    output = Output()
-    output.read(execute(["env", *settings, *command]))
-    return output
-
-
-def live(bench: Bench, report: Report) -> None:
-    output = run_in_torch(bench, "live.py", bench.files.directory, bench.seed, bench.rounds * 3)
-    nodes, fusions = output.median("nodes"), output.median("fusions")
-    work, ours = f"live FX, {nodes:,.0f} nodes, {fusions:.0f} fusions", output.median("pass") * 1e3
-    for peer, key, target in (
-        ("Inductor, hand-written handlers", "handlers", 4),
-        ("Inductor, `register_replacement`", "replacement", 60),
-    ):
-        report.rows.append(Row(work, "ms", ours, peer, output.median(key) * 1e3, target))
-    peer, layers = "Inductor, `register_replacement`", output.median("attention")
-    for work, key, peer_key, target in (
-        (f"`rewright.inductor`, those {fusions:.0f} fusions", "stand-in", "replacement", 50),
-        ("the same, in a pass's first call", "stand-in-first", "replacement", 10),
-        (f"its attention patterns, {layers:.0f} fusions", "attention-ours", "attention-theirs", 10),
-    ):
-        ours, theirs = output.median(key) * 1e3, output.median(peer_key) * 1e3
-        report.rows.append(Row(work, "ms", ours, peer, theirs, target))
-    ours, theirs = (output.median(key) * 1e6 / nodes for key in ("pass-misses", "handlers-misses"))
-    work = "live FX, 100 rules that nearly match"
-    report.rows.append(Row(work, "µs a node", ours, "Inductor", theirs, 100))
-    report.rows.append(Row("making a `Pass` of those 100 rules", "ms", output.median("new") * 1e3))
-
-
-def models(bench: Bench, report: Report) -> None:
-    output = run_in_torch(bench, "models.py", bench.seed, bench.rounds)
-    for key, name in (("llama", "Llama"), ("bert", "BERT"), ("gpt2", "GPT-2")):
-        tokens, fused = output.median(f"{key}-length"), output.median(f"{key}-fused-by-inductor")
-        work = (
-            f"{name}, {output.median('layers'):.0f} layers, {tokens:,.0f} tokens, with the library"
-        )
-        peer = f"`torch.compile` alone ({fused:.0f} layers fused)"
-        ours, theirs = (output.median(f"{key}-{side}") * 1e3 for side in ("with", "without"))
-        report.rows.append(Row(work, "ms", ours, peer, theirs))
 
 
 SECTIONS: dict[str, Callable[[Bench, Report], None]] = {
