@@ -85,7 +85,20 @@ static void append(Report *report, Diagnostic *diagnostic) {
     report->listed[diagnostic->severity]++;
 }
 
-static void record(Report *report, Severity severity, Span span, const char *message) {
+static size_t stored_size(const char *string) {
+    return string ? strlen(string) + 1 : 0;
+}
+
+// Copies a string, which may be NULL, to `*room`, and moves that past it.
+static const char *store(char **room, const char *string) {
+    if (!string)
+        return NULL;
+    const char *copy = memcpy(*room, string, stored_size(string));
+    *room += stored_size(string);
+    return copy;
+}
+
+static void record(Report *report, Severity severity, Span span, Fix fix, const char *message) {
     static const char *const labels[] = {"error", "warning", "note"};
     report->errors += severity == SEVERITY_ERROR;
     report->warnings += severity == SEVERITY_WARNING;
@@ -102,26 +115,25 @@ static void record(Report *report, Severity severity, Span span, const char *mes
         (void)snprintf(place, sizeof place, ":%u:%u: ", position.line, position.column);
         write_excerpt(excerpt, span, position.line_start);
     }
-    size_t file_size = strlen(file) + 1;
-    size_t message_size = strlen(message) + 1;
-    size_t rendered_size = file_size + message_size + sizeof place + sizeof excerpt + 16;
-    Diagnostic *made = system_resize(NULL, sizeof *made + file_size + message_size + rendered_size);
+    size_t words_size = stored_size(file) + stored_size(message);
+    size_t fix_size = stored_size(fix.wrong) + stored_size(fix.right);
+    size_t rendered_size = words_size + strlen(place) + strlen(excerpt) + sizeof "warning: ";
+    Diagnostic *made = system_resize(NULL, sizeof *made + words_size + fix_size + rendered_size);
     if (!made) {
         report->errors += severity != SEVERITY_ERROR;
         report->out_of_memory = true;
         return;
     }
-    char *strings = (char *)(made + 1);
-    char *rendered = strings + file_size + message_size;
-    (void)snprintf(rendered, rendered_size, "%s%s%s: %s\n%s", file, place, labels[severity],
-                   message, excerpt);
-    *made = (Diagnostic){.severity = severity,
-                         .line = position.line,
-                         .column = position.column,
-                         .file = memcpy(strings, file, file_size),
-                         .span = span,
-                         .message = memcpy(strings + file_size, message, message_size),
-                         .rendered = rendered};
+    char *room = (char *)(made + 1);
+    *made = (Diagnostic){
+        .severity = severity, .line = position.line, .column = position.column, .span = span};
+    made->file = store(&room, file);
+    made->message = store(&room, message);
+    made->fix.wrong = store(&room, fix.wrong);
+    made->fix.right = store(&room, fix.right);
+    (void)snprintf(room, rendered_size, "%s%s%s: %s\n%s", file, place, labels[severity], message,
+                   excerpt);
+    made->rendered = room;
     if (span.source && is_repeated(report, made)) {
         report->repeats[severity]++;
         system_free(made);
@@ -129,13 +141,13 @@ static void record(Report *report, Severity severity, Span span, const char *mes
     }
     append(report, made);
     if (severity != SEVERITY_NOTE && report->listed[severity] == MAX_DIAGNOSTICS)
-        record(report, SEVERITY_NOTE, NOWHERE,
+        record(report, SEVERITY_NOTE, NOWHERE, (Fix){0},
                severity == SEVERITY_ERROR ? "further errors are not listed"
                                           : "further warnings are not listed");
 }
 
-void report_add_list(Report *report, Severity severity, Span span, const char *format,
-                     va_list arguments) {
+static void record_list(Report *report, Severity severity, Span span, Fix fix, const char *format,
+                        va_list arguments) {
     char message[MAX_MESSAGE];
     // NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): callers start the list
     if (vsnprintf(message, sizeof message, format, arguments) >= MAX_MESSAGE) {
@@ -144,7 +156,20 @@ void report_add_list(Report *report, Severity severity, Span span, const char *f
             end--;
         memcpy(message + end, "...", 4);
     }
-    record(report, severity, span, message);
+    record(report, severity, span, fix, message);
+}
+
+void report_add_list(Report *report, Severity severity, Span span, const char *format,
+                     va_list arguments) {
+    record_list(report, severity, span, (Fix){0}, format, arguments);
+}
+
+void report_add_fixable(Report *report, Severity severity, Span span, Fix fix, const char *format,
+                        ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    record_list(report, severity, span, fix, format, arguments);
+    va_end(arguments);
 }
 
 void report_add(Report *report, Severity severity, Span span, const char *format, ...) {

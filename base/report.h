@@ -40,6 +40,12 @@ typedef struct Position {
 
 typedef enum Severity { SEVERITY_ERROR, SEVERITY_WARNING, SEVERITY_NOTE } Severity;
 
+// An edit that mends what a diagnostic is about, which an editor offers. All zeros is none.
+typedef struct Fix {
+    const char *wrong; // text that overlaps the diagnostic's place; NULL for just that place
+    const char *right; // what to put there; "" removes it
+} Fix;
+
 typedef struct Diagnostic {
     struct Diagnostic *next;
     Severity severity;
@@ -48,6 +54,7 @@ typedef struct Diagnostic {
     Span span;             // its source may have been freed since, so it can only be compared
     const char *message;
     const char *rendered; // "file:line:column: error: message", the line and a caret
+    Fix fix;
 } Diagnostic;
 
 // One thread's diagnostics, in a list in the order of their making, and the place that a failure
@@ -83,6 +90,8 @@ void report_add(Report *report, Severity severity, Span span, const char *format
     PRINTF_LIKE(4);
 void report_add_list(Report *report, Severity severity, Span span, const char *format,
                      va_list arguments);
+void report_add_fixable(Report *report, Severity severity, Span span, Fix fix, const char *format,
+                        ...) PRINTF_LIKE(5);
 
 _Noreturn void report_fail(Report *report, Span span, const char *format, ...) PRINTF_LIKE(3);
 _Noreturn void report_out_of_memory(Report *report);

@@ -177,6 +177,16 @@ void suggestion_offer(Suggestion *suggestion, const char *candidate) {
     }
 }
 
-const char *suggestion_text(Pool *pool, const Suggestion *suggestion) {
-    return suggestion->best ? pool_format(pool, "; did you mean '%s'?", suggestion->best) : "";
+void suggestion_report(Pool *pool, const Suggestion *suggestion, Severity severity, Span span,
+                       const char *message) {
+    if (suggestion->best)
+        report_add_fixable(pool->report, severity, span, (Fix){suggestion->wrong, suggestion->best},
+                           "%s; did you mean '%s'?", message, suggestion->best);
+    else
+        report_add(pool->report, severity, span, "%s", message);
+}
+
+void suggestion_fail(Pool *pool, const Suggestion *suggestion, Span span, const char *message) {
+    suggestion_report(pool, suggestion, SEVERITY_ERROR, span, message);
+    report_leave(pool->report);
 }

@@ -50,7 +50,10 @@ typedef struct Suggestion {
 } Suggestion;
 
 void suggestion_offer(Suggestion *suggestion, const char *candidate);
-// "; did you mean 'x'?", or "".
-const char *suggestion_text(Pool *pool, const Suggestion *suggestion);
+// Records the message. If a candidate is close, that is its fix, and "; did you mean 'x'?" follows.
+void suggestion_report(Pool *pool, const Suggestion *suggestion, Severity severity, Span span,
+                       const char *message);
+_Noreturn void suggestion_fail(Pool *pool, const Suggestion *suggestion, Span span,
+                               const char *message);
 
 #endif

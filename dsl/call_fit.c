@@ -57,8 +57,10 @@ static bool check_keyword(const Scope *scope, const Syntax *argument, const OpRe
         for (uint32_t j = 0; j < op->signature.count; j++)
             suggestion_offer(&suggestion, op->signature.parameters[j].name);
     }
-    scope_error(scope, argument, "%s has no argument '%s'%s", op_dotted(pool, ref->family->name),
-                argument->text, suggestion_text(pool, &suggestion));
+    suggestion_report(pool, &suggestion, SEVERITY_ERROR, syntax_place(argument),
+                      pool_format(pool, "%s has no argument '%s'",
+                                  op_dotted(pool, ref->family->name), argument->text));
+    scope_go_on(scope);
     return false;
 }
 

@@ -126,6 +126,8 @@ _Noreturn void scope_fail(const Scope *scope, const Syntax *at, const char *form
     PRINTF_LIKE(3);
 // The same, but a second reading goes on.
 void scope_error(const Scope *scope, const Syntax *at, const char *format, ...) PRINTF_LIKE(3);
+// Follows an error that is already recorded: only a second reading returns.
+void scope_go_on(const Scope *scope);
 _Noreturn void scope_fail_limit(const Scope *scope, const Syntax *at, const char *more, int limit);
 Scope *scope_nested(Scope *outer);
 Name *scope_find(const Scope *scope, const char *name);

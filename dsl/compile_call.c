@@ -163,8 +163,12 @@ static _Noreturn void fail_function(Scope *scope, const Syntax *callee) {
     const char *name = callee->text;
     if (is_lost(compiler->globals, LOST_IMPORT))
         report_fail_again(compiler->pool->report);
-    if (ops_family(compiler->ops, pool_format(compiler->pool, "aten::%s", name)))
-        scope_fail(scope, callee, "unknown name '%s'; did you mean 'aten.%s'?", name, name);
+    if (ops_family(compiler->ops, pool_format(compiler->pool, "aten::%s", name))) {
+        Pool *pool = compiler->pool;
+        Suggestion suggestion = {.wrong = name, .best = pool_format(pool, "aten.%s", name)};
+        suggestion_fail(pool, &suggestion, syntax_place(callee),
+                        pool_format(pool, "unknown name '%s'", name));
+    }
     compiler->tolerant = false;
     scope_miss(scope, callee);
     report_leave(compiler->pool->report);

@@ -119,16 +119,17 @@ static _Noreturn void fail_attribute(const Scope *scope, const Syntax *syntax) {
                                          {"is_floating_point", "is_float"},
                                          {"storage_offset", "offset"}};
     Pool *pool = scope->compiler->pool;
+    Suggestion suggestion = {.wrong = syntax->text};
     for (size_t i = 0; i < COUNT_OF(habits); i++)
         if (same_text(habits[i][0], syntax->text))
-            scope_fail(scope, syntax, "unknown attribute '%s'; did you mean '%s'?", syntax->text,
-                       habits[i][1]);
-    scope_check_method(scope, syntax);
-    Suggestion suggestion = {.wrong = syntax->text};
-    for (size_t i = 0; i < ATTRIBUTE_COUNT; i++)
-        suggestion_offer(&suggestion, attribute_names[i]);
-    scope_fail(scope, syntax, "unknown attribute '%s'%s", syntax->text,
-               suggestion_text(pool, &suggestion));
+            suggestion.best = habits[i][1];
+    if (!suggestion.best) {
+        scope_check_method(scope, syntax);
+        for (size_t i = 0; i < ATTRIBUTE_COUNT; i++)
+            suggestion_offer(&suggestion, attribute_names[i]);
+    }
+    suggestion_fail(pool, &suggestion, syntax_place(syntax),
+                    pool_format(pool, "unknown attribute '%s'", syntax->text));
 }
 
 // The same for a name that a pattern gives to a call.

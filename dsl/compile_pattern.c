@@ -242,8 +242,9 @@ static const Pattern *compile_written(Scope *scope, const Syntax *syntax) {
         if (parameter->written)
             suggestion_offer(&suggestion, parameter->name);
     }
-    scope_fail(scope, syntax, "%s writes no argument '%s'%s", op_dotted(pool, op->ref.family->name),
-               syntax->text, suggestion_text(pool, &suggestion));
+    suggestion_fail(pool, &suggestion, syntax_place(syntax),
+                    pool_format(pool, "%s writes no argument '%s'",
+                                op_dotted(pool, op->ref.family->name), syntax->text));
 }
 
 static const Pattern *compile_splice(Scope *scope, const Syntax *star) {

@@ -36,8 +36,8 @@ static void disable(Program *program, const char *written, Span place) {
         if (program->declarations.items[i]->kind == SYNTAX_RULE &&
             !same_text(program->declarations.items[i]->text, name))
             suggestion_offer(&suggestion, program->declarations.items[i]->text);
-    report_add(pool->report, SEVERITY_ERROR, place, "there is no rule '%s' to disable%s", written,
-               suggestion_text(pool, &suggestion));
+    suggestion_report(pool, &suggestion, SEVERITY_ERROR, place,
+                      pool_format(pool, "there is no rule '%s' to disable", written));
 }
 
 void program_find_disabled(Program *program) {

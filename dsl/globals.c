@@ -77,8 +77,10 @@ static void check_keywords(const Scope *scope, const Syntax *call, const Signatu
         Suggestion suggestion = {.wrong = argument->text};
         for (uint32_t i = 0; i < signature->count; i++)
             suggestion_offer(&suggestion, signature->parameters[i].name);
-        scope_error(scope, argument, "'%s' has no parameter '%s'%s", call->first->text,
-                    argument->text, suggestion_text(pool, &suggestion));
+        suggestion_report(
+            pool, &suggestion, SEVERITY_ERROR, syntax_place(argument),
+            pool_format(pool, "'%s' has no parameter '%s'", call->first->text, argument->text));
+        scope_go_on(scope);
         known = false;
     }
     if (!known)

@@ -107,10 +107,10 @@ static _Noreturn void fail_missing(Pool *pool, const char *path, Span span) {
     for (uint32_t i = 0; i < shipped_file_count; i++)
         if (starts_with(shipped_files[i].name, "std/"))
             suggestion_offer(&suggestion, shipped_files[i].name);
-    report_fail(pool->report, span, "cannot find '%s' %s%s", path,
-                starts_with(path, "std/") ? "in the shipped library"
-                                          : "beside this file or on the -I path",
-                suggestion_text(pool, &suggestion));
+    suggestion_fail(pool, &suggestion, span,
+                    pool_format(pool, "cannot find '%s' %s", path,
+                                starts_with(path, "std/") ? "in the shipped library"
+                                                          : "beside this file or on the -I path"));
 }
 
 static void add_import(void *argument) {

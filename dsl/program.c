@@ -131,8 +131,9 @@ static void apply_settings(void *argument) {
         for (uint32_t j = 0; j < program->declarations.count; j++)
             if (program->declarations.items[j]->kind == SYNTAX_PARAM)
                 suggestion_offer(&suggestion, program->declarations.items[j]->text);
-        report_add(program->pool->report, SEVERITY_ERROR, NOWHERE, "the rules have no param '%s'%s",
-                   setting->name, suggestion_text(program->pool, &suggestion));
+        suggestion_report(
+            program->pool, &suggestion, SEVERITY_ERROR, NOWHERE,
+            pool_format(program->pool, "the rules have no param '%s'", setting->name));
     }
 }
 

@@ -37,8 +37,8 @@ static void check_type_name(Pool *pool, const Syntax *type, const char *name, si
     for (size_t i = 0; size > 4 && i < COUNT_OF(type_names); i++)
         suggestion_offer(&suggestion, type_names[i].name);
     if (suggestion.best && suggestion.distance == 1)
-        report_add(pool->report, SEVERITY_ERROR, syntax_place(type), "unknown type '%s'%s",
-                   suggestion.wrong, suggestion_text(pool, &suggestion));
+        suggestion_report(pool, &suggestion, SEVERITY_ERROR, syntax_place(type),
+                          pool_format(pool, "unknown type '%s'", suggestion.wrong));
 }
 
 static uint32_t alias_named(const char *name) {

@@ -21,8 +21,12 @@ void scope_error(const Scope *scope, const Syntax *at, const char *format, ...) 
     va_start(arguments, format);
     report_add_list(report, SEVERITY_ERROR, syntax_place(at), format, arguments);
     va_end(arguments);
+    scope_go_on(scope);
+}
+
+void scope_go_on(const Scope *scope) {
     if (!scope->compiler->recovery)
-        report_leave(report);
+        report_leave(scope->compiler->pool->report);
 }
 
 void scope_fail_limit(const Scope *scope, const Syntax *at, const char *more, int limit) {
@@ -122,8 +126,8 @@ void scope_miss(Scope *scope, const Syntax *name) {
     suggestion_offer(&suggestion, "True");
     suggestion_offer(&suggestion, "False");
     suggestion_offer(&suggestion, "None");
-    scope_fail(scope, name, "unknown name '%s'%s", name->text,
-               suggestion_text(compiler->pool, &suggestion));
+    suggestion_fail(compiler->pool, &suggestion, syntax_place(name),
+                    pool_format(compiler->pool, "unknown name '%s'", name->text));
 }
 
 void scope_add_parts(const Scope *scope, const Syntax *at, uint64_t count) {
@@ -167,9 +171,13 @@ static Value torch_constant(const Scope *scope, const Syntax *syntax) {
         suggestion_offer(&suggestion, torch_constant_names[i] + strlen("torch."));
     for (size_t i = 0; i < COUNT_OF(dtypes); i++)
         suggestion_offer(&suggestion, dtypes[i]);
-    if (suggestion.best)
-        scope_fail(scope, syntax, "unknown constant 'torch.%s'; did you mean 'torch.%s'?",
-                   syntax->text, suggestion.best);
+    if (suggestion.best) {
+        Pool *pool = scope->compiler->pool;
+        suggestion.wrong = pool_format(pool, "torch.%s", suggestion.wrong);
+        suggestion.best = pool_format(pool, "torch.%s", suggestion.best);
+        suggestion_fail(pool, &suggestion, syntax_place(syntax),
+                        pool_format(pool, "unknown constant '%s'", suggestion.wrong));
+    }
     scope_fail(scope, syntax,
                "'torch.%s' is no constant; an op is named by its namespace, as in aten.%s",
                syntax->text, syntax->text);
@@ -301,6 +309,7 @@ uint32_t word_index(Pool *pool, const Syntax *word, const char (*words)[WORD_SIZ
         suggestion_offer(&suggestion, words[i]);
         text_format(&known, "%s%s", i ? ", " : "", words[i]);
     }
-    report_fail(pool->report, syntax_place(word), "'%s' is no %s (%s)%s", suggestion.wrong, what,
-                text_string(&known), suggestion_text(pool, &suggestion));
+    suggestion_fail(
+        pool, &suggestion, syntax_place(word),
+        pool_format(pool, "'%s' is no %s (%s)", suggestion.wrong, what, text_string(&known)));
 }

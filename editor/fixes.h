@@ -1,10 +1,10 @@
-// The edit that a diagnostic's message suggests.
+// A diagnostic's fix, as an edit in the editor's units.
 #ifndef RW_EDITOR_FIXES_H
 #define RW_EDITOR_FIXES_H
 
 #include "editor/files.h"
 
-// `place` is what the message is about. The title is NULL if it suggests nothing.
-QuickFix find_quick_fix(Files *files, const char *message, Span place);
+// `place` is what the diagnostic is about. The title is NULL if there is nothing to offer.
+QuickFix quick_fix_at(Files *files, Span place, Fix fix);
 
 #endif

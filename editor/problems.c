@@ -162,7 +162,7 @@ static void add_problem(CheckJob *job, const Diagnostic *diagnostic) {
     Span span = visible_span(job, diagnostic);
     if (span.source) {
         text_put(&message, diagnostic->message);
-        problem.fix = find_quick_fix(&query->files, diagnostic->message, span);
+        problem.fix = quick_fix_at(&query->files, span, diagnostic->fix);
     } else {
         write_elsewhere(&message, diagnostic);
     }

@@ -56,20 +56,27 @@ const char *const declaration_words[DECLARATION_WORD_COUNT] = {
     "import", "disable", "op", "spell", "param", "extern", "def", "pattern", "rule", "test",
 };
 
+// What to tell of a mistake, if anything.
+typedef struct Advice {
+    const char *words;
+    const char *instead; // what to put in place of the token, or NULL if that would not mend it
+} Advice;
+
 // Marks from other languages.
 static const struct {
-    const char *mark, *advice;
+    const char *mark;
+    Advice advice;
 } foreign_marks[] = {
-    {";", "nothing ends a statement here, so leave it out"},
-    {"&&", "write 'and'"},
-    {"||", "write 'or', or '|' between patterns"},
-    {"!", "write 'not'"},
-    {"//", "a comment starts with '#'"},
-    {"/*", "a comment starts with '#'"},
-    {"=>", "a replacement starts with 'rewrite'"},
-    {"\xE2\x80\x9C", "a string needs straight quotes"},
-    {"\xE2\x80\x98", "a string needs straight quotes"},
-    {"\xE2\x80\x8B", "it is a space of no width, so delete it"},
+    {";", {"nothing ends a statement here, so leave it out", ""}},
+    {"&&", {"write 'and'", "and"}},
+    {"||", {"write 'or', or '|' between patterns", "or"}},
+    {"!", {"write 'not'", "not"}},
+    {"//", {"a comment starts with '#'", "#"}},
+    {"/*", {"a comment starts with '#'", "#"}},
+    {"=>", {"a replacement starts with 'rewrite'", "rewrite"}},
+    {"\xE2\x80\x9C", {"a string needs straight quotes", NULL}},
+    {"\xE2\x80\x98", {"a string needs straight quotes", NULL}},
+    {"\xE2\x80\x8B", {"it is a space of no width, so delete it", ""}},
 };
 
 // The token to blame for a syntax error, and what surrounds it.
@@ -203,50 +210,52 @@ static const char *describe_found(const Mistake *mistake) {
 }
 
 // The advice for a name or literal that stands where a statement should begin.
-static const char *missing_keyword(const Mistake *mistake) {
+static Advice missing_keyword(const Mistake *mistake) {
     unsigned kind = mistake->found.kind;
     if (kind == TOKEN_NAME && rule_token_after(mistake->span, mistake->found).kind == TOKEN_ASSIGN)
-        return "a name is defined with 'let'";
+        return (Advice){.words = "a name is defined with 'let'"};
     if (mistake->scanner.declaration == TOKEN_DEF)
-        return "a def gives its value with 'return'";
+        return (Advice){.words = "a def gives its value with 'return'"};
+    if (kind == TOKEN_RETURN && mistake->scanner.declaration == TOKEN_RULE)
+        return (Advice){"a replacement starts with 'rewrite'", "rewrite"};
     if (kind == TOKEN_RETURN)
-        return mistake->scanner.declaration == TOKEN_RULE
-                   ? "a replacement starts with 'rewrite'"
-                   : "a pattern gives its value with 'match'";
+        return (Advice){"a pattern gives its value with 'match'", "match"};
     if (kind == TOKEN_IF)
-        return "a condition starts with 'where'";
+        return (Advice){"a condition starts with 'where'", "where"};
     bool starts_value = kind == TOKEN_NAME || kind == TOKEN_INT || kind == TOKEN_REAL ||
                         kind == TOKEN_LPAREN || kind == TOKEN_LBRACKET || kind == TOKEN_MINUS;
-    return starts_value && !mistake->after_match ? "a pattern starts with 'match'" : NULL;
+    if (starts_value && !mistake->after_match)
+        return (Advice){.words = "a pattern starts with 'match'"};
+    return (Advice){0};
 }
 
-static const char *advise(const Mistake *mistake) {
+static Advice advise(const Mistake *mistake) {
     const char *text = found_text(mistake);
     unsigned declaration = mistake->scanner.declaration;
     const char *file = mistake->span.source->text;
     if (strstr(file, "def forward(self") && !strstr(file, "\"\"\"") && !strstr(file, "'''"))
-        return "this file seems to be a graph, not rules";
+        return (Advice){.words = "this file seems to be a graph, not rules"};
     for (size_t i = 0; i < COUNT_OF(foreign_marks); i++)
         if (same_text(text, foreign_marks[i].mark))
             return foreign_marks[i].advice;
     if (mistake->found.kind == TOKEN_ASSIGN && (mistake->situation & AFTER_EXPRESSION))
-        return "to compare, write '=='";
+        return (Advice){"to compare, write '=='", "=="};
     if (mistake->found.kind == TOKEN_LBRACE && (mistake->situation & BEFORE_EXPRESSION))
-        return "write a set as a list";
+        return (Advice){.words = "write a set as a list"};
     if (mistake->found.kind == TOKEN_COLON && mistake->scanner.previous == TOKEN_COLON)
-        return "in an expression an op is written with a dot, as in 'aten.relu'";
+        return (Advice){.words = "in an expression an op is written with a dot, as in 'aten.relu'"};
     if (mistake->found.kind == TOKEN_COLON && admits(mistake, TOKEN_LBRACE, TOKEN_END))
-        return "a body goes in braces";
+        return (Advice){.words = "a body goes in braces"};
     if (mistake->found.kind == TOKEN_COMMA && admits(mistake, TOKEN_WHERE, TOKEN_END))
-        return "join conditions with 'and'";
+        return (Advice){.words = "join conditions with 'and'"};
     if (mistake->found.kind == TOKEN_NAME && mistake->scanner.previous == declaration &&
         (declaration == TOKEN_IMPORT || declaration == TOKEN_TEST))
-        return "put it in quotes";
+        return (Advice){.words = "put it in quotes"};
     bool early =
         is_declaration_word(mistake->found.written) || is_closing_token(mistake->found.kind);
     if (!early && mistake->found.kind != TOKEN_END && admits(mistake, TOKEN_LET, TOKEN_END))
         return missing_keyword(mistake);
-    return NULL;
+    return (Advice){0};
 }
 
 // The innermost bracket that is open at the mistake, if it is not closed before `next`. Else END.
@@ -278,12 +287,17 @@ static void report_unexpected(Mistake *mistake, uint32_t next) {
     mistake->situation = find_situation(mistake);
     Suggestion suggestion = {.wrong = found_text(mistake)};
     const char *expected = describe_expected(mistake, &suggestion);
-    const char *advice = advise(mistake);
-    const char *hint = advice ? pool_format(pool, "; %s", advice) : "";
+    const char *message =
+        pool_format(pool, "expected %s, but found %s", expected, describe_found(mistake));
+    Span place = place_of(mistake, mistake->found);
+    Advice advice = advise(mistake);
     if (mistake->found.written == TOKEN_NAME && suggestion.best && strlen(suggestion.wrong) > 2)
-        hint = suggestion_text(pool, &suggestion);
-    report_add(pool->report, SEVERITY_ERROR, place_of(mistake, mistake->found),
-               "expected %s, but found %s%s", expected, describe_found(mistake), hint);
+        suggestion_report(pool, &suggestion, SEVERITY_ERROR, place, message);
+    else if (advice.words)
+        report_add_fixable(pool->report, SEVERITY_ERROR, place, (Fix){.right = advice.instead},
+                           "%s; %s", message, advice.words);
+    else
+        report_add(pool->report, SEVERITY_ERROR, place, "%s", message);
 
     RuleToken opening = unclosed_bracket(mistake, next);
     if (opening.kind != TOKEN_END)
@@ -295,8 +309,9 @@ uint32_t rule_parse_report(const RuleParse *parse, Span span) {
     Report *report = parse->pool->report;
     uint32_t next = rule_next_declaration(span);
     if (parse->fault) {
-        report_add(report, SEVERITY_ERROR, (Span){span.source, parse->fault_at, parse->fault_at},
-                   "%s", parse->fault);
+        report_add_fixable(report, SEVERITY_ERROR,
+                           (Span){span.source, parse->fault_at, parse->fault_at},
+                           (Fix){.right = parse->fault_fix}, "%s", parse->fault);
         return next;
     }
     Mistake mistake = {.pool = parse->pool, .span = span};

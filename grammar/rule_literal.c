@@ -50,8 +50,10 @@ Syntax *tree_real(RuleParse *parse, RuleToken literal) {
     Syntax *node = tree_node(parse, SYNTAX_REAL, literal, NULL, NULL);
     node->real = parse_real(parse->pool, node->span.source->text + literal.start,
                             literal.end - literal.start);
-    if (isinf(node->real))
+    if (isinf(node->real) && !parse->fault) {
         tree_fault(parse, literal.start, "this number is too large for a float; write 'inf'");
+        parse->fault_fix = "inf";
+    }
     return node;
 }
 

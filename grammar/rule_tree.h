@@ -17,8 +17,9 @@ typedef struct RuleParse {
     bool rejected;     // the grammar has no place for `token`
     const char *fault; // the first fault of any other kind
     uint32_t fault_at;
-    size_t nodes;  // made for the file so far
-    size_t copies; // nodes that were copied for chained comparisons
+    const char *fault_fix; // what to put in place of the token there, or NULL
+    size_t nodes;          // made for the file so far
+    size_t copies;         // nodes that were copied for chained comparisons
 } RuleParse;
 
 // ---- rule_parser.y ----

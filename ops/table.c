@@ -294,9 +294,9 @@ static _Noreturn void fail_overload(OpTable *ops, Span span, const Family *famil
         suggestion_offer(&suggestion, family->overloads.items[i]->overload);
         text_format(&known, "%s%s", i ? ", " : "", family->overloads.items[i]->overload);
     }
-    report_fail(ops->pool->report, span, "%s has no overload '%s' (it has %s)%s",
-                op_dotted(ops->pool, family->name), overload, text_string(&known),
-                suggestion_text(ops->pool, &suggestion));
+    suggestion_fail(ops->pool, &suggestion, span,
+                    pool_format(ops->pool, "%s has no overload '%s' (it has %s)",
+                                op_dotted(ops->pool, family->name), overload, text_string(&known)));
 }
 
 void ops_fail_unknown(OpTable *ops, Span span, const char *name, const char *overload) {
@@ -313,9 +313,11 @@ void ops_fail_unknown(OpTable *ops, Span span, const char *name, const char *ove
     for (uint32_t i = 0; i < shipped_entry_count; i++)
         if (strstr(shipped_key(i), "::"))
             suggestion_offer(&suggestion, shipped_key(i));
-    if (suggestion.best)
-        report_fail(pool->report, span, "unknown op '%s'; did you mean '%s'?",
-                    op_dotted(pool, name), op_dotted(pool, suggestion.best));
+    if (suggestion.best) {
+        Suggestion dotted = {.wrong = op_dotted(pool, name),
+                             .best = op_dotted(pool, suggestion.best)};
+        suggestion_fail(pool, &dotted, span, pool_format(pool, "unknown op '%s'", dotted.wrong));
+    }
     report_fail(pool->report, span, "unknown op '%s'; declare it with `op %s(...) -> ...`",
                 op_dotted(pool, name), name);
 }

@@ -82,8 +82,8 @@ const char *tag_read(Pool *pool, const Syntax *item) {
     if (tag_named(name))
         return name;
     Suggestion suggestion = nearest_tag(name);
-    report_fail(pool->report, syntax_place(item), "this version of the engine has no tag '%s'%s",
-                name, suggestion_text(pool, &suggestion));
+    suggestion_fail(pool, &suggestion, syntax_place(item),
+                    pool_format(pool, "this version of the engine has no tag '%s'", name));
 }
 
 bool clause_gives_tag(const Clause *clause, const char *tag) {
@@ -108,7 +108,7 @@ void check_tag_name(Pool *pool, const Syntax *word) {
     Suggestion suggestion = nearest_tag(word->text);
     bool is_near = suggestion.best && suggestion.distance <= 2;
     if (is_near || strchr(word->text, '.'))
-        report_add(pool->report, SEVERITY_WARNING, syntax_place(word),
-                   "the tag '%s' means nothing to the engine%s", word->text,
-                   suggestion_text(pool, &suggestion));
+        suggestion_report(
+            pool, &suggestion, SEVERITY_WARNING, syntax_place(word),
+            pool_format(pool, "the tag '%s' means nothing to the engine", word->text));
 }

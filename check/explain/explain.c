@@ -104,8 +104,8 @@ static void open_reports(ExplainJob *job) {
         }
     }
     if (request->rule && !job->explanation.rule_reports.count)
-        report_fail(job->pool.report, NOWHERE, "there is no rule '%s'%s", request->rule,
-                    suggestion_text(&job->pool, &suggestion));
+        suggestion_fail(&job->pool, &suggestion, NOWHERE,
+                        pool_format(&job->pool, "there is no rule '%s'", request->rule));
 }
 
 static void conclude(const Explanation *explanation, RuleReport *rule_report) {

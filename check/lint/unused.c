@@ -23,10 +23,12 @@ typedef struct NameUses {
 } NameUses;
 
 static void warn_unused(Pool *pool, const char *name, const Syntax *syntax) {
-    if (name[0] != '_')
-        report_add(pool->report, SEVERITY_WARNING, syntax_place(syntax),
-                   "'%s' is bound and never used; if that is meant, call it '_' or '_%s'", name,
-                   name);
+    if (name[0] == '_')
+        return;
+    Fix fix = {name, pool_format(pool, "_%s", name)};
+    report_add_fixable(pool->report, SEVERITY_WARNING, syntax_place(syntax), fix,
+                       "'%s' is bound and never used; if that is meant, call it '_' or '%s'", name,
+                       fix.right);
 }
 
 static bool exclude_each_other(const Branch *first, const Branch *second) {

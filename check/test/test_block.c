@@ -63,8 +63,8 @@ static const Rule *find_rule(Pool *pool, const Program *program, const Syntax *n
         if (program->lost.items[i]->kind == SYNTAX_IMPORT ||
             same_text(program->lost.items[i]->text, name->text))
             return NULL;
-    report_fail(pool->report, syntax_place(name), "there is no rule '%s'%s", name->text,
-                suggestion_text(pool, &suggestion));
+    suggestion_fail(pool, &suggestion, syntax_place(name),
+                    pool_format(pool, "there is no rule '%s'", name->text));
 }
 
 static ExpectedCount read_count(Pool *pool, const Program *program, const Syntax *clause) {

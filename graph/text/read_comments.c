@@ -99,8 +99,8 @@ static NodeFlag flag_of(Reader *reader, Span key) {
             return flag_names[i].flag;
         suggestion_offer(&suggestion, flag_names[i].name);
     }
-    report_fail(reader->pool->report, key, "there is no flag '%s'%s", suggestion.wrong,
-                suggestion_text(reader->pool, &suggestion));
+    suggestion_fail(reader->pool, &suggestion, key,
+                    pool_format(reader->pool, "there is no flag '%s'", suggestion.wrong));
 }
 
 static void add_name(Reader *reader, Table *nodes, const char *name, NodeId node) {

@@ -75,12 +75,12 @@ static Suggestion suggest_variable(const Reader *reader, const char *name) {
 static _Noreturn void fail_as_undefined(Reader *reader, const Phrase *phrase, const char *path) {
     const char *name = root_of(reader, path)->name;
     Suggestion suggestion = suggest_variable(reader, name);
-    const char *advice = suggestion_text(reader->pool, &suggestion);
+    const char *message = pool_format(reader->pool, "'%s' is not defined", name);
     if (phrase->end == reader->source->size)
-        advice = "; was the file cut off?";
-    else if (!suggestion.best && strchr(path, '.'))
-        advice = "; if it is a module, import it above the graph";
-    FAIL_AT(reader, phrase, "'%s' is not defined%s", name, advice);
+        FAIL_AT(reader, phrase, "%s; was the file cut off?", message);
+    if (!suggestion.best && strchr(path, '.'))
+        FAIL_AT(reader, phrase, "%s; if it is a module, import it above the graph", message);
+    suggestion_fail(reader->pool, &suggestion, place_of(reader, phrase), message);
 }
 
 // The name that the IR has for what a path spells.

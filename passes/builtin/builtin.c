@@ -16,8 +16,8 @@ const BuiltinPass *builtin_pass_named(Pool *pool, const char *name) {
             return &passes[i];
         suggestion_offer(&suggestion, passes[i].name);
     }
-    report_fail(pool->report, NOWHERE, "there is no built-in pass '%s'%s", name,
-                suggestion_text(pool, &suggestion));
+    suggestion_fail(pool, &suggestion, NOWHERE,
+                    pool_format(pool, "there is no built-in pass '%s'", name));
 }
 
 typedef struct PassRun {
