@@ -1,11 +1,25 @@
 #include "eval/alias.h"
 
-Inputs alias_elided(Analysis *analysis, NodeId op, Inputs elided) {
+static bool has_type_of_input(Analysis *analysis, NodeId op, uint32_t index) {
     const Type *own = analysis_type(analysis, op);
-    const Type *source = analysis_type(analysis, graph_input(analysis->graph, op, elided.items[0]));
+    const Type *source = analysis_type(analysis, graph_input(analysis->graph, op, index));
     if (own->kind != TYPE_TENSOR || source->kind != TYPE_TENSOR)
-        return elided;
-    return own->dtype == source->dtype && same_shape(own, source) ? elided : (Inputs){0};
+        return true;
+    return own->dtype == source->dtype && same_shape(own, source);
+}
+
+static bool has_uniform_input(Analysis *analysis, NodeId op, uint32_t index) {
+    return analysis_inherits(analysis, INHERITED_UNIFORM, graph_input(analysis->graph, op, index));
+}
+
+Inputs alias_elided(Analysis *analysis, NodeId op, Inputs elided) {
+    for (uint32_t i = 0; i < elided.count; i++) {
+        if (elided.count == 2 && !has_uniform_input(analysis, op, elided.items[1 - i]))
+            continue;
+        if (has_type_of_input(analysis, op, elided.items[i]))
+            return (Inputs){&elided.items[i], 1};
+    }
+    return (Inputs){0};
 }
 
 bool alias_walk_has(const AliasWalk *walk, NodeId node) {

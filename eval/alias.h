@@ -32,7 +32,8 @@ static inline Derivation perhaps_from(Inputs sources) {
     return (Derivation){sources, sources.count ? TRUTH_MAYBE : TRUTH_NO};
 }
 
-// A copy can be dropped only if it has the shape and dtype of what it copies. If not, none.
+// Of an op's `elided` inputs, the one that may take its place, or none. It has the op's shape and
+// dtype.
 Inputs alias_elided(Analysis *analysis, NodeId op, Inputs elided);
 
 // It is inlined, since callers name one kind and then little is left of it.
@@ -52,8 +53,7 @@ alias_derive(Analysis *analysis, NodeId node, AliasKind kind, Typing typing) {
         own = perhaps_from((Inputs){0});
     if (kind == ALIAS_PLACEMENT && own.truth != TRUTH_YES)
         own = perhaps_from(facts->placed);
-    bool may_go =
-        kind == ALIAS_COMPILED || (kind == ALIAS_RETURNED && (facts->tags & TAG_VANISHES));
+    bool may_go = kind == ALIAS_COMPILED || (kind == ALIAS_RETURNED && facts_vanish(facts));
     if (may_go && own.truth == TRUTH_NO && facts->elided.count)
         own = perhaps_from(alias_elided(analysis, op, facts->elided));
     if (op == node)

@@ -20,6 +20,9 @@ static const CallInfo *add_call_info(Analysis *analysis, const CallInfo *key, ui
     VEC_PUSH(pool, analysis->call_infos, info);
     table_add(pool, &analysis->call_info_table, hash, info);
     analysis->seen_tags |= info->facts.tags;
+    // With such an operand, a sum or a product may be one that changes nothing.
+    if (call_may_be_uniform(info))
+        analysis->seen_tags |= TAG_ELIDABLE | TAG_VANISHES;
     analysis->seen_writes |= facts_write(&info->facts);
     return info;
 }
@@ -69,8 +72,9 @@ void analysis_resolve(Analysis *analysis, NodeId node) {
     assert(graph_holds(analysis->graph, node));
     make_room(analysis);
     resolve(analysis, node);
-    if (node < analysis->constness.count)
-        analysis->constness.items[node] = 0;
+    for (Inherited property = 0; property < INHERITED_COUNT; property++)
+        if (node < analysis->inherited[property].count)
+            analysis->inherited[property].items[node] = 0;
 }
 
 void analysis_take_as_unwrapped(Analysis *analysis, NodeId node) {

@@ -41,6 +41,13 @@ typedef struct Modes {
     bool inference; // new tensors may be inference tensors
 } Modes;
 
+// What a value may have from all its inputs.
+typedef enum Inherited {
+    INHERITED_CONSTANT, // it is the same in every call of the graph
+    INHERITED_UNIFORM, // a compiler may find that it holds one number throughout: zeros_like(x) + 1
+    INHERITED_COUNT,
+} Inherited;
+
 // What one run knows of one graph. The graph holds only calls as they were written and the types
 // that were stated; this holds each node's CallInfo and its worked-out type, in arrays by node, and
 // the memos behind them. It also makes the detached nodes of a replacement, so that those can be
@@ -63,7 +70,7 @@ struct Analysis {
     Table typed;   // what is known of a CallInfo, given its inputs' types
     Table emitted; // see eval/emitted.h
     IdVec stack;
-    VEC(uint8_t) constness; // by node: 0 until asked
+    VEC(uint8_t) inherited[INHERITED_COUNT]; // by node: 0 until asked
     // See elements/account.h.
     struct Accountant *accountant; // NULL until a guard asks for elements
     Table accounts;
@@ -168,10 +175,18 @@ int64_t analysis_result_index(Analysis *analysis, NodeId result);
 int64_t analysis_written_result(const Analysis *analysis, NodeId node, const char *name);
 // Whether two nodes stand for one value: they are the same, or pick the same result or attribute.
 bool analysis_same_node(Analysis *analysis, NodeId a, NodeId b);
-bool analysis_is_constant(Analysis *analysis, NodeId node);
 // Call when a node's elements or type may change. What was worked out from them is forgotten.
 void analysis_forget_elements(Analysis *analysis, NodeId node);
 // Call when one value gives way to another.
 void analysis_note_replacement(Analysis *analysis, NodeId old, NodeId replacement);
+
+// eval/inherited.c
+bool analysis_inherits(Analysis *analysis, Inherited property, NodeId node);
+// Call once the replacement has the old value's users.
+void analysis_pass_on_inherited(Analysis *analysis, NodeId old, NodeId replacement);
+
+static inline bool analysis_is_constant(Analysis *analysis, NodeId node) {
+    return analysis_inherits(analysis, INHERITED_CONSTANT, node);
+}
 
 #endif

@@ -87,6 +87,18 @@ static inline bool call_has_several_results(const CallInfo *info) {
            (info->wrapper || op_has_several_results(info->bound_calls[0].op));
 }
 
+// Whether it makes a tensor from numbers and types alone, as `zeros` and `ones_like` do.
+static inline bool call_may_be_uniform(const CallInfo *info) {
+    if (info->kind != CALL_OP || info->value_class != CLASS_TENSOR || facts_act(&info->facts))
+        return false;
+    if (info->facts.tags & TAG_READS_TYPE_ONLY)
+        return true;
+    for (uint32_t i = 0; i < info->input_count; i++)
+        if (info->input_classes[i] != CLASS_SCALAR && info->input_classes[i] != CLASS_OBJECT)
+            return false;
+    return true;
+}
+
 static inline bool call_has_out_argument(const CallInfo *info) {
     const Signature *signature = info->kind == CALL_OP ? &info->bound_calls[0].op->signature : NULL;
     return signature && signature->positional < signature->count &&

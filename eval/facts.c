@@ -173,6 +173,14 @@ static Inputs find_elided(Evaluator *evaluator, const CallInfo *info) {
     return (Inputs){0};
 }
 
+// An op that vanishes for a certain number also does for a tensor that is full of it.
+static bool may_vanish_for_tensor(const CallInfo *info) {
+    if (info->kind != CALL_OP || !(info->bound_calls[0].op->possible_tags & TAG_VANISHES))
+        return false;
+    return info->input_count == 2 && info->input_classes[0] == CLASS_TENSOR &&
+           info->input_classes[1] == CLASS_TENSOR;
+}
+
 static Inputs union_of(Evaluator *evaluator, const CallInfo *info, Inputs a, Inputs b) {
     if (!a.count || !b.count)
         return a.count ? a : b;
@@ -214,7 +222,9 @@ Facts facts_of(Evaluator *evaluator, const CallInfo *info) {
         facts.tags |= assumed_tags(info, facts.certain_tags);
         facts.copies = find_copies(evaluator, info);
     }
-    if (facts.tags & TAG_ELIDABLE)
+    if (may_vanish_for_tensor(info))
+        facts.elided = keep_set(evaluator, new_set(evaluator, info, TRUTH_MAYBE));
+    else if (facts.tags & TAG_ELIDABLE)
         facts.elided = find_elided(evaluator, info);
     // It finds the views that it writes by their strides and offsets.
     if (wrapper_hides_call(info)) {

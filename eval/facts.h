@@ -24,8 +24,10 @@ typedef struct Facts {
     bool aliases_surely; // and do, with the one of them
     Inputs copies;       // a result may lie in a copy of their whole storage, where they lay
     Inputs placed;       // a result may lie where one of these did: the aliases, and the reusable
-    Inputs elided;       // the compiler may put this one in the place of the result
-    bool saves_result;   // for the backward pass, as `saves`
+    // The compiler may put this one in the place of the result. Of two, as in `x + y`, it may put
+    // either there if the other is uniform.
+    Inputs elided;
+    bool saves_result; // for the backward pass, as `saves`
     Inputs saves;
 } Facts;
 
@@ -42,6 +44,11 @@ static inline Inputs facts_reusable(const Facts *facts) {
     if (facts->copies.count || !(facts->tags & TAG_REINPLACED))
         return facts->copies;
     return (Inputs){&first, 1};
+}
+
+// Whether the compiler may drop the call even on the way to an output.
+static inline bool facts_vanish(const Facts *facts) {
+    return (facts->tags & TAG_VANISHES) || facts->elided.count == 2;
 }
 
 static inline bool facts_write(const Facts *facts) {

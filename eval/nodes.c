@@ -1,8 +1,5 @@
 // Planning nodes, and questions about nodes that look past a single one.
 #include "eval/analysis.h"
-#include "graph/text/layout.h"
-
-enum { NOT_ASKED, CONSTANT, VARYING };
 
 static NodeId adopt(Analysis *analysis, NodeId node) {
     graph_node(analysis->graph, node)->origin = analysis->origin;
@@ -82,52 +79,6 @@ bool analysis_same_node(Analysis *analysis, NodeId a, NodeId b) {
                       graph_node(graph, a)->call == graph_node(graph, b)->call);
 }
 
-// NOT_ASKED if that depends on the node's inputs.
-static uint8_t own_constness(const Analysis *analysis, NodeId node) {
-    const Graph *graph = analysis->graph;
-    const CallInfo *info = analysis_call_info(analysis, node);
-    if (graph_has(graph, node, NODE_CONSTANT))
-        return CONSTANT;
-    // Text has no flags. Once parameters have become inputs, what is left in it as an attribute is
-    // a constant, unless something may write it. The record of a run has all the host's flags.
-    bool lacks_flags = graph->source && !layout_of(graph)->record.count;
-    if (info->kind == CALL_ATTRIBUTE && analysis->stage != STAGE_PRE_GRAD && lacks_flags &&
-        !analysis->seen_writes && !graph_has(graph, node, NODE_PARAMETER))
-        return CONSTANT;
-    bool varies = !call_is_computed(info) || facts_act(&info->facts) ||
-                  (info->facts.tags & TAG_UNINITIALIZED);
-    return varies ? VARYING : NOT_ASKED;
-}
-
-// Decides a node, or pushes an input that must be decided first.
-static void decide_constness(Analysis *analysis, NodeId node) {
-    uint8_t *known = analysis->constness.items;
-    known[node] = own_constness(analysis, node);
-    NodeId undecided = 0;
-    for (uint32_t i = 0; !known[node] && i < graph_input_count(analysis->graph, node); i++) {
-        NodeId input = graph_input(analysis->graph, node, i);
-        known[node] = known[input] == VARYING ? VARYING : NOT_ASKED;
-        undecided = known[input] ? undecided : input;
-    }
-    if (!known[node] && undecided)
-        VEC_PUSH(analysis->pool, analysis->stack, undecided);
-    else if (!known[node])
-        known[node] = CONSTANT;
-}
-
-bool analysis_is_constant(Analysis *analysis, NodeId node) {
-    VEC_EXTEND(analysis->pool, analysis->constness, analysis->graph->nodes.count);
-    uint32_t base = analysis->stack.count;
-    VEC_PUSH(analysis->pool, analysis->stack, node);
-    while (analysis->stack.count > base) {
-        if (analysis->constness.items[VEC_LAST(analysis->stack)])
-            analysis->stack.count--;
-        else
-            decide_constness(analysis, VEC_LAST(analysis->stack));
-    }
-    return analysis->constness.items[node] == CONSTANT;
-}
-
 void analysis_forget_elements(Analysis *analysis, NodeId node) {
     if (table_get(&analysis->accounts, pair_key(node, 0)))
         analysis->accounts = (Table){0};
@@ -154,7 +105,5 @@ static bool are_equally_unknown(Analysis *analysis, NodeId a, NodeId b) {
 void analysis_note_replacement(Analysis *analysis, NodeId old, NodeId replacement) {
     if (analysis->accounts.count && !are_equally_unknown(analysis, old, replacement))
         analysis_forget_elements(analysis, old);
-    uint8_t was = old < analysis->constness.count ? analysis->constness.items[old] : NOT_ASKED;
-    if (was && (was == CONSTANT) != analysis_is_constant(analysis, replacement))
-        analysis->constness.count = 0;
+    analysis_pass_on_inherited(analysis, old, replacement);
 }

@@ -155,12 +155,46 @@ static NodeId unnoticed_write(Plan *plan) {
     return write;
 }
 
+// Once its base is written, a view that autograd protects makes any op raise that records it. This
+// gives such a write before the new nodes, or 0.
+static NodeId invalidating_write(Plan *plan, NodeId value) {
+    AliasWalk walk = {.analysis = plan->analysis, .kind = ALIAS_IDENTITY, .goes_up = true};
+    alias_walk_add(&walk, value);
+    for (NodeId alias = alias_walk_next(&walk); alias; alias = alias_walk_next(&walk)) {
+        if (!makes_protected_view(plan, plan_op_of(plan, alias)) || !may_need_grad(plan, value))
+            continue;
+        WriteQuery query = {.after = alias, .last = plan->place, .ignored = MARK_MATCHED};
+        NodeId write = memory_query_write(plan->memory, value, query);
+        if (write)
+            return write;
+    }
+    return walk.ran_out ? value : 0;
+}
+
+// The graph ran, so such a view can be the operand only of a matched call that records nothing.
+static NodeId invalidated_operand(Plan *plan) {
+    NodeId write = 0;
+    for (uint32_t i = 0; i < plan->matched.count && plan->made.count && !write; i++) {
+        NodeId node = plan->matched.items[i];
+        const CallInfo *info = analysis_call_info(plan->analysis, node);
+        if (info->input_count && (info->facts.tags & (TAG_RETURNS_ARGUMENT | TAG_READS_TYPE_ONLY)))
+            write = invalidating_write(plan, graph_input(plan->graph, node, 0));
+    }
+    return write;
+}
+
 static Verdict check_saved(Plan *plan) {
     // y = x.abs() * z.abs()  →  y = (x * z).abs()
     // x.data.add_(1)
     NodeId write = plan->analysis->seen_tags & TAG_HIDES_WRITES ? unnoticed_write(plan) : 0;
     if (write)
         return violation("a tensor that the match saves for backward may be changed unnoticed by",
+                         write);
+    // v = x.unbind()[0]; x.detach().add_(1)
+    // v.flatten()  →  v * 1
+    write = invalidated_operand(plan);
+    if (write)
+        return violation("autograd lets no op read a view whose base may have been written by",
                          write);
     if (!mark_written(plan))
         return ACCEPTED;

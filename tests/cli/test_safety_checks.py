@@ -289,6 +289,20 @@ def test_strides_are_assumed_only_where_nothing_writes(engine, rest, expected):
     assert outcome(engine, rule, body, inputs='x: "f32[4, 4]"') == expected
 
 
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("v = x.unbind()[0]; w = y.neg_(); v.flatten().sin()", "autograd"),
+        ("v = x.unbind()[0].float(); w = y.neg_(); v.flatten().sin()", "autograd"),
+        ("w = y.neg_(); v = x.unbind()[0]; v.flatten().sum()", FIRES),
+        ("v = x[0]; w = y.neg_(); v.flatten().sin()", FIRES),
+        ("v = (-x).unbind()[0]; w = y.neg_(); v.flatten().sin()", FIRES),
+    ],
+)
+def test_no_new_op_reads_a_view_that_a_write_has_invalidated(engine, body, expected):
+    assert outcome(engine, "match aten.flatten(x) rewrite -(-x)", body) == expected
+
+
 def test_a_returned_copy_does_not_go_on_assumed_strides(engine):
     assert (
         outcome(engine, NO_CONTIGUOUS, "c = x.contiguous(); c", inputs='x: "f32[4, 4]"') == "alias"

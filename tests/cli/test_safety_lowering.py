@@ -204,6 +204,38 @@ def test_an_idle_number_may_come_first(engine, copy, expected):
 
 
 @pytest.mark.parametrize(
+    ("copy", "expected"),
+    [
+        ("x + torch.zeros(4, 4)", "alias"),
+        ("torch.ones_like(y) * x", "alias"),
+        ("x / (y.new_zeros([4]).unsqueeze(0) + 1)", "alias"),
+        ("x[0] + torch.zeros(4, 4)", FIRES),
+        ("x + torch.rand(4, 4)", FIRES),
+        ("x + (torch.zeros(4, 4) + y)", FIRES),
+        ("x.sin() + torch.zeros(4, 4)", FIRES),
+    ],
+)
+def test_an_idle_number_may_fill_a_tensor(engine, copy, expected):
+    assert mixed(engine, TWICE, f"-(-({copy}))", stage="pre_grad") == expected
+
+
+@pytest.mark.parametrize(
+    ("results", "expected"),
+    [
+        ("y + d", "alias"),
+        ("(d + 1).t() * y", "alias"),
+        ("h = y.sin(); h, h - d", "alias"),
+        ("y.sin() + d", FIRES),
+        ("(y + d).sin()", FIRES),
+        ("d", FIRES),
+    ],
+)
+def test_a_value_that_comes_to_be_uniform_may_make_its_user_idle(engine, results, expected):
+    rule = "match x - x rewrite aten.zeros_like(x)"
+    assert mixed(engine, rule, f"d = x - x; {results}", stage="joint") == expected
+
+
+@pytest.mark.parametrize(
     ("results", "expected"),
     [
         ("v, v / 1", "alias"),
