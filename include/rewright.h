@@ -11,7 +11,8 @@
 // false or NULL for it. The library never prints, exits or aborts.
 //
 // Threads. Any object may move between threads, but is used by one at a time. Compiled rules, a
-// cache, and a pipeline that is no longer being changed may be used by many at once.
+// cache, and a pipeline that is no longer being changed may be used by many at once. A thread that
+// calls the library needs 1 MiB of stack for the deepest legal input, plus what its callbacks use.
 #ifndef REWRIGHT_H
 #define REWRIGHT_H
 

@@ -18,5 +18,6 @@ target_link_libraries(unit_tests PRIVATE rewright_core "${CUNIT_LIBRARY}" Thread
 
 # tests/cli builds these hosts itself. This target gives clang-tidy their compile commands.
 add_library(hosts OBJECT EXCLUDE_FROM_ALL ../cli/cache_host.c ../cli/digest_host.c
+            ../cli/stack_host.c
             ../../examples/host/toy.c)
 target_link_libraries(hosts PRIVATE rewright_options)
