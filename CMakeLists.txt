@@ -16,15 +16,19 @@ set(REWRIGHT_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefin
 set(REWRIGHT_KEY_SALT "" CACHE STRING "Text that is mixed into the engine key")
 
 include(GNUInstallDirs)
-include(cmake/Dependencies.cmake)
-include(cmake/Options.cmake)
 include(cmake/Generate.cmake)
+include(cmake/Grammars.cmake)
+include(cmake/Dependencies.cmake)
+if(SKBUILD_STATE STREQUAL "sdist")
+    rewright_write_carried_parsers()
+    return()
+endif()
+include(cmake/Options.cmake)
 
 set(engine_folders base grammar graph ops eval elements dsl matcher rewrite passes check api)
 rewright_glob(engine_sources FOLDERS ${engine_folders} PATTERNS *.c)
-rewright_glob(grammars FOLDERS grammar PATTERNS *.re *.y)
-rewright_generate_grammars(generated_sources ${grammars})
-list(APPEND engine_sources ${generated_sources})
+rewright_parser_sources(parser_sources)
+list(APPEND engine_sources ${parser_sources})
 
 # The part that reads rule files comes first, since the program that embeds rules/ needs it.
 rewright_glob(syntax_sources FOLDERS base PATTERNS *.c)

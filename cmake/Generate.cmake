@@ -1,7 +1,7 @@
 # The sources that the build writes, all under generated/ in the build tree.
 
 set(generated "${PROJECT_BINARY_DIR}/generated")
-file(MAKE_DIRECTORY "${generated}/grammar")
+file(MAKE_DIRECTORY "${generated}")
 
 # Sets `result` to the files beneath FOLDERS that match one of PATTERNS, and watches for new ones.
 function(rewright_glob result)
@@ -16,30 +16,6 @@ function(rewright_glob result)
     list(FILTER files EXCLUDE REGEX "/\\.[^/]*$") # editors' lock and backup files
     list(SORT files)
     set(${result} ${files} PARENT_SCOPE)
-endfunction()
-
-# Runs re2c on each NAME.re and Lemon on each NAME.y, and sets `result` to the C files. Lemon's
-# token numbers are in "grammar/NAME.h". It fails on a conflict.
-function(rewright_generate_grammars result)
-    set(sources "")
-    foreach(grammar IN LISTS ARGN)
-        get_filename_component(name "${grammar}" NAME_WE)
-        set(output "${generated}/grammar/${name}")
-        if(grammar MATCHES "\\.re$")
-            add_custom_command(OUTPUT "${output}.c" DEPENDS "${grammar}" VERBATIM
-                COMMAND "${RE2C_PROGRAM}" -W --no-generation-date -o "${output}.c" "${grammar}")
-        else()
-            # Lemon leaves an unchanged header alone, which would keep it out of date for make.
-            add_custom_command(OUTPUT "${output}.c" "${output}.h" DEPENDS "${grammar}" VERBATIM
-                COMMAND "${LEMON_PROGRAM}" "-d${generated}/grammar" "${grammar}"
-                COMMAND "${CMAKE_COMMAND}" -E touch "${output}.h")
-            set_source_files_properties("${output}.c" PROPERTIES COMPILE_OPTIONS
-                "-Wno-conversion;-Wno-sign-conversion;-Wno-unused-parameter;-Wno-unused-variable;-Wno-type-limits")
-        endif()
-        list(APPEND sources "${output}.c")
-    endforeach()
-    add_custom_target(rewright_grammars DEPENDS ${sources})
-    set(${result} ${sources} PARENT_SCOPE)
 endfunction()
 
 # Embeds rules/ and the report's page, with a key made of them and of the sources in the other

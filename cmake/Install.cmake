@@ -7,6 +7,7 @@ set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/Rewright")
 install(TARGETS rewright EXPORT Rewright)
 install(TARGETS rewright_tool)
 install(FILES include/rewright.h TYPE INCLUDE)
+install(FILES THIRD-PARTY-NOTICES.txt TYPE DOC)
 install(FILES docs/rewright.1 DESTINATION "${CMAKE_INSTALL_MANDIR}/man1")
 install(FILES cli/rewright.bash RENAME rewright
         DESTINATION "${CMAKE_INSTALL_DATADIR}/bash-completion/completions")

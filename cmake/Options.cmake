@@ -6,6 +6,7 @@ set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON) # for libraries that the loader would not find
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 add_library(rewright_options INTERFACE)
@@ -19,7 +20,7 @@ add_library(rewright_internal INTERFACE)
 target_link_libraries(rewright_internal INTERFACE rewright_options m)
 target_compile_definitions(rewright_internal INTERFACE RW_VERSION="${PROJECT_VERSION}")
 target_include_directories(rewright_internal SYSTEM INTERFACE
-    "${PROJECT_BINARY_DIR}/generated" "${XXHASH_INCLUDE_DIR}")
+    "${generated}" "${parsers}" "${XXHASH_INCLUDE_DIR}")
 
 if(REWRIGHT_SANITIZE)
     add_compile_options(-fsanitize=${REWRIGHT_SANITIZE} -fno-sanitize-recover=all
