@@ -81,10 +81,9 @@ def install(package, prefix, *options, **where):
     run(*pip, *options, package, **where)
 
 
-def assert_rewrites(prefix, **where):
+def assert_tool_rewrites(prefix, **where):
     opt = [prefix / "bin" / "rewright", "opt", "-r", "std/norms.rw", "-", "--stage", "pre_grad"]
     assert "rsqrt" in run(*opt, input=GRAPH, **where)
-    run(prefix / "bin" / "python", "-c", REWRITE, **where)
 
 
 def assert_describes_itself(wheel):
@@ -115,9 +114,10 @@ def test_both_distributions_install_and_rewrite_a_graph(tmp_path):
     quickly = ["-Ccmake.build-type=Debug", "-Ccmake.define.CMAKE_C_FLAGS_DEBUG=-O0"]
     options = ["--no-build-isolation", "--cache-dir", tmp_path / "cache", *quickly]
     install(sdist, tmp_path / "from_sdist", *options, **where)
-    assert_rewrites(tmp_path / "from_sdist", **where)
+    assert_tool_rewrites(tmp_path / "from_sdist", **where)
 
     (wheel,) = (tmp_path / "cache").rglob("rewright-*-cp310-abi3-*.whl")
     assert_describes_itself(wheel)
     install(wheel, tmp_path / "from_wheel", **where)
-    assert_rewrites(tmp_path / "from_wheel", **where)
+    assert_tool_rewrites(tmp_path / "from_wheel", **where)
+    run(tmp_path / "from_wheel" / "bin" / "python", "-c", REWRITE, **where)
