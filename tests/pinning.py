@@ -1,4 +1,8 @@
-"""Compares a part of the public surface with its committed list, which has one item a line."""
+"""Compares a part of the public surface with its committed list, which has one item a line.
+
+A release may add lines, but never remove one, or change it other than to give an argument a
+default.
+"""
 
 
 def assert_pinned(items, path):
