@@ -5,7 +5,9 @@ static bool has_type_of_input(Analysis *analysis, NodeId op, uint32_t index) {
     const Type *source = analysis_type(analysis, graph_input(analysis->graph, op, index));
     if (own->kind != TYPE_TENSOR || source->kind != TYPE_TENSOR)
         return true;
-    return own->dtype == source->dtype && same_shape(own, source);
+    // In x.double().float(), both casts go.
+    bool are_floats = own->dtype->class == DTYPE_FLOAT && source->dtype->class == DTYPE_FLOAT;
+    return (are_floats || own->dtype == source->dtype) && same_shape(own, source);
 }
 
 static bool has_uniform_input(Analysis *analysis, NodeId op, uint32_t index) {
@@ -41,6 +43,15 @@ void alias_walk_add(AliasWalk *walk, NodeId node) {
     VEC_PUSH(scratch, walk->aliases, node);
 }
 
+// After `p.copy_(q)`, compiled code may use q for p. Past pre-grad that has happened already.
+static void add_overwritten(AliasWalk *walk, NodeId user) {
+    const Facts *facts = &analysis_call_info(walk->analysis, user)->facts;
+    if (walk->analysis->stage != STAGE_PRE_GRAD || !(facts->tags & TAG_UPDATES_INPUT))
+        return;
+    for (uint32_t i = 0; i < facts->writes.count; i++)
+        alias_walk_add(walk, graph_input(walk->analysis->graph, user, facts->writes.items[i]));
+}
+
 void alias_walk_follow(AliasWalk *walk, UseId use) {
     Analysis *analysis = walk->analysis;
     NodeId user = graph_user(analysis->graph, use);
@@ -49,6 +60,8 @@ void alias_walk_follow(AliasWalk *walk, UseId use) {
         inputs_have(alias_derive(analysis, user, walk->kind, walk->typing).sources,
                     graph_use_index(analysis->graph, use)))
         alias_walk_add(walk, user);
+    else if (walk->kind == ALIAS_COMPILED)
+        add_overwritten(walk, user);
 }
 
 // A new result has no source. But it may be picked twice, or be passed on with its whole list.

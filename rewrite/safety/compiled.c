@@ -456,7 +456,7 @@ Verdict check_compiled_outputs(Plan *plan) {
     Tags seen = plan->analysis->seen_tags;
     // n = -(-h)  →  n = h
     // return h.clone(), n.clone()
-    if ((seen & TAG_ELIDABLE) && graph_input_count(plan->graph, output) > 1 &&
+    if ((seen & (TAG_ELIDABLE | TAG_UPDATES_INPUT)) && graph_input_count(plan->graph, output) > 1 &&
         comes_to_return_twice(plan, ALIAS_COMPILED))
         return shared_with_caller(plan);
     // m = x * 1; n = -(-m)  →  n = m

@@ -222,6 +222,19 @@ def test_an_idle_number_may_fill_a_tensor(engine, copy, expected):
 @pytest.mark.parametrize(
     ("results", "expected"),
     [
+        ("h.double().float(), n.double().float()", "alias"),
+        ("h.long(), n.long()", FIRES),
+        ("p = y.sin(); q = z.sin(); v = p.copy_(h); w = q.copy_(n); p, q", "alias"),
+        ("p = y.sin(); q = z.sin(); v = p.copy_(h); w = q.copy_(n); p, q.sin()", FIRES),
+    ],
+)
+def test_casts_that_cancel_and_copies_in_place_may_be_dropped(engine, results, expected):
+    assert mixed(engine, TWICE, f"h = x.sin(); n = -(-h); {results}", stage="pre_grad") == expected
+
+
+@pytest.mark.parametrize(
+    ("results", "expected"),
+    [
         ("y + d", "alias"),
         ("(d + 1).t() * y", "alias"),
         ("h = y.sin(); h, h - d", "alias"),
