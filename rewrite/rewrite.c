@@ -34,7 +34,11 @@ enum {
     MOST_SHARINGS = 4,    // a rule may undo each one, and must not run out of fuel for that
 };
 
-enum { VISIT_QUEUED = 1, VISIT_WAITING = 2 };
+enum {
+    VISIT_QUEUED = 1,
+    VISIT_WAITING = 2,
+    VISIT_STALE = 4, // it or an input has changed since it was labelled
+};
 
 typedef struct RuleState {
     uint64_t wasted;     // steps of searches that did not fire
@@ -113,10 +117,21 @@ static NodeId dequeue(RewriteRun *run) {
     return 0;
 }
 
-static void add_change(RewriteRun *run, NodeId node, uint32_t depth) {
-    if (graph_has(run->graph, node, NODE_LIVE) &&
-        call_is_matchable(analysis_call_info(&run->analysis, node)))
-        VEC_PUSH(&run->pool, run->changes, (Change){node, depth});
+static void add_change(RewriteRun *run, NodeId node, uint32_t depth, bool is_stale) {
+    if (!graph_has(run->graph, node, NODE_LIVE) ||
+        !call_is_matchable(analysis_call_info(&run->analysis, node)))
+        return;
+    VEC_PUSH(&run->pool, run->changes, (Change){node, depth});
+    if (is_stale)
+        run->visits.items[node] |= VISIT_STALE;
+}
+
+// True if the node's state changed.
+static bool label_if_stale(RewriteRun *run, NodeId node) {
+    if (!(run->visits.items[node] & VISIT_STALE))
+        return false;
+    run->visits.items[node] &= (uint8_t)~VISIT_STALE;
+    return labels_update(&run->labels, node);
 }
 
 static bool has_few_users(const Graph *graph, NodeId node) {
@@ -128,19 +143,20 @@ static bool has_few_users(const Graph *graph, NodeId node) {
 
 // A changed label always goes on to the users. Otherwise only a node that can be inside a match
 // leads further, and only for a bounded number of steps: the later round makes up for the rest.
+// That is to find nodes that did not fire, so it is not done while there are none.
 static void propagate_changes(RewriteRun *run) {
     const Graph *graph = run->graph;
-    uint32_t allowance = run->changes.count * FEW_USERS * FEW_USERS;
+    uint32_t allowance = run->waiting.count ? run->changes.count * FEW_USERS * FEW_USERS : 0;
     for (uint32_t i = 0; i < run->changes.count; i++) {
         Change change = run->changes.items[i];
-        bool changed = labels_update(&run->labels, change.node);
+        bool changed = label_if_stale(run, change.node);
         enqueue(run, change.node);
         bool goes_on = change.depth && i < allowance &&
                        labels_state(&run->labels, change.node)->id &&
                        has_few_users(graph, change.node);
         if (changed || goes_on)
             FOR_EACH_USE (graph, change.node, use)
-                add_change(run, graph_user(graph, use), change.depth - (change.depth > 0));
+                add_change(run, graph_user(graph, use), change.depth - (change.depth > 0), changed);
     }
     run->changes.count = 0;
 }
@@ -154,13 +170,13 @@ static void revisit_around(RewriteRun *run) {
         enqueue(run, plan->made.items[i]);
     }
     for (uint32_t i = 0; i < plan->rewires.count; i++)
-        add_change(run, graph_user(run->graph, plan->rewires.items[i].use), depth);
+        add_change(run, graph_user(run->graph, plan->rewires.items[i].use), depth, true);
     for (uint32_t i = 0; i < plan->retypes.count; i++)
-        add_change(run, plan->retypes.items[i].node, depth);
+        add_change(run, plan->retypes.items[i].node, depth, true);
     for (uint32_t i = 0; i < plan->loosened.count; i++)
         if (graph_has(run->graph, plan->loosened.items[i], NODE_LIVE) &&
             labels_state(&run->labels, plan->loosened.items[i])->id)
-            add_change(run, plan->loosened.items[i], depth);
+            add_change(run, plan->loosened.items[i], depth, true);
     propagate_changes(run);
 }
 
