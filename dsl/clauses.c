@@ -250,6 +250,7 @@ OpTable ops_layer(Pool *pool, const OpTable *parent, Declarer *declare, void *us
                                                  elements_read};
     return (OpTable){.pool = pool,
                      .parent = parent,
+                     .cache = parent ? parent->cache : NULL,
                      .compiler = &compiler,
                      .op_count = parent ? parent->op_count : 0,
                      .declare = declare,

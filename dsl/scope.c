@@ -88,11 +88,14 @@ Global *scope_global(const Scope *scope, const Syntax *word) {
     return shipped_global(compiler->ops, name);
 }
 
-// The parent table is shared and outlives this one, so nothing of it may be prepared from here.
+// The tables beneath outlive this one, so nothing of theirs may be prepared from here.
 Global *shipped_global(OpTable *ops, const char *name) {
-    Global *global = ops->parent ? table_named(&ops->parent->defs, name) : NULL;
-    if (!global || global->state != GLOBAL_READY)
-        global = table_named(&ops->defs, name);
+    for (const OpTable *table = ops->parent; table; table = table->parent) {
+        Global *ready = table_named(&table->defs, name);
+        if (ready && ready->state == GLOBAL_READY)
+            return ready;
+    }
+    Global *global = table_named(&ops->defs, name);
     const Syntax *def = global ? NULL : ops_shipped_def(ops, name);
     if (def) {
         global = POOL_NEW(ops->pool, Global);

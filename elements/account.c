@@ -9,8 +9,6 @@
 
 enum { MAX_ACCOUNT_DEPTH = 96, MAX_WRITTEN_VIEWS = 16, STEPS_A_PLANNED_NODE = 4000 };
 
-typedef VEC(Clause) ClauseVec;
-
 Accountant *accountant_start(Analysis *analysis) {
     if (!analysis->accountant) {
         analysis->accountant = POOL_NEW(analysis->pool, Accountant);
@@ -23,25 +21,10 @@ Accountant *accountant_start(Analysis *analysis) {
     return analysis->accountant;
 }
 
-static const ClauseVec *clauses_of(Accountant *accountant, const Op *op) {
-    Analysis *analysis = accountant->analysis;
-    ClauseVec *clauses = table_get(&accountant->clauses, op->id);
-    if (clauses)
-        return clauses;
-    clauses = POOL_NEW(analysis->pool, ClauseVec);
-    for (uint32_t i = 0; i < op->elements.count; i++) {
-        Clause clause;
-        if (analysis->ops->compiler->elements(analysis->ops, op, op->elements.items[i], &clause))
-            VEC_PUSH(analysis->pool, *clauses, clause);
-    }
-    table_add(analysis->pool, &accountant->clauses, op->id, clauses);
-    return clauses;
-}
-
 // By the first clause whose condition holds.
 static const Formula *by_call(Reading *reading, const BoundCall *bound, const Value *slots) {
     Evaluator *evaluator = &reading->evaluator;
-    const ClauseVec *clauses = clauses_of(reading->accountant, bound->op);
+    const ClauseVec *clauses = ops_elements(reading->accountant->analysis->ops, bound->op);
     for (uint32_t i = 0; i < clauses->count; i++) {
         const Clause *clause = &clauses->items[i];
         Value *frame = clause_frame(evaluator, bound->op, clause, bound->operands);

@@ -34,7 +34,6 @@ typedef struct PlannedAccount {
 typedef struct Accountant {
     Analysis *analysis;
     Formulas formulas;
-    Table clauses;               // compiled, by op
     VEC(PlannedAccount) planned; // for one question: the ids of these nodes are used again
     uint32_t depth;
 } Accountant;

@@ -4,6 +4,8 @@
 
 #include <assert.h>
 
+#include "eval/call_memo.h"
+
 static bool same_call_info(const void *entry, const void *key) {
     const CallInfo *a = entry;
     const CallInfo *b = key;
@@ -15,7 +17,7 @@ static const CallInfo *add_call_info(Analysis *analysis, const CallInfo *key, ui
     Pool *pool = analysis->pool;
     CallInfo *info = pool_copy(pool, key, sizeof *key);
     info->input_classes = pool_copy(pool, key->input_classes, key->input_count);
-    call_info_find(analysis, info);
+    call_info_recall(analysis, info);
     info->id = analysis->call_infos.count;
     VEC_PUSH(pool, analysis->call_infos, info);
     table_add(pool, &analysis->call_info_table, hash, info);

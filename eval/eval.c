@@ -261,6 +261,7 @@ static Value call_extern(Evaluator *evaluator, const Expr *expr, Value *frame) {
     const Host *host = evaluator->analysis->host;
     const Global *global = expr->global;
     Report *report = evaluator->scratch->report;
+    evaluator->analysis->ops->host_questions++;
     if (!host->call_extern) {
         report_add(report, SEVERITY_WARNING, syntax_place(global->syntax),
                    "no host provides the extern '%s', so rules that need its answer do not fire",

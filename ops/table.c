@@ -42,6 +42,11 @@ static ShippedRange shipped_range(const char *key) {
     return range;
 }
 
+static bool is_shipped(const char *key) {
+    ShippedRange range = shipped_range(key);
+    return range.first < range.end;
+}
+
 static const Syntax *parse_or_leave(Pool *pool, Span span) {
     uint32_t errors = pool->report->errors;
     const Syntax *file = parse_rules(pool, span);
@@ -170,6 +175,7 @@ static Family *own_family(OpTable *ops, const char *name, bool may_ask_host) {
     Family *family = table_named(&ops->families, name);
     if (family)
         return family;
+    ops->unfinished++;
     family = POOL_NEW(ops->pool, Family);
     *family = (Family){.name = pool_strdup(ops->pool, name), .ref = {.family = family}};
     table_add_named(ops->pool, &ops->families, family);
@@ -185,6 +191,7 @@ static Family *own_family(OpTable *ops, const char *name, bool may_ask_host) {
     fill_family(ops, NULL, family, declarations, count);
     if (!count && may_ask_host)
         ask_host(ops, family);
+    ops->unfinished--;
     return family;
 }
 
@@ -194,7 +201,12 @@ const Family *ops_family(OpTable *ops, const char *name) {
         if (known && known->overloads.count)
             return known;
     }
-    const Family *family = own_family(ops, name, true);
+    const Family *family = table_named(&ops->families, name);
+    if (!family && ops->cache && strstr(name, "::") && is_shipped(name))
+        return ops_family(ops->cache, name);
+    ops->host_questions++;
+    if (!family)
+        family = own_family(ops, name, true);
     return family->overloads.count ? family : NULL;
 }
 
@@ -221,12 +233,17 @@ void ops_add_clauses(OpTable *ops, const Table *globals, const Syntax *declarati
     }
 }
 
+static const char *spelling_key(Pool *pool, const char *name) {
+    return pool_format(pool, "=%s", name);
+}
+
 static Spellings *own_spellings(OpTable *ops, const char *name) {
     Pool *pool = ops->pool;
     Spellings *spellings = table_named(&ops->spellings, name);
     if (spellings)
         return spellings;
-    const char *key = pool_format(pool, "=%s", name);
+    ops->unfinished++;
+    const char *key = spelling_key(pool, name);
     spellings = POOL_NEW(pool, Spellings);
     spellings->name = key + 1;
     table_add_named(pool, &ops->spellings, spellings);
@@ -235,13 +252,20 @@ static Spellings *own_spellings(OpTable *ops, const char *name) {
         Spelling spelling = ops->compiler->spelling(ops, NULL, parse_shipped(ops, i));
         VEC_PUSH(pool, spellings->list, spelling);
     }
+    ops->unfinished--;
     return spellings;
 }
 
 const Spellings *ops_spellings(OpTable *ops, const char *name) {
-    const Spellings *spellings = ops->parent ? table_named(&ops->parent->spellings, name) : NULL;
+    const Spellings *spellings = NULL;
+    for (const OpTable *table = ops->parent; table && !spellings; table = table->parent)
+        spellings = table_named(&table->spellings, name);
     if (!spellings)
-        spellings = own_spellings(ops, name);
+        spellings = table_named(&ops->spellings, name);
+    if (!spellings) {
+        bool is_cached = ops->cache && is_shipped(spelling_key(ops->pool, name));
+        spellings = own_spellings(is_cached ? ops->cache : ops, name);
+    }
     return spellings->list.count ? spellings : NULL;
 }
 
@@ -262,6 +286,26 @@ const OpRef *ops_spelled(OpTable *ops, const char *name) {
             return spelling->meaning->constant.pointer;
     }
     return NULL;
+}
+
+const ClauseVec *ops_elements(OpTable *ops, const Op *op) {
+    static const ClauseVec none = {0};
+    if (!op->elements.count)
+        return &none;
+    OpTable *table = ops->cache ? ops->cache : ops;
+    ClauseVec *clauses = table_get(&table->elements, op->id);
+    if (clauses)
+        return clauses;
+    table->unfinished++;
+    clauses = POOL_NEW(table->pool, ClauseVec);
+    for (uint32_t i = 0; i < op->elements.count; i++) {
+        Clause clause;
+        if (table->compiler->elements(table, op, op->elements.items[i], &clause))
+            VEC_PUSH(table->pool, *clauses, clause);
+    }
+    table_add(table->pool, &table->elements, op->id, clauses);
+    table->unfinished--;
+    return clauses;
 }
 
 const char *operator_callee(Operator op) {

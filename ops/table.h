@@ -1,7 +1,7 @@
 // Op declarations: schemas, the clauses of `op` blocks, and Python spellings. See docs/ops.md.
 //
 // A table loads a shipped or host declaration when its name is first asked for. Compiled rules
-// keep theirs read-only; each run puts a table of its own on top for the other ops in its graph.
+// keep theirs read-only; each run puts tables on top for the other ops in its graph.
 #ifndef RW_OPS_TABLE_H
 #define RW_OPS_TABLE_H
 
@@ -12,6 +12,7 @@
 typedef struct Expr Expr;
 typedef struct Family Family;
 typedef struct Op Op;
+typedef struct OpShelf OpShelf;
 
 // A set of the tags that mean something to the engine. They are macros because an enumerator has
 // only 31 bits. ops/tags.c has their names, and says how to add one.
@@ -144,6 +145,8 @@ typedef struct Clause {
     uint32_t slot_count;
 } Clause;
 
+typedef VEC(Clause) ClauseVec;
+
 static inline bool clause_has_expressions(const Clause *clause) {
     return clause->kind == CLAUSE_RETURNS || clause->kind == CLAUSE_MATCHES ||
            clause->kind == CLAUSE_EMITS || clause->kind == CLAUSE_MEANS ||
@@ -157,12 +160,12 @@ struct Op {
     const char *name; // "aten::add.Tensor", "aten::relu.default"
     const char *overload;
     OpRef ref;
-    uint32_t id; // dense, over a table and those beneath it
+    uint32_t id; // unique over a table and those beneath it, and below its `op_count`
     Signature signature;
     Parameter *results;
     uint32_t result_count;
     Tags possible_tags; // under any condition
-    VEC(Clause) clauses;
+    ClauseVec clauses;
     // Its `elements` clauses, which only the shipped files have. Few runs ask for them, so they
     // stay as they were written until one does.
     VEC(const Syntax *) elements;
@@ -220,21 +223,26 @@ typedef struct DeclarationCompiler {
 // The ops and spellings that have been asked for so far.
 //
 // Tables stack. Compiled rules own the lowest, which holds what their files declare and mention,
-// and which no run changes. Each run puts its own on top, where it loads whatever else its graph
-// calls. So threads share compiled rules without locks. `ops_layer` in dsl/declarations.h makes
-// one.
+// and which no run changes. Each run puts its own on top, for what its host declares. Between the
+// two it borrows a third, where the other shipped ops of its graph are loaded and outlast it: see
+// ops/cache.h. `ops_layer` in dsl/declarations.h makes a table.
 struct OpTable {
     Pool *pool;
     const OpTable *parent; // or NULL
+    OpTable *cache;        // the one beneath that loads shipped declarations; NULL if this one does
+    OpShelf *shelf;        // of compiled rules: the caches for their runs; or NULL
     const DeclarationCompiler *compiler;
-    uint32_t op_count; // in this table and those beneath it
-    uint64_t parts;    // of all that has been compiled against this table, but for forms
+    uint32_t op_count;   // the next id
+    uint32_t unfinished; // loads that are under way, or that a failure has left half done
+    uint64_t parts;      // of all that has been compiled against this table, but for forms
     uint64_t form_parts;
     bool reads_meta; // some of that asks for `.meta`
     Table families, spellings, defs;
-    Table parsed; // shipped declarations, by their places
+    Table parsed;   // shipped declarations, by their places
+    Table elements; // ClauseVecs, by op
     Declarer *declare;
     void *user;
+    uint64_t host_questions;       // grows with each answer that another host might give otherwise
     VEC(const Syntax *) from_host; // the files that `declare` gave
 };
 
@@ -247,6 +255,8 @@ const OpRef *ops_spelled(OpTable *ops, const char *name);
 const OpRef *ops_operator(OpTable *ops, Operator op);
 const char *operator_callee(Operator op); // "operator.add"
 const Syntax *ops_shipped_def(OpTable *ops, const char *name);
+// An op's `elements` clauses, compiled. Never NULL.
+const ClauseVec *ops_elements(OpTable *ops, const Op *op);
 
 // A rule file's declarations, in two steps, as clauses may name ops that come later.
 // `globals` are the file's defs and params.

@@ -16,8 +16,10 @@ void rule_set_retain(RuleSet *set) {
 }
 
 void rule_set_release(RuleSet *set) {
-    if (set && atomic_fetch_sub(&set->owners, 1) == 1)
-        pool_free(&set->pool);
+    if (!set || atomic_fetch_sub(&set->owners, 1) > 1)
+        return;
+    shelf_clear(&set->shelf);
+    pool_free(&set->pool);
 }
 
 void rule_set_compile(RuleSet *set, Declarer *declare, void *user) {
@@ -26,5 +28,6 @@ void rule_set_compile(RuleSet *set, Declarer *declare, void *user) {
     program_compile(&set->program, declare, user);
     for (Stage stage = 0; stage < STAGE_COUNT; stage++)
         automaton_build(&set->automata[stage], &set->program, stage);
+    set->program.ops.shelf = &set->shelf;
     set->state = RULES_COMPILED;
 }

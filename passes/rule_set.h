@@ -1,10 +1,11 @@
-// Rules with their automata. Once compiled, a set is read-only but for its count of owners.
+// Rules with their automata. Once compiled, a set is read-only but for its owners and its shelf.
 #ifndef RW_PASSES_RULE_SET_H
 #define RW_PASSES_RULE_SET_H
 
 #include <stdatomic.h>
 
 #include "matcher/automaton.h"
+#include "ops/cache.h"
 
 typedef enum RuleSetState { RULES_OPEN, RULES_FAILED, RULES_COMPILED } RuleSetState;
 
@@ -17,6 +18,7 @@ typedef struct RuleSet {
     RuleSetState state;
     Program program;
     Automaton automata[STAGE_COUNT];
+    OpShelf shelf;
 } RuleSet;
 
 RuleSet *rule_set_new(Report *report);

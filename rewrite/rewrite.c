@@ -11,6 +11,7 @@
 // All phases share the labels. When one has settled, every node where a rule may match is among
 // those that did not fire, and the next phase starts from them.
 #include "rewrite/rewrite.h"
+#include "ops/cache.h"
 #include "rewrite/commit.h"
 #include "rewrite/functionalize/unpack.h"
 #include "rewrite/lineage.h"
@@ -390,15 +391,20 @@ static void run_phases(RewriteRun *run) {
     }
 }
 
-// Works out what each node is, and where rules may match.
-static GraphScan analyse_graph(RewriteRun *run) {
+static void start_analysis(RewriteRun *run) {
     const Program *program = run->automaton->program;
     const RewriteOptions *options = run->options;
     run->ops = ops_layer(&run->pool, &program->ops, options->host->declare, options->host->user);
+    ops_borrow_cache(&run->ops);
     pool_take(&run->scratch, 1); // so that releasing it keeps a chunk
     analysis_start(&run->analysis, run->graph, &run->ops, options->host, run->automaton->stage,
                    &run->scratch);
     run->analysis.for_inference = options->for_inference && run->automaton->stage == STAGE_PRE_GRAD;
+}
+
+// Works out what each node is, and where rules may match.
+static GraphScan analyse_graph(RewriteRun *run) {
+    start_analysis(run);
     labels_init(&run->labels, run->automaton, &run->analysis);
     GraphScan scan = {0};
     scan_graph(&scan, &run->labels);
@@ -446,8 +452,11 @@ static void run_rules(void *argument) {
     rebase_new_calls(&run->analysis, first_new);
 }
 
-static void only_analyse(void *run) {
-    analyse_graph(run);
+static void resolve_nodes(void *argument) {
+    RewriteRun *run = argument;
+    start_analysis(run);
+    FOR_EACH_NODE (run->graph, node)
+        analysis_resolve(&run->analysis, node);
 }
 
 // Does the work in a run of its own, and gives the tags that the graph's calls may have.
@@ -468,6 +477,7 @@ static Tags within_run(void (*work)(void *run), const Automaton *automaton, Grap
     plan_clear(&run.plan);
     restore_detours(&run.analysis, &run.unpacked);
     repack_calls(&run.analysis, &run.unpacked);
+    ops_return_cache(&run.ops);
     pool_free(&run.pool);
     pool_free(&run.scratch);
     pool_free(&run.work);
@@ -479,7 +489,7 @@ static Tags within_run(void (*work)(void *run), const Automaton *automaton, Grap
 }
 
 bool switches_autocast(const Automaton *automaton, Graph *graph, const RewriteOptions *options) {
-    return (within_run(only_analyse, automaton, graph, options, NULL) & TAG_AUTOCAST_ON) != 0;
+    return (within_run(resolve_nodes, automaton, graph, options, NULL) & TAG_AUTOCAST_ON) != 0;
 }
 
 void rewrite_graph(const Automaton *automaton, Graph *graph, const RewriteOptions *options,

@@ -1,6 +1,7 @@
 #include "passes/builtin/builtin.h"
 
 #include "dsl/declarations.h"
+#include "ops/cache.h"
 #include "passes/builtin/edit.h"
 
 static const BuiltinPass passes[] = {
@@ -25,6 +26,7 @@ typedef struct PassRun {
     Graph *graph;
     const PassSetup *setup;
     Pool pool, scratch;
+    OpTable ops;
 } PassRun;
 
 static void run_pass(void *argument) {
@@ -33,9 +35,10 @@ static void run_pass(void *argument) {
     // The nodes that a pass makes have no counterpart in the host, so it cannot infer their types.
     Host host = *setup->host;
     host.infer = host.infer_undeclared = NULL;
-    OpTable ops = ops_layer(&run->pool, setup->ops, host.declare, host.user);
+    run->ops = ops_layer(&run->pool, setup->ops, host.declare, host.user);
+    ops_borrow_cache(&run->ops);
     Analysis analysis;
-    analysis_init(&analysis, run->graph, &ops, &host, setup->stage, &run->scratch);
+    analysis_init(&analysis, run->graph, &run->ops, &host, setup->stage, &run->scratch);
     run->pass(&analysis);
 }
 
@@ -46,8 +49,9 @@ static void run_as_one(void *argument) {
 
 void pass_run(void (*pass)(Analysis *analysis), Graph *graph, const PassSetup *setup) {
     Report *report = graph->pool.report;
-    PassRun run = {pass, graph, setup, {.report = report}, {.report = report}};
+    PassRun run = {pass, graph, setup, .pool = {.report = report}, .scratch = {.report = report}};
     bool finished = report_guard(report, run_as_one, &run);
+    ops_return_cache(&run.ops);
     pool_free(&run.pool);
     pool_free(&run.scratch);
     if (!finished)

@@ -1,12 +1,15 @@
 // Fails each allocation of a whole run in turn. These definitions of base/system.h take the place
 // of the library's in the test program.
 #include <limits.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/source.h"
 #include "base/system.h"
+#include "ops/cache.h"
 #include "tests/unit/hosting.h"
 
 static _Thread_local struct {
@@ -14,6 +17,7 @@ static _Thread_local struct {
     bool keeps_failing;
     long until_failure;
     long live;
+    size_t bytes; // held, whether counting or not
 } allocations;
 
 void *system_resize(void *block, size_t size) {
@@ -24,11 +28,15 @@ void *system_resize(void *block, size_t size) {
             return NULL;
         allocations.live += !block;
     }
-    return realloc(block, size);
+    allocations.bytes -= malloc_usable_size(block);
+    void *moved = realloc(block, size);
+    allocations.bytes += malloc_usable_size(moved);
+    return moved;
 }
 
 void system_free(void *block) {
     allocations.live -= allocations.counting && block;
+    allocations.bytes -= malloc_usable_size(block);
     free(block);
 }
 
@@ -213,6 +221,69 @@ static void finding_every_fault(void) {
     fail_each_of(&(Work){rules, RW_PRE_GRAD, graph, strlen(graph), .act = find_faults});
 }
 
+// The graph's text after a run, for free(); or NULL if that reached the allocation that was to
+// fail.
+static char *text_after_run(const rw_pipeline *pipeline, const char *text, long failing) {
+    rw_context *context = rw_context_new();
+    rw_graph *graph = read_graph(context, text);
+    allocations.counting = true;
+    allocations.until_failure = failing;
+    rw_result *result = rw_pipeline_run(context, pipeline, RW_POST_GRAD, graph, NULL, NULL);
+    allocations.counting = false;
+    char *after = result ? graph_text(context, graph) : NULL;
+    rw_result_free(result);
+    rw_graph_free(graph);
+    rw_context_free(context);
+    return after;
+}
+
+POOL_TEST(a_failed_run_leaves_its_rules_sound) {
+    const char *rules = source_from_file(pool, "examples/rms_norm.rw", NOWHERE)->text;
+    const char *text =
+        source_from_file(pool, "tests/graphs/llama_bf16.post_grad.py", NOWHERE)->text;
+    rw_context *context = rw_context_new();
+    rw_pipeline *pipeline = post_grad_pipeline(context, rules);
+    char *expected = text_after_run(pipeline, text, LONG_MAX);
+    CU_ASSERT(expected && strstr(expected, "demo.rms_norm"));
+    char *found = NULL;
+    long which = 0;
+    while (!found) {
+        rw_pipeline_free(pipeline);
+        pipeline = post_grad_pipeline(context, rules);
+        found = text_after_run(pipeline, text, ++which);
+        char *next = text_after_run(pipeline, text, LONG_MAX);
+        CU_ASSERT(next && expected && strcmp(next, expected) == 0);
+        free(next);
+    }
+    CU_ASSERT(which > 10);
+    free(found);
+    free(expected);
+    rw_pipeline_free(pipeline);
+    rw_context_free(context);
+}
+
+// No two graphs have a call in common, and most name an op or a function that nothing declares.
+POOL_TEST(rules_do_not_grow_with_their_runs) {
+    enum { RUNS = 40, CALLS = 300 };
+    rw_context *context = rw_context_new();
+    rw_pipeline *pipeline = post_grad_pipeline(context, "rule r { match -(-x) rewrite x }");
+    size_t before = allocations.bytes;
+    for (int run = 0; run < RUNS; run++) {
+        PoolMark mark = pool_mark(pool);
+        Text text = {.pool = pool};
+        text_put(&text, "def forward(self, x):\n");
+        for (int i = run * CALLS; i < (run + 1) * CALLS; i++)
+            text_format(&text, "    a%d = torch.ops.demo.f%0200d(torch.g%0200d(x + %d))\n", i, i, i,
+                        i);
+        text_put(&text, "    return (x,)\n");
+        free(text_after_run(pipeline, text_string(&text), LONG_MAX));
+        pool_release(pool, mark);
+        CU_ASSERT(allocations.bytes - before < 2 * (size_t)MAX_MEMO_SIZE);
+    }
+    rw_pipeline_free(pipeline);
+    rw_context_free(context);
+}
+
 void add_allocation_tests(void) {
     CU_pSuite suite = CU_add_suite("allocation", NULL, NULL);
     CU_ADD_TEST(suite, one_file_before_autograd);
@@ -220,4 +291,6 @@ void add_allocation_tests(void) {
     CU_ADD_TEST(suite, passes_through_the_cache);
     CU_ADD_TEST(suite, checking_and_explaining);
     CU_ADD_TEST(suite, finding_every_fault);
+    CU_ADD_TEST(suite, a_failed_run_leaves_its_rules_sound);
+    CU_ADD_TEST(suite, rules_do_not_grow_with_their_runs);
 }

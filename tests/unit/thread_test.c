@@ -17,6 +17,7 @@ typedef struct Work {
     rw_graph *graph;
     const char *expected;
     int agreements;
+    pthread_barrier_t *start; // so that the first runs are made at once
 } Work;
 
 static void *read_step(void *argument) {
@@ -60,6 +61,7 @@ static void *all_steps(void *argument) {
     for (int round = 0; round < ROUNDS; round++) {
         work->pipeline = round ? joint_pipeline(work->rules) : work->pipeline;
         read_step(work);
+        pthread_barrier_wait(work->start);
         rewrite_step(work);
         compare_step(work);
         rw_pipeline_free(round ? work->pipeline : NULL);
@@ -78,6 +80,11 @@ static Work prepare(Pool *pool) {
     work.expected = pool_strdup(pool, rw_graph_write(context, work.graph, NULL));
     CU_ASSERT(strlen(work.expected) < before);
     rw_graph_free(work.graph);
+    // The threads get rules that have never run.
+    rw_pipeline_free(work.pipeline);
+    rw_rules_free(work.rules);
+    work.rules = compile_rules(context, rules_text);
+    work.pipeline = joint_pipeline(work.rules);
     rw_context_free(context);
     return work;
 }
@@ -85,12 +92,16 @@ static Work prepare(Pool *pool) {
 static void run_together(const Work *work) {
     pthread_t threads[THREADS];
     Work works[THREADS];
+    pthread_barrier_t start;
+    CU_ASSERT_FATAL(pthread_barrier_init(&start, NULL, THREADS) == 0);
     for (int i = 0; i < THREADS; i++) {
         works[i] = *work;
+        works[i].start = &start;
         CU_ASSERT_FATAL(pthread_create(&threads[i], NULL, all_steps, &works[i]) == 0);
     }
     for (int i = 0; i < THREADS; i++)
         CU_ASSERT(pthread_join(threads[i], NULL) == 0 && works[i].agreements == ROUNDS);
+    pthread_barrier_destroy(&start);
 }
 
 POOL_TEST(threads_share_rules_a_pipeline_and_a_cache) {
