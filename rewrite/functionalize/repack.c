@@ -80,7 +80,7 @@ static void restore_readers(Graph *graph, const UnpackedCall *unpacked) {
     for (uint32_t i = 0; i < unpacked->results.count; i++) {
         UnpackedResult result = unpacked->results.items[i];
         NodeId tensor = current_tensor(graph, unpacked, result.old);
-        if (tensor != result.old)
+        if (tensor != result.original)
             flag_users_changed(graph, result.stand_in);
         if (graph_has(graph, result.stand_in, NODE_LIVE))
             replace_quietly(graph, result.stand_in, tensor);
@@ -106,16 +106,28 @@ static void repack_call(Graph *graph, const UnpackedCall *unpacked) {
     erase_unused(graph, unpacked->call, unpacked->last);
 }
 
+static void settle_call(Graph *graph, const UnpackedCall *unpacked) {
+    if (unpacked->goes_back)
+        repack_call(graph, unpacked);
+    for (uint32_t i = 0; i < unpacked->results.count; i++)
+        flag_users_changed(graph, unpacked->results.items[i].stand_in);
+    erase_unused(graph, unpacked->call + 1, unpacked->last_list);
+    erase_unused(graph, unpacked->first, unpacked->call - 1);
+}
+
+static bool gives_readers_back(const UnpackedCall *unpacked) {
+    return unpacked->unwrapped && unpacked->goes_back;
+}
+
 void repack_calls(Analysis *analysis, const UnpackedCalls *all) {
-    Graph *graph = analysis->graph;
     // Last to first, since a call may read the result of one that was unpacked before it.
     for (uint32_t i = all->count; i-- > 0;) {
-        const UnpackedCall *unpacked = all->items[i];
-        if (can_repack(analysis, unpacked))
-            repack_call(graph, unpacked);
-        for (uint32_t j = 0; j < unpacked->results.count; j++)
-            flag_users_changed(graph, unpacked->results.items[j].stand_in);
-        erase_unused(graph, unpacked->call + 1, unpacked->last_list);
-        erase_unused(graph, unpacked->first, unpacked->call - 1);
+        all->items[i]->goes_back = can_repack(analysis, all->items[i]);
+        if (!gives_readers_back(all->items[i]))
+            settle_call(analysis->graph, all->items[i]);
     }
+    // First to last, so that each reader moves once however many calls write its tensor.
+    for (uint32_t i = 0; i < all->count; i++)
+        if (gives_readers_back(all->items[i]))
+            settle_call(analysis->graph, all->items[i]);
 }

@@ -15,13 +15,6 @@
 #include "rewrite/functionalize/unpacked_call.h"
 #include "rewrite/functionalize/views.h"
 
-static void rewire_quietly(Graph *graph, UseId use, NodeId value) {
-    Node *user = graph_node(graph, graph_user(graph, use));
-    uint32_t flags = user->flags;
-    graph_rewire(graph, use, value);
-    user->flags = flags;
-}
-
 // Whether the use may read the written tensor or the view that is cut from `whole`, as it suits. An
 // op that may run in place must not come to overlap with another of its arguments unnoticed.
 static bool may_read_either(Analysis *analysis, UseId use, NodeId whole) {

@@ -155,14 +155,14 @@ static bool plan_results(Unpacker *unpacker) {
         if (unpacked->unwrapped || !analysis_is_result(analysis, old) ||
             graph_has(graph, old, NODE_PINNED))
             return false;
-        UnpackedResult result = {old, plan_stand_in(unpacker, old)};
+        UnpackedResult result = {.old = old, .stand_in = plan_stand_in(unpacker, old)};
         if (!result.stand_in)
             return false;
         VEC_PUSH(analysis->pool, unpacked->results, result);
     }
     for (uint32_t i = 0; unpacked->unwrapped && i < unpacked->views.count; i++) {
-        UnpackedResult result = {unpacked->views.items[i].base,
-                                 plan_new_value(unpacker, &unpacked->views.items[i])};
+        UnpackedResult result = {.old = unpacked->views.items[i].base,
+                                 .stand_in = plan_new_value(unpacker, &unpacked->views.items[i])};
         VEC_PUSH(analysis->pool, unpacked->results, result);
     }
     unpacked->last = graph->nodes.count - 1;
@@ -198,19 +198,16 @@ void attach_new_nodes(Analysis *analysis, NodeId first, NodeId last, NodeId afte
     }
 }
 
-static void rewire_quietly_after(Graph *graph, NodeId from, NodeId to, NodeId after) {
-    for (UseId use = graph_node(graph, from)->users, next; use; use = next) {
-        NodeId user = graph_user(graph, use);
-        uint32_t flags = graph_node(graph, user)->flags;
-        next = graph->uses.items[use].next;
-        if (graph_before(graph, after, user))
-            graph_rewire(graph, use, to);
-        graph_node(graph, user)->flags = flags;
-    }
+void rewire_quietly(Graph *graph, UseId use, NodeId value) {
+    Node *user = graph_node(graph, graph_user(graph, use));
+    uint32_t flags = user->flags;
+    graph_rewire(graph, use, value);
+    user->flags = flags;
 }
 
 void replace_quietly(Graph *graph, NodeId from, NodeId to) {
-    rewire_quietly_after(graph, from, to, 0);
+    while (graph_node(graph, from)->users)
+        rewire_quietly(graph, graph_node(graph, from)->users, to);
     graph_erase(graph, from);
 }
 
@@ -230,15 +227,48 @@ bool is_only_user(const Graph *graph, NodeId node, NodeId user) {
     return use && graph_user(graph, use) == user && !graph->uses.items[use].next;
 }
 
-static void commit_unpacking(Analysis *analysis, const UnpackedCall *unpacked) {
+typedef struct Versions {
+    NodeId original; // of a stand-in
+    NodeId latest;   // of an original that unwrapped calls have written: the last one's stand-in
+} Versions;
+
+// One pass over the graph. A reader of a tensor that unwrapped calls write gets its latest version
+// when the pass comes to it, and so moves once however many of them there are.
+typedef struct UnpackingPass {
+    Analysis *analysis;
+    const Automaton *automaton;
+    UnpackedCalls *all;
+    NodeId node;
+    VEC(Versions) versions; // by node
+} UnpackingPass;
+
+static NodeId original_of(const UnpackingPass *pass, NodeId node) {
+    NodeId original = node < pass->versions.count ? pass->versions.items[node].original : 0;
+    return original ? original : node;
+}
+
+static void read_latest_versions(const UnpackingPass *pass) {
+    Graph *graph = pass->analysis->graph;
+    for (uint32_t i = 0; i < graph_input_count(graph, pass->node); i++) {
+        NodeId original = original_of(pass, graph_input(graph, pass->node, i));
+        if (original < pass->versions.count && pass->versions.items[original].latest)
+            rewire_quietly(graph, graph_node(graph, pass->node)->inputs + i,
+                           pass->versions.items[original].latest);
+    }
+}
+
+static void commit_unpacking(UnpackingPass *pass, const UnpackedCall *unpacked) {
+    Analysis *analysis = pass->analysis;
     NodeId last = unpacked->last_list;
     attach_new_nodes(analysis, unpacked->first, last, unpacked->old);
     for (uint32_t i = 0; i < unpacked->results.count; i++) {
         UnpackedResult result = unpacked->results.items[i];
         attach_new_nodes(analysis, last + 1, result.stand_in,
                          unpacked->unwrapped ? last : result.old);
+        NodeId original = unpacked->results.items[i].original = original_of(pass, result.old);
+        pass->versions.items[result.stand_in].original = original;
         if (unpacked->unwrapped)
-            rewire_quietly_after(analysis->graph, result.old, result.stand_in, unpacked->call);
+            pass->versions.items[original].latest = result.stand_in;
         else
             replace_quietly(analysis->graph, result.old, result.stand_in);
         last = result.stand_in;
@@ -247,7 +277,8 @@ static void commit_unpacking(Analysis *analysis, const UnpackedCall *unpacked) {
 }
 
 // Gives the node that now stands where this one did.
-static NodeId unpack_call(Analysis *analysis, NodeId node, UnpackedCalls *all) {
+static NodeId unpack_call(UnpackingPass *pass, NodeId node) {
+    Analysis *analysis = pass->analysis;
     Graph *graph = analysis->graph;
     PoolMark mark = pool_mark(analysis->scratch);
     Unpacker unpacker = {
@@ -267,8 +298,10 @@ static NodeId unpack_call(Analysis *analysis, NodeId node, UnpackedCalls *all) {
         if (unpacked->unwrapped)
             analysis_take_as_unwrapped(analysis, unpacked->call);
         note_inputs(analysis, unpacked);
-        VEC_PUSH(analysis->pool, *all, pool_copy(analysis->pool, unpacked, sizeof *unpacked));
-        commit_unpacking(analysis, unpacked);
+        VEC_COVER(analysis->pool, pass->versions, graph->nodes.count);
+        UnpackedCall *kept = pool_copy(analysis->pool, unpacked, sizeof *unpacked);
+        VEC_PUSH(analysis->pool, *pass->all, kept);
+        commit_unpacking(pass, kept);
     } else {
         graph_discard_from(graph, unpacked->first);
     }
@@ -284,15 +317,32 @@ static bool wants_unpacking(const CallInfo *info, const Automaton *automaton) {
     return info->wrapper ? wrapper_hides_call(info) : has_functional_form(op);
 }
 
+static void run_pass(void *argument) {
+    UnpackingPass *pass = argument;
+    const Graph *graph = pass->analysis->graph;
+    for (; pass->node; pass->node = graph_node(graph, pass->node)->next) {
+        read_latest_versions(pass);
+        if (wants_unpacking(analysis_call_info(pass->analysis, pass->node), pass->automaton) &&
+            !graph_has(graph, pass->node, NODE_PINNED))
+            pass->node = unpack_call(pass, pass->node);
+    }
+}
+
 bool unpack_calls(Analysis *analysis, const Automaton *automaton, UnpackedCalls *unpacked) {
     bool any = false;
     for (uint32_t i = 1; i < analysis->call_infos.count; i++)
         any |= wants_unpacking(analysis->call_infos.items[i], automaton);
     if (!any)
         return false;
-    FOR_EACH_NODE (analysis->graph, node)
-        if (wants_unpacking(analysis_call_info(analysis, node), automaton) &&
-            !graph_has(analysis->graph, node, NODE_PINNED))
-            node = unpack_call(analysis, node, unpacked);
-    return true;
+    const Graph *graph = analysis->graph;
+    UnpackingPass pass = {.analysis = analysis,
+                          .automaton = automaton,
+                          .all = unpacked,
+                          .node = graph_node(graph, 0)->next};
+    if (report_guard(analysis->pool->report, run_pass, &pass))
+        return true;
+    // After a failure too, the remaining readers must see the writes so far.
+    for (; pass.node; pass.node = graph_node(graph, pass.node)->next)
+        read_latest_versions(&pass);
+    report_leave(analysis->pool->report);
 }

@@ -49,6 +49,7 @@ static inline NodeId view_written(const Graph *graph, const View *view) {
 
 typedef struct UnpackedResult {
     NodeId old, stand_in; // for an unwrapped call, `old` is the written tensor, which stays
+    NodeId original;      // what its readers read before any call was unpacked
 } UnpackedResult;
 
 // What repacking needs to know of one call. The nodes that unpacking made have consecutive ids from
@@ -57,6 +58,7 @@ typedef struct UnpackedResult {
 typedef struct UnpackedCall {
     NodeId old;     // the original call, erased while it is unpacked
     bool unwrapped; // it had no wrapper
+    bool goes_back; // repacking has decided so
     NodeId first, call, last_list, last;
     VEC(View) views;
     VEC(UnpackedResult) results;
@@ -86,6 +88,8 @@ bool may_write_again(Analysis *analysis, NodeId tensor, NodeId call, bool is_rep
 NodeId typed_like(Analysis *analysis, NodeId node, NodeId model);
 // Attaches the nodes with ids from `first` to `last`, in that order.
 void attach_new_nodes(Analysis *analysis, NodeId first, NodeId last, NodeId after);
+// Does not flag the user.
+void rewire_quietly(Graph *graph, UseId use, NodeId value);
 // Gives the users of one node to another without flagging them, and erases it.
 void replace_quietly(Graph *graph, NodeId from, NodeId to);
 void erase_if_unused(Graph *graph, NodeId node);

@@ -35,6 +35,8 @@ static bool has_own_storage(const Analysis *analysis, NodeId tensor) {
 
 bool is_private_until(Analysis *analysis, NodeId tensor, NodeId call) {
     const Graph *graph = analysis->graph;
+    if (!has_own_storage(analysis, tensor))
+        return false;
     uint32_t uses_by_call = 0;
     FOR_EACH_USE (graph, tensor, use) {
         NodeId user = graph_user(graph, use);
@@ -44,7 +46,7 @@ bool is_private_until(Analysis *analysis, NodeId tensor, NodeId call) {
                         graph_use_index(graph, use)))
             return false;
     }
-    return uses_by_call == 1 && has_own_storage(analysis, tensor);
+    return uses_by_call == 1;
 }
 
 bool may_write_again(Analysis *analysis, NodeId tensor, NodeId call, bool is_replacement) {
