@@ -16,6 +16,7 @@
 #include "rewrite/functionalize/unpack.h"
 #include "rewrite/lineage.h"
 #include "rewrite/plan/heap.h"
+#include "rewrite/plan/snowball.h"
 #include "rewrite/safety/assumptions.h"
 #include "rewrite/safety/safety.h"
 #include "rewrite/scan.h"
@@ -39,6 +40,7 @@ enum {
     VISIT_QUEUED = 1,
     VISIT_WAITING = 2,
     VISIT_STALE = 4, // it or an input has changed since it was labelled
+    VISIT_PUT_OFF = 8,
 };
 
 typedef struct RuleState {
@@ -75,6 +77,7 @@ typedef struct RewriteRun {
     IdVec anchors; // the first visits, in graph order
     Heap revisits;
     IdVec waiting;       // tried, and did not fire
+    IdVec put_off;       // until the worklist is empty; see rewrite/plan/snowball.h
     VEC(uint8_t) visits; // by node
     VEC(Change) changes;
     Table refused; // by rule and node
@@ -84,10 +87,26 @@ typedef struct RewriteRun {
 } RewriteRun;
 
 static void enqueue(RewriteRun *run, NodeId node) {
-    if (!labels_anchor(&run->labels, node) || (run->visits.items[node] & VISIT_QUEUED))
+    if (!labels_anchor(&run->labels, node) ||
+        (run->visits.items[node] & (VISIT_QUEUED | VISIT_PUT_OFF)))
         return;
     run->visits.items[node] |= VISIT_QUEUED;
     heap_push(&run->pool, &run->revisits, run->graph, node);
+}
+
+static void put_off(RewriteRun *run, NodeId node) {
+    run->visits.items[node] |= VISIT_PUT_OFF;
+    VEC_PUSH(&run->pool, run->put_off, node);
+}
+
+// Queues the nodes of a list that are still live, and empties it. They lose the list's flag.
+static void enqueue_again(RewriteRun *run, IdVec *nodes, uint8_t flag) {
+    for (uint32_t i = 0; i < nodes->count; i++) {
+        run->visits.items[nodes->items[i]] &= (uint8_t)~flag;
+        if (graph_has(run->graph, nodes->items[i], NODE_LIVE))
+            enqueue(run, nodes->items[i]);
+    }
+    nodes->count = 0;
 }
 
 static bool revisit_is_next(const RewriteRun *run) {
@@ -206,6 +225,7 @@ static void fire(RewriteRun *run) {
         fail_out_of_fuel(run);
     if (watcher && watcher->firing)
         watcher->firing(watcher->context, &run->plan);
+    plan_extend_line(&run->plan);
     plan_commit(&run->plan);
     run->tally->fired[index]++;
     run->rewrites += 1 + run->plan.made.count / NODES_PER_REWRITE;
@@ -229,21 +249,25 @@ static bool is_allowed(RewriteRun *run) {
 }
 
 // Considers the search's match. Of several refusals at one root, the one from the latest check
-// counts.
+// counts. A match that is put off ends the visit, as one that fires does.
 static bool try_match(RewriteRun *run, Refusal *furthest) {
     PoolMark mark = pool_mark(&run->scratch);
     NodeId planned = run->graph->nodes.count;
     Verdict verdict = plan_consider(&run->plan);
-    bool fires = !verdict.refusal && run->plan.pairs.count && is_allowed(run);
+    bool passes = !verdict.refusal && run->plan.pairs.count;
+    bool waits = passes && plan_snowballs(&run->plan);
+    bool fires = passes && !waits && is_allowed(run);
     run->search.steps += run->plan.matched.count + run->plan.evaluator.steps / 16;
     *furthest = later_refusal(*furthest, verdict.refusal);
     if (fires)
         fire(run);
+    if (waits)
+        put_off(run, run->search.anchor);
     plan_clear(&run->plan);
     if (!fires)
         graph_discard_from(run->graph, planned);
     pool_release(&run->scratch, mark);
-    return fires;
+    return fires || waits;
 }
 
 static void start_rule(RewriteRun *run, const Rule *rule, NodeId node) {
@@ -337,14 +361,12 @@ static void run_to_fixpoint(RewriteRun *run) {
     for (uint64_t before = UINT64_MAX; before != run->rewrites;) {
         before = run->rewrites;
         search_forget_batches(&run->search);
-        for (uint32_t i = 0; i < run->waiting.count; i++) {
-            run->visits.items[run->waiting.items[i]] = 0;
-            if (graph_has(run->graph, run->waiting.items[i], NODE_LIVE))
-                enqueue(run, run->waiting.items[i]);
-        }
-        run->waiting.count = 0;
-        for (NodeId node = dequeue(run); node; node = dequeue(run))
-            visit(run, node);
+        enqueue_again(run, &run->waiting, VISIT_WAITING);
+        do {
+            enqueue_again(run, &run->put_off, VISIT_PUT_OFF);
+            for (NodeId node = dequeue(run); node; node = dequeue(run))
+                visit(run, node);
+        } while (run->put_off.count);
     }
 }
 

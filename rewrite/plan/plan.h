@@ -102,9 +102,14 @@ struct Plan {
     Memory *memory;
     Search *search;
     const RewriteOptions *options;
-    Mutation mutation;     // the mode in force, which may be stricter than that of the options
-    VEC(bool) overwritten; // by node, once wanted; see rewrite/safety/gradients.c
-    VEC(uint8_t) flows;    // the same
+    Mutation mutation; // the mode in force, which may be stricter than that of the options
+
+    // By node, for the whole run, once wanted.
+    VEC(bool) overwritten;       // see rewrite/safety/gradients.c
+    VEC(uint8_t) flows;          // the same
+    VEC(uint8_t) input_writes;   // see rewrite/safety/events.c
+    VEC(struct NodeMemos) memos; // see rewrite/safety/memos.c
+    VEC(struct Line) lines;      // see rewrite/plan/snowball.c
 
     // The match.
     const Rule *rule;
@@ -116,6 +121,7 @@ struct Plan {
 
     // The replacement.
     VEC(Pair) pairs;
+    IdVec pair_of; // by root, if there are many: its place in `pairs`, unless that has another
     VEC(AliasChange) alias_changes;
     VEC(Rewire) rewires;
     IdVec made; // the new nodes that are needed, inputs first
@@ -171,6 +177,8 @@ Modes plan_modes(Plan *plan, NodeId node);
 Verdict check_users(Plan *plan);
 // Fills in `pairs`, `rewires` and `made`.
 Verdict plan_replacements(Plan *plan);
+// The pair that replaces the node, or NULL.
+const Pair *plan_pair_of(const Plan *plan, NodeId old);
 // rewrite/plan/place.c
 // Fills in the span, `place` and `placed`. It refuses a cycle.
 Verdict plan_place(Plan *plan);

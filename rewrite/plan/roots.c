@@ -7,7 +7,7 @@
 
 #include "rewrite/plan/plan.h"
 
-enum { MOST_SIZE_READERS = 64 };
+enum { MOST_SIZE_READERS = 64, FEW_PAIRS = 8 };
 
 static void add_matched(Plan *plan, NodeId node, uint32_t marks) {
     if (!graph_has(plan->graph, node, MARK_MATCHED))
@@ -277,6 +277,28 @@ static Verdict find_rewires(Plan *plan) {
     return ACCEPTED;
 }
 
+static void index_pairs(Plan *plan) {
+    if (plan->pairs.count <= FEW_PAIRS)
+        return;
+    VEC_COVER(plan->analysis->pool, plan->pair_of, plan->graph->nodes.count);
+    for (uint32_t i = 0; i < plan->pairs.count; i++)
+        plan->pair_of.items[plan->pairs.items[i].old] = i;
+}
+
+const Pair *plan_pair_of(const Plan *plan, NodeId old) {
+    if (!graph_has(plan->graph, old, MARK_REPLACED))
+        return NULL;
+    if (plan->pairs.count > FEW_PAIRS) {
+        uint32_t i = plan->pair_of.items[old];
+        bool is_there = i < plan->pairs.count && plan->pairs.items[i].old == old;
+        return is_there ? &plan->pairs.items[i] : NULL;
+    }
+    for (uint32_t i = 0; i < plan->pairs.count; i++)
+        if (plan->pairs.items[i].old == old)
+            return &plan->pairs.items[i];
+    return NULL;
+}
+
 Verdict plan_replacements(Plan *plan) {
     assert(!plan->pairs.count && !plan->stack.count);
     Verdict paired = evaluate_pairs(plan);
@@ -286,6 +308,7 @@ Verdict plan_replacements(Plan *plan) {
     Verdict rewired = find_rewires(plan);
     if (rewired.refusal)
         return rewired;
+    index_pairs(plan);
     for (uint32_t i = 0; i < plan->pairs.count; i++)
         VEC_PUSH(plan->analysis->pool, plan->stack, plan->pairs.items[i].new);
     mark_beneath(plan, MARK_STAYS, 0);
