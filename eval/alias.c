@@ -44,24 +44,36 @@ void alias_walk_add(AliasWalk *walk, NodeId node) {
 }
 
 // After `p.copy_(q)`, compiled code may use q for p. Past pre-grad that has happened already.
-static void add_overwritten(AliasWalk *walk, NodeId user) {
+static Inputs overwritten_by(const AliasWalk *walk, NodeId user) {
     const Facts *facts = &analysis_call_info(walk->analysis, user)->facts;
-    if (walk->analysis->stage != STAGE_PRE_GRAD || !(facts->tags & TAG_UPDATES_INPUT))
-        return;
-    for (uint32_t i = 0; i < facts->writes.count; i++)
-        alias_walk_add(walk, graph_input(walk->analysis->graph, user, facts->writes.items[i]));
+    if (walk->kind != ALIAS_COMPILED || walk->analysis->stage != STAGE_PRE_GRAD)
+        return (Inputs){0};
+    return facts->tags & TAG_UPDATES_INPUT ? facts->writes : (Inputs){0};
 }
 
-void alias_walk_follow(AliasWalk *walk, UseId use) {
+AliasLink alias_walk_link(const AliasWalk *walk, UseId use) {
     Analysis *analysis = walk->analysis;
     NodeId user = graph_user(analysis->graph, use);
     // A list holds each of its results, even if they are new.
-    if (analysis_is_result(analysis, user) ||
-        inputs_have(alias_derive(analysis, user, walk->kind, walk->typing).sources,
-                    graph_use_index(analysis->graph, use)))
+    if (analysis_is_result(analysis, user))
+        return LINK_ONLY_SOURCE;
+    Inputs sources = alias_derive(analysis, user, walk->kind, walk->typing).sources;
+    if (inputs_have(sources, graph_use_index(analysis->graph, use)))
+        return sources.count == 1 ? LINK_ONLY_SOURCE : LINK_SOME_SOURCE;
+    return overwritten_by(walk, user).count ? LINK_OVERWRITES : LINK_NONE;
+}
+
+void alias_walk_follow(AliasWalk *walk, UseId use) {
+    const Graph *graph = walk->analysis->graph;
+    NodeId user = graph_user(graph, use);
+    AliasLink link = alias_walk_link(walk, use);
+    if (link == LINK_ONLY_SOURCE || link == LINK_SOME_SOURCE)
         alias_walk_add(walk, user);
-    else if (walk->kind == ALIAS_COMPILED)
-        add_overwritten(walk, user);
+    if (link != LINK_OVERWRITES)
+        return;
+    Inputs overwritten = overwritten_by(walk, user);
+    for (uint32_t i = 0; i < overwritten.count; i++)
+        alias_walk_add(walk, graph_input(graph, user, overwritten.items[i]));
 }
 
 // A new result has no source. But it may be picked twice, or be passed on with its whole list.

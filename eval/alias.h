@@ -95,6 +95,15 @@ typedef struct AliasWalk {
     bool ran_out; // there are more than MOST_ALIASES, and it has stopped
 } AliasWalk;
 
+// Where a use leads a walk.
+typedef enum AliasLink {
+    LINK_NONE,
+    LINK_ONLY_SOURCE, // to the user, which may be an alias of no other value
+    LINK_SOME_SOURCE, // to the user, which has several sources
+    LINK_OVERWRITES,  // to what the user overwrites with the value
+} AliasLink;
+
+AliasLink alias_walk_link(const AliasWalk *walk, UseId use);
 bool alias_walk_has(const AliasWalk *walk, NodeId node);
 void alias_walk_add(AliasWalk *walk, NodeId node);
 // Adds the user, if it may be an alias of the value that it uses.

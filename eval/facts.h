@@ -7,7 +7,7 @@
 typedef struct CallInfo CallInfo;
 typedef struct Analysis Analysis;
 
-// Some of a node's inputs, by their numbers.
+// Some of a node's inputs, by their numbers, in rising order.
 typedef struct Inputs {
     const uint32_t *items;
     uint32_t count;
@@ -32,10 +32,12 @@ typedef struct Facts {
 } Facts;
 
 static inline bool inputs_have(Inputs inputs, uint32_t index) {
-    for (uint32_t i = 0; i < inputs.count; i++)
-        if (inputs.items[i] == index)
-            return true;
-    return false;
+    const uint32_t *items = inputs.items;
+    uint32_t count = inputs.count;
+    for (; count > 1; count -= count / 2)
+        if (items[count / 2] <= index)
+            items += count / 2;
+    return count && items[0] == index;
 }
 
 // The operands in whose storage the compiler may compute the call's results.

@@ -159,6 +159,7 @@ void plan_commit(Plan *plan) {
     erase_orphans(plan);
     update_memory(plan);
     plan_pass_on_overwrites(plan);
+    plan_forget_memos(plan);
     for (uint32_t i = 0; i < plan->pairs.count; i++)
         analysis_note_replacement(plan->analysis, plan->pairs.items[i].old,
                                   plan->pairs.items[i].new);

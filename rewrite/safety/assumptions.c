@@ -1,5 +1,7 @@
 #include "rewrite/safety/assumptions.h"
 
+#include "rewrite/safety/memos.h"
+
 Modes assume_first_modes(const Analysis *analysis, const IdVec *side_effects) {
     for (uint32_t i = 0; (analysis->seen_tags & TAG_GRAD_ON) && i < side_effects->count; i++) {
         Tags tags = analysis_call_info(analysis, side_effects->items[i])->facts.tags &
@@ -93,26 +95,41 @@ static bool is_recorded_update(Plan *plan, NodeId node) {
            stated_need(analysis, analysis_updated_input(analysis, node)) == TRUTH_MAYBE;
 }
 
-// For a node outside the match: it follows views to their base, and looks one step further.
-static bool far_node_may_need(Plan *plan, NodeId node) {
-    for (int step = 0; step < MOST_ALIASES; step++) {
-        Truth stated = stated_need(plan->analysis, node);
-        if (stated != TRUTH_MAYBE)
-            return stated == TRUTH_YES;
-        if (!call_is_computed(analysis_call_info(plan->analysis, node)))
-            return true;
-        if (cuts_gradient(plan, node))
-            return may_gain_gradient(plan, node);
-        if (is_recorded_update(plan, node))
-            return true;
-        NodeId source = gradient_source(plan, node);
+// The value whose need is the node's, unless the node itself decides; or 0.
+static NodeId deciding_source(Plan *plan, NodeId node, AliasKind kind) {
+    (void)kind;
+    if (stated_need(plan->analysis, node) != TRUTH_MAYBE ||
+        !call_is_computed(analysis_call_info(plan->analysis, node)))
+        return 0;
+    if (cuts_gradient(plan, node) || is_recorded_update(plan, node))
+        return 0;
+    NodeId source = gradient_source(plan, node);
+    return source && !may_gain_gradient(plan, node) ? source : 0;
+}
+
+static NodeId deciding_node(Plan *plan, NodeId node) {
+    for (int step = 0; step < LONG_SEARCH; step++) {
+        NodeId source = deciding_source(plan, node, ALIAS_STORAGE);
         if (!source)
-            return some_input_may_need(plan, node) || may_gain_gradient(plan, node);
-        if (may_gain_gradient(plan, node))
-            return true;
+            return node;
         node = source;
     }
-    return true;
+    return memo_top(plan, node, (Question){.topic = TOPIC_GRADIENT_SOURCE}, deciding_source);
+}
+
+// For a node outside the match: it follows views to their base, and looks one step further.
+static bool far_node_may_need(Plan *plan, NodeId view) {
+    NodeId node = deciding_node(plan, view);
+    Truth stated = stated_need(plan->analysis, node);
+    if (stated != TRUTH_MAYBE)
+        return stated == TRUTH_YES;
+    if (!call_is_computed(analysis_call_info(plan->analysis, node)))
+        return true;
+    if (cuts_gradient(plan, node))
+        return may_gain_gradient(plan, node);
+    if (is_recorded_update(plan, node))
+        return true;
+    return some_input_may_need(plan, node) || may_gain_gradient(plan, node);
 }
 
 static bool work_out_need(Plan *plan, NodeId node) {

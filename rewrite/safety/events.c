@@ -1,6 +1,7 @@
 #include "rewrite/safety/events.h"
 
 #include "rewrite/safety/assumptions.h"
+#include "rewrite/safety/memos.h"
 
 // A timeline while its walk goes on.
 typedef struct Recorder {
@@ -9,6 +10,8 @@ typedef struct Recorder {
     const Pair *pair; // the users of its root are left out; or NULL
     bool ignores_plan;
     NodeId except;
+    uint32_t uses;       // that it has looked at
+    NodeId last_matched; // once wanted
     Timeline timeline;
 } Recorder;
 
@@ -122,16 +125,102 @@ static void record_uses(Recorder *recorder, NodeId node) {
     bool is_root = recorder->pair && analysis_same_node(plan->analysis, node, recorder->pair->old);
     FOR_EACH_USE (plan->graph, node, use) {
         NodeId user = graph_user(plan->graph, use);
-        if (can_end_early(recorder))
+        if (can_end_early(recorder) || recorder->walk.ran_out)
             return;
         if (!recorder->ignores_plan && plan_erases(plan, user))
             continue;
         if (is_root && plan_rewires(plan, user))
             continue;
+        recorder->uses++;
         record_use(recorder, use);
         if (user != recorder->except)
             alias_walk_follow(&recorder->walk, use);
     }
+}
+
+// The timeline below a node, as a memo has it.
+typedef struct Summary {
+    Timeline timeline;
+    bool is_whole;  // not unless the aliases form a tree, since one might be counted twice
+    bool has_saves; // they are left out until the graph has a write
+} Summary;
+
+static Question timeline_question(const AliasWalk *walk) {
+    return (Question){TOPIC_TIMELINE, walk->kind, walk->typing};
+}
+
+static const Summary *find_summary(Plan *plan, const AliasWalk *walk, NodeId node) {
+    const Summary *summary = memo_find(plan, node, timeline_question(walk));
+    return summary && summary->has_saves == plan->memory->tracks_storage ? summary : NULL;
+}
+
+static void record_all(Recorder *recorder, const Timeline *timeline) {
+    for (Event event = 0; event < EVENT_COUNT; event++) {
+        if (!timeline->first[event])
+            continue;
+        record(recorder, event, timeline->first[event]);
+        record(recorder, event, timeline->last[event]);
+    }
+    recorder->timeline.escapes += timeline->escapes;
+}
+
+// The node's own aliases have their summaries.
+static void summarize(Plan *plan, const AliasWalk *walk, NodeId node) {
+    Recorder recorder = {.plan = plan, .walk = {.kind = walk->kind, .typing = walk->typing}};
+    Summary summary = {.is_whole = true, .has_saves = plan->memory->tracks_storage};
+    FOR_EACH_USE (plan->graph, node, use) {
+        record_use(&recorder, use);
+        AliasLink link = alias_walk_link(walk, use);
+        if (link != LINK_ONLY_SOURCE) {
+            summary.is_whole &= link == LINK_NONE;
+            continue;
+        }
+        const Summary *below = find_summary(plan, walk, graph_user(plan->graph, use));
+        record_all(&recorder, &below->timeline);
+        summary.is_whole &= below->is_whole;
+    }
+    summary.timeline = recorder.timeline;
+    memo_keep(plan, node, timeline_question(walk), &summary, sizeof summary);
+}
+
+// Of the graph as it is, for a walk of that kind and typing.
+static const Summary *summary_below(Plan *plan, const AliasWalk *walk, NodeId top) {
+    Pool *scratch = plan->analysis->scratch;
+    IdVec aliases = {0}; // those that lack one, each after its source
+    if (!find_summary(plan, walk, top))
+        VEC_PUSH(scratch, aliases, top);
+    for (uint32_t i = 0; i < aliases.count; i++)
+        FOR_EACH_USE (plan->graph, aliases.items[i], use) {
+            NodeId user = graph_user(plan->graph, use);
+            if (alias_walk_link(walk, use) == LINK_ONLY_SOURCE && !find_summary(plan, walk, user))
+                VEC_PUSH(scratch, aliases, user);
+        }
+    for (uint32_t i = aliases.count; i-- > 0;)
+        summarize(plan, walk, aliases.items[i]);
+    return find_summary(plan, walk, top);
+}
+
+// Whether the plan changes nothing below the node.
+static bool follows_match(Recorder *recorder, NodeId node) {
+    const Plan *plan = recorder->plan;
+    if (!recorder->last_matched)
+        for (uint32_t i = 0; i < plan->matched.count; i++)
+            if (graph_has(plan->graph, plan->matched.items[i], NODE_LIVE) &&
+                graph_before(plan->graph, recorder->last_matched, plan->matched.items[i]))
+                recorder->last_matched = plan->matched.items[i];
+    return graph_has(plan->graph, node, NODE_LIVE) &&
+           graph_before(plan->graph, recorder->last_matched, node);
+}
+
+// Records all that lies below the alias at once, if a long walk down may.
+static bool record_from_memo(Recorder *recorder, NodeId alias) {
+    const AliasWalk *walk = &recorder->walk;
+    if (recorder->uses < LONG_SEARCH || walk->goes_up || !follows_match(recorder, alias))
+        return false;
+    const Summary *summary = summary_below(recorder->plan, walk, alias);
+    if (summary->is_whole)
+        record_all(recorder, &summary->timeline);
+    return summary->is_whole;
 }
 
 static Timeline worst_timeline(Plan *plan, NodeId start) {
@@ -153,6 +242,8 @@ static Timeline record_from(Recorder *recorder, NodeId start, AliasKind kind) {
     walk->typing = plan->retypes.count ? FOR_ANY_TYPES : BY_TYPES;
     alias_walk_add(walk, start);
     for (NodeId alias = alias_walk_next(walk); alias; alias = alias_walk_next(walk)) {
+        if (record_from_memo(recorder, alias))
+            continue;
         if (walk->goes_up)
             record_making(recorder, alias);
         record_uses(recorder, alias);
@@ -183,9 +274,75 @@ bool is_held_apart_from(Plan *plan, const Pair *pair, NodeId other, AliasKind ki
     return timeline_is_held(&others);
 }
 
+// Whether the use passes the value on: to an alias, to the caller or to an unknown call.
+static bool passes_on(Plan *plan, UseId use, AliasKind kind) {
+    Recorder recorder = {.plan = plan,
+                         .walk = {.analysis = plan->analysis, .kind = kind, .typing = BY_TYPES}};
+    record_use(&recorder, use);
+    return timeline_is_held(&recorder.timeline) ||
+           alias_walk_link(&recorder.walk, use) != LINK_NONE;
+}
+
+// Whether the node allocates its storage, and is the only one to get it.
+static bool is_own_base(Plan *plan, NodeId node, AliasKind kind) {
+    Analysis *analysis = plan->analysis;
+    if (form_is_source(graph_call(plan->graph, node)->form) || analysis_is_result(analysis, node))
+        return false;
+    if (analysis_facts(analysis, node)->tags & TAG_OPAQUE)
+        return false;
+    return !alias_derive(analysis, node, kind, BY_TYPES).sources.count;
+}
+
+static void descend_sole_way(Plan *plan, NodeId node, NodeId source, AliasKind kind, void *answer) {
+    bool *is_sole = answer;
+    if (!source) {
+        *is_sole = is_own_base(plan, node, kind);
+        return;
+    }
+    FOR_EACH_USE (plan->graph, source, use) {
+        if (!*is_sole)
+            return;
+        *is_sole = graph_user(plan->graph, use) == node || !passes_on(plan, use, kind);
+    }
+    *is_sole &= !(analysis_facts(plan->analysis, node)->tags & (TAG_OPAQUE | TAG_FORBIDS_ALIASES));
+}
+
+bool is_sole_way(Plan *plan, const Pair *pair, AliasKind kind) {
+    if (plan->pairs.count > 1 || plan->retypes.count)
+        return false;
+    NodeId value = pair->new;
+    while (value && !graph_has(plan->graph, value, NODE_LIVE))
+        value = climb_to_source(plan, value, kind);
+    if (!value)
+        return false;
+    FOR_EACH_USE (plan->graph, value, use)
+        if (!plan_erases(plan, graph_user(plan->graph, use)) && passes_on(plan, use, kind))
+            return false;
+    Climb climb = {
+        {TOPIC_SOLE_WAY, kind, BY_TYPES}, climb_to_source, descend_sole_way, sizeof(bool)};
+    return *(const bool *)memo_climb(plan, value, &climb);
+}
+
+typedef enum InputWrites { INPUT_NOT_ASKED, INPUT_UNWRITTEN, INPUT_MAY_BE_WRITTEN } InputWrites;
+
+// The caller would see a first write to an input, so no rewrite makes one, and the answer holds for
+// the run. A weight of an unrolled loop has thousands of users.
+static bool is_never_written(Plan *plan, NodeId input) {
+    VEC_EXTEND(plan->analysis->pool, plan->input_writes, input + 1);
+    if (plan->input_writes.items[input] == INPUT_NOT_ASKED) {
+        AliasWalk walk = {
+            .analysis = plan->analysis, .kind = ALIAS_STORAGE, .typing = FOR_ANY_TYPES};
+        const Summary *summary = summary_below(plan, &walk, input);
+        bool is_unwritten = summary->is_whole && !summary->timeline.first[EVENT_WRITE];
+        plan->input_writes.items[input] = is_unwritten ? INPUT_UNWRITTEN : INPUT_MAY_BE_WRITTEN;
+    }
+    return plan->input_writes.items[input] == INPUT_UNWRITTEN;
+}
+
 bool is_written_input(Plan *plan, NodeId node) {
     if (!form_is_source(graph_call(plan->graph, node)->form))
         return false;
-    return memory_find_write(plan->memory, node, 0, WRITES_ALL) &&
-           timeline_below(plan, node, ALIAS_STORAGE).first[EVENT_WRITE];
+    if (!memory_find_write(plan->memory, node, 0, WRITES_ALL) || is_never_written(plan, node))
+        return false;
+    return timeline_below(plan, node, ALIAS_STORAGE).first[EVENT_WRITE];
 }

@@ -46,6 +46,9 @@ static inline bool timeline_is_held(const Timeline *timeline) {
 
 // The same question for timeline_apart_from.
 bool is_held_apart_from(Plan *plan, const Pair *pair, NodeId other, AliasKind kind);
+// Whether the pair's new value comes down a chain of aliases that nothing else leads off, so that
+// none of them is held. It is for a long chain, and may say no where it could say yes.
+bool is_sole_way(Plan *plan, const Pair *pair, AliasKind kind);
 
 // Each input counts as a tensor of its own here, as it does to the compiler.
 bool is_written_input(Plan *plan, NodeId node);

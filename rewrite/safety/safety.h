@@ -10,5 +10,7 @@
 Verdict plan_consider(Plan *plan);
 // After a commit, tells the new nodes which of them lead to an overwritten saved tensor.
 void plan_pass_on_overwrites(Plan *plan);
+// After a commit, forgets what searches along aliases have found near it.
+void plan_forget_memos(Plan *plan);
 
 #endif

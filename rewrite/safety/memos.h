@@ -1,0 +1,56 @@
+// What long searches along aliases have found, kept until a rewrite changes what they passed.
+//
+// Without it, each rewrite in a chain of n views or copies would follow the whole chain. A search
+// takes its first steps itself, and so sees the plan. Only one that has taken LONG_SEARCH of them,
+// and has left the match behind, comes here for the rest of its way. A memo is of the graph as it
+// is, and is exact however long the way.
+//
+// A memo of what lies above a node rests on that of the node's source, and one of what lies below
+// it on those of its aliases. So forgetting goes along the graph for as long as it meets memos, and
+// costs no more than making them did. Since nodes are visited last to first, most are made once.
+#ifndef RW_REWRITE_SAFETY_MEMOS_H
+#define RW_REWRITE_SAFETY_MEMOS_H
+
+#include "rewrite/plan/plan.h"
+
+enum { LONG_SEARCH = 16 };
+
+typedef enum Topic {
+    // Of what lies above a node.
+    TOPIC_LOCATION,
+    TOPIC_REUSE,
+    TOPIC_SOLE_WAY,
+    TOPIC_GRADIENT_SOURCE,
+    // Of what lies below it.
+    TOPIC_TIMELINE,
+} Topic;
+
+typedef struct Question {
+    Topic topic;
+    AliasKind kind;
+    Typing typing;
+} Question;
+
+// NULL if there is none. The node is live.
+const void *memo_find(const Plan *plan, NodeId node, Question question);
+void memo_keep(Plan *plan, NodeId node, Question question, const void *answer, size_t size);
+
+// The next node on a way up, which is an input of the node or of its op; or 0 at the top.
+typedef NodeId ClimbStep(Plan *plan, NodeId node, AliasKind kind);
+// To the one value that the node may be an alias of.
+NodeId climb_to_source(Plan *plan, NodeId node, AliasKind kind);
+
+// A question whose answer for a node follows from that for the next one up.
+typedef struct Climb {
+    Question question;
+    ClimbStep *step;
+    // Turns the answer for `source` into that for the node. At the top, both of those are 0.
+    void (*descend)(Plan *plan, NodeId node, NodeId source, AliasKind kind, void *answer);
+    size_t size; // of an answer
+} Climb;
+
+const void *memo_climb(Plan *plan, NodeId node, const Climb *climb);
+// Where the steps end.
+NodeId memo_top(Plan *plan, NodeId node, Question question, ClimbStep *step);
+
+#endif
