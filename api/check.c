@@ -106,7 +106,7 @@ const char *rw_pipeline_explain(rw_context *context, const rw_pipeline *pipeline
     prepare_run(&entry, __func__, stage, &bridge, host, user);
     Text text = {.pool = context_return_buffer(context, RETURN_TEXT)};
     explain(&text, &(ExplainRequest){(const Pipeline *)pipeline, (Stage)stage, entry.graph,
-                                     &bridge.host, rule, (Format)format});
+                                     &bridge.host, rule, .format = (Format)format});
     const char *answer = text_string(&text);
     entry_close(&entry);
     return answer;

@@ -41,9 +41,34 @@ static const char *last_line(const char *text) {
     return start;
 }
 
-static bool write_answer(Output *output, const char *path, const char *answer) {
+// One graph, and what runs on it.
+typedef struct Subject {
+    const char *path;
+    rw_graph *graph;
+    rw_stage stage;
+    const rw_pipeline *pipeline;
+    ToolHost *host;
+    const char *rule; // or NULL
+} Subject;
+
+// Its summary is kept for the end.
+static bool write_text_among_several(rw_context *context, Subject subject, Summary *summary) {
+    Explained explained;
+    if (!editor_explain(context, subject.pipeline, subject.stage, subject.graph,
+                        host_callbacks(subject.host), subject.host, subject.rule, &explained))
+        return false;
+    printf("==> %s <==\n%s\n", subject.path, explained.text);
+    return summary_add(summary, subject.path, &explained);
+}
+
+static bool write_explanation(rw_context *context, Subject subject, Output *output) {
     if (output->format == RW_TEXT && output->has_several)
-        return summary_take(&output->summary, path, answer);
+        return write_text_among_several(context, subject, &output->summary);
+    const char *answer = rw_pipeline_explain(context, subject.pipeline, subject.stage,
+                                             subject.graph, host_callbacks(subject.host),
+                                             subject.host, subject.rule, output->format);
+    if (!answer)
+        return false;
     bool has_page = output->format == RW_HTML && output->is_started;
     (void)fputs(has_page ? last_line(answer) : answer, stdout);
     output->is_started = true;
@@ -56,12 +81,12 @@ static Status explain_graph(rw_context *context, const CommandLine *line, const 
     ToolHost host = {.runner.line = line, .graph = graph};
     rw_rules *rules = host_start(&host) ? load_rules(context, line, &rules_flag, &host) : NULL;
     rw_pipeline *pipeline = rules && graph ? load_pipeline(context, line, rules, graph) : NULL;
-    const char *answer = NULL;
-    if (pipeline)
-        answer = rw_pipeline_explain(context, pipeline, chosen_stage(line, graph), graph,
-                                     host_callbacks(&host), &host, flag_value(line, &rule_flag),
-                                     output->format);
-    bool fine = answer && write_answer(output, path, answer);
+    bool fine = false;
+    if (pipeline) {
+        Subject subject = {path,     graph, chosen_stage(line, graph),
+                           pipeline, &host, flag_value(line, &rule_flag)};
+        fine = write_explanation(context, subject, output);
+    }
     rw_pipeline_free(pipeline);
     rw_rules_free(rules);
     host_end(&host);

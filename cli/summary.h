@@ -1,26 +1,24 @@
-// One summary for the explanations of several graphs.
-//
-// The text of an explanation ends in a summary: a heading, an indented line `RULE: WORDS` for each
-// rule that fired or nearly did, and a list of those that never fired. Here the lines of all graphs
-// are put in the order of their rules.
+// One summary for the explanations of several graphs, in the order of the rules.
 #ifndef RW_CLI_SUMMARY_H
 #define RW_CLI_SUMMARY_H
 
-#include "cli/messages.h"
+#include "editor/editor.h"
 
-typedef struct SummaryLine {
+// What one rule has done in the graphs so far. It owns its strings.
+typedef struct RuleTally {
     char *rule;
-    char *words; // with the graph and its stage; NULL says that the rule never fired in one graph
-} SummaryLine;
+    char *lines; // one for each graph in which it fired or nearly did; or NULL
+    bool has_fired;
+} RuleTally;
 
 // All zeros is an empty one.
 typedef struct Summary {
-    SummaryLine *lines;
+    RuleTally *tallies;
     size_t count, graphs;
 } Summary;
 
-// Prints an explanation under its graph's name, and keeps its summary. False after complaining.
-bool summary_take(Summary *summary, const char *graph, const char *explanation);
+// False after complaining.
+bool summary_add(Summary *summary, const char *graph, const Explained *explained);
 void summary_print(const Summary *summary);
 void summary_free(Summary *summary);
 

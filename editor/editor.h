@@ -1,4 +1,4 @@
-// What the tool asks of the engine for `fmt` and `lsp`.
+// What the tool asks of the engine for `fmt`, `lsp` and `explain`.
 //
 // This header is private: it is not installed, and the library has none of its functions. So it can
 // follow what editors need, which rewright.h, being permanent, could not.
@@ -19,6 +19,25 @@
 
 // The text in the one style. NULL after a syntax error, which is in the context.
 const char *editor_format(rw_context *context, const char *name, const void *data, size_t size);
+
+// ---- Explanations whose summaries the tool joins ----
+
+typedef struct RuleOutcome {
+    const char *rule;
+    const char *words; // "fired 3; refused 1 (users)"; NULL if it neither fired nor nearly did
+    bool has_fired;
+} RuleOutcome;
+
+typedef struct Explained {
+    const char *text; // without the summary
+    const char *stage;
+    LIST_OF(RuleOutcome) summary;
+} Explained;
+
+// As rw_pipeline_explain with RW_TEXT. False after an error, which is in the context.
+bool editor_explain(rw_context *context, const rw_pipeline *pipeline, rw_stage stage,
+                    rw_graph *graph, const rw_host *host, void *user, const char *rule,
+                    Explained *explained);
 
 // ---- Places, as the Language Server Protocol counts them ----
 

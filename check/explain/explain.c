@@ -117,6 +117,14 @@ static void conclude(const Explanation *explanation, RuleReport *rule_report) {
         rule_report->misses.count = explanation->limit;
 }
 
+static void write_text(const ExplainJob *job) {
+    explanation_write_text(job->out, &job->explanation);
+    if (job->request->summaries)
+        *job->request->summaries = list_summaries(job->out->pool, &job->explanation);
+    else
+        explanation_write_summary(job->out, &job->explanation);
+}
+
 static void run_and_write(void *argument) {
     ExplainJob *job = argument;
     const ExplainRequest *request = job->request;
@@ -132,7 +140,7 @@ static void run_and_write(void *argument) {
         conclude(explanation, explanation->rule_reports.items[i]);
     // The host may have used the context, so `out` must not have been written before now.
     if (request->format == FORMAT_TEXT)
-        explanation_write_text(job->out, explanation);
+        write_text(job);
     else if (request->format == FORMAT_JSON)
         explanation_write_json(job->out, explanation);
     else if (request->format == FORMAT_DOT)

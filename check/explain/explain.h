@@ -14,6 +14,15 @@
 
 typedef enum Format { FORMAT_TEXT, FORMAT_JSON, FORMAT_DOT, FORMAT_HTML } Format;
 
+// What one rule did in one graph.
+typedef struct RuleSummary {
+    const char *rule;
+    const char *words; // "fired 3; refused 1 (users)"; NULL if it neither fired nor nearly did
+    bool has_fired;
+} RuleSummary;
+
+typedef VEC(RuleSummary) RuleSummaries;
+
 typedef struct ExplainRequest {
     const Pipeline *pipeline;
     Stage stage;
@@ -21,6 +30,8 @@ typedef struct ExplainRequest {
     const Host *host;
     const char *rule; // NULL for all
     Format format;
+    RuleSummaries
+        *summaries; // or NULL. It takes the summary that text would end in, in `out`'s pool
 } ExplainRequest;
 
 void explain(Text *out, const ExplainRequest *request);

@@ -3,6 +3,7 @@
 #define RW_CHECK_EXPLAIN_EXPLANATION_H
 
 #include "check/explain/difference.h"
+#include "check/explain/explain.h"
 #include "check/explain/idioms.h"
 #include "check/explain/sketch.h"
 
@@ -122,10 +123,12 @@ void mark_odd_misses(const Explanation *explanation, RuleReport *rule_report);
 extern const char fate_words[FATE_COUNT][WORD_SIZE];
 Fate fate_of(const Finding *miss);
 void summarize(const Explanation *explanation, RuleReport *rule_report);
+RuleSummaries list_summaries(Pool *pool, const Explanation *explanation);
 // check/explain/explanation_write.c
 // What there is to say of a rule as a whole, or NULL.
 const char *note_on(const Explanation *explanation, const RuleReport *rule_report);
 void explanation_write_text(Text *out, const Explanation *explanation);
+void explanation_write_summary(Text *out, const Explanation *explanation);
 void explanation_write_json(Text *out, const Explanation *explanation);
 // check/explain/dot.c
 void explanation_write_dot(Text *out, const Explanation *explanation);

@@ -126,21 +126,18 @@ static void write_rule_report(Text *out, const Explanation *explanation,
         text_put(out, "  and there are more misses, none of them nearer\n");
 }
 
-// The tool gathers these lines from several graphs: see cli/summary.h.
-static void write_summary(Text *out, const Explanation *explanation) {
+void explanation_write_summary(Text *out, const Explanation *explanation) {
+    RuleSummaries summaries = list_summaries(explanation->pool, explanation);
+    if (!summaries.count)
+        return;
     Text unfired = {.pool = explanation->pool};
     text_format(out, "\nSummary of %s:\n", stage_names[explanation->stage]);
-    for (uint32_t i = 0; i < explanation->rule_reports.count; i++) {
-        const RuleReport *rule_report = explanation->rule_reports.items[i];
-        Text parts = {.pool = explanation->pool};
-        for (Fate fate = 0; fate < FATE_COUNT; fate++)
-            if (rule_report->summary[fate].count)
-                text_format(&parts, "%s%s", parts.size ? "; " : "",
-                            rule_report->summary[fate].words);
-        if (parts.size)
-            text_format(out, "  %s: %s\n", rule_report->rule->name, text_string(&parts));
-        if (!rule_report->fired.places.count)
-            text_format(&unfired, "%s%s", unfired.size ? ", " : "", rule_report->rule->name);
+    for (uint32_t i = 0; i < summaries.count; i++) {
+        RuleSummary summary = summaries.items[i];
+        if (summary.words)
+            text_format(out, "  %s: %s\n", summary.rule, summary.words);
+        if (!summary.has_fired)
+            text_format(&unfired, "%s%s", unfired.size ? ", " : "", summary.rule);
     }
     if (unfired.size)
         text_format(out, "Never fired: %s\n", text_string(&unfired));
@@ -156,9 +153,7 @@ void explanation_write_text(Text *out, const Explanation *explanation) {
         write_rule_report(out, explanation, rule_report);
         was_long = is_long;
     }
-    if (explanation->rule_reports.count)
-        write_summary(out, explanation);
-    else
+    if (!explanation->rule_reports.count)
         text_put(out, "there are no rules\n");
 }
 

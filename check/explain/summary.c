@@ -118,3 +118,20 @@ void summarize(const Explanation *explanation, RuleReport *rule_report) {
     summarize_misses(explanation->pool, rule_report, FATE_REFUSED);
     summarize_misses(explanation->pool, rule_report, FATE_MISSED);
 }
+
+RuleSummaries list_summaries(Pool *pool, const Explanation *explanation) {
+    RuleSummaries summaries = {0};
+    for (uint32_t i = 0; i < explanation->rule_reports.count; i++) {
+        const RuleReport *rule_report = explanation->rule_reports.items[i];
+        Text words = {.pool = pool};
+        for (Fate fate = 0; fate < FATE_COUNT; fate++)
+            if (rule_report->summary[fate].count)
+                text_format(&words, "%s%s", words.size ? "; " : "",
+                            rule_report->summary[fate].words);
+        RuleSummary summary = {.rule = pool_strdup(pool, rule_report->rule->name),
+                               .words = words.size ? text_string(&words) : NULL,
+                               .has_fired = rule_report->fired.places.count > 0};
+        VEC_PUSH(pool, summaries, summary);
+    }
+    return summaries;
+}

@@ -77,6 +77,11 @@ def test_one_summary_for_several_graphs(explain):
     )
 
 
+def test_the_summary_of_several_graphs_without_rules(explain):
+    text = explain(graph("x"), graph("x"), rules="", flags=["--stage", "joint"])
+    assert text.endswith("there are no rules\n\nSummary of 2 graphs:\n")
+
+
 def test_several_graphs_in_the_other_formats(explain):
     texts = dump(2), dump(3, stage="joint")
     page = explain(*texts, flags=["--html"])
