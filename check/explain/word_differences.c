@@ -123,13 +123,22 @@ static bool find_alternatives(const Pattern *pattern, void *context) {
     return true;
 }
 
+static void write_ops_once(Text *out, Table *written, const Pattern *call) {
+    const char *ops = quote_ops(out->pool, call);
+    uint32_t before = written->count;
+    table_intern(out->pool, written, ops, strlen(ops));
+    if (written->count > before)
+        text_format(out, "%s%s", before ? " or " : "", ops);
+}
+
 // The ops of the alternatives that are no deeper than the call. One that is deeper only wraps it in
 // optional ops, which nothing needs.
-static void write_alternatives(Text *out, const Pattern *pattern, const Pattern *call) {
+static void write_alternatives(Text *out, Table *written, const Pattern *pattern,
+                               const Pattern *call) {
     pattern = pattern_core(pattern);
     if (pattern->kind == PATTERN_EITHER) {
-        write_alternatives(out, pattern->children[0], call);
-        write_alternatives(out, pattern->children[1], call);
+        write_alternatives(out, written, pattern->children[0], call);
+        write_alternatives(out, written, pattern->children[1], call);
         return;
     }
     if (pattern->kind != PATTERN_CALL || pattern == call)
@@ -137,9 +146,7 @@ static void write_alternatives(Text *out, const Pattern *pattern, const Pattern 
     for (uint32_t i = 0; i < pattern->count; i++)
         if (pattern->children[i]->depth >= call->depth)
             return;
-    const char *ops = pool_format(out->pool, " or %s", quote_ops(out->pool, pattern));
-    if (!strstr(text_string(out), ops + strlen(" or ")))
-        text_put(out, ops);
+    write_ops_once(out, written, pattern);
 }
 
 const char *word_wanted(Explainer *explainer, const Difference *difference) {
@@ -147,7 +154,8 @@ const char *word_wanted(Explainer *explainer, const Difference *difference) {
     if (pattern->kind != PATTERN_CALL)
         return SAY(explainer, "`%s`", text_of(explainer, pattern->syntax));
     Text text = {.pool = scratch_of(explainer)};
-    text_put(&text, quote_ops(text.pool, pattern));
+    Table written = {0};
+    write_ops_once(&text, &written, pattern);
     if (difference->kind != DIFFERENCE_PART || difference->cause)
         return text_string(&text);
     const Rule *rule = explainer->near.rule;
@@ -155,7 +163,7 @@ const char *word_wanted(Explainer *explainer, const Difference *difference) {
     for (uint32_t i = 0; !search.either && i < rule->root_count; i++)
         find_alternatives(rule->roots[i].pattern, &search);
     if (search.either)
-        write_alternatives(&text, search.either, pattern);
+        write_alternatives(&text, &written, search.either, pattern);
     return text_string(&text);
 }
 
@@ -198,7 +206,7 @@ void word_shape(Explainer *explainer, const Difference *difference, Reason *reas
     } else {
         reason->message = SAY(explainer, "expected %s%s, found %s",
                               keyword_of(explainer, difference), wanted, found);
-        if (starts_with(op, "the unknown call"))
+        if (!is_whole && is_unknown_call(explainer->plan->analysis, difference->found))
             reason->hint = "declare it with `op`, or give it a `spell`ing";
         else if (difference->kind == DIFFERENCE_OP)
             reason->hint = SAY(explainer, "match %s there, or add it with `|`", op);

@@ -147,7 +147,9 @@ static const char *refusal_hint(Explainer *explainer, const Verdict *verdict) {
     case REFUSAL_CYCLE:
         return "no order of the nodes would do: match the roots in separate rules";
     case REFUSAL_MUTATION:
-        if (strstr(verdict->why, "unknown call"))
+        if (verdict->blame &&
+            (analysis_call_info(explainer->plan->analysis, verdict->blame)->facts.tags &
+             TAG_OPAQUE))
             return "declare the call with `op`, so that its writes are known";
         return "move the write out of the match, or run the rule in a later stage";
     case REFUSAL_ALIAS:

@@ -73,6 +73,13 @@ const char *word_typed_value(Explainer *explainer, Value value) {
     return SAY(explainer, "%s (%s)", words, quote_type(scratch_of(explainer), type, false));
 }
 
+bool is_unknown_call(const Analysis *analysis, Value value) {
+    if (value.kind != VALUE_NODE)
+        return false;
+    const CallInfo *info = analysis_call_info(analysis, value.node);
+    return info->kind == CALL_OPAQUE || (info->kind == CALL_OP && !info->bound_call_count);
+}
+
 const char *word_op(Explainer *explainer, Value value) {
     Pool *pool = scratch_of(explainer);
     Analysis *analysis = explainer->plan->analysis;
@@ -99,7 +106,7 @@ const char *word_op(Explainer *explainer, Value value) {
     if (info->kind == CALL_INPUT || info->kind == CALL_ATTRIBUTE)
         return pool_format(pool, "the %s %s", info->kind == CALL_INPUT ? "input" : "attribute",
                            word_value(explainer, value));
-    return pool_format(pool, "%s%s", info->kind == CALL_ARITHMETIC ? "" : "the unknown call ",
+    return pool_format(pool, "%s%s", is_unknown_call(analysis, value) ? "the unknown call " : "",
                        op_dotted(pool, target));
 }
 

@@ -17,6 +17,8 @@ static inline const char *text_of(const Explainer *explainer, const Syntax *synt
 const char *word_value(Explainer *explainer, Value value);
 // The same, with its type if it is a node.
 const char *word_typed_value(Explainer *explainer, Value value);
+// Whether it is a call that no op is known for.
+bool is_unknown_call(const Analysis *analysis, Value value);
 // "aten.relu", or for a node that is no op, what it is.
 const char *word_op(Explainer *explainer, Value value);
 // The op that ends at the value if it is written out, and else the value's own.

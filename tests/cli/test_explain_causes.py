@@ -265,6 +265,12 @@ def test_an_optional_op_is_not_what_is_expected(explain):
     assert reason["message"] == "expected aten.tanh or aten.erf, found the input x"
 
 
+def test_an_alternative_whose_name_is_within_another_is_expected_too(explain):
+    pattern = "-(aten.sinh(x) | aten.sin(x) | aten.sinh(x) | aten.sinc(x))"
+    (reason,) = reasons(explain(pattern, graph("-x"), "pre_grad"))
+    assert reason["message"] == "expected aten.sinh or aten.sin or aten.sinc, found the input x"
+
+
 @pytest.mark.parametrize(
     ("siblings", "body", "hint"),
     [
