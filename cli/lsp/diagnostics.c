@@ -5,132 +5,113 @@
 //
 // A check gives way to a message that comes in, and starts again later. So a burst of edits is
 // checked once, and a request does not wait for a large file or a slow test.
-#include <string.h>
+//
+// All goes by a file's name, and not by its URI. An editor may spell that in another way than the
+// server did before the file was opened, and to withdraw what the one had would clear the other.
 #include <time.h>
 
+#include "cli/lsp/memory.h"
 #include "cli/lsp/server.h"
 
+#define PUBLICATION                                                                                \
+    "{\"jsonrpc\":\"2.0\",\"method\":\"textDocument/"                                              \
+    "publishDiagnostics\",\"params\":{\"uri\":%s%s,\"diagnostics\":%s}}"
+
 enum {
-    SEVERITY_IS_ERROR = 1,
-    SEVERITY_IS_WARNING = 2,
     BRIEF_MILLISECONDS = 10,
     CALLS_A_LOOK = 16, // looking at the clock or the input is a system call
 };
 
-static json_t *notes_to_json(const Server *server, const Problem *problem) {
-    json_t *notes = json_array();
-    for (size_t i = 0; i < problem->notes.count; i++) {
-        const ProblemNote *note = &problem->notes.items[i];
-        json_array_append_new(notes, json_pack("{s:o, s:o}", "location",
-                                               location_to_json(server, note->place), "message",
-                                               text_to_json(note->message)));
-    }
-    return notes;
+// `set` is an object that only has keys. False if the key was in it.
+static bool add_to_set(json_t *set, const char *key) {
+    size_t before = json_object_size(set);
+    json_object_set_new_nocheck(set, key, json_null());
+    return json_object_size(set) > before;
 }
 
-static json_t *problem_to_json(const Server *server, const Problem *problem) {
-    json_t *json =
-        json_pack("{s:o, s:i, s:s, s:o}", "range", range_to_json(problem->place.range), "severity",
-                  problem->is_error ? SEVERITY_IS_ERROR : SEVERITY_IS_WARNING, "source", "rewright",
-                  "message", text_to_json(problem->message));
-    if (problem->notes.count)
-        json_object_set_new(json, "relatedInformation", notes_to_json(server, problem));
-    return json;
-}
-
-// A finding is an array: the diagnostic, and then the title and the edit of its fix if it has one.
-static json_t *finding_to_json(const Server *server, const Problem *problem) {
-    const QuickFix *fix = &problem->fix;
-    if (!fix->title)
-        return json_pack("[o]", problem_to_json(server, problem));
-    return json_pack("[o, o, o]", problem_to_json(server, problem), text_to_json(fix->title),
-                     edit_to_json(fix->range, fix->text));
-}
-
-static json_t *group_by_uri(const Server *server, const Checkup *checkup) {
-    json_t *found = json_object();
-    for (size_t i = 0; i < checkup->problems.count; i++) {
-        const Problem *problem = &checkup->problems.items[i];
-        json_array_append_new(array_for_file(server, found, problem->place.file),
-                              finding_to_json(server, problem));
-    }
-    return found;
-}
-
-static bool is_among_first(json_t *array, size_t count, json_t *item) {
-    for (size_t i = 0; i < count; i++)
-        if (json_equal(json_array_get(array, i), item))
-            return true;
-    return false;
-}
-
-static json_t *all_found_in(const Server *server, const char *uri) {
-    json_t *all = json_array();
+// What all the checks have found in the file, each once. The caller frees only `items`.
+static Findings all_found_in(const Server *server, const char *file) {
+    size_t most = 0;
+    for (size_t i = 0; i < server->document_count; i++)
+        most += server->documents[i].found.count;
+    Findings all = {.items = take_or_exit(most * sizeof(Finding))};
+    json_t *seen = json_object();
     for (size_t i = 0; i < server->document_count; i++) {
-        json_t *found = json_object_get(server->documents[i].found, uri);
-        size_t earlier = json_array_size(all);
-        for (size_t j = 0; j < json_array_size(found); j++)
-            if (!is_among_first(all, earlier, json_array_get(found, j)))
-                json_array_append(all, json_array_get(found, j));
+        Findings found = server->documents[i].found;
+        for (size_t j = 0; j < found.count; j++)
+            if (strcmp(found.items[j].file, file) == 0 &&
+                add_to_set(seen, found.items[j].diagnostic))
+                all.items[all.count++] = found.items[j];
     }
+    json_decref(seen);
     return all;
 }
 
-// Takes over the reference to `findings`.
-static void send_diagnostics(Server *server, const char *uri, json_t *findings) {
-    json_t *diagnostics = json_array();
-    for (size_t i = 0; i < json_array_size(findings); i++)
-        json_array_append(diagnostics, json_array_get(json_array_get(findings, i), 0));
-    if (json_array_size(findings))
-        json_object_set(server->published, uri, findings);
-    else
-        json_object_del(server->published, uri);
-    json_decref(findings);
-    json_t *params = json_pack("{s:s, s:o}", "uri", uri, "diagnostics", diagnostics);
-    const Document *document = document_at(server, uri);
+static void send_diagnostics(Server *server, const char *file, const char *diagnostics) {
+    const Document *document = document_named(server, file);
+    char version[40] = "";
     if (document)
-        json_object_set_new(params, "version", json_integer(document->version));
-    server_notify(server, "textDocument/publishDiagnostics", params);
+        (void)snprintf(version, sizeof version, ",\"version\":%lld", (long long)document->version);
+    char *uri = json_to_text(uri_to_json(server, file));
+    size_t size = sizeof PUBLICATION + strlen(uri) + strlen(version) + strlen(diagnostics);
+    char *message = take_or_exit(size);
+    (void)snprintf(message, size, PUBLICATION, uri, version, diagnostics);
+    transport_send(server->transport, message);
+    free(message);
+    free(uri);
 }
 
-static void publish_if_changed(Server *server, const char *uri) {
-    const Document *document = document_at(server, uri);
-    if (document && document->is_edited && strcmp(document->uri, uri) == 0)
-        return; // its own check is to come
-    json_t *all = all_found_in(server, uri);
-    json_t *shown = json_object_get(server->published, uri);
-    if (shown ? !json_equal(shown, all) : json_array_size(all) > 0)
-        send_diagnostics(server, uri, all);
+// An editor that `is_waiting` hears even if nothing has changed.
+static void publish(Server *server, const char *file, bool is_waiting) {
+    Findings all = all_found_in(server, file);
+    char *diagnostics = findings_to_text(all);
+    const char *shown = json_string_value(json_object_get(server->published, file));
+    if (is_waiting || strcmp(diagnostics, shown ? shown : "[]") != 0)
+        send_diagnostics(server, file, diagnostics);
+    if (all.count)
+        json_object_set_new_nocheck(server->published, file, json_string_nocheck(diagnostics));
     else
-        json_decref(all);
+        json_object_del(server->published, file);
+    free(diagnostics);
+    free(all.items);
 }
 
-static void publish_each(Server *server, json_t *found) {
-    for (void *at = json_object_iter(found); at; at = json_object_iter_next(found, at))
-        publish_if_changed(server, json_object_iter_key(at));
+// Publishes for the files of the findings that are not yet in the set `done`.
+static void publish_each(Server *server, Findings findings, json_t *done) {
+    for (size_t i = 0; i < findings.count; i++) {
+        const char *file = findings.items[i].file;
+        if (json_object_get(done, file))
+            continue;
+        add_to_set(done, file);
+        const Document *document = document_named(server, file);
+        if (!document || !document->is_edited) // else its own check is to come
+            publish(server, file, false);
+    }
 }
 
-// Takes over the reference to `found`.
-static void replace_found(Server *server, Document *document, json_t *found) {
-    json_t *earlier = document->found;
+// Takes over `found`.
+static void replace_found(Server *server, Document *document, Findings found) {
+    Findings earlier = document->found;
     document->found = found;
-    if (document->is_edited)
-        send_diagnostics(server, document->uri, all_found_in(server, document->uri));
-    json_object_update_missing(earlier, found);
-    publish_each(server, earlier);
-    json_decref(earlier);
+    publish(server, document->name, document->is_edited);
     document->is_stale = document->is_edited = false;
+    json_t *done = json_object();
+    add_to_set(done, document->name);
+    publish_each(server, earlier, done);
+    publish_each(server, found, done);
+    json_decref(done);
+    findings_free(earlier);
 }
 
 void retract_diagnostics(Server *server, Document *document) {
-    replace_found(server, document, json_object());
+    replace_found(server, document, (Findings){0});
 }
 
 void mark_stale(Server *server, Document *changed) {
     for (size_t i = 0; i < server->document_count; i++) {
         server->documents[i].is_stale = true;
         if (changed) // those places are gone
-            json_object_del(server->documents[i].found, changed->uri);
+            findings_drop(&server->documents[i].found, changed->name);
     }
     if (changed)
         changed->is_edited = true;
@@ -169,7 +150,7 @@ static bool check_document(CheckRound *round, Document *document) {
         complain("out of memory while checking %s", document->name);
     if (!checkup.was_stopped) {
         document->is_slow = !is_brief_since(start);
-        replace_found(server, document, group_by_uri(server, &checkup));
+        replace_found(server, document, findings_of(server, &checkup));
     } else if (round->patience == PATIENCE_BRIEF) {
         document->is_slow = true;
     }
@@ -203,10 +184,15 @@ static bool is_before(TextPosition a, TextPosition b) {
     return a.line < b.line || (a.line == b.line && a.character < b.character);
 }
 
-static bool touches(json_t *diagnostic, TextRange range) {
-    TextRange own;
-    return range_from_json(json_object_get(diagnostic, "range"), &own) &&
-           !is_before(own.end, range.start) && !is_before(range.end, own.start);
+static bool ranges_touch(TextRange a, TextRange b) {
+    return !is_before(a.end, b.start) && !is_before(b.end, a.start);
+}
+
+static json_t *action_to_json(const Finding *finding, const char *uri) {
+    return json_pack("{s:o, s:s, s:[o], s:b, s:{s:{s:[o]}}}", "title",
+                     text_to_json(finding->fix_title), "kind", "quickfix", "diagnostics",
+                     json_loads(finding->diagnostic, 0, NULL), "isPreferred", true, "edit",
+                     "changes", uri, edit_to_json(finding->fix_range, finding->fix_text));
 }
 
 json_t *on_code_action(Request *request) {
@@ -219,21 +205,15 @@ json_t *on_code_action(Request *request) {
     json_t *only = json_object_get(json_object_get(request->params, "context"), "only");
     if (json_array_size(only) && !array_has_string(only, "quickfix"))
         return actions;
-    Document *document = document_at(server, uri);
+    char *file = name_of_uri(uri);
+    Document *document = document_named(server, file);
     if (document && document->is_edited)
         check_document(&(CheckRound){server, .patience = PATIENCE_ENDLESS}, document);
-    json_t *shown = json_object_get(server->published, document ? document->uri : uri);
-    for (size_t i = 0; i < json_array_size(shown); i++) {
-        json_t *diagnostic = NULL;
-        json_t *title = NULL;
-        json_t *edit = NULL;
-        bool has_fix =
-            json_unpack(json_array_get(shown, i), "[o, o, o]", &diagnostic, &title, &edit) == 0;
-        if (has_fix && touches(diagnostic, range))
-            json_array_append_new(actions,
-                                  json_pack("{s:O, s:s, s:[O], s:b, s:{s:{s:[O]}}}", "title", title,
-                                            "kind", "quickfix", "diagnostics", diagnostic,
-                                            "isPreferred", true, "edit", "changes", uri, edit));
-    }
+    Findings all = all_found_in(server, file);
+    for (size_t i = 0; i < all.count; i++)
+        if (all.items[i].fix_title && ranges_touch(all.items[i].range, range))
+            json_array_append_new(actions, action_to_json(&all.items[i], uri));
+    free(all.items);
+    free(file);
     return actions;
 }

@@ -9,7 +9,7 @@ Document *document_named(const Server *server, const char *name) {
     return NULL;
 }
 
-Document *document_at(const Server *server, const char *uri) {
+static Document *document_at(const Server *server, const char *uri) {
     char *name = name_of_uri(uri);
     Document *document = document_named(server, name);
     free(name);
@@ -66,7 +66,7 @@ static Document *add_document(Server *server, const char *uri) {
     size_t count = ++server->document_count;
     server->documents = resize_or_exit(server->documents, count * sizeof(Document));
     server->documents[count - 1] =
-        (Document){copy_or_exit(uri), name_of_uri(uri), take_or_exit(0), .found = json_object()};
+        (Document){copy_or_exit(uri), name_of_uri(uri), .text = take_or_exit(0)};
     return &server->documents[count - 1];
 }
 
@@ -140,7 +140,7 @@ static void free_document(Document *document) {
     free(document->uri);
     free(document->name);
     free(document->text);
-    json_decref(document->found);
+    findings_free(document->found);
 }
 
 json_t *on_close(Request *request) {

@@ -233,6 +233,18 @@ json_t *on_prepare_rename(Request *request) {
     return ask_at_position(request, ask_rename_range);
 }
 
+// The array that an object has under a file's URI, which is added if need be.
+static json_t *array_for_file(const Server *server, json_t *object, const char *name) {
+    json_t *uri = uri_to_json(server, name);
+    json_t *array = json_object_get(object, json_string_value(uri));
+    if (!array) {
+        array = json_array();
+        json_object_set_new(object, json_string_value(uri), array);
+    }
+    json_decref(uri);
+    return array;
+}
+
 static json_t *ask_rename(Request *request, const Question *question) {
     Renaming renaming = {.name = json_string_value(json_object_get(request->params, "newName"))};
     if (!renaming.name)

@@ -10,9 +10,11 @@ json_t *request_fail(Request *request, ErrorCode code, const char *message) {
     return NULL;
 }
 
-void server_notify(Server *server, const char *method, json_t *params) {
-    transport_send(server->transport, json_pack("{s:s, s:s, s:o}", "jsonrpc", "2.0", "method",
-                                                method, "params", params));
+// Takes over the reference to `message`.
+static void send_message(const Server *server, json_t *message) {
+    char *body = json_to_text(message);
+    transport_send(server->transport, body);
+    free(body);
 }
 
 json_t *client_capability(const Server *server, const char *path) {
@@ -108,9 +110,8 @@ static Handler *find_handler(const Method *methods, const char *name) {
 
 // `id` may be NULL, where the message gives none.
 static void send_error(Server *server, json_t *id, ErrorCode code, const char *message) {
-    transport_send(server->transport,
-                   json_pack("{s:s, s:O?, s:{s:i, s:o}}", "jsonrpc", "2.0", "id", id, "error",
-                             "code", (int)code, "message", text_to_json(message)));
+    send_message(server, json_pack("{s:s, s:O?, s:{s:i, s:o}}", "jsonrpc", "2.0", "id", id, "error",
+                                   "code", (int)code, "message", text_to_json(message)));
 }
 
 static json_t *carry_out(Request *request, const char *method) {
@@ -133,8 +134,8 @@ static void take_request(Request *request, const char *method, json_t *id) {
     if (request->error)
         send_error(request->server, id, request->code, request->error);
     else
-        transport_send(request->server->transport,
-                       json_pack("{s:s, s:O, s:o?}", "jsonrpc", "2.0", "id", id, "result", result));
+        send_message(request->server,
+                     json_pack("{s:s, s:O, s:o?}", "jsonrpc", "2.0", "id", id, "result", result));
 }
 
 // A notification can have no answer, so its fault goes to the editor's log.
@@ -146,9 +147,9 @@ static void take_notification(Request *request, const char *method) {
     if (handle && server->phase == PHASE_RUNNING)
         handle(request);
     if (request->error)
-        server_notify(server, "window/logMessage",
-                      json_pack("{s:i, s:s++}", "type", MESSAGE_IS_ERROR, "message", method, ": ",
-                                request->error));
+        send_message(server, json_pack("{s:s, s:s, s:{s:i, s:s++}}", "jsonrpc", "2.0", "method",
+                                       "window/logMessage", "params", "type", MESSAGE_IS_ERROR,
+                                       "message", method, ": ", request->error));
 }
 
 static void take_message(Server *server, json_t *message) {

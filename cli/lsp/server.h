@@ -2,8 +2,10 @@
 #ifndef RW_CLI_LSP_SERVER_H
 #define RW_CLI_LSP_SERVER_H
 
+#include <jansson.h>
+
+#include "cli/lsp/findings.h"
 #include "cli/lsp/transport.h"
-#include "editor/editor.h"
 
 typedef enum ErrorCode {
     ERROR_PARSE = -32700,
@@ -22,7 +24,7 @@ typedef struct Document {
     char *text;
     size_t size;
     json_int_t version;
-    json_t *found;  // by URI, the findings of its latest check: in it and in its imports
+    Findings found; // by its latest check: in it and in its imports
     bool is_stale;  // some file has changed since then
     bool is_edited; // this one has, so the editor is waiting to hear
     bool is_slow;   // its check takes too long to make a request wait for it
@@ -49,7 +51,7 @@ typedef struct Server {
     OpenFile *open_files; // the documents, as `workspace` has them
     StringList folders;
     Workspace workspace;
-    json_t *published; // by URI, the findings whose diagnostics the editor shows
+    json_t *published; // by file, the text of the diagnostics that the editor shows
 } Server;
 
 // A request or a notification, and why it failed if it did.
@@ -69,8 +71,6 @@ typedef json_t *Handler(Request *request);
 Status serve(rw_context *context, Workspace workspace, Transport *transport);
 // Always NULL, so that a handler can return it.
 json_t *request_fail(Request *request, ErrorCode code, const char *message);
-// Takes over the reference to `params`.
-void server_notify(Server *server, const char *method, json_t *params);
 // What the client has declared under "textDocument", by a path such as "hover.contentFormat".
 json_t *client_capability(const Server *server, const char *path);
 
@@ -88,8 +88,8 @@ json_t *edit_to_json(TextRange range, const char *text);
 // A file of the library is written to disk first, so that the editor can open it.
 json_t *uri_to_json(const Server *server, const char *name);
 json_t *location_to_json(const Server *server, FileRange place);
-// The array that an object has under a file's URI, which is added if need be.
-json_t *array_for_file(const Server *server, json_t *object, const char *name);
+// Takes over the reference. The caller frees the text.
+char *json_to_text(json_t *json);
 bool position_from_json(json_t *json, TextPosition *position);
 bool range_from_json(json_t *json, TextRange *range);
 bool array_has_string(json_t *array, const char *string);
@@ -97,7 +97,6 @@ bool array_has_string(json_t *array, const char *string);
 // ---- documents.c ----
 
 Document *document_named(const Server *server, const char *name); // or NULL
-Document *document_at(const Server *server, const char *uri);     // or NULL
 // The URI of the request's "textDocument". NULL after failing the request.
 const char *requested_uri(Request *request);
 Document *requested_document(Request *request); // the same, and it must be open

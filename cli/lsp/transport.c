@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
@@ -180,12 +181,9 @@ static void write_all(Transport *transport, const char *data, size_t size) {
     }
 }
 
-void transport_send(Transport *transport, json_t *message) {
-    char *body = json_dumps(message, JSON_COMPACT);
-    json_decref(message);
+void transport_send(Transport *transport, const char *body) {
     char header[FIELD_SIZE + 32];
     int size = snprintf(header, sizeof header, LENGTH_FIELD " %zu\r\n\r\n", strlen(body));
     write_all(transport, header, (size_t)size);
     write_all(transport, body, strlen(body));
-    free(body);
 }

@@ -2,8 +2,6 @@
 #ifndef RW_CLI_LSP_TRANSPORT_H
 #define RW_CLI_LSP_TRANSPORT_H
 
-#include <jansson.h>
-
 #include "cli/messages.h"
 
 // The input that has been read and not yet taken, and how much of the next message it holds.
@@ -35,7 +33,6 @@ typedef struct Received {
 
 // False at the end of the input.
 bool transport_receive(Transport *transport, Received *received);
-// Takes over the reference to `message`.
-void transport_send(Transport *transport, json_t *message);
+void transport_send(Transport *transport, const char *body);
 
 #endif

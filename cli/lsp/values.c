@@ -86,15 +86,10 @@ json_t *location_to_json(const Server *server, FileRange place) {
                      range_to_json(place.range));
 }
 
-json_t *array_for_file(const Server *server, json_t *object, const char *name) {
-    json_t *uri = uri_to_json(server, name);
-    json_t *array = json_object_get(object, json_string_value(uri));
-    if (!array) {
-        array = json_array();
-        json_object_set_new(object, json_string_value(uri), array);
-    }
-    json_decref(uri);
-    return array;
+char *json_to_text(json_t *json) {
+    char *text = json_dumps(json, JSON_COMPACT | JSON_ENCODE_ANY);
+    json_decref(json);
+    return text;
 }
 
 static uint32_t clamp_count(json_int_t count) {

@@ -6,6 +6,7 @@ import random
 import re
 import subprocess
 from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
 from language import ROOT
@@ -152,6 +153,26 @@ def test_rule_files_cannot_read_the_protocol(session):
     padding = message("nothing", "x" * 200_000)
     answers = session(START, opening(text), hovering({"line": 0, "character": 0}), padding, END)
     assert outcomes(answers) == [("start", None), (7, None), ("end", None)]
+
+
+def test_opening_an_import_under_another_spelling_of_its_uri_keeps_its_errors(session, tmp_path):
+    """Neovim leaves `(` as it is, and writes `%c3` for the server's `%C3`."""
+    faulty = "def f() = nope"
+    (tmp_path / "é(1).rw").write_text(faulty)
+
+    def opened(name, text):
+        document = {"uri": f"{tmp_path.as_uri()}/{name}", "version": 1, "text": text}
+        checked = {"textDocument": document, "range": {"start": end_of(""), "end": end_of("")}}
+        return message("textDocument/didOpen", {"textDocument": document}) + message(
+            "textDocument/codeAction", checked, id=1
+        )
+
+    answers = session(
+        START, opened("a.rw", 'import "é(1).rw"'), opened("%c3%a9(1).rw", faulty), END
+    )
+    published = [each["params"] for each in answers if "params" in each]
+    shown = {unquote(each["uri"]): len(each["diagnostics"]) for each in published}
+    assert list(shown.values()) == [1, 1]
 
 
 def test_memory_does_not_grow_with_edits(tool, tmp_path):
