@@ -1,12 +1,6 @@
 #include "editor/fixes.h"
 
-#include <ctype.h>
-
 #include "editor/query.h"
-
-static bool is_in_word(char c) {
-    return isalnum((unsigned char)c) || c == '_';
-}
 
 static QuickFix replace_with(Files *files, Span place, const char *text) {
     Pool *pool = files->pool;
@@ -15,9 +9,10 @@ static QuickFix replace_with(Files *files, Span place, const char *text) {
         return (QuickFix){"Remove it", range, ""};
     // `a&&b` must not become `aandb`.
     const char *source = place.source->text;
-    bool mark_becomes_word = is_in_word(text[0]) && !is_in_word(source[place.start]);
-    bool pads_start = mark_becomes_word && place.start > 0 && is_in_word(source[place.start - 1]);
-    bool pads_end = mark_becomes_word && is_in_word(source[place.end]);
+    bool mark_becomes_word = is_word_character(text[0]) && !is_word_character(source[place.start]);
+    bool pads_start =
+        mark_becomes_word && place.start > 0 && is_word_character(source[place.start - 1]);
+    bool pads_end = mark_becomes_word && is_word_character(source[place.end]);
     return (QuickFix){
         pool_format(pool, "Change to '%s'", text), range,
         pool_format(pool, "%s%s%s", pads_start ? " " : "", text, pads_end ? " " : "")};

@@ -9,19 +9,29 @@ typedef struct CheckJob {
     const Program *program;
     VEC(Problem) problems;
     VEC(const Source *) faulty_imports;
+    const Syntax *latest; // the declaration that the latest diagnostic was in, or NULL
 } CheckJob;
 
 // ---- Ranges ----
 
-// The innermost node that has the offset, or NULL.
-static const Syntax *node_around(const Syntax *parent, uint32_t offset) {
-    FOR_EACH_CHILD (parent, child) {
-        if (child->span.start <= offset && offset < child->span.end) {
-            const Syntax *inner = node_around(child, offset);
-            return inner ? inner : child;
-        }
-    }
+// The first of these siblings that has the offset, or NULL.
+static const Syntax *sibling_around(const Syntax *first, uint32_t offset) {
+    for (const Syntax *node = first; node; node = node->next)
+        if (node->span.start <= offset && offset < node->span.end)
+            return node;
     return NULL;
+}
+
+// The innermost node that has the span's start, or NULL. Diagnostics come mostly in the file's
+// order, so the search goes on from where it last ended.
+static const Syntax *node_around(CheckJob *job, const Syntax *tree, Span span) {
+    const Syntax *latest = job->latest;
+    bool goes_on = latest && latest->span.source == span.source && latest->span.start <= span.start;
+    job->latest = sibling_around(goes_on ? latest : tree->first, span.start);
+    const Syntax *innermost = NULL;
+    for (const Syntax *node = job->latest; node; node = sibling_around(node->first, span.start))
+        innermost = node;
+    return innermost;
 }
 
 // A message points at a node's name or operator, but its span runs on to the node's end.
@@ -50,65 +60,21 @@ static Span without_unopened_brackets(Span span) {
     return span;
 }
 
-static Span exact_span(const Syntax *tree, Span span) {
+static Span exact_span(CheckJob *job, const Syntax *tree, Span span) {
     RuleToken token = first_token(span.source, span.start);
     if (span.start == span.end)
         return token.start == span.start ? token_span(span.source, token) : span;
-    if (points_at_token(node_around(tree, span.start), span))
+    if (points_at_token(node_around(job, tree, span), span))
         return token_span(span.source, token);
     return without_unopened_brackets(span);
 }
 
-static uint32_t skip_characters(const Source *source, uint32_t at, uint32_t count) {
-    for (; count > 0 && at < source->size && source->text[at] != '\n'; count--)
-        do
-            at++;
-        while (continues_character(source->text[at]));
-    return at;
-}
-
-static uint32_t line_start(const Source *source, uint32_t line) {
-    const char *at = source->text;
-    for (const char *end = NULL; line > 1 && (end = strchr(at, '\n')); line--)
-        at = end + 1;
-    return (uint32_t)(at - source->text);
-}
-
-// A test's graph is read from a source of its own, which has the file's name and line numbers. Only
-// on the string's first line do its columns differ.
-static Span span_in_graph_text(const Source *source, const Diagnostic *diagnostic) {
-    uint32_t start = line_start(source, diagnostic->line);
-    uint32_t end = skip_characters(source, start, UINT32_MAX);
-    RuleToken string = first_token(source, 0);
-    while (string.kind != TOKEN_END && (string.end <= start || string.kind != TOKEN_STRING))
-        string = first_token(source, string.end);
-    // Where a whole test is on one line, its title comes first.
-    RuleToken after = first_token(source, string.end);
-    if (after.kind == TOKEN_LBRACE || after.kind == TOKEN_IN)
-        for (string = after; string.kind != TOKEN_END && string.kind != TOKEN_STRING;)
-            string = first_token(source, string.end);
-    if (string.start >= start && string.start < end) {
-        const char *quote = source->text + string.start + (source->text[string.start] == 'r');
-        start = (uint32_t)(quote - source->text) +
-                (quote[1] == quote[0] && quote[2] == quote[0] ? 3 : 1);
-    }
-    start = skip_characters(source, start, diagnostic->column - 1);
-    uint32_t size = diagnostic->span.end - diagnostic->span.start;
-    if (size == 0)
-        size = rule_lex(source->text, start, end).end - start;
-    return (Span){source, start, size < end - start ? start + size : end};
-}
-
 // Its place in one of the user's rule files, or none.
-static Span visible_span(const CheckJob *job, const Diagnostic *diagnostic) {
+static Span visible_span(CheckJob *job, const Diagnostic *diagnostic) {
     for (uint32_t i = 0; diagnostic->line && i < job->program->uses.count; i++) {
         const FileUse *use = &job->program->uses.items[i];
-        if (!use->tree || source_is_shipped(use->source))
-            continue;
-        if (use->source == diagnostic->span.source)
-            return exact_span(use->tree, diagnostic->span);
-        if (same_text(use->source->name, diagnostic->file))
-            return span_in_graph_text(use->source, diagnostic);
+        if (use->tree && !source_is_shipped(use->source) && use->source == diagnostic->span.source)
+            return exact_span(job, use->tree, diagnostic->span);
     }
     return NOWHERE;
 }
@@ -125,6 +91,26 @@ static Span import_leading_to(const CheckJob *job, const Source *source) {
             return path;
     }
     return (Span){own, 0, 0};
+}
+
+static const char *base_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+// The same for a diagnostic. A file that is no text has no source, and its import is lost.
+static Span import_to_blame(const CheckJob *job, const Diagnostic *diagnostic) {
+    const Source *own = job->query->source;
+    for (uint32_t i = 0; i < job->program->lost.count; i++) {
+        const Syntax *lost = job->program->lost.items[i];
+        if (lost->kind != SYNTAX_IMPORT || !lost->text ||
+            !same_text(base_name(lost->text), base_name(diagnostic->file)))
+            continue;
+        if (lost->span.source == own)
+            return token_span(own, first_token(own, lost->at));
+        return import_leading_to(job, lost->span.source);
+    }
+    return import_leading_to(job, diagnostic->span.source);
 }
 
 // ---- Problems ----
@@ -182,7 +168,7 @@ static void add_problem(CheckJob *job, const Diagnostic *diagnostic) {
         }
     }
     if (!span.source)
-        span = import_leading_to(job, diagnostic->span.source);
+        span = import_to_blame(job, diagnostic);
     problem.place = files_range(&query->files, span);
     problem.message = text_string(&message);
     problem.notes.items = notes.items;

@@ -170,7 +170,7 @@ const Family *unit_family(Unit *unit, const char *name) {
     return ops_family(unit_ops(unit), name);
 }
 
-static bool is_word_character(char c) {
+bool is_word_character(char c) {
     return isalnum((unsigned char)c) || c == '_';
 }
 

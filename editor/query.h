@@ -69,6 +69,7 @@ static inline bool is_word_token(RuleToken token) {
     return token.written == TOKEN_NAME || is_keyword_token(token.written);
 }
 
+bool is_word_character(char c);
 // Whether the text has the word as a whole, if only in a comment or a string.
 bool span_has_word(Span span, const char *word);
 

@@ -150,8 +150,23 @@ static void run_stages(void *argument) {
             run_stage(test);
 }
 
+// Gives the diagnostics from `first` on their places in the rule file. The goal has no source until
+// it has been read.
+static void place_diagnostics(const TestRun *test, Diagnostic *first, bool reads_goal) {
+    for (Diagnostic *diagnostic = first; diagnostic; diagnostic = diagnostic->next) {
+        bool is_of_goal =
+            reads_goal || (test->goal && diagnostic->span.source == test->goal->source);
+        test_block_place(is_of_goal ? test->block.goal : test->block.graph, diagnostic);
+    }
+}
+
 static void take_step(Report *report, TestRun *test, void (*step)(void *)) {
-    if (!report_is_fatal(report) && !report_guard(report, step, test) && !report_is_fatal(report))
+    if (report_is_fatal(report))
+        return;
+    const Diagnostic *earlier = report->last;
+    bool finished = report_guard(report, step, test);
+    place_diagnostics(test, earlier ? earlier->next : report->first, step == read_goal);
+    if (!finished && !report_is_fatal(report))
         report_add(report, SEVERITY_NOTE, syntax_place(test->syntax), "in this test");
 }
 

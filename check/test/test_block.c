@@ -5,6 +5,8 @@
 #include "graph/text/read.h"
 #include "passes/replay.h"
 
+#define STRING_NAME "<the string at " // of a graph whose lines are not those of its rule file
+
 static bool is_word(const Syntax *item, const char *word) {
     return item && item->kind == SYNTAX_NAME && same_text(item->text, word);
 }
@@ -137,22 +139,75 @@ TestBlock test_block_read(Pool *pool, const Program *program, const Syntax *synt
     return reader.block;
 }
 
-// The text is padded with empty lines, so that a fault in it gets its line number in the rule file.
-// If escapes make or hide line ends, the numbers would be wrong; the lines of such a string are
-// counted from its start.
-static void read_string(Pool *pool, const Syntax *string, Graph *graph) {
+// Whether no escape makes or hides a line end, so that the string's lines are those of its file.
+static bool is_in_step(const Syntax *string) {
     Span span = string->span;
-    size_t size = (size_t)string->integer;
-    uint32_t line = span_position(span).line;
-    bool in_step = count_line_ends(string->text, size) ==
-                   count_line_ends(span.source->text + span.start, span.end - span.start);
+    return count_line_ends(string->text, (size_t)string->integer) ==
+           count_line_ends(span.source->text + span.start, span.end - span.start);
+}
+
+// The name of the source that a string's graph is read from.
+static const char *name_of_string(Pool *pool, const Syntax *string) {
+    const char *file = string->span.source->name;
+    if (is_in_step(string))
+        return file;
+    return pool_format(pool, STRING_NAME "%s:%u>", file, span_position(string->span).line);
+}
+
+// The text is padded with empty lines, so that a fault in it gets its line number in the rule file.
+// The lines of a string that is not in step are counted from its start.
+static void read_string(Pool *pool, const Syntax *string, Graph *graph) {
+    uint32_t line = is_in_step(string) ? span_position(string->span).line : 1;
     Text text = {.pool = pool};
-    for (uint32_t i = 1; in_step && i < line; i++)
+    for (uint32_t i = 1; i < line; i++)
         text_char(&text, '\n');
-    text_append(&text, string->text, size);
-    const char *name = span.source->name;
-    graph_read(graph, in_step ? name : pool_format(pool, "<the string at %s:%u>", name, line),
-               text_string(&text), text.size, 0);
+    text_append(&text, string->text, (size_t)string->integer);
+    text_char(&text, '\n'); // without it, the reader suspects a file that was cut off
+    graph_read(graph, name_of_string(pool, string), text_string(&text), text.size, 0);
+}
+
+// What lies between a string's quotes.
+static Span contents_of(const Syntax *string) {
+    Span span = string->span;
+    span.start += (uint32_t)strcspn(span.source->text + span.start, "\"'");
+    const char *quote = span.source->text + span.start;
+    uint32_t quotes =
+        span.end - span.start >= 6 && quote[1] == *quote && quote[2] == *quote ? 3 : 1;
+    return (Span){span.source, span.start + quotes, span.end - quotes};
+}
+
+// Where the rule file has what a diagnostic of the string's graph is about. That is the whole
+// string if escapes have moved it, or it is about the whole graph.
+static Span place_in_string(const Syntax *string, const Diagnostic *diagnostic) {
+    Span contents = contents_of(string);
+    const char *text = contents.source->text;
+    uint32_t line = span_position(string->span).line;
+    if (!is_in_step(string) || diagnostic->line < line)
+        return string->span;
+    uint32_t at = contents.start;
+    for (; line < diagnostic->line && at < contents.end; at++)
+        line += text[at] == '\n';
+    for (uint32_t column = 1; column < diagnostic->column && at < contents.end; column++) {
+        if (text[at] == '\\')
+            return string->span;
+        do
+            at++;
+        while (continues_character(text[at]));
+    }
+    if (at == contents.end)
+        return string->span;
+    uint32_t line_end = at + (uint32_t)strcspn(text + at, "\n");
+    uint32_t end = at + (diagnostic->span.end - diagnostic->span.start);
+    end = end < line_end ? end : line_end;
+    return (Span){contents.source, at, end < contents.end ? end : contents.end};
+}
+
+void test_block_place(const Syntax *clause, Diagnostic *diagnostic) {
+    if (!clause || clause_names_file(clause) || diagnostic->span.source == clause->span.source)
+        return;
+    if (same_text(diagnostic->file, clause->span.source->name) ||
+        starts_with(diagnostic->file, STRING_NAME))
+        diagnostic->span = place_in_string(clause->last, diagnostic);
 }
 
 void test_block_graph(Pool *pool, const Syntax *clause, Graph *graph) {

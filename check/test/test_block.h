@@ -33,6 +33,9 @@ TestBlock test_block_read(Pool *pool, const Program *program, const Syntax *synt
 // Fills an empty graph from one of the block's clauses. The places of a string are those in the
 // rule file.
 void test_block_graph(Pool *pool, const Syntax *clause, Graph *graph);
+// If the diagnostic is about the graph in the clause's string, its `span` becomes that place in the
+// rule file, for an editor to show. `clause` may be NULL.
+void test_block_place(const Syntax *clause, Diagnostic *diagnostic);
 // The stages to run in, given the block's graph.
 uint32_t test_block_stages(const TestBlock *block, const Program *program, const Graph *graph);
 

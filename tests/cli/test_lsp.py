@@ -30,6 +30,7 @@ def rule(pattern, rest="rewrite x"):
 TEST = (
     'test "t" {{\n    graph """\n    def f(x: "f32[2]"):\n        return {}\n    """\n    {}\n}}\n'
 )
+ONE_LINE = 'test "é😀" {{ graph "{}" expect graph "{}" }}'
 MARKS = [
     (rule("aten.rleu(x)"), ["aten.rleu"]),
     (rule("aten.add.Tensr(x, x)"), ["Tensr"]),
@@ -47,6 +48,12 @@ MARKS = [
     ("#\r\r\n" + rule("\xa0\033[1maten.rleu(x)").replace("\n", "\r\n"), ["aten.rleu"]),
     (rule("-x") + TEST.format("torch.neg(valeu)", "expect r fires 1"), ["valeu"]),
     (rule("-x") + 'test "t" { graph "def f(x): return yy" expect r fires 1 }', ["yy"]),
+    (rule("-x") + ONE_LINE.format("def f(x): return x", "def f(x): return yy"), ["yy"]),
+    (rule("-x") + ONE_LINE.format("def f(x): return zz", "def f(x): return yy"), ["zz", "yy"]),
+    (
+        rule("-x") + ONE_LINE.format("", r"def f(x):\n return yy"),
+        ['""', r'"def f(x):\n return yy"'],
+    ),
     (rule("-(-x)") + TEST.format("(-x).sin()", "expect r fires 1"), ["expect r fires 1"]),
     (rule("-(-x)") + TEST.format("(-(-x)).sin()", "expect r fires 1"), []),
     ("a\0b", [""]),
@@ -134,6 +141,14 @@ def test_a_fault_that_two_checks_find_is_shown_once_and_one_in_the_library_at_it
     assert editor.diagnostics()[0].message.startswith("std/common.rw:")
 
 
+def test_an_import_that_is_no_text_is_shown_at_the_import_that_leads_to_it(editor):
+    editor.save("lib/packed.rw", "\x1f\x8b\0", "latin-1")
+    editor.save("a.rw", 'import "lib/packed.rw"')
+    for path in ('"lib/packed.rw"', '"a.rw"'):
+        editor.type(f'import "std/common"\nimport {path}')
+        assert editor.marks() == [path]
+
+
 def test_an_untitled_buffer_imports_from_the_project(editor):
     editor.save("a.rw", "pattern twice(x) = -(-x)")
     editor.type('import "a.rw"\n' + rule("tw‸ice(x)", "rewrite y"), "untitled:Untitled-1")
@@ -176,6 +191,7 @@ FIXES = [
     ("op a::b({}[] x) -> Tensor", "Tensr", "Tensor"),
     ("op a::b() -> () { tags {} }", "comutative", "commutative"),
     ('test "t" { graph """def f(value): return {}\n""" expect refused users 0 }', "valeu", "value"),
+    ('test "t" { graph "def f(value): return {}" expect refused users 0 }', "valeu", "value"),
 ]
 
 
