@@ -6,15 +6,19 @@ In a text, `‸` marks the cursor. Ranges come back as the text that they cover.
 import asyncio
 import os
 import re
+from functools import cache
 from pathlib import Path
 from textwrap import dedent
 from urllib.parse import unquote
 
 import pytest_lsp
 from lsprotocol import types
+from pygls.protocol import default_converter
 
 CURSOR = "‸"
 PATIENCE = 30  # seconds
+# A converter compiles code for each type that it meets, which takes longer than a test does.
+shared_converter = cache(default_converter)
 
 
 def position_after(text):
@@ -41,7 +45,7 @@ class Editor:
         self.texts, self.versions, self.published = {}, {}, {}
         self.cursor = None
         self.loop = asyncio.new_event_loop()
-        self.client = pytest_lsp.LanguageClient()
+        self.client = pytest_lsp.LanguageClient(converter_factory=shared_converter)
 
         @self.client.feature(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)
         def on_diagnostics(params):
