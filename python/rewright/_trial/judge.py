@@ -106,7 +106,7 @@ class Judge:
 
     def verdict(self, outcome: Outcome, *, lenient: bool = False) -> Verdict:
         """`lenient` is for stock torch.compile, whose kernels may well round more than eager's."""
-        slack = 1 if not lenient else 2 if self._coarsest.itemsize == 2 else 10
+        slack = self._stock_slack() if lenient else 1
         verdict = Verdict()
         for key in self._keys(outcome):
             found = self._distance(key, outcome)
@@ -123,6 +123,9 @@ class Judge:
                 verdict.fault = f"{_title(key)} {fault}"
             verdict.score = max(verdict.score, score)
         return verdict
+
+    def _stock_slack(self) -> int:
+        return 2 if self._coarsest.itemsize == 2 else 10
 
     def _keys(self, outcome: Outcome) -> list[Key]:
         return [key for key in self._model.values | outcome.values if key not in self._ignored]

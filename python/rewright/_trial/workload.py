@@ -76,9 +76,8 @@ class Workload:
         known = set(map(id, self._leaves.values()))
         for leaf in _leaves_beneath(list(tensors.values())):
             if id(leaf) not in known:
-                self._leaves[f"a parameter of shape {list(leaf.shape)} ({len(self._leaves)})"] = (
-                    leaf
-                )
+                name = f"a parameter of shape {list(leaf.shape)} ({len(self._leaves)})"
+                self._leaves[name] = leaf
         self._cotangents = _cotangents_for(tensors)
         try:
             self._gradients(output)
