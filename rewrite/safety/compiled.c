@@ -6,6 +6,7 @@
 // about one of those faults. Where the graph has it already, they do not.
 #include "rewrite/safety/events.h"
 #include "rewrite/safety/invariants.h"
+#include "rewrite/safety/memos.h"
 #include "rewrite/safety/origins.h"
 
 typedef enum When { BEFORE, AFTER } When;
@@ -16,6 +17,7 @@ typedef struct Location {
     NodeId part; // the result of a split that it lies in, or 0
     NodeId wait; // the nearest `wait_tensor` on the way, or 0
     bool is_copied;
+    bool is_far; // the way is long, and a memo gave the rest of it
 } Location;
 
 // Such a call gives back its operand, and Inductor takes the result for a tensor of its own.
@@ -31,10 +33,48 @@ static NodeId operand_at(const Plan *plan, When when, NodeId user, uint32_t inde
         return input;
     if (!graph_has(plan->graph, user, NODE_LIVE) || !plan_rewires(plan, user))
         return input;
-    for (uint32_t i = 0; i < plan->pairs.count; i++)
-        if (plan->pairs.items[i].old == input)
-            return plan->pairs.items[i].new;
-    return input;
+    const Pair *pair = plan_pair_of(plan, input);
+    return pair ? pair->new : input;
+}
+
+// Whether the plan changes nothing above the node.
+static bool precedes_match(const Plan *plan, NodeId node) {
+    return graph_has(plan->graph, node, NODE_LIVE) && graph_before(plan->graph, node, plan->first);
+}
+
+static bool is_copy(Plan *plan, NodeId alias) {
+    return alias_derive(plan->analysis, alias, ALIAS_STORAGE, BY_TYPES).truth == TRUTH_NO;
+}
+
+// What one alias adds to a way up.
+static Location step_from(Plan *plan, NodeId alias, NodeId source) {
+    return (Location){.base = source,
+                      .part = analysis_is_result(plan->analysis, alias) ? alias : 0,
+                      .wait = is_wait(plan, alias) ? alias : 0,
+                      .is_copied = is_copy(plan, alias)};
+}
+
+// One way up, and then another from where it ends.
+static Location joined(Location lower, Location upper) {
+    return (Location){.base = upper.base,
+                      .part = upper.part ? upper.part : lower.part,
+                      .wait = lower.wait ? lower.wait : upper.wait,
+                      .is_copied = lower.is_copied || upper.is_copied};
+}
+
+static void descend_location(Plan *plan, NodeId node, NodeId source, AliasKind kind, void *answer) {
+    (void)kind;
+    Location *at = answer;
+    *at = source ? joined(step_from(plan, node, source), *at) : (Location){.base = node};
+}
+
+// Goes on from a place above the match.
+static Location far_location(Plan *plan, Location lower, AliasKind kind) {
+    Climb climb = {
+        {TOPIC_LOCATION, kind, BY_TYPES}, climb_to_source, descend_location, sizeof(Location)};
+    Location at = joined(lower, *(const Location *)memo_climb(plan, lower.base, &climb));
+    at.is_far = true;
+    return at;
 }
 
 // `kind` is ALIAS_COMPILED or ALIAS_RETURNED.
@@ -45,16 +85,13 @@ static Location compiled_location(Plan *plan, When when, NodeId value, AliasKind
         Inputs sources = alias_derive(analysis, at.base, kind, BY_TYPES).sources;
         if (sources.count != 1)
             return at;
-        bool is_copy = alias_derive(analysis, at.base, ALIAS_STORAGE, BY_TYPES).truth == TRUTH_NO;
         // A copy that the rewrite erases might have been kept.
-        if (is_copy && plan_erases(plan, at.base))
+        if (plan_erases(plan, at.base) && is_copy(plan, at.base))
             return at;
-        at.is_copied |= is_copy;
-        if (analysis_is_result(analysis, at.base))
-            at.part = at.base;
-        if (!at.wait && is_wait(plan, at.base))
-            at.wait = at.base;
-        at.base = operand_at(plan, when, at.base, sources.items[0]);
+        if (step >= LONG_SEARCH && precedes_match(plan, at.base))
+            return far_location(plan, at, kind);
+        NodeId source = operand_at(plan, when, at.base, sources.items[0]);
+        at = joined(at, step_from(plan, at.base, source));
     }
     return (Location){.is_copied = true};
 }
@@ -167,6 +204,13 @@ static Verdict check_compiled_use(Plan *plan, NodeId user, uint32_t index) {
     return ACCEPTED;
 }
 
+// Whether the root's readers find it where it was, as in a chain of writes to one buffer.
+static bool keeps_location(Plan *plan, const Pair *pair) {
+    Location before = compiled_location(plan, BEFORE, pair->old, ALIAS_COMPILED);
+    Location after = compiled_location(plan, AFTER, pair->new, ALIAS_COMPILED);
+    return before.base && before.base == after.base && before.part == after.part;
+}
+
 static Verdict check_compiled_readers(Plan *plan, NodeId root) {
     Verdict lost = violation("there are too many views to follow from", root);
     return check_uses_below(plan, root, (UseCheck){.check = check_compiled_use, .if_lost = lost});
@@ -257,9 +301,10 @@ Verdict check_compiled_reads(Plan *plan) {
             return violation("once compiled, one storage may be read and written by",
                              plan->made.items[i]);
     for (uint32_t i = 0; i < plan->pairs.count; i++) {
-        if (!may_move_once_compiled(plan, &plan->pairs.items[i]))
+        const Pair *pair = &plan->pairs.items[i];
+        if (!may_move_once_compiled(plan, pair) || keeps_location(plan, pair))
             continue;
-        Verdict verdict = check_compiled_readers(plan, plan->pairs.items[i].old);
+        Verdict verdict = check_compiled_readers(plan, pair->old);
         if (verdict.why)
             return verdict;
     }
@@ -278,6 +323,15 @@ static bool is_returned_anew(Plan *plan, const Pair *pair, AliasKind kind, Locat
         return false;
     *after = compiled_location(plan, AFTER, pair->new, kind);
     return !after->base || after->base != compiled_location(plan, BEFORE, pair->old, kind).base;
+}
+
+// Whether the caller has or gets the base of the new value, other than through the root.
+static bool is_base_held(Plan *plan, const Pair *pair, Location after, AliasKind kind) {
+    if (graph_has(plan->graph, after.base, MARK_NEW))
+        return false;
+    if (after.is_far && is_sole_way(plan, pair, kind))
+        return false;
+    return is_held_apart_from(plan, pair, after.base, kind);
 }
 
 // Inductor keeps a `clone` of what the caller has or gets.
@@ -306,8 +360,7 @@ static bool comes_to_return_twice(Plan *plan, AliasKind kind) {
             return true;
         if (!first)
             table_add(plan->analysis->scratch, &bases, key, pair);
-        if (!graph_has(plan->graph, after.base, MARK_NEW) &&
-            is_held_apart_from(plan, pair, after.base, kind))
+        if (is_base_held(plan, pair, after, kind))
             return true;
     }
     return false;
@@ -402,6 +455,17 @@ static Inputs reusable_for(Plan *plan, NodeId value) {
     return (Inputs){0};
 }
 
+// The one value in whose storage this one may lie or be computed; 0 if there is none, or several.
+static NodeId climb_to_reused(Plan *plan, NodeId value, AliasKind kind) {
+    NodeId source = climb_to_source(plan, value, kind);
+    if (source)
+        return source;
+    Inputs reusable = reusable_for(plan, value);
+    if (reusable.count != 1)
+        return 0;
+    return graph_input(plan->graph, plan_op_of(plan, value), reusable.items[0]);
+}
+
 // An input that the graph updates anyway, and in which the value may therefore be computed; or 0.
 // If that is too far to tell, the value itself after the rewrite, and 0 before it.
 static NodeId reused_input(Plan *plan, When when, NodeId value) {
@@ -421,10 +485,25 @@ static NodeId reused_input(Plan *plan, When when, NodeId value) {
             NodeId next = compiled_location(plan, when, operand, ALIAS_COMPILED).base;
             if (!next)
                 return worst;
+            if (bases.visited >= LONG_SEARCH && precedes_match(plan, next))
+                next = memo_top(plan, next, (Question){TOPIC_REUSE, ALIAS_COMPILED, BY_TYPES},
+                                climb_to_reused);
             alias_walk_add(&bases, next);
         }
     }
     return bases.ran_out ? worst : 0;
+}
+
+// Whether what is computed in the root's storage may come to lie in an input that the graph
+// updates. It does not in a chain of updates to a cache, where it lay there before.
+static bool may_come_to_reuse(Plan *plan, const Pair *pair) {
+    if (reused_input(plan, BEFORE, pair->old))
+        return false;
+    if (reused_input(plan, AFTER, pair->new))
+        return true;
+    NodeId base = compiled_location(plan, AFTER, pair->new, ALIAS_COMPILED).base;
+    return base != compiled_location(plan, BEFORE, pair->old, ALIAS_COMPILED).base &&
+           is_written_input(plan, base);
 }
 
 // Whether a reader that outlasts the inputs' updates comes to read what is computed in one of them.
@@ -480,6 +559,7 @@ Verdict check_compiled_outputs(Plan *plan) {
         .check = check_reused_read, .enters_reuse = true, .if_lost = shared_with_caller(plan)};
     Verdict verdict = ACCEPTED;
     for (uint32_t i = 0; i < plan->pairs.count && !verdict.why; i++)
-        verdict = check_uses_below(plan, plan->pairs.items[i].old, uses);
+        if (may_come_to_reuse(plan, &plan->pairs.items[i]))
+            verdict = check_uses_below(plan, plan->pairs.items[i].old, uses);
     return verdict;
 }
