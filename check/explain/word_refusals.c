@@ -118,11 +118,11 @@ static const char *type_hint(Explainer *explainer, const Verdict *verdict) {
         return "add a guard under which this has a value";
     if (old && new && (old->kind == TYPE_UNKNOWN || new->kind == TYPE_UNKNOWN))
         return old->kind == TYPE_UNKNOWN ? TYPE_THE_GRAPH : untyped_hint(explainer);
-    if (strstr(verdict->why, "strides"))
+    if (verdict->property == ALLOW_STRIDES)
         return "give the replacement the same strides, or write `allow strides`";
-    if (strstr(verdict->why, "another dtype"))
+    if (verdict->property == ALLOW_DTYPE)
         return "cast the replacement, or write `allow dtype` if the change is meant";
-    if (strstr(verdict->why, "another shape"))
+    if (verdict->property == ALLOW_SHAPE)
         return "reshape the replacement, or write `allow shape` if the change is meant";
     return "make the replacement of the same type as the value that it replaces";
 }

@@ -32,6 +32,7 @@ _Static_assert(NODE_EDITS < (MARKS & -MARKS), "marks lie above the flags of the 
 // Why a match was not rewritten.
 typedef struct Verdict {
     Refusal refusal;
+    Allowance property;              // of a type that differs, by the word that allows it; or 0
     const char *why;                 // a clause that the blamed node's description may follow
     NodeId blame;                    // or 0
     const Expr *expr;                // the guard, or the expression with no value; or NULL

@@ -277,6 +277,10 @@ static bool is_preserved(Analysis *analysis, NodeId output) {
     return host->zone_of && host->zone_of(host->user, analysis, output) < 0;
 }
 
+static Verdict other_strides(const char *why, NodeId user) {
+    return (Verdict){.property = ALLOW_STRIDES, .why = why, .blame = user};
+}
+
 static Verdict retype_user(Retyper *retyper, NodeId user) {
     Plan *plan = retyper->plan;
     Analysis *analysis = plan->analysis;
@@ -287,10 +291,10 @@ static Verdict retype_user(Retyper *retyper, NodeId user) {
     if (info->kind == CALL_OUTPUT)
         return retyper->guessing || (retyper->allowed && !is_preserved(analysis, user))
                    ? ACCEPTED
-                   : violation("the replacement has other strides, which show in", user);
+                   : other_strides("the replacement has other strides, which show in", user);
     // torch.rand_like(f)
     if (can_tell(retyper, user))
-        return violation("the replacement has other strides, which matter to", user);
+        return other_strides("the replacement has other strides, which matter to", user);
     // n = -f
     // n.t_()
     NodeId reshape = outdating_reshape(plan, user);
@@ -329,7 +333,7 @@ static Verdict retype_user(Retyper *retyper, NodeId user) {
     // Inductor copies the buffer by the strides that it was traced with.
     // auto_functionalized(op, dst=f)
     if (shows && info->facts.copies.count && (info->facts.tags & TAG_REINPLACED))
-        return violation("the replacement has other strides, and is written by", user);
+        return other_strides("the replacement has other strides, and is written by", user);
     VEC_PUSH(analysis->pool, plan->retypes, (Retype){user, copy, shows, reshares});
     if (!same || (!retyper->guessing && may_shift(plan, user, copy)))
         add_users(retyper, user, copy, DIFFERENCE_REAL);

@@ -6,37 +6,42 @@
 #include "rewrite/safety/events.h"
 #include "rewrite/safety/invariants.h"
 
-static const char *tensor_difference(Plan *plan, const Type *old, const Type *new) {
+static Verdict tensor_difference(Plan *plan, const Type *old, const Type *new) {
     if (old->dtype != new->dtype && !(plan->allowances & ALLOW_DTYPE))
-        return "the replacement has another dtype";
+        return (Verdict){.property = ALLOW_DTYPE, .why = "the replacement has another dtype"};
     if (!same_shape(old, new) && !(plan->allowances & ALLOW_SHAPE))
-        return "the replacement has another shape";
+        return (Verdict){.property = ALLOW_SHAPE, .why = "the replacement has another shape"};
     if (old->device && new->device && old->device != new->device)
-        return "the replacement is on another device";
-    return old->layout != new->layout ? "the replacement has another layout" : NULL;
+        return violation("the replacement is on another device", 0);
+    if (old->layout != new->layout)
+        return violation("the replacement has another layout", 0);
+    return ACCEPTED;
 }
 
-// What is wrong but for strides, or NULL.
-static const char *difference(Plan *plan, const Type *old, const Type *new) {
+static bool is_same_number(const Type *old, const Type *new) {
+    return old->dtype == new->dtype &&
+           (old->value.kind == VALUE_UNSET || value_identical(old->value, new->value));
+}
+
+// What is wrong but for strides.
+static Verdict difference(Plan *plan, const Type *old, const Type *new) {
     if (old->kind == TYPE_UNKNOWN || new->kind == TYPE_UNKNOWN) {
         if (plan->allowances & ALLOW_UNCHECKED)
-            return NULL;
-        return old->kind == TYPE_UNKNOWN ? "the type of the old value is not known"
-                                         : "the type of the replacement is not known";
+            return ACCEPTED;
+        return violation(old->kind == TYPE_UNKNOWN ? "the type of the old value is not known"
+                                                   : "the type of the replacement is not known",
+                         0);
     }
     if (old->plain == new->plain)
-        return NULL;
+        return ACCEPTED;
     if (old->kind != new->kind || (old->kind == TYPE_TUPLE && old->count != new->count))
-        return "the replacement is another kind of value";
-    if (old->kind == TYPE_SCALAR)
-        return old->dtype == new->dtype &&
-                       (old->value.kind == VALUE_UNSET || value_identical(old->value, new->value))
-                   ? NULL
-                   : "the replacement is another number";
-    const char *why = old->kind == TYPE_TENSOR ? tensor_difference(plan, old, new) : NULL;
-    for (uint32_t i = 0; old->kind == TYPE_TUPLE && i < old->count && !why; i++)
-        why = difference(plan, old->items[i], new->items[i]);
-    return why;
+        return violation("the replacement is another kind of value", 0);
+    if (old->kind == TYPE_SCALAR && !is_same_number(old, new))
+        return violation("the replacement is another number", 0);
+    Verdict verdict = old->kind == TYPE_TENSOR ? tensor_difference(plan, old, new) : ACCEPTED;
+    for (uint32_t i = 0; old->kind == TYPE_TUPLE && i < old->count && !verdict.why; i++)
+        verdict = difference(plan, old->items[i], new->items[i]);
+    return verdict;
 }
 
 // Autocast leaves double precision alone, and all that is no float.
@@ -118,9 +123,12 @@ Verdict check_types(Plan *plan) {
         // y = x * 1.0  →  y = x, for an integer x
         const Type *old = analysis_type(plan->analysis, pair->old);
         const Type *new = analysis_type(plan->analysis, pair->new);
-        const char *why = difference(plan, old, new);
-        if (why)
-            return (Verdict){.why = why, .old_type = old, .new_type = new};
+        Verdict verdict = difference(plan, old, new);
+        if (verdict.why) {
+            verdict.old_type = old;
+            verdict.new_type = new;
+            return verdict;
+        }
     }
     return plan_retypes(plan);
 }

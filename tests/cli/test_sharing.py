@@ -66,7 +66,8 @@ def test_twins_on_each_side_of_a_write_share_among_themselves(engine):
         ("a, b", 2),
         ("a.t(), b.sin()", 2),
         ("a.clone(), (b * 1).t()", 2),  # Inductor drops both copies
-        ("a.double(), b.double()", 1),
+        ("a.double().float(), b.double().float()", 2),
+        ("a.long(), b.long()", 1),
         ("a.index_put([y.argmax(0)], b).sin()", 2),  # and runs this in place
         ("a.index_put([y.argmax(0)], b.clone().t()).sin()", 2),
         ("a.index_put([y.argmax(0)], z) + b", 1),
