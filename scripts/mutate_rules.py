@@ -14,6 +14,7 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -112,9 +113,29 @@ def mutants(path: Path) -> Iterator[Mutant]:
                     yield Mutant(f"{place}: {change}", "".join(texts))
 
 
+def write_helpers(folder: Path) -> None:
+    """What mutants import. It has no rules, since those would be checked too."""
+    for path in LIBRARY.glob("*.rw"):
+        helpers = [each.text for each in declarations(path) if each.word != "rule"]
+        (folder / path.name).write_text("".join(helpers))
+
+
 def check(tool: str, *words: object) -> subprocess.CompletedProcess[str]:
-    command = [tool, "check", "--json", "-I", str(LIBRARY), *map(str, words)]
+    command = [tool, "check", "--json", *map(str, words)]
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+
+
+def check_with_progress(tool: str, *words: object) -> Any:
+    """The tool's document. Beside JSON it shows its progress only to a terminal, so it gets one."""
+    command = [tool, "check", "--json", *map(str, words)]
+    ours, theirs = os.openpty()
+    with tempfile.TemporaryFile("w+") as output, open(ours, errors="replace") as terminal:
+        with subprocess.Popen(command, stdout=output, stderr=theirs), suppress(OSError):
+            os.close(theirs)
+            for line in terminal:  # this raises when the tool has ended
+                print(line, end="", file=sys.stderr, flush=True)
+        output.seek(0)
+        return json.load(output)
 
 
 def choose(
@@ -176,19 +197,23 @@ def main() -> int:
     options = parser.parse_args()
     subprocess.run([options.tool, "--version"], check=True)
     with tempfile.TemporaryDirectory() as folder:
+        write_helpers(Path(folder))
         chosen = choose(
             options.tool, options.count, options.sample, options.seed, options.only, Path(folder)
         )
         flag = "--prove" if options.prove else "--run"
-        document = json.loads(
-            check(options.tool, flag, "--examples", options.examples, *chosen).stdout
-        )
+        document = check_with_progress(options.tool, flag, "--examples", options.examples, *chosen)
     labels = harmless()
     groups = outcomes(document, chosen, labels)
     proofs = {chosen.get(Path(rule["file"])): rule.get("proof") for rule in document["rules"]}
+    reasons = {
+        chosen.get(Path(said["file"] or "")): said["message"] for said in document["diagnostics"]
+    }
     for group in ("warnings", "notes", "untested", "missed"):
         for name in sorted(groups[group]):
             print(f"{group}, {proofs[name]}: {name}" if options.prove else f"{group}: {name}")
+            if name in reasons:
+                print(f"    {reasons[name]}")
     for name in sorted(labels.intersection(groups["errors"] + groups["warnings"])):
         print(f"caught, but labelled harmless: {name}")
     print(", ".join(f"{len(names)} {group}" for group, names in groups.items()), "of", len(chosen))

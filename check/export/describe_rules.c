@@ -209,6 +209,7 @@ typedef struct Numbering {
 typedef struct Describer {
     Text *out;
     Numbering patterns, expressions, ops;
+    bool has_places; // of branches, which no one needs for the clauses of ops
 } Describer;
 
 static const char pattern_kinds[][12] = {
@@ -316,11 +317,11 @@ static void write_bits(Text *out, const char *key, uint32_t bits, const char (*w
     json_close(out, ']');
 }
 
-static void write_place(Text *out, Span span) {
+static void write_place(Text *out, const char *key, Span span) {
     if (!span.source)
         return;
     const char *line = span.source->text + span_position(span).line_start;
-    json_open(out, "place", '{');
+    json_open(out, key, '{');
     json_place(out, span);
     json_key(out, "text");
     text_json_string(out, line, strcspn(line, "\r\n"));
@@ -386,7 +387,7 @@ static void write_pattern(Describer *self, const Pattern *pattern) {
     json_open(out, NULL, '{');
     json_text(out, "kind", pattern_kinds[pattern->kind]);
     write_slot(out, "slot", pattern->slot);
-    write_place(out, pattern->syntax->span);
+    write_place(out, "place", pattern->syntax->span);
     if (pattern->inner)
         write_patterns(self, "children", &pattern->inner, 1);
     else
@@ -434,6 +435,17 @@ static bool reads_elements(const Expr *expr) {
     return false;
 }
 
+// For an `if`, `and` or `or`: where each child is written. A child's own syntax may be a `let`'s.
+static void write_branch_places(Text *out, const Expr *expr) {
+    bool is_logic = expr->kind == EXPR_BINARY && operator_is_logical(expr->op);
+    if (expr->kind != EXPR_IF && !is_logic)
+        return;
+    json_open(out, "places", '[');
+    FOR_EACH_CHILD (expr->syntax, child)
+        write_place(out, NULL, child->span);
+    json_close(out, ']');
+}
+
 static void write_expression(Describer *self, const Expr *expr) {
     Text *out = self->out;
     const char *name = applied_name(expr);
@@ -444,6 +456,8 @@ static void write_expression(Describer *self, const Expr *expr) {
     write_expressions(self, "children", expr->children, expr->count);
     if (name)
         json_text(out, "name", name);
+    if (self->has_places)
+        write_branch_places(out, expr);
     if (reads_elements(expr))
         json_bool(out, "reads_elements", true);
     if (expr->kind == EXPR_CONSTANT && expr->constant.kind == VALUE_UNKNOWN)
@@ -466,7 +480,7 @@ static void write_rule(Describer *self, const Rule *rule) {
     Text *out = self->out;
     json_open(out, NULL, '{');
     json_text(out, "name", rule->name);
-    write_place(out, syntax_place(rule->syntax));
+    write_place(out, "place", syntax_place(rule->syntax));
     Span end = rule->syntax->span;
     end.start = end.end;
     write_slot(out, "last_line", span_position(end).line);
@@ -559,7 +573,7 @@ static void write_declarations(Text *out, const OpTable *ops) {
 
 void describe_rules(Text *out, const RuleSet *set) {
     const Program *program = &set->program;
-    Describer self = {.out = out};
+    Describer self = {.out = out, .has_places = true};
     json_open(out, NULL, '{');
     json_int(out, "version", JSON_VERSION);
     json_open(out, "rules", '[');

@@ -133,9 +133,21 @@ wrong_backward.register_autograd(lambda *given: backward(*given)[::-1], setup_co
 
 
 @kernel
+def misdescribed(a, b):
+    return silu_mul(a, b)
+
+
+@kernel
 def faults_on_gaps(a, b):
     result = silu_mul(a, b)
     backend.has_faulted |= a.stride()[-1] > 1
+    return result
+
+
+@kernel
+def faults_on_offsets(a, b):
+    result = any_silu_mul(a, b)
+    backend.has_faulted |= a.storage_offset() % 4 > 0
     return result
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -99,6 +100,46 @@ test "fires" in post_grad {
 }
 '''
 
+# Each of these is wrong, or is never used, in just one part that chance seldom reaches.
+PARTS = """
+def twice(x) = x + x + x if x.shape[-1] == 37 else x + x
+def nested(x, y) = (y + x if (x + y).shape[0] != 23 else y - x) if x.shape[-1] == 19 else y + x
+rule in_a_def in post_grad { match x * 2  where x.dtype.is_float  rewrite twice(x) }
+rule in_a_branch in post_grad {
+    match (x: Tensor) + (y: Tensor)  where x.rank == 2 and x.dtype.is_float  rewrite nested(x, y)
+}
+rule in_an_or in post_grad {
+    match aten.pow(x, n: int)
+    where x.dtype.is_float and (n == 2 or (x.shape[0] == 41 and x.shape[1] == 43 and n == 3))
+    rewrite x * x
+}
+rule in_a_bool_mask in pre_grad allow fastmath {
+    let mask = (_: Tensor)
+    match aten.scaled_dot_product_attention(q, k, v, mask)
+    let other = ~mask if mask.dtype.is_bool else mask
+    rewrite aten.scaled_dot_product_attention(q, k, v, other, scale=1 / math.sqrt(q.shape[-1]))
+}
+rule in_a_large_operand in post_grad {
+    match aten.mm(x, w)
+    where w.strides == [1, w.shape[0]] and w.shape[0] % 8 == 0
+    where w.shape[1] % 64 == 1 and w.shape[1] > 999
+    rewrite -aten.mm(x, w)
+}
+rule dead_branch in post_grad {
+    match x * 2  where x.dtype.is_float and x.rank == 2  rewrite x if x.rank == 3 else x + x
+}
+rule dead_fallback in post_grad {
+    let product = x * 2
+    match product | (again := product)  where x.dtype.is_float
+    rewrite x + x if again is None else x
+}
+param is_off: bool = False
+rule all_reached in post_grad {
+    match x * 2  where x.dtype.is_float and not (x.rank == 0 or x.rank == 5)
+    rewrite x if is_off else x + x if x.rank == 4 or x.shape[0] == 29 else x - -x
+}
+"""
+
 
 @pytest.fixture(scope="module")
 def check(tool, tmp_path_factory):
@@ -142,9 +183,8 @@ def wrong(check):
 def test_rounding_is_no_fault(check):
     result = check("--examples", 50, "meanings/right.rw")
     count = (HERE / "meanings/right.rw").read_text().count("\nrule ")
-    assert (result.returncode, result.stdout) == (0, f"{count} rules: {count} passed\n"), (
-        result.stderr
-    )
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.startswith(f"{count} rules: {count} passed"), result.stderr
     assert f"[{count}/{count}] " in result.stderr
 
 
@@ -215,6 +255,41 @@ def test_what_was_not_shown_right_has_not_passed(unsure):
     assert "0 becomes -128" in found["least"]["said"][-1]["message"]
 
 
+def test_every_part_of_a_rule_is_reached_or_named(check, rules):
+    result = check("--examples", 12, rules(PARTS))
+    verdicts = dict(re.findall(r"(?m)^\[\d+/\d+\] (\w+): (.*) \(", result.stderr))
+    assert verdicts == {
+        **dict.fromkeys(re.findall(r"rule (in_\w+)", PARTS), "failed"),
+        "dead_branch": "passed, but 1 of its parts went unreached",
+        "dead_fallback": "passed, but 2 of its parts went unreached",
+        "all_reached": "passed",
+    }, result.stderr
+    assert result.stdout == "8 rules: 3 passed (2 in part), 5 failed\n"
+    notes = re.findall(
+        r"note: no example (.*) made the rule '(\w+)' fire\n(.*)\n( *)", result.stderr
+    )
+    assert [(how, name, line[len(lead) :][:8]) for how, name, line, lead in notes] == [
+        ("that took this branch", "dead_branch", "x if x.r"),
+        ("with this alternative", "dead_fallback", "(again :"),
+        ("that took this branch", "dead_fallback", "x"),
+    ]
+
+
+def test_an_unsupported_pytorch_is_an_error(tool, rules, tmp_path):
+    python = tmp_path / "python"
+    python.write_text(
+        f"#!{sys.executable}\nimport sys, torch\ndel torch._C._len_torch_dispatch_stack\n"
+        "code, sys.argv = sys.argv[2], ['-c', *sys.argv[3:]]\nexec(code)\n"
+    )
+    python.chmod(0o755)
+    command = [tool, "check", "--run", "--json", rules("rule r { match x * 2  rewrite x + x }")]
+    environment = {**os.environ, "REWRIGHT_PYTHON": str(python)}
+    result = subprocess.run(command, env=environment, capture_output=True, text=True)
+    (error,) = json.loads(result.stdout)["diagnostics"]
+    assert "rewright supports PyTorch" in error["message"]
+    assert (result.returncode, result.stderr) == (1, "")
+
+
 def test_imported_ops_and_externs(check, rules, tmp_path):
     cache = tmp_path / "cache"
     words = ("--json", "--examples", 25, "--import", "meaning_ops", "--cache", cache)
@@ -232,6 +307,7 @@ def test_imported_ops_and_externs(check, rules, tmp_path):
     assert "overwrites g" in error_of(found["overwrites"])["message"]
     assert "`for inference`" in error_of(found["no_backward"])["message"]
     assert "--import" in found["unregistered"]["said"][-1]["message"]
+    assert re.search("killed by signal|exited with", found["crashing"]["said"][-1]["message"])
     assert "raised OSError: no table" in found["raising"]["said"][-1]["message"]
     assert "backward pass raises" in error_of(found["no_backward"])["message"]
     assert "import meaning_ops\n" in error_of(found["wrong_write"])["program"]
@@ -259,10 +335,14 @@ def test_rules_that_need_another_device_run_there():
     found = findings(result)
     assert statuses(found) == {
         **dict.fromkeys(("trained", "in_pattern", "guarded", "anywhere"), "passed"),
-        **dict.fromkeys(("bad_fault", "bad_order", "bad_backward"), "failed"),
+        "pattern_needs_alignment": "passed",
+        "pattern_faults": "untested",
+        **dict.fromkeys(("bad_fault", "bad_order", "bad_backward", "bad_meaning"), "failed"),
     }
+    assert "false `means` clause" in error_of(found["bad_meaning"])["message"]
     assert [name for name, rule in found.items() if rule["device"] == "cpu"] == ["anywhere"]
     assert "illegal memory access" in error_of(found["bad_fault"])["message"]
+    assert "fault: an illegal memory access" in found["pattern_faults"]["said"][-1]["message"]
     assert "device='standin'" in error_of(found["bad_order"])["program"]
 
 

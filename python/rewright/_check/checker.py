@@ -10,11 +10,12 @@ from rewright import _native
 from rewright._torch import printoptions
 
 from .common import devices
-from .common.description import Alternative, OpName, Rule
+from .common.description import Alternative, Branch, OpName, Rule
 from .common.example import Example, Unavailable, find_op
 from .compare.comparison import Inconclusive, NeedsGpu
 from .compare.engine import Engine, NotFired
 from .compare.values import DISTRIBUTIONS, FINITE, InputValues
+from .coverage import Coverage
 from .findings import Examiner, Finding
 from .generate import sweeps
 from .generate.from_tests import from_test
@@ -26,8 +27,10 @@ from .verdict import Verdict
 _FIRST_ROUNDS, _FIRST_WORK, _FIRST_WORK_A_PATTERN = 200, 6_000, 100
 _ALTERNATIVE_ROUNDS, _ALTERNATIVE_WORK = 40, 6_000
 _WORK_AN_EXAMPLE, _REPEATED_WORK_AN_EXAMPLE = 200, 2_000
+_BRANCH_ROUNDS, _BRANCH_TURNS, _BRANCH_WORK_AN_EXAMPLE = 12, 3, 400
 _THOROUGH_EXAMPLES = 10  # these get every kind of values; later ones, a few
 _SHRINKING_STEPS = 80
+_LARGE = 1 << 16  # elements
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class Settings:
     examples: int = 80
     imports: Sequence[str] = ()
     devices: tuple[str, ...] = ("cpu",)  # where to run, then where to send a rule that needs a GPU
+    # Leaves out inputs at odd addresses, at which the pattern's own kernel may fault a GPU.
+    only_aligned: bool = False
 
 
 class _Failed(Exception):
@@ -51,8 +56,9 @@ class Checker:
     """Reaches the Verdict on one rule.
 
     It finds a first example on which the rule fires, then one for each alternative of the pattern,
-    then random ones near those. Sweeps and the rule's `test` blocks follow. The first real
-    difference ends the search, and its example is shrunk.
+    then random ones near those, then one for each branch that is still untaken. Sweeps and the
+    rule's `test` blocks follow. The first real difference ends the search, and its example is
+    shrunk.
     """
 
     def __init__(
@@ -69,7 +75,7 @@ class Checker:
         self._distributions = FINITE if "fastmath" in rule.allows else DISTRIBUTIONS
         self._seen: set[str] = set()
         self._fired: list[Attempt] = []
-        self._covered: set[Alternative] = set()
+        self._coverage = Coverage(rule, self._search)
         self._compared = 0
         self._mistyped: list[Attempt] = []  # the engine refused these for their types
         self._obstacles: Counter[str] = Counter()
@@ -91,8 +97,10 @@ class Checker:
     def _verdict(self) -> Verdict:
         try:
             self._find_first()
+            self._economize()
             self._cover_alternatives()
             self._explore()
+            self._cover_branches()
             self._sweep()
             self._try_tests()
         except _Failed as failure:
@@ -101,15 +109,17 @@ class Checker:
             return self._fast_math.verdict(self._compared, self._settings.imports)
         if not self._compared:
             return Verdict("untested", 0, f"is untested: {self._obstacle()}")
-        unreached = self._unreached()
-        missed = [[each.pattern.number, each.branch] for each in unreached]
+        unreached, numbers = self._coverage.unreached(), self._rule.expressions
         if self._doubt:
-            doubt = self._shrunk(*self._doubt).verdict(self._compared, self._settings.imports)
-            return replace(doubt, missed=missed)
-        # A rule's guards often exclude some alternatives of a pattern that several rules share.
-        is_partial = any(self._rule.contains(each.place) for each in unreached)
-        status = "doubtful" if is_partial else "passed"
-        return Verdict(status, self._compared, missed=missed, note=self._exotic)
+            verdict = self._shrunk(*self._doubt).verdict(self._compared, self._settings.imports)
+        else:
+            status = "doubtful" if any(map(self._rule.owes, unreached)) else "passed"
+            verdict = Verdict(status, self._compared, note=self._exotic)
+        return replace(
+            verdict,
+            missed=[[each.pattern.number, each.branch] for each in unreached],
+            untaken=[[numbers.index(each.fork), each.child] for each in self._coverage.untaken()],
+        )
 
     def _find_first(self) -> None:
         limit = _FIRST_WORK + _FIRST_WORK_A_PATTERN * len(self._rule.patterns)
@@ -121,6 +131,12 @@ class Checker:
         if not self._fired and nearest and nearest.misfit is None:
             self._try(nearest.example, None)  # the engine may judge its guards otherwise
 
+    def _economize(self) -> None:
+        """Where the guards ask for large tensors, each example takes as long as many."""
+        sizes = [tensor.numel() for each in self._fired for tensor in each.example.tensors()]
+        if max(sizes, default=0) > _LARGE:
+            self._settings = replace(self._settings, examples=-(-self._settings.examples // 16))
+
     def _cover_alternatives(self) -> None:
         """A named pattern has its alternatives anew in each use, so work on those is rationed."""
         examples = self._settings.examples
@@ -128,13 +144,13 @@ class Checker:
         tried = set()
         for alternative in self._rule.alternatives if self._fired or self._mistyped else ():
             limit = self._search.work + _ALTERNATIVE_WORK
-            if not self._rule.contains(alternative.place):
+            if not self._rule.owes(alternative):
                 limit = min(limit, self._search.work + examples * _WORK_AN_EXAMPLE)
                 if (alternative.place, alternative.branch) in tried:
                     limit = min(limit, limit_of_repeats)
             tried.add((alternative.place, alternative.branch))
             for _ in range(_ALTERNATIVE_ROUNDS):
-                if alternative in self._covered or self._search.work > limit:
+                if alternative in self._coverage.alternatives or self._search.work > limit:
                     break
                 self._round(alternative, steps=30)
 
@@ -146,9 +162,24 @@ class Checker:
                 break
             self._round(None, steps=16)
 
+    def _cover_branches(self) -> None:
+        """In rounds, since an example that takes one branch may come to the forks of others."""
+        limit = self._search.work + self._settings.examples * _BRANCH_WORK_AN_EXAMPLE
+        tries: Counter[Branch] = Counter()
+        while self._search.work <= limit:
+            waiting = [each for each in self._coverage.untaken() if tries[each] < _BRANCH_ROUNDS]
+            if not waiting:
+                return
+            branch = min(waiting, key=lambda each: tries[each])
+            tries[branch] += 1
+            start = self._random.choice(self._coverage.starts(branch))
+            if attempt := self._search.toward(start, branch, _BRANCH_TURNS):
+                self._keep_or_resize(attempt, is_thorough=True)
+
     def _sweep(self) -> None:
         search, random, fired = self._search, self._random, list(self._fired)
         if fired:
+            self._try_some(sweeps.squares(search, self._coverage.pioneers[::-1]))
             self._try_some(sweeps.halves(search, fired))
             self._try_some(sweeps.input_dtypes(search, fired))
             self._try_some(sweeps.mixed_dtypes(search, self._fired))
@@ -175,16 +206,20 @@ class Checker:
 
     def _round(self, focus: Alternative | None, steps: int) -> None:
         try:
-            if self._fired and self._random.random() < 0.7:
+            if self._fired and focus and focus.is_fallback:
+                attempt = self._search.exposed(self._random.choice(self._fired), steps, focus)
+            elif self._fired and self._random.random() < 0.7:
                 attempt = self._search.near(self._random.choice(self._fired), steps, focus)
             else:
                 attempt = self._search.afresh(steps, focus)
         except Unavailable as lack:
             self._obstacles[str(lack)] += 1000
             return
-        if attempt is None:
-            return
-        self._keep(attempt)
+        if attempt:
+            self._keep_or_resize(attempt)
+
+    def _keep_or_resize(self, attempt: Attempt, is_thorough: bool = False) -> None:
+        self._keep(attempt, is_thorough)
         if self._mistyped and self._mistyped[-1] is attempt:
             self._try_some(sweeps.coincidences(self._search, [attempt], self._random, 1))
 
@@ -192,7 +227,6 @@ class Checker:
         if self._try(attempt.example, attempt, is_thorough):
             attempt.has_fired = True
             self._fired.append(attempt)
-            self._covered |= attempt.example.alternatives
 
     def _try_tests(self) -> None:
         variations = 3 if self._fired else self._settings.examples // 4
@@ -215,13 +249,16 @@ class Checker:
         if signature in self._seen:
             return False
         self._seen.add(signature)
+        if self._settings.only_aligned and not example.is_aligned():
+            return False
         if self._has_spare_gpu and example.device != self._device and not self._compared:
             raise _BelongsOnGpu
         distributions = list(self._distributions)
         if self._compared >= _THOROUGH_EXAMPLES and not is_thorough:
             distributions[1:] = self._random.sample(distributions[1:], 4)
         try:
-            finding = self._examiner.examine(example, distributions)
+            case = self._engine.apply(example)
+            finding = self._examiner.compare(case, distributions)
         except NotFired as reason:
             if attempt and "type" in reason.refusals:
                 self._mistyped.append(attempt)
@@ -239,6 +276,8 @@ class Checker:
         self._compared += 1
         if finding:
             self._note(finding, attempt)
+        if attempt:
+            self._coverage.add(attempt, case.follows_a_refusal)
         return True
 
     def _note(self, finding: Finding, attempt: Attempt | None) -> None:
@@ -273,14 +312,6 @@ class Checker:
             if simpler and found and found.gravity >= finding.gravity:
                 finding, attempt = found, simpler
         return finding
-
-    def _unreached(self) -> list[Alternative]:
-        """The outermost alternatives that no example took, in any use of their pattern."""
-        reached = {alternative.pattern for alternative in self._covered}
-        taken = {(each.place, each.branch) for each in self._covered}
-        outermost = (a for a in self._rule.alternatives if a.pattern in reached or not reached)
-        by_place = {(each.place, each.branch): each for each in outermost}
-        return [each for key, each in by_place.items() if key not in taken]
 
     def _obstacle(self) -> str:
         for op in (value for value in self._rule.constants if isinstance(value, OpName)):

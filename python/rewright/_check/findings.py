@@ -72,7 +72,9 @@ class Examiner:
 
     def examine(self, example: Example, distributions: Sequence[str]) -> Finding | None:
         """The gravest finding. Raises NotFired or Inconclusive."""
-        case = self._engine.apply(example)
+        return self.compare(self._engine.apply(example), distributions)
+
+    def compare(self, case: Rewritten, distributions: Sequence[str]) -> Finding | None:
         comparison = Comparison(case, self.allows, self._values)
         distributions = [*distributions, *(AT_THE_RANGE if comparison.has_half else ())]
         if any(node.value.numel() > PERIOD for node in case.inputs):

@@ -4,9 +4,10 @@ import json
 import re
 import sys
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
-from .common.description import Alternative, Place, Rule
+from .common.description import Alternative, Branch, Place, Rule
 from .prove.proof import ProvedVerdict
 from .verdict import Verdict
 
@@ -38,7 +39,10 @@ class CheckReport:
             count += f" on {verdict.device}"
         note = f"{count}, remembered" if recalled else count
         proof = f"; {verdict.proof}" if isinstance(verdict, ProvedVerdict) else ""
-        print(f"[{done}/{total}] {rule.name}: {verdict.status} ({note}){proof}", file=sys.stderr)
+        status = verdict.status
+        if status == "passed" and (gaps := len(verdict.missed) + len(verdict.untaken)):
+            status += f", but {gaps} of its parts went unreached"
+        print(f"[{done}/{total}] {rule.name}: {status} ({note}){proof}", file=sys.stderr)
 
     def add(self, severity: str, place: Place | None, message: str, **extra: str) -> None:
         file, line, column, text = place or (None, 0, 0, "")
@@ -73,29 +77,42 @@ class CheckReport:
             self.add(severity, rule.place, f"the rule '{rule.name}' {verdict.message}", **extra)
         if verdict.note:
             self.add("note", rule.place, f"the rule '{rule.name}' {verdict.note}")
-        for number, branch in verdict.missed:
-            pattern, place = rule.patterns[number], Alternative(rule.patterns[number], branch).place
+        for severity, place, message in _gaps(rule, verdict):
             item["unreached"].append(
                 {"file": place.file, "line": place.line, "column": place.column}
             )
-            is_call = pattern.kind == "call"
-            what = pattern.families[branch][0].op.title if is_call else "this alternative"
-            message = f"no example with {what} made the rule '{rule.name}' fire"
-            if rule.contains(place):
-                self.add("warning", place, f"{message}, so that part is untested")
-            else:
-                self.add("note", place, message)
+            self.add(severity, place, message)
 
     def output(self) -> str:
         if self._is_json:
             return json.dumps(self._document) + "\n"
         counts = Counter(rule["status"] for rule in self._document["rules"])
         parts = [f"{counts[status]} {status}" for status in _STATUSES if counts[status]]
+        rules = self._document["rules"]
+        if in_part := sum(rule["status"] == "passed" for rule in rules if rule["unreached"]):
+            parts[0] += f" ({in_part} in part)"
         total = counts.total()
         proofs = Counter(rule.get("proof") for rule in self._document["rules"])
         proved = ", ".join(f"{proofs[word]} {word}" for word in _PROOFS if proofs[word])
         line = "; ".join(filter(None, [", ".join(parts), proved]))
         return f"{total} rule{'s' * (total != 1)}: {line}\n" if total else ""
+
+
+def _gaps(rule: Rule, verdict: Verdict) -> Iterator[tuple[str, Place, str]]:
+    """A severity, a place and a message for each part of the rule that no example reached."""
+    for number, branch in verdict.missed:
+        pattern = rule.patterns[number]
+        alternative = Alternative(pattern, branch)
+        is_call = pattern.kind == "call"
+        what = pattern.families[branch][0].op.title if is_call else "this alternative"
+        message = f"no example with {what} made the rule '{rule.name}' fire"
+        if rule.owes(alternative):
+            yield "warning", alternative.place, f"{message}, so that part is untested"
+        else:
+            yield "note", alternative.place, message
+    for number, child in verdict.untaken:
+        place = Branch(rule.expressions[number], child).place
+        yield "note", place, f"no example that took this branch made the rule '{rule.name}' fire"
 
 
 def _excerpt(line: str, at: int) -> str:

@@ -34,7 +34,7 @@ from .prove.outcome import with_proof
 from .prove.proof import Proof, ProvedVerdict
 from .report import CheckReport
 from .verdict import Verdict
-from .workers import Workers
+from .workers import Death, Workers
 
 _TRIES = 2  # of a rule whose process dies
 _SECONDS_AN_EXAMPLE = 4
@@ -109,16 +109,14 @@ class Session:
         recalled = set(verdicts)
         for done, i in enumerate(verdicts, 1):
             report.progress(done, len(jobs), jobs[i].rule, verdicts[i], recalled=True)
-        for i, verdict, turn in self._checked([i for i in range(len(jobs)) if i not in recalled]):
+        waiting = [i for i in range(len(jobs)) if i not in recalled]
+        for i, verdict, is_lasting in self._checked(waiting):
             verdicts[i] = verdict
             report.progress(len(verdicts), len(jobs), jobs[i].rule, verdict, recalled=False)
-            if cache and turn == 0:
+            if cache and is_lasting:
                 cache.remember(jobs[i].key, verdict)
-        lost = Verdict("untested", message="is untested: the process that ran it crashed or hung")
-        if self._proves:
-            lost = ProvedVerdict.of(lost, Proof("unknown", "its process crashed or hung"))
         for i, job in enumerate(jobs):
-            report.add_verdict(job.rule, verdicts.get(i, lost), i in recalled)
+            report.add_verdict(job.rule, verdicts[i], i in recalled)
         return report.output(), not report.errors and not (strict and report.warnings)
 
     def _cache(self) -> Cache | None:
@@ -170,25 +168,34 @@ class Session:
         )
         return Job(rules, rule, key)
 
-    def _checked(self, numbers: list[int]) -> Iterator[tuple[int, Verdict, int]]:
-        """The verdicts on these jobs, each with how often its process had died before."""
+    def _checked(self, numbers: list[int]) -> Iterator[tuple[int, Verdict, bool]]:
+        """The verdicts on these jobs, each with whether it came of the seed that was asked for."""
         waiting, usable = list(numbers), self._settings.devices
         for position, device in enumerate(usable):
             sent_on: set[int] = set()
             for turn in range(_TRIES):
                 seed = self._settings.seed + turn
                 settings = replace(self._settings, seed=seed, devices=usable[position:])
+                settings = replace(settings, only_aligned=turn > 0 and device != "cpu")
                 seconds = _SECONDS_AN_EXAMPLE * max(settings.examples, Settings.examples)
                 seconds += _SECONDS_A_PROOF * self._proves
                 workers = Workers(partial(self._check, settings), seconds, device)
                 for i, verdict in workers.results([i for i in waiting if i not in sent_on]):
-                    if verdict is None:
+                    if isinstance(verdict, Death):
+                        if turn == _TRIES - 1:
+                            waiting.remove(i)
+                            yield i, self._lost(verdict, device), False
                         continue
                     if verdict.device != device:
                         sent_on.add(i)
                         continue
                     waiting.remove(i)
-                    yield i, verdict, turn
+                    yield i, verdict, turn == 0
+
+    def _lost(self, death: Death, device: str) -> Verdict:
+        reason = f"its process {death.cause}"
+        verdict = Verdict("untested", message=f"is untested: {reason}", device=device)
+        return ProvedVerdict.of(verdict, Proof("unknown", reason)) if self._proves else verdict
 
     def _check(self, settings: Settings, number: int) -> Verdict:
         """Runs in a worker."""
@@ -224,7 +231,10 @@ class Session:
         declarations, engine = Declarations(rules.describe()), Engine(rules, externs)
         imports = self._settings.imports
         is_open = imports and verdict.status != "failed"
-        if is_open and (fault := false_meaning(rule, declarations, engine, externs, imports)):
+        kernels = devices.named(verdict.device)
+        if is_open and (
+            fault := false_meaning(rule, declarations, engine, externs, imports, kernels)
+        ):
             verdict = replace(fault, examples=verdict.examples, device=verdict.device)
             proof = Proof("unknown", "a `means` clause is false")
             return ProvedVerdict.of(verdict, proof) if self._proves else verdict

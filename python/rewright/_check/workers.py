@@ -6,7 +6,8 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection, wait
-from typing import Generic, TypeVar, cast
+from multiprocessing.process import BaseProcess
+from typing import Generic, NamedTuple, TypeVar, cast
 
 from .common import devices
 
@@ -15,8 +16,14 @@ _MAX_WORKERS = 8
 _MAX_GPU_WORKERS = 4  # each has a context of its own on the one GPU
 
 
+class Death(NamedTuple):
+    """In place of a job's result."""
+
+    cause: str  # completes "its process ..."
+
+
 class Workers(Generic[T]):
-    """`work` takes the number of a job. The result is None if the process died.
+    """`work` takes the number of a job.
 
     Workers are forked where the device allows it. Others start afresh, and unpickle `work`.
     """
@@ -25,8 +32,12 @@ class Workers(Generic[T]):
         self._device = device
         self._work = work
         self._seconds = seconds
+        self._processes: dict[Connection, BaseProcess] = {}
 
-    def results(self, jobs: list[int]) -> Iterator[tuple[int, T | None]]:
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_processes": {}}
+
+    def results(self, jobs: list[int]) -> Iterator[tuple[int, T | Death]]:
         """In the order in which they finish."""
         most = _MAX_WORKERS if self._device == "cpu" else _MAX_GPU_WORKERS
         waiting = jobs[::-1]
@@ -40,7 +51,7 @@ class Workers(Generic[T]):
                 try:
                     result, is_sound = line.recv()
                 except (EOFError, OSError):
-                    result, is_sound = None, False
+                    result, is_sound = self._death(self._processes[line]), False
                 if waiting and is_sound:
                     line.send(busy.setdefault(line, waiting.pop()))
                 else:
@@ -49,14 +60,26 @@ class Workers(Generic[T]):
         for process in multiprocessing.active_children():
             process.join()
 
+    def _death(self, process: BaseProcess) -> Death:
+        process.join()
+        status = process.exitcode or 0
+        if status == -signal.SIGALRM:
+            return Death(f"was stopped after {self._seconds} seconds")
+        if status < 0:
+            return Death(f"was killed by signal {-status} ({signal.strsignal(-status)})")
+        return Death(f"exited with status {status}")
+
     def _start(self, others: list[Connection]) -> Connection:
         ours, theirs = multiprocessing.Pipe()
         if devices.may_fork(self._device):
             forking = multiprocessing.get_context("fork")
-            forking.Process(target=self._serve, args=(theirs, [ours, *others])).start()
+            self._processes[ours] = forking.Process(
+                target=self._serve, args=(theirs, [ours, *others])
+            )
         else:
             spawning = multiprocessing.get_context("spawn")
-            spawning.Process(target=self._serve, args=(theirs, [])).start()
+            self._processes[ours] = spawning.Process(target=self._serve, args=(theirs, []))
+        self._processes[ours].start()
         theirs.close()
         return ours
 
@@ -71,11 +94,17 @@ class Workers(Generic[T]):
             while is_sound:
                 job = line.recv()
                 signal.alarm(self._seconds)
-                result = self._work(job)
+                result = self._outcome(job)
                 is_sound = not devices.fault_of(devices.named(self._device))
                 line.send((result, is_sound))
                 signal.alarm(0)
-        except (EOFError, BrokenPipeError, ConnectionResetError, devices.Poisoned):
+        except (EOFError, BrokenPipeError, ConnectionResetError):
             pass
         sys.stdout.flush()
         os._exit(0)  # unloading PyTorch is slow, and with a poisoned GPU it may raise
+
+    def _outcome(self, job: int) -> T | Death:
+        try:
+            return self._work(job)
+        except devices.Poisoned as fault:
+            return Death(f"lost the GPU to a fault: {fault}")

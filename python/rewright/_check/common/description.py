@@ -102,6 +102,18 @@ class Pattern:
         return frozenset([self]).union(*(p.beneath for p in (*self.children, *self.collections)))
 
     @cached_property
+    def slots(self) -> frozenset[int]:
+        """Of the variables that it may bind."""
+        binders = (part for part in self.beneath if part.kind in ("variable", "named", "let"))
+        return frozenset(part.slot for part in binders if part.slot is not None)
+
+    @cached_property
+    def core(self) -> "Pattern":
+        """Without the names and conditions around it."""
+        is_wrapper = self.kind in ("named", "let", "shared", "kinded", "guarded") and self.children
+        return self.children[0].core if is_wrapper else self
+
+    @cached_property
     def unavoidable(self) -> frozenset["Pattern"]:
         """The calls that it has whichever alternatives are taken."""
         parts = [child.unavoidable for child in self.children]
@@ -148,6 +160,7 @@ class Expression:
     kinds: list[str] = field(default_factory=list)
     children: list["Expression"] = field(default_factory=list)
     body: "Expression | None" = None
+    places: list[Place] = field(default_factory=list)  # of the children of `if`, `and` and `or`
 
 
 class Alternative(NamedTuple):
@@ -162,6 +175,25 @@ class Alternative(NamedTuple):
         place = part.place or self.pattern.place
         assert place is not None
         return place
+
+    @property
+    def is_fallback(self) -> bool:
+        """The side before it matches the same graphs, so the engine takes it after a refusal."""
+        if self.pattern.kind != "either" or self.branch == 0:
+            return False
+        first, second = self.pattern.children
+        return first.core is second.core
+
+
+class Branch(NamedTuple):
+    """The child that gives an `if` its value, or that decides an `or` or an `and`."""
+
+    fork: Expression
+    child: int
+
+    @property
+    def place(self) -> Place:
+        return self.fork.places[self.child]
 
 
 class Rule:
@@ -196,6 +228,11 @@ class Rule:
         """False for a place in a named pattern."""
         return place.file == self.place.file and self.place.line <= place.line <= self._last_line
 
+    def owes(self, alternative: Alternative) -> bool:
+        """Whether it should be able to fire by this alternative. Its guards often exclude some of
+        a pattern that several rules share, and a fallback may be for another device."""
+        return self.contains(alternative.place) and not alternative.is_fallback
+
     def _may_concern(self, test: dict[str, Any]) -> bool:
         names_no_rule = not {"fires", "refused"}.intersection(test["words"])
         return self.name in test["words"] or names_no_rule
@@ -214,6 +251,8 @@ class Rule:
                 value = constant(value)
             elif key == "place":
                 value = _place(value)
+            elif key == "places":
+                value = [*map(_place, value)]
             setattr(made, key, value)
 
     def _variant(self, members: dict[str, Any]) -> Variant:
@@ -236,6 +275,10 @@ class Rule:
         parts: list[Pattern | Expression] = [*self.patterns, *self.expressions]
         values = [part.value for part in parts if part.kind == "constant"]
         return list({repr(value): value for value in leaves(values)}.values())
+
+    @cached_property
+    def has_branches(self) -> bool:
+        return any(expression.places for expression in self.expressions)
 
     @cached_property
     def asks_for_elements(self) -> bool:

@@ -82,7 +82,7 @@ def watching(device: torch.device) -> Iterator[None]:
         yield
     finally:
         if fault := fault_of(device):
-            raise Poisoned from fault
+            raise Poisoned(str(fault).strip().partition("\n")[0]) from fault
 
 
 def needs_gpu(error: Exception) -> bool:

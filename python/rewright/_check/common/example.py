@@ -22,7 +22,7 @@ from .devices import lacks_cpu_kernel, moved, rehearse, watching
 
 Shape = list[int]
 MAX_ELEMENTS = 1 << 20
-LAYOUTS = ("contiguous", "reversed", "channels_last", "spaced", "offset", "expanded")
+LAYOUTS = ("contiguous", "reversed", "channels_last", "heads", "spaced", "offset", "expanded")
 
 _PYTHON_OPS = {"index": operator.getitem, "tensor": torch.tensor}
 # A rule file is data: checking it must not reach outside the process.
@@ -117,6 +117,11 @@ class Example:
     def tensors(self) -> list[torch.Tensor]:
         return tensors_in([node.value for node in self.nodes])
 
+    def is_aligned(self) -> bool:
+        """Whether each input starts at a multiple of 16 bytes, as a GPU's wide loads need."""
+        inputs = (node.value for node in self.nodes if isinstance(node, Input))
+        return all(each.storage_offset() * each.element_size() % 16 == 0 for each in inputs)
+
     def users(self, node: Node) -> list[Call]:
         return [user for user in self.nodes if isinstance(user, Call) and node in operands(user)]
 
@@ -207,6 +212,8 @@ def blank(shape: Shape, dtype: torch.dtype, layout: str, fill: int = 1) -> torch
         order.reverse()
     elif layout == "channels_last":
         order = [*order[:1], *order[2:], *order[1:2]]
+    elif layout == "heads":  # as a projection leaves the heads of attention
+        order[-3:-1] = reversed(order[-3:-1])
     strides, step = [0] * len(shape), 2 if layout == "spaced" else 1
     for dim in reversed(order[layout == "expanded" :]):
         strides[dim] = step

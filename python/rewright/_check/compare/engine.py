@@ -46,6 +46,7 @@ class Rewritten(NamedTuple):
     before: Program
     after: Program
     with_gradients: bool
+    follows_a_refusal: bool = False  # of another match
 
 
 class NotFired(Exception):
@@ -102,7 +103,7 @@ class Engine:
             why = f"refused for {reasons}" if reasons else "found no match"
             raise NotFired(why, rewrite.refused)
         after = _program(example, graph, sources)
-        return Rewritten(example, inputs, before, after, with_gradients)
+        return Rewritten(example, inputs, before, after, with_gradients, bool(rewrite.refused))
 
     def objection(self, example: Example) -> str:
         """The engine's own words for why the rule does not fire, or ""."""

@@ -2,12 +2,23 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 
 from rewright._check.common.choices import Choices, Term, listed
-from rewright._check.common.example import Call, Example, Input, Node, Shape, learns, operands
+from rewright._check.common.example import (
+    LAYOUTS,
+    Call,
+    Example,
+    Input,
+    Node,
+    Shape,
+    blank,
+    learns,
+    operands,
+)
 from rewright._fx.fakes import tensors_in
 
 from .logic import FAILS, UNSURE
@@ -137,12 +148,29 @@ class Attributes:
         sources: list[Term | str] = [*layout, *layout, term]
         match name:
             case "strides":
-                return listed(tensor.stride(), Term(None, sources))
+                has_layout = "layout" in term.value.terms and isinstance(term.value, Input)
+                setter = partial(self._set_strides, term.value) if has_layout else None
+                return listed(tensor.stride(), Term(None, sources, setter))
             case "offset":
                 return Term(tensor.storage_offset(), sources)
             case "is_contiguous":
                 return Term(tensor.is_contiguous(), sources)
         return Term(UNSURE, [term])
+
+    def _set_strides(self, node: Input, wanted: Shape) -> None:
+        shape, now = list(node.value.shape), node.value.stride()
+        changed = [
+            dim for dim, pair in enumerate(zip(now, wanted, strict=False)) if len(set(pair)) > 1
+        ]
+
+        def fits(layout: str) -> bool:
+            strides = blank(shape, torch.bool, layout).stride()
+            return all(strides[dim] == wanted[dim] for dim in changed)
+
+        if fitting := [*filter(fits, LAYOUTS)]:
+            self.steer(node.terms["layout"], self._random.choice(fitting))
+        else:
+            self._choices.shake(Term(None, [node.terms["layout"], node.terms["shape"]]).keys())
 
     def _set_device(self, wanted: object) -> None:
         kind = str(wanted).partition(":")[0]
@@ -210,7 +238,7 @@ class Attributes:
         node = term.value
         if not isinstance(node, Node) or not isinstance(dtype, torch.dtype):
             return self._choices.shake(term.keys())
-        if self._follows_theme(node, "theme"):
+        if dtype != torch.bool and self._follows_theme(node, "theme"):  # few ops take only bools
             return self._choices.pin("theme.dtype", dtype)
         own = node.terms.get("dtype")
         if own and own.setter and (own.value is not None or self._random.random() < 0.3):

@@ -152,7 +152,7 @@ class Builder(Draft):
         smaller_first = sorted((0, 1), key=lambda i: pattern.children[i].fewest_calls)
         branch = self.choices.pick(key, smaller_first, odds=0.4, worth=2)
         self.example.alternatives.add(Alternative(pattern, branch))
-        self.branches[key] = branch
+        self.branches[key], self.forks[key] = branch, pattern
         try:
             term = self._make(pattern.children[branch], position)
         except Misfit as misfit:
@@ -224,7 +224,10 @@ class Builder(Draft):
         keys = [f"{key}.op", f"{key}.overload"]
         site = Site(variant.op, key, position.want, keys=keys, earlier=self.example.nodes)
         wants: dict[str, Want] = {}
-        for parameter in sorted(variant.op.parameters, key=lambda p: self._turn(variant, p)):
+        leader = self.choices.pins.get(f"{key}.leader")
+        for parameter in sorted(
+            variant.op.parameters, key=lambda p: self._turn(variant, p, leader)
+        ):
             name, operand = parameter.name, variant.operands.get(parameter.name)
             if parameter.kind == "Tensor":
                 wants[name] = self._theme.operand(site, parameter)
@@ -245,7 +248,13 @@ class Builder(Draft):
                 and key.count(".") == 1
                 and key.partition(".")[2] in site.given
             ]
-            raise Misfit(f"{variant.op.title}: {cause}", term, pattern, guesses, own) from None
+            misfit = Misfit(f"{variant.op.title}: {cause}", term, pattern, guesses, own)
+            misfit.leaders = [
+                (f"{key}.leader", name)
+                for name in wants
+                if name != leader and self._has_pinned_shape(site.given[name])
+            ]
+            raise misfit from None
         term.value.terms = site.given
         self.calls.add(pattern)
         if RESHAPES.fullmatch(variant.op.word):
@@ -253,6 +262,9 @@ class Builder(Draft):
             shape = list(term.value.value.shape)
             self.reshapes |= {key: shape for key in nearest if key in self.arguments}
         return term
+
+    def _has_pinned_shape(self, operand: Term) -> bool:
+        return any(key.endswith(".shape") and key in self.choices.pins for key in operand.keys())  # noqa: SIM118
 
     def _variant(self, pattern: Pattern, key: str) -> Variant:
         if self._focus and self._focus.pattern is pattern:
@@ -269,7 +281,7 @@ class Builder(Draft):
         variants = [variant for variant in family if _takes_its_numbers(variant)] or family
         return self.choices.pick(f"{key}.overload", variants, odds=0.3, worth=2)
 
-    def _turn(self, variant: Variant, parameter: Parameter) -> tuple[int, int]:
+    def _turn(self, variant: Variant, parameter: Parameter, leader: str | None) -> tuple[int, int]:
         """What is more constrained comes first, so that the rest can be made to fit it."""
         operand = variant.operands.get(parameter.name)
         if operand and all(part.kind in ("constant", "list") for part in operand.beneath):
@@ -278,6 +290,8 @@ class Builder(Draft):
             return 3, not parameter.is_dim
         if operand and operand.slot in self.frame and operand.kind != "either":
             return 1, 0
+        if parameter.name == leader:
+            return 1, 1
         if parameter.written and parameter.name.startswith(("result", "out")):
             return 2, 1  # a buffer tells nothing of the inputs
         return 2, -operand.calls if operand else 0

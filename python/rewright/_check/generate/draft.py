@@ -51,6 +51,8 @@ class Misfit(Exception):
         self.call = call
         self.guesses = guesses
         self.pins = pins  # of the call's own arguments, which its operands may have outgrown
+        # Decisions to make first an operand whose shape a guard has set, so that the others fit it.
+        self.leaders: Sequence[tuple[str, str]] = ()
 
     def suspects(self) -> list[str]:
         """PyTorch's message mostly tells whether the fault is one of dtypes or of sizes."""
@@ -106,6 +108,7 @@ class Draft:
         self.calls: set[Pattern] = set()  # that have been made
         self.is_whole = False
         self.branches: dict[str, int] = {}  # by the keys that chose between patterns
+        self.forks: dict[str, Pattern] = {}  # the `|` that each of those keys is for
         self.inputs: dict[str, Input] = {}  # by their keys
         self.arguments: dict[str, Open] = {}  # by their keys, but for dtypes
         self.dtype_arguments: list[str] = []  # their keys

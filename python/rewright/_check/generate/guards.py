@@ -23,6 +23,7 @@ from .logic import FAILS, UNSURE, Logic, Truth, is_known
 
 Externs = Mapping[str, Callable[..., object]]
 _MAX_ITEMS = 4096
+_MOST_BY_CHANCE = 16
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge", "in", "not_in", "is", "is_not")
 _INVERSES: dict[str, tuple[Callable[[Any, Any], Any], ...]] = {
     # The left operand from the result and the right one, and the other way round.
@@ -38,6 +39,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "prod": lambda items, start=1: math.prod(items, start=start),
     "min": min,
     "max": max,
+    "round": round,
+    **{f"math.{name}": getattr(math, name) for name in ("floor", "ceil", "sqrt", "exp", "log2")},
     "broadcast": lambda shapes: list(torch.broadcast_shapes(*shapes)),
 }
 _ANSWERS = {"bool": (True, False), "int": (1, 0, 2, 64), "float": (1.0, 0.5), "str": ("name",)}
@@ -50,6 +53,7 @@ class Guards:
         self._draft = draft
         self._externs = externs
         self._choices = draft.choices
+        self._frame = dict(draft.frame)  # it gains the values of `let`s
         self.attributes = Attributes(draft.example, draft.choices)
         self.logic = Logic(draft.choices, self.attributes.steer)
         self._calls: dict[tuple[object, ...], Term] = {}  # a def's body and arguments
@@ -61,14 +65,8 @@ class Guards:
             [self._holds(each) for each in obligations[count:] + obligations[:count]]
         )
 
-    def turning_points(self) -> list[Truth]:
-        """The conditions, in guards and in the replacement, that choose one of two ways."""
-        for replacement in self._draft.rule.replacements:
-            self._evaluate(replacement, self._draft.frame)
-        return self.logic.turning_points
-
     def _holds(self, obligation: Obligation) -> Term:
-        frame = self._draft.frame
+        frame = self._frame
         for own in obligation.frames:
             frame = {**frame, **own}
         return self._evaluate(obligation.guard, frame)
@@ -79,15 +77,13 @@ class Guards:
             case "constant":
                 return _constant(expression)
             case "slot":
-                # A name that is unset belongs to an alternative that was not taken.
-                unset = None if self._draft.is_whole else UNSURE
-                return frame.get(expression.slot) or Term(unset, self._draft.branches)
+                return frame.get(expression.slot) or self._unset(expression.slot)
             case "lazy":
                 if expression.slot not in frame:
                     frame[expression.slot] = self._evaluate(children[0], frame)
                 return frame[expression.slot]
             case "if":
-                return self._choose(children, frame)
+                return self._choose(expression, frame)
             case "stage":
                 return Term(self._draft.example.stage, ["stage"], self._set_stage)
             case "def":
@@ -105,6 +101,11 @@ class Guards:
         except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError):
             return Term(FAILS, terms)
 
+    def _unset(self, slot: int) -> Term:
+        """Such a name belongs to an alternative that was not taken."""
+        keys = [key for key, pattern in self._draft.forks.items() if slot in pattern.slots]
+        return Term(None if self._draft.is_whole else UNSURE, keys[::-1] or self._draft.forks)
+
     def _call(self, body: Expression, given: list[Term]) -> Term:
         key = (body, *given)
         if key not in self._calls:
@@ -115,12 +116,13 @@ class Guards:
         if wanted in self._draft.rule.stages:
             self._choices.pin("stage", wanted)
 
-    def _choose(self, children: list[Expression], frame: Frame) -> Term:
-        condition = self.logic.truth(self._evaluate(children[1], frame))
+    def _choose(self, fork: Expression, frame: Frame) -> Term:
+        return self._take(fork, self.logic.truth(self._evaluate(fork.children[1], frame)), frame)
+
+    def _take(self, fork: Expression, condition: Truth, frame: Frame) -> Term:
         if not is_known(condition):
             return condition
-        self.logic.turning_points.append(condition)
-        chosen = self._evaluate(children[0 if condition.value else 2], frame)
+        chosen = self._evaluate(fork.children[0 if condition.value else 2], frame)
         return (
             chosen
             if chosen.setter or isinstance(chosen, Truth)
@@ -268,6 +270,8 @@ class Guards:
                 self.attributes.steer(terms[0], -wanted)
             elif name == "mod":
                 multiple = self._choices.random.choice((1, 2) if wanted == 0 else (0, 0, 1))
+                if values[0] > _MOST_BY_CHANCE:  # another guard has asked for so much
+                    multiple = -((wanted - values[0]) // values[1])
                 self.attributes.steer(terms[0], wanted + multiple * values[1])
             else:
                 self.attributes.steer(terms[side], _INVERSES[name][side](wanted, values[1 - side]))
@@ -290,12 +294,18 @@ class Guards:
                 return Term(
                     [Term([Term(i), x], [x]) for i, x in enumerate(self._items(first))], terms
                 )
+            case "list" | "tuple":
+                return Term(self._items(first), terms, first.setter)
+            case "reversed":
+                return Term(self._items(first)[::-1], terms)
+            case "bool":
+                return self.logic.truth(first)
             case "sorted":
                 return Term(sorted(self._items(first), key=Term.bare), terms)
             case "abs" | "int" | "float":
                 function: Any = {"abs": abs, "int": int, "float": float}[name]
                 return Term(function(first.value), terms, first.setter)
-            case "prod" if len(terms) == 1:
+            case "prod" | "math.prod" if len(terms) == 1:
                 sizes = first.bare()
                 return Term(math.prod(sizes), terms, lambda n: steer(first, sized(sizes, n)))
             case "broadcasts_to":
@@ -312,7 +322,7 @@ class _Unknown(Exception):
 
 @cache
 def _constant(expression: Expression) -> Term:
-    return constant_term(expression.value)
+    return Term(FAILS) if expression.is_unknown else constant_term(expression.value)
 
 
 def _is_huge(name: str, values: list[Any]) -> bool:

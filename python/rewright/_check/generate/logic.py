@@ -39,7 +39,7 @@ class Logic:
         self._choices = choices
         self._random = choices.random
         self._steer = steer
-        self.turning_points: list[Truth] = []
+        self.turning_points: list[Truth] = []  # false parts of what is true, as in `x in [a, b]`
 
     def truth(self, term: Term) -> Truth:
         if isinstance(term, Truth):

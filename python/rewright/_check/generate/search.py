@@ -10,11 +10,12 @@ from random import Random
 import torch
 
 from rewright._check.common.choices import Choices
-from rewright._check.common.description import Alternative, Rule
+from rewright._check.common.description import Alternative, Branch, Rule
 from rewright._check.common.devices import CPU
-from rewright._check.common.example import Example
+from rewright._check.common.example import LAYOUTS, Example
 
 from .arguments import Arguments
+from .branches import Trace
 from .builder import Builder
 from .draft import Draft, Misfit
 from .guards import Externs, Guards
@@ -60,6 +61,8 @@ class Attempt:
         try:
             if self.misfit and self.misfit.pins and random.random() < 0.7:
                 self.choices.make_plain(random.choice(self.misfit.pins))
+            elif self.misfit and self.misfit.leaders and random.random() < 0.5:
+                self.choices.pin(*random.choice(self.misfit.leaders))
             elif not self._guards_hold and (self.misfit is None or random.random() < 0.85):
                 self.guards.attributes.steer(self.verdict, True)
             elif self.misfit and not (random.random() < 0.4 and self._follow_guess(self.misfit)):
@@ -97,6 +100,7 @@ class Search:
         self._random = random
         self._arguments = Arguments(rule, "fastmath" in rule.allows)
         self._tried: Counter[str] = Counter()
+        self._failures = 0  # of the latest fresh starts, in a row
         self._is_easy = len(rule.patterns) < 60
         self.work = 0  # in nodes made, which unlike time is the same in every run
         self.nearest: Attempt | None = None  # of those that are not solved
@@ -122,7 +126,12 @@ class Search:
             choices.pins = {
                 k: v for k, v in self.nearest.choices.pins.items() if k.startswith("theme")
             }
-        return self._solve(choices, steps, focus)
+        # Only under autocast can some guards hold, and none of them points there.
+        if self._failures > _PATIENCE and self._random.random() < 0.25:
+            choices.redraw("autocast")
+        found = self._solve(choices, steps, focus)
+        self._failures = 0 if found else self._failures + 1
+        return found
 
     def near(self, start: Attempt, steps: int, focus: Alternative | None = None) -> Attempt | None:
         """An example that differs from one that fired, in what has been varied least."""
@@ -142,16 +151,63 @@ class Search:
         return self._solve(choices, steps, focus, held[:1])
 
     def _turn(self, choices: Choices) -> None:
-        guards = self.attempt(choices).guards
-        if points := guards.turning_points():
-            point = self._random.choice(points)
-            with suppress(ArithmeticError, TypeError, ValueError):
-                guards.attributes.steer(point, not point.value)
+        trace = self.trace(choices)
+        turns = [turn for each in trace.turns.values() for turn in each]
+        if points := turns + trace.logic.turning_points:
+            _make_true(trace, self._random.choice(points))
+
+    def trace(self, choices: Choices) -> Trace:
+        """Of choices that are a solution. To steer its conditions changes them."""
+        trace = Trace(self.attempt(choices).draft, self._externs)
+        self.work += trace.work
+        return trace
+
+    def toward(self, start: Attempt, branch: Branch, turns: int) -> Attempt | None:
+        """An example that takes the branch, from one that came to its fork."""
+        choices = start.choices.copy()
+        choices.boldness = 0
+        trace = self.trace(choices)
+        for _ in range(turns):
+            if branch not in trace.turns:
+                break
+            before = dict(choices.pins)
+            _make_true(trace, self._random.choice(trace.turns[branch]))
+            # The easiest repair would be to undo the turn.
+            pins = {k: v for k, v in choices.pins.items() if k not in before or before[k] != v}
+            for key in choices.used:
+                # Guards on elements give no hint, and the turn may need others.
+                if key.endswith(".elements") and self._random.random() < 0.5:
+                    choices.redraw(key)
+            found = self._solve(choices, 3 * _REPAIRS, None, pins=pins)
+            if found is None:
+                break
+            choices = choices.copy()
+            trace = self.trace(choices)
+            if trace.may_take(branch):
+                return found
+        return None
+
+    def exposed(self, start: Attempt, steps: int, focus: Alternative) -> Attempt | None:
+        """An example near `start` that the engine is likely to refuse: its caller sees the roots'
+        own storage and strides, and its inputs have some layout in common."""
+        choices = start.choices.copy()
+        choices.redraw(self._random.choice(list(choices.used)))
+        choices.pin("exit", None)
+        layout = self._random.choice(LAYOUTS)
+        for key in start.draft.inputs:
+            choices.pin(f"{key}.layout", layout)
+        return self._solve(choices, steps, focus)
 
     def _solve(
-        self, choices: Choices, steps: int, focus: Alternative | None, held: list[str] | None = None
+        self,
+        choices: Choices,
+        steps: int,
+        focus: Alternative | None,
+        held: Sequence[str] = (),
+        pins: Mapping[str, object] | None = None,
     ) -> Attempt | None:
-        seeds = {key: choices.seeds[key] for key in held or ()}
+        """For the first half of the steps, no repair changes what is `held`, or the `pins`."""
+        seeds = {key: choices.seeds[key] for key in held}
         best, lowest, idle = choices.copy(), float("inf"), 0
         for step in range(steps):
             attempt = self.attempt(choices, focus)
@@ -167,7 +223,10 @@ class Search:
                 idle = 0
                 continue
             attempt.repair()
-            for key, seed in seeds.items() if step < steps // 2 else ():
+            if step >= steps // 2:
+                continue
+            choices.pins |= pins or {}
+            for key, seed in seeds.items():
                 choices.pins.pop(key, None)
                 choices.seeds[key] = seed
         return None
@@ -250,3 +309,8 @@ class Search:
         choices.make_plain(key)
         attempt = self.attempt(choices)
         return attempt if attempt.is_solved else None
+
+
+def _make_true(trace: Trace, condition: Truth) -> None:
+    with suppress(ArithmeticError, TypeError, ValueError):  # the equation has no solution
+        trace.attributes.steer(condition, True)

@@ -55,6 +55,7 @@ _STRUCTURES = {
 }
 _CONVOLUTION = re.compile(r"conv(?:olution|(_transpose)?(\d)d)")
 _CHANGES_RANK = re.compile(r"(unsafe_)?view|reshape|(un)?flatten|(un)?squeeze|select|unbind|stack")
+_HAS_OWN_DTYPE = re.compile(r"condition|(\w+_)?mask|pred|index|indices|target")
 _CHANGES_DTYPE = re.compile(r"to|convert_element_type|type_as|[gl][te]|eq|ne|is\w+|arg\w+|signbit")
 
 
@@ -136,7 +137,7 @@ class Theme:
         if _is_scale(site.op, parameter.name):
             return torch.float32
         for name, tensor in site.tensors().items():
-            if name not in ("condition", "mask", "pred", "index", "indices", "target"):
+            if not _HAS_OWN_DTYPE.fullmatch(name):
                 return tensor.dtype
         return None if _CHANGES_DTYPE.fullmatch(site.op.word) else site.want.dtype
 

@@ -36,6 +36,13 @@ _STEPS_AN_ARGUMENT = 8
 _REGROUPINGS = 30
 
 
+def squares(search: Search, pioneers: Sequence[Attempt]) -> Sweep:
+    """Each part of the rule where all sizes are equal, so that no shape betrays a wrong axis. The
+    other sweeps start from few examples, and so keep to few of its parts."""
+    for start in pioneers:
+        yield search.substituted(start, dict.fromkeys(_sizes_of(start), _SIDE))
+
+
 def halves(search: Search, fired: Sequence[Attempt]) -> Sweep:
     """All inputs in half precision. That often needs the branches of a pattern that have casts."""
 

@@ -57,7 +57,12 @@ def meant_ops(declarations: Declarations, is_loaded: bool) -> list[Declaration]:
 
 
 def false_meaning(
-    rule: Rule, declarations: Declarations, engine: Engine, externs: Externs, imports: Sequence[str]
+    rule: Rule,
+    declarations: Declarations,
+    engine: Engine,
+    externs: Externs,
+    imports: Sequence[str],
+    device: torch.device,
 ) -> Verdict | None:
     """A failure, if a kernel differs from its `means` clause in a call that the rule has."""
     named = {op.name for op in rule.ops} | {
@@ -67,7 +72,7 @@ def false_meaning(
     random = Random(rule.name)
     values = InputValues(random)
     count = 0
-    for example in _examples(rule, externs, random) if loaded else ():
+    for example in _examples(rule, externs, random, device) if loaded else ():
         try:
             case = engine.apply(example)
         except NotFired:
@@ -90,10 +95,13 @@ def false_meaning(
     return None
 
 
-def _examples(rule: Rule, externs: Externs, random: Random) -> Iterator[Example]:
-    search = Search(rule, externs, random)
+def _examples(
+    rule: Rule, externs: Externs, random: Random, device: torch.device
+) -> Iterator[Example]:
+    search = Search(rule, externs, random, device)
     try:
-        yield from filter(None, (from_test(nodes, rule.stages[0], None) for nodes in rule.tests))
+        tests = (from_test(nodes, rule.stages[0], None, device) for nodes in rule.tests)
+        yield from filter(None, tests)
         found: list[Attempt] = []
         for turn in range(_ROUNDS):
             attempt = (

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.fx import Graph, Node
 
-from rewright._check.common.example import find_op
+from rewright._check.common.example import CPU, find_op
 from rewright._check.compare.program import Program, ProgramStep
 from rewright._fx.evaluate import map_leaves
 from rewright._torch import HigherOrderOperator, OpOverload
@@ -54,6 +54,8 @@ class _RealCalls(Calls):
                 pairs = list(zip(overload.parameters, operands, strict=True))
                 arguments = [value for each, value in pairs if not each.keyword_only]
                 keywords = {each.name: value for each, value in pairs if each.keyword_only}
+                if "device" in keywords:  # a Program puts the new tensor on its own device
+                    keywords["device"] = CPU
                 name = overload.name
                 break
         if name.startswith("prims::convert_element_type"):
