@@ -150,3 +150,26 @@ def test_ctrl_c_at_any_line_of_the_edits(rules):
     assert line > 300
     assert calls(module) == [aten.sub.Tensor, aten.view.default, aten.sub.Tensor]
     assert p.fired == {"negated_sum": 2}
+
+
+@pytest.mark.parametrize("stage", ["joint", "post_grad"])
+def test_a_replacement_with_a_subgraph_names_the_op_and_the_way_out(rules, stage):
+    text = "rule r { match q * k rewrite rewright.band_attention(q, k, k, 1.0, -8, 0) }"
+    module = traced(lambda q, k: q * k, torch.randn(1, 1, 128, 16), torch.randn(1, 1, 128, 16))
+    before = state_of(module.graph)
+    message = f"band_attention.*, which replaces mul, calls flex_attention, .* {stage}: .* pre_grad"
+    with pytest.raises(rewright.Error, match=message):
+        rewright.Pass(rules(text), stage)(module.graph)
+    assert state_of(module.graph) == before
+
+
+def test_a_replacement_with_a_constant_needs_a_module(rules):
+    with torch.library._scoped_library("failures_test", "FRAGMENT") as library:
+        library.define("ramp(Tensor x) -> Tensor")
+        library.impl("ramp", lambda x: x + torch.tensor([1.0] * 4), "CompositeImplicitAutograd")
+        graph_pass = rewright.Pass(
+            rules("rule r { match -x rewrite failures_test.ramp(x) }"), "joint"
+        )
+        graph = copy.deepcopy(traced(torch.neg, X).graph)
+        with pytest.raises(rewright.Error, match=r"ramp.*constant tensor.*no GraphModule"):
+            graph_pass(graph)

@@ -45,6 +45,7 @@ class Maker:
             modes = self._host.modes_at(origin)
             call = Evaluation(self._host, modes, target, args, kwargs, expand=True)
             if call.outcome and call.outcome.trace:
+                self._check_trace(origin, target, call.outcome.trace)
                 return self._inline(origin, call.outcome.trace, call.operands)
         return self._add(self._transaction.create(self.last, target, args, kwargs), origin)
 
@@ -53,6 +54,21 @@ class Maker:
         self.created.append(node)
         self.last = node
         return node
+
+    def _check_trace(self, origin: Node, op: Function, trace: GraphModule) -> None:
+        """Raises unless the graph can take the attributes of the op's trace."""
+        for node in trace.graph.find_nodes(op="get_attr"):
+            if isinstance(attribute(node), GraphModule):
+                caller = next(iter(node.users)).target
+                raise Error(
+                    f"{op}, which replaces {origin}, calls {caller}, and a graph cannot take a new "
+                    f"subgraph in {self._host.stage}: give the rule the stage pre_grad"
+                )
+            if self._graph.owning_module is None:
+                raise Error(
+                    f"{op}, which replaces {origin}, makes a constant tensor, and the graph "
+                    "belongs to no GraphModule that could hold it"
+                )
 
     def _inline(self, origin: Node, trace: GraphModule, operands: list[Node]) -> Any:
         copies: dict[Node, Any] = dict(
@@ -67,10 +83,6 @@ class Maker:
         return args[0]
 
     def _add_constant(self, origin: Node, constant: object) -> Node:
-        if self._graph.owning_module is None or isinstance(constant, GraphModule):
-            raise Error(
-                f"the op that replaces {origin} holds a constant that the graph cannot take"
-            )
         node = self._transaction.create_constant(self.last, constant)
         return self._add(node, origin, self._host.fakes.make(self.values.type(constant)))
 
