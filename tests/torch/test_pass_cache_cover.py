@@ -132,6 +132,24 @@ def test_an_op_of_a_library_is_known_by_its_fake_kernel_unless_it_is_composite(r
         assert not uuid(lambda library: library.impl("f", torch.neg, "CompositeImplicitAutograd"))
 
 
+def test_each_compilation_looks_for_ops_afresh(rules):
+    text = "op late::f(Tensor x) -> Tensor\nrule r { match -x rewrite late.f(x) }"
+    graph_pass = rewright.Pass(rules(text), "joint")
+
+    def uuid_in(compilation):
+        with torch._guards.tracing(compilation):
+            return graph_pass.uuid()
+
+    first, second = (torch._guards.TracingContext(None) for _ in range(2))
+    unregistered = uuid_in(first)
+    with torch.library._scoped_library("late", "DEF") as library:
+        library.define("f(Tensor x) -> Tensor")
+        without_kernel = uuid_in(second)
+        torch.library.register_fake("late::f", lambda x: x + 1, lib=library)
+        assert len({unregistered, without_kernel, uuid_in(second)}) == 3
+        assert uuid_in(second) == graph_pass.uuid()
+
+
 def test_the_uuid_ignores_an_op_that_no_rule_names(rules):
     path = rules("rule r { match -(-x) rewrite x }")
     assert uuid_with(path) == uuid_with(path, PROGRAM.replace("* 2", "* 3"))

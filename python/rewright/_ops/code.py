@@ -15,6 +15,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from types import CodeType, FunctionType, MethodType, ModuleType
+from weakref import WeakKeyDictionary
 
 import torch
 
@@ -25,6 +26,7 @@ from rewright._torch import (
     FakeTensor,
     OperatorBase,
     OpOverloadPacket,
+    TracingContext,
     disable_current_modes,
     dispatch_get_all_op_names,
     simple_registry,
@@ -47,6 +49,8 @@ _CLASS_NOTES = frozenset({"__doc__", "__firstlineno__", "__module__", "__slotnam
 _MOST_VALUES = 200_000
 _MOST_ELEMENTS = 1 << 16
 
+_ops_by_compilation: WeakKeyDictionary[TracingContext, set[str]] = WeakKeyDictionary()
+
 
 class UncoveredError(Exception):
     """No digest can cover the code. The message says why."""
@@ -66,8 +70,15 @@ def traced_code(rules: _native.Rules) -> list[object]:
 
 
 def _custom_ops() -> set[str]:
+    """PyTorch asks each pass for its identity about six times a graph, and has thousands of ops."""
+    compilation = TracingContext.try_get()
+    if compilation is not None and compilation in _ops_by_compilation:
+        return _ops_by_compilation[compilation]
     names = (name.partition(".")[0] for name in dispatch_get_all_op_names())
-    return {name for name in names if not _SHIPPED_OPS.match(name)}
+    found = {name for name in names if not _SHIPPED_OPS.match(name)}
+    if compilation is not None:
+        _ops_by_compilation[compilation] = found
+    return found
 
 
 def _traced_parts(op: CustomOpDef) -> list[object]:
