@@ -126,6 +126,7 @@ with _required():
     from torch._subclasses.fake_tensor import (
         FakeTensor,
         FakeTensorMode,
+        disable_fake_tensor_cache,
         maybe_get_fake_mode,
         unset_fake_temporarily,
     )

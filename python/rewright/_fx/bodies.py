@@ -3,13 +3,13 @@
 Inductor calls a pass on each body by itself, and only its nodes' meta tells whose it is.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch.fx import Node
 
 from .fakes import tensors_in
-from .modes import Timeline
+from .modes import Modes
 
 _LOOPS = frozenset({"associative_scan", "scan", "while_loop"})
 # These stay in the graph, and its other nodes were traced for the types that they gave.
@@ -26,19 +26,23 @@ def must_keep_result_types(nodes: Sequence[Node]) -> bool:
     return not _TYPED_ONCE.isdisjoint(_callers(nodes))
 
 
-def may_come_to_need_gradient(nodes: Sequence[Node], timeline: Timeline) -> set[Node]:
-    """In a loop, the floats that come from the inputs in grad mode.
+def is_loop_body(nodes: Sequence[Node]) -> bool:
+    return not _LOOPS.isdisjoint(_callers(nodes))
+
+
+def may_come_to_need_gradient(
+    nodes: Sequence[Node], modes_at: Callable[[Node], Modes]
+) -> set[Node]:
+    """In a loop's body, the floats that come from the inputs in grad mode.
 
     Dynamo traces a body on the values that the loop starts from. What a later round is given may
     need a gradient though those did not, and the loop's backward pass takes one for all of them.
     """
-    if _LOOPS.isdisjoint(_callers(nodes)):
-        return set()
     found: set[Node] = set()
     for node in nodes:
         is_reached = node.op == "placeholder" or not found.isdisjoint(node.all_input_nodes)
         holds_floats = any(map(_is_float, tensors_in(node.meta.get("example_value"))))
-        if is_reached and holds_floats and not _detaches(node) and timeline.at(node).grad:
+        if is_reached and holds_floats and not _detaches(node) and modes_at(node).grad:
             found.add(node)
     return found
 

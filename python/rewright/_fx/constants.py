@@ -25,8 +25,11 @@ class Constants:
         self._is_constant = is_constant
         self._params = params
 
-    def tensor(self, number: int, *, frozen_too: bool) -> torch.Tensor | None:
-        """That of a literal, as in `torch.tensor(2.0)`, and if asked that of a frozen weight."""
+    def tensor(self, number: int, may_read_frozen: Callable[[], bool]) -> torch.Tensor | None:
+        """That of a literal, as in `torch.tensor(2.0)`, or of a frozen weight.
+
+        `may_read_frozen` is slow to answer, so it is asked only at such a weight.
+        """
         if number >= len(self._nodes):
             return None
         node = self._nodes[number]
@@ -39,7 +42,7 @@ class Constants:
         assert isinstance(value, torch.Tensor)
         if value.is_meta or value.layout != torch.strided:
             return None
-        if is_literal(node) or (frozen_too and not self._shares_storage(value)):
+        if is_literal(node) or (may_read_frozen() and not self._shares_storage(value)):
             return value.detach()
         return None
 

@@ -59,7 +59,7 @@ class Outcome:
     type: Type
     # Number the tensors of the operands, and then those of the result. This has, for each tensor of
     # the result, the lowest number with the same storage: [0] for x.t(), and [1] for x.neg().
-    # It is None if some of them are not plain tensors.
+    # It is None if the call is to be run for its value, as when some of them are not plain tensors.
     sharing: list[int] | None
     # The ops that take the place of a composite call. Its inputs are the call's operands.
     trace: GraphModule | None
@@ -77,6 +77,8 @@ class Evaluator:
     def outcome(self, call: TypedCall, modes: Modes, *, expand: bool) -> Outcome | None:
         """None if the call fails or needs a guard. With `expand`, a composite op is traced."""
         target, args, kwargs = call
+        if target is operator.getitem and (picked := _picked_type(args)):
+            return Outcome(picked, None, None)
         positional = args if _OWN_KEYS.issuperset(map(type, args)) else _key(args)
         body = self._tracer.body_of(target) if expand else None
         key = (target, positional, _key(kwargs) if kwargs else None, modes, body is None)
@@ -165,6 +167,14 @@ def _key(argument: Any) -> Hashable:
         return repr(argument)
     # The id stays unique, since Names or the graph keeps the object alive for the whole run.
     return (object, id(argument))
+
+
+def _picked_type(args: tuple[Any, ...]) -> Type | None:
+    """Of a getitem. To run it would make a stand-in for every result, and there may be hundreds."""
+    match args:
+        case TupleType(items=items), int(index) if -len(items) <= index < len(items):
+            return items[index]
+    return None
 
 
 def _is_plain(described: Type) -> bool:

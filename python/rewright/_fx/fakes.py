@@ -12,6 +12,7 @@ from rewright._torch import (
     FakeTensor,
     FakeTensorMode,
     TracingContext,
+    disable_fake_tensor_cache,
     enable_python_dispatcher,
     extract_tensor_metadata,
     make_subclass,
@@ -114,6 +115,8 @@ class Fakes:
             if context := TracingContext.try_get():
                 stack.callback(setattr, context, "fake_mode", context.fake_mode)
                 context.fake_mode = self.mode
+            # Outcomes are remembered anyway, and to fill this cache adds a third to each call.
+            stack.enter_context(disable_fake_tensor_cache(self.mode))
             stack.enter_context(self.mode)
             stack.enter_context(enable_python_dispatcher())
             yield

@@ -25,7 +25,12 @@ from rewright._torch import (
     maybe_get_fake_mode,
 )
 
-from .bodies import may_come_to_need_gradient, must_keep_result_types, needing_gradient
+from .bodies import (
+    is_loop_body,
+    may_come_to_need_gradient,
+    must_keep_result_types,
+    needing_gradient,
+)
 from .constants import Constants, elements_of
 from .evaluate import Evaluator, TypedCall, map_leaves
 from .fakes import Fakes, GuardNeeded, storage_of, taking_real, tensors_in, without_guards
@@ -159,9 +164,9 @@ class Host:
 
     @cached_property
     def _trained_in_loop(self) -> set[Node]:
-        if self.timeline is None or not self.types.with_grad:
+        if self.stage != "pre_grad" or not self.types.with_grad or not is_loop_body(self.nodes):
             return set()
-        return may_come_to_need_gradient(self.nodes, self.timeline)
+        return may_come_to_need_gradient(self.nodes, self.modes_at)
 
     def modes_at(self, node: Node) -> Modes:
         return self.timeline.at(node) if self.timeline else TRACED
@@ -270,7 +275,7 @@ class Host:
         constants = Constants(
             self.nodes, lambda each: bool(self.mirror.flags(each) & _native.CONSTANT), self.params
         )
-        return constants.tensor(number, frozen_too=any(r.reads_elements for r in self._rules))
+        return constants.tensor(number, lambda: any(r.reads_elements for r in self._rules))
 
     def call_extern(self, name: str, arguments: tuple[object, ...]) -> object:
         unknown: list[object] = []

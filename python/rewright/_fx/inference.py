@@ -33,7 +33,7 @@ def is_for_inference(graph: Graph, stage: str) -> bool:
     # Inductor calls a pass on each subgraph, which alone does not tell.
     if captured := captured_inputs():
         graph = captured[0].graph
-    inputs = graph.find_nodes(op="placeholder")
+    inputs = graph.find_nodes(op="placeholder", sort=False)
     outputs = [node for end in graph.find_nodes(op="output") for node in end.all_input_nodes]
     if _differentiates(graph) or any(map(_has_history, outputs)):
         return False
