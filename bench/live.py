@@ -35,6 +35,7 @@ from patterns import ANY, Call, Rule, Variable, near_misses, rw_lines
 LAYERS, WIDTH, EPSILON = 32, 64, 1e-06
 FUSION_COUNT = 3 * LAYERS + 1
 GraphPass = Callable[[fx.Graph], object]
+Listing = list[tuple[str, list[int]]]  # the target of each node, and the positions of its inputs
 
 
 def rms_norm(x: Tensor, weight: Tensor) -> Tensor:
@@ -135,13 +136,13 @@ def fuse_by_hand(name: str, match: inductor.Match, **bound: fx.Node) -> None:
     match.erase_nodes()
 
 
-def handler_pass(rules: list[Rule]) -> GraphPass:
+def handler_pass(rules: list[Rule], handler: Callable[..., None] = fuse_by_hand) -> GraphPass:
     matcher = inductor.PatternMatcherPass()
     for rule in rules:
         register = inductor.register_graph_pattern(
             inductor_pattern(rule.pattern), pass_dict=matcher
         )
-        register(partial(fuse_by_hand, rule.name))
+        register(partial(handler, rule.name))
     return matcher.apply
 
 
@@ -193,7 +194,7 @@ def race_attention(rounds: int) -> None:
         race(traced.graph, passes, LAYERS, "aten._scaled_dot_product")
 
 
-def listing(graph: fx.Graph) -> list[tuple[str, list[int]]]:
+def listing(graph: fx.Graph) -> Listing:
     positions = {node: position for position, node in enumerate(graph.nodes)}
     return [
         (str(node.target), [positions[read] for read in node.all_input_nodes])
@@ -208,11 +209,38 @@ def timed(key: str, action: Callable[[], object]) -> None:
     print(key, time.thread_time() - start)
 
 
-def race(graph: fx.Graph, passes: dict[str, GraphPass], fusions: int, made: str = "bench.") -> None:
+def copy_of(graph: fx.Graph) -> fx.GraphModule:
+    return fx.GraphModule(graph.owning_module or {}, copy.deepcopy(graph))
+
+
+def time_bare_calls(graph: fx.Graph, rules: list[Rule], wanted: Listing) -> None:
+    """The floor: FX's own calls for the edits, with the matches known and no meta made."""
+    module, edits = copy_of(graph), []
+
+    def note(name: str, match: inductor.Match, **bound: fx.Node) -> None:
+        arguments = tuple(bound[parameter] for parameter in FUSED[name][1])
+        edits.append((find_op(f"bench.{name}.default"), arguments, sorted(match.nodes)[::-1]))
+
+    def edit(graph: fx.Graph) -> None:
+        for op, arguments, matched in edits:
+            with graph.inserting_before(matched[0]):
+                matched[0].replace_all_uses_with(graph.call_function(op, arguments))
+            for node in matched:
+                graph.erase_node(node)
+
+    handler_pass(rules, note)(module.graph)
+    timed("floor", partial(edit, module.graph))
+    if listing(module.graph) != wanted:
+        sys.exit("the bare calls ended with another graph than the passes")
+
+
+def race(
+    graph: fx.Graph, passes: dict[str, GraphPass], fusions: int, made: str = "bench."
+) -> Listing:
     """Runs each pass on its own copy of the graph; all must end with the same graph."""
     results = {}
     for key, graph_pass in passes.items():
-        module = fx.GraphModule(graph.owning_module or {}, copy.deepcopy(graph))
+        module = copy_of(graph)
         timed(key, partial(graph_pass, module.graph))
         fused = [node for node in module.graph.nodes if str(node.target).startswith(made)]
         if len(fused) != fusions or not all("val" in node.meta for node in fused):
@@ -222,6 +250,7 @@ def race(graph: fx.Graph, passes: dict[str, GraphPass], fusions: int, made: str 
     for key in others:
         if results[key] != results[first]:
             sys.exit(f"{first} and {key} ended with different graphs")
+    return results[first]
 
 
 def main(directory: Path, seed: int, rounds: int) -> None:
@@ -247,7 +276,8 @@ def main(directory: Path, seed: int, rounds: int) -> None:
                 "pass": new_pass(fusion_path),
                 "stand-in-first": replacement_pass(rewright.inductor),
             }
-            race(graph, {**fresh, **fusing}, FUSION_COUNT)
+            fused = race(graph, {**fresh, **fusing}, FUSION_COUNT)
+            time_bare_calls(graph, fusions, fused)
             race(graph, {"pass-misses": new_pass(miss_path), **missing}, 0)
             timed("new", partial(new_pass, miss_path))
     print("attention", LAYERS)

@@ -11,7 +11,7 @@ from growth_sections import blow_up
 from harness import Bench, BenchError, Command
 from report import Report, Row
 from tool_sections import scale, startup
-from torch_sections import live, models
+from torch_sections import live, models, overhead
 from workloads import MANY_NODES, NODES, ROOT, RULE_COUNTS
 
 MUTATION_LIMITS = {"barrier": 1.15, "precise": 1.25}
@@ -172,5 +172,6 @@ SECTIONS: dict[str, Callable[[Bench, Report], None]] = {
     "live": live,
     "samples": samples,
     "models": models,
+    "overhead": overhead,
 }
 NEED_MLIR = {"no-match", "rewrite", "compile", "memory"}

@@ -24,8 +24,9 @@ def live(bench: Bench, report: Report) -> None:
     nodes, fusions = output.median("nodes"), output.median("fusions")
     work, ours = f"live FX, {nodes:,.0f} nodes, {fusions:.0f} fusions", output.median("pass") * 1e3
     for peer, key, target in (
-        ("Inductor, hand-written handlers", "handlers", 4),
+        ("Inductor, hand-written handlers", "handlers", 10),
         ("Inductor, `register_replacement`", "replacement", 60),
+        ("FX's bare calls for those edits", "floor", None),
     ):
         report.rows.append(Row(work, "ms", ours, peer, output.median(key) * 1e3, target))
     peer, layers = "Inductor, `register_replacement`", output.median("attention")
@@ -52,3 +53,14 @@ def models(bench: Bench, report: Report) -> None:
         peer = f"`torch.compile` alone ({fused:.0f} layers fused)"
         ours, theirs = (output.median(f"{key}-{side}") * 1e3 for side in ("with", "without"))
         report.rows.append(Row(work, "ms", ours, peer, theirs))
+
+
+def overhead(bench: Bench, report: Report) -> None:
+    """One cold compilation takes minutes, so there is one round."""
+    output = run_in_torch(bench, "overhead.py", "prefill")
+    for state, limit in (("cold", 0.01), ("warm", 0.05)):
+        work = (
+            f"`options()` in a {state} compilation of Llama, {output.median('layers'):.0f} layers"
+        )
+        ours, rest = (output.median(f"prefill-{state}-{part}") * 1e3 for part in ("ours", "rest"))
+        report.rows.append(Row(work, "ms", ours, "the rest of it", rest, times_cost=limit))
