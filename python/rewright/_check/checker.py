@@ -222,6 +222,8 @@ class Checker:
         self._keep(attempt, is_thorough)
         if self._mistyped and self._mistyped[-1] is attempt:
             self._try_some(sweeps.coincidences(self._search, [attempt], self._random, 1))
+        elif not attempt.has_fired and self._device != devices.CPU:
+            self._try_some(sweeps.eights(self._search, attempt), is_thorough)
 
     def _keep(self, attempt: Attempt, is_thorough: bool = False) -> None:
         if self._try(attempt.example, attempt, is_thorough):

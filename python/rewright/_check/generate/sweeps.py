@@ -43,6 +43,12 @@ def squares(search: Search, pioneers: Sequence[Attempt]) -> Sweep:
         yield search.substituted(start, dict.fromkeys(_sizes_of(start), _SIDE))
 
 
+def eights(search: Search, start: Attempt) -> Sweep:
+    """Rows of 8. A GPU's fast kernels need such, and a guard that asks PyTorch gives no hint."""
+    widths = [node.value.shape[-1] for node in start.draft.inputs.values() if node.value.dim()]
+    yield search.substituted(start, dict.fromkeys(widths, 8))
+
+
 def halves(search: Search, fired: Sequence[Attempt]) -> Sweep:
     """All inputs in half precision. That often needs the branches of a pattern that have casts."""
 
