@@ -1,6 +1,8 @@
 // Making, reading and writing whole graphs.
 #include "api/api.h"
 
+#include "api/tool.h"
+#include "base/source.h"
 #include "graph/text/python.h"
 #include "graph/text/read.h"
 #include "graph/text/write.h"
@@ -22,26 +24,50 @@ rw_graph *rw_graph_new(rw_context *context) {
     return (rw_graph *)graph;
 }
 
-static bool fill(rw_context *context, rw_graph *graph, const char *name, const void *data,
-                 size_t size, size_t choice) {
+typedef struct GraphFile {
+    const char *name;
+    const void *data;
+    size_t size;
+    char *lent; // the same data, if the graph may keep it and change it
+    size_t choice;
+} GraphFile;
+
+static void read_file(Graph *graph, const GraphFile *file) {
+    const Source *source =
+        file->lent ? source_from_log_in_place(&graph->pool, file->name, file->lent, file->size)
+                   : source_from_log(&graph->pool, file->name, file->data, file->size);
+    graph_read_source(graph, source,
+                      file->choice < UINT32_MAX ? (uint32_t)file->choice : UINT32_MAX);
+}
+
+static bool fill(rw_context *context, rw_graph *graph, const GraphFile *file) {
     Entry entry;
     entry_open(&entry, context, NULL, graph);
     if (setjmp(entry.trap))
         return entry_failed(&entry);
     entry_take_family(&entry);
-    graph_read(entry.graph, name, data, size, choice < UINT32_MAX ? (uint32_t)choice : UINT32_MAX);
+    read_file(entry.graph, file);
     return entry_close(&entry);
+}
+
+static rw_graph *graph_from_file(rw_context *context, const GraphFile *file) {
+    rw_graph *graph = rw_graph_new(context);
+    if (graph && fill(context, graph, file))
+        return graph;
+    rw_graph_free(graph);
+    return NULL;
 }
 
 rw_graph *rw_graph_read(rw_context *context, const char *name, const void *data, size_t size,
                         size_t choice) {
     if (!GIVEN(context, name, data))
         return NULL;
-    rw_graph *graph = rw_graph_new(context);
-    if (graph && fill(context, graph, name, data, size, choice))
-        return graph;
-    rw_graph_free(graph);
-    return NULL;
+    return graph_from_file(context, &(GraphFile){name, data, size, NULL, choice});
+}
+
+rw_graph *tool_graph_read(rw_context *context, const char *name, char *data, size_t size,
+                          size_t choice) {
+    return graph_from_file(context, &(GraphFile){name, data, size, data, choice});
 }
 
 void rw_graph_free(rw_graph *graph) {
@@ -69,6 +95,22 @@ const char *rw_graph_write(rw_context *context, const rw_graph *graph, size_t *s
     const char *text = write_text(context, entry.graph, size);
     entry_close(&entry);
     return text;
+}
+
+static void write_pieces(rw_context *context, const Graph *graph, TextSink sink) {
+    Text buffer = {.pool = context_return_buffer(context, RETURN_TEXT)};
+    graph_write_to(&sink, &buffer, graph);
+}
+
+bool tool_graph_write(rw_context *context, const rw_graph *graph,
+                      void (*take)(void *user, const char *text, size_t size), void *user) {
+    Entry entry;
+    entry_open(&entry, context, NULL, graph);
+    if (setjmp(entry.trap))
+        return entry_failed(&entry);
+    entry_take_family(&entry);
+    write_pieces(context, entry.graph, (TextSink){take, user});
+    return entry_close(&entry);
 }
 
 bool rw_graph_verify(rw_context *context, const rw_graph *graph) {

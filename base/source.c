@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { ESCAPE = 0x1B, END_OF_FILE_MARK = 0x1A, READ_SIZE = 1 << 16 };
+enum { ESCAPE = 0x1B, END_OF_FILE_MARK = 0x1A, READ_SIZE = 1 << 16, ASCII_BLOCK = 64 };
 
 typedef struct RawText {
     const unsigned char *data;
@@ -92,24 +92,42 @@ static uint32_t windows_1252(unsigned char byte) {
         0x20AC, 0xFFFD, 0x201A, 0x0192, 0x201E, 0x2026, 0x2020, 0x2021, 0x02C6, 0x2030, 0x0160,
         0x2039, 0x0152, 0xFFFD, 0x017D, 0xFFFD, 0xFFFD, 0x2018, 0x2019, 0x201C, 0x201D, 0x2022,
         0x2013, 0x2014, 0x02DC, 0x2122, 0x0161, 0x203A, 0x0153, 0xFFFD, 0x017E, 0x0178};
-    return byte < 0xA0 ? irregular[byte - 0x80] : byte;
+    return byte >= 0x80 && byte < 0xA0 ? irregular[byte - 0x80] : byte;
+}
+
+// Without a branch, so that it becomes vector code. Taking 1 from a NUL sets its high bit.
+static bool is_ascii_block(const unsigned char *block) {
+    unsigned char bits = 0;
+    for (size_t i = 0; i < ASCII_BLOCK; i++)
+        bits |= (unsigned char)(block[i] | (block[i] - 1));
+    return bits < 0x80;
+}
+
+// Where the first byte from `at` on is that is NUL or not UTF-8, or the end.
+static size_t skip_utf8(RawText bytes, size_t at) {
+    while (at < bytes.size && bytes.data[at]) {
+        bool starts_block = at % ASCII_BLOCK == 0 && bytes.size - at >= ASCII_BLOCK;
+        size_t length = 1;
+        if (starts_block && is_ascii_block(bytes.data + at))
+            length = ASCII_BLOCK;
+        else if (bytes.data[at] >= 0x80)
+            length = utf8_length((const char *)bytes.data + at, bytes.size - at);
+        if (!length)
+            break;
+        at += length;
+    }
+    return at;
 }
 
 // A byte that is not UTF-8 is taken to come from an editor that saves Windows-1252.
 static void decode_narrow(Text *out, RawText bytes) {
-    const char *data = (const char *)bytes.data;
-    size_t copied = 0;
-    for (size_t at = 0; at < bytes.size;) {
-        size_t length = bytes.data[at] < 0x80 ? 1 : utf8_length(data + at, bytes.size - at);
-        if (!length) {
-            text_append(out, data + copied, at - copied);
+    for (size_t at = 0; at < bytes.size; at++) {
+        size_t end = skip_utf8(bytes, at);
+        text_append(out, (const char *)bytes.data + at, end - at);
+        at = end;
+        if (at < bytes.size)
             text_character(out, windows_1252(bytes.data[at]));
-            copied = at + 1;
-        }
-        at += length ? length : 1;
     }
-    if (copied < bytes.size)
-        text_append(out, data + copied, bytes.size - copied);
 }
 
 // The end of the terminal control sequence that starts at `escape`.
@@ -195,11 +213,15 @@ static const uint32_t *count_lines_by_block(Pool *pool, const Source *source) {
     return lines;
 }
 
-static Text decode(Pool *pool, const char *name, RawText bytes) {
+static void check_is_text(Pool *pool, const char *name, RawText bytes) {
     check_size(pool, name, bytes.size, NOWHERE);
     const char *kind = binary_kind(bytes);
     if (kind)
         fail_as_binary(pool, name, kind);
+}
+
+static Text decode(Pool *pool, const char *name, RawText bytes) {
+    check_is_text(pool, name, bytes);
     Text text = {.pool = pool, .data = pool_take(pool, bytes.size + 1), .capacity = bytes.size + 1};
     Encoding encoding = detect_encoding(bytes);
     if (encoding.width > 1)
@@ -225,11 +247,15 @@ static Text without_nuls(const Text *text) {
     return replaced;
 }
 
+static void check_decoded(const char *name, Text *text) {
+    check_size(text->pool, name, text->size, NOWHERE);
+    if (has_nul(text))
+        fail_as_binary(text->pool, name, "binary data, since it has NUL bytes");
+}
+
+// The text has no NUL but one after its end.
 static const Source *source_from_text(const char *name, Text text, Original *original) {
     Pool *pool = text.pool;
-    check_size(pool, name, text.size, NOWHERE);
-    if (has_nul(&text))
-        fail_as_binary(pool, name, "binary data, since it has NUL bytes");
     if (original)
         *original =
             (Original){pool_string(pool, text.data, text.size), .size = (uint32_t)text.size};
@@ -247,7 +273,9 @@ const Source *source_from_bytes(Pool *pool, const char *name, const void *data, 
 
 const Source *source_and_original_from_bytes(Pool *pool, const char *name, const void *data,
                                              size_t size, Original *original) {
-    return source_from_text(name, decode(pool, name, (RawText){data, size}), original);
+    Text text = decode(pool, name, (RawText){data, size});
+    check_decoded(name, &text);
+    return source_from_text(name, text, original);
 }
 
 const Source *source_from_log(Pool *pool, const char *name, const void *data, size_t size) {
@@ -257,7 +285,18 @@ const Source *source_from_log(Pool *pool, const char *name, const void *data, si
         if (strstr(text_string(&replaced), "def forward("))
             text = replaced;
     }
+    check_decoded(name, &text);
     return source_from_text(name, text, NULL);
+}
+
+const Source *source_from_log_in_place(Pool *pool, const char *name, char *data, size_t size) {
+    RawText bytes = {(const unsigned char *)data, size};
+    check_is_text(pool, name, bytes);
+    // Text that must be converted may grow. Wide text has a NUL, or a mark that is not UTF-8.
+    if (skip_utf8(bytes, 0) < size)
+        return source_from_log(pool, name, data, size);
+    data[size] = '\0';
+    return source_from_text(name, (Text){pool, data, size, size + 1}, NULL);
 }
 
 typedef struct FileRead {

@@ -18,6 +18,10 @@ const Source *source_from_bytes(Pool *pool, const char *name, const void *data, 
 // has a graph, each NUL becomes U+FFFD.
 const Source *source_from_log(Pool *pool, const char *name, const void *data, size_t size);
 
+// The same without a copy, if the data is UTF-8. It has room for a byte more than `size`, may be
+// changed, and must outlive the source.
+const Source *source_from_log_in_place(Pool *pool, const char *name, char *data, size_t size);
+
 // As source_from_bytes, for a file. Fails at `from`, with the system's reason, if it cannot be
 // read.
 const Source *source_from_file(Pool *pool, const char *path, Span from);

@@ -1,5 +1,6 @@
 // `rewright explain`: says where rules fire in a graph, and why they do not elsewhere.
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "cli/files.h"
@@ -95,12 +96,14 @@ static Status explain_graph(rw_context *context, const CommandLine *line, const 
 
 static Status explain_file(rw_context *context, const CommandLine *line, const char *path,
                            Output *output) {
-    rw_graph *graph = load_graph(context, line, path);
+    char *text = NULL;
+    rw_graph *graph = load_graph(context, line, path, &text);
     show_diagnostics(context);
     Status status = STATUS_USAGE;
     if (check_stage(explain_command.name, line, graph))
         status = explain_graph(context, line, path, graph, output);
     rw_graph_free(graph);
+    free(text);
     return status;
 }
 

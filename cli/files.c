@@ -212,13 +212,19 @@ bool outputs_collide(const OutputFile *first, const OutputFile *second) {
            folders[0].st_dev == folders[1].st_dev && folders[0].st_ino == folders[1].st_ino;
 }
 
-bool output_write(OutputFile *output, const char *data, size_t size) {
+bool output_append(OutputFile *output, const char *data, size_t size) {
     for (size_t done = 0; done < size;) {
         ssize_t count = write(output->descriptor, data + done, size - done);
         if (count < 0)
             return complain_of_output(output);
         done += (size_t)count;
     }
+    return true;
+}
+
+bool output_write(OutputFile *output, const char *data, size_t size) {
+    if (!output_append(output, data, size))
+        return false;
     int descriptor = output->descriptor;
     output->descriptor = -1;
     return close(descriptor) == 0 || complain_of_output(output);

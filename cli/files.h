@@ -15,7 +15,7 @@ static inline bool is_standard_stream(const char *path) {
 
 typedef struct InputFile {
     const char *name; // for messages
-    char *data;       // the caller frees it, after a failure too
+    char *data;       // with a byte to spare; the caller frees it, after a failure too
     size_t size;
     bool is_regular; // it is no standard stream, pipe or device
 } InputFile;
@@ -36,7 +36,8 @@ typedef struct OutputFile {
 bool output_open(OutputFile *output, const char *path);
 // Whether committing one of two open outputs would replace the other's file.
 bool outputs_collide(const OutputFile *first, const OutputFile *second);
-// Writes all of the contents, and closes the file.
+bool output_append(OutputFile *output, const char *data, size_t size);
+// Writes the rest of the contents, and closes the file.
 bool output_write(OutputFile *output, const char *data, size_t size);
 // These two accept an output that is all zeros. Discarding after a commit does nothing.
 bool output_commit(OutputFile *output);

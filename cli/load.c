@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "api/tool.h"
 #include "cli/files.h"
 
 enum { MAX_NUMBER_DIGITS = 9 };
@@ -202,14 +203,14 @@ static bool mark_inputs(rw_context *context, rw_graph *graph, const char *list, 
     return fine;
 }
 
-rw_graph *load_graph(rw_context *context, const CommandLine *line, const char *path) {
+rw_graph *load_graph(rw_context *context, const CommandLine *line, const char *path, char **text) {
     const char *number = flag_value(line, &graph_flag);
     size_t choice = number ? strtoul(number, NULL, 10) : 0;
     InputFile input;
     rw_graph *graph = input_read(&input, path)
-                          ? rw_graph_read(context, input.name, input.data, input.size, choice)
+                          ? tool_graph_read(context, input.name, input.data, input.size, choice)
                           : NULL;
-    free(input.data);
+    *text = input.data;
     bool fine = graph != NULL;
     for (const Argument *list = NULL; (list = next_argument(line, &params_flag, list));)
         fine = fine && mark_inputs(context, graph, list->value, RW_PARAMETER);

@@ -17,8 +17,9 @@ rw_rules *load_rules(rw_context *context, const CommandLine *line, const Flag *f
 // rules with all that could be read, or NULL.
 rw_rules *read_rule_file(rw_context *context, const CommandLine *line, const char *path,
                          bool *fine);
-// Reads the file, and marks its inputs.
-rw_graph *load_graph(rw_context *context, const CommandLine *line, const char *path);
+// Reads the file, and marks its inputs. The caller frees `*text` after the graph, even if that is
+// NULL.
+rw_graph *load_graph(rw_context *context, const CommandLine *line, const char *path, char **text);
 // The passes in the order given, and then the rules.
 rw_pipeline *load_pipeline(rw_context *context, const CommandLine *line, rw_rules *rules,
                            const rw_graph *graph);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "api/tool.h"
 #include "cli/load.h"
 #include "cli/stats.h"
 
@@ -58,6 +59,7 @@ typedef struct OptRun {
     rw_rules *rules;
     rw_pipeline *pipeline;
     rw_graph *graph;
+    char *graph_text;
     rw_result *result;
     Stats stats;
     struct timespec lap_start;
@@ -118,7 +120,7 @@ static Status rewrite(OptRun *run) {
     rw_context *context = run->context;
     lap(run);
     run->host.graph = run->stats.graph = run->graph =
-        load_graph(context, run->line, flag_value(run->line, NULL));
+        load_graph(context, run->line, flag_value(run->line, NULL), &run->graph_text);
     run->stats.seconds.read = lap(run);
     show_diagnostics(context);
     if (!check_stage(opt_command.name, run->line, run->graph))
@@ -139,21 +141,36 @@ static Status rewrite(OptRun *run) {
     return run->result ? STATUS_FINE : STATUS_FAULT;
 }
 
+// After a piece that could not be written, the rest are dropped.
+typedef struct GraphOutput {
+    OutputFile *file;
+    bool is_whole;
+} GraphOutput;
+
+static void write_piece(void *user, const char *text, size_t size) {
+    GraphOutput *output = user;
+    output->is_whole = output->is_whole && output_append(output->file, text, size);
+}
+
+static bool write_graph(const OptRun *run, OutputFile *file) {
+    GraphOutput output = {file, .is_whole = true};
+    return tool_graph_write(run->context, run->graph, write_piece, &output) && output.is_whole &&
+           output_write(file, "", 0);
+}
+
 // Neither file changes unless both can be written.
 static Status save(OptRun *run, OutputFile *graph, OutputFile *stats) {
     const char *graph_path = flag_value(run->line, &output_flag);
     const char *stats_path = flag_value(run->line, &stats_flag);
     show_diagnostics(run->context);
-    size_t size = 0;
-    const char *text = rw_graph_write(run->context, run->graph, &size);
-    if (!text || !output_open(graph, graph_path ? graph_path : "-") ||
+    if (!output_open(graph, graph_path ? graph_path : "-") ||
         (stats_path && !output_open(stats, stats_path)))
         return STATUS_FAULT;
     if (outputs_collide(graph, stats)) {
         complain("-o and --stats both name '%s'", graph->target);
         return STATUS_USAGE;
     }
-    bool written = output_write(graph, text, size);
+    bool written = write_graph(run, graph);
     run->stats.seconds.write = lap(run);
     written = written && (!stats_path || stats_write(run->context, &run->stats, stats));
     return written && output_commit(stats) && output_commit(graph) ? STATUS_FINE : STATUS_FAULT;
@@ -178,6 +195,7 @@ static Status run_opt(rw_context *context, const CommandLine *line) {
     output_discard(&stats);
     rw_result_free(run.result);
     rw_graph_free(run.graph);
+    free(run.graph_text);
     rw_pipeline_free(run.pipeline);
     rw_rules_free(run.rules);
     host_end(&run.host);

@@ -18,7 +18,6 @@ typedef struct GraphLexer {
     uint32_t open_count, outermost_open; // of brackets
     Phrase above, beside;                // their children are the comments
     const Phrase *line;                  // the parser's result
-    uint32_t phrase_count;
 } GraphLexer;
 
 // Sets `lexer->token` and returns its kind, or 0 at the end of the logical line.

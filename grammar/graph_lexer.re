@@ -10,6 +10,7 @@ re2c:define:YYCTYPE = "unsigned char";
 re2c:define:YYCURSOR = cursor;
 re2c:define:YYMARKER = marker;
 re2c:yyfill:enable = 0;
+re2c:flags:bit-vectors = 1;
 
 any = [^\x00\n];
 space = [ \t\f];
@@ -25,6 +26,7 @@ hangul = "\xEA" [\xB0-\xBF] tail | [\xEB\xEC] tail tail | "\xED" [\x80-\x9D] tai
 letter = [a-zA-Z_] | latin | greek | cyrillic | kana | han | hangul;
 
 word = letter (letter | [0-9])*;
+ascii_word = [a-zA-Z_] [a-zA-Z_0-9]*;
 digits = [0-9] ("_"? [0-9])*;
 exponent = [eE] [+-]? digits;
 real = (digits "." digits? | "." digits) exponent? | digits exponent;
@@ -68,9 +70,8 @@ bool is_python_import(const char *text, size_t size) {
     Cursor cursor = (Cursor)text;
     Cursor marker = cursor;
     /*!re2c
-    plain = [a-zA-Z_] [a-zA-Z_0-9]*;
-    module = plain ("." plain)*;
-    imported = module (" as " plain)?;
+    module = ascii_word ("." ascii_word)*;
+    imported = module (" as " ascii_word)?;
     ("from " module " ")? "import " imported ("," " "? imported)* { return WHOLE; }
     * { return false; }
     */
@@ -216,6 +217,11 @@ static int with_operator(GraphLexer *lexer, int kind, Operator op) {
 // What `scan` returns that is no token.
 enum { SCANNED_SPACE = -1, SCANNED_COMMENT = -2, SCANNED_NEWLINE = -3, SCANNED_BACKSLASH = -4 };
 
+static int scan_comment(GraphLexer *lexer) {
+    lexer->token.end = line_text_end(lexer->parser->lines.source, lexer->token.start);
+    return SCANNED_COMMENT;
+}
+
 // Ends the token at the cursor before `result`, which may read or extend it, is evaluated.
 #define TOKEN(result) (lexer->token.end = (uint32_t)(cursor - text), (result))
 #define OPERATOR(kind, op) TOKEN(with_operator(lexer, GRAPH_##kind, OPERATOR_##op))
@@ -228,7 +234,7 @@ static int scan(GraphLexer *lexer) {
     [\x00\n] { return SCANNED_NEWLINE; }
     space+ { return TOKEN(SCANNED_SPACE); }
     "\\" [ \t]* / "\n" { return TOKEN(SCANNED_BACKSLASH); }
-    "#" (any* (any \ [ \t\f]))? { return TOKEN(SCANNED_COMMENT); }
+    "#" { return scan_comment(lexer); }
     "'''" | ["]{3} { return TOKEN((skip_docstring(lexer), SCANNED_SPACE)); }
 
     "def" { return TOKEN(keyword_or_name(lexer, GRAPH_DEF)); }
@@ -322,4 +328,107 @@ int graph_lexer_next(GraphLexer *lexer) {
             break;
     }
     return 0;
+}
+
+const Phrase *start_graph_line(GraphParser *parser) {
+    GraphLexer lexer = {.parser = parser};
+    parser->phrase_count = 0;
+    if (graph_lexer_next(&lexer))
+        parser->at = lexer.token.start;
+    return lexer.above.first;
+}
+
+// ---- Outlines ----
+//
+// Each scanner takes one part of the line. It returns where the next begins, or NULL.
+
+static Extent extent_of(Cursor text, Cursor start, Cursor end) {
+    return (Extent){(uint32_t)(start - text), (uint32_t)(end - text)};
+}
+
+static bool add_word(OutlineWords *words, Extent word) {
+    if (words->count == MAX_OUTLINE_WORDS)
+        return false;
+    words->items[words->count++] = word;
+    return true;
+}
+
+static Cursor outline_target(Cursor text, Cursor cursor, Outline *outline) {
+    Cursor start = cursor;
+    /*!re2c
+    keyword { return NULL; }
+    ascii_word { outline->target = extent_of(text, start, cursor); return cursor; }
+    * { return NULL; }
+    */
+}
+
+static Cursor outline_annotation(Cursor text, Cursor cursor, Outline *outline) {
+    Cursor start = cursor;
+    Cursor marker = cursor;
+    /*!re2c
+    " = " { outline->annotation = (Extent){0}; return cursor; }
+    ": " quoted " = " {
+        outline->annotation = extent_of(text, start + strlen(": "), cursor - strlen(" = "));
+        return cursor;
+    }
+    * { return NULL; }
+    */
+}
+
+// Two things are left to the parser, since a word in them is not always a mention: `<a repr>`, and
+// `complex(inf, 0)`, which is one literal.
+static Cursor outline_value(Cursor text, Cursor cursor, Outline *outline) {
+    Cursor value = cursor;
+    Cursor marker = cursor;
+    outline->mentions.count = 0;
+    for (;;) {
+        Cursor start = cursor;
+        /*!re2c
+        [;\n] { outline->value = extent_of(text, value, start); return start; }
+        "complex" { return NULL; }
+        ascii_word {
+            if (!add_word(&outline->mentions, extent_of(text, start, cursor)))
+                return NULL;
+            continue;
+        }
+        ascii_word " "? "=" / [^=] { continue; }
+        ("." ascii_word)+ | quoted { continue; }
+        [0-9 ,:()[\]{}+*/%@&|^~!=>-]+ | "." { continue; }
+        * { return NULL; }
+        */
+    }
+}
+
+static Cursor outline_freed(Cursor text, Cursor cursor, Outline *outline) {
+    Cursor marker = cursor;
+    outline->freed.count = 0;
+    if (*cursor == '\n')
+        return cursor;
+    for (cursor++;;) {
+        Cursor start = cursor;
+        /*!re2c
+        " "+ { continue; }
+        ascii_word " = " {
+            if (!add_word(&outline->freed, extent_of(text, start, cursor - strlen(" = "))))
+                return NULL;
+            continue;
+        }
+        "None" / "\n" { return outline->freed.count ? cursor : NULL; }
+        * { return NULL; }
+        */
+    }
+}
+
+bool outline_graph_line(const GraphParser *parser, Outline *outline) {
+    Cursor text = (Cursor)parser->lines.source->text;
+    Cursor cursor = outline_target(text, text + parser->at, outline);
+    if (cursor)
+        cursor = outline_annotation(text, cursor, outline);
+    if (cursor)
+        cursor = outline_value(text, cursor, outline);
+    if (cursor)
+        cursor = outline_freed(text, cursor, outline);
+    if (cursor)
+        outline->end = (uint32_t)(cursor - text);
+    return cursor != NULL;
 }

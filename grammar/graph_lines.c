@@ -25,6 +25,13 @@ uint32_t line_end(const Source *source, uint32_t offset) {
     return end ? (uint32_t)(end - source->text) : source->size;
 }
 
+uint32_t line_text_end(const Source *source, uint32_t offset) {
+    uint32_t end = line_end(source, offset);
+    while (end > offset && is_blank(source->text[end - 1]))
+        end--;
+    return end;
+}
+
 const char *find_between(const Source *source, uint32_t start, uint32_t end, const char *word) {
     size_t size = strlen(word);
     const char *limit = source->text + end;
@@ -85,9 +92,7 @@ bool lines_match(const Lines *lines, uint32_t start, Line *line) {
     for (; is_blank(*at); at++)
         indent += *at == '\t' ? TAB_WIDTH - indent % TAB_WIDTH : 1;
     *line = (Line){.start = (uint32_t)(at - text), .indent = indent};
-    line->end = line_end(lines->source, line->start);
-    while (line->end > line->start && is_blank(text[line->end - 1]))
-        line->end--;
+    line->end = line_text_end(lines->source, line->start);
     return true;
 }
 

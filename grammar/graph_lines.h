@@ -19,6 +19,8 @@ typedef struct Lines {
 // Where the line that holds `offset` starts, and where its newline or the source's end is.
 uint32_t line_start(const Source *source, uint32_t offset);
 uint32_t line_end(const Source *source, uint32_t offset);
+// The end before any white space that ends the line, but not before `offset`.
+uint32_t line_text_end(const Source *source, uint32_t offset);
 
 // The lines whose prefix is what comes before `offset` on its line.
 Lines lines_like(const Source *source, uint32_t offset);

@@ -61,11 +61,11 @@ GraphLine parse_graph_line(GraphParser *parser) {
     GraphParseInit(&engine, &lexer);
     int kind = graph_lexer_next(&lexer);
     if (!kind)
-        return (GraphLine){.above = lexer.above.first};
+        return (GraphLine){0};
     for (; kind; kind = graph_lexer_next(&lexer))
         GraphParse(&engine, kind, lexer.token);
     GraphParse(&engine, 0, lexer.token);
-    return (GraphLine){lexer.line->first, lexer.above.first, lexer.beside.first};
+    return (GraphLine){lexer.line->first, lexer.beside.first};
 }
 }
 

@@ -32,7 +32,7 @@ void graph_lexer_fail_too_deep(const GraphLexer *lexer) {
 }
 
 Phrase *phrase_new(GraphLexer *lexer, PhraseKind kind, GraphToken token) {
-    if (++lexer->phrase_count > MAX_PHRASES)
+    if (++lexer->parser->phrase_count > MAX_PHRASES)
         graph_lexer_fail(lexer, token.start,
                          pool_format(lexer->parser->pool,
                                      "the statement has more parts than the limit of %d",

@@ -58,21 +58,55 @@ typedef struct Phrase {
 // A logical line. A DEF is a line of its own, even if its body follows at once.
 typedef struct GraphLine {
     const Phrase *statements; // NULL when the text has ended
-    const Phrase *above;      // the COMMENTs before it
-    const Phrase *beside;     // those within it and at its end
+    const Phrase *beside;     // the COMMENTs within it and at its end
 } GraphLine;
 
 // Reads one function. Start with `(GraphParser){pool, lines, offset of the def, its indent + 1}`.
+// For each line, call start_graph_line. Then either parse it, or set `at` to its outline's end.
 typedef struct GraphParser {
     Pool *pool; // for phrases; it may be released between lines
     Lines lines;
     uint32_t at;
     uint32_t body_indent; // a line with less may be someone else's output
     bool has_body;
+    uint32_t phrase_count; // of the current line
 } GraphParser;
 
+// Moves to the first token of the next logical line, and returns the COMMENTs before it.
+const Phrase *start_graph_line(GraphParser *parser);
 // Fails at the first fault.
 GraphLine parse_graph_line(GraphParser *parser);
+
+// The bytes [start, end) of the parser's source.
+typedef struct Extent {
+    uint32_t start, end;
+} Extent;
+
+enum { MAX_OUTLINE_WORDS = 32 };
+
+typedef struct OutlineWords {
+    uint32_t count;
+    Extent items[MAX_OUTLINE_WORDS];
+} OutlineWords;
+
+// The parts of a line that has the form in which FX prints nearly every node:
+//
+//     target: "annotation" = value;  freed = freed = None
+//
+// Making an outline is no parse. It says nothing of whether the value is an expression, or a valid
+// one, and what it takes for a mention may be the end of `1e5` or the start of `b'x'`. But it
+// misses no name that the value reads.
+typedef struct Outline {
+    Extent target;
+    Extent annotation; // empty if there is none
+    Extent value;
+    OutlineWords mentions; // the value's words, but for attributes and the names of arguments
+    OutlineWords freed;
+    uint32_t end; // of the line
+} Outline;
+
+// False if the line that has been started has another form. It does not move the parser.
+bool outline_graph_line(const GraphParser *parser, Outline *outline);
 
 // The text of a STRING with its escapes resolved, and a NUL.
 const char *phrase_string(Pool *pool, const Source *source, const Phrase *string, uint32_t *size);

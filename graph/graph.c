@@ -125,7 +125,7 @@ static bool same_call(const void *entry, const void *key) {
     return true;
 }
 
-static CallId intern_call(Graph *graph, const Call *call) {
+CallId graph_intern_call(Graph *graph, const Call *call) {
     Pool *pool = &graph->pool;
     uint64_t hash = hash_call(call);
     const Call *known = table_find(&graph->call_table, hash, same_call, call);
@@ -152,7 +152,7 @@ NodeId graph_make(Graph *graph, const Call *written) {
     call.target = call.target ? call.target : "";
     call.arguments = punch_each(graph, written->arguments, written->count);
     call.input_count = graph->gathered.count;
-    CallId id = intern_call(graph, &call);
+    CallId id = graph_intern_call(graph, &call);
     pool_release(&graph->scratch, mark);
     return graph_make_from(graph, id, graph->gathered.items);
 }

@@ -212,6 +212,8 @@ void graph_set_node_text(Graph *graph, NodeId node, NodeText written); // borrow
 
 // Makes a detached node. The arguments of `written` hold NODE values where holes will be.
 NodeId graph_make(Graph *graph, const Call *written);
+// The graph's one copy of a call that already has its holes.
+CallId graph_intern_call(Graph *graph, const Call *call);
 // Makes a detached node from a call of this graph.
 NodeId graph_make_from(Graph *graph, CallId call, const NodeId *inputs);
 // Forgets the nodes from `first` on. None of them was ever attached.

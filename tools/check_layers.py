@@ -41,7 +41,7 @@ RANK = {folder: rank for rank, layer in enumerate(LAYERS) for folder in layer}
 # These see the engine through the public header alone.
 HOSTS = ("include", "cli", "cli/lsp", "python/native")
 # The tool also has these, which show none of the engine's types.
-SHARED_WITH_CLI = ("base/characters.h", "editor/editor.h")
+SHARED_WITH_CLI = ("api/tool.h", "base/characters.h", "editor/editor.h")
 TOPS = {folder.split("/")[0] for folder in (*RANK, *HOSTS)}
 SUFFIXES = (".c", ".h", ".re", ".y")
 

@@ -3,6 +3,7 @@
 #ifndef RW_GRAPH_TEXT_LAYOUT_H
 #define RW_GRAPH_TEXT_LAYOUT_H
 
+#include "base/name_table.h"
 #include "graph/graph.h"
 
 typedef VEC(const char *) Strings;
@@ -22,6 +23,12 @@ typedef struct Detail {
     uint32_t stars;                        // of `*args` and `**kwargs`
     bool ends_positional, starts_keywords; // a `/` follows it; a lone `*` comes before it
 } Detail;
+
+// What a node was assigned to when it was read. Passes may change its NodeText since.
+typedef struct Target {
+    NameId name;
+    bool was_annotated;
+} Target;
 
 // A comment that says where in the model the nodes from `node` on came from.
 typedef struct Attribution {
@@ -65,7 +72,8 @@ typedef struct SourceLayout {
     Table details;                 // by node
     Table mangled;                 // targets written as FX's globals: "math.sqrt" as `math_sqrt`
     VEC(Attribution) attributions; // in the order of their nodes
-    VEC(bool) was_annotated;       // by node, for all that were read
+    NameTable names;               // of the function's variables, and the globals that it mentions
+    VEC(Target) targets;           // by node, for all that were read
 } SourceLayout;
 
 // Never NULL.
@@ -77,7 +85,7 @@ Detail layout_detail(const Graph *graph, NodeId node);
 const Attribution *layout_attribution(const Graph *graph, NodeId node);
 
 static inline bool layout_was_read(const Graph *graph, NodeId node) {
-    return node < layout_of(graph)->was_annotated.count;
+    return node < layout_of(graph)->targets.count;
 }
 
 // The comment that carries what Python cannot say: `# rewright: static=a,b parameter=a`.

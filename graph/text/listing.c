@@ -106,6 +106,9 @@ static void add_listing(Pool *pool, Listings *all, Lines lines, uint32_t def) {
     Listing *listing = POOL_NEW(pool, Listing);
     listing->lines = lines;
     listing->first_def = all->count ? all->items[0]->def.start : def;
+    listing->limit = lines.source->size;
+    if (all->count)
+        VEC_LAST(*all)->limit = def;
     settle_prefix(listing, def);
     find_header(listing);
     Listing *parent = listing->parent = find_parent(all, listing);

@@ -10,6 +10,7 @@ typedef struct Listing {
     Line def;            // it starts at the word `def`
     Line header;         // it starts at the word `class`; all zeros for a bare function
     uint32_t first_def;  // where the file's first graph starts
+    uint32_t limit;      // where the next one starts, or the file ends
     bool header_is_bare; // nothing but the prefix stands before `class`
     struct Listing *parent, *first_child, *last_child, *next;
 } Listing;

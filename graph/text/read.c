@@ -10,6 +10,7 @@
 // A variable's list is copied at each use. Beyond what the text spells out, a graph may have this
 // many items.
 enum { MAX_COPIED_ITEMS = 1 << 22, ITEMS_PER_BYTE = 8 };
+enum { BYTES_PER_NODE = 80 }; // FX prints 100 to 300 with annotations
 
 // The state for one file. Its pools are freed however the reading ends.
 typedef struct FileReader {
@@ -111,18 +112,36 @@ static void check_next_class(const Reader *reader, const Listing *listing) {
     }
 }
 
+// A generous guess. The pages of unused room are never touched, while an array that grows is copied
+// and leaves its old pages behind.
+static void reserve_nodes(Reader *reader, const Listing *listing) {
+    Graph *graph = reader->graph;
+    uint32_t room = (listing->limit - listing->def.start) / BYTES_PER_NODE;
+    room = room < MAX_READ_NODES ? room : MAX_READ_NODES;
+    VEC_RESERVE(&graph->pool, graph->nodes, room);
+    VEC_RESERVE(&graph->pool, graph->node_texts, room);
+    VEC_RESERVE(&graph->pool, graph->uses, 2 * (size_t)room);
+    VEC_RESERVE(&graph->pool, reader->layout->names.texts, room);
+    VEC_RESERVE(&graph->pool, reader->layout->targets, room);
+    VEC_RESERVE(reader->pool, reader->variables, room);
+}
+
 static void read_one_graph(FileReader *file, Graph *graph, const Listing *listing) {
     Reader reader = {
         .graph = graph,
         .layout = POOL_NEW(&graph->pool, SourceLayout),
         .source = graph->source,
         .pool = &file->function_pool,
-        .parser = {&file->line_pool, listing->lines, listing->def.start, listing->def.indent + 1,
-                   false},
+        .parser = {.pool = &file->line_pool,
+                   .lines = listing->lines,
+                   .at = listing->def.start,
+                   .body_indent = listing->def.indent + 1},
         .comment = {.pool = &file->function_pool},
         .quota = &file->quota,
+        .memo.shape = {.pool = &file->function_pool},
     };
     graph->layout = reader.layout;
+    reserve_nodes(&reader, listing);
     if (!listing->parent)
         read_preamble(&reader, listing);
     if (listing->header.end) {
@@ -171,8 +190,12 @@ static void read_chosen(void *argument) {
 }
 
 void graph_read(Graph *graph, const char *name, const void *data, size_t size, uint32_t choice) {
+    graph_read_source(graph, source_from_log(&graph->pool, name, data, size), choice);
+}
+
+void graph_read_source(Graph *graph, const Source *source, uint32_t choice) {
     Report *report = graph->pool.report;
-    graph->source = source_from_log(&graph->pool, name, data, size);
+    graph->source = source;
     Pool empty = {.report = report};
     FileReader file = {.graph = graph,
                        .choice = choice,

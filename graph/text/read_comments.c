@@ -62,6 +62,11 @@ void read_comment(Reader *reader, Span comment) {
     text_append(&reader->comment, text, comment.end - comment.start);
 }
 
+void read_comments(Reader *reader, const Phrase *comments) {
+    for (const Phrase *comment = comments; comment; comment = comment->next)
+        read_comment(reader, place_of(reader, comment));
+}
+
 static const char *shared_copy(Reader *reader, const char *text, size_t size) {
     return table_intern(&reader->graph->pool, &reader->strings, text, size);
 }

@@ -3,19 +3,28 @@
 // `v += 1;  v_1 = v`, of which the second only names it.
 #include "graph/text/reader.h"
 
-// Moves to the next statement. Fails if there is none: only `return` may be the last.
+// Returns the comments above it.
+static const Phrase *start_next_line(Reader *reader) {
+    if (reader->has_inputs)
+        pool_release(reader->parser.pool, (PoolMark){0});
+    return start_graph_line(&reader->parser);
+}
+
+// Moves to the next statement that has to be run. Fails if there is none: only `return` may be the
+// last.
 static void next_statement(Reader *reader) {
     if (reader->statement && reader->statement->next) {
         reader->statement = reader->statement->next;
         return;
     }
-    if (reader->has_inputs)
-        pool_release(reader->parser.pool, (PoolMark){0});
+    const Phrase *comments = start_next_line(reader);
+    while (reader->has_inputs && read_known_line(reader, comments))
+        comments = start_next_line(reader);
     reader->line = parse_graph_line(&reader->parser);
     reader->statement = reader->line.statements;
     reader->named = NULL;
-    for (const Phrase *comment = reader->line.above; comment; comment = comment->next)
-        read_comment(reader, place_of(reader, comment));
+    reader->first_of_line = reader->graph->nodes.count;
+    read_comments(reader, comments);
     if (!reader->statement)
         report_fail(reader->pool->report,
                     (Span){reader->source, reader->parser.at, reader->parser.at},
@@ -375,25 +384,23 @@ static void read_statement(Reader *reader, const Phrase *statement) {
 }
 
 // A comment at the end of a line stays there if the line made a node, and else joins the next.
-static void keep_remark(Reader *reader, NodeId first_of_line) {
+static void keep_remark(Reader *reader) {
     const Phrase *comment = reader->line.beside;
-    if (graph_last(reader->graph) >= first_of_line) {
+    if (graph_last(reader->graph) >= reader->first_of_line)
         detail_of(reader, graph_last(reader->graph))->remark = phrase_text(reader, comment);
-        return;
-    }
-    for (const Phrase *each = comment; each; each = each->next)
-        read_comment(reader, place_of(reader, each));
+    else
+        read_comments(reader, comment);
 }
 
 // Reads up to the `return`.
 static void read_body(Reader *reader) {
-    NodeId first_of_line = reader->graph->nodes.count;
+    reader->first_of_line = reader->graph->nodes.count;
     while (reader->statement->kind != PHRASE_RETURN) {
         read_statement(reader, reader->statement);
         if (!reader->statement->next) {
             if (reader->line.beside)
-                keep_remark(reader, first_of_line);
-            first_of_line = reader->graph->nodes.count;
+                keep_remark(reader);
+            remember_line(reader);
         }
         next_statement(reader);
     }
@@ -451,8 +458,8 @@ static void check_not_cut_off(Reader *reader, const Phrase *statement, Value val
     while (last->last)
         last = last->last;
     bool is_cut = !statement->first || value.kind == VALUE_NAME;
-    for (uint32_t i = 0; i < reader->recent.count && !is_cut; i++) {
-        const PythonVariable *variable = reader->recent.items[i];
+    for (uint32_t i = 0; i < reader->variables.count && !is_cut; i++) {
+        const PythonVariable *variable = reader->variables.items[i];
         NodeId node = variable->value.kind == VALUE_NODE ? variable->value.node : 0;
         if (variable->state == VARIABLE_SET && node && !graph_node(graph, node)->users &&
             graph_call(graph, node)->form != FORM_INPUT)

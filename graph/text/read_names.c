@@ -39,7 +39,7 @@ bool read_path(Reader *reader, const Phrase *phrase, Text *path) {
         FAIL_AT(reader, phrase, "'%s' is used after a line above has freed it", variable->name);
     bool is_set = variable->state == VARIABLE_SET;
     if (is_set ? variable->value.kind != VALUE_NAME
-               : is_python_keyword(variable->name, variable->size))
+               : is_python_keyword(variable->name, strlen(variable->name)))
         return false;
     text_put(path, is_set ? variable->value.text : variable->name);
     return true;
@@ -56,7 +56,7 @@ static bool is_known_global(Reader *reader, const char *path) {
     const Graph *outermost = reader->graph;
     while (outermost->parent)
         outermost = outermost->parent;
-    if (is_standard_global(root->name, root->size) ||
+    if (is_standard_global(root->name, strlen(root->name)) ||
         table_named(&outermost->layout->imported, root->name))
         root->state = VARIABLE_GLOBAL;
     return root->state == VARIABLE_GLOBAL;
@@ -64,8 +64,8 @@ static bool is_known_global(Reader *reader, const char *path) {
 
 static Suggestion suggest_variable(const Reader *reader, const char *name) {
     Suggestion suggestion = {.wrong = name};
-    for (uint32_t back = 1; back <= reader->recent.count && back <= MOST_SUGGESTED; back++) {
-        const PythonVariable *variable = reader->recent.items[reader->recent.count - back];
+    for (uint32_t back = 1; back <= reader->variables.count && back <= MOST_SUGGESTED; back++) {
+        const PythonVariable *variable = reader->variables.items[reader->variables.count - back];
         if (variable->state == VARIABLE_SET)
             suggestion_offer(&suggestion, variable->name);
     }
@@ -155,7 +155,7 @@ static bool reads_node(const Value *values, uint32_t count) {
 // In `a.f(x)` an unknown `a` is a module, unless it is more like a variable that was never set.
 static void admit_module(Reader *reader, const Phrase *phrase, const char *path, const Call *call) {
     PythonVariable *root = root_of(reader, path);
-    if (root->size <= 2 || !reads_node(call->arguments, call->count) ||
+    if (strlen(root->name) <= 2 || !reads_node(call->arguments, call->count) ||
         suggest_variable(reader, root->name).best)
         fail_as_undefined(reader, phrase, path);
     root->state = VARIABLE_GLOBAL;

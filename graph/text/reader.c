@@ -3,8 +3,6 @@
 
 #include "graph/text/read.h"
 
-enum { MAX_READ_NODES = 1 << 22 };
-
 bool phrase_is(const Reader *reader, const Phrase *phrase, const char *text) {
     size_t size = phrase->end - phrase->start;
     return size == strlen(text) && memcmp(reader->source->text + phrase->start, text, size) == 0;
@@ -35,22 +33,29 @@ const char *phrase_text(Reader *reader, const Phrase *phrase) {
     return pool_strdup(&reader->graph->pool, text_string(&text));
 }
 
-static bool same_variable(const void *entry, const void *key) {
-    const PythonVariable *a = entry;
-    const PythonVariable *b = key;
-    return a->size == b->size && memcmp(a->name, b->name, a->size) == 0;
+static HashedName name_at(const Reader *reader, Extent name) {
+    return name_hashed(reader->source->text + name.start, name.end - name.start);
+}
+
+PythonVariable *variable_find(const Reader *reader, Extent name) {
+    NameId id = name_table_find(&reader->layout->names, name_at(reader, name));
+    return id ? reader->variables.items[id - 1] : NULL;
+}
+
+const void *variable_first_slot(const Reader *reader, Extent name) {
+    return name_table_first_slot(&reader->layout->names, name_at(reader, name));
 }
 
 PythonVariable *variable_named(Reader *reader, const char *name, size_t size) {
-    uint64_t hash = hash_bytes(name, size);
-    PythonVariable key = {.name = name, .size = (uint32_t)size};
-    PythonVariable *variable = table_find(&reader->variables, hash, same_variable, &key);
-    if (!variable) {
-        key.name = pool_string(&reader->graph->pool, name, size);
-        variable = pool_copy(reader->pool, &key, sizeof key);
-        table_add(reader->pool, &reader->variables, hash, variable);
-        VEC_PUSH(reader->pool, reader->recent, variable);
-    }
+    NameTable *names = &reader->layout->names;
+    HashedName key = name_hashed(name, size);
+    NameId id = name_table_find(names, key);
+    if (id)
+        return reader->variables.items[id - 1];
+    PythonVariable *variable = POOL_NEW(reader->pool, PythonVariable);
+    variable->id = name_table_add(&reader->graph->pool, names, key);
+    variable->name = name_table_text(names, variable->id);
+    VEC_PUSH(reader->pool, reader->variables, variable);
     return variable;
 }
 
@@ -101,7 +106,7 @@ PythonVariable *variable_declare(Reader *reader, const Phrase *name) {
     if (name->kind != PHRASE_NAME)
         FAIL_AT(reader, name, "expected the name of a variable");
     PythonVariable *variable = variable_of(reader, name);
-    if (is_python_keyword(variable->name, variable->size))
+    if (is_python_keyword(variable->name, name->end - name->start))
         FAIL_AT(reader, name, "'%s' cannot be the name of a variable", variable->name);
     if (name->annotation)
         variable->declared = read_annotation(reader, name->annotation);
@@ -130,28 +135,46 @@ void check_value(Reader *reader, const Phrase *place, Value value) {
         check_items(reader, place, value, 0);
 }
 
-NodeId add_node(Reader *reader, const Phrase *place, Call call, PythonVariable *name) {
+static Annotation declared_for(const PythonVariable *name) {
+    return name && name->declared ? *name->declared : (Annotation){0};
+}
+
+static void append_node(Reader *reader, NodeId node, const Phrase *extent, PythonVariable *name) {
     Graph *graph = reader->graph;
-    Annotation annotation = name && name->declared ? *name->declared : (Annotation){0};
-    for (uint32_t i = 0; i < call.count; i++)
-        check_value(reader, place, call.arguments[i]);
-    if (++reader->quota->nodes_used > MAX_READ_NODES)
-        report_fail(reader->pool->report, (Span){reader->source, place->start, place->end},
-                    "the text has more nodes than the limit of %d", MAX_READ_NODES);
-    call.hint = annotation.hint;
-    NodeId node = graph_make(graph, &call);
+    Annotation annotation = declared_for(name);
+    reader->quota->nodes_used++;
     graph_attach(graph, node, graph_last(graph));
     graph_node(graph, node)->type = annotation.type;
 
-    const Phrase *extent = call.form == FORM_INPUT ? place : reader->statement;
-    const char *comment = call.form == FORM_INPUT ? NULL : take_comment(reader, node);
+    bool is_input = graph_call(graph, node)->form == FORM_INPUT;
+    const char *comment = is_input ? NULL : take_comment(reader, node);
     graph_set_node_text(
         graph, node,
         (NodeText){name ? name->name : NULL, annotation.text, comment, extent->start, extent->end});
-    VEC_EXTEND(&graph->pool, reader->layout->was_annotated, node + 1);
-    reader->layout->was_annotated.items[node] = annotation.text != NULL;
+    VEC_EXTEND(&graph->pool, reader->layout->targets, node + 1);
+    reader->layout->targets.items[node] = (Target){name ? name->id : 0, annotation.text != NULL};
     if (name)
         name->declared = NULL;
+}
+
+NodeId add_node(Reader *reader, const Phrase *place, Call call, PythonVariable *name) {
+    for (uint32_t i = 0; i < call.count; i++)
+        check_value(reader, place, call.arguments[i]);
+    if (reader->quota->nodes_used == MAX_READ_NODES)
+        FAIL_AT(reader, place, "the text has more nodes than the limit of %d", MAX_READ_NODES);
+    call.hint = declared_for(name).hint;
+    NodeId node = graph_make(reader->graph, &call);
+    append_node(reader, node, call.form == FORM_INPUT ? place : reader->statement, name);
+    return node;
+}
+
+NodeId add_node_like(Reader *reader, const Phrase *statement, const Call *call,
+                     const NodeId *inputs, PythonVariable *name) {
+    Call hinted = *call;
+    hinted.hint = declared_for(name).hint;
+    CallId id = hinted.hint == call->hint ? call->id : graph_intern_call(reader->graph, &hinted);
+    NodeId node = graph_make_from(reader->graph, id, inputs);
+    append_node(reader, node, statement, name);
     return node;
 }
 

@@ -23,18 +23,32 @@ typedef enum VariableState {
 
 typedef struct PythonVariable {
     const char *name; // in the graph's pool, for the nodes' texts to share
-    uint32_t size;
+    NameId id;
     VariableState state;
     Value value;
     const Annotation *declared; // for the next node that gets this name
     const char *remark;         // of that declaration
 } PythonVariable;
 
+enum { MAX_READ_NODES = 1 << 22 };
+
 // The limits that a graph shares with those nested in it.
 typedef struct Quota {
     uint64_t items_left; // of lists
     uint32_t nodes_used;
 } Quota;
+
+// The calls that have been read, by the shape of their text: see read_memo.c. All but `shapes` is
+// of the current line, and is kept from its look-up until it has been run and can be learnt from.
+typedef struct Memo {
+    Table shapes;
+    bool is_pending; // it has a shape, which is new
+    Extent value;
+    Text shape;
+    NodeId inputs[MAX_OUTLINE_WORDS];
+    uint32_t input_count;
+    uint64_t items_left; // of the quota, before it was run
+} Memo;
 
 // The state for one function. The parser hands over a line at a time, and the reader appends nodes
 // to `graph` as it runs that line's statements, so no tree of the whole function ever exists. What
@@ -48,18 +62,19 @@ typedef struct Reader {
     bool has_inputs;
 
     GraphLine line;
+    NodeId first_of_line;    // the nodes from this one on are its
     const Phrase *statement; // the current one, of `line`
     const Phrase *named;     // the expression whose node will be called `name`
     PythonVariable *name;
 
-    Table variables;
-    VEC(PythonVariable *) recent; // the same, in order of first mention
-    Table annotations;            // by their text
-    Table strings;                // comments, so that each is kept once
-    Text comment;                 // lines that wait for the next node
+    VEC(PythonVariable *) variables; // in order of first mention, as in `layout->names`
+    Table annotations;               // by their text
+    Table strings;                   // comments, so that each is kept once
+    Text comment;                    // lines that wait for the next node
     VEC(Span) directives;
     bool frees_values; // the text has FX's `;  x = None`
     Quota *quota;
+    Memo memo;
 } Reader;
 
 // ---- reader.c: places, variables and nodes ----
@@ -77,6 +92,10 @@ bool phrases_match(const Reader *reader, const Phrase *a, const Phrase *b);
 // Its text without log prefixes, in the graph's pool.
 const char *phrase_text(Reader *reader, const Phrase *phrase);
 
+// NULL if the text has not yet mentioned it.
+PythonVariable *variable_find(const Reader *reader, Extent name);
+// Where the search for it starts, for __builtin_prefetch.
+const void *variable_first_slot(const Reader *reader, Extent name);
 // These two make the variable if it is new.
 PythonVariable *variable_named(Reader *reader, const char *name, size_t size);
 PythonVariable *variable_of(Reader *reader, const Phrase *name);
@@ -88,6 +107,10 @@ void variable_set(Reader *reader, PythonVariable *variable, Value value);
 void check_value(Reader *reader, const Phrase *place, Value value);
 // Appends a node, which takes `name` if that is not NULL.
 NodeId add_node(Reader *reader, const Phrase *place, Call call, PythonVariable *name);
+// The same for a call that the graph has, and that is all the value of a statement. The caller has
+// seen to the limits.
+NodeId add_node_like(Reader *reader, const Phrase *statement, const Call *call,
+                     const NodeId *inputs, PythonVariable *name);
 Detail *detail_of(Reader *reader, NodeId node);
 // Adds to one of the layout's sets, which table_named searches.
 void remember_name(Reader *reader, Table *set, const char *name);
@@ -96,6 +119,7 @@ void remember_name(Reader *reader, Table *set, const char *name);
 
 // Keeps a comment for the next node, or follows it if it is a directive.
 void read_comment(Reader *reader, Span comment);
+void read_comments(Reader *reader, const Phrase *comments);
 // The waiting comment, which from now on is `node`'s. NULL if there is none.
 const char *take_comment(Reader *reader, NodeId node);
 // The first of the line's comments between two offsets, or NULL.
@@ -133,6 +157,14 @@ Value add_call(Reader *reader, const Phrase *phrase, Call call);
 static inline Call function_call(const char *target, const Value *arguments, uint32_t count) {
     return (Call){.form = FORM_FUNCTION, .target = target, .arguments = arguments, .count = count};
 }
+
+// ---- read_memo.c ----
+
+// Reads the line that has been started, and the comments above it, if an earlier line shows what it
+// does. If not, it changes nothing but the memo.
+bool read_known_line(Reader *reader, const Phrase *comments);
+// Learns from the line that has just been parsed and run.
+void remember_line(Reader *reader);
 
 // ---- read_function.c ----
 

@@ -5,7 +5,10 @@
 #include "base/source.h"
 #include "graph/text/writer.h"
 
+enum { PIECE_SIZE = 1 << 16 };
+
 typedef struct FileWriter {
+    const TextSink *sink; // or NULL
     Text *out;
     const Graph *graph;
     Pool pool;
@@ -90,7 +93,8 @@ static void write_header(const Writer *writer) {
 }
 
 static void write_graph(FileWriter *file, const Graph *graph, uint32_t indent) {
-    Writer writer = {file->out, &file->pool, graph, layout_of(graph), .indent = indent};
+    Writer writer = {file->out,        &file->pool,        graph,
+                     layout_of(graph), .sink = file->sink, .indent = indent};
     spell_calls(&writer);
     choose_style(&writer);
     choose_names(&writer);
@@ -112,12 +116,11 @@ static void write_graph(FileWriter *file, const Graph *graph, uint32_t indent) {
 }
 
 // No-break spaces can only be in strings, and a reader would take them for plain spaces.
-static void escape_no_break_spaces(FileWriter *file, size_t start) {
-    Text *out = file->out;
+static void escape_no_break_spaces(Text *out, size_t start, Pool *scratch) {
     const char *first = strstr(text_string(out) + start, NO_BREAK_SPACE);
     if (!first)
         return;
-    const char *rest = pool_strdup(&file->pool, first);
+    const char *rest = pool_strdup(scratch, first);
     out->size = (size_t)(first - out->data);
     for (; *rest; rest++) {
         if (starts_with(rest, NO_BREAK_SPACE)) {
@@ -129,19 +132,41 @@ static void escape_no_break_spaces(FileWriter *file, size_t start) {
     }
 }
 
+static void drain(const TextSink *sink, Text *out, Pool *scratch) {
+    escape_no_break_spaces(out, 0, scratch);
+    sink->take(sink->user, out->data, out->size);
+    out->size = 0;
+}
+
+void drain_lines(const Writer *writer) {
+    if (writer->sink && writer->out->size >= PIECE_SIZE)
+        drain(writer->sink, writer->out, writer->pool);
+}
+
 static void write_outermost(void *argument) {
     FileWriter *file = argument;
     size_t start = file->out->size;
     write_graph(file, file->graph, 0);
-    escape_no_break_spaces(file, start);
+    if (file->sink)
+        drain(file->sink, file->out, &file->pool);
+    else
+        escape_no_break_spaces(file->out, start, &file->pool);
 }
 
-void graph_write(Text *out, const Graph *graph) {
-    FileWriter file = {out, graph, {.report = out->pool->report}};
+static void write_file(const TextSink *sink, Text *out, const Graph *graph) {
+    FileWriter file = {sink, out, graph, {.report = out->pool->report}};
     bool succeeded = report_guard(out->pool->report, write_outermost, &file);
     pool_free(&file.pool);
     if (!succeeded)
         report_leave(out->pool->report);
+}
+
+void graph_write(Text *out, const Graph *graph) {
+    write_file(NULL, out, graph);
+}
+
+void graph_write_to(const TextSink *sink, Text *buffer, const Graph *graph) {
+    write_file(sink, buffer, graph);
 }
 
 void graph_describe(Text *out, const Graph *graph, NodeId node) {

@@ -7,6 +7,14 @@
 // Writes the graph and its children as valid Python, which graph_read reads back.
 void graph_write(Text *out, const Graph *graph);
 
+typedef struct TextSink {
+    void (*take)(void *user, const char *text, size_t size);
+    void *user;
+} TextSink;
+
+// The same in pieces, so that the whole text is never in memory. `buffer` starts and ends empty.
+void graph_write_to(const TextSink *sink, Text *buffer, const Graph *graph);
+
 // One node's call on one line, for a message: "x *= 2", "add = torch.add(x, y)".
 void graph_describe(Text *out, const Graph *graph, NodeId node);
 

@@ -4,10 +4,7 @@
 #include "graph/size.h"
 #include "graph/text/writer.h"
 
-typedef struct Caller {
-    const Writer *writer;
-    NodeId node;
-} Caller;
+// ---- Callees and constants ----
 
 static const char *wrap_opaque(Writer *writer, const char *label, size_t size) {
     Text text = {.pool = writer->pool};
@@ -159,34 +156,24 @@ static void spell_function(Writer *writer, const Call *call, CallSpelling *spell
         spelling->callee = op->symbol;
 }
 
-CallSpelling spell_call(Writer *writer, const Call *call) {
-    CallSpelling spelling = {.arguments =
-                                 spell_values(writer, call->arguments, call->count, false)};
-    if (call->form == FORM_ATTRIBUTE || call->form == FORM_MODULE) {
-        spelling.notation = call->form == FORM_MODULE ? NOTATION_CALL : NOTATION_PATH;
-        spelling.callee = spell_path(writer, "self", call->target);
-    } else if (call->form == FORM_METHOD && call->count > call->keyword_count) {
-        spelling.notation = NOTATION_METHOD;
-        if (!is_identifier(call->target, strlen(call->target)))
-            need_global(writer, "getattr", true);
-    } else if (call->form == FORM_FUNCTION || call->form == FORM_METHOD) {
-        spell_function(writer, call, &spelling);
-    }
-    return spelling;
-}
+// ---- A call's text, with blanks for its inputs ----
 
-static void write_reference(Text *out, Value reference, const void *context) {
-    const Caller *caller = context;
-    const Writer *writer = caller->writer;
+typedef struct Draft {
+    const Call *call;
+    Text *out;
+    Blanks *blanks;
+} Draft;
+
+static void leave_blank(Text *out, Value reference, const void *context) {
+    const Draft *draft = context;
     if (reference.kind == VALUE_HOLE)
-        text_put(out,
-                 name_of_node(writer, graph_input(writer->graph, caller->node, reference.count)));
+        VEC_PUSH(out->pool, *draft->blanks, (Blank){out->size, reference.count});
     else
         size_write(out, reference);
 }
 
-void write_argument(const Writer *writer, NodeId node, Value argument) {
-    value_write(writer->out, argument, write_reference, &(Caller){writer, node});
+static void draft_value(const Draft *draft, Value value) {
+    value_write(draft->out, value, leave_blank, draft);
 }
 
 static bool is_negative(Value value) {
@@ -195,10 +182,10 @@ static bool is_negative(Value value) {
            (value.kind == VALUE_OPAQUE && *value.text == '-');
 }
 
-static void write_enclosed(const Writer *writer, NodeId node, Value operand, bool needs_parens) {
-    text_put(writer->out, needs_parens ? "(" : "");
-    write_argument(writer, node, operand);
-    text_put(writer->out, needs_parens ? ")" : "");
+static void draft_enclosed(const Draft *draft, Value operand, bool needs_parens) {
+    text_put(draft->out, needs_parens ? "(" : "");
+    draft_value(draft, operand);
+    text_put(draft->out, needs_parens ? ")" : "");
 }
 
 // An attribute of it would be read back as a longer name, and not as a node.
@@ -207,15 +194,14 @@ static bool is_spelt_as_name(Value value) {
 }
 
 // What a `.` or a `[` follows.
-static void write_receiver(const Writer *writer, NodeId node, Value value) {
+static void draft_receiver(const Draft *draft, Value value) {
     bool is_digits = value.kind == VALUE_OPAQUE && *value.text >= '0' && *value.text <= '9';
-    write_enclosed(writer, node, value, value_is_number(value) || is_digits || is_negative(value));
+    draft_enclosed(draft, value, value_is_number(value) || is_digits || is_negative(value));
 }
 
-static void write_arguments(const Writer *writer, NodeId node, const Value *values,
-                            uint32_t first) {
-    Text *out = writer->out;
-    const Call *call = graph_call(writer->graph, node);
+static void draft_arguments(const Draft *draft, const Value *values, uint32_t first) {
+    Text *out = draft->out;
+    const Call *call = draft->call;
     uint32_t positional = call->count - call->keyword_count;
     bool is_getattr = call->form == FORM_FUNCTION && same_text(call->target, "getattr");
     text_char(out, '(');
@@ -231,75 +217,127 @@ static void write_arguments(const Writer *writer, NodeId node, const Value *valu
             text_put(out, keyword);
             text_put(out, " = ");
         }
-        write_enclosed(writer, node, values[i], !i && is_getattr && is_spelt_as_name(values[i]));
+        draft_enclosed(draft, values[i], !i && is_getattr && is_spelt_as_name(values[i]));
         text_put(out, needs_dict ? "}" : "");
     }
     text_char(out, ')');
 }
 
-static void write_method(const Writer *writer, NodeId node, const Value *arguments) {
-    const char *name = graph_call(writer->graph, node)->target;
+static void draft_method(const Draft *draft, const Value *arguments) {
+    const char *name = draft->call->target;
     bool is_name = is_spelt_as_name(arguments[0]);
     if (is_identifier(name, strlen(name))) {
-        write_enclosed(writer, node, arguments[0], is_name || value_is_number(arguments[0]));
-        text_char(writer->out, '.');
-        text_put(writer->out, name);
+        draft_enclosed(draft, arguments[0], is_name || value_is_number(arguments[0]));
+        text_char(draft->out, '.');
+        text_put(draft->out, name);
     } else {
-        text_put(writer->out, "getattr(");
-        write_enclosed(writer, node, arguments[0], is_name);
-        text_put(writer->out, ", ");
-        text_python_string(writer->out, name, strlen(name));
-        text_char(writer->out, ')');
+        text_put(draft->out, "getattr(");
+        draft_enclosed(draft, arguments[0], is_name);
+        text_put(draft->out, ", ");
+        text_python_string(draft->out, name, strlen(name));
+        text_char(draft->out, ')');
     }
-    write_arguments(writer, node, arguments, 1);
+    draft_arguments(draft, arguments, 1);
 }
 
-static void write_item(const Writer *writer, NodeId node, const CallSpelling *spelling) {
-    write_receiver(writer, node, spelling->arguments[0]);
-    text_char(writer->out, '[');
-    write_argument(writer, node, spelling->arguments[1]);
-    text_char(writer->out, ']');
+static void draft_item(const Draft *draft, const CallSpelling *spelling) {
+    draft_receiver(draft, spelling->arguments[0]);
+    text_char(draft->out, '[');
+    draft_value(draft, spelling->arguments[1]);
+    text_char(draft->out, ']');
     if (spelling->notation == NOTATION_SET_ITEM) {
-        text_put(writer->out, " = ");
-        write_argument(writer, node, spelling->arguments[2]);
+        text_put(draft->out, " = ");
+        draft_value(draft, spelling->arguments[2]);
     }
 }
 
 // Only `**` binds more tightly than the sign of its left operand.
-static void write_infix(const Writer *writer, NodeId node, const CallSpelling *spelling) {
+static void draft_infix(const Draft *draft, const CallSpelling *spelling) {
     Value left = spelling->arguments[0];
-    write_enclosed(writer, node, left, is_negative(left) && same_text(spelling->callee, "**"));
-    text_char(writer->out, ' ');
-    text_put(writer->out, spelling->callee);
-    text_put(writer->out, spelling->notation == NOTATION_AUGMENT ? "= " : " ");
-    write_argument(writer, node, spelling->arguments[1]);
+    draft_enclosed(draft, left, is_negative(left) && same_text(spelling->callee, "**"));
+    text_char(draft->out, ' ');
+    text_put(draft->out, spelling->callee);
+    text_put(draft->out, spelling->notation == NOTATION_AUGMENT ? "= " : " ");
+    draft_value(draft, spelling->arguments[1]);
 }
 
-void write_call(const Writer *writer, NodeId node, const CallSpelling *spelling) {
+static void draft_call(const Draft *draft, const CallSpelling *spelling) {
     switch (spelling->notation) {
     case NOTATION_CALL:
-        text_put(writer->out, spelling->callee);
-        write_arguments(writer, node, spelling->arguments, 0);
+        text_put(draft->out, spelling->callee);
+        draft_arguments(draft, spelling->arguments, 0);
         break;
     case NOTATION_PATH:
-        text_put(writer->out, spelling->callee);
+        text_put(draft->out, spelling->callee);
         break;
     case NOTATION_METHOD:
-        write_method(writer, node, spelling->arguments);
+        draft_method(draft, spelling->arguments);
         break;
     case NOTATION_ATTRIBUTE:
-        write_receiver(writer, node, spelling->arguments[0]);
-        text_format(writer->out, ".%s", spelling->arguments[1].text);
+        draft_receiver(draft, spelling->arguments[0]);
+        text_format(draft->out, ".%s", spelling->arguments[1].text);
         break;
     case NOTATION_INDEX:
     case NOTATION_SET_ITEM:
-        write_item(writer, node, spelling);
+        draft_item(draft, spelling);
         break;
     case NOTATION_PREFIX:
-        text_put(writer->out, spelling->callee);
-        write_argument(writer, node, spelling->arguments[0]);
+        text_put(draft->out, spelling->callee);
+        draft_value(draft, spelling->arguments[0]);
         break;
     default:
-        write_infix(writer, node, spelling);
+        draft_infix(draft, spelling);
     }
+}
+
+CallSpelling spell_call(Writer *writer, const Call *call) {
+    CallSpelling spelling = {.arguments =
+                                 spell_values(writer, call->arguments, call->count, false)};
+    if (call->form == FORM_ATTRIBUTE || call->form == FORM_MODULE) {
+        spelling.notation = call->form == FORM_MODULE ? NOTATION_CALL : NOTATION_PATH;
+        spelling.callee = spell_path(writer, "self", call->target);
+    } else if (call->form == FORM_METHOD && call->count > call->keyword_count) {
+        spelling.notation = NOTATION_METHOD;
+        if (!is_identifier(call->target, strlen(call->target)))
+            need_global(writer, "getattr", true);
+    } else if (call->form == FORM_FUNCTION || call->form == FORM_METHOD) {
+        spell_function(writer, call, &spelling);
+    }
+    if (call->form == FORM_INPUT || call->form == FORM_OUTPUT)
+        return spelling;
+    spelling.text.pool = writer->pool;
+    draft_call(&(Draft){call, &spelling.text, &spelling.blanks}, &spelling);
+    return spelling;
+}
+
+// ---- One node ----
+
+typedef struct Caller {
+    const Writer *writer;
+    NodeId node;
+} Caller;
+
+static void write_reference(Text *out, Value reference, const void *context) {
+    const Caller *caller = context;
+    const Writer *writer = caller->writer;
+    if (reference.kind == VALUE_HOLE)
+        text_put(out,
+                 name_of_node(writer, graph_input(writer->graph, caller->node, reference.count)));
+    else
+        size_write(out, reference);
+}
+
+void write_argument(const Writer *writer, NodeId node, Value argument) {
+    value_write(writer->out, argument, write_reference, &(Caller){writer, node});
+}
+
+void write_call(const Writer *writer, NodeId node, const CallSpelling *spelling) {
+    size_t written = 0;
+    for (uint32_t i = 0; i < spelling->blanks.count; i++) {
+        Blank blank = spelling->blanks.items[i];
+        text_append(writer->out, spelling->text.data + written, blank.offset - written);
+        text_put(writer->out, name_of_node(writer, graph_input(writer->graph, node, blank.input)));
+        written = blank.offset;
+    }
+    text_append(writer->out, spelling->text.data + written, spelling->text.size - written);
 }

@@ -23,7 +23,7 @@ static const Type *type_to_write(const Graph *graph, NodeId node) {
     const Type *type = graph_type(graph, node);
     if (!type || type->kind == TYPE_UNKNOWN)
         return NULL;
-    if (layout_was_read(graph, node) && !layout_of(graph)->was_annotated.items[node] &&
+    if (layout_was_read(graph, node) && !layout_of(graph)->targets.items[node].was_annotated &&
         !graph_has(graph, node, NODE_RETYPED))
         return NULL;
     bool is_simple = type->kind == TYPE_TENSOR || type->kind == TYPE_SCALAR;
@@ -450,6 +450,7 @@ static void write_body(Writer *writer, bool needs_gap) {
             write_freeing(&body, node);
         }
         end_line(writer, layout_detail(graph, node).remark);
+        drain_lines(writer);
     }
     if (!body.needs_gap) { // a host has added nothing but inputs yet
         start_line(writer);

@@ -34,13 +34,43 @@ void need_global(Writer *writer, const char *path, bool is_evident) {
     VEC_PUSH(writer->pool, writer->undeclared, word->text);
 }
 
+static const char *take(bool *is_taken, const char *name) {
+    if (*is_taken)
+        return NULL;
+    *is_taken = true;
+    return name;
+}
+
+static NameId id_of(const Writer *writer, const char *name) {
+    return name_table_find(&writer->layout->names, name_hashed(name, strlen(name)));
+}
+
 // The name, or NULL if it cannot be had.
 static const char *claim(Writer *writer, const char *name) {
-    ScopeName *word = name && is_identifier(name, strlen(name)) ? word_of(writer, name) : NULL;
-    if (!word || word->is_taken)
+    if (!name || !is_identifier(name, strlen(name)))
         return NULL;
-    word->is_taken = true;
-    return name;
+    NameId id = id_of(writer, name);
+    return take(id ? &writer->is_taken[id] : &word_of(writer, name)->is_taken, name);
+}
+
+// A name that the node has had since it was read needs no search.
+static const char *claim_own(Writer *writer, NodeId node) {
+    const SourceLayout *layout = writer->layout;
+    const char *name = graph_node_text(writer->graph, node).name;
+    NameId id = layout_was_read(writer->graph, node) ? layout->targets.items[node].name : 0;
+    if (id && name == name_table_text(&layout->names, id))
+        return take(&writer->is_taken[id], name);
+    return claim(writer, name);
+}
+
+// So far the words are all globals.
+static void take_globals(Writer *writer) {
+    writer->is_taken = POOL_ARRAY(writer->pool, bool, writer->layout->names.texts.count + 1);
+    for (uint32_t i = 0; i < writer->words.capacity; i++) {
+        const ScopeName *global = writer->words.slots[i].entry;
+        if (global)
+            writer->is_taken[id_of(writer, global->text)] = true;
+    }
 }
 
 const char *make_word(Pool *pool, const char *text, size_t size) {
@@ -85,17 +115,18 @@ void choose_names(Writer *writer) {
     const Graph *graph = writer->graph;
     const char **names = writer->names = POOL_ARRAY(writer->pool, const char *, graph->nodes.count);
     WrittenInput *inputs = writer->inputs.items;
+    take_globals(writer);
     for (uint32_t i = 0; i < writer->inputs.count; i++)
-        inputs[i].name = claim(writer, graph_node_text(graph, inputs[i].node).name);
+        inputs[i].name = claim_own(writer, inputs[i].node);
     FOR_EACH_NODE (graph, node) {
         bool is_input = graph_call(graph, node)->form == FORM_INPUT;
-        names[node] = claim(writer, is_input ? layout_detail(graph, node).alias
-                                             : graph_node_text(graph, node).name);
+        names[node] =
+            is_input ? claim(writer, layout_detail(graph, node).alias) : claim_own(writer, node);
     }
     // A new node with an erased one's name would mislead whoever compares the two texts.
     for (NodeId node = 1; node < graph->node_texts.count; node++)
         if (!graph_has(graph, node, NODE_LIVE))
-            claim(writer, graph_node_text(graph, node).name);
+            claim_own(writer, node);
 
     for (uint32_t i = 0; i < writer->inputs.count; i++) {
         if (!inputs[i].name)

@@ -4,6 +4,7 @@
 
 #include "graph/text/layout.h"
 #include "graph/text/python.h"
+#include "graph/text/write.h"
 
 typedef enum Notation {
     NOTATION_CALL,      // callee(a, b)
@@ -17,11 +18,21 @@ typedef enum Notation {
     NOTATION_SET_ITEM,  // a[b] = c
 } Notation;
 
+// Where an input's name goes in a call's text.
+typedef struct Blank {
+    size_t offset;
+    uint32_t input;
+} Blank;
+
+typedef VEC(Blank) Blanks;
+
 // How all the nodes of one Call are written.
 typedef struct CallSpelling {
     Notation notation;
     const char *callee;     // or the operator's symbol
     const Value *arguments; // the call's, with every name and opaque value made valid Python
+    Text text;              // the whole call without its inputs; empty for an input or the output
+    Blanks blanks;
 } CallSpelling;
 
 typedef struct WrittenInput {
@@ -41,14 +52,21 @@ typedef struct Writer {
     bool unflattens;
 
     const CallSpelling **spellings; // by call
-    Table words;                    // what globals and variables are called
+    Table words;                    // globals, and names that the text did not have
+    bool *is_taken;                 // by NameId, for the names that it had
     Strings undeclared;             // globals that a reader would take for misspelt variables
     const char **names;             // by node; without them, nodes go by the names they were given
     VEC(WrittenInput) inputs;
 
+    const TextSink *sink; // takes the lines from `out` as they come; may be NULL
     uint32_t indent;
     const char **type_texts; // by type
 } Writer;
+
+// ---- write.c ----
+
+// Hands the text so far to the sink, if there is one and enough text. Call it between lines.
+void drain_lines(const Writer *writer);
 
 // ---- write_names.c ----
 

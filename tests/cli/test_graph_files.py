@@ -166,3 +166,29 @@ OTHER_KINDS = {
 @pytest.mark.parametrize("kind", OTHER_KINDS)
 def test_another_kind_of_file(opt, kind):
     assert kind in opt(OTHER_KINDS[kind], status=1)
+
+
+def long_function(count, text):
+    lines = [f"    v{i + 1} = f(v{i}, '{text}');  v{i} = None\n" for i in range(count)]
+    return f"def forward(self, v0):\n{''.join(lines)}    return v{count}\n"
+
+
+def test_a_graph_that_is_written_in_many_pieces(opt):
+    text = long_function(10_000, "\\xa0é")
+    assert opt(text) == text
+
+
+def test_a_full_disk_is_reported_once(tool, tmp_path):
+    path = tmp_path / "long.py"
+    path.write_text(long_function(10_000, "a"))
+    command = [tool, "opt", "--stage", "pre_grad", path, "-o", "/dev/full"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 1
+    assert done.stderr == "rewright: error: cannot write '/dev/full': No space left on device\n"
+
+
+@pytest.mark.parametrize("offset", range(60, 68))
+def test_a_byte_that_is_not_utf8_is_found_anywhere(opt, offset):
+    comment = "# ".ljust(offset, "-") + "é" + "-" * 70
+    text = f"{comment}\n\n{long_function(1, 'a')}"
+    assert opt(text) == opt(text.encode("cp1252")) == text
