@@ -16,6 +16,7 @@ from checked import check, describe, per_node
 from harness import Bench, BenchError, Output, execute
 from report import Report, figure, table, write_page, write_plot
 from sections import NEED_MLIR, SECTIONS
+from tool_sections import MLIR_OPT
 from workloads import ROOT
 
 LLVM = Path("/usr/lib/llvm-19/lib")
@@ -122,6 +123,8 @@ def main(arguments: argparse.Namespace) -> bool:
     alone = arguments.time or arguments.profile
     names = [] if alone else arguments.sections or list(SECTIONS)
     directory = arguments.build.resolve()
+    if "whole-job" in names:
+        install_missing({"mlir-19-tools": MLIR_OPT.exists()})
     build(directory, with_mlir=not NEED_MLIR.isdisjoint(names))
     bench = Bench(directory, arguments.seed, arguments.rounds, arguments.python)
     if arguments.time:

@@ -10,7 +10,7 @@ from checked import PER_NODE, check, describe, per_node, run_checked
 from growth_sections import blow_up
 from harness import Bench, BenchError, Command
 from report import Report, Row
-from tool_sections import scale, startup
+from tool_sections import scale, startup, whole_job
 from torch_sections import live, models, overhead
 from workloads import MANY_NODES, NODES, ROOT, RULE_COUNTS
 
@@ -165,6 +165,7 @@ SECTIONS: dict[str, Callable[[Bench, Report], None]] = {
     "check": checking,
     "lsp": editing,
     "memory": memory,
+    "whole-job": whole_job,
     "scale": scale,
     "startup": startup,
     "mutation": mutation,
