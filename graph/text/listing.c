@@ -119,12 +119,13 @@ static void add_listing(Pool *pool, Listings *all, Lines lines, uint32_t def) {
     VEC_PUSH(pool, *all, listing);
 }
 
-// FX's comments quote the model's code, which may be a `def`. A `#` alone may be in a log's prefix,
-// but not once a graph has come without a prefix.
-static bool is_in_comment(const Lines *lines, const Listings *earlier) {
+// FX's comments quote the model's code, which may be a `def`, and so may an assertion's message. A
+// `#` or a quote may be in a log's prefix, but not once a graph has come without a prefix.
+static bool is_quoted(const Lines *lines, const Listings *earlier) {
     const Lines *last = earlier->count ? &VEC_LAST(*earlier)->lines : NULL;
     if (last && last->prefix_start == last->prefix_end &&
-        find_between(lines->source, lines->prefix_start, lines->prefix_end + 1, "#"))
+        strcspn(lines->source->text + lines->prefix_start, "#\"'\n") <=
+            lines->prefix_end - lines->prefix_start)
         return true;
     static const char *const marks[] = {"# ", "  #", "#!"};
     for (size_t i = 0; i < COUNT_OF(marks); i++)
@@ -142,7 +143,7 @@ static Listings find_graphs(Pool *pool, const Source *source, bool any_name) {
         Lines lines = lines_like(source, def);
         const char *after = at + strlen(word);
         if (any_name ? lines.prefix_start == lines.prefix_end && !starts_with(after, "__")
-                     : after[strspn(after, " ")] == '(' && !is_in_comment(&lines, &all))
+                     : after[strspn(after, " ")] == '(' && !is_quoted(&lines, &all))
             add_listing(pool, &all, lines, def);
         at = source->text + line_end(source, def);
     }

@@ -132,6 +132,11 @@ def test_graph_from_a_log(opt, number):
     assert written.split("\n", 1)[1] in logged
 
 
+def test_a_def_in_a_string_is_no_graph(opt):
+    check = "torch.ops.aten._assert_async.msg(x, 'see def forward(self, x):')"
+    assert check in opt(f"def forward(self, x):\n    check = {check}\n    return (x,)\n")
+
+
 def test_a_fault_is_placed_in_the_log(opt):
     message = opt(prefixed(GLOG).replace("sum_1 > 0", "sum_2 > 0"), status=1)
     column = len(GLOG) + LINES[6].index("sum_1") + 1
