@@ -3,26 +3,17 @@
 // arguments.
 #include "matcher/labels.h"
 
-#include <assert.h>
 #include <stdlib.h>
 
 #include "matcher/equal.h"
 
-typedef enum Handling {
-    HANDLING_NONE,   // no rule names its op
-    HANDLING_RESULT, // it takes the state of its input
-    HANDLING_SHORT,  // at most two inputs: the key of a transition fits one word
-    HANDLING_LONG,
-    HANDLING_WIDE, // so many inputs that each is taken to match anything
-} Handling;
+enum { WIDEST = 16 }; // of a node with more inputs, each is taken to match anything
 
-enum { KEY_BITS = 21, WIDEST = 16 };
-
-typedef struct LongTransition {
+typedef struct Transition {
     uint32_t info, count;
-    uint32_t inputs[WIDEST];
+    uint32_t inputs[WIDEST]; // the states of the first `count`
     const State *state;
-} LongTransition;
+} Transition;
 
 // A node that is being tried against an item, one argument at a time.
 typedef struct ItemTrial {
@@ -239,79 +230,48 @@ static const State *build_state(Labels *labels, NodeId node) {
 }
 
 static bool same_transition(const void *entry, const void *key) {
-    return memcmp(entry, key, offsetof(LongTransition, state)) == 0;
+    const Transition *a = entry;
+    const Transition *b = key;
+    bool same = a->info == b->info;
+    for (uint32_t i = 0; same && i < a->count; i++)
+        same = a->inputs[i] == b->inputs[i];
+    return same;
 }
 
-static uint32_t long_transition(Labels *labels, NodeId node, Handling handling) {
+static uint32_t follow_transition(Labels *labels, NodeId node, const CallInfo *info) {
     Analysis *analysis = labels->analysis;
-    const CallInfo *info = analysis_call_info(analysis, node);
-    LongTransition key = {info->id, handling == HANDLING_WIDE ? 0 : info->input_count, {0}, NULL};
-    assert(key.count <= WIDEST);
+    Transition key = {.info = info->id,
+                      .count = info->input_count <= WIDEST ? info->input_count : 0};
     uint64_t hash = info->id;
     for (uint32_t i = 0; i < key.count; i++) {
         key.inputs[i] = state_id(labels, graph_input(analysis->graph, node, i));
         hash = hash_mix(hash, (uint64_t)key.inputs[i] << 32U);
     }
-    const LongTransition *known =
-        table_find(&labels->long_transitions, hash, same_transition, &key);
+    const Transition *known = table_find(&labels->transitions, hash, same_transition, &key);
     if (known)
         return known->state->id;
     key.state = build_state(labels, node);
-    table_add(analysis->pool, &labels->long_transitions, hash,
+    table_add(analysis->pool, &labels->transitions, hash,
               pool_copy(analysis->pool, &key, sizeof key));
     return key.state->id;
 }
 
-static inline uint32_t short_transition(Labels *labels, NodeId node, uint32_t info) {
-    const Graph *graph = labels->analysis->graph;
-    uint32_t count = labels->analysis->call_infos.items[info]->input_count;
-    uint32_t first = count > 0 ? state_id(labels, graph_input(graph, node, 0)) : 0;
-    uint32_t second = count > 1 ? state_id(labels, graph_input(graph, node, 1)) : 0;
-    if ((info | first | second) >> KEY_BITS)
-        return long_transition(labels, node, HANDLING_LONG);
-    uint64_t key = ((uint64_t)info << KEY_BITS | first) << KEY_BITS | second;
-    const State *state = table_get(&labels->short_transitions, key);
-    if (!state) {
-        state = build_state(labels, node);
-        table_add(labels->analysis->pool, &labels->short_transitions, key, state);
-    }
-    return state->id;
-}
-
-static Handling handling_of(const Automaton *automaton, const CallInfo *info) {
-    if (info->kind == CALL_RESULT)
-        return HANDLING_RESULT;
-    bool named = false;
+static bool some_rule_names(const Automaton *automaton, const CallInfo *info) {
     for (uint32_t i = 0; i < info->bound_call_count; i++) {
         uint32_t op = info->bound_calls[i].op->id;
-        named |= op < automaton->op_count && automaton->by_op[op].count;
+        if (op < automaton->op_count && automaton->by_op[op].count)
+            return true;
     }
-    if (!named || wrapper_hides_call(info))
-        return HANDLING_NONE;
-    if (info->input_count <= 2)
-        return HANDLING_SHORT;
-    return info->input_count <= WIDEST ? HANDLING_LONG : HANDLING_WIDE;
+    return false;
 }
 
-static void make_room(Labels *labels) {
-    const Analysis *analysis = labels->analysis;
-    VEC_COVER(analysis->pool, labels->by_node, analysis->graph->nodes.count);
-    for (uint32_t id = labels->handling.count; id < analysis->call_infos.count; id++)
-        VEC_PUSH(analysis->pool, labels->handling,
-                 (uint8_t)(id ? handling_of(labels->automaton, analysis->call_infos.items[id])
-                              : HANDLING_NONE));
-}
-
-static inline uint32_t find_state(Labels *labels, NodeId node) {
-    uint32_t info = labels->analysis->nodes.items[node].info;
-    Handling handling = labels->handling.items[info];
-    if (handling == HANDLING_SHORT)
-        return short_transition(labels, node, info);
-    if (handling == HANDLING_NONE)
-        return 0;
-    if (handling == HANDLING_RESULT)
+static uint32_t find_state(Labels *labels, NodeId node) {
+    const CallInfo *info = analysis_call_info(labels->analysis, node);
+    if (info->kind == CALL_RESULT)
         return state_id(labels, graph_input(labels->analysis->graph, node, 0));
-    return long_transition(labels, node, handling);
+    if (!some_rule_names(labels->automaton, info) || wrapper_hides_call(info))
+        return 0;
+    return follow_transition(labels, node, info);
 }
 
 void labels_init(Labels *labels, const Automaton *automaton, Analysis *analysis) {
@@ -319,13 +279,12 @@ void labels_init(Labels *labels, const Automaton *automaton, Analysis *analysis)
     *labels = (Labels){.automaton = automaton, .analysis = analysis};
     VEC_PUSH(analysis->pool, labels->states, &empty);
     VEC_RESERVE(analysis->pool, labels->by_node, graph_room(analysis->graph));
-    make_room(labels);
+    VEC_COVER(analysis->pool, labels->by_node, analysis->graph->nodes.count);
 }
 
 bool labels_update(Labels *labels, NodeId node) {
     const Analysis *analysis = labels->analysis;
-    if (node >= labels->by_node.count || labels->handling.count < analysis->call_infos.count)
-        make_room(labels);
+    VEC_COVER(analysis->pool, labels->by_node, analysis->graph->nodes.count);
     labels->version++;
     uint32_t old = state_id(labels, node);
     uint32_t state = find_state(labels, node);

@@ -35,9 +35,8 @@ typedef struct Labels {
     Analysis *analysis;
     IdVec by_node;
     VEC(const State *) states; // by id
-    VEC(uint8_t) handling;     // by CallInfo: how its transitions are found
     Table state_table;         // the states, by their items
-    Table short_transitions, long_transitions;
+    Table transitions;
     Table user_lists; // by value and item; see labels_users
     IdVec found;      // scratch: the items of the state that is being built
     uint64_t version; // grows whenever a node is labelled again
