@@ -2,7 +2,7 @@
 
 #include <assert.h>
 
-enum { STRETCH_BITS = ORDER_STEP_BITS + 3, FEW_STEPS = 8, NEAR_LINKS = 4 };
+enum { STRETCH_BITS = ORDER_STEP_BITS + 3, FEW_STEPS = 8 };
 
 static inline uint32_t stretch_of(const Chain *chain, uint64_t order) {
     uint64_t stretch = order >> STRETCH_BITS;
@@ -65,10 +65,6 @@ LinkId chain_at(Chain *chain, NodeId node) {
     LinkId link = chain_live(chain, chain->recent);
     if (!seek(chain, &link, order, FEW_STEPS))
         link = seek_from_hint(chain, order);
-    // Matches are tried last to first, so the next lookups will compare with these nodes.
-    for (LinkId soon = link - 2 * NEAR_LINKS; link > 2 * NEAR_LINKS && soon < link - NEAR_LINKS;
-         soon++)
-        __builtin_prefetch(graph_node(chain->graph, chain->links.items[soon].node));
     return chain->recent = link;
 }
 

@@ -170,15 +170,24 @@ static inline void note_write(Memory *memory, uint32_t id, LinkId link, WriteKin
         last[kind] = is_last ? link : later(memory, last[kind], link);
 }
 
+static inline LinkId enter_write(Memory *memory, NodeId node, bool is_last) {
+    return is_last ? chain_append(&memory->writes, node) : chain_insert(&memory->writes, node);
+}
+
 static inline void add_side_effect(Memory *memory, NodeId node, bool is_last) {
     const CallInfo *info = analysis_call_info(memory->analysis, node);
+    if (info->is_update) {
+        LinkId link = enter_write(memory, node, is_last);
+        uint32_t id = class_of(memory, analysis_updated_input(memory->analysis, node));
+        note_write(memory, id, link, WRITES_DECLARED);
+        return;
+    }
     if (info->ties_storages)
         storage_join_sources(memory, node, BY_TYPES);
     const Facts *facts = analysis_facts(memory->analysis, node);
     if (!facts_write(facts))
         return;
-    LinkId link =
-        is_last ? chain_append(&memory->writes, node) : chain_insert(&memory->writes, node);
+    LinkId link = enter_write(memory, node, is_last);
     WriteKind kind = write_kind(memory, node);
     if (kind == WRITES_RESHAPING)
         memory->has_reshapes = true;
