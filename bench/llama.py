@@ -31,17 +31,43 @@ FUSIONS = [
         ),
     ),
 ]
-FUSIONS_IN_A_LAYER = {"rsqrt_eps": 2, "scale_mask": 1, "stable_exp": 1, "silu": 1}
+TWICE_IN_A_LAYER = {"rsqrt_eps", "rms_norm"}
+
+
+def cast_of(x: Call | Variable, dtype: Dtype) -> Call:
+    return Call.of("prims.convert_element_type.default", x, dtype)
+
+
+def rms_norm_rule() -> Rule:
+    wide = cast_of(X, F32)
+    mean = Call.of("aten.mean.dim", Call.of("aten.pow.Tensor_Scalar", wide, 2), [-1], True)
+    scale = Call.of("aten.rsqrt.default", Call.of("aten.add.Tensor", mean, EPSILON))
+    pattern = cast_of(Call.of("aten.mul.Tensor", wide, scale), BF16)
+    return Rule("rms_norm", pattern, written=f"aten.rms_norm(x, _, None, {EPSILON})")
+
+
+def softmax_rule() -> Rule:
+    wide = cast_of(X, F32)
+    shifted = Call.of("aten.sub.Tensor", wide, Call.of("aten.amax.default", wide, [-1], True))
+    exp = Call.of("aten.exp.default", shifted)
+    quotient = Call.of("aten.div.Tensor", exp, Call.of("aten.sum.dim_IntList", exp, [-1], True))
+    return Rule("softmax", cast_of(quotient, BF16), written="aten.softmax(x, -1)")
+
+
+# Two of these name an op that the graph has written out.
+WHOLE_OP_FUSIONS = [rms_norm_rule(), FUSIONS[1], softmax_rule(), FUSIONS[3]]
 
 
 def layers_in(nodes: int, activation: str | None) -> int:
     return round(nodes / (111 if activation else 100))
 
 
-def fusions_in(nodes: int, activation: str | None = None) -> dict[str, int]:
+def fusions_in(
+    nodes: int, activation: str | None = None, rules: list[Rule] = FUSIONS
+) -> dict[str, int]:
     """How often each rule must fire on `Llama(nodes, activation)`."""
     layers = layers_in(nodes, activation)
-    return {name: count * layers for name, count in FUSIONS_IN_A_LAYER.items()}
+    return {rule.name: layers * (2 if rule.name in TWICE_IN_A_LAYER else 1) for rule in rules}
 
 
 class Llama(Graph):

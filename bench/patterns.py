@@ -7,9 +7,10 @@ its deepest level. So its root and all its upper levels match, wherever the orig
 from __future__ import annotations
 
 import random
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import count
+from dataclasses import dataclass, replace
+from itertools import count, repeat
 from typing import Any
 
 from graphs import Argument, Node, flatten, mlir_attribute, operands
@@ -48,11 +49,16 @@ class Call:
         return [item for item in items if isinstance(item, Call | Variable) and item != ANY]
 
     def calls(self, depth: int = 1) -> Iterator[tuple[int, Call]]:
-        """Itself and each call beneath it, users first, with their depths."""
+        """Itself and each use of a call beneath it, with their depths."""
         yield depth, self
         for operand in self.operands():
             if isinstance(operand, Call):
                 yield from operand.calls(depth + 1)
+
+    def distinct_calls(self) -> list[Call]:
+        """Each of those once, after all its users."""
+        uses = [call for _, call in self.calls()]
+        return list({id(call): call for call in reversed(uses)}.values())[::-1]
 
     def variables(self) -> list[Variable]:
         found: list[Variable] = []
@@ -68,6 +74,7 @@ class Rule:
     name: str
     pattern: Call
     fires: bool = True
+    written: str = ""  # what a user would write for the pattern, if that is shorter
 
     def replacement(self) -> tuple[str, list[Variable]]:
         variables = self.pattern.variables()
@@ -81,7 +88,7 @@ def rw_lines(rules: Sequence[Rule]) -> Iterator[str]:
     for rule in rules:
         op, variables = rule.replacement()
         yield f"rule {rule.name} {{"
-        yield f"    match {rule.pattern}"
+        yield f"    match {rule.written or rule.pattern}"
         yield f"    rewrite bench.{op}({', '.join(map(repr, variables))})"
         yield "}"
 
@@ -111,7 +118,7 @@ def pdl_operation(call: Call, numbers: dict[int, int]) -> Iterator[str]:
 
 def pdl_lines(rules: Sequence[Rule]) -> Iterator[str]:
     for rule in rules:
-        calls = [call for _, call in rule.pattern.calls()]
+        calls = rule.pattern.distinct_calls()
         numbers = {id(call): number for number, call in enumerate(calls)}
         op, variables = rule.replacement()
         yield f"pdl.pattern @{rule.name} : benefit(1) {{"
@@ -127,24 +134,36 @@ def pdl_lines(rules: Sequence[Rule]) -> Iterator[str]:
         yield "}"
 
 
-def may_match(pattern: Any, argument: Argument) -> bool:
-    """True whenever any of the engines could match: variables take anything, in either order."""
+def without_overloads(rule: Rule) -> Rule:
+    written = rule.written or re.sub(r"(\w+\.\w+)\.\w+\(", r"\1(", repr(rule.pattern))
+    return replace(rule, written=written)
+
+
+def may_match(pattern: Any, argument: Argument, bare: bool) -> bool:
+    """True whenever any of the engines could match: variables take anything, in either order.
+
+    A `bare` reshape, which names no overload, also matches a reshape of a copy.
+    """
     if isinstance(pattern, Variable):
         return True
     if isinstance(pattern, list):
         return (
             isinstance(argument, list)
             and len(pattern) == len(argument)
-            and all(map(may_match, pattern, argument))
+            and all(map(may_match, pattern, argument, repeat(bare)))
         )
     if not isinstance(pattern, Call):
         return bool(pattern == argument)
     if not isinstance(argument, Node) or argument.op != pattern.op:
         return False
-    return all(map(may_match, pattern.arguments, argument.arguments)) or (
-        pattern.op in COMMUTATIVE
-        and all(map(may_match, pattern.arguments, argument.arguments[::-1]))
-    )
+    readings = [list(argument.arguments)]
+    if pattern.op in COMMUTATIVE:
+        readings.append(readings[0][::-1])
+    if bare and pattern.op == "aten.reshape.default":
+        source, shape = argument.arguments
+        if source.op == "aten.clone.default":
+            readings.append([source.arguments[0], shape])
+    return any(all(map(may_match, pattern.arguments, each, repeat(bare))) for each in readings)
 
 
 class Cutter:
@@ -177,7 +196,7 @@ class Cutter:
             call.arguments = [first, Variable("other")]
 
 
-def near_misses(nodes: Sequence[Node], wanted: int, seed: int) -> list[Rule]:
+def near_misses(nodes: Sequence[Node], wanted: int, seed: int, bare: bool = False) -> list[Rule]:
     """Distinct rules that match none of `nodes`. A shorter list is the start of a longer one."""
     chance = random.Random(seed)
     patterns: dict[str, Call] = {}
@@ -191,6 +210,6 @@ def near_misses(nodes: Sequence[Node], wanted: int, seed: int) -> list[Rule]:
         if not deepest:
             continue
         cutter.spoil(chance.choice(deepest))
-        if not any(may_match(pattern, node) for node in nodes):
+        if not any(may_match(pattern, node, bare) for node in nodes):
             patterns.setdefault(repr(pattern), pattern)
     return [Rule(f"miss_{n}", pattern, fires=False) for n, pattern in enumerate(patterns.values())]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -29,11 +29,11 @@ class Row:
 
     def target(self) -> tuple[str, bool | None]:
         if self.at_most:
-            return f"at most {self.at_most:g}", self.ours <= self.at_most
+            return f"≤{self.at_most:g}", self.ours <= self.at_most
         if self.theirs and self.times_faster:
-            return f"{self.times_faster:g}x faster", self.theirs >= self.ours * self.times_faster
+            return f"{self.times_faster:g}x", self.theirs >= self.ours * self.times_faster
         if self.theirs and self.times_cost:
-            return f"at most {self.times_cost:g}x", self.ours <= self.theirs * self.times_cost
+            return f"≤{self.times_cost:g}x", self.ours <= self.theirs * self.times_cost
         return "", None
 
     def ratio(self) -> str:
@@ -47,27 +47,46 @@ class Row:
 
     def cells(self) -> list[str]:
         if math.isinf(self.ours):
-            return [self.work, "timed out", "", "", "", "**missed**"]
+            return [self.work, "timed out", "", "", "**missed**"]
         target, met = self.target()
         peer = "" if self.theirs is None else f"{self.peer}: {figure(self.theirs)}"
-        verdict = {None: "", True: "met", False: "**missed**"}[met]
-        return [self.work, f"{figure(self.ours)} {self.unit}", peer, self.ratio(), target, verdict]
+        verdict = f"**missed** {target}" if met is False else target
+        return [self.work, f"{figure(self.ours)} {self.unit}", peer, self.ratio(), verdict]
+
+
+def worst(rows: Iterable[Row]) -> Row:
+    """The one whose ratio is the least in Rewright's favour."""
+    return max(rows, key=lambda row: row.ours / (row.theirs or 1))
 
 
 @dataclass
 class Report:
-    rows: list[Row] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)  # of the section that is running
+    sections: dict[str, list[str]] = field(default_factory=dict)  # lines of the table
     # Nanoseconds a node by number of rules, for an engine, and whether its rules fire.
     curves: dict[tuple[str, bool], dict[int, float]] = field(default_factory=dict)
+
+    def end_section(self, name: str) -> None:
+        self.sections[name] = [
+            f"| {' | '.join(['' if index else f'`{name}`', *row.cells()])} |"
+            for index, row in enumerate(self.rows)
+        ]
+        self.rows = []
 
 
 def figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
 
 
-def table(rows: Sequence[Row]) -> str:
-    lines = ["| Work | Rewright | Against | Ratio | Target | Result |", "|---|---|---|---|---|---|"]
-    return "\n".join(lines + [f"| {' | '.join(row.cells())} |" for row in rows])
+def table(sections: dict[str, list[str]]) -> str:
+    head = ["| Section | Work | Rewright | Against | Ratio | Target |", "|---|---|---|---|---|---|"]
+    return "\n".join(head + [line for lines in sections.values() for line in lines])
+
+
+def sections_of(text: str) -> dict[str, list[str]]:
+    """The lines of a table that `table` wrote."""
+    blocks = re.finditer(r"^\| `([\w-]+)` \|.*(?:\n\|  \|.*)*", text, re.MULTILINE)
+    return {block[1]: block[0].splitlines() for block in blocks}
 
 
 def hardware() -> str:
@@ -120,15 +139,24 @@ def write_plot(report: Report, path: Path) -> None:
     path.write_text("".join(f"{text}\n" for text in plot_lines(report)))
 
 
-def write_page(report: Report, page: Path, command: str) -> None:
-    """Replaces what stands between the two marks, and the plot beside the page."""
+def write_page(report: Report, page: Path, command: str, order: Iterable[str]) -> None:
+    """Replaces the rows of the sections that ran, and the plot if all its curves were drawn.
+
+    `order` names every section. The page says which commands its rows are from.
+    """
     plot = page.with_suffix(".svg")
     before, rest = page.read_text().split(START)
-    _, after = rest.split(END)
+    old, after = rest.split(END)
+    known = sections_of(old) | report.sections
+    sections = {name: known[name] for name in order if name in known}
+    keeps_rows = sections.keys() != report.sections.keys()
+    sources = re.findall(r"^From `.*", old, re.MULTILINE) if keeps_rows else []
+    source = f"From `{command}` on {hardware()}."
     results = [
-        f"From `{command}` on {hardware()}.",
-        table(report.rows),
+        "\n".join([*(other for other in sources if other != source), source]),
+        table(sections),
         f"![Cost a node against the number of rules]({plot.name})",
     ]
-    write_plot(report, plot)
+    if len(report.curves) == 2 * len(COLOURS):
+        write_plot(report, plot)
     page.write_text("\n\n".join([before + START, *results, END + after]))

@@ -28,7 +28,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("sections", nargs="*", metavar="SECTION", help=f"{', '.join(SECTIONS)} (default: all)")
-    add("--write", action="store_true", help="replace the table and plot of docs/performance.md")
+    add("--write", action="store_true", help="replace their rows in docs/performance.md")
     add("--time", nargs="+", metavar="WORKLOAD", help="time Rewright alone on these workloads")
     add("--profile", metavar="WORKLOAD", help="show where Rewright's time goes, with perf")
     add("--rounds", type=int, default=5, help="how often each program runs (default: 5)")
@@ -38,8 +38,8 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.sections if name not in SECTIONS]:
         parser.error(f"no section {unknown[0]}; there are {', '.join(SECTIONS)}")
-    if arguments.write and (arguments.sections or arguments.time or arguments.profile):
-        parser.error("--write replaces the whole table, so it runs every section")
+    if arguments.write and (arguments.time or arguments.profile):
+        parser.error("--write is for sections, not for --time or --profile")
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
     return arguments
@@ -116,6 +116,7 @@ def run_sections(bench: Bench, names: list[str]) -> tuple[Report, bool]:
         except BenchError as error:
             print(f"error in {name}: {error}", file=sys.stderr)
             whole = False
+        report.end_section(name)
     return report, whole
 
 
@@ -132,11 +133,12 @@ def main(arguments: argparse.Namespace) -> bool:
     if arguments.profile:
         profile(bench, arguments.profile)
     report, whole = run_sections(bench, names)
-    if report.rows:
-        print(table(report.rows))
+    if names:
+        print(table(report.sections))
     if arguments.write and whole:
-        command = f"./run bench --write --rounds {arguments.rounds} --seed {arguments.seed}"
-        write_page(report, ROOT / "docs" / "performance.md", command)
+        options = f"--write --rounds {arguments.rounds} --seed {arguments.seed}"
+        command = " ".join(["./run bench", options, *arguments.sections])
+        write_page(report, ROOT / "docs" / "performance.md", command, SECTIONS)
     elif report.curves:
         write_plot(report, bench.programs / "performance.svg")
         print(f"the plot is in {bench.programs / 'performance.svg'}", file=sys.stderr)

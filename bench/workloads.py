@@ -12,8 +12,8 @@ from pathlib import Path
 
 import stress
 from graphs import F32, Graph
-from llama import FUSIONS, Llama, fusions_in
-from patterns import Rule, near_misses, pdl_lines, rw_lines
+from llama import FUSIONS, WHOLE_OP_FUSIONS, Llama, fusions_in, layers_in
+from patterns import Rule, near_misses, pdl_lines, rw_lines, without_overloads
 
 ROOT = Path(__file__).resolve().parent.parent
 GENERATORS = ("graphs.py", "llama.py", "patterns.py", "stress.py", "workloads.py")
@@ -70,9 +70,9 @@ class Files:
 
 
 @cache
-def llama_misses(seed: int) -> list[Rule]:
+def llama_misses(seed: int, bare: bool = False) -> list[Rule]:
     # No rule is deeper than a layer, so what matches nothing in three layers matches nothing.
-    return near_misses(Llama(300).calls, max(RULE_COUNTS), seed)
+    return near_misses(Llama(300).calls, max(RULE_COUNTS), seed, bare)
 
 
 def llama_rules(count: int, fusing: bool, seed: int) -> Text:
@@ -82,6 +82,16 @@ def llama_rules(count: int, fusing: bool, seed: int) -> Text:
 
     name = f"{'fuse' if fusing else 'miss'}-{count}.rw"
     return Text(name, lambda: rw_lines(rules()), lambda: pdl_lines(rules()))
+
+
+def bare_rules(name: str, count: int, last: list[Rule], seed: int) -> Text:
+    """As users write them, with no overloads."""
+
+    def rules() -> list[Rule]:
+        misses = llama_misses(seed, bare=True)[: count - len(last)]
+        return [without_overloads(rule) for rule in [*misses, *last]]
+
+    return Text(f"{name}-{count}.rw", lambda: rw_lines(rules()), lambda: pdl_lines(rules()))
 
 
 def graph_text(name: str, make: Callable[[], Graph]) -> Text:
@@ -117,6 +127,9 @@ def llama_workloads(seed: int) -> dict[str, Workload]:
         graph = llama_graph(NODES)
         found[f"miss-{count}"] = Workload(llama_rules(count, False, seed), graph)
         found[f"fuse-{count}"] = Workload(llama_rules(count, True, seed), graph, fusions_in(NODES))
+        for name, last in ("bare-miss", []), ("bare-fuse", FUSIONS), ("whole", WHOLE_OP_FUSIONS):
+            fired = fusions_in(NODES, rules=last)
+            found[f"{name}-{count}"] = Workload(bare_rules(name, count, last, seed), graph, fired)
     rules = llama_rules(100, True, seed)
     for nodes in (NODES, MANY_NODES):
         found[f"scale-{nodes}"] = Workload(rules, llama_graph(nodes), fusions_in(nodes))
@@ -163,7 +176,8 @@ def update_workloads() -> dict[str, Workload]:
 
 def sample_workloads() -> dict[str, Workload]:
     rules = ROOT / "examples" / "rms_norm.rw"
-    return {
+    fired = {"fuse_rms_norm": 2 * layers_in(NODES, None)}
+    return {"large": Workload(rules, llama_graph(NODES), fired, mutation="default")} | {
         f"sample-{path.stem}": Workload(rules, path, None, stage, "default")
         for stage in STAGES
         for path in sorted((ROOT / "tests" / "graphs").glob(f"*.{stage}.py"))
