@@ -66,6 +66,15 @@ class Report:
     # Nanoseconds a node by number of rules, for an engine, and whether its rules fire.
     curves: dict[tuple[str, bool], dict[int, float]] = field(default_factory=dict)
 
+    def keep_worst(self) -> None:
+        """Leaves one row for each kind of comparison, and those that timed out."""
+        alike: dict[tuple[str, str], list[Row]] = {}
+        for row in self.rows:
+            if row.peer:
+                alike.setdefault((row.unit, row.peer), []).append(row)
+        timed_out = [row for row in self.rows if math.isinf(row.ours)]
+        self.rows = [*map(worst, alike.values()), *timed_out]
+
     def end_section(self, name: str) -> None:
         self.sections[name] = [
             f"| {' | '.join(['' if index else f'`{name}`', *row.cells()])} |"

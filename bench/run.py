@@ -15,7 +15,7 @@ from pathlib import Path
 from checked import check, describe, per_node
 from harness import Bench, BenchError, Output, execute
 from report import Report, figure, table, write_page, write_plot
-from sections import NEED_MLIR, SECTIONS
+from sections import MANY_CASES, NEED_MLIR, SECTIONS
 from tool_sections import MLIR_OPT
 from workloads import ROOT
 
@@ -116,6 +116,8 @@ def run_sections(bench: Bench, names: list[str]) -> tuple[Report, bool]:
         except BenchError as error:
             print(f"error in {name}: {error}", file=sys.stderr)
             whole = False
+        if name in MANY_CASES:
+            report.keep_worst()
         report.end_section(name)
     return report, whole
 

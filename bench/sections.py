@@ -187,4 +187,5 @@ SECTIONS: dict[str, Callable[[Bench, Report], None]] = {
     "models": models,
     "overhead": overhead,
 }
+MANY_CASES = {"blow-up", "growth", "models"}  # the table has only their worst
 NEED_MLIR = {"no-match", "rewrite", "compile", "memory"}

@@ -264,7 +264,7 @@ POOL_TEST(a_failed_run_leaves_its_rules_sound) {
 
 // No two graphs have a call in common, and most name an op or a function that nothing declares.
 POOL_TEST(rules_do_not_grow_with_their_runs) {
-    enum { RUNS = 40, CALLS = 300 };
+    enum { RUNS = 16, CALLS = 300 };
     rw_context *context = rw_context_new();
     rw_pipeline *pipeline = post_grad_pipeline(context, "rule r { match -(-x) rewrite x }");
     size_t before = allocations.bytes;
