@@ -334,12 +334,19 @@ static bool is_base_held(Plan *plan, const Pair *pair, Location after, AliasKind
     return is_held_apart_from(plan, pair, after.base, kind);
 }
 
-// Inductor keeps a `clone` of what the caller has or gets.
+// Inductor keeps a `clone` of what the caller has or gets. That must be sure, so it is not enough
+// that the base may be an alias of an input, as the result of a higher-order op may.
 static bool keeps_copies(Plan *plan, const Pair *pair, Location after) {
     if (!after.is_copied && leads_to_output(plan, pair->old, ALIAS_STORAGE))
         return true;
-    return !graph_has(plan->graph, after.base, MARK_NEW) &&
-           is_held_apart_from(plan, pair, after.base, ALIAS_STORAGE);
+    if (graph_has(plan->graph, after.base, MARK_NEW))
+        return false;
+    if (form_is_source(graph_call(plan->graph, after.base)->form))
+        return true;
+    if (alias_derive(plan->analysis, after.base, ALIAS_STORAGE, BY_TYPES).sources.count)
+        return false;
+    Timeline others = timeline_apart_from(plan, pair, after.base, ALIAS_STORAGE);
+    return others.last[EVENT_ESCAPE] == graph_last(plan->graph);
 }
 
 // Whether dropping the copies of that kind would give the caller one storage twice.

@@ -233,6 +233,20 @@ def test_casts_that_cancel_and_copies_in_place_may_be_dropped(engine, results, e
 
 
 @pytest.mark.parametrize(
+    ("before", "also", "expected"),
+    [
+        ("h = x.t()", "y", FIRES),
+        ("h = x.sin()", "h", FIRES),
+        ('h: "f32[4, 4]" = mystery(x, y)', "y", "alias"),
+        ("h = x.sin(); m = mystery(h)", "y", "alias"),
+    ],
+)
+def test_copies_stay_only_of_what_the_caller_surely_has(engine, before, also, expected):
+    rule = "match -(-x) rewrite aten.clone(x)"
+    assert mixed(engine, rule, f"{before}; -(-h), h.clone(), {also}", stage="pre_grad") == expected
+
+
+@pytest.mark.parametrize(
     ("results", "expected"),
     [
         ("y + d", "alias"),
