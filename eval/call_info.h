@@ -37,6 +37,8 @@ typedef struct BoundCall {
     bool commutative;
 } BoundCall;
 
+typedef struct Typed Typed;
+
 // All that is known of a node without its inputs' types. A graph of a million nodes has a few
 // hundred of these, so binding arguments and evaluating clauses is paid for only that often. The
 // automaton labels a node from its `bound_calls`, and the safety checks read its `facts`.
@@ -67,6 +69,7 @@ typedef struct CallInfo {
     // It writes, has an effect, changes a mode or ties storages: what lies far from it may depend
     // on it.
     bool has_side_effects;
+    Typed *last_typed; // a cache of eval/infer.c
 } CallInfo;
 
 // Whether its value follows from its inputs by something that the engine knows.

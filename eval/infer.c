@@ -5,12 +5,12 @@
 #include "eval/eval.h"
 
 // What follows from a CallInfo and the types of a node's inputs.
-typedef struct Typed {
+struct Typed {
     uint32_t info;
     uint32_t *input_types;
     const Type *type;
     const Facts *facts;
-} Typed;
+};
 
 typedef struct TypedKey {
     const Analysis *analysis;
@@ -52,6 +52,29 @@ static bool is_complete(const Type *type) {
     return type && (type->kind != TYPE_TENSOR || type->strides || type->layout);
 }
 
+// Most nodes have the input types that the last one with their CallInfo had.
+static inline Typed *typed_entry(Analysis *analysis, NodeId node) {
+    const Graph *graph = analysis->graph;
+    CallInfo *info = analysis->call_infos.items[analysis->nodes.items[node].info];
+    Typed *typed = info->last_typed;
+    for (uint32_t i = 0; typed && i < info->input_count; i++) {
+        NodeId input = graph_input(graph, node, i);
+        uint32_t known = analysis->nodes.items[input].type;
+        if ((known ? known : graph_node(graph, input)->type) != typed->input_types[i])
+            typed = NULL;
+    }
+    if (typed)
+        return typed;
+    typed = find_typed(analysis, node);
+    // An annotation that is not complete does not tell the node's type by itself.
+    for (uint32_t i = 0; i < info->input_count; i++) {
+        const Type *type = graph->types.all.items[typed->input_types[i]];
+        if (!is_complete(type) || type->kind == TYPE_UNKNOWN)
+            return typed;
+    }
+    return info->last_typed = typed;
+}
+
 static const Facts *find_facts(Analysis *analysis, NodeId node) {
     PoolMark mark = pool_mark(analysis->scratch);
     Evaluator evaluator = clause_evaluator(analysis, analysis_call_info(analysis, node), node);
@@ -70,7 +93,7 @@ const Facts *analysis_typed_facts(Analysis *analysis, NodeId node) {
     // A pre-grad graph records a tensor as it is after the last change to its shape.
     if (analysis->stage == STAGE_PRE_GRAD && (analysis->seen_tags & TAG_RESHAPES))
         return &analysis_call_info(analysis, node)->facts;
-    Typed *typed = find_typed(analysis, node);
+    Typed *typed = typed_entry(analysis, node);
     if (!typed->facts)
         typed->facts = find_facts(analysis, node);
     return typed->facts;
@@ -177,7 +200,7 @@ static const Type *type_by_clauses(Analysis *analysis, NodeId node) {
 }
 
 const Type *analysis_declared_type(Analysis *analysis, NodeId node) {
-    Typed *typed = find_typed(analysis, node);
+    Typed *typed = typed_entry(analysis, node);
     if (!typed->type) {
         PoolMark mark = pool_mark(analysis->scratch);
         typed->type = type_by_clauses(analysis, node);
