@@ -39,8 +39,8 @@ class Settings:
     examples: int = 80
     imports: Sequence[str] = ()
     devices: tuple[str, ...] = ("cpu",)  # where to run, then where to send a rule that needs a GPU
-    # Leaves out inputs at odd addresses, at which the pattern's own kernel may fault a GPU.
-    only_aligned: bool = False
+    # Leaves out the examples on which the pattern's own kernels are apt to crash on a GPU.
+    is_careful: bool = False
 
 
 class _Failed(Exception):
@@ -251,7 +251,7 @@ class Checker:
         if signature in self._seen:
             return False
         self._seen.add(signature)
-        if self._settings.only_aligned and not example.is_aligned():
+        if self._settings.is_careful and example.is_hazardous():
             return False
         if self._has_spare_gpu and example.device != self._device and not self._compared:
             raise _BelongsOnGpu

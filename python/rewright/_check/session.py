@@ -176,7 +176,7 @@ class Session:
             for turn in range(_TRIES):
                 seed = self._settings.seed + turn
                 settings = replace(self._settings, seed=seed, devices=usable[position:])
-                settings = replace(settings, only_aligned=turn > 0 and device != "cpu")
+                settings = replace(settings, is_careful=turn > 0 and device != "cpu")
                 seconds = _SECONDS_AN_EXAMPLE * max(settings.examples, Settings.examples)
                 seconds += _SECONDS_A_PROOF * self._proves
                 workers = Workers(partial(self._check, settings), seconds, device)

@@ -117,10 +117,12 @@ class Example:
     def tensors(self) -> list[torch.Tensor]:
         return tensors_in([node.value for node in self.nodes])
 
-    def is_aligned(self) -> bool:
-        """Whether each input starts at a multiple of 16 bytes, as a GPU's wide loads need."""
+    def is_hazardous(self) -> bool:
+        """A GPU's kernel may divide by a size of 0, or load 16 bytes from an odd address."""
+        if any(tensor.numel() == 0 for tensor in self.tensors()):
+            return True
         inputs = (node.value for node in self.nodes if isinstance(node, Input))
-        return all(each.storage_offset() * each.element_size() % 16 == 0 for each in inputs)
+        return any(each.storage_offset() * each.element_size() % 16 for each in inputs)
 
     def users(self, node: Node) -> list[Call]:
         return [user for user in self.nodes if isinstance(user, Call) and node in operands(user)]
