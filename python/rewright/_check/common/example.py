@@ -71,6 +71,7 @@ class Example:
     answers: dict[str, object] = field(default_factory=dict)  # of externs that nothing supplies
     hardware: torch.device = CPU  # the device that this process has
     autocast: torch.dtype | None = None
+    wasted: int = 0  # the elements of a result that was too large to keep
 
     @property
     def runs_on(self) -> torch.device:
@@ -90,6 +91,7 @@ class Example:
             _require_vectors(tensors_in(arguments)[1:])
         made.value = self._evaluate(target, arguments)
         if isinstance(made.value, torch.Tensor) and made.value.numel() > MAX_ELEMENTS:
+            self.wasted = made.value.numel()
             raise ValueError("the result is too large")
         self.nodes.append(made)
         return made

@@ -24,6 +24,8 @@ from .shapes import tensor_of
 
 _PATIENCE = 5  # repairs that gain nothing, before going back to the best choices so far
 _REPAIRS = 4
+_ELEMENTS_A_NODE = 1000  # that take as long to compute as a small node does to make
+_MOST_WASTE = 5_000  # of work on large tensors, in one search that fails
 _OF_SIZES = re.compile(r"\.(\w*shape|size)")
 
 
@@ -209,10 +211,15 @@ class Search:
         """For the first half of the steps, no repair changes what is `held`, or the `pins`."""
         seeds = {key: choices.seeds[key] for key in held}
         best, lowest, idle = choices.copy(), float("inf"), 0
+        waste = 0
         for step in range(steps):
             attempt = self.attempt(choices, focus)
             if attempt.is_solved:
                 return attempt
+            surcharge = _surcharge(attempt.example)
+            self.work, waste = self.work + surcharge, waste + surcharge
+            if waste > _MOST_WASTE:
+                break
             if self.nearest is None or attempt.cost <= self.nearest.cost:
                 self.nearest = attempt
             idle += 1
@@ -314,3 +321,9 @@ class Search:
 def _make_true(trace: Trace, condition: Truth) -> None:
     with suppress(ArithmeticError, TypeError, ValueError):  # the equation has no solution
         trace.attributes.steer(condition, True)
+
+
+def _surcharge(example: Example) -> int:
+    """The work that its size adds."""
+    sizes = [example.wasted, *(tensor.numel() for tensor in example.tensors())]
+    return max(sizes) // _ELEMENTS_A_NODE

@@ -149,6 +149,12 @@ class Writer:
         results = self.meaning(op, operands)
         if results is None:
             return None
+        # A write broadcasts its value over the buffer.
+        for place, name in enumerate(written[: len(results) - len(op.results)], len(op.results)):
+            buffer = operand(given.get(name))
+            if isinstance(buffer, Real) and isinstance(results[place], Real):
+                arguments = [results[place], list(buffer.shape)]
+                results[place] = self._calls.run(torch.ops.aten.expand.default, arguments, {})
         if is_wrapped and not op.results:
             results.insert(0, None)
         whole = self._like(
