@@ -84,7 +84,7 @@ static void copy_key(Pool *pool, MemoKey *key) {
 }
 
 static void copy_facts(Pool *pool, Facts *facts) {
-    Inputs *lists[] = {&facts->writes, &facts->aliases, &facts->copies,
+    Inputs *lists[] = {&facts->writes, &facts->aliases, &facts->copies, &facts->reusable,
                        &facts->placed, &facts->elided,  &facts->saves};
     _Static_assert(sizeof *facts < (COUNT_OF(lists) + 3) * sizeof(Inputs),
                    "each list of Facts must be named above");

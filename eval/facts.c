@@ -165,6 +165,18 @@ static Inputs find_copies(Evaluator *evaluator, const CallInfo *info) {
     return keep_set(evaluator, copies);
 }
 
+// What the op would copy, or else the tensors of its first argument.
+static Inputs find_reusable(Evaluator *evaluator, const CallInfo *info, const Facts *facts) {
+    if (facts->copies.count || !(facts->tags & TAG_REINPLACED))
+        return facts->copies;
+    InputSet reusable = new_set(evaluator, info, TRUTH_NO);
+    if (info->input_count)
+        reusable.truths[0] = TRUTH_YES;
+    if (info->bound_calls[0].op->signature.count)
+        add_holes(reusable, info->bound_calls[0].operands[0], TRUTH_YES);
+    return keep_set(evaluator, reusable);
+}
+
 // The last input that is no number.
 static Inputs find_elided(Evaluator *evaluator, const CallInfo *info) {
     for (uint32_t i = info->input_count; i-- > 0;)
@@ -253,6 +265,7 @@ Facts facts_of(Evaluator *evaluator, const CallInfo *info) {
     } else if (!info->wrapper) {
         find_storage_facts(evaluator, info, &facts);
     }
-    facts.placed = union_of(evaluator, info, facts.aliases, facts_reusable(&facts));
+    facts.reusable = find_reusable(evaluator, info, &facts);
+    facts.placed = union_of(evaluator, info, facts.aliases, facts.reusable);
     return facts;
 }

@@ -23,6 +23,7 @@ typedef struct Facts {
     Inputs aliases;      // its results may share storage with these
     bool aliases_surely; // and do, with the one of them
     Inputs copies;       // a result may lie in a copy of their whole storage, where they lay
+    Inputs reusable;     // the compiler may compute the results in their storage
     Inputs placed;       // a result may lie where one of these did: the aliases, and the reusable
     // The compiler may put this one in the place of the result. Of two, as in `x + y`, it may put
     // either there if the other is uniform.
@@ -38,14 +39,6 @@ static inline bool inputs_have(Inputs inputs, uint32_t index) {
         if (items[count / 2] <= index)
             items += count / 2;
     return count && items[0] == index;
-}
-
-// The operands in whose storage the compiler may compute the call's results.
-static inline Inputs facts_reusable(const Facts *facts) {
-    static const uint32_t first = 0;
-    if (facts->copies.count || !(facts->tags & TAG_REINPLACED))
-        return facts->copies;
-    return (Inputs){&first, 1};
 }
 
 // Whether the compiler may drop the call even on the way to an output.

@@ -127,7 +127,7 @@ static Verdict check_uses_below(Plan *plan, NodeId value, UseCheck uses) {
             if (verdict.why)
                 return verdict;
             if (uses.enters_reuse &&
-                inputs_have(facts_reusable(analysis_facts(plan->analysis, user)), index))
+                inputs_have(analysis_facts(plan->analysis, user)->reusable, index))
                 alias_walk_add(&walk, user);
             alias_walk_follow(&walk, use);
         }
@@ -448,7 +448,7 @@ static bool comes_to_drop_user(Plan *plan, const Pair *pair) {
 static Inputs reusable_for(Plan *plan, NodeId value) {
     NodeId op = plan_op_of(plan, value);
     const CallInfo *info = analysis_call_info(plan->analysis, op);
-    Inputs all = facts_reusable(analysis_facts(plan->analysis, op));
+    Inputs all = analysis_facts(plan->analysis, op)->reusable;
     if (op == value || !info->written_results)
         return all;
     const BoundCall *call = &info->bound_calls[0];

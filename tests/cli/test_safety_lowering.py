@@ -329,6 +329,15 @@ def test_no_output_comes_to_lie_in_what_the_caller_has(engine, rule, body, expec
 
 
 @pytest.mark.parametrize(
+    "call", ["all_reduce(n, 'sum', '0')", "all_reduce_coalesced([z, n], 'sum', '0')[1]"]
+)
+@pytest.mark.parametrize(("updated", "expected"), [("x", "alias"), ("y", FIRES)])
+def test_a_reduction_may_be_computed_in_an_updated_input(engine, call, updated, expected):
+    body = f"n = -(-x); r = torch.ops._c10d_functional.{call}; u = aten.copy_({updated}, z); r"
+    assert mixed(engine, TWICE, body) == expected
+
+
+@pytest.mark.parametrize(
     ("call", "fires"),
     [('invoke_subgraph(body, "body", f)', False), ("flex_attention(f, f, f, body)", True)],
 )

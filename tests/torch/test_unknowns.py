@@ -224,9 +224,7 @@ def test_every_op_that_inductor_drops_or_runs_in_place_is_tagged(rules):
 
     views = {"aten::alias", "aten::slice", "aten::view"}
     assert lacking_tag(rules, names(post_grad.noop_registry), "engine.elidable") == views
-    # These write all the tensors that they read.
-    collectives = {"_c10d_functional::all_reduce", "_c10d_functional::all_reduce_coalesced"}
-    assert lacking_tag(rules, names(reinplace.inplaceable_ops), "engine.reinplaced") == collectives
+    assert not lacking_tag(rules, names(reinplace.inplaceable_ops), "engine.reinplaced")
 
 
 def test_nothing_is_made_under_forward_mode(rules):
