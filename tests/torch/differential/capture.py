@@ -103,7 +103,7 @@ def text_of(graph, types=True, gradients=False, name=None):
 
 
 def _with_gradients(text, graph):
-    in_loop = may_come_to_need_gradient(list(graph.nodes), Timeline(graph))
+    in_loop = may_come_to_need_gradient(list(graph.nodes), Timeline(graph).at)
     needs = {
         name: node in in_loop or getattr(node.meta.get("example_value"), "requires_grad", False)
         for node in graph.nodes
