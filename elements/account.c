@@ -17,6 +17,7 @@ Accountant *accountant_start(Analysis *analysis) {
                          .formulas = {.pool = analysis->pool, .scratch = analysis->scratch}};
     }
     analysis->accountant->planned.count = 0;
+    analysis->accountant->making = NULL;
     formulas_enter(&analysis->accountant->formulas, 0);
     return analysis->accountant;
 }
@@ -243,14 +244,52 @@ static Account planned_account(Accountant *accountant, NodeId node, NodeId momen
     return account;
 }
 
-// The entry for no write also tells a rewrite that the node has been looked at.
-static Account *entry_of(Analysis *analysis, NodeId node, NodeId write) {
-    Account *entry = table_get(&analysis->accounts, pair_key(node, write));
+// An account as `Analysis.accounts` has it.
+typedef struct Entry {
+    Conclusion conclusion;
+    Account account;
+    uint32_t depth; // of the search that made it
+    bool is_cut;    // that search reached MAX_ACCOUNT_DEPTH beneath it
+} Entry;
+
+// A rewrite forgets a node's entry for no write, and with it all that depends on that.
+static Entry *entry_of(Analysis *analysis, NodeId node, NodeId write) {
+    Entry *entry = table_get(&analysis->accounts, pair_key(node, write));
     if (entry)
         return entry;
-    entry = POOL_NEW(analysis->pool, Account);
+    entry = POOL_NEW(analysis->pool, Entry);
     table_add(analysis->pool, &analysis->accounts, pair_key(node, write), entry);
     return entry;
+}
+
+// Has the entry that is being made, if any, depend on another.
+static void depend_on(Accountant *accountant, Entry *entry) {
+    Conclusion *source = &entry->conclusion;
+    if (!accountant->making)
+        return;
+    Conclusion *dependent = &accountant->making->conclusion;
+    if (!source->dependents.count || VEC_LAST(source->dependents) != dependent)
+        VEC_PUSH(accountant->analysis->pool, source->dependents, dependent);
+}
+
+// One that was cut short is made again for a search that can go much further.
+static bool serves(const Accountant *accountant, const Entry *entry) {
+    if (entry->is_cut && accountant->depth + MAX_ACCOUNT_DEPTH / 2 <= entry->depth)
+        return false;
+    return entry->conclusion.holds;
+}
+
+static void make_entry(Accountant *accountant, Entry *entry, NodeId node, NodeId moment,
+                       const History *history) {
+    Entry *outer = accountant->making;
+    accountant->making = entry;
+    entry->depth = accountant->depth;
+    entry->is_cut = accountant->depth >= MAX_ACCOUNT_DEPTH;
+    if (history->write)
+        depend_on(accountant, entry_of(accountant->analysis, node, 0));
+    entry->account = new_account(accountant, node, moment, history);
+    entry->conclusion.holds = true;
+    accountant->making = outer;
 }
 
 Account account_of(Accountant *accountant, NodeId node, NodeId moment) {
@@ -259,14 +298,16 @@ Account account_of(Accountant *accountant, NodeId node, NodeId moment) {
         return planned_account(accountant, node, moment);
     if (graph_before(analysis->graph, moment, node))
         moment = node;
-    entry_of(analysis, node, 0);
     while (analysis_call_info(analysis, node)->is_update) {
+        depend_on(accountant, entry_of(analysis, node, 0));
         node = analysis_updated_input(analysis, node);
-        entry_of(analysis, node, 0);
     }
     History history = history_of(analysis, node, moment);
-    Account *entry = entry_of(analysis, node, history.write);
-    if (!entry->type)
-        *entry = new_account(accountant, node, moment, &history);
-    return *entry;
+    Entry *entry = entry_of(analysis, node, history.write);
+    if (!serves(accountant, entry))
+        make_entry(accountant, entry, node, moment, &history);
+    depend_on(accountant, entry);
+    if (accountant->making)
+        accountant->making->is_cut |= entry->is_cut;
+    return entry->account;
 }

@@ -6,7 +6,7 @@
 // and `where(False, x, 0)` is 0 for any x.
 //
 // A tensor that is written has an account for each write. `Analysis.accounts` remembers them by
-// node and write, until a rewrite replaces one of those nodes.
+// node and write, until a rewrite replaces a node that they were worked out from.
 #ifndef RW_ELEMENTS_ACCOUNT_H
 #define RW_ELEMENTS_ACCOUNT_H
 
@@ -36,6 +36,7 @@ typedef struct Accountant {
     Formulas formulas;
     VEC(PlannedAccount) planned; // for one question: the ids of these nodes are used again
     uint32_t depth;
+    struct Entry *making; // the innermost account that is being worked out, or NULL
 } Accountant;
 
 // The evaluation of an `elements` clause.

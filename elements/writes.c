@@ -61,8 +61,11 @@ History history_of(Analysis *analysis, NodeId node, NodeId moment) {
     for (NodeId alias = alias_walk_next(&walk); alias; alias = alias_walk_next(&walk)) {
         history.is_exposed |= form_is_source(graph_call(graph, alias)->form) ||
                               (analysis_facts(analysis, alias)->tags & TAG_OPAQUE);
-        FOR_EACH_USE (graph, alias, use)
+        FOR_EACH_USE (graph, alias, use) {
+            if (walk.ran_out)
+                break;
             note_use(&walk, &history, use, moment);
+        }
     }
     history.is_reshaped |= walk.ran_out;
 

@@ -34,6 +34,12 @@ typedef struct NodeInfo {
     uint32_t type; // 0 until it is asked for
 } NodeInfo;
 
+// Something that has been worked out of a node's elements. See elements/account.h.
+typedef struct Conclusion {
+    bool holds;
+    VEC(struct Conclusion *) dependents; // those that were worked out from it
+} Conclusion;
+
 // The grad mode and autocast state at a place in the graph.
 typedef struct Modes {
     Truth grad_off;
@@ -73,7 +79,7 @@ struct Analysis {
     VEC(uint8_t) inherited[INHERITED_COUNT]; // by node: 0 until asked
     // See elements/account.h.
     struct Accountant *accountant; // NULL until a guard asks for elements
-    Table accounts;
+    Table accounts;                // each begins with a Conclusion
 
     NodeId planned_from; // the nodes from this one on are being planned
     NodeId origin;       // of those nodes

@@ -80,8 +80,20 @@ bool analysis_same_node(Analysis *analysis, NodeId a, NodeId b) {
 }
 
 void analysis_forget_elements(Analysis *analysis, NodeId node) {
-    if (table_get(&analysis->accounts, pair_key(node, 0)))
-        analysis->accounts = (Table){0};
+    Conclusion *first = table_get(&analysis->accounts, pair_key(node, 0));
+    if (!first)
+        return;
+    PoolMark mark = pool_mark(analysis->scratch);
+    VEC(Conclusion *) forgotten = {0};
+    VEC_PUSH(analysis->scratch, forgotten, first);
+    while (forgotten.count) {
+        Conclusion *conclusion = forgotten.items[--forgotten.count];
+        conclusion->holds = false;
+        while (conclusion->dependents.count)
+            VEC_PUSH(analysis->scratch, forgotten,
+                     conclusion->dependents.items[--conclusion->dependents.count]);
+    }
+    pool_release(analysis->scratch, mark);
 }
 
 // Whether the node is an op whose elements nothing describes.
