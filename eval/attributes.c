@@ -153,13 +153,27 @@ static Value tensor_attribute(Evaluator *evaluator, const Expr *expr, Value obje
     }
 }
 
-// Whether no earlier input of the use's node reads the same value.
+// Whether no earlier input of the use's node reads the same value. Such a use would be among the
+// node's inputs and among the value's uses. Either list may be long, so both are searched in step.
 static bool is_first_use(const Graph *graph, UseId use) {
-    for (UseId earlier = use; earlier > graph_node(graph, graph_user(graph, use))->inputs;
-         earlier--)
-        if (graph->uses.items[earlier - 1].value == graph->uses.items[use].value)
+    const Use *uses = graph->uses.items;
+    UseId input = graph_node(graph, uses[use].user)->inputs;
+    UseId other = graph_node(graph, uses[use].value)->users;
+    for (; input < use && other; input++, other = uses[other].next) {
+        if (uses[input].value == uses[use].value)
             return false;
+        if (uses[other].user == uses[use].user && other < use)
+            return false;
+    }
     return true;
+}
+
+int64_t count_users_up_to(const Graph *graph, NodeId node, int64_t most) {
+    int64_t count = 0;
+    for (UseId use = graph_node(graph, node)->users; use && count < most;
+         use = graph->uses.items[use].next)
+        count += is_first_use(graph, use);
+    return count;
 }
 
 static Value users_of(Evaluator *evaluator, const Expr *expr, NodeId node) {

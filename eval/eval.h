@@ -124,6 +124,8 @@ bool is_tensor(const Evaluator *evaluator, Value value);
 Value as_number(Evaluator *evaluator, Value value);
 Truth value_has_kind(Evaluator *evaluator, Value value, uint32_t kinds);
 Value get_attribute(Evaluator *evaluator, const Expr *expr, Value object);
+// The distinct nodes that use it, or `most` if there are more.
+int64_t count_users_up_to(const Graph *graph, NodeId node, int64_t most);
 // As a TypeFunction takes it.
 Value as_type_argument(Evaluator *evaluator, Value value);
 

@@ -301,7 +301,8 @@ static Value slice_list(Evaluator *evaluator, const Expr *expr, Value list, cons
     if (!step || !slice_end(slice[0], length, step, step < 0 ? length - 1 : 0, &start) ||
         !slice_end(slice[1], length, step, step < 0 ? -1 : length, &stop))
         return unknown_because(evaluator, expr, "a slice needs integers, and a step that is not 0");
-    Value *items = list_items(evaluator, expr, list.count);
+    int64_t distance = step < 0 ? start - stop : stop - start;
+    Value *items = list_items(evaluator, expr, distance > 0 ? (uint64_t)distance : 0);
     uint32_t count = 0;
     for (int64_t i = start; step < 0 ? i > stop : i < stop; i += step)
         items[count++] = list.items[i];
