@@ -136,8 +136,11 @@ static bool next_user(Search *search, const Goal *goal) {
         rest.index = graph_node(graph, search->cursor)->users;
     }
     bool wants_result = goal->kind == GOAL_RESULTS;
-    if (rest.data ||
-        (starts && !wants_result && !search->miss && count_users(graph, search->cursor) == BUSY))
+    bool is_busy =
+        starts && !wants_result && !search->miss && count_users(graph, search->cursor) == BUSY;
+    if (is_busy && offer_numbered_users(search, search->cursor, goal->pattern->call))
+        return false;
+    if (rest.data || is_busy)
         return next_indexed_user(search, rest);
     while (rest.index) {
         NodeId user = graph_user(graph, rest.index);
@@ -340,6 +343,32 @@ static bool next_in_batch(Search *search, const Goal *goal) {
            seek_sibling(search, goal->index, node, false);
 }
 
+// The siblings that are reached through a shared tensor follow from what the match has bound apart
+// from them, whichever is the first.
+static uint64_t group_of_siblings(const Search *search, uint32_t index) {
+    uint64_t hash = hash_mix(1, search->rule->index);
+    for (uint32_t i = 0; i < search->slots.count; i++)
+        if (i != search->rule->slot_count + index)
+            hash = value_hash(hash, search->slots.items[i]);
+    return hash;
+}
+
+void search_note_refusal(Search *search, uint32_t refusal) {
+    if (!search->group || search->siblings.count < BUSY)
+        return;
+    Pool *pool = search->analysis->pool;
+    if (!table_get(&search->refused_groups, search->group))
+        table_add(pool, &search->refused_groups, search->group,
+                  pool_copy(pool, &refusal, sizeof refusal));
+}
+
+static bool is_refused_group(Search *search) {
+    const uint32_t *refusal = table_get(&search->refused_groups, search->group);
+    if (refusal && *refusal > search->known_refusal)
+        search->known_refusal = *refusal;
+    return refusal != NULL;
+}
+
 // Goes on from the first sibling to the others: through a tensor that they share, or else through
 // its batch. If a whole batch is refused, the first is then tried alone.
 static bool gather_siblings(Search *search, const Goal *first) {
@@ -348,6 +377,9 @@ static bool gather_siblings(Search *search, const Goal *first) {
     bool is_apart = goal.index == search->rule->anchor &&
                     climb_cost(search, root_pattern(search, goal.index), NULL) == UNREACHABLE;
     const IdVec *batch = is_apart ? batch_of_anchor(search) : NULL;
+    search->group = is_apart ? 0 : group_of_siblings(search, goal.index);
+    if (is_refused_group(search))
+        return false;
     if (!batch) {
         push_choice(search, goal);
         return seek_sibling(search, goal.index, 0, false);
@@ -478,6 +510,9 @@ bool step_climb(Search *search, const Goal *goal) {
         return climb(search, goal);
     case GOAL_USERS:
         return next_user(search, goal);
+    case GOAL_USER:
+        search->cursor = goal->mark;
+        return true;
     case GOAL_RESULTS:
         return next_result(search, goal);
     case GOAL_TAKE_ROOT:
@@ -486,7 +521,7 @@ bool step_climb(Search *search, const Goal *goal) {
         return is_untried(search, (Table *)goal->value.pointer) &&
                take_root(search, goal->index, search->cursor);
     case GOAL_CLIMBED:
-        if (!((DeadEnd *)goal->data)->found)
+        if (!((DeadEnd *)goal->data)->found && !search->has_narrowed)
             ((DeadEnd *)goal->data)->version = search->labels->version + 1;
         return false;
     case GOAL_SIBLING:

@@ -18,6 +18,7 @@ typedef enum GoalKind {
     GOAL_ABSENT,    // leave out optional root `index`
     GOAL_CLIMB,     // put each node that might match the pattern in the cursor
     GOAL_USERS,     // move the cursor to each user that might match
+    GOAL_USER,      // move it to the user in `mark`
     GOAL_RESULTS,   // move the cursor to each result that might match
     GOAL_TAKE_ROOT, // match the cursor as root `index`
     GOAL_CLIMBED,   // a climb from busy nodes has no more candidates
@@ -78,6 +79,11 @@ void match_collections(Search *search, const EachPattern *each, const Value *col
                        uint32_t length);
 // False, unless an explanation wants the search to go on as if the goal held.
 bool miss(Search *search, const Goal *goal, Value wanted);
+
+// matcher/numbered_users.c
+// If an integer that the match has bound leaves few of a busy value's users for the call, this
+// leaves a choice for each of them and is true.
+bool offer_numbered_users(Search *search, NodeId value, const CallPattern *call);
 
 // matcher/batches.c
 // The nodes that may be the anchor's siblings if they share no tensor, with the anchor itself. NULL

@@ -282,6 +282,15 @@ void labels_init(Labels *labels, const Automaton *automaton, Analysis *analysis)
     VEC_COVER(analysis->pool, labels->by_node, analysis->graph->nodes.count);
 }
 
+bool labels_keep(Labels *labels, UseId use) {
+    NodeId user = graph_user(labels->analysis->graph, use);
+    if (graph_input_count(labels->analysis->graph, user) <= WIDEST)
+        return false;
+    labels->version++;
+    labels_note_use(labels, use);
+    return true;
+}
+
 bool labels_update(Labels *labels, NodeId node) {
     const Analysis *analysis = labels->analysis;
     VEC_COVER(analysis->pool, labels->by_node, analysis->graph->nodes.count);

@@ -46,6 +46,9 @@ typedef struct Labels {
 void labels_init(Labels *labels, const Automaton *automaton, Analysis *analysis);
 // Labels a node that is new or has a new input. True if its state changed.
 bool labels_update(Labels *labels, NodeId node);
+// For a use that reads another value. True if that is all there is to do: the user has so many
+// inputs that its label depends on none.
+bool labels_keep(Labels *labels, UseId use);
 
 static inline const State *labels_state(const Labels *labels, NodeId node) {
     uint32_t label = node < labels->by_node.count ? labels->by_node.items[node] : 0;
@@ -76,5 +79,6 @@ UserLink **labels_users(Labels *labels, NodeId value, uint32_t item);
 UserLink *labels_next_user(const Labels *labels, UserLink **place, NodeId value, uint32_t item);
 // Adds a node that has just been labelled to the lists of the values that it reads.
 void labels_note_user(Labels *labels, NodeId user);
+void labels_note_use(Labels *labels, UseId use);
 
 #endif

@@ -209,8 +209,9 @@ void search_start(Search *search, const Rule *rule, NodeId anchor, uint64_t budg
     search->pending = NULL;
     search->choices.count = search->trail.count = 0;
     search->goals = NULL;
-    search->resumes = false;
+    search->resumes = search->has_narrowed = false;
     search->steps = 0;
+    search->group = search->known_refusal = 0;
     search->budget = budget;
     VEC_EXTEND(search->analysis->pool, search->slots, rule->slot_count + rule->root_count);
     const Pattern *first = rule->roots[0].pattern;

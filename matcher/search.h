@@ -89,11 +89,16 @@ struct Search {
     Table seen_siblings;
     bool in_batch;     // the siblings share no tensor
     uint64_t likeness; // then, of what the first one collects
-    Table dead_ends;   // climbs from busy nodes, for the whole run
-    Table batches;     // by rule; see matcher/batches.c
-    bool in_order;     // roots of one form must lie in graph order
-    bool skips_forms;  // calls match only as themselves, and not written out
-    bool resumes;      // search_next has been called before, so it must backtrack first
+    uint64_t group;    // of the siblings that are being gathered, or 0; see matcher/climb.c
+    Table refused_groups;
+    Table dead_ends;        // climbs from busy nodes, for the whole run
+    Table number_indexes;   // for the whole run; see matcher/numbered_users.c
+    Table batches;          // by rule; see matcher/batches.c
+    uint32_t known_refusal; // the greatest of the refused groups that this search has met, or 0
+    bool has_narrowed;      // it has used a number index, and so has not seen all of a climb
+    bool in_order;          // roots of one form must lie in graph order
+    bool skips_forms;       // calls match only as themselves, and not written out
+    bool resumes;           // search_next has been called before, so it must backtrack first
     uint64_t steps, budget;
 
     MissHandler *miss; // if it is set, labels prune nothing
@@ -108,6 +113,14 @@ Outcome search_next(Search *search);
 // Has the batches of siblings found again when next wanted, which takes a pass over the graph.
 static inline void search_forget_batches(Search *search) {
     search->batches = (Table){0};
+}
+
+// Many siblings that are refused at one of them would be gathered again at each of the others. So
+// the caller tells why it refuses a match, and searches pass that group over until it is forgotten.
+void search_note_refusal(Search *search, uint32_t refusal);
+
+static inline void search_forget_refusals(Search *search) {
+    search->refused_groups = (Table){0};
 }
 
 // A node, None for an absent optional root, or a list of siblings.

@@ -46,15 +46,18 @@ UserLink *labels_next_user(const Labels *labels, UserLink **place, NodeId value,
     return NULL;
 }
 
+void labels_note_use(Labels *labels, UseId use) {
+    const Use *edge = &labels->analysis->graph->uses.items[use];
+    const State *state = labels_state(labels, edge->user);
+    for (uint32_t i = 0; i < state->item_count; i++) {
+        UserList *list = table_get(&labels->user_lists, pair_key(edge->value, state->items[i]));
+        if (list)
+            append(labels, list, edge->user);
+    }
+}
+
 void labels_note_user(Labels *labels, NodeId user) {
     const Graph *graph = labels->analysis->graph;
-    const State *state = labels_state(labels, user);
-    for (uint32_t i = 0; i < state->item_count; i++) {
-        for (uint32_t j = 0; j < graph_input_count(graph, user); j++) {
-            UserList *list = table_get(&labels->user_lists,
-                                       pair_key(graph_input(graph, user, j), state->items[i]));
-            if (list)
-                append(labels, list, user);
-        }
-    }
+    for (uint32_t i = 0; i < graph_input_count(graph, user); i++)
+        labels_note_use(labels, graph_node(graph, user)->inputs + i);
 }

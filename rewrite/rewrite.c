@@ -31,7 +31,8 @@ enum {
     BUDGET_PER_NODE = 32,
     SPENT_BUDGET = 256, // once a rule has wasted WASTE_FACTOR budgets in all
     WASTE_FACTOR = 16,
-    FEW_USERS = 8,        // a change is followed past a node with more only if its label changed
+    FEW_INPUTS = 64, // a node with more that did not fire is tried again only in the later round
+    FEW_USERS = 8,   // a change is followed past a node with more only if its label changed
     POLL_INTERVAL = 1024, // visits between calls of the host's `poll`
     MOST_SHARINGS = 4,    // a rule may undo each one, and must not run out of fuel for that
 };
@@ -161,6 +162,12 @@ static bool has_few_users(const Graph *graph, NodeId node) {
     return !use;
 }
 
+// Trying a `cat` of n values again for a change to each would take quadratic time.
+static bool awaits_later_round(const RewriteRun *run, NodeId node) {
+    return (run->visits.items[node] & VISIT_WAITING) &&
+           graph_input_count(run->graph, node) > FEW_INPUTS;
+}
+
 // A changed label always goes on to the users. Otherwise only a node that can be inside a match
 // leads further, and only for a bounded number of steps: the later round makes up for the rest.
 // That is to find nodes that did not fire, so it is not done while there are none.
@@ -170,7 +177,8 @@ static void propagate_changes(RewriteRun *run) {
     for (uint32_t i = 0; i < run->changes.count; i++) {
         Change change = run->changes.items[i];
         bool changed = label_if_stale(run, change.node);
-        enqueue(run, change.node);
+        if (!awaits_later_round(run, change.node))
+            enqueue(run, change.node);
         bool goes_on = change.depth && i < allowance &&
                        labels_state(&run->labels, change.node)->id &&
                        has_few_users(graph, change.node);
@@ -189,8 +197,10 @@ static void revisit_around(RewriteRun *run) {
         labels_update(&run->labels, plan->made.items[i]);
         enqueue(run, plan->made.items[i]);
     }
-    for (uint32_t i = 0; i < plan->rewires.count; i++)
-        add_change(run, graph_user(run->graph, plan->rewires.items[i].use), depth, true);
+    for (uint32_t i = 0; i < plan->rewires.count; i++) {
+        UseId use = plan->rewires.items[i].use;
+        add_change(run, graph_user(run->graph, use), depth, !labels_keep(&run->labels, use));
+    }
     for (uint32_t i = 0; i < plan->retypes.count; i++)
         add_change(run, plan->retypes.items[i].node, depth, true);
     for (uint32_t i = 0; i < plan->loosened.count; i++)
@@ -259,6 +269,8 @@ static bool try_match(RewriteRun *run, Refusal *furthest) {
     bool fires = passes && !waits && is_allowed(run);
     run->search.steps += run->plan.matched.count + run->plan.evaluator.steps / 16;
     *furthest = later_refusal(*furthest, verdict.refusal);
+    if (verdict.refusal)
+        search_note_refusal(&run->search, verdict.refusal);
     if (fires)
         fire(run);
     if (waits)
@@ -287,6 +299,7 @@ static bool try_rule(RewriteRun *run, const Rule *rule, NodeId node, Refusal *re
     graph_discard_from(run->graph, run->analysis.planned_from);
     if (run->search.steps > SPENT_BUDGET)
         state->wasted += run->search.steps;
+    furthest = later_refusal(furthest, (Refusal)run->search.known_refusal);
     *refusal = outcome == OUTCOME_OVER_BUDGET ? REFUSAL_BUDGET : furthest;
     return false;
 }
@@ -341,6 +354,10 @@ static void visit(RewriteRun *run, NodeId node) {
     const Host *host = run->options->host;
     if (host->poll && ++run->tries % POLL_INTERVAL == 0)
         host->poll(host->user);
+    if (run->plan.lines.count && node_snowballs(&run->plan, node)) {
+        put_off(run, node);
+        return;
+    }
     const State *state = labels_state(&run->labels, node);
     for (uint32_t first = 0, end = 0; first < state->rule_count; first = end) {
         while (end < state->rule_count &&
@@ -367,6 +384,7 @@ static void run_to_fixpoint(RewriteRun *run) {
             for (NodeId node = dequeue(run); node; node = dequeue(run))
                 visit(run, node);
         } while (run->put_off.count);
+        search_forget_refusals(&run->search);
     }
 }
 

@@ -110,7 +110,7 @@ struct Plan {
     VEC(uint8_t) flows;          // the same
     VEC(uint8_t) input_writes;   // see rewrite/safety/events.c
     VEC(struct NodeMemos) memos; // see rewrite/safety/memos.c
-    VEC(struct Line) lines;      // see rewrite/plan/snowball.c
+    VEC(struct Line *) lines;    // see rewrite/plan/snowball.c
 
     // The match.
     const Rule *rule;

@@ -12,8 +12,10 @@
 
 #include "rewrite/plan/plan.h"
 
-// For a plan that has passed its checks: whether it is to be put off until nothing else can fire.
-// It then passes when it is next considered, unless others have added to its line meanwhile.
+// Whether a visit is to be put off until nothing else can fire. It is asked before the visit, and
+// again of a plan that has passed its checks, which may continue a line through other nodes. The
+// next time it goes ahead, unless others have added to the line meanwhile.
+bool node_snowballs(Plan *plan, NodeId anchor);
 bool plan_snowballs(Plan *plan);
 // For a plan that is about to be committed.
 void plan_extend_line(Plan *plan);
