@@ -61,6 +61,7 @@ typedef uint64_t Tags;
 #define TAG_DECOMPOSED ((Tags)1 << 40)
 #define TAG_INFERENCE ((Tags)1 << 41)
 #define TAG_VANISHES ((Tags)1 << 42)
+#define TAG_JOINS ((Tags)1 << 43)
 
 #define TAGS_OF_EFFECTS (TAG_RANDOM | TAG_COLLECTIVE | TAG_STATEFUL)
 

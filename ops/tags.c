@@ -51,6 +51,7 @@ static const struct {
     {"engine.vanishes", TAG_VANISHES},
     {"engine.reinplaced", TAG_REINPLACED},
     {"engine.batches", TAG_BATCHES},
+    {"engine.joins", TAG_JOINS},
     {"engine.inference", TAG_INFERENCE},
 };
 

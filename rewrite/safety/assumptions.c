@@ -231,29 +231,32 @@ static NodeId offset_source(Plan *plan, NodeId node) {
     return alias_source(plan->analysis, node, ALIAS_STORAGE, BY_TYPES);
 }
 
-// Graph text states no offsets, and a graph traced on real tensors states 0 for all. So the views
-// that lead to the node are taken again, from the top.
-Offset assume_offset(Plan *plan, NodeId node, NodeId top) {
+// The results of a split are typed by its declaration if that can. The host would be asked for all
+// of them at each root among them.
+static NodeId view_again(Analysis *analysis, NodeId view, NodeId source, NodeId new_source) {
+    NodeId again = alias_view_again(analysis, view, source, new_source);
+    const Type *stated = analysis_type(analysis, view);
+    if (stated->kind != TYPE_TUPLE || analysis_call_info(analysis, view)->kind != CALL_OP)
+        return again;
+    const Type *declared = analysis_declared_type(analysis, again);
+    if (declared->kind != TYPE_TUPLE || declared->count != stated->count || !declared->count)
+        return again;
+    // The last piece lies beyond all the others, so its offset is the least likely to be known.
+    const Type *last = declared->items[declared->count - 1];
+    if (last->kind == TYPE_TENSOR && last->offset.kind != VALUE_UNSET)
+        analysis->nodes.items[again].type = declared->id;
+    return again;
+}
+
+// Takes the views again, last to first, from a node like `node` that has an offset.
+static Offset offset_through(Plan *plan, IdVec views, NodeId node, NodeId again, NodeId anchor) {
     Analysis *analysis = plan->analysis;
-    IdVec views = {0};
-    NodeId source = offset_source(plan, node);
-    while (source && node != top && views.count < MOST_ALIASES) {
-        VEC_PUSH(analysis->scratch, views, node);
-        node = source;
-        source = offset_source(plan, node);
-    }
-    if (source && node != top)
-        return (Offset){views.items[0], value_int(0)};
-    NodeId anchor = top;
-    bool is_view = alias_derive(analysis, node, ALIAS_STORAGE, BY_TYPES).truth != TRUTH_NO;
-    NodeId again = node == top ? alias_base_at(analysis, top, value_int(0))
-                               : own_offset(plan, node, is_view, &anchor);
     while (views.count) {
         NodeId view = views.items[--views.count];
         if (copies_storage(plan, view) && analysis_type(analysis, view)->kind == TYPE_TENSOR)
             again = alias_base_at(analysis, view, analysis_type(analysis, again)->offset);
         else
-            again = alias_view_again(analysis, view, node, again);
+            again = view_again(analysis, view, node, again);
         node = view;
         if (tells_offset(analysis, view, again, anchor))
             continue;
@@ -265,4 +268,58 @@ Offset assume_offset(Plan *plan, NodeId node, NodeId top) {
         }
     }
     return (Offset){anchor, analysis_type(analysis, again)->offset};
+}
+
+// The views from the node up to `top`, or else to their base, which this gives. It stops at a
+// tensor once there are `most`.
+static NodeId list_views(Plan *plan, NodeId node, NodeId top, uint32_t most, IdVec *views) {
+    for (NodeId source; node != top && (source = offset_source(plan, node)); node = source) {
+        if (views->count >= most && graph_has(plan->graph, node, NODE_LIVE) &&
+            analysis_type(plan->analysis, node)->kind == TYPE_TENSOR)
+            break;
+        VEC_PUSH(plan->analysis->scratch, *views, node);
+    }
+    return node;
+}
+
+static Offset offset_from_base(Plan *plan, IdVec views, NodeId base) {
+    bool is_view = alias_derive(plan->analysis, base, ALIAS_STORAGE, BY_TYPES).truth != TRUTH_NO;
+    NodeId anchor = 0;
+    NodeId again = own_offset(plan, base, is_view, &anchor);
+    return offset_through(plan, views, base, again, anchor);
+}
+
+static Offset offset_from(Plan *plan, IdVec views, NodeId tensor, Offset offset) {
+    NodeId again = alias_base_at(plan->analysis, tensor, offset.distance);
+    return offset_through(plan, views, tensor, again, offset.anchor);
+}
+
+// The nearest tensor that the node's offset follows from, unless that is its base; or 0.
+static NodeId climb_to_offset(Plan *plan, NodeId node, AliasKind kind) {
+    (void)kind;
+    NodeId source = list_views(plan, node, 0, 1, &(IdVec){0});
+    return offset_source(plan, source) ? source : 0;
+}
+
+static void descend_offset(Plan *plan, NodeId node, NodeId source, AliasKind kind, void *answer) {
+    (void)kind;
+    Offset *offset = answer;
+    IdVec views = {0};
+    NodeId top = list_views(plan, node, 0, 1, &views);
+    *offset = source ? offset_from(plan, views, top, *offset) : offset_from_base(plan, views, top);
+}
+
+// Graph text states no offsets, and a graph traced on real tensors states 0 for all. So the views
+// that lead to the node are taken again, from the top.
+Offset assume_offset(Plan *plan, NodeId node, NodeId top) {
+    IdVec views = {0};
+    NodeId above = list_views(plan, node, top, top ? MOST_ALIASES : LONG_SEARCH, &views);
+    if (above == top)
+        return offset_from(plan, views, top, (Offset){top, value_int(0)});
+    if (!offset_source(plan, above))
+        return offset_from_base(plan, views, above);
+    if (top)
+        return (Offset){node, value_int(0)};
+    Climb climb = {{.topic = TOPIC_OFFSET}, climb_to_offset, descend_offset, sizeof(Offset)};
+    return offset_from(plan, views, above, *(const Offset *)memo_climb(plan, above, &climb));
 }

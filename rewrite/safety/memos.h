@@ -20,6 +20,7 @@ typedef enum Topic {
     TOPIC_LOCATION,
     TOPIC_REUSE,
     TOPIC_SOLE_WAY,
+    TOPIC_OFFSET,
     TOPIC_GRADIENT_SOURCE,
     // Of what lies below it.
     TOPIC_TIMELINE,

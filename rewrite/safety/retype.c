@@ -8,12 +8,14 @@
 // The stride of a dimension of size 1 is *idle*: it places no element, and no caller or kernel is
 // taken to mind it. But an op may choose its result's layout by it, so such a difference is
 // followed too, and counts from where it becomes a real one.
+#include "graph/strides.h"
 #include "rewrite/plan/heap.h"
 #include "rewrite/safety/assumptions.h"
 #include "rewrite/safety/events.h"
 #include "rewrite/safety/invariants.h"
 
-enum { MOST_RETYPES = 10000 };
+enum { MOST_RETYPES = 10000 }; // beyond the roots' own users
+enum { FEW_JOINED = 16 };
 
 typedef struct Retyper {
     Plan *plan;
@@ -59,6 +61,22 @@ static bool has_known_strides(const Type *type) {
     return type->kind != TYPE_UNKNOWN && !has_guessed_strides(type);
 }
 
+// Whether the user is a long `cat` or the like, whose type stays when it reads the stand-in. To
+// type it again for each of its inputs would take quadratic time.
+static bool joins_alike(Plan *plan, NodeId user, NodeId node, NodeId stand_in) {
+    const CallInfo *info = analysis_call_info(plan->analysis, user);
+    if (!(info->facts.certain_tags & TAG_JOINS) || info->input_count <= FEW_JOINED)
+        return false;
+    const Type *old = analysis_type(plan->analysis, node);
+    const Type *new = analysis_type(plan->analysis, stand_in);
+    if (old->kind != TYPE_TENSOR || new->kind != TYPE_TENSOR || plan->memory->has_reshapes)
+        return false;
+    if (old->dtype != new->dtype || !same_shape(old, new) || old->layout || new->layout)
+        return false;
+    Truth was = strides_suggest_channels_last(&plan->graph->types, old);
+    return was != TRUTH_MAYBE && was == strides_suggest_channels_last(&plan->graph->types, new);
+}
+
 typedef enum Difference { DIFFERENCE_IDLE, DIFFERENCE_REAL } Difference;
 
 static void add_users(Retyper *retyper, NodeId node, NodeId stand_in, Difference difference) {
@@ -69,7 +87,7 @@ static void add_users(Retyper *retyper, NodeId node, NodeId stand_in, Difference
         table_add(scratch, &retyper->stand_ins, node, kept);
     FOR_EACH_USE (plan->graph, node, use) {
         NodeId user = graph_user(plan->graph, use);
-        if (!plan_rewires(plan, user))
+        if (!plan_rewires(plan, user) || joins_alike(plan, user, node, stand_in))
             continue;
         if (difference == DIFFERENCE_REAL && !table_get(&retyper->reached, user))
             table_add(scratch, &retyper->reached, user, kept);
@@ -370,7 +388,7 @@ static Verdict retype_users(Plan *plan) {
     for (uint32_t count = 0; retyper.waiting.nodes.count && !verdict.why; count++) {
         NodeId user = heap_pop(&retyper.waiting, plan->graph);
         verdict =
-            count < MOST_RETYPES
+            count < MOST_RETYPES + plan->rewires.count
                 ? retype_user(&retyper, user)
                 : violation("the replacement's type changes too many others, as far as", user);
     }
