@@ -10,6 +10,11 @@ static Value length(Evaluator *evaluator, const Expr *expr, const Value *argumen
         return value_int(arguments[0].count);
     if (arguments[0].kind == VALUE_DICT)
         return value_int(arguments[0].count / 2);
+    // Listing an op's results would make a node for each that the graph does not pick.
+    bool is_node = arguments[0].kind == VALUE_NODE;
+    int64_t results = is_node ? analysis_result_count(evaluator->analysis, arguments[0].node) : -1;
+    if (results >= 0)
+        return value_int(results);
     Value list = as_sequence(evaluator, expr, arguments[0]);
     return list.kind == VALUE_UNKNOWN ? list : value_int(list.count);
 }
@@ -107,6 +112,22 @@ static Value product(Evaluator *evaluator, const Expr *expr, const Value *argume
     return fold(evaluator, expr, OPERATOR_MULTIPLY, arguments, count);
 }
 
+// The running sums, as itertools has them.
+static Value accumulate(Evaluator *evaluator, const Expr *expr, const Value *arguments,
+                        uint32_t count) {
+    (void)count;
+    Value list = as_sequence(evaluator, expr, arguments[0]);
+    if (list.kind == VALUE_UNKNOWN)
+        return list;
+    Value *sums = list_items(evaluator, expr, list.count);
+    for (uint32_t i = 0; i < list.count; i++) {
+        sums[i] = list.items[i];
+        if (i)
+            sums[i] = apply_binary(evaluator, expr, OPERATOR_ADD, sums[i - 1], sums[i]);
+    }
+    return make_list(evaluator, expr, sums, list.count);
+}
+
 static Value extreme(Evaluator *evaluator, const Expr *expr, SizeOp op, const Value *arguments,
                      uint32_t count) {
     Value list = count == 1 ? as_sequence(evaluator, expr, arguments[0])
@@ -174,6 +195,55 @@ static Value sorted(Evaluator *evaluator, const Expr *expr, const Value *argumen
     return list.kind == VALUE_UNKNOWN ? list : value_items(VALUE_LIST, items, list.count);
 }
 
+// It is the same for values that `is` takes for one.
+static uint64_t hash_identity(Evaluator *evaluator, Value value) {
+    Analysis *analysis = evaluator->analysis;
+    value = as_number(evaluator, value);
+    uint64_t hash = 0;
+    for (uint32_t i = 0; value_has_items(value) && i < value.count; i++)
+        hash = hash_mix(hash, hash_identity(evaluator, value.items[i]));
+    if (value_has_items(value) || value.kind == VALUE_OP)
+        return hash;
+    if (value.kind != VALUE_NODE)
+        return value_equivalence_hash(value);
+    if (analysis_is_result(analysis, value.node))
+        return pair_key(analysis_op_of(analysis, value.node),
+                        (uint32_t)analysis_result_index(analysis, value.node));
+    if (analysis_call_info(analysis, value.node)->kind == CALL_ATTRIBUTE)
+        return graph_node(analysis->graph, value.node)->call;
+    return value.node;
+}
+
+typedef struct Sought {
+    Evaluator *evaluator;
+    Value value;
+} Sought;
+
+static bool is_sought(const void *entry, const void *key) {
+    const Sought *sought = key;
+    return values_same(sought->evaluator, *(const Value *)entry, sought->value);
+}
+
+// The items in their order, without those that `is` an earlier one.
+static Value unique(Evaluator *evaluator, const Expr *expr, const Value *arguments,
+                    uint32_t count) {
+    (void)count;
+    Value list = as_sequence(evaluator, expr, arguments[0]);
+    if (!value_is_known(list))
+        return UNKNOWN_VALUE;
+    Value *items = list_items(evaluator, expr, list.count);
+    Table seen = {0};
+    for (uint32_t i = 0; i < list.count; i++) {
+        charge(evaluator, expr, 1);
+        uint64_t hash = hash_identity(evaluator, list.items[i]);
+        if (table_find(&seen, hash, is_sought, &(Sought){evaluator, list.items[i]}))
+            continue;
+        items[seen.count] = list.items[i];
+        table_add(evaluator->scratch, &seen, hash, &items[seen.count]);
+    }
+    return value_items(VALUE_LIST, items, seen.count);
+}
+
 static Value to_bool(Evaluator *evaluator, const Expr *expr, const Value *arguments,
                      uint32_t count) {
     (void)count;
@@ -202,10 +272,12 @@ const Builtin builtins[] = {
     {"any", 1, 1, any},
     {"sum", 1, 2, sum},
     {"prod", 1, 2, product},
+    {"accumulate", 1, 1, accumulate},
     {"min", 1, UINT32_MAX, minimum},
     {"max", 1, UINT32_MAX, maximum},
     {"abs", 1, 1, absolute},
     {"sorted", 1, 1, sorted},
+    {"unique", 1, 1, unique},
     {"reversed", 1, 1, reversed},
     {"list", 1, 1, to_list},
     {"tuple", 1, 1, to_list},

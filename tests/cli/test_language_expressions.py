@@ -1,5 +1,6 @@
 """Expressions in `where`, `let`, `def` and `rewrite`."""
 
+import itertools
 import math
 import re
 
@@ -30,15 +31,28 @@ list(reversed([1, 2])) | bool(2) | math.sqrt(16) | math.pi | math.inf | float("-
 9007199254740993 == 9007199254740992.0 | 9223372036854775807 < 2.0 ** 63 | 1 // 0.1 | 1 % 0.1
 -5 >> 99 | 0 << 99 | [1, 2] <= [1, 2] | [2] > [1, 5] | [1] < [1, 0] | round(2.5) | round(-3.6)
 math.floor(-2.5) | math.ceil(7 / 2) | math.exp(1) | math.log(math.e) | math.log2(8)
-sum([1, 2.5]) | math.prod([2, 3])
+sum([1, 2.5]) | math.prod([2, 3]) | list(accumulate([1, 2, 3.5])) | list(accumulate([]))
 """
 
 
 @pytest.mark.parametrize("expression", re.split(r" \| |\n", PYTHON.strip()))
 def test_python_gives_the_same_value(engine, expression):
     assert repr(engine.value(expression)) == repr(
-        eval(expression, {"prod": math.prod, "math": math})
+        eval(expression, {"prod": math.prod, "math": math, "accumulate": itertools.accumulate})
     )
+
+
+def test_unique_keeps_the_first_of_each(engine):
+    assert engine.value("unique([2, 1, 2.0, None, [1], 'a', [1.0], None])") == [
+        2,
+        1,
+        None,
+        [1],
+        "a",
+    ]
+    assert engine.value("[t is x for t in unique([y, x, y, z, x])]") == [False, True, False]
+    picks = "s = x.split(2); s[0], s[1], s[-2]"
+    assert engine.truth("len(unique([x, y, z])) == 2", picks)
 
 
 @pytest.mark.parametrize(

@@ -298,6 +298,8 @@ class Guards:
                 return Term(self._items(first), terms, first.setter)
             case "reversed":
                 return Term(self._items(first)[::-1], terms)
+            case "unique":
+                return Term(list({id(x.value): x for x in self._items(first)}.values()), terms)
             case "bool":
                 return self.logic.truth(first)
             case "sorted":

@@ -57,6 +57,7 @@ _OF_LISTS = (
     "any",
     "sum",
     "prod",
+    "accumulate",
     "sorted",
     "reversed",
     "list",
@@ -165,6 +166,9 @@ class Builtins:
 
     def _prod(self, items: list[Any], start: Any = 1) -> Any:
         return self._sum(items, start, "mul")
+
+    def _accumulate(self, items: list[Any]) -> Any:
+        return [self._sum(items[: count + 1]) for count in range(len(items))]
 
     # ---- Lists ----
 
