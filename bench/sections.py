@@ -8,7 +8,7 @@ from itertools import zip_longest
 from statistics import median
 
 from checked import PER_NODE, check, per_node, run_checked
-from growth_sections import blow_up
+from growth_sections import blow_up, growth, live_growth
 from harness import Bench, BenchError, Command, Output
 from report import Report, Row, worst
 from tool_sections import scale, startup, whole_job
@@ -182,6 +182,8 @@ SECTIONS: dict[str, Callable[[Bench, Report], None]] = {
     "startup": startup,
     "mutation": mutation,
     "blow-up": blow_up,
+    "growth": growth,
+    "live-growth": live_growth,
     "live": live,
     "samples": samples,
     "models": models,

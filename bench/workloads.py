@@ -16,7 +16,7 @@ from llama import FUSIONS, WHOLE_OP_FUSIONS, Llama, fusions_in, layers_in
 from patterns import Rule, near_misses, pdl_lines, rw_lines, without_overloads
 
 ROOT = Path(__file__).resolve().parent.parent
-GENERATORS = ("graphs.py", "llama.py", "patterns.py", "stress.py", "workloads.py")
+GENERATORS = ("graphs.py", "llama.py", "patterns.py", "stress.py", "unrolled.py", "workloads.py")
 STAGES = ("pre_grad", "joint", "post_grad")
 RULE_COUNTS = (10, 100, 1000)
 NODES, MANY_NODES = 100_000, 1_000_000

@@ -48,7 +48,7 @@ def test_a_million_nodes_whose_types_all_follow_from_the_first(opt):
 
 def test_every_link_is_removed(opt):
     _, stats = opt(ONE, chain("x + y", "{} * 1", "return {}"))
-    assert stats["fired"] == {"one": LONG}
+    assert (stats["fired"], stats["refused"]) == ({"one": LONG}, {})
 
 
 def test_one_rewrite_leaves_the_chain_dead(opt):

@@ -1,0 +1,236 @@
+"""Programs of any length, as an unrolled loop or a very wide layer gives them.
+
+Each is both graph text and a Python function, so it can be rewritten as text or traced.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+STAGES = ("pre_grad", "joint", "post_grad")
+FUNCTIONAL = STAGES[1:]
+LIBRARY = 'import "std/all.rw"\nimport "std/speed.rw"\nimport "std/frozen.rw"'
+DROP_ONE = "rule drop { match x * 1 rewrite x }"
+DROP_CLONE = "rule drop allow strides { match aten.clone(x, memory_format=_) rewrite x }"
+FUSE_PUT = """op bench::put(Tensor(a!) buffer, Tensor x) -> ()
+op bench::relu_put(Tensor(a!) buffer, Tensor x) -> ()
+rule fuse { match bench.put(b, aten.relu(x)).buffer rewrite bench.relu_put(b, x).buffer }"""
+SQUARE = [4, 4]
+
+
+@dataclass
+class Program:
+    """Its inputs are of f32, and are given by their shapes."""
+
+    inputs: dict[str, list[int]]
+    constants: list[str] = field(default_factory=list)
+    statements: list[str] = field(default_factory=list)
+    outputs: list[str] = field(default_factory=list)
+
+    def call(self, op: str, *arguments: object) -> str:
+        return self.assign(f"aten.{op}({', '.join(map(str, arguments))})")
+
+    def assign(self, expression: str) -> str:
+        name = f"v{len(self.statements)}"
+        self.statements.append(f"{name} = {expression}")
+        return name
+
+    def constant(self, shape: list[int]) -> str:
+        name = f"w{len(self.constants)}"
+        self.inputs[name] = shape
+        self.constants.append(name)
+        return name
+
+    def returning(self, *outputs: str) -> Program:
+        self.outputs += outputs
+        return self
+
+    def body(self) -> Iterator[str]:
+        yield from (f"    {statement}" for statement in self.statements)
+        yield f"    return {listed(self.outputs)}"
+
+    def lines(self) -> Iterator[str]:
+        inputs = ", ".join(f'{name}: "f32{shape}"' for name, shape in self.inputs.items())
+        yield f"def forward(self, {inputs}):"
+        if self.constants:
+            yield f"    # rewright: constant={','.join(self.constants)}"
+        yield from self.body()
+
+
+def listed(names: Iterable[str]) -> str:
+    return f"[{', '.join(names)}]"
+
+
+def cats(steps: int) -> Program:
+    program, x, out = Program({"x": [1, 8], "out": [1, 8]}), "x", "out"
+    for _ in range(steps + 1):
+        x = program.call("sin.default", x)
+        out = program.call("cat.default", listed([out, x]))
+    return program.returning(out)
+
+
+def splits(steps: int) -> Program:
+    program, rest = Program({"x": [steps + 2, 8]}), "x"
+    for left in range(steps + 1, 0, -1):
+        both = program.call("split_with_sizes.default", rest, [1, left])
+        head, rest = program.assign(f"{both}[0]"), program.assign(f"{both}[1]")
+        program.returning(program.call("sin.default", head))
+    return program.returning(rest)
+
+
+def heads(count: int) -> Program:
+    program = Program({"x": SQUARE})
+    for _ in range(count):
+        product = program.call("mm.default", "x", program.constant(SQUARE))
+        program.returning(program.call("relu.default", product))
+    return program
+
+
+def links(steps: int) -> Program:
+    program = Program({"x": SQUARE})
+    link = program.call("sin.default", "x")
+    for _ in range(steps):
+        link = program.call("mul.Tensor", link, 1)
+        program.returning(program.call("cos.default", link))
+    return program
+
+
+def copies(steps: int) -> Program:
+    program = Program({"x": SQUARE})
+    link = program.call("sin.default", "x")
+    for _ in range(steps):
+        link = program.call("mul.Tensor", link, 1)
+    return program.returning(link)
+
+
+def relayouts(steps: int) -> Program:
+    """A change of strides is followed for 10,000 users, so a sum ends the chain before that."""
+    program, link = Program({"x": SQUARE}), "x"
+    for step in range(1, steps + 1):
+        turned = program.call("t.default", link)
+        link = program.call("clone.default", turned, "memory_format=torch.contiguous_format")
+        link = program.call("sin.default", link)
+        if step % 4000 == 0:
+            link = program.call("mm.default", link, link)
+    return program.returning(program.call("sum.default", link))
+
+
+def puts(steps: int) -> Program:
+    program, x = Program({"x": SQUARE}), "x"
+    buffer = program.call("empty_like.default", x)
+    for _ in range(steps):
+        program.assign(f"torch.ops.bench.put.default({buffer}, {program.call('relu.default', x)})")
+        x = program.call("sin.default", buffer)
+    return program.returning(x)
+
+
+def recurrence(steps: int) -> Program:
+    """Shared weights, a row of the input for each step, and every state stacked."""
+    program, state = Program({"xs": [4, steps, 4], "state": SQUARE}), "state"
+    weight, states = program.constant(SQUARE), []
+    for step in range(steps):
+        product = program.call("mul.Tensor", program.call("mm.default", state, weight), 0.5)
+        gate = program.call("mul.Tensor", product, program.call("select.int", "xs", 1, step))
+        state = program.call("mul.Tensor", program.call("tanh.default", gate), 1)
+        states.append(state)
+    return program.returning(program.call("cat.default", listed(states)))
+
+
+def attend(program: Program, keys: str, query: str) -> str:
+    scores = program.call("mm.default", query, program.call("permute.default", keys, [1, 0]))
+    return program.call("mm.default", program.call("_softmax.default", scores, 1, False), keys)
+
+
+def written_cache(steps: int) -> Program:
+    program, token = Program({"cache": [steps, 4], "token": [1, 4]}), "token"
+    for step in range(steps):
+        row = program.call("slice.Tensor", "cache", 0, step, step + 1)
+        program.call("copy_.default", row, program.call("view.default", token, [1, 4]))
+        token = attend(program, program.call("slice.Tensor", "cache", 0, 0, step + 1), token)
+    return program.returning(token)
+
+
+def scattered_cache(steps: int) -> Program:
+    """As functionalization gives `cache[:, step] = token`."""
+    program, token, cache = Program({"cache": [1, steps, 4], "token": [1, 4]}), "token", "cache"
+    for step in range(steps):
+        whole = program.call("slice.Tensor", cache, 0, 0, 2**63 - 1)
+        filled = program.call("select_scatter.default", whole, token, 1, step)
+        cache = program.call("slice_scatter.default", cache, filled, 0, 0, 2**63 - 1)
+        token = attend(program, program.call("view.default", cache, [steps, 4]), token)
+    program.call("copy_.default", "cache", cache)
+    return program.returning(token)
+
+
+def experts(count: int) -> Program:
+    program, results = Program({"x": SQUARE}), []
+    for _ in range(count):
+        hidden = program.call("mm.default", "x", program.constant(SQUARE))
+        active = program.call("relu.default", hidden)
+        product = program.call("mm.default", active, program.constant(SQUARE))
+        results.append(program.call("view.default", product, SQUARE))
+    return program.returning(program.call("cat.default", listed(results)))
+
+
+def optimizer(count: int) -> Program:
+    program = Program({f"{kind}{i}": [16] for i in range(count) for kind in "pg"})
+    stepped = []
+    for i in range(count):
+        descent = program.call("neg.default", program.call("mul.Tensor", f"g{i}", 0.1))
+        stepped.append(program.call("add.Tensor", f"p{i}", descent))
+    for i, value in enumerate(stepped):
+        program.call("copy_.default", f"p{i}", value)
+    return program
+
+
+def outputs(count: int) -> Program:
+    program, x = Program({"x": SQUARE}), "x"
+    for _ in range(count):
+        x = program.call("sin.default", x)
+        program.returning(program.call("mul.Tensor", program.call("cos.default", x), 1))
+    return program
+
+
+def returned_heads(count: int) -> Program:
+    """These cannot be joined, since the caller would get pieces of one tensor."""
+    program = Program({"x": SQUARE})
+    for _ in range(count):
+        program.returning(program.call("mm.default", "x", program.constant(SQUARE)))
+    return program
+
+
+@dataclass(frozen=True)
+class Case:
+    make: Callable[[int], Program]
+    rules: str = LIBRARY
+    stages: tuple[str, ...] = STAGES
+    rewrites: int | None = None  # unless there is at least one for each step
+
+    @property
+    def name(self) -> str:
+        return self.make.__name__
+
+    def is_right(self, steps: int, rewrites: int) -> bool:
+        return rewrites >= steps if self.rewrites is None else rewrites == self.rewrites
+
+
+GROUPS = {
+    "lists that grow": [Case(cats), Case(splits), Case(heads, rewrites=1)],
+    "chains of aliases": [
+        Case(links, DROP_ONE),
+        Case(copies, DROP_ONE),
+        Case(relayouts, DROP_CLONE),
+        Case(puts, FUSE_PUT, ("pre_grad",)),
+    ],
+    "unrolled models": [
+        Case(recurrence),
+        Case(written_cache, stages=("pre_grad",)),
+        Case(scattered_cache, stages=FUNCTIONAL),
+        Case(experts),
+        Case(optimizer),
+        Case(outputs),
+        Case(returned_heads, rewrites=0),
+    ],
+}
+CASES = {case.name: case for cases in GROUPS.values() for case in cases}
