@@ -27,21 +27,10 @@ static Value operands_of(const BoundCall *bound) {
 }
 
 static uint64_t hash_key(const MemoKey *key) {
-    uint64_t hash = hash_mix(hash_string(key->call.target), key->stage);
-    for (uint32_t i = 0; i < key->call.keyword_count; i++)
-        hash = hash_mix(hash, hash_string(key->call.keywords[i]));
+    uint64_t hash = hash_mix(call_hash(&key->call), key->stage);
     for (uint32_t i = 0; i < key->call.input_count; i++)
         hash = hash_mix(hash, key->input_classes[i]);
-    return value_hash(hash, arguments_of(&key->call));
-}
-
-static bool same_call(const Call *a, const Call *b) {
-    if (a->form != b->form || a->hint != b->hint || a->keyword_count != b->keyword_count)
-        return false;
-    for (uint32_t i = 0; i < a->keyword_count; i++)
-        if (!same_text(a->keywords[i], b->keywords[i]))
-            return false;
-    return same_text(a->target, b->target) && value_identical(arguments_of(a), arguments_of(b));
+    return hash;
 }
 
 static bool same_key(const void *entry, const void *key) {
@@ -49,7 +38,7 @@ static bool same_key(const void *entry, const void *key) {
     const MemoKey *b = key;
     if (a->stage != b->stage || a->for_inference != b->for_inference)
         return false;
-    return same_call(&a->call, &b->call) &&
+    return call_identical(&a->call, &b->call) &&
            memcmp(a->input_classes, b->input_classes, a->call.input_count) == 0;
 }
 
@@ -72,17 +61,6 @@ static bool measure_entry(const Call *call, const CallInfo *info, size_t *size) 
     return measure(arguments_of(call), size);
 }
 
-static void copy_key(Pool *pool, MemoKey *key) {
-    Call *call = &key->call;
-    const char **keywords = POOL_ARRAY(pool, const char *, call->keyword_count);
-    for (uint32_t i = 0; i < call->keyword_count; i++)
-        keywords[i] = pool_strdup(pool, call->keywords[i]);
-    call->keywords = keywords;
-    call->target = pool_strdup(pool, call->target);
-    call->arguments = value_copy(pool, arguments_of(call)).items;
-    key->input_classes = pool_copy(pool, key->input_classes, call->input_count);
-}
-
 static void copy_facts(Pool *pool, Facts *facts) {
     Inputs *lists[] = {&facts->writes, &facts->aliases, &facts->copies, &facts->reusable,
                        &facts->placed, &facts->elided,  &facts->saves};
@@ -92,14 +70,15 @@ static void copy_facts(Pool *pool, Facts *facts) {
         lists[i]->items = pool_copy(pool, lists[i]->items, lists[i]->count * sizeof(uint32_t));
 }
 
-static void remember(Memo *memo, uint64_t hash, const MemoKey *key, const CallInfo *info) {
+static void remember(CallMemo *memo, uint64_t hash, const MemoKey *key, const CallInfo *info) {
     size_t size = memo->size;
     if (size > MAX_MEMO_SIZE || !measure_entry(&key->call, info, &size))
         return;
     memo->size = size;
     Pool *pool = &memo->pool;
     MemoEntry *entry = pool_copy(pool, &(MemoEntry){*key, *info}, sizeof *entry);
-    copy_key(pool, &entry->key);
+    entry->key.call = call_copy(pool, &key->call);
+    entry->key.input_classes = pool_copy(pool, key->input_classes, key->call.input_count);
     copy_facts(pool, &entry->info.facts);
     BoundCall *calls = pool_copy(pool, info->bound_calls, info->bound_call_count * sizeof *calls);
     for (uint32_t i = 0; i < info->bound_call_count; i++)
@@ -111,7 +90,7 @@ static void remember(Memo *memo, uint64_t hash, const MemoKey *key, const CallIn
 
 void call_info_recall(Analysis *analysis, CallInfo *info) {
     const Call *call = analysis->graph->calls.items[info->call];
-    Memo *memo = ops_memo(analysis->ops);
+    CallMemo *memo = ops_memo(analysis->ops);
     bool has_callee = call->form == FORM_FUNCTION || call->form == FORM_METHOD;
     if (!memo || !has_callee || info->is_unwrapped) {
         call_info_find(analysis, info);

@@ -101,7 +101,7 @@ static Value punch_holes(Graph *graph, Value value) {
     return value_items(value.kind, punch_each(graph, value.items, value.count), value.count);
 }
 
-static uint64_t hash_call(const Call *call) {
+uint64_t call_hash(const Call *call) {
     uint64_t hash = hash_mix(hash_string(call->target), pair_key(call->form, call->hint));
     for (uint32_t i = 0; i < call->count; i++)
         hash = value_hash(hash, call->arguments[i]);
@@ -110,9 +110,7 @@ static uint64_t hash_call(const Call *call) {
     return hash;
 }
 
-static bool same_call(const void *entry, const void *key) {
-    const Call *a = entry;
-    const Call *b = key;
+bool call_identical(const Call *a, const Call *b) {
     if (a->form != b->form || a->hint != b->hint || a->keyword_count != b->keyword_count ||
         a->count != b->count || !same_text(a->target, b->target))
         return false;
@@ -125,20 +123,30 @@ static bool same_call(const void *entry, const void *key) {
     return true;
 }
 
+Call call_copy(Pool *pool, const Call *call) {
+    Call copy = *call;
+    const char **keywords = POOL_ARRAY(pool, const char *, call->keyword_count);
+    for (uint32_t i = 0; i < call->keyword_count; i++)
+        keywords[i] = pool_strdup(pool, call->keywords[i]);
+    copy.keywords = keywords;
+    copy.target = pool_strdup(pool, call->target);
+    copy.arguments = value_copy(pool, value_items(VALUE_LIST, call->arguments, call->count)).items;
+    return copy;
+}
+
+static bool same_call(const void *entry, const void *key) {
+    return call_identical(entry, key);
+}
+
 CallId graph_intern_call(Graph *graph, const Call *call) {
     Pool *pool = &graph->pool;
-    uint64_t hash = hash_call(call);
+    uint64_t hash = call_hash(call);
     const Call *known = table_find(&graph->call_table, hash, same_call, call);
     if (known)
         return known->id;
 
-    Call *copy = pool_copy(pool, call, sizeof *call);
-    const char **keywords = POOL_ARRAY(pool, const char *, call->keyword_count);
-    for (uint32_t i = 0; i < call->keyword_count; i++)
-        keywords[i] = pool_strdup(pool, call->keywords[i]);
-    copy->keywords = keywords;
-    copy->target = pool_strdup(pool, call->target);
-    copy->arguments = value_copy(pool, value_items(VALUE_LIST, call->arguments, call->count)).items;
+    Call *copy = POOL_NEW(pool, Call);
+    *copy = call_copy(pool, call);
     copy->id = graph->calls.count;
     VEC_PUSH(pool, graph->calls, copy);
     table_add(pool, &graph->call_table, hash, copy);

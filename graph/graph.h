@@ -214,6 +214,10 @@ void graph_set_node_text(Graph *graph, NodeId node, NodeText written); // borrow
 NodeId graph_make(Graph *graph, const Call *written);
 // The graph's one copy of a call that already has its holes.
 CallId graph_intern_call(Graph *graph, const Call *call);
+// These take a call by its contents, whichever graph it is of.
+uint64_t call_hash(const Call *call);
+bool call_identical(const Call *a, const Call *b);
+Call call_copy(Pool *pool, const Call *call);
 // Makes a detached node from a call of this graph.
 NodeId graph_make_from(Graph *graph, CallId call, const NodeId *inputs);
 // Forgets the nodes from `first` on. None of them was ever attached.

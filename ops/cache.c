@@ -7,7 +7,7 @@
 typedef struct OpCache {
     OpTable table; // first, so that a pointer to it leads back here
     Pool pool;
-    Memo memo;
+    CallMemo memo;
 } OpCache;
 
 static void free_cache(OpCache *cache) {
@@ -63,14 +63,14 @@ void ops_return_cache(OpTable *ops) {
         return;
     if (cache->memo.size > MAX_MEMO_SIZE) {
         pool_free(&cache->memo.pool);
-        cache->memo = (Memo){0};
+        cache->memo = (CallMemo){0};
     }
     bool is_whole = cache->table.unfinished == 0;
     if (!is_whole || !put_cache(cache->table.parent->shelf, cache))
         free_cache(cache);
 }
 
-Memo *ops_memo(const OpTable *ops) {
+CallMemo *ops_memo(const OpTable *ops) {
     return ops->cache ? &((OpCache *)ops->cache)->memo : NULL;
 }
 

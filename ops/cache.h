@@ -15,11 +15,11 @@ enum { SHELF_PLACES = 16, MAX_MEMO_SIZE = 2 << 20 };
 
 // A cache's room for what runs work out from its ops: see eval/call_memo.h. One that has grown past
 // MAX_MEMO_SIZE takes no more, and is emptied when its run ends.
-typedef struct Memo {
+typedef struct CallMemo {
     Pool pool;
     Table entries;
     size_t size; // in bytes, roughly
-} Memo;
+} CallMemo;
 
 // The caches that no run is using. All zeros is empty.
 struct OpShelf {
@@ -30,7 +30,7 @@ struct OpShelf {
 void ops_borrow_cache(OpTable *ops);
 // Once the table is done with, whether or not its run failed. It may be all zeros.
 void ops_return_cache(OpTable *ops);
-Memo *ops_memo(const OpTable *ops); // NULL if it has no cache
+CallMemo *ops_memo(const OpTable *ops); // NULL if it has no cache
 // No run may be under way.
 void shelf_clear(OpShelf *shelf);
 

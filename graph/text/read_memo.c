@@ -30,7 +30,7 @@ static bool has_text(const void *entry, const void *key) {
 
 // Sets the memo's shape and inputs. False if the value has no shape.
 static bool find_shape(Reader *reader, const Outline *outline) {
-    Memo *memo = &reader->memo;
+    LineMemo *memo = &reader->memo;
     const char *text = reader->source->text;
     uint32_t copied = outline->value.start;
     memo->shape.size = 0;
@@ -95,7 +95,7 @@ static PythonVariable *assign_known(Reader *reader, const Outline *outline,
 }
 
 bool read_known_line(Reader *reader, const Phrase *comments) {
-    Memo *memo = &reader->memo;
+    LineMemo *memo = &reader->memo;
     Outline outline;
     memo->is_pending = false;
     if (!outline_graph_line(&reader->parser, &outline))
@@ -127,7 +127,7 @@ bool read_known_line(Reader *reader, const Phrase *comments) {
 
 // Whether the parser found what the outline did, and running it made the node that the shape shows.
 static bool bears_out_shape(const Reader *reader) {
-    const Memo *memo = &reader->memo;
+    const LineMemo *memo = &reader->memo;
     const Graph *graph = reader->graph;
     const Phrase *value = reader->line.statements->last;
     NodeId node = reader->first_of_line;
@@ -144,7 +144,7 @@ static bool bears_out_shape(const Reader *reader) {
 }
 
 void remember_line(Reader *reader) {
-    const Memo *memo = &reader->memo;
+    const LineMemo *memo = &reader->memo;
     if (!memo->is_pending || !bears_out_shape(reader))
         return;
     KnownShape known = {.text = pool_copy(reader->pool, memo->shape.data, memo->shape.size),

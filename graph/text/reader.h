@@ -40,7 +40,7 @@ typedef struct Quota {
 
 // The calls that have been read, by the shape of their text: see read_memo.c. All but `shapes` is
 // of the current line, and is kept from its look-up until it has been run and can be learnt from.
-typedef struct Memo {
+typedef struct LineMemo {
     Table shapes;
     bool is_pending; // it has a shape, which is new
     Extent value;
@@ -48,7 +48,7 @@ typedef struct Memo {
     NodeId inputs[MAX_OUTLINE_WORDS];
     uint32_t input_count;
     uint64_t items_left; // of the quota, before it was run
-} Memo;
+} LineMemo;
 
 // The state for one function. The parser hands over a line at a time, and the reader appends nodes
 // to `graph` as it runs that line's statements, so no tree of the whole function ever exists. What
@@ -74,7 +74,7 @@ typedef struct Reader {
     VEC(Span) directives;
     bool frees_values; // the text has FX's `;  x = None`
     Quota *quota;
-    Memo memo;
+    LineMemo memo;
 } Reader;
 
 // ---- reader.c: places, variables and nodes ----
