@@ -11,7 +11,7 @@ from torch._subclasses.functional_tensor import FunctionalTensorMode, dispatch_f
 from torch.fx import Graph, GraphModule
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from rewright._fx.bodies import may_come_to_need_gradient
+from rewright._fx.bodies import is_loop_body, may_come_to_need_gradient
 from rewright._fx.modes import Timeline
 
 from . import regions
@@ -103,7 +103,8 @@ def text_of(graph, types=True, gradients=False, name=None):
 
 
 def _with_gradients(text, graph):
-    in_loop = may_come_to_need_gradient(list(graph.nodes), Timeline(graph).at)
+    nodes = list(graph.nodes)
+    in_loop = may_come_to_need_gradient(nodes, Timeline(graph).at) if is_loop_body(nodes) else ()
     needs = {
         name: node in in_loop or getattr(node.meta.get("example_value"), "requires_grad", False)
         for node in graph.nodes
