@@ -119,13 +119,23 @@ static void add_listing(Pool *pool, Listings *all, Lines lines, uint32_t def) {
     VEC_PUSH(pool, *all, listing);
 }
 
+// Whether the prefix is the start of an indented statement, with a string in it. A line of JSON,
+// which may quote a whole graph, does not begin with a name.
+static bool is_statement_with_string(const Lines *lines) {
+    const char *prefix = lines->source->text + lines->prefix_start;
+    size_t size = lines->prefix_end - lines->prefix_start;
+    const char *line = lines->source->text + line_start(lines->source, lines->prefix_start);
+    return *line == ' ' && !strchr("\"'{[", line[strspn(line, " ")]) &&
+           strcspn(prefix, "\"'") < size;
+}
+
 // FX's comments quote the model's code, which may be a `def`, and so may an assertion's message. A
 // `#` or a quote may be in a log's prefix, but not once a graph has come without a prefix.
 static bool is_quoted(const Lines *lines, const Listings *earlier) {
     const Lines *last = earlier->count ? &VEC_LAST(*earlier)->lines : NULL;
     if (last && last->prefix_start == last->prefix_end &&
-        strcspn(lines->source->text + lines->prefix_start, "#\"'\n") <=
-            lines->prefix_end - lines->prefix_start)
+        (find_between(lines->source, lines->prefix_start, lines->prefix_end + 1, "#") ||
+         is_statement_with_string(lines)))
         return true;
     static const char *const marks[] = {"# ", "  #", "#!"};
     for (size_t i = 0; i < COUNT_OF(marks); i++)
