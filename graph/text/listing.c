@@ -125,8 +125,7 @@ static bool is_statement_with_string(const Lines *lines) {
     const char *prefix = lines->source->text + lines->prefix_start;
     size_t size = lines->prefix_end - lines->prefix_start;
     const char *line = lines->source->text + line_start(lines->source, lines->prefix_start);
-    return *line == ' ' && !strchr("\"'{[", line[strspn(line, " ")]) &&
-           strcspn(prefix, "\"'") < size;
+    return *line == ' ' && !strchr("\"'{[", *prefix) && strcspn(prefix, "\"'") < size;
 }
 
 // FX's comments quote the model's code, which may be a `def`, and so may an assertion's message. A
