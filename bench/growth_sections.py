@@ -27,9 +27,6 @@ STRESS_CASES = {
 
 
 def blow_up(bench: Bench, report: Report) -> None:
-    command = bench.compile(bench.workloads[f"swapped-{STRESS_SIZES[0]}"], 5)
-    [compiled] = bench.interleave({"ours": command}).values()
-    report.rows.append(Row("compiling 16 commutative ops", "ms", compiled.median() * 1e3))
     for case, title in STRESS_CASES.items():
         work = title.format(f"{STRESS_SIZES[1]:,}")
         names = [f"{case}-{size}" for size in STRESS_SIZES]

@@ -8,7 +8,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-STAGES = ("pre_grad", "joint", "post_grad")
+from workloads import STAGES
+
 FUNCTIONAL = STAGES[1:]
 LIBRARY = 'import "std/all.rw"\nimport "std/speed.rw"\nimport "std/frozen.rw"'
 DROP_ONE = "rule drop { match x * 1 rewrite x }"

@@ -10,13 +10,11 @@ static bool has_type_of_input(Analysis *analysis, NodeId op, uint32_t index) {
     return (are_floats || own->dtype == source->dtype) && same_shape(own, source);
 }
 
-static bool has_uniform_input(Analysis *analysis, NodeId op, uint32_t index) {
-    return analysis_inherits(analysis, INHERITED_UNIFORM, graph_input(analysis->graph, op, index));
-}
-
 Inputs alias_elided(Analysis *analysis, NodeId op, Inputs elided) {
     for (uint32_t i = 0; i < elided.count; i++) {
-        if (elided.count == 2 && !has_uniform_input(analysis, op, elided.items[1 - i]))
+        NodeId other =
+            elided.count == 2 ? graph_input(analysis->graph, op, elided.items[1 - i]) : 0;
+        if (other && !analysis_may_be_uniform(analysis, other))
             continue;
         if (has_type_of_input(analysis, op, elided.items[i]))
             return (Inputs){&elided.items[i], 1};

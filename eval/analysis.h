@@ -195,4 +195,8 @@ static inline bool analysis_is_constant(Analysis *analysis, NodeId node) {
     return analysis_inherits(analysis, INHERITED_CONSTANT, node);
 }
 
+static inline bool analysis_may_be_uniform(Analysis *analysis, NodeId node) {
+    return analysis_inherits(analysis, INHERITED_UNIFORM, node);
+}
+
 #endif

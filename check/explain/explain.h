@@ -30,8 +30,8 @@ typedef struct ExplainRequest {
     const Host *host;
     const char *rule; // NULL for all
     Format format;
-    RuleSummaries
-        *summaries; // or NULL. It takes the summary that text would end in, in `out`'s pool
+    // Takes the summary that text would end in, in `out`'s pool; or NULL.
+    RuleSummaries *summaries;
 } ExplainRequest;
 
 void explain(Text *out, const ExplainRequest *request);

@@ -408,17 +408,13 @@ static bool may_return_other_operand(Plan *plan, const Pair *pair, NodeId user, 
                               ALIAS_RETURNED);
 }
 
-static bool is_uniform(Plan *plan, NodeId value) {
-    return analysis_inherits(plan->analysis, INHERITED_UNIFORM, value);
-}
-
 // Whether the user is uniform once the walk's values are.
 static bool comes_to_be_uniform(Plan *plan, const AliasWalk *walk, NodeId user) {
     if (!call_is_computed(analysis_call_info(plan->analysis, user)))
         return false;
     for (uint32_t i = 0; i < graph_input_count(plan->graph, user); i++) {
         NodeId input = graph_input(plan->graph, user, i);
-        if (!alias_walk_has(walk, input) && !is_uniform(plan, input))
+        if (!alias_walk_has(walk, input) && !analysis_may_be_uniform(plan->analysis, input))
             return false;
     }
     return true;
@@ -426,7 +422,8 @@ static bool comes_to_be_uniform(Plan *plan, const AliasWalk *walk, NodeId user) 
 
 // Whether the root comes to be uniform, and a sum or a product with it may then be dropped.
 static bool comes_to_drop_user(Plan *plan, const Pair *pair) {
-    if (!is_uniform(plan, pair->new) || is_uniform(plan, pair->old))
+    if (!analysis_may_be_uniform(plan->analysis, pair->new) ||
+        analysis_may_be_uniform(plan->analysis, pair->old))
         return false;
     AliasWalk walk = {.analysis = plan->analysis};
     alias_walk_add(&walk, pair->old);

@@ -131,8 +131,8 @@ static void forget_with_inputs(Plan *plan, NodeId node) {
 
 // A sum far below a root may be an idle copy just if that root is uniform.
 static bool changes_uniformity(Analysis *analysis, const Pair *pair) {
-    return analysis_inherits(analysis, INHERITED_UNIFORM, pair->old) !=
-           analysis_inherits(analysis, INHERITED_UNIFORM, pair->new);
+    return analysis_may_be_uniform(analysis, pair->old) !=
+           analysis_may_be_uniform(analysis, pair->new);
 }
 
 void plan_forget_memos(Plan *plan) {
