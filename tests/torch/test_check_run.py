@@ -184,7 +184,8 @@ def test_rounding_is_no_fault(check):
     result = check("--examples", 50, "meanings/right.rw")
     count = (HERE / "meanings/right.rw").read_text().count("\nrule ")
     assert result.returncode == 0, result.stderr
-    assert result.stdout.startswith(f"{count} rules: {count} passed"), result.stderr
+    summary = rf"{count} rules: {count} passed( \(\d+ in part\))?\n"
+    assert re.fullmatch(summary, result.stdout), result.stderr
     assert f"[{count}/{count}] " in result.stderr
 
 
