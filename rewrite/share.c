@@ -10,8 +10,8 @@
 // Each node is compared only with the twin before it, so a sweep takes linear time.
 #include "rewrite/share.h"
 
-#include "rewrite/safety/events.h"
 #include "rewrite/safety/invariants.h"
+#include "rewrite/safety/timelines.h"
 
 // A run of twins that have become one node.
 typedef struct Twins {

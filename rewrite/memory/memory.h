@@ -3,7 +3,7 @@
 // This is the filter of the memory model: it answers in about constant time, and may say too much.
 // Two values in different storage classes share no storage, and classes only ever merge. All inputs
 // and attributes are in one class, but for those that the host calls disjoint. A graph that writes
-// nothing has no classes. The exact answers are those of rewrite/safety/events.h.
+// nothing has no classes. The exact answers are those of rewrite/safety/timelines.h.
 #ifndef RW_REWRITE_MEMORY_MEMORY_H
 #define RW_REWRITE_MEMORY_MEMORY_H
 

@@ -108,7 +108,7 @@ struct Plan {
     // By node, for the whole run, once wanted.
     VEC(bool) overwritten;       // see rewrite/safety/gradients.c
     VEC(uint8_t) flows;          // the same
-    VEC(uint8_t) input_writes;   // see rewrite/safety/events.c
+    VEC(uint8_t) input_writes;   // see rewrite/safety/timelines.c
     VEC(struct NodeMemos) memos; // see rewrite/safety/memos.c
     VEC(struct Line *) lines;    // see rewrite/plan/snowball.c
 

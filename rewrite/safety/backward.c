@@ -1,9 +1,9 @@
 // The invariant of versions, as the backward pass observes it. That pass runs after all the writes
 // of the graph, so nothing that a rewrite gives it to read may be written later.
 #include "rewrite/safety/assumptions.h"
-#include "rewrite/safety/events.h"
 #include "rewrite/safety/invariants.h"
 #include "rewrite/safety/origins.h"
+#include "rewrite/safety/timelines.h"
 
 // In pre-grad, it reads what the ops have saved.
 

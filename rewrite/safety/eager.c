@@ -1,9 +1,9 @@
 // State that eager mode keeps beside a tensor, and that no type shows: autocast's cast of it, and
 // whether it was made in inference mode. A traced graph has neither.
 #include "rewrite/safety/assumptions.h"
-#include "rewrite/safety/events.h"
 #include "rewrite/safety/invariants.h"
 #include "rewrite/safety/origins.h"
+#include "rewrite/safety/timelines.h"
 
 // Autocast casts a leaf that needs a gradient once, and goes on using that cast after a write.
 

@@ -1,4 +1,4 @@
-// Looking downwards: what happens to a storage, or to one tensor, and in what order.
+// What may happen to a storage, or to one tensor.
 //
 // Each use of an alias is an event. Two observers come after all the ops: the caller, which reads
 // all that it holds, and the backward pass, which reads all that was saved. So those count as reads
@@ -31,27 +31,16 @@ typedef struct Timeline {
     uint32_t escapes;
 } Timeline;
 
-// Of a value and its aliases further down, through the users that survive the rewrite.
-Timeline timeline_below(Plan *plan, NodeId node, AliasKind kind);
-// Of all that stays an alias of `other` when the users of the pair's root leave it, or join it. It
-// ends early if it is held.
-Timeline timeline_apart_from(Plan *plan, const Pair *pair, NodeId other, AliasKind kind);
-// Of all the value's aliases in the graph as it is, but not through `except`, which may be 0.
-Timeline timeline_whole(Plan *plan, NodeId node, AliasKind kind, NodeId except);
+// Each adds events to a timeline, for a walk of that kind and typing.
+void record_use(Plan *plan, const AliasWalk *walk, Timeline *timeline, UseId use);
+// Those of the node that makes an alias.
+void record_making(Plan *plan, const AliasWalk *walk, Timeline *timeline, NodeId node);
+void record_all(const Plan *plan, Timeline *timeline, const Timeline *more);
 
 // Whether someone beyond the graph has it, and so may do anything with it.
 static inline bool timeline_is_held(const Timeline *timeline) {
     return timeline->first[EVENT_OUTSIDE] || timeline->first[EVENT_ESCAPE];
 }
-
-// The same question for timeline_apart_from.
-bool is_held_apart_from(Plan *plan, const Pair *pair, NodeId other, AliasKind kind);
-// Whether the pair's new value comes down a chain of aliases that nothing else leads off, so that
-// none of them is held. It is for a long chain, and may say no where it could say yes.
-bool is_sole_way(Plan *plan, const Pair *pair, AliasKind kind);
-
-// Each input counts as a tensor of its own here, as it does to the compiler.
-bool is_written_input(Plan *plan, NodeId node);
 
 // Whether the node makes a view that autograd lets no op write: one of several, or one made
 // without grad mode.

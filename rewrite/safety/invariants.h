@@ -9,9 +9,9 @@
 // "Someone" is an *observer*: an op of the graph, the caller, the backward pass, or the code that a
 // compiler makes of the graph. Each check holds one invariant for one observer, and says only what
 // would go wrong; the table in safety.c has the reason that is reported. The checks ask origins.h
-// what a value is an alias of, events.h what then happens to it, and assumptions.h for all that the
-// graph does not say. Three observers have files of their own: backward.c, compiled.c, and eager.c
-// for the state that eager mode keeps.
+// what a value is an alias of, timelines.h what then happens to it, and assumptions.h for all that
+// the graph does not say. Three observers have files of their own: backward.c, compiled_*.c, and
+// eager.c for the state that eager mode keeps.
 #ifndef RW_REWRITE_SAFETY_INVARIANTS_H
 #define RW_REWRITE_SAFETY_INVARIANTS_H
 
@@ -48,8 +48,10 @@ Verdict check_shared_writes(Plan *plan);
 // rewrite/safety/backward.c
 Verdict check_backward_reads(Plan *plan);
 
-// rewrite/safety/compiled.c
+// rewrite/safety/compiled_reads.c
 Verdict check_compiled_reads(Plan *plan);
+
+// rewrite/safety/compiled_outputs.c
 Verdict check_compiled_outputs(Plan *plan);
 
 // rewrite/safety/eager.c

@@ -11,8 +11,8 @@
 #include "graph/strides.h"
 #include "rewrite/plan/heap.h"
 #include "rewrite/safety/assumptions.h"
-#include "rewrite/safety/events.h"
 #include "rewrite/safety/invariants.h"
+#include "rewrite/safety/timelines.h"
 
 enum { MOST_RETYPES = 10000 }; // beyond the roots' own users
 enum { FEW_JOINED = 16 };

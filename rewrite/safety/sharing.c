@@ -5,9 +5,9 @@
 // change has two sides: the root's users, and the other value's remaining aliases. It shows if both
 // are held. What a write shows is the matter of versions.c.
 #include "rewrite/safety/assumptions.h"
-#include "rewrite/safety/events.h"
 #include "rewrite/safety/invariants.h"
 #include "rewrite/safety/origins.h"
+#include "rewrite/safety/timelines.h"
 
 static Verdict caller_could_tell(AliasKind kind, NodeId escape) {
     if (kind == ALIAS_IDENTITY)

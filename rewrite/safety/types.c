@@ -3,8 +3,8 @@
 // Everyone reads the dtype, shape, device and layout. Only some read strides, and retype.c follows
 // a change in those. Fewer still read the offset. And a new op must itself have a type.
 #include "rewrite/safety/assumptions.h"
-#include "rewrite/safety/events.h"
 #include "rewrite/safety/invariants.h"
+#include "rewrite/safety/timelines.h"
 
 static Verdict tensor_difference(Plan *plan, const Type *old, const Type *new) {
     if (old->dtype != new->dtype && !(plan->allowances & ALLOW_DTYPE))

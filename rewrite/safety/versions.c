@@ -5,10 +5,10 @@
 //   1. The rewrite's own ops read at another place than the matched ones did, or write.
 //   2. A later op reads an alias that the root has gained or lost.
 //
-// Its other observers are in backward.c and compiled.c.
-#include "rewrite/safety/events.h"
+// Its other observers are in backward.c and compiled_reads.c.
 #include "rewrite/safety/invariants.h"
 #include "rewrite/safety/origins.h"
+#include "rewrite/safety/timelines.h"
 
 // 1. The rewrite's own ops.
 

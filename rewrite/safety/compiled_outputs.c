@@ -1,0 +1,203 @@
+// The invariant of sharing, as the caller of compiled code observes it.
+#include "rewrite/safety/invariants.h"
+#include "rewrite/safety/locations.h"
+#include "rewrite/safety/origins.h"
+#include "rewrite/safety/summaries.h"
+#include "rewrite/safety/timelines.h"
+
+static bool leads_to_output(Plan *plan, NodeId root, AliasKind kind) {
+    return timeline_below(plan, root, kind).last[EVENT_ESCAPE] == graph_last(plan->graph);
+}
+
+// Whether the root's way to an output now begins at another base, which it then gives.
+static bool is_returned_anew(Plan *plan, const Pair *pair, AliasKind kind, Location *after) {
+    if (!may_move_once_compiled(plan, pair) || !leads_to_output(plan, pair->old, kind))
+        return false;
+    Move move = root_move(plan, pair, kind);
+    *after = move.after;
+    return !after->base || after->base != move.before.base;
+}
+
+// Whether the caller has or gets the base of the new value, other than through the root.
+static bool is_base_held(Plan *plan, const Pair *pair, Location after, AliasKind kind) {
+    if (graph_has(plan->graph, after.base, MARK_NEW))
+        return false;
+    if (after.is_far && is_sole_way(plan, pair, kind))
+        return false;
+    return is_held_apart_from(plan, pair, after.base, kind);
+}
+
+// Inductor keeps a `clone` of what the caller has or gets. That must be sure, so it is not enough
+// that the base may be an alias of an input, as the result of a higher-order op may.
+static bool keeps_copies(Plan *plan, const Pair *pair, Location after) {
+    if (!after.is_copied && leads_to_output(plan, pair->old, ALIAS_STORAGE))
+        return true;
+    if (graph_has(plan->graph, after.base, MARK_NEW))
+        return false;
+    if (form_is_source(graph_call(plan->graph, after.base)->form))
+        return true;
+    if (alias_derive(plan->analysis, after.base, ALIAS_STORAGE, BY_TYPES).sources.count)
+        return false;
+    Timeline others = timeline_apart_from(plan, pair, after.base, ALIAS_STORAGE);
+    return others.last[EVENT_ESCAPE] == graph_last(plan->graph);
+}
+
+// Whether dropping the copies of that kind would give the caller one storage twice.
+static bool comes_to_return_twice(Plan *plan, AliasKind kind) {
+    Table bases = {0}; // by new base: the first root that leads from it to an output
+    for (uint32_t i = 0; i < plan->pairs.count; i++) {
+        const Pair *pair = &plan->pairs.items[i];
+        Location after;
+        if (!is_returned_anew(plan, pair, kind, &after))
+            continue;
+        if (!after.base)
+            return true;
+        if (kind == ALIAS_COMPILED && keeps_copies(plan, pair, after))
+            continue;
+        uint64_t key = value_key(plan, after.part ? after.part : after.base);
+        const Pair *first = table_get(&bases, key);
+        if (first && !analysis_same_node(plan->analysis, first->old, pair->old))
+            return true;
+        if (!first)
+            table_add(plan->analysis->scratch, &bases, key, pair);
+        if (is_base_held(plan, pair, after, kind))
+            return true;
+    }
+    return false;
+}
+
+// Whether the root's storage would reach the caller twice if all its idle copies were dropped.
+static bool has_copies_to_drop(Plan *plan, const Pair *pair) {
+    uint32_t views = timeline_below(plan, pair->old, ALIAS_STORAGE).escapes;
+    if (timeline_below(plan, pair->old, ALIAS_COMPILED).escapes >= views + 2)
+        return true;
+    if (timeline_below(plan, pair->old, ALIAS_RETURNED).escapes <= views)
+        return false;
+    Origin origin = pair->origins[ALIAS_STORAGE].new;
+    return views || (!origin.fresh && is_held_apart_from(plan, pair, origin.node, ALIAS_RETURNED));
+}
+
+// A copy is idle only if it has the strides of what it copies. So one that stayed may now go.
+static bool comes_to_drop_copies(Plan *plan) {
+    for (uint32_t i = 0; i < plan->pairs.count; i++) {
+        const Pair *pair = &plan->pairs.items[i];
+        const Type *old = analysis_type(plan->analysis, pair->old);
+        const Type *new = analysis_type(plan->analysis, pair->new);
+        if (old->plain == new->plain || old->kind != TYPE_TENSOR || new->kind != TYPE_TENSOR)
+            continue;
+        if (type_same_strides(old, new) == TRUTH_NO && has_copies_to_drop(plan, pair))
+            return true;
+    }
+    return false;
+}
+
+// Whether the user would give the caller its other operand if this one were uniform, and the caller
+// has that anyway.
+static bool may_return_other_operand(Plan *plan, const Pair *pair, NodeId user, uint32_t index) {
+    if (analysis_facts(plan->analysis, user)->elided.count != 2)
+        return false;
+    return leads_to_output(plan, user, ALIAS_RETURNED) &&
+           is_held_apart_from(plan, pair, graph_input(plan->graph, user, 1 - index),
+                              ALIAS_RETURNED);
+}
+
+// Whether the user is uniform once the walk's values are.
+static bool comes_to_be_uniform(Plan *plan, const AliasWalk *walk, NodeId user) {
+    if (!call_is_computed(analysis_call_info(plan->analysis, user)))
+        return false;
+    for (uint32_t i = 0; i < graph_input_count(plan->graph, user); i++) {
+        NodeId input = graph_input(plan->graph, user, i);
+        if (!alias_walk_has(walk, input) && !analysis_may_be_uniform(plan->analysis, input))
+            return false;
+    }
+    return true;
+}
+
+// Whether the root comes to be uniform, and a sum or a product with it may then be dropped.
+static bool comes_to_drop_user(Plan *plan, const Pair *pair) {
+    if (!analysis_may_be_uniform(plan->analysis, pair->new) ||
+        analysis_may_be_uniform(plan->analysis, pair->old))
+        return false;
+    AliasWalk walk = {.analysis = plan->analysis};
+    alias_walk_add(&walk, pair->old);
+    for (NodeId value = alias_walk_next(&walk); value; value = alias_walk_next(&walk))
+        FOR_EACH_USE (plan->graph, value, use) {
+            NodeId user = graph_user(plan->graph, use);
+            if (plan_erases(plan, user))
+                continue;
+            if (comes_to_be_uniform(plan, &walk, user))
+                alias_walk_add(&walk, user);
+            else if (may_return_other_operand(plan, pair, user, graph_use_index(plan->graph, use)))
+                return true;
+        }
+    return walk.ran_out;
+}
+
+// Whether what is computed in the root's storage may come to lie in an input that the graph
+// updates. It does not in a chain of updates to a cache, where it lay there before.
+static bool may_come_to_reuse(Plan *plan, const Pair *pair) {
+    Move move = root_move(plan, pair, ALIAS_COMPILED);
+    if (reused_input(plan, BEFORE, move.before))
+        return false;
+    if (reused_input(plan, AFTER, move.after))
+        return true;
+    return move.after.base != move.before.base && is_written_input(plan, move.after.base);
+}
+
+// Whether a reader that outlasts the inputs' updates comes to read what is computed in one of them.
+static bool comes_to_read_reused(Plan *plan, NodeId reader, uint32_t operand) {
+    if (reader != graph_last(plan->graph) && !reads_late(plan, reader, operand))
+        return false;
+    NodeId input = reused_input(plan, AFTER, locate_operand(plan, AFTER, reader, operand));
+    if (!input || reused_input(plan, BEFORE, locate_operand(plan, BEFORE, reader, operand)))
+        return false;
+    // To compute an input's new value within it is what the compiler means to do.
+    Inputs writes = analysis_call_info(plan->analysis, reader)->facts.writes;
+    for (uint32_t i = 0; i < writes.count; i++)
+        if (graph_input(plan->graph, reader, writes.items[i]) == input)
+            return false;
+    return true;
+}
+
+static Verdict shared_with_caller(Plan *plan) {
+    return violation("once compiled, the value may share storage with an input or a result of",
+                     graph_last(plan->graph));
+}
+
+static Verdict check_reused_read(Plan *plan, NodeId reader, uint32_t operand) {
+    return comes_to_read_reused(plan, reader, operand) ? shared_with_caller(plan) : ACCEPTED;
+}
+
+Verdict check_compiled_outputs(Plan *plan) {
+    NodeId output = graph_last(plan->graph);
+    Tags seen = plan->analysis->seen_tags;
+    // n = -(-h)  →  n = h
+    // return h.clone(), n.clone()
+    if ((seen & (TAG_ELIDABLE | TAG_UPDATES_INPUT)) && graph_input_count(plan->graph, output) > 1 &&
+        comes_to_return_twice(plan, ALIAS_COMPILED))
+        return shared_with_caller(plan);
+    // m = x * 1; n = -(-m)  →  n = m
+    // return n
+    if ((seen & TAG_VANISHES) && comes_to_return_twice(plan, ALIAS_RETURNED))
+        return shared_with_caller(plan);
+    // d = x - x  →  d = zeros_like(x)
+    // return y + d
+    for (uint32_t i = 0; i < plan->pairs.count && (seen & TAG_VANISHES); i++)
+        if (comes_to_drop_user(plan, &plan->pairs.items[i]))
+            return shared_with_caller(plan);
+    // v = (x @ w)[:, 0]  →  v = x @ w[:, 0]
+    // return v, v * 1
+    if ((seen & TAG_ELIDABLE) && comes_to_drop_copies(plan))
+        return shared_with_caller(plan);
+    if (!plan->memory->tracks_storage || !(seen & (TAG_REINPLACED | TAG_COPIES_STORAGE)))
+        return ACCEPTED;
+    // n = -(-x)  →  n = x
+    // x.copy_(h); return n.index_put([i], v)
+    UseCheck uses = {
+        .check = check_reused_read, .enters_reuse = true, .if_lost = shared_with_caller(plan)};
+    Verdict verdict = ACCEPTED;
+    for (uint32_t i = 0; i < plan->pairs.count && !verdict.why; i++)
+        if (may_come_to_reuse(plan, &plan->pairs.items[i]))
+            verdict = check_uses_below(plan, plan->pairs.items[i].old, uses);
+    return verdict;
+}

@@ -1,0 +1,169 @@
+// The invariant of versions, as compiled code observes it.
+#include "rewrite/safety/invariants.h"
+#include "rewrite/safety/locations.h"
+#include "rewrite/safety/timelines.h"
+
+static bool may_overlap(Plan *plan, When when, NodeId call, uint32_t first, uint32_t second) {
+    Location a = locate_operand(plan, when, call, first);
+    Location b = locate_operand(plan, when, call, second);
+    if (!a.base || !b.base)
+        return when == AFTER;
+    if (!analysis_same_node(plan->analysis, a.base, b.base))
+        return false;
+    if (a.part && b.part && plan_op_of(plan, a.part) == plan_op_of(plan, b.part) &&
+        !analysis_same_node(plan->analysis, a.part, b.part))
+        return false;
+    // An op runs in place on an input only if the graph updates that input anyway.
+    return !form_is_source(graph_call(plan->graph, a.base)->form) || is_written_input(plan, a.base);
+}
+
+// Whether the call may write one of the two operands while it reads the other.
+static bool may_clash(const CallInfo *info, uint32_t first, uint32_t second) {
+    if (info->input_classes[first] == CLASS_SCALAR || info->input_classes[second] == CLASS_SCALAR)
+        return false;
+    Inputs written = info->facts.writes.count ? info->facts.writes : info->facts.copies;
+    if (!written.count || wrapper_hides_call(info))
+        return first != second;
+    return inputs_have(written, first) != inputs_have(written, second);
+}
+
+static bool comes_to_clash(Plan *plan, NodeId call, uint32_t operand) {
+    const CallInfo *info = analysis_call_info(plan->analysis, call);
+    for (uint32_t i = 0; (info->facts.tags & TAG_REINPLACED) && i < info->input_count; i++)
+        if (may_clash(info, operand, i) && may_overlap(plan, AFTER, call, operand, i) &&
+            !may_overlap(plan, BEFORE, call, operand, i))
+            return true;
+    return false;
+}
+
+// Whether such a reader comes to read a copy of an input that is updated.
+static bool comes_to_read_late(Plan *plan, NodeId reader, uint32_t operand) {
+    if (!plan->analysis->seen_writes || !reads_late(plan, reader, operand))
+        return false;
+    Location after = locate_operand(plan, AFTER, reader, operand);
+    if (!after.base)
+        return true;
+    if (!after.is_copied || after.base == locate_operand(plan, BEFORE, reader, operand).base)
+        return false;
+    return is_written_input(plan, after.base);
+}
+
+static Verdict check_compiled_use(Plan *plan, NodeId user, uint32_t index) {
+    // n = -(-h)  →  n = h
+    // auto_functionalized(op, src=h, dst=n)
+    if (comes_to_clash(plan, user, index))
+        return violation("once compiled, one storage may be read and written by", user);
+    // t = (x * 1).clone()  →  t = x.clone()
+    // x.add_(1); y.copy_(t)
+    if (comes_to_read_late(plan, user, index))
+        return violation("once compiled, an input may be overwritten before it is read by", user);
+    return ACCEPTED;
+}
+
+// Whether the root's readers find it where it was, as in a chain of writes to one buffer.
+static bool keeps_location(Plan *plan, const Pair *pair) {
+    Move move = root_move(plan, pair, ALIAS_COMPILED);
+    return move.before.base && move.before.base == move.after.base &&
+           move.before.part == move.after.part;
+}
+
+static Verdict check_compiled_readers(Plan *plan, NodeId root) {
+    Verdict lost = violation("there are too many views to follow from", root);
+    return check_uses_below(plan, root, (UseCheck){.check = check_compiled_use, .if_lost = lost});
+}
+
+static bool is_whole(Plan *plan, NodeId call, uint32_t operand) {
+    NodeId base = locate_operand(plan, AFTER, call, operand).base;
+    const Type *type = analysis_type(plan->analysis, graph_input(plan->graph, call, operand));
+    return !base || same_shape(type, analysis_type(plan->analysis, base));
+}
+
+// A rule may give a new call two different parts of one buffer: its author has seen them both.
+static bool new_call_clashes(Plan *plan, NodeId call) {
+    const CallInfo *info = analysis_call_info(plan->analysis, call);
+    for (uint32_t i = 0; (info->facts.tags & TAG_REINPLACED) && i < info->input_count; i++)
+        for (uint32_t j = 0; j < info->input_count; j++) {
+            if (!may_clash(info, i, j) || !may_overlap(plan, AFTER, call, i, j))
+                continue;
+            if (graph_input(plan->graph, call, i) == graph_input(plan->graph, call, j) ||
+                is_whole(plan, call, i))
+                return true;
+        }
+    return false;
+}
+
+// After pre-grad the compiler takes every value for constant: it merges equal ones when it divides
+// a joint graph, and drops idle copies, even if they are then written.
+static bool writes_constant(Plan *plan, NodeId node) {
+    const CallInfo *info = analysis_call_info(plan->analysis, node);
+    if (plan->analysis->stage == STAGE_PRE_GRAD || info->is_unwrapped)
+        return false;
+    Inputs writes = info->facts.writes;
+    for (uint32_t i = 0; i < writes.count; i++)
+        if (plan->memory->backward.count ||
+            locate_operand(plan, AFTER, node, writes.items[i]).is_copied)
+            return true;
+    return false;
+}
+
+static Verdict overwritten_through(NodeId wait) {
+    return violation("once compiled, the value may be overwritten through the result of", wait);
+}
+
+static Verdict check_not_wait(Plan *plan, NodeId user, uint32_t index) {
+    (void)index;
+    return is_wait(plan, user) ? overwritten_through(user) : ACCEPTED;
+}
+
+static Verdict check_not_awaited(Plan *plan, NodeId value) {
+    UseCheck uses = {.check = check_not_wait, .if_lost = overwritten_through(value)};
+    return check_uses_below(plan, value, uses);
+}
+
+// An op may run in place on the result of a wait, whoever still reads its operand. So the rewrite
+// may not let others read that operand.
+static Verdict check_waits(Plan *plan, const Pair *pair) {
+    if (!may_move_once_compiled(plan, pair))
+        return ACCEPTED;
+    Location after = root_move(plan, pair, ALIAS_COMPILED).after;
+    NodeId known_base = after.wait ? after.wait : after.base;
+    if (!known_base)
+        return overwritten_through(pair->old);
+    if (graph_has(plan->graph, known_base, MARK_NEW))
+        return ACCEPTED;
+    Verdict verdict = check_not_awaited(plan, pair->old);
+    return verdict.why ? verdict : check_not_awaited(plan, known_base);
+}
+
+Verdict check_compiled_reads(Plan *plan) {
+    // y = x * 2  →  y = x.clone().mul_(2)
+    // x.sum()
+    for (uint32_t i = 0; i < plan->made.count && plan->has_side_effects; i++)
+        if (writes_constant(plan, plan->made.items[i]))
+            return violation("once compiled, another value may be overwritten by",
+                             plan->made.items[i]);
+    // n = -(-h)  →  n = h
+    // all_reduce(wait_tensor(h)); n.sum()
+    for (uint32_t i = 0; i < plan->pairs.count && (plan->analysis->seen_tags & TAG_COLLECTIVE);
+         i++) {
+        Verdict verdict = check_waits(plan, &plan->pairs.items[i]);
+        if (verdict.why)
+            return verdict;
+    }
+    if (!(plan->analysis->seen_tags & (TAG_REINPLACED | TAG_UPDATES_INPUT)))
+        return ACCEPTED;
+    // g(h)  →  op(src=h, dst=h.clone())
+    for (uint32_t i = 0; i < plan->made.count; i++)
+        if (new_call_clashes(plan, plan->made.items[i]))
+            return violation("once compiled, one storage may be read and written by",
+                             plan->made.items[i]);
+    for (uint32_t i = 0; i < plan->pairs.count; i++) {
+        const Pair *pair = &plan->pairs.items[i];
+        if (!may_move_once_compiled(plan, pair) || keeps_location(plan, pair))
+            continue;
+        Verdict verdict = check_compiled_readers(plan, pair->old);
+        if (verdict.why)
+            return verdict;
+    }
+    return ACCEPTED;
+}

@@ -1,0 +1,55 @@
+// Where values lie once the graph is compiled.
+//
+// Inductor drops a copy that changes nothing, and runs an op that works on a copy in place if no
+// later node reads the original. It looks neither at that op's other operands nor at writes to what
+// was copied. So the checks for compiled code take such a copy for a view, and refuse where the
+// rewrite would bring about one of those faults. Where the graph has it already, they do not.
+#ifndef RW_REWRITE_SAFETY_LOCATIONS_H
+#define RW_REWRITE_SAFETY_LOCATIONS_H
+
+#include "rewrite/plan/plan.h"
+
+typedef enum When { BEFORE, AFTER } When;
+
+// Where a value lies once the compiler has dropped every idle copy on the way to it.
+typedef struct Location {
+    NodeId base; // or 0 if it is too far to tell
+    NodeId part; // the result of a split that it lies in, or 0
+    NodeId wait; // the nearest `wait_tensor` on the way, or 0
+    bool is_copied;
+    bool is_far; // the way is long, and a memo gave the rest of it
+} Location;
+
+// Where a root's users find their operand.
+typedef struct Move {
+    Location before, after;
+} Move;
+
+// What an input of a node is at that time.
+NodeId operand_at(const Plan *plan, When when, NodeId user, uint32_t index);
+Location locate_operand(Plan *plan, When when, NodeId user, uint32_t index);
+
+// Whether the root's users may come to lie in storage that something else has.
+bool may_move_once_compiled(Plan *plan, const Pair *pair);
+// `kind` is ALIAS_COMPILED or ALIAS_RETURNED.
+Move root_move(Plan *plan, const Pair *pair, AliasKind kind);
+
+// An input that the graph updates anyway, and in which what lies there may therefore be computed;
+// or 0. If that is too far to tell, the output node after the rewrite, and 0 before it.
+NodeId reused_input(Plan *plan, When when, Location location);
+
+// Such a call gives back its operand, and Inductor takes the result for a tensor of its own.
+bool is_wait(Plan *plan, NodeId node);
+// Whether the operand may be read once the graph's inputs have been updated.
+bool reads_late(Plan *plan, NodeId reader, uint32_t operand);
+
+// A question for each use that survives the rewrite, of a value or of an alias further down.
+typedef struct UseCheck {
+    Verdict (*check)(Plan *plan, NodeId user, uint32_t index);
+    bool enters_reuse; // it also follows what may be computed in the value's storage
+    Verdict if_lost;   // for more aliases than can be followed
+} UseCheck;
+
+Verdict check_uses_below(Plan *plan, NodeId value, UseCheck uses);
+
+#endif

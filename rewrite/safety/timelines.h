@@ -1,0 +1,20 @@
+// Looking downwards: what happens to a storage, or to one tensor, as the plan would leave it.
+#ifndef RW_REWRITE_SAFETY_TIMELINES_H
+#define RW_REWRITE_SAFETY_TIMELINES_H
+
+#include "rewrite/safety/events.h"
+
+// Of a value and its aliases further down, through the users that survive the rewrite.
+Timeline timeline_below(Plan *plan, NodeId node, AliasKind kind);
+// Of all that stays an alias of `other` when the users of the pair's root leave it, or join it. It
+// ends early if it is held.
+Timeline timeline_apart_from(Plan *plan, const Pair *pair, NodeId other, AliasKind kind);
+// Of all the value's aliases in the graph as it is, but not through `except`, which may be 0.
+Timeline timeline_whole(Plan *plan, NodeId node, AliasKind kind, NodeId except);
+
+// Whether timeline_apart_from is held.
+bool is_held_apart_from(Plan *plan, const Pair *pair, NodeId other, AliasKind kind);
+// Each input counts as a tensor of its own here, as it does to the compiler.
+bool is_written_input(Plan *plan, NodeId node);
+
+#endif
