@@ -77,15 +77,44 @@ static bool has_copies_to_drop(Plan *plan, const Pair *pair) {
     return views || (!origin.fresh && is_held_apart_from(plan, pair, origin.node, ALIAS_RETURNED));
 }
 
+static bool strides_differ(Plan *plan, NodeId before, NodeId after) {
+    const Type *old = analysis_type(plan->analysis, before);
+    const Type *new = analysis_type(plan->analysis, after);
+    if (old->plain == new->plain || old->kind != TYPE_TENSOR || new->kind != TYPE_TENSOR)
+        return false;
+    return type_same_strides(old, new) == TRUTH_NO;
+}
+
 // A copy is idle only if it has the strides of what it copies. So one that stayed may now go.
 static bool comes_to_drop_copies(Plan *plan) {
     for (uint32_t i = 0; i < plan->pairs.count; i++) {
         const Pair *pair = &plan->pairs.items[i];
-        const Type *old = analysis_type(plan->analysis, pair->old);
-        const Type *new = analysis_type(plan->analysis, pair->new);
-        if (old->plain == new->plain || old->kind != TYPE_TENSOR || new->kind != TYPE_TENSOR)
-            continue;
-        if (type_same_strides(old, new) == TRUTH_NO && has_copies_to_drop(plan, pair))
+        if (strides_differ(plan, pair->old, pair->new) && has_copies_to_drop(plan, pair))
+            return true;
+    }
+    return false;
+}
+
+// Whether the value is an output, and the caller gets its storage once more.
+static bool is_one_of_two_outputs(Plan *plan, NodeId value) {
+    FOR_EACH_USE (plan->graph, value, use)
+        if (graph_user(plan->graph, use) == graph_last(plan->graph))
+            return timeline_whole(plan, value, ALIAS_STORAGE, 0).escapes > 1;
+    return false;
+}
+
+// After pre-grad, each output gets back the strides that it was traced with, by a copy of its own.
+static bool comes_to_part_outputs(Plan *plan) {
+    if (plan->analysis->stage == STAGE_PRE_GRAD)
+        return false;
+    for (uint32_t i = 0; i < plan->pairs.count; i++) {
+        const Pair *pair = &plan->pairs.items[i];
+        if (strides_differ(plan, pair->old, pair->new) && is_one_of_two_outputs(plan, pair->old))
+            return true;
+    }
+    for (uint32_t i = 0; i < plan->retypes.count; i++) {
+        const Retype *user = &plan->retypes.items[i];
+        if (strides_differ(plan, user->node, user->copy) && is_one_of_two_outputs(plan, user->node))
             return true;
     }
     return false;
@@ -189,6 +218,11 @@ Verdict check_compiled_outputs(Plan *plan) {
     // return v, v * 1
     if ((seen & TAG_ELIDABLE) && comes_to_drop_copies(plan))
         return shared_with_caller(plan);
+    // f = x - 2  →  the same, transposed in memory
+    // return f, f[2:]
+    if ((plan->allowances & (ALLOW_STRIDES | ALLOW_SHAPE | ALLOW_DTYPE)) &&
+        comes_to_part_outputs(plan))
+        return violation("once compiled, a copy may part two results of", output);
     if (!plan->memory->tracks_storage || !(seen & (TAG_REINPLACED | TAG_COPIES_STORAGE)))
         return ACCEPTED;
     // n = -(-x)  →  n = x

@@ -356,3 +356,26 @@ def test_no_rule_may_give_a_traced_body_other_strides(engine, call, fires):
     """
     result = engine.rewrite(f"rule r allow strides, unchecked {{ {TURNED} }}", text)
     assert (result.fired, result.refused) == (({"r": 1}, {}) if fires else ({}, {"type": 1}))
+
+
+@pytest.mark.parametrize(
+    ("results", "stage", "expected"),
+    [
+        ("f, f[2:]", "post_grad", "alias"),
+        ("f[:2], f[2:]", "joint", "alias"),
+        ("n, n[1]", "post_grad", "alias"),
+        ("f, n", "post_grad", FIRES),
+        ("f[2:], f.sum()", "post_grad", FIRES),
+        ("f, f[2:]", "pre_grad", FIRES),
+    ],
+)
+def test_outputs_that_share_storage_keep_their_strides(engine, results, stage, expected):
+    """Inductor restores the strides of each by a copy."""
+    text = f"""
+        def forward(self, x: "f32[4, 4][4, 1]cpu"):
+            f = torch.ops.t.f.default(x)
+            n = torch.ops.aten.neg.default(f)
+            return ({results})
+    """
+    result = engine.rewrite(f"rule r allow strides {{ {TURNED} }}", text, stage=stage)
+    assert (FIRES if result.fired else " ".join(result.refused)) == expected
