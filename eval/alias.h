@@ -14,8 +14,8 @@ typedef enum AliasKind {
     ALIAS_IDENTITY, // x.contiguous(), x.add_(1): it is that very tensor
     // Four variants of storage, each as one observer sees it.
     ALIAS_VERSION,   // autograd's version counter, which an unknown call is not taken to pass on
-    ALIAS_PLACEMENT, // also x.slice_scatter(y) and x.index_put(…), which may lie where x did
     ALIAS_COMPILED,  // also x.clone() and x * 1, which the compiler may drop
+    ALIAS_PLACEMENT, // those, and x.slice_scatter(y) and x.index_put(…), which may lie where x did
     ALIAS_RETURNED,  // also x * 1, which it drops even on the way to an output
 } AliasKind;
 
@@ -53,7 +53,8 @@ alias_derive(Analysis *analysis, NodeId node, AliasKind kind, Typing typing) {
         own = perhaps_from((Inputs){0});
     if (kind == ALIAS_PLACEMENT && own.truth != TRUTH_YES)
         own = perhaps_from(facts->placed);
-    bool may_go = kind == ALIAS_COMPILED || (kind == ALIAS_RETURNED && facts_vanish(facts));
+    bool may_go = kind == ALIAS_COMPILED || kind == ALIAS_PLACEMENT ||
+                  (kind == ALIAS_RETURNED && facts_vanish(facts));
     if (may_go && own.truth == TRUTH_NO && facts->elided.count)
         own = perhaps_from(alias_elided(analysis, op, facts->elided));
     if (op == node)

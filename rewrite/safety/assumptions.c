@@ -107,19 +107,9 @@ static NodeId deciding_source(Plan *plan, NodeId node, AliasKind kind) {
     return source && !may_gain_gradient(plan, node) ? source : 0;
 }
 
-static NodeId deciding_node(Plan *plan, NodeId node) {
-    for (int step = 0; step < LONG_SEARCH; step++) {
-        NodeId source = deciding_source(plan, node, ALIAS_STORAGE);
-        if (!source)
-            return node;
-        node = source;
-    }
-    return memo_top(plan, node, (Question){.topic = TOPIC_GRADIENT_SOURCE}, deciding_source);
-}
-
 // For a node outside the match: it follows views to their base, and looks one step further.
 static bool far_node_may_need(Plan *plan, NodeId view) {
-    NodeId node = deciding_node(plan, view);
+    NodeId node = memo_top(plan, view, (Question){.topic = TOPIC_GRADIENT_SOURCE}, deciding_source);
     Truth stated = stated_need(plan->analysis, node);
     if (stated != TRUTH_MAYBE)
         return stated == TRUTH_YES;

@@ -6,6 +6,7 @@
 #include "rewrite/plan/heap.h"
 #include "rewrite/safety/assumptions.h"
 #include "rewrite/safety/invariants.h"
+#include "rewrite/safety/memos.h"
 #include "rewrite/safety/origins.h"
 #include "rewrite/safety/safety.h"
 
@@ -16,6 +17,17 @@ static bool is_unrecorded_view(Plan *plan, NodeId node) {
         return false;
     return !facts_write(analysis_facts(plan->analysis, plan_op_of(plan, node))) &&
            memory_modes(plan->memory, node).grad_off != TRUTH_NO;
+}
+
+static NodeId climb_to_unrecorded_view(Plan *plan, NodeId node, AliasKind kind) {
+    return is_unrecorded_view(plan, node) ? 0 : climb_to_source(plan, node, kind);
+}
+
+// Such a view that is the very tensor that the node gives, or 0.
+static NodeId unrecorded_view_of(Plan *plan, NodeId node) {
+    Question question = {TOPIC_UNRECORDED_VIEW, ALIAS_IDENTITY, BY_TYPES};
+    NodeId top = memo_top(plan, node, question, climb_to_unrecorded_view);
+    return is_unrecorded_view(plan, top) ? top : 0;
 }
 
 static Verdict check_need(Plan *plan, const Pair *pair) {
@@ -29,12 +41,14 @@ static Verdict check_need(Plan *plan, const Pair *pair) {
                          .old_type = old,
                          .new_type = analysis_type(plan->analysis, pair->new)};
     if (plan->analysis->modes.grad_off == TRUTH_NO) {
+        if (!has || keeps_origin(plan, pair, ALIAS_IDENTITY))
+            return ACCEPTED;
         // with no_grad(): v = h[1:]
         // return v.t().t()  →  return v
-        if (has && is_unrecorded_view(plan, pair->new) && !keeps_origin(plan, pair, ALIAS_IDENTITY))
-            return violation("the replacement is a view that is made without grad mode, by",
-                             pair->new);
-        return ACCEPTED;
+        NodeId view = unrecorded_view_of(plan, pair->new);
+        return view
+                   ? violation("the replacement is a view that is made without grad mode, by", view)
+                   : ACCEPTED;
     }
     if (keeps_origin(plan, pair, ALIAS_STORAGE) && keeps_origin(plan, pair, ALIAS_IDENTITY))
         return ACCEPTED;

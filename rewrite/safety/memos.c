@@ -89,6 +89,12 @@ static void keep_top(Plan *plan, NodeId node, NodeId source, AliasKind kind, voi
 }
 
 NodeId memo_top(Plan *plan, NodeId node, Question question, ClimbStep *step) {
+    for (int count = 0; count < LONG_SEARCH || !graph_has(plan->graph, node, NODE_LIVE); count++) {
+        NodeId next = step(plan, node, question.kind);
+        if (!next)
+            return node;
+        node = next;
+    }
     Climb climb = {question, step, keep_top, sizeof(NodeId)};
     return *(const NodeId *)memo_climb(plan, node, &climb);
 }

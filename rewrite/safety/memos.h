@@ -22,6 +22,7 @@ typedef enum Topic {
     TOPIC_SOLE_WAY,
     TOPIC_OFFSET,
     TOPIC_GRADIENT_SOURCE,
+    TOPIC_UNRECORDED_VIEW,
     // Of what lies below it.
     TOPIC_TIMELINE,
 } Topic;
@@ -51,7 +52,7 @@ typedef struct Climb {
 } Climb;
 
 const void *memo_climb(Plan *plan, NodeId node, const Climb *climb);
-// Where the steps end.
+// Where the steps end. It takes the first ones itself, so the node may be a planned one.
 NodeId memo_top(Plan *plan, NodeId node, Question question, ClimbStep *step);
 
 #endif

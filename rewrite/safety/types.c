@@ -165,13 +165,6 @@ static Truth same_offset(Plan *plan, const Pair *pair, NodeId top) {
                     value_identical(old.distance, new.distance));
 }
 
-// The output, if the offset changes and a product that Inductor drops would show that; or 0.
-static NodeId compiled_offset_reader(Plan *plan, const Pair *pair) {
-    if (!(plan->analysis->seen_tags & TAG_VANISHES) || same_offset(plan, pair, 0) != TRUTH_NO)
-        return 0;
-    return timeline_below(plan, pair->old, ALIAS_RETURNED).first[EVENT_ESCAPE];
-}
-
 static bool has_own_storage(Origin origin, NodeId value) {
     return origin.fresh && origin.node == value;
 }
@@ -188,10 +181,6 @@ static Verdict check_offset(Plan *plan, const Pair *pair) {
     bool may_show = plan->allowances & (ALLOW_STRIDES | ALLOW_SHAPE);
     if (!offset_reader && !may_show)
         offset_reader = root.first[EVENT_ESCAPE];
-    // c = h[2:].clone()  →  c = h[2:]
-    // return c * 1
-    if (!offset_reader && !may_show)
-        offset_reader = compiled_offset_reader(plan, pair);
     if (!storage_reader && !offset_reader)
         return ACCEPTED;
     bool same_storage =

@@ -347,9 +347,8 @@ def test_every_run_gives_the_same_bytes(engine, stage):
 )
 def test_a_later_view_does_not_become_a_copy_in_sight_of_the_caller(engine, outputs, expected):
     rules = f"rule r allow strides {{ {TURNED} }}"
-    result = engine.rewrite(
-        rules, f"f = t.f(x); m = f * 2; r = m.view(16); q = m[0]; k = m.reshape(4, 4, 1); {outputs}"
-    )
+    body = f"f = t.f(x); m = f * 2; r = m.view(16); q = m[0]; k = m.reshape(4, 4, 1); {outputs}"
+    result = engine.rewrite(rules, body, stage="pre_grad")
     assert (FIRES if result.fired else " ".join(result.refused)) == expected
 
 

@@ -56,9 +56,14 @@ def test_a_stated_lack_of_gradient_outlives_a_rewrite(engine, first):
 
 
 @pytest.mark.parametrize(("mode", "expected"), [(OFF, "type"), ("pass", FIRES)])
-def test_an_output_does_not_become_a_view_that_autograd_never_saw(engine, mode, expected):
-    body = f"u = -x; {mode}; v = u[1:]; {ON if mode == OFF else 'pass'}; a = v.t(); b = a.t(); b"
-    assert outcome(engine, "match aten.t(aten.t(x)) rewrite x", body) == expected
+@pytest.mark.parametrize(
+    ("operand", "new"), [("v", "x"), ("v", "aten.type_as(x, x)"), ("v.contiguous()", "x")]
+)
+def test_an_output_does_not_become_a_view_that_autograd_never_saw(
+    engine, mode, expected, operand, new
+):
+    body = f"u = -x; {mode}; v = u[1:]; {ON if mode == OFF else 'pass'}; {operand}.t().t()"
+    assert outcome(engine, f"match aten.t(aten.t(x)) rewrite {new}", body) == expected
 
 
 @pytest.mark.parametrize(

@@ -180,6 +180,8 @@ def test_a_tensor_that_is_written_by_its_strides_does_not_become_a_view(engine, 
         ("aten.index_put(f, [y.argmax(0)], z)", "type"),
         ("aten.copy(f, y)", "type"),
         ("f * 1", "type"),
+        ("f.clone()", "type"),
+        ("aten.copy(f.double().float(), y)", "type"),
         ("f * 2", FIRES),
     ],
 )
