@@ -7,6 +7,8 @@
 // Everything else that a write may have touched is unknown.
 #include "elements/account.h"
 
+#include <math.h>
+
 enum { MAX_ACCOUNT_DEPTH = 96, MAX_WRITTEN_VIEWS = 16, STEPS_A_PLANNED_NODE = 4000 };
 
 Accountant *accountant_start(Analysis *analysis) {
@@ -18,6 +20,8 @@ Accountant *accountant_start(Analysis *analysis) {
     }
     analysis->accountant->planned.count = 0;
     analysis->accountant->making = NULL;
+    analysis->accountant->supposes_nans = false;
+    analysis->accountant->nan_source = 0;
     formulas_enter(&analysis->accountant->formulas, 0);
     return analysis->accountant;
 }
@@ -292,12 +296,31 @@ static void make_entry(Accountant *accountant, Entry *entry, NodeId node, NodeId
     accountant->making = outer;
 }
 
+// False, with no account, unless the tensor is to be read as all NaN.
+static bool suppose_nans(Accountant *accountant, NodeId node, NodeId moment, Account *account) {
+    Analysis *analysis = accountant->analysis;
+    // An entry is remembered, and must hold in every case.
+    if (!accountant->supposes_nans || accountant->making)
+        return false;
+    NodeId source = source_of_nans(analysis, node, moment);
+    if (!source)
+        return false;
+    if (!accountant->nan_source)
+        accountant->nan_source = source;
+    *account = blank_account(accountant, analysis_type(analysis, node));
+    account->formula = formula_number(&accountant->formulas, value_real(NAN));
+    return true;
+}
+
 Account account_of(Accountant *accountant, NodeId node, NodeId moment) {
     Analysis *analysis = accountant->analysis;
     if (!graph_has(analysis->graph, node, NODE_LIVE))
         return planned_account(accountant, node, moment);
     if (graph_before(analysis->graph, moment, node))
         moment = node;
+    Account supposed;
+    if (suppose_nans(accountant, node, moment, &supposed))
+        return supposed;
     while (analysis_call_info(analysis, node)->is_update) {
         depend_on(accountant, entry_of(analysis, node, 0));
         node = analysis_updated_input(analysis, node);

@@ -37,6 +37,10 @@ typedef struct Accountant {
     VEC(PlannedAccount) planned; // for one question: the ids of these nodes are used again
     uint32_t depth;
     struct Entry *making; // the innermost account that is being worked out, or NULL
+    // While this is set, the nodes that a guard has planned read NaN in each tensor that may hold
+    // nothing else. That gives one case to try, and proves nothing.
+    bool supposes_nans;
+    NodeId nan_source; // of the first such tensor, or 0
 } Accountant;
 
 // The evaluation of an `elements` clause.
@@ -56,6 +60,10 @@ Account account_of(Accountant *accountant, NodeId node, NodeId moment);
 // elements/constant.c
 // For an attribute that is constant, given its type and indices. NULL if the host does not tell.
 const Formula *constant_formula(Accountant *accountant, NodeId node, const Account *blank);
+
+// elements/data.c
+// A node whose elements are not known, and may make all those of this tensor NaN; or 0.
+NodeId source_of_nans(Analysis *analysis, NodeId node, NodeId moment);
 
 // elements/writes.c
 // What may have happened to a tensor since it was made.

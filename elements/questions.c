@@ -10,10 +10,12 @@ typedef struct Question {
     Formulas *formulas;
     NodeId node;
     Account account;
+    NodeId nan_source; // if it is not 0, the account is only for the case that this node is NaN
 } Question;
 
 // False if there is no account to ask about; the evaluator then has the reason.
-static bool start(Question *question, Evaluator *evaluator, const Expr *expr, Value tensor) {
+static bool start(Question *question, Evaluator *evaluator, const Expr *expr, Value tensor,
+                  bool supposes_nans) {
     *question = (Question){.evaluator = evaluator, .expr = expr};
     if (!evaluator->first_matched || tensor.kind != VALUE_NODE || !is_tensor(evaluator, tensor)) {
         unknown_because(evaluator, expr, "this is no tensor of a rule");
@@ -21,10 +23,12 @@ static bool start(Question *question, Evaluator *evaluator, const Expr *expr, Va
     }
     Analysis *analysis = evaluator->analysis;
     Accountant *accountant = accountant_start(analysis);
+    accountant->supposes_nans = supposes_nans;
     NodeId moment = graph_node(analysis->graph, evaluator->first_matched)->previous;
     question->formulas = &accountant->formulas;
     question->node = tensor.node;
     question->account = account_of(accountant, tensor.node, moment);
+    question->nan_source = accountant->nan_source;
     if (!question->account.formula)
         unknown_because(evaluator, expr, "the type is not known");
     return question->account.formula != NULL;
@@ -35,7 +39,9 @@ static Value no_answer(const Question *question, const char *otherwise) {
     Evaluator *evaluator = question->evaluator;
     Analysis *analysis = evaluator->analysis;
     formulas_enter(question->formulas, 0);
-    NodeId node = formula_unknown_node(question->formulas, question->account.formula);
+    NodeId node = question->nan_source;
+    if (!node)
+        node = formula_unknown_node(question->formulas, question->account.formula);
     if (!node)
         return unknown_because(evaluator, question->expr, otherwise);
     if (!graph_has(analysis->graph, node, NODE_LIVE))
@@ -52,7 +58,12 @@ static Value all_true(Evaluator *evaluator, const Expr *expr, const Value *argum
                       uint32_t count) {
     (void)count;
     Question question;
-    if (!start(&question, evaluator, expr, arguments[0]))
+    // Most questions are about data, and NaN refutes them in a few steps.
+    if (!start(&question, evaluator, expr, arguments[0], true))
+        return UNKNOWN_VALUE;
+    if (question.nan_source && formula_is(question.account.formula, 0))
+        return no_answer(&question, NULL);
+    if (question.nan_source && !start(&question, evaluator, expr, arguments[0], false))
         return UNKNOWN_VALUE;
     if (formula_holds(question.formulas, question.account.formula, question.account.indices))
         return value_bool(true);
@@ -160,7 +171,7 @@ static Value diagonals(Evaluator *evaluator, const Expr *expr, const Value *argu
                        uint32_t count) {
     (void)count;
     Question question;
-    if (!start(&question, evaluator, expr, arguments[0]))
+    if (!start(&question, evaluator, expr, arguments[0], false))
         return UNKNOWN_VALUE;
     if (question.account.indices.count < 2)
         return unknown_because(evaluator, expr, "this has fewer than two dimensions");
@@ -227,7 +238,7 @@ static Value value_of(Evaluator *evaluator, const Expr *expr, const Value *argum
     if (value_is_number(number) || number.kind == VALUE_SIZE)
         return number;
     Question question;
-    if (!start(&question, evaluator, expr, arguments[0]))
+    if (!start(&question, evaluator, expr, arguments[0], false))
         return UNKNOWN_VALUE;
     if (!is_small(question.account.type))
         return unknown_because(evaluator, expr, "this may have more than 1,024 elements");

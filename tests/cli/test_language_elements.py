@@ -67,6 +67,23 @@ def test_what_is_not_proved_is_unknown_and_not_false(engine):
     assert engine.truth("all_true(x)", "3") is None
 
 
+@pytest.mark.parametrize(
+    ("body", "claim", "answer"),
+    [
+        ("t.f((x @ x.t()).t() * 0)", "aten.eq(a, 0)", None),
+        ("t.f(pad * 0)", "aten.eq(a, 0)", "True"),
+        ("t.f((x > 0).float() * 0)", "aten.eq(a, 0)", "True"),
+        ("y = x.sin(); z = y.zero_(); t.f(y.t() * 2)", "aten.eq(a, 0)", "True"),
+        ("t.f(x.sin().tril(-1)[0])", "aten.eq(a, 0)", "True"),
+        ("t.f(x.sin().nan_to_num())", "aten.eq(a, a)", "True"),
+        ("t.f(x.sin())", "aten.ne(a, 0)", None),
+        ("t.f(x.sin())", "aten.eq(a, a) | aten.ne(a, a)", "True"),
+    ],
+)
+def test_data_may_be_nan_and_need_not_be(engine, body, claim, answer):
+    assert asked(engine, f"all_true({claim})", body) == answer
+
+
 @pytest.mark.parametrize(("dim", "answer"), [(2, "True"), (3, None), (0, None)])
 def test_a_mask_of_data_may_be_the_same_along_a_dimension(engine, dim, answer):
     body = (
