@@ -13,16 +13,17 @@
 // ---- identity_map.c: from objects, by address. It holds no references. ----
 
 typedef struct Identity {
-    const PyObject *object; // NULL in a free slot
+    const PyObject *object;
     const char *text;
     uint32_t number;
 } Identity;
 
 // All zero is empty.
 typedef struct IdentityMap {
-    Identity *slots;
-    size_t capacity; // a power of two, and at least twice the count
-    size_t count;
+    Identity *entries;
+    uint32_t *slots; // 0, or one more than the index of an entry
+    size_t capacity; // of `slots`: a power of two, and at least twice the count
+    uint32_t count;
 } IdentityMap;
 
 bool identity_map_reserve(IdentityMap *map, size_t count);
