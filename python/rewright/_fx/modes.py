@@ -124,22 +124,27 @@ def _initial(graph: Graph, markers: list[Node]) -> Modes:
     float32 shows that autocast is on.
     """
     modes = ambient_modes()
-    for (op, target), nodes in graph._find_nodes_lookup_table.table.items():
-        if op == "call_method" or _PRODUCTS.fullmatch(getattr(target, "__name__", "")):
-            for node in nodes:
-                result = _autocast_result(node)
-                if result is not None and (not markers or node < markers[0]):
-                    return modes.with_autocast(result.device.type, result.dtype)
+    for node in _products(graph):
+        result = _autocast_result(node)
+        if result is not None and (not markers or node < markers[0]):
+            return modes.with_autocast(result.device.type, result.dtype)
     return modes
+
+
+def _products(graph: Graph) -> Iterator[Node]:
+    for (op, target), nodes in graph._find_nodes_lookup_table.table.items():
+        if op == "call_method":
+            methods = set(filter(_PRODUCTS.fullmatch, {str(node.target) for node in nodes}))
+            yield from (node for node in nodes if node.target in methods)
+        elif _PRODUCTS.fullmatch(getattr(target, "__name__", "")):
+            yield from nodes
 
 
 def _autocast_result(node: Node) -> torch.Tensor | None:
     result = node.meta.get("example_value")
     if not isinstance(result, torch.Tensor) or result.dtype not in (torch.bfloat16, torch.float16):
         return None
-    if "out_dtype" in node.kwargs or (
-        isinstance(node.target, str) and not _PRODUCTS.fullmatch(node.target)
-    ):
+    if "out_dtype" in node.kwargs:
         return None
     operands = (source.meta.get("example_value") for source in node.all_input_nodes)
     return result if any(getattr(x, "dtype", None) == torch.float32 for x in operands) else None
