@@ -11,18 +11,22 @@ from fx_graphs import (
     aten,
     calls,
     captured,
+    layouts,
     only,
     rewritten,
     state_of,
     traced,
 )
-from torch._subclasses import FakeTensor
+from torch._subclasses import FakeTensor, FakeTensorMode
 from torch.testing._internal.two_tensor import TwoTensor
 
 import rewright
 
 X, Y = torch.randn(4, 4), torch.randn(4, 4)
 FUSE = "rule fuse { match x * 2 + y rewrite fx_test.scaled_sum(x, y) }"
+
+# The root shares the storage of its input, so the new node gets a value that is new too.
+ALIASED_SUM = "rule r { match aten.alias(-x + y) rewrite y - x }"
 
 
 def shape_env(module):
@@ -61,7 +65,7 @@ def test_a_new_node_has_every_key(rules):
     assert meta["custom"] is not root.meta["custom"]
     assert isinstance(meta["val"], FakeTensor)
     assert meta["val"].fake_mode is root.meta["val"].fake_mode
-    assert meta["val"].untyped_storage()._cdata != root.meta["val"].untyped_storage()._cdata
+    assert_values_are_true(module, X, Y.t())
     assert [value.stride() for value in meta["eager_input_vals"][0]] == [(4, 1), (1, 4)]
 
 
@@ -93,6 +97,19 @@ def test_a_new_node_has_every_key(rules):
             NEGATED_SUM + "rule r allow strides { match aten.clone(x, ...) rewrite x }",
             lambda x, y: (-x.t().clone(memory_format=torch.contiguous_format).exp() + y)[1].sin(),
         ),
+        (ALIASED_SUM, lambda x, y: aten.alias(-x + y).t()[1:].split(2, 1)[1].sin()),
+        (
+            "rule r { match aten._unsafe_view(shared(x), [4, 4]) rewrite x * 1 }",
+            lambda x, y: aten._unsafe_view(x.sin(), [4, 4]).t() + y,
+        ),
+        (
+            "rule r { match -x + y rewrite aten.alias(y - x) }",
+            lambda x, y: (-x + y).t()[1:].sin(),
+        ),
+        (
+            "rule r { match -x + y rewrite aten.neg(x - y) }",
+            lambda x, y: (-x + y).t()[1:].sin(),
+        ),
     ],
     ids=[
         "twice",
@@ -103,6 +120,10 @@ def test_a_new_node_has_every_key(rules):
         "strides",
         "new views among old ones",
         "strides reach a new node",
+        "views of a new value",
+        "a copy for a view that no schema shows",
+        "a view for an allocation",
+        "two nodes of one type",
     ],
 )
 def test_values_stay_true(rules, stage, graph_of, text, program):
@@ -115,10 +136,55 @@ def test_values_stay_true(rules, stage, graph_of, text, program):
     torch.testing.assert_close(result if graph_of is traced else result[0], program(X, Y))
 
 
-def test_a_new_value_is_like_one_that_pytorch_makes(rules):
-    module = traced(lambda x, y: -x + y, X, Y)
-    theirs = only(module, aten.add.Tensor).meta["val"]
+def test_a_new_node_takes_over_the_value_that_it_replaces(rules):
+    module = traced(lambda x, y: (-x + y).t(), X, Y)
+    values = [only(module, op).meta["val"] for op in (aten.add.Tensor, aten.t.default)]
     rewritten(module, rewright.Pass(rules(NEGATED_SUM), "post_grad"))
+    assert only(module, aten.sub.Tensor).meta["val"] is values[0]
+    assert only(module, aten.t.default).meta["val"] is values[1]
+
+
+def test_a_new_node_does_not_take_over_a_constant(rules):
+    module = traced(lambda x, y: (-x + y).sin(), X[0, 0], Y[0, 0])
+    only(module, aten.add.Tensor).meta["val"].constant = torch.tensor(1.0)
+    rewritten(module, rewright.Pass(rules(NEGATED_SUM), "post_grad"))
+    assert only(module, aten.sub.Tensor).meta["val"].constant is None
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda:0"])
+@pytest.mark.parametrize(
+    "view",
+    [
+        "aten.select.int(x, 1, 2)",
+        "aten.expand.default(x, [3, 4, 3])",
+        "aten.diagonal.default(x, 1)",
+        "aten.unfold.default(x, 0, 2, 1)",
+        "aten.view.dtype(x, torch.int32)",
+        "aten.unbind.int(x, 1)[2]",
+        "aten.split_with_sizes.default(x, [1, 3], 0)[1]",
+    ],
+)
+def test_a_new_view_has_the_value_that_a_fake_mode_gives(rules, view, device):
+    with FakeTensorMode():
+        x = torch.empty(4, 4, device=device).narrow(1, 1, 3)
+        wanted = eval(view, {"aten": aten, "torch": torch, "x": x})
+    graph = torch.fx.Graph()
+    source = graph.placeholder("x")
+    root = graph.call_function(aten.neg.default, (source,))
+    graph.output(root)
+    source.meta["val"], root.meta["val"] = x, aten.neg(x)
+    text = f"rule r allow shape, dtype, strides {{ match -x rewrite aten.clone({view}) }}"
+    rewright.Pass(rules(text), "post_grad")(graph)
+    (copy,) = graph.find_nodes(op="call_function", target=aten.clone.default)
+    value = copy.args[0].meta["val"]
+    assert layouts([x, value]) == layouts([x, wanted])
+    assert value.device == wanted.device
+
+
+def test_a_new_value_is_like_one_that_pytorch_makes(rules):
+    module = traced(lambda x, y: aten.alias(-x + y), X, Y)
+    theirs = only(module, aten.add.Tensor).meta["val"]
+    rewritten(module, rewright.Pass(rules(ALIASED_SUM), "post_grad"))
     ours = only(module, aten.sub.Tensor).meta["val"]
     made = FakeTensor(theirs.fake_mode, torch.empty(4, 4, device="meta"), theirs.device)
     assert vars(ours) == vars(made)
@@ -127,10 +193,10 @@ def test_a_new_value_is_like_one_that_pytorch_makes(rules):
 
 
 def test_views_with_symbolic_sizes_follow_a_new_value(rules):
-    module = traced(lambda x, y: (-x + y)[1:].t().sin(), X, Y, mode="symbolic")
+    module = traced(lambda x, y: aten.alias(-x + y)[1:].t().sin(), X, Y, mode="symbolic")
     guards = list(shape_env(module).guards)
     before = only(module, aten.t.default).meta["val"]
-    rewritten(module, rewright.Pass(rules(NEGATED_SUM), "post_grad"))
+    rewritten(module, rewright.Pass(rules(ALIASED_SUM), "post_grad"))
     view, base = (only(module, op).meta["val"] for op in (aten.t.default, aten.sub.Tensor))
     assert torch._C._is_alias_of(view, base)
     assert str((view.shape, view.stride(), view.storage_offset())) == str(
@@ -140,8 +206,8 @@ def test_views_with_symbolic_sizes_follow_a_new_value(rules):
 
 
 def test_a_conjugated_view_follows_a_new_value(rules):
-    module = traced(lambda x, y: (-x + y).conj().t(), X.cfloat(), Y.cfloat())
-    rewritten(module, rewright.Pass(rules(NEGATED_SUM), "post_grad"))
+    module = traced(lambda x, y: aten.alias(-x + y).conj().t(), X.cfloat(), Y.cfloat())
+    rewritten(module, rewright.Pass(rules(ALIASED_SUM), "post_grad"))
     view, base = (only(module, op).meta["val"] for op in (aten.t.default, aten.sub.Tensor))
     assert view.is_conj()
     assert torch._C._is_alias_of(view, base)

@@ -66,6 +66,9 @@ class _Editor:
             self._transaction.begin(host.nodes)
         for node in host.nodes_without_value():
             self._maker.values.fill(node)
+        created = [number for number, flags in self._edits.items() if flags & CREATED]
+        for origin in set(map(host.mirror.origin, created)).intersection(self._dead):
+            self._updater.release(host.nodes[origin])
 
     def _resolve(self, number: int) -> Any:
         return self._made[number] if number in self._made else self._host.nodes[number]

@@ -7,6 +7,7 @@ other such call is quick to build.
 
 import operator
 from collections.abc import Callable, Hashable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,9 +16,10 @@ from torch.fx import GraphModule
 
 from rewright._ops.attention import CHOICE, chosen_kernel
 from rewright._ops.names import Function
+from rewright._ops.schemas import has_kernel
 from rewright._ops.tracing import Tracer
 from rewright._rules import log
-from rewright._torch import OpOverload, UnsupportedTorch
+from rewright._torch import DispatchKey, OpOverload, UnsupportedTorch
 
 from .fakes import Fakes, GuardNeeded, storage_of, tensors_in
 from .modes import Modes
@@ -63,6 +65,8 @@ class Outcome:
     sharing: list[int] | None
     # The ops that take the place of a composite call. Its inputs are the call's operands.
     trace: GraphModule | None
+    # Whether the result is one tensor, with storage of its own.
+    allocates: bool = False
 
 
 class Evaluator:
@@ -122,6 +126,8 @@ class Evaluator:
         if call.target is CHOICE:
             call = call._replace(target=chosen_kernel)
         types = call.operands()
+        if not body and (outcome := self._of_view(call, types, modes)):
+            return outcome
         with modes.applied():
             operands = [self._fakes.make(operand) for operand in types]
             with self._fakes.dispatching():
@@ -135,7 +141,21 @@ class Evaluator:
         storages = [storage_of(tensor) for tensor in tensors_in(operands)]
         results = [storage_of(tensor) for tensor in tensors_in(result)]
         firsts = {storage: i for i, storage in reversed(list(enumerate(storages + results)))}
-        return Outcome(result_type, [firsts[storage] for storage in results], trace)
+        allocates = isinstance(result_type, TensorType) and results[0] not in storages
+        return Outcome(result_type, [firsts[storage] for storage in results], trace, allocates)
+
+    def _of_view(self, call: TypedCall, types: list[Type], modes: Modes) -> Outcome | None:
+        """A view is the same on every device, and takes a tenth of the time on the meta device.
+
+        None if it is left to the fake mode.
+        """
+        match types:
+            case [TensorType(is_symbolic=False) as base] if _is_basic_view(call.target):
+                with suppress(RuntimeError), modes.applied():
+                    result = call.run([self._fakes.on_meta_device(base)])
+                    result_type = self._types.as_if_on(base.device, result)
+                    return Outcome(result_type, [0] * len(tensors_in(result)), None)
+        return None
 
     def _trace(self, call: TypedCall, operands: list[Any]) -> GraphModule:
         return self._tracer.trace(lambda *values: call.run(list(values)), operands)
@@ -181,6 +201,14 @@ def _is_plain(described: Type) -> bool:
     if isinstance(described, TupleType):
         return all(map(_is_plain, described.items))
     return isinstance(described, TensorType) or not tensors_in(described.value)
+
+
+def _is_basic_view(target: object) -> bool:
+    """Of PyTorch's private views, some give a special kind of tensor. A composite one may copy."""
+    if not isinstance(target, OpOverload) or not target.is_view or target.namespace != "aten":
+        return False
+    is_private = target.__name__.startswith("_")
+    return not is_private and not has_kernel(target, DispatchKey.CompositeImplicitAutograd)
 
 
 def _may_write(call: TypedCall) -> bool:

@@ -66,6 +66,10 @@ class Fakes:
         with self._sizes.environment.suppress_guards():
             return self._wrap(self._meta_tensor(wanted, base), wanted)
 
+    def on_meta_device(self, wanted: TensorType) -> torch.Tensor:
+        """A tensor that is no fake one, and has all of the type but its device."""
+        return self._meta_tensor(wanted, None).requires_grad_(bool(wanted.requires_grad))
+
     def _meta_tensor(self, wanted: TensorType, base: torch.Tensor | None) -> torch.Tensor:
         shape: Any = wanted.shape
         strides: Any = wanted.strides

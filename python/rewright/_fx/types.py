@@ -109,6 +109,17 @@ class Types:
             else SingletonType("?", value)
         )
 
+    def as_if_on(self, device: torch.device, value: Any) -> Type:
+        """The type that a plain tensor of static size, or a list of such, would have there."""
+        if isinstance(value, list):
+            return self._tuple(tuple(self.as_if_on(device, item) for item in value), list)
+        grad = value.requires_grad if self.with_grad else None
+        geometry = tuple(value.shape), value.stride(), value.storage_offset()
+        fields = (value.dtype, *geometry, device, grad)
+        if fields not in self._by_fields:
+            self._by_fields[fields] = self._tensor(*fields)
+        return self._by_fields[fields]
+
     def read(self, text: str) -> Type | None:
         """The type that the engine wrote as `text`, if that tells enough to make a value."""
         if text not in self._by_text:

@@ -3,6 +3,9 @@
 Inductor judges aliasing from the storage of these values. So a new node gets a value that shares
 storage just as the real one will, and a view of a value that was replaced follows the replacement.
 
+Most often a new node has storage of its own, and the type of the node that it replaces. Then it
+takes over that node's value, and nothing else need change.
+
 The work is put off and done a kind at a time, which is much quicker than a node at a time: first
 types, then storage, then the rest of each new node's meta.
 """
@@ -13,6 +16,8 @@ from typing import Any
 
 import torch
 from torch.fx import Node
+
+from rewright._torch import FakeTensor
 
 from .fakes import storage_of, tensors_in
 from .meta import MISSING
@@ -36,10 +41,10 @@ class Updater:
         # The node that each new one stands in for, and the modes of each that has no value yet.
         self._origins: dict[Node, Node] = {}
         self._modes: dict[Node, Modes] = {}
+        # The values of erased nodes that a new node may take over.
+        self._spare: dict[Node, torch.Tensor] = {}
         # For a node whose inputs or their values have changed, those that its value was made from.
         self._earlier: dict[Node, list[Any]] = {}
-        # The values that such a node reads now, if they have been looked up.
-        self._present: dict[Node, list[Any]] = {}
         # The nodes whose types may be stale. True if the call itself is new, not only its inputs.
         self._unsettled: dict[Node, bool] = {}
 
@@ -51,6 +56,22 @@ class Updater:
             self._unsettled[node] = True
         else:
             node.meta[self._host.value_key] = value
+
+    def release(self, node: Node) -> None:
+        """For the origin of a new node, if it is to be erased. It must still have its inputs."""
+        value = self._values.of(node)
+        # Dynamo's values have a history, and a constant has elements that the rule may change.
+        if (
+            self._host.types.with_grad
+            or type(value) is not FakeTensor
+            or value.constant is not None
+        ):
+            return
+        for source in node._input_nodes:
+            base = self._values.of(source)
+            if base is MISSING or storage_of(value) in map(storage_of, tensors_in(base)):
+                return
+        self._spare[node] = value
 
     def expect_change(self, node: Node, *, is_new_call: bool) -> None:
         """Comes before a change to the node's arguments, or to their values."""
@@ -82,16 +103,26 @@ class Updater:
 
     def _give_value(self, node: Node) -> None:
         modes = self._modes.pop(node)
-        value = Evaluation(self._host, modes, node.target, node._args, node._kwargs).value()
+        call = Evaluation(self._host, modes, node.target, node._args, node._kwargs)
+        origin = self._origins[node]
+        # Of a replacement's nodes, only the last has users that were there before.
+        is_last = not self._earlier.keys().isdisjoint(node.users)
+        if is_last and origin in self._spare and call.could_allocate(self._spare[origin]):
+            value = self._spare.pop(origin)
+        else:
+            value = call.value()
         if value is not MISSING:
             node.meta[self._host.value_key] = value
 
     def _reads_same_types(self, node: Node) -> bool:
         before = self._earlier[node]
-        after = self._present[node] = self._values.operands(node)
-        type_of = self._values.type
+        after = self._values.operands(node)
         if len(before) != len(after):
             return False
+        if all(map(operator.is_, before, after)):
+            del self._earlier[node]
+            return True
+        type_of = self._values.type
         for index, now in enumerate(after):
             if before[index] is not now and type_of(before[index]) is not type_of(now):
                 return False
@@ -120,15 +151,13 @@ class Updater:
         moved = {}
         for node, before in self._earlier.items():
             old = of(node)
-            after = self._present.get(node) or operands(node)
-            new = self._moved(old, tensors_in(before), tensors_in(after))
+            new = self._moved(old, tensors_in(before), tensors_in(operands(node)))
             if new is old or node._erased:
                 continue
             if new is MISSING:
                 new = self._values.evaluate(node, self._origins.get(node, node))
             if new is not MISSING:
                 moved[node] = new
-        self._present.clear()
         self._earlier = {
             user: operands(user)
             for node in moved

@@ -43,6 +43,13 @@ class Evaluation:
         self._values.append(value)
         return self._host.types.of_example(value)
 
+    def could_allocate(self, tensor: object) -> bool:
+        """Whether the call gives one tensor of this one's type, in storage of its own."""
+        outcome = self.outcome
+        if outcome is None or not outcome.allocates:
+            return False
+        return outcome.type is self._host.types.of_example(tensor)
+
     def value(self) -> Any:
         if self.outcome is None:
             return MISSING
