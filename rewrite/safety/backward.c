@@ -31,8 +31,8 @@ static NodeId later_write(Plan *plan, Need need, NodeId node, NodeId after) {
             write = memory_query_write(plan->memory, node, query);
         }
     } else if (!write) {
-        // An unknown call that is given the node, or a view of it.
-        write = timeline_below(plan, node, ALIAS_STORAGE).last[EVENT_WRITE];
+        // An unknown call that is given the node, or an alias of it.
+        write = timeline_whole(plan, node, ALIAS_STORAGE, 0).last[EVENT_WRITE];
     }
     return graph_before(plan->graph, after, write) ? write : 0;
 }

@@ -5,10 +5,6 @@
 #include "rewrite/safety/summaries.h"
 #include "rewrite/safety/timelines.h"
 
-static bool leads_to_output(Plan *plan, NodeId root, AliasKind kind) {
-    return timeline_below(plan, root, kind).last[EVENT_ESCAPE] == graph_last(plan->graph);
-}
-
 // Whether the root's way to an output now begins at another base, which it then gives.
 static bool is_returned_anew(Plan *plan, const Pair *pair, AliasKind kind, Location *after) {
     if (!may_move_once_compiled(plan, pair) || !leads_to_output(plan, pair->old, kind))
@@ -120,48 +116,6 @@ static bool comes_to_part_outputs(Plan *plan) {
     return false;
 }
 
-// Whether the user would give the caller its other operand if this one were uniform, and the caller
-// has that anyway.
-static bool may_return_other_operand(Plan *plan, const Pair *pair, NodeId user, uint32_t index) {
-    if (analysis_facts(plan->analysis, user)->elided.count != 2)
-        return false;
-    return leads_to_output(plan, user, ALIAS_RETURNED) &&
-           is_held_apart_from(plan, pair, graph_input(plan->graph, user, 1 - index),
-                              ALIAS_RETURNED);
-}
-
-// Whether the user is uniform once the walk's values are.
-static bool comes_to_be_uniform(Plan *plan, const AliasWalk *walk, NodeId user) {
-    if (!call_is_computed(analysis_call_info(plan->analysis, user)))
-        return false;
-    for (uint32_t i = 0; i < graph_input_count(plan->graph, user); i++) {
-        NodeId input = graph_input(plan->graph, user, i);
-        if (!alias_walk_has(walk, input) && !analysis_may_be_uniform(plan->analysis, input))
-            return false;
-    }
-    return true;
-}
-
-// Whether the root comes to be uniform, and a sum or a product with it may then be dropped.
-static bool comes_to_drop_user(Plan *plan, const Pair *pair) {
-    if (!analysis_may_be_uniform(plan->analysis, pair->new) ||
-        analysis_may_be_uniform(plan->analysis, pair->old))
-        return false;
-    AliasWalk walk = {.analysis = plan->analysis};
-    alias_walk_add(&walk, pair->old);
-    for (NodeId value = alias_walk_next(&walk); value; value = alias_walk_next(&walk))
-        FOR_EACH_USE (plan->graph, value, use) {
-            NodeId user = graph_user(plan->graph, use);
-            if (plan_erases(plan, user))
-                continue;
-            if (comes_to_be_uniform(plan, &walk, user))
-                alias_walk_add(&walk, user);
-            else if (may_return_other_operand(plan, pair, user, graph_use_index(plan->graph, use)))
-                return true;
-        }
-    return walk.ran_out;
-}
-
 // Whether what is computed in the root's storage may come to lie in an input that the graph
 // updates. It does not in a chain of updates to a cache, where it lay there before.
 static bool may_come_to_reuse(Plan *plan, const Pair *pair) {
@@ -209,11 +163,6 @@ Verdict check_compiled_outputs(Plan *plan) {
     // return n
     if ((seen & TAG_VANISHES) && comes_to_return_twice(plan, ALIAS_RETURNED))
         return shared_with_caller(plan);
-    // d = x - x  →  d = zeros_like(x)
-    // return y + d
-    for (uint32_t i = 0; i < plan->pairs.count && (seen & TAG_VANISHES); i++)
-        if (comes_to_drop_user(plan, &plan->pairs.items[i]))
-            return shared_with_caller(plan);
     // v = (x @ w)[:, 0]  →  v = x @ w[:, 0]
     // return v, v * 1
     if ((seen & TAG_ELIDABLE) && comes_to_drop_copies(plan))

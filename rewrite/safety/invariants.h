@@ -54,6 +54,9 @@ Verdict check_compiled_reads(Plan *plan);
 // rewrite/safety/compiled_outputs.c
 Verdict check_compiled_outputs(Plan *plan);
 
+// rewrite/safety/compiled_constants.c
+Verdict check_compiled_constants(Plan *plan);
+
 // rewrite/safety/eager.c
 Verdict check_cached_casts(Plan *plan);
 Verdict check_inference_tensors(Plan *plan);

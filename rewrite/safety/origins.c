@@ -61,3 +61,15 @@ uint64_t value_key(Plan *plan, NodeId node) {
     return pair_key(graph_input(plan->graph, node, 0),
                     (uint32_t)analysis_result_index(plan->analysis, node) + 1);
 }
+
+uint32_t replacement_reads(const Plan *plan, NodeId node) {
+    uint32_t count = 0;
+    if (plan_erases(plan, node))
+        return 0;
+    for (uint32_t i = 0; i < plan->made.count; i++)
+        for (uint32_t j = 0; j < graph_input_count(plan->graph, plan->made.items[i]); j++)
+            count += graph_input(plan->graph, plan->made.items[i], j) == node;
+    for (uint32_t i = 0; i < plan->pairs.count; i++)
+        count += plan->pairs.items[i].new == node;
+    return count;
+}

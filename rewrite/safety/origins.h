@@ -14,4 +14,7 @@ bool keeps_origin(Plan *plan, const Pair *pair, AliasKind kind);
 // A key for tables, which is the same for two nodes that pick one result.
 uint64_t value_key(Plan *plan, NodeId node);
 
+// How often new nodes read a node, or it is a replacement itself.
+uint32_t replacement_reads(const Plan *plan, NodeId node);
+
 #endif

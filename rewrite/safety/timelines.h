@@ -12,6 +12,10 @@ Timeline timeline_apart_from(Plan *plan, const Pair *pair, NodeId other, AliasKi
 // Of all the value's aliases in the graph as it is, but not through `except`, which may be 0.
 Timeline timeline_whole(Plan *plan, NodeId node, AliasKind kind, NodeId except);
 
+static inline bool leads_to_output(Plan *plan, NodeId node, AliasKind kind) {
+    return timeline_below(plan, node, kind).last[EVENT_ESCAPE] == graph_last(plan->graph);
+}
+
 // Whether timeline_apart_from is held.
 bool is_held_apart_from(Plan *plan, const Pair *pair, NodeId other, AliasKind kind);
 // Each input counts as a tensor of its own here, as it does to the compiler.

@@ -26,26 +26,13 @@ static bool is_seen_after(Plan *plan, NodeId node, NodeId reader, NodeId write) 
     return false;
 }
 
-// How often new nodes read a node, or it is a replacement itself.
-static uint32_t reads_by_replacement(const Plan *plan, NodeId node) {
-    uint32_t count = 0;
-    if (!graph_has(plan->graph, node, MARK_STAYS))
-        return 0;
-    for (uint32_t i = 0; i < plan->made.count; i++)
-        for (uint32_t j = 0; j < graph_input_count(plan->graph, plan->made.items[i]); j++)
-            count += graph_input(plan->graph, plan->made.items[i], j) == node;
-    for (uint32_t i = 0; i < plan->pairs.count; i++)
-        count += plan->pairs.items[i].new == node;
-    return count;
-}
-
 // The storage that a matched op writes must be allocated within the match, and be read after the
 // write only through that op.
 static bool writes_own_storage(Plan *plan, NodeId write, NodeId target) {
     for (NodeId reader = write;;) {
         if (!plan_owns(plan, target) || graph_has(plan->graph, target, MARK_ROOT) ||
             is_seen_after(plan, target, reader, write) ||
-            (!plan_erases(plan, write) && reads_by_replacement(plan, target)))
+            (!plan_erases(plan, write) && replacement_reads(plan, target)))
             return false;
         Inputs sources = alias_derive(plan->analysis, target, ALIAS_STORAGE, BY_TYPES).sources;
         if (sources.count != 1)
@@ -63,7 +50,7 @@ static bool may_write(Plan *plan, NodeId target) {
     FOR_EACH_USE (plan->graph, origin.node, use)
         if (graph_has(plan->graph, graph_user(plan->graph, use), MARK_STAYS))
             return false;
-    return reads_by_replacement(plan, origin.node) == 1;
+    return replacement_reads(plan, origin.node) == 1;
 }
 
 static Verdict check_own_writes(Plan *plan) {
@@ -149,6 +136,24 @@ Verdict check_span(Plan *plan) {
 // 2. Later ops. An alias change has two sides: the root's users, and the other value's remaining
 // aliases. Neither may be written while the other is still to be read.
 
+// An op that writes one of the two tensors and reads the other, or 0. PyTorch's own test for such
+// an overlap gives up on a tensor with gaps or repeats, unless both operands are that very tensor.
+static NodeId writer_of_both(Plan *plan, const AliasChange *change) {
+    const Type *type = analysis_type(plan->analysis, change->pair->old);
+    if (type->kind != TYPE_TENSOR || type_is_contiguous(&plan->graph->types, type) == TRUTH_YES)
+        return 0;
+    FOR_EACH_USE (plan->graph, change->pair->old, use) {
+        NodeId user = graph_user(plan->graph, use);
+        if (plan_erases(plan, user) ||
+            !analysis_call_info(plan->analysis, user)->facts.writes.count)
+            continue;
+        for (uint32_t i = 0; i < graph_input_count(plan->graph, user); i++)
+            if (graph_input(plan->graph, user, i) == change->other)
+                return user;
+    }
+    return 0;
+}
+
 static Verdict check_shared_write(Plan *plan, const AliasChange *change) {
     const Pair *pair = change->pair;
     bool is_storage = change->kind == ALIAS_STORAGE;
@@ -156,6 +161,11 @@ static Verdict check_shared_write(Plan *plan, const AliasChange *change) {
     // z.add_(1)
     if (graph_has(plan->graph, change->other, MARK_NEW))
         return violation("there is no telling what shares storage with", change->other);
+    // v = h[::2]; y = v.t().t()  →  y = v
+    // v.index_put_([i], y)
+    NodeId writer = is_storage ? 0 : writer_of_both(plan, change);
+    if (writer)
+        return violation("one tensor would be both read and written by", writer);
     if (!is_storage && !plan->memory->has_reshapes)
         return ACCEPTED;
 

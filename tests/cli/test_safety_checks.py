@@ -419,3 +419,10 @@ def test_idle_views_go_however_far_they_lie_from_their_base(engine):
     views = "; ".join(f"v{i + 1} = v{i}.view(4, 4)" for i in range(1100))
     result = engine.rewrite(f"rule r {{ {SAME_VIEW} }}", f"v0 = -x; {views}; v1100")
     assert (result.fired, result.refused) == ({"r": 1100}, {})
+
+
+@pytest.mark.parametrize(("target", "expected"), [("v", "alias"), ("y", FIRES)])
+def test_a_write_does_not_come_to_read_the_very_tensor_that_it_writes(engine, target, expected):
+    """PyTorch raises for that, but not for another view with the same gaps."""
+    body = f"v = (-x)[::2]; w = aten.index_put_({target}, [z.argmax(0)], v.t().t()); w.sum()"
+    assert outcome(engine, "match aten.t(aten.t(x)) rewrite x", body) == expected

@@ -129,3 +129,11 @@ def test_a_root_without_a_gradient_is_not_joined(engine, rule, rest, expected):
 def test_strides_do_not_decide_whether_a_gradient_passes(engine, use, expected):
     body = f"u = -x; v = u[::2]; m = v.clone(); {use}; s = r.sum(); s"
     assert outcome(engine, NO_CLONE, body) == expected
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"), [("h", "autograd"), ("v", "autograd"), ("y", FIRES)]
+)
+def test_an_unknown_call_may_write_what_is_saved_through_its_base(engine, given, expected):
+    body = f"h = -x; v = h.t(); p = v * 2; u = mystery({given}); p"
+    assert outcome(engine, "match x * 2 rewrite x * x", body) == expected

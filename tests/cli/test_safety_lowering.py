@@ -257,11 +257,25 @@ def test_copies_stay_only_of_what_the_caller_surely_has(engine, before, also, ex
         ("y.sin() + d", FIRES),
         ("(y + d).sin()", FIRES),
         ("d", FIRES),
+        ("(d + d)[1:3]", "alias"),
+        ("(d + d)[:3]", FIRES),
     ],
 )
-def test_a_value_that_comes_to_be_uniform_may_make_its_user_idle(engine, results, expected):
+def test_a_value_that_comes_to_be_uniform_is_folded(engine, results, expected):
     rule = "match x - x rewrite aten.zeros_like(x)"
     assert mixed(engine, rule, f"d = x - x; {results}", stage="joint") == expected
+
+
+@pytest.mark.parametrize(
+    ("results", "expected"), [("y + d", "alias"), ("d[1:]", "alias"), ("d", FIRES)]
+)
+def test_a_constant_that_the_compiler_cannot_fold_is_not_uniform(engine, results, expected):
+    body = f"d = aten.where(aten.arange(4) < 0, aten.ones_like(x), aten.zeros_like(x)); {results}"
+    assert mixed(engine, "match aten.where(_, _, z) rewrite z", body, stage="joint") == expected
+
+
+def test_a_value_that_was_as_uniform_is_folded_anyway(engine):
+    assert mixed(engine, TWICE, "y + -(-aten.zeros_like(x))", stage="joint") == FIRES
 
 
 @pytest.mark.parametrize(
