@@ -70,6 +70,11 @@ LinkId chain_at(Chain *chain, NodeId node) {
 
 NodeId chain_last_between(Chain *chain, NodeId after, NodeId last, uint32_t flags) {
     const Graph *graph = chain->graph;
+    // Most spans hold nothing but the match.
+    while (graph_before(graph, after, last) && graph_has(graph, last, flags))
+        last = graph_node(graph, last)->previous;
+    if (!graph_before(graph, after, last))
+        return 0;
     for (LinkId link = chain_at(chain, last); graph_before(graph, after, chain_node(chain, link));
          link = chain_previous(chain, link))
         if (!graph_has(graph, chain_node(chain, link), flags))

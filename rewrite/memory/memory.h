@@ -53,7 +53,6 @@ typedef struct Memory {
     bool has_reshapes;        // some write changes a tensor itself
     LinkId last_unknown_call; // in `writes`
     IdVec storage_of;         // by node; 0 until a find passes it
-    IdVec path;               // scratch for one find
     VEC(Storage) storages;
     Table results;      // the first node that picks each result
     VEC(bool) backward; // by node, in a joint graph: it depends on a tangent

@@ -46,24 +46,32 @@ static inline uint32_t class_of_base(Memory *memory, NodeId base, CallKind kind)
     return STORAGE_EXTERNAL;
 }
 
-// For a node that no find has passed.
+// 0 for a base.
+static inline NodeId parent_of(Memory *memory, NodeId node, const CallInfo *info) {
+    if (info->allocates_result)
+        return 0;
+    NodeId parent = alias_source(memory->analysis, node, ALIAS_STORAGE, BY_TYPES);
+    return !parent && info->kind == CALL_RESULT ? parent_of_result(memory, node) : parent;
+}
+
+// For a node that no find has passed. Until the class is known, the entry of each node on the way
+// holds the node below it.
 static uint32_t find_by_sources(Memory *memory, NodeId node) {
-    Analysis *analysis = memory->analysis;
     uint32_t *storage_of = memory->storage_of.items;
+    NodeId below = 0;
     uint32_t id = 0;
     while (!id) {
-        VEC_PUSH(analysis->pool, memory->path, node);
-        CallKind kind = analysis_call_info(analysis, node)->kind;
-        NodeId parent = alias_source(analysis, node, ALIAS_STORAGE, BY_TYPES);
-        if (!parent && kind == CALL_RESULT)
-            parent = parent_of_result(memory, node);
-        id = parent ? storage_of[parent] : class_of_base(memory, node, kind);
+        const CallInfo *info = analysis_call_info(memory->analysis, node);
+        NodeId parent = parent_of(memory, node, info);
+        id = parent ? find(memory, storage_of[parent]) : class_of_base(memory, node, info->kind);
+        storage_of[node] = below;
+        below = node;
         node = parent;
     }
-    id = find(memory, id);
-    for (uint32_t i = memory->path.count; i-- > 0;)
-        storage_of[memory->path.items[i]] = id;
-    memory->path.count = 0;
+    for (node = below; node; node = below) {
+        below = storage_of[node];
+        storage_of[node] = id;
+    }
     return id;
 }
 
@@ -174,14 +182,8 @@ static inline LinkId enter_write(Memory *memory, NodeId node, bool is_last) {
     return is_last ? chain_append(&memory->writes, node) : chain_insert(&memory->writes, node);
 }
 
-static inline void add_side_effect(Memory *memory, NodeId node, bool is_last) {
+static void add_side_effect(Memory *memory, NodeId node, bool is_last) {
     const CallInfo *info = analysis_call_info(memory->analysis, node);
-    if (info->is_update) {
-        LinkId link = enter_write(memory, node, is_last);
-        uint32_t id = class_of(memory, analysis_updated_input(memory->analysis, node));
-        note_write(memory, id, link, WRITES_DECLARED);
-        return;
-    }
     if (info->ties_storages)
         storage_join_sources(memory, node, BY_TYPES);
     const Facts *facts = analysis_facts(memory->analysis, node);
@@ -203,6 +205,27 @@ void storage_add(Memory *memory, NodeId node) {
     add_side_effect(memory, node, false);
 }
 
+// What add_side_effect comes to for the commonest write.
+static inline void append_update(Memory *memory, NodeId node) {
+    LinkId link = chain_append(&memory->writes, node);
+    uint32_t id = class_of(memory, analysis_updated_input(memory->analysis, node));
+    LinkId *last = memory->storages.items[id].last_write;
+    last[WRITES_ALL] = last[WRITES_DECLARED] = link;
+}
+
+enum { PREFETCHED = 16 };
+
+// On a large graph, entering the writes would mostly wait for memory. This fetches one that is due
+// soon, and the uses of a nearer one. What a node writes tends to stand just before it.
+__attribute__((always_inline)) static inline void prefetch_write(const Graph *graph,
+                                                                 const NodeId *next) {
+    const Node *far = graph_node(graph, next[PREFETCHED]);
+    __builtin_prefetch(&far->flags);
+    __builtin_prefetch(far - 1);
+    __builtin_prefetch(&far[-2].inputs);
+    __builtin_prefetch(graph->uses.items + graph_node(graph, next[PREFETCHED / 2])->inputs);
+}
+
 void storage_start(Memory *memory, const IdVec *side_effects) {
     Pool *pool = memory->analysis->pool;
     memory->tracks_storage = true;
@@ -213,10 +236,13 @@ void storage_start(Memory *memory, const IdVec *side_effects) {
     while (memory->storages.count <= STORAGE_EXTERNAL)
         new_class(memory, true);
     for (uint32_t i = 0; i < side_effects->count; i++) {
-        const NodeId *next = &side_effects->items[i];
-        memory_prefetch(memory,
-                        analysis_prefetch(memory->analysis, next, side_effects->count - i, 1));
-        add_side_effect(memory, *next, true);
+        if (i + PREFETCHED < side_effects->count)
+            prefetch_write(memory->analysis->graph, &side_effects->items[i]);
+        NodeId node = side_effects->items[i];
+        if (analysis_call_info(memory->analysis, node)->is_update)
+            append_update(memory, node);
+        else
+            add_side_effect(memory, node, true);
     }
 }
 
