@@ -17,6 +17,7 @@ DROP_CLONE = "rule drop allow strides { match aten.clone(x, memory_format=_) rew
 FUSE_PUT = """op bench::put(Tensor(a!) buffer, Tensor x) -> ()
 op bench::relu_put(Tensor(a!) buffer, Tensor x) -> ()
 rule fuse { match bench.put(b, aten.relu(x)).buffer rewrite bench.relu_put(b, x).buffer }"""
+SELECT_ROW = "rule row { match shared(aten.unbind(x))[i] rewrite aten.select(x, 0, i) }"
 SQUARE = [4, 4]
 
 
@@ -78,6 +79,15 @@ def splits(steps: int) -> Program:
         head, rest = program.assign(f"{both}[0]"), program.assign(f"{both}[1]")
         program.returning(program.call("sin.default", head))
     return program.returning(rest)
+
+
+def rows(steps: int) -> Program:
+    """Each result of one op is a root in its turn."""
+    program = Program({"x": [steps, 8]})
+    pieces = program.call("unbind.int", "x")
+    for step in range(steps):
+        program.returning(program.call("sin.default", program.assign(f"{pieces}[{step}]")))
+    return program
 
 
 def heads(count: int) -> Program:
@@ -217,7 +227,7 @@ class Case:
 
 
 GROUPS = {
-    "lists that grow": [Case(cats), Case(splits), Case(heads, rewrites=1)],
+    "lists that grow": [Case(cats), Case(splits), Case(heads, rewrites=1), Case(rows, SELECT_ROW)],
     "chains of aliases": [
         Case(links, DROP_ONE),
         Case(copies, DROP_ONE),

@@ -69,7 +69,8 @@ typedef struct CallInfo {
     // It writes, has an effect, changes a mode or ties storages: what lies far from it may depend
     // on it.
     bool has_side_effects;
-    Typed *last_typed; // a cache of eval/infer.c
+    bool is_remembered; // its `bound_calls` outlive the run: see eval/call_memo.h
+    Typed *last_typed;  // a cache of eval/infer.c
 } CallInfo;
 
 // Whether its value follows from its inputs by something that the engine knows.

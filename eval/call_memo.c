@@ -27,7 +27,7 @@ static Value operands_of(const BoundCall *bound) {
 }
 
 static uint64_t hash_key(const MemoKey *key) {
-    uint64_t hash = hash_mix(call_hash(&key->call), key->stage);
+    uint64_t hash = hash_mix(key->call.hash, key->stage);
     for (uint32_t i = 0; i < key->call.input_count; i++)
         hash = hash_mix(hash, key->input_classes[i]);
     return hash;
@@ -70,7 +70,7 @@ static void copy_facts(Pool *pool, Facts *facts) {
         lists[i]->items = pool_copy(pool, lists[i]->items, lists[i]->count * sizeof(uint32_t));
 }
 
-static void remember(CallMemo *memo, uint64_t hash, const MemoKey *key, const CallInfo *info) {
+static void remember(CallMemo *memo, uint64_t hash, const MemoKey *key, CallInfo *info) {
     size_t size = memo->size;
     if (size > MAX_MEMO_SIZE || !measure_entry(&key->call, info, &size))
         return;
@@ -85,7 +85,9 @@ static void remember(CallMemo *memo, uint64_t hash, const MemoKey *key, const Ca
         calls[i].operands = value_copy(pool, operands_of(&calls[i])).items;
     entry->info.bound_calls = calls;
     entry->info.input_classes = entry->key.input_classes;
+    entry->info.is_remembered = true;
     table_add(pool, &memo->entries, hash, entry);
+    *info = entry->info;
 }
 
 void call_info_recall(Analysis *analysis, CallInfo *info) {

@@ -101,7 +101,7 @@ static Value punch_holes(Graph *graph, Value value) {
     return value_items(value.kind, punch_each(graph, value.items, value.count), value.count);
 }
 
-uint64_t call_hash(const Call *call) {
+static uint64_t call_hash(const Call *call) {
     uint64_t hash = hash_mix(hash_string(call->target), pair_key(call->form, call->hint));
     for (uint32_t i = 0; i < call->count; i++)
         hash = value_hash(hash, call->arguments[i]);
@@ -148,6 +148,7 @@ CallId graph_intern_call(Graph *graph, const Call *call) {
     Call *copy = POOL_NEW(pool, Call);
     *copy = call_copy(pool, call);
     copy->id = graph->calls.count;
+    copy->hash = hash;
     VEC_PUSH(pool, graph->calls, copy);
     table_add(pool, &graph->call_table, hash, copy);
     return copy->id;

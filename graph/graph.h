@@ -44,6 +44,7 @@ typedef struct Call {
     const char *const *keywords; // the names of the last `keyword_count` arguments
     uint32_t input_count;        // holes are numbered from 0, in the order written
     CallId id;
+    uint64_t hash; // in a graph's own copy, of all that call_identical compares
 } Call;
 
 typedef enum NodeFlag {
@@ -215,7 +216,6 @@ NodeId graph_make(Graph *graph, const Call *written);
 // The graph's one copy of a call that already has its holes.
 CallId graph_intern_call(Graph *graph, const Call *call);
 // These take a call by its contents, whichever graph it is of.
-uint64_t call_hash(const Call *call);
 bool call_identical(const Call *a, const Call *b);
 Call call_copy(Pool *pool, const Call *call);
 // Makes a detached node from a call of this graph.

@@ -6,7 +6,7 @@
 // lookup a node however many rules there are. Commutativity and alternatives make no copies: they
 // are decided within a transition.
 //
-// The full table could be exponential, so a run builds only the transitions that its graph needs
+// The full table could be exponential, so runs build only the transitions that their graphs need
 // (matcher/labels.h). What is compiled here is the index that makes building one cheap: each item
 // is filed under its op and its rarest demand on an argument. A state says which rules are worth a
 // search (matcher/search.h), which alone decides variables, kinds and guards.
@@ -33,7 +33,7 @@ typedef struct Item {
 } Item;
 
 // The part of the automaton that depends only on the rules. It is read-only once it is built, so
-// runs on several threads share it; states and transitions are each run's own.
+// runs on several threads share it; states and transitions lie in the cache that a run borrows.
 typedef struct Automaton {
     const Program *program;
     Stage stage;

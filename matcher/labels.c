@@ -6,13 +6,15 @@
 #include <stdlib.h>
 
 #include "matcher/equal.h"
+#include "ops/cache.h"
 
 enum { WIDEST = 16 }; // of a node with more inputs, each is taken to match anything
 
 typedef struct Transition {
-    uint32_t info, count;
+    const BoundCall *bound_calls; // each CallInfo has its own
+    uint32_t state;
+    uint32_t count;
     uint32_t inputs[WIDEST]; // the states of the first `count`
-    const State *state;
 } Transition;
 
 // A node that is being tried against an item, one argument at a time.
@@ -193,29 +195,41 @@ static bool has_items(const void *entry, const void *key) {
            memcmp(state->items, items->items, items->count * sizeof *items->items) == 0;
 }
 
+// The pool that the BuiltAutomaton lies in, for about so many more bytes.
+static Pool *lasting_pool(const Labels *labels, size_t size) {
+    CallMemo *memo = ops_memo(labels->analysis->ops);
+    if (!memo)
+        return labels->analysis->pool;
+    memo->size += size;
+    return &memo->pool;
+}
+
 static const State *intern_state(Labels *labels) {
-    Pool *pool = labels->analysis->pool;
+    BuiltAutomaton *built = labels->built;
     IdVec *found = &labels->found;
     if (!found->count)
-        return labels->states.items[0];
+        return built->states.items[0];
     found->count = sort_distinct(found->items, found->count, sizeof *found->items, compare_items);
     size_t size = found->count * sizeof *found->items;
     uint64_t hash = hash_bytes(found->items, size);
-    State *state = table_find(&labels->state_table, hash, has_items, found);
+    State *state = table_find(&built->state_table, hash, has_items, found);
     if (state)
         return state;
     VEC(const Rule *) rules = {0};
     for (uint32_t i = 0; i < found->count; i++) {
         const Item *item = &labels->automaton->items[found->items[i]];
         for (uint32_t j = 0; j < item->rules.count; j++)
-            VEC_PUSH(pool, rules, item->rules.items[j]);
+            VEC_PUSH(labels->analysis->scratch, rules, item->rules.items[j]);
     }
+    rules.count =
+        sort_distinct((void *)rules.items, rules.count, sizeof(const Rule *), compare_rules);
+    size_t rules_size = rules.count * sizeof(const Rule *);
+    Pool *pool = lasting_pool(labels, sizeof *state + size + rules_size);
     state = POOL_NEW(pool, State);
-    *state = (State){
-        labels->states.count, found->count, pool_copy(pool, found->items, size), rules.items,
-        sort_distinct((void *)rules.items, rules.count, sizeof(const Rule *), compare_rules)};
-    VEC_PUSH(pool, labels->states, state);
-    table_add(pool, &labels->state_table, hash, state);
+    *state = (State){built->states.count, found->count, pool_copy(pool, found->items, size),
+                     (const Rule **)pool_copy(pool, (void *)rules.items, rules_size), rules.count};
+    VEC_PUSH(pool, built->states, state);
+    table_add(pool, &built->state_table, hash, state);
     return state;
 }
 
@@ -225,14 +239,15 @@ static const State *build_state(Labels *labels, NodeId node) {
     labels->found.count = 0;
     for (uint32_t i = 0; i < info->bound_call_count; i++)
         try_bound_call(labels, node, &info->bound_calls[i]);
+    const State *state = intern_state(labels);
     pool_release(labels->analysis->scratch, mark);
-    return intern_state(labels);
+    return state;
 }
 
 static bool same_transition(const void *entry, const void *key) {
     const Transition *a = entry;
     const Transition *b = key;
-    bool same = a->info == b->info;
+    bool same = a->bound_calls == b->bound_calls;
     for (uint32_t i = 0; same && i < a->count; i++)
         same = a->inputs[i] == b->inputs[i];
     return same;
@@ -240,20 +255,21 @@ static bool same_transition(const void *entry, const void *key) {
 
 static uint32_t follow_transition(Labels *labels, NodeId node, const CallInfo *info) {
     Analysis *analysis = labels->analysis;
-    Transition key = {.info = info->id,
+    Transition key = {.bound_calls = info->bound_calls,
                       .count = info->input_count <= WIDEST ? info->input_count : 0};
-    uint64_t hash = info->id;
+    uint64_t hash = (uintptr_t)info->bound_calls;
     for (uint32_t i = 0; i < key.count; i++) {
         key.inputs[i] = state_id(labels, graph_input(analysis->graph, node, i));
         hash = hash_mix(hash, (uint64_t)key.inputs[i] << 32U);
     }
-    const Transition *known = table_find(&labels->transitions, hash, same_transition, &key);
+    Table *transitions = info->is_remembered ? &labels->built->transitions : &labels->transitions;
+    const Transition *known = table_find(transitions, hash, same_transition, &key);
     if (known)
-        return known->state->id;
-    key.state = build_state(labels, node);
-    table_add(analysis->pool, &labels->transitions, hash,
-              pool_copy(analysis->pool, &key, sizeof key));
-    return key.state->id;
+        return known->state;
+    key.state = build_state(labels, node)->id;
+    Pool *pool = info->is_remembered ? lasting_pool(labels, sizeof key) : analysis->pool;
+    table_add(pool, transitions, hash, pool_copy(pool, &key, sizeof key));
+    return key.state;
 }
 
 static bool some_rule_names(const Automaton *automaton, const CallInfo *info) {
@@ -274,10 +290,23 @@ static uint32_t find_state(Labels *labels, NodeId node) {
     return follow_transition(labels, node, info);
 }
 
-void labels_init(Labels *labels, const Automaton *automaton, Analysis *analysis) {
+static BuiltAutomaton *recall_automaton(const Labels *labels) {
     static const State empty = {0};
+    CallMemo *memo = ops_memo(labels->analysis->ops);
+    Stage stage = labels->automaton->stage;
+    if (memo && memo->automata[stage])
+        return memo->automata[stage];
+    Pool *pool = lasting_pool(labels, sizeof(BuiltAutomaton));
+    BuiltAutomaton *built = POOL_NEW(pool, BuiltAutomaton);
+    VEC_PUSH(pool, built->states, &empty);
+    if (memo)
+        memo->automata[stage] = built;
+    return built;
+}
+
+void labels_init(Labels *labels, const Automaton *automaton, Analysis *analysis) {
     *labels = (Labels){.automaton = automaton, .analysis = analysis};
-    VEC_PUSH(analysis->pool, labels->states, &empty);
+    labels->built = recall_automaton(labels);
     VEC_RESERVE(analysis->pool, labels->by_node, graph_room(analysis->graph));
     VEC_COVER(analysis->pool, labels->by_node, analysis->graph->nodes.count);
 }
@@ -299,7 +328,7 @@ bool labels_update(Labels *labels, NodeId node) {
     uint32_t state = find_state(labels, node);
     labels->by_node.items[node] =
         state << STATE_SHIFT | analysis_call_info(analysis, node)->value_class;
-    if (labels->user_lists.count)
+    if (labels->user_lists.count || labels->picks.count)
         labels_note_user(labels, node);
     return state != old;
 }

@@ -1,4 +1,4 @@
-// One run of an automaton over a graph: the state of each node, and the transitions met so far.
+// One run of an automaton over a graph: the state of each node, and the transitions built so far.
 #ifndef RW_MATCHER_LABELS_H
 #define RW_MATCHER_LABELS_H
 
@@ -23,9 +23,17 @@ typedef struct UserLink {
 enum { STATE_SHIFT = 4 };
 _Static_assert(CLASS_OPAQUE_GRAPH < 1 << STATE_SHIFT, "a label has room for any value class");
 
-// The automaton as far as one graph has needed it, and where each node stands in it. A node's label
-// is its state's id, and below that its ValueClass: all that its users' CallInfos and labels depend
-// on. A node that picks a result has the state of the op.
+// The automaton as far as graphs have needed it. It lies in the CallMemo of the run's cache
+// (ops/cache.h), so a run builds only what the runs before it have not.
+typedef struct BuiltAutomaton {
+    VEC(const State *) states; // by id
+    Table state_table;         // the states, by their items
+    Table transitions;         // from the CallInfos that the memo holds
+} BuiltAutomaton;
+
+// Where each node of one graph stands in the automaton. A node's label is its state's id, and below
+// that its ValueClass: all that its users' CallInfos and labels depend on. A node that picks a
+// result has the state of the op.
 //
 // Labels may say too much but never too little: if a node's state lacks an item, no pattern of that
 // item matches there. To keep that true, whoever edits the graph calls labels_update on each new or
@@ -34,12 +42,12 @@ typedef struct Labels {
     const Automaton *automaton;
     Analysis *analysis;
     IdVec by_node;
-    VEC(const State *) states; // by id
-    Table state_table;         // the states, by their items
-    Table transitions;
-    Table user_lists; // by value and item; see labels_users
-    IdVec found;      // scratch: the items of the state that is being built
-    uint64_t version; // grows whenever a node is labelled again
+    BuiltAutomaton *built;
+    Table transitions; // from the other CallInfos, which are this run's alone
+    Table user_lists;  // by value and item; see labels_users
+    Table picks;       // by op and index; see labels_picks
+    IdVec found;       // scratch: the items of the state that is being built
+    uint64_t version;  // grows whenever a node is labelled again
 } Labels;
 
 // No node has a label yet; see rewrite/scan.h.
@@ -52,7 +60,7 @@ bool labels_keep(Labels *labels, UseId use);
 
 static inline const State *labels_state(const Labels *labels, NodeId node) {
     uint32_t label = node < labels->by_node.count ? labels->by_node.items[node] : 0;
-    return labels->states.items[label >> STATE_SHIFT];
+    return labels->built->states.items[label >> STATE_SHIFT];
 }
 
 // Whether some rule is worth a search at the node.
@@ -77,6 +85,9 @@ bool labels_allow(const Labels *labels, NodeId node, const BoundCall *bound, con
 UserLink **labels_users(Labels *labels, NodeId value, uint32_t item);
 // The first link from `place` on that is still true, or NULL. Stale ones are dropped.
 UserLink *labels_next_user(const Labels *labels, UserLink **place, NodeId value, uint32_t item);
+// The nodes that pick the same result of the same op as this one. The list may have repeats, and
+// nodes that have since been erased or changed.
+IdVec labels_picks(Labels *labels, NodeId result);
 // Adds a node that has just been labelled to the lists of the values that it reads.
 void labels_note_user(Labels *labels, NodeId user);
 void labels_note_use(Labels *labels, UseId use);

@@ -1,5 +1,6 @@
 // The users of a busy value, indexed by the item that they may match. A list is made when it is
 // first wanted. New users join its far end, and stale ones leave when a search comes upon them.
+// The nodes that pick an op's results are indexed too, by the result.
 #include "matcher/labels.h"
 
 typedef struct UserList {
@@ -46,8 +47,46 @@ UserLink *labels_next_user(const Labels *labels, UserLink **place, NodeId value,
     return NULL;
 }
 
+// The key whose entry tells that an op's picks have been indexed.
+static uint64_t op_key(NodeId op) {
+    return pair_key(op, UINT32_MAX);
+}
+
+// Two results may have one key, since the caller sifts the list anyway.
+static uint64_t pick_key(Analysis *analysis, NodeId result) {
+    uint32_t index = (uint32_t)analysis_result_index(analysis, result) & INT32_MAX;
+    return pair_key(graph_input(analysis->graph, result, 0), index);
+}
+
+static void note_if_pick(Labels *labels, NodeId node) {
+    Analysis *analysis = labels->analysis;
+    if (!analysis_is_result(analysis, node))
+        return;
+    uint64_t key = pick_key(analysis, node);
+    IdVec *picks = table_get(&labels->picks, key);
+    if (!picks) {
+        picks = POOL_NEW(analysis->pool, IdVec);
+        table_add(analysis->pool, &labels->picks, key, picks);
+    }
+    VEC_PUSH(analysis->pool, *picks, node);
+}
+
+IdVec labels_picks(Labels *labels, NodeId result) {
+    Analysis *analysis = labels->analysis;
+    NodeId op = graph_input(analysis->graph, result, 0);
+    if (!table_get(&labels->picks, op_key(op))) {
+        FOR_EACH_USE (analysis->graph, op, use)
+            note_if_pick(labels, graph_user(analysis->graph, use));
+        table_add(analysis->pool, &labels->picks, op_key(op), labels);
+    }
+    const IdVec *picks = table_get(&labels->picks, pick_key(analysis, result));
+    return picks ? *picks : (IdVec){0};
+}
+
 void labels_note_use(Labels *labels, UseId use) {
     const Use *edge = &labels->analysis->graph->uses.items[use];
+    if (table_get(&labels->picks, op_key(edge->value)))
+        note_if_pick(labels, edge->user);
     const State *state = labels_state(labels, edge->user);
     for (uint32_t i = 0; i < state->item_count; i++) {
         UserList *list = table_get(&labels->user_lists, pair_key(edge->value, state->items[i]));

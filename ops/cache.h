@@ -9,16 +9,17 @@
 
 #include <stdatomic.h>
 
-#include "ops/table.h"
+#include "ops/expr.h"
 
 enum { SHELF_PLACES = 16, MAX_MEMO_SIZE = 2 << 20 };
 
 // A cache's room for what runs work out from its ops: see eval/call_memo.h. One that has grown past
-// MAX_MEMO_SIZE takes no more, and is emptied when its run ends.
+// MAX_MEMO_SIZE takes no more calls, and is emptied when its run ends.
 typedef struct CallMemo {
     Pool pool;
     Table entries;
-    size_t size; // in bytes, roughly
+    struct BuiltAutomaton *automata[STAGE_COUNT]; // or NULL; see matcher/labels.h
+    size_t size;                                  // in bytes, roughly
 } CallMemo;
 
 // The caches that no run is using. All zeros is empty.

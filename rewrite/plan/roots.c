@@ -15,16 +15,29 @@ static void add_matched(Plan *plan, NodeId node, uint32_t marks) {
     plan_mark(plan, node, MARK_MATCHED | marks);
 }
 
+// A superset of the nodes that pick the same result as the root, which `picks_same` sifts. An op
+// may have thousands of results, each of them a root in its turn.
+static IdVec other_picks(Plan *plan, NodeId root) {
+    if (!analysis_is_result(plan->analysis, root))
+        return (IdVec){0};
+    return labels_picks(plan->search->labels, root);
+}
+
+static bool picks_same(Plan *plan, NodeId node, NodeId root) {
+    return graph_has(plan->graph, node, NODE_LIVE) &&
+           analysis_same_node(plan->analysis, node, root);
+}
+
 // The nodes that a root stands for: the node itself, any other that picks the same result, and
 // the nodes that pick its own results.
 static void mark_root(Plan *plan, NodeId root) {
     const Graph *graph = plan->graph;
     Analysis *analysis = plan->analysis;
     add_matched(plan, root, MARK_ROOT);
-    if (analysis_is_result(analysis, root))
-        FOR_EACH_USE (graph, graph_input(graph, root, 0), use)
-            if (analysis_same_node(analysis, graph_user(graph, use), root))
-                add_matched(plan, graph_user(graph, use), MARK_ROOT);
+    IdVec picks = other_picks(plan, root);
+    for (uint32_t i = 0; i < picks.count; i++)
+        if (picks_same(plan, picks.items[i], root))
+            add_matched(plan, picks.items[i], MARK_ROOT);
     if (analysis_call_info(analysis, root)->value_class != CLASS_TENSOR)
         FOR_EACH_USE (graph, root, use)
             if (analysis_is_result(analysis, graph_user(graph, use)))
@@ -171,13 +184,12 @@ static Verdict pair_results(Plan *plan, const Expr *expr, NodeId root, Value val
 }
 
 static Verdict pair_root(Plan *plan, const Expr *expr, NodeId root, Value value) {
-    const Graph *graph = plan->graph;
     Analysis *analysis = plan->analysis;
     add_pair(plan, expr, root, value);
-    if (analysis_is_result(analysis, root))
-        FOR_EACH_USE (graph, graph_input(graph, root, 0), use)
-            if (analysis_same_node(analysis, graph_user(graph, use), root))
-                add_pair(plan, expr, graph_user(graph, use), value);
+    IdVec picks = other_picks(plan, root);
+    for (uint32_t i = 0; i < picks.count; i++)
+        if (picks_same(plan, picks.items[i], root))
+            add_pair(plan, expr, picks.items[i], value);
     if (analysis_call_info(analysis, root)->value_class == CLASS_TENSOR)
         return ACCEPTED;
     return pair_results(plan, expr, root, value);

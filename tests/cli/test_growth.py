@@ -188,3 +188,11 @@ def test_a_long_cat_is_typed_again_only_if_its_layout_may_change(opt, unrolled, 
     assert (fired, refused) == (
         ({"drop": 39}, {"type": 1}) if channels_last else ({"drop": 40}, {})
     )
+
+
+def test_each_result_of_a_wide_op_is_a_root(opt, unrolled):
+    program = unrolled.rows(STEPS)
+    program.returning(program.call("cos.default", program.assign("v0[-1]")))
+    text, fired, _ = opt(unrolled.SELECT_ROW, program)
+    assert fired == {"row": STEPS}  # the two nodes that pick the last result go as one
+    assert "unbind" not in text
