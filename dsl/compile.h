@@ -163,6 +163,10 @@ const Expr *expr_constant(Scope *scope, const Syntax *syntax, Value value);
 void compile_let(Scope *scope, const Syntax *let);
 Value compile_constant(Scope *scope, const Syntax *syntax);
 
+// dsl/reads.c
+// As compile_expr, for what is evaluated at every match: it gets its Reads.
+const Expr *compile_for_match(Scope *scope, const Syntax *syntax);
+
 // dsl/compile_call.c
 const Expr *compile_call(Scope *scope, const Syntax *call);
 const Expr *compile_item(Scope *scope, const Syntax *item); // of a list: it may be starred

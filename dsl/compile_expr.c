@@ -191,6 +191,19 @@ static const Expr *compile_each(Scope *outer, const Syntax *syntax) {
     return expr_finish(scope, each);
 }
 
+static bool compares_user_count(const Expr *binary) {
+    Operator op = binary->op;
+    if (!operator_is_ordering(op) && op != OPERATOR_EQUAL && op != OPERATOR_NOT_EQUAL)
+        return false;
+    const Expr *call = binary->children[0];
+    if (call->kind != EXPR_BUILTIN || call->count != 1 || !same_text(call->builtin->name, "len"))
+        return false;
+    const Expr *users = call->children[0];
+    if (users->kind != EXPR_ATTRIBUTE || users->attribute != ATTRIBUTE_USERS)
+        return false;
+    return users->children[0]->kind == EXPR_SLOT;
+}
+
 static const Expr *compile_children(Scope *scope, ExprKind kind, const Syntax *syntax) {
     Expr *expr = expr_new(scope, kind, syntax, syntax_count(syntax));
     uint32_t count = 0;
@@ -198,6 +211,7 @@ static const Expr *compile_children(Scope *scope, ExprKind kind, const Syntax *s
     FOR_EACH_CHILD (syntax, child)
         expr->children[count++] =
             kind == EXPR_LIST ? compile_item(scope, child) : compile_expr(scope, child);
+    expr->counts_users = kind == EXPR_BINARY && compares_user_count(expr);
     return expr_finish(scope, expr);
 }
 

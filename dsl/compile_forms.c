@@ -52,7 +52,7 @@ static void read_operands(Scope *scope, OpForm *form) {
                        .text = signature->parameters[i].name};
         if (scope_find(scope, name.text))
             form->operands[i] =
-                compile_expr(scope, pool_copy(scope->compiler->pool, &name, sizeof name));
+                compile_for_match(scope, pool_copy(scope->compiler->pool, &name, sizeof name));
     }
 }
 

@@ -227,7 +227,7 @@ Scope *compile_guards(Scope *outer, const Syntax *first, ExprVec *guards) {
         if (at->kind == SYNTAX_LET) {
             compile_let(scope, at);
         } else {
-            const Expr *guard = compile_expr(scope, at->kind == SYNTAX_WHERE ? at->first : at);
+            const Expr *guard = compile_for_match(scope, at->kind == SYNTAX_WHERE ? at->first : at);
             VEC_PUSH(scope->compiler->pool, *guards, guard);
         }
     }

@@ -75,6 +75,7 @@ struct Analysis {
     bool seen_writes;
     Table typed;   // what is known of a CallInfo, given its inputs' types
     Table emitted; // see eval/emitted.h
+    Table answers; // see eval/answers.c
     IdVec stack;
     VEC(uint8_t) inherited[INHERITED_COUNT]; // by node: 0 until asked
     // See elements/account.h.

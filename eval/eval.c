@@ -192,20 +192,10 @@ static Value evaluate_logic(Evaluator *evaluator, const Expr *expr, Value *frame
                                                                            : UNKNOWN_VALUE;
 }
 
-// The `x` of a comparison such as `len(x.users) == 1`, if it is a variable; else NULL.
-static const Expr *whose_users_are_counted(const Expr *comparison) {
-    const Expr *call = comparison->children[0];
-    if (call->kind != EXPR_BUILTIN || call->count != 1)
-        return NULL;
-    Operator op = comparison->op;
-    if (!operator_is_ordering(op) && op != OPERATOR_EQUAL && op != OPERATOR_NOT_EQUAL)
-        return NULL;
-    const Expr *users = call->children[0];
-    if (users->kind != EXPR_ATTRIBUTE || users->attribute != ATTRIBUTE_USERS)
-        return NULL;
-    if (!same_text(call->builtin->name, "len") || users->children[0]->kind != EXPR_SLOT)
-        return NULL;
-    return users->children[0];
+// The `x` of a comparison such as `len(x.users) == 1`.
+static Value counted_value(const Expr *comparison, const Value *frame) {
+    const Expr *users = comparison->children[0]->children[0];
+    return frame[users->children[0]->slot];
 }
 
 // A weight in an unrolled loop has thousands of users. To compare their number with another, it is
@@ -222,9 +212,8 @@ static Value compare_users(Evaluator *evaluator, const Expr *expr, NodeId node, 
 static Value evaluate_binary(Evaluator *evaluator, const Expr *expr, Value *frame) {
     if (expr->op == OPERATOR_AND || expr->op == OPERATOR_OR)
         return evaluate_logic(evaluator, expr, frame);
-    const Expr *counted = whose_users_are_counted(expr);
-    if (counted && frame[counted->slot].kind == VALUE_NODE)
-        return compare_users(evaluator, expr, frame[counted->slot].node, frame);
+    if (expr->counts_users && counted_value(expr, frame).kind == VALUE_NODE)
+        return compare_users(evaluator, expr, counted_value(expr, frame).node, frame);
     Value left = evaluate(evaluator, expr->children[0], frame);
     return apply_binary(evaluator, expr, expr->op, left,
                         evaluate(evaluator, expr->children[1], frame));

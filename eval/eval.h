@@ -68,6 +68,10 @@ Value make_list(Evaluator *evaluator, const Expr *expr, const Value *items, uint
 // A list, or the results of an op with several, as a LIST; else UNKNOWN.
 Value as_sequence(Evaluator *evaluator, const Expr *expr, Value value);
 
+// eval/answers.c
+// As `evaluate`, for a guard or the like in a match's frame. It may recall an earlier answer.
+Value evaluate_for_match(Evaluator *evaluator, const Expr *expr, Value *frame);
+
 // eval/facts.c
 // An evaluator for the clauses of a node's op, or of any node with that CallInfo when `node` is 0.
 Evaluator clause_evaluator(Analysis *analysis, const CallInfo *info, NodeId node);

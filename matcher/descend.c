@@ -45,26 +45,21 @@ static bool want(Search *search, const Goal *parent, const Pattern *pattern, Val
     return true;
 }
 
-static bool want_inner(Search *search, const Goal *goal) {
-    return want(search, goal, goal->pattern->inner, goal->value, goal->site);
-}
-
-static bool take_branch(Search *search, const Goal *goal, uint32_t branch) {
-    const Pattern *either = goal->pattern;
+static const Pattern *take_branch(Search *search, const Pattern *either, uint32_t branch) {
     if (either->slot != NO_SLOT)
         set_slot(search, either->slot, value_int(branch));
-    return want(search, goal, either->children[branch], goal->value, goal->site);
+    return either->children[branch];
 }
 
-static bool match_either(Search *search, const Goal *goal) {
-    uint32_t slot = goal->pattern->slot;
-    if (slot != NO_SLOT && search->slots.items[slot].kind != VALUE_UNSET)
-        return take_branch(search, goal, (uint32_t)search->slots.items[slot].integer);
+// The branch of an EITHER to match now. If the other may still be taken, it leaves a choice.
+static const Pattern *choose_branch(Search *search, const Goal *goal) {
+    const Pattern *either = goal->pattern;
+    if (either->slot != NO_SLOT && search->slots.items[either->slot].kind != VALUE_UNSET)
+        return either->children[search->slots.items[either->slot].integer];
     Goal second = *goal;
     second.kind = GOAL_BRANCH;
-    second.index = 1;
     push_choice(search, second);
-    return take_branch(search, goal, 0);
+    return take_branch(search, either, 0);
 }
 
 // One way to read a node as a call pattern: one of the node's bound calls, an overload of the
@@ -76,8 +71,23 @@ typedef struct Way {
     bool swapped;
 } Way;
 
-// The number of the first possible way from `from` on, or UINT32_MAX.
-static uint32_t find_way(Search *search, const Goal *goal, uint32_t from, Way *way) {
+static uint32_t count_orders(const BoundCall *bound, const Variant *variant) {
+    return variant->op == bound->op ? 1U + bound->commutative : 0;
+}
+
+// No fewer than there are.
+static uint32_t count_ways(const CallInfo *info, const CallPattern *call) {
+    if (info->bound_call_count == 1)
+        return 1U + info->bound_calls[0].commutative;
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < info->bound_call_count; i++)
+        for (uint32_t j = 0; j < call->count; j++)
+            count += count_orders(&info->bound_calls[i], &call->variants[j]);
+    return count;
+}
+
+// The number of the first possible way from the goal's `index` on, or UINT32_MAX.
+static uint32_t find_way(Search *search, const Goal *goal, bool prunes, Way *way) {
     NodeId node = goal->value.node;
     const CallInfo *info = analysis_call_info(search->analysis, node);
     const CallPattern *call = goal->pattern->call;
@@ -85,13 +95,12 @@ static uint32_t find_way(Search *search, const Goal *goal, uint32_t from, Way *w
     for (uint32_t i = 0; i < info->bound_call_count; i++) {
         const BoundCall *bound = &info->bound_calls[i];
         for (uint32_t j = 0; j < call->count; j++) {
-            uint32_t orders = call->variants[j].op == bound->op ? 1U + bound->commutative : 0;
+            uint32_t orders = count_orders(bound, &call->variants[j]);
             for (uint32_t swapped = 0; swapped < orders; swapped++, number++) {
                 *way = (Way){bound, &call->variants[j], swapped};
-                // The node's label has already vouched for a call that can be read only one way.
-                bool vouched = search->miss || (orders == 1 && info->bound_call_count == 1);
-                if (number >= from &&
-                    (vouched || labels_allow(search->labels, node, bound, way->variant, swapped)))
+                if (number < goal->index)
+                    continue;
+                if (!prunes || labels_allow(search->labels, node, bound, way->variant, swapped))
                     return number;
             }
         }
@@ -125,10 +134,21 @@ static bool bind_rest(Search *search, const Goal *goal, Way way, uint32_t slot, 
     return bind_slot(search, &whole, slot);
 }
 
+// A later use of a `let` may be another node that picks the same result, or the shared one. Any
+// other use of a call adds nothing, and where the call is elided, its node is no part of the match.
+static bool notes_later_use(const Goal *goal, const Pattern *let) {
+    PatternKind kind = pattern_core(let)->kind;
+    return kind == PATTERN_RESULT || (kind == PATTERN_CALL && goal->shared);
+}
+
 // Settles the commonest operands without a goal or a site.
-static bool holds_plainly(Search *search, const Pattern *pattern, Value operand) {
+static bool holds_plainly(Search *search, const Goal *goal, const Pattern *pattern, Value operand) {
     if (pattern->kind == PATTERN_CONSTANT)
-        return value_plainly_identical(pattern->constant, operand);
+        return value_plainly_identical(pattern->constant, operand) ||
+               (operand.kind == VALUE_LIST && value_identical(pattern->constant, operand));
+    if (pattern->kind == PATTERN_LET)
+        return !notes_later_use(goal, pattern) &&
+               value_plainly_identical(search->slots.items[pattern->slot], operand);
     if (pattern->kind != PATTERN_VARIABLE)
         return pattern->kind == PATTERN_ANY;
     if (search->slots.items[pattern->slot].kind != VALUE_UNSET)
@@ -148,7 +168,7 @@ static bool want_operands(Search *search, const Goal *goal, Way way) {
         uint32_t place = operand_place(i, way.swapped);
         Value operand =
             graph_fill(search->analysis->graph, node, way.bound->operands[place], search->work);
-        if (holds_plainly(search, pattern, operand))
+        if (holds_plainly(search, goal, pattern, operand))
             continue;
         Site *site = pool_take(search->work, sizeof *site);
         *site = (Site){node, way.bound, &signature->parameters[place]};
@@ -167,12 +187,16 @@ static bool has_unseen_arguments(const CallPattern *call, const BoundCall *bound
     return rest && !call->open && (rest[0].count || rest[1].count);
 }
 
-static inline bool match_arguments(Search *search, const Goal *goal, Way way) {
-    const CallPattern *call = goal->pattern->call;
+static bool bind_op(Search *search, const Goal *goal, Way way) {
     Goal op = {.in_form = goal->in_form,
                .pattern = goal->pattern,
                .value = {.kind = VALUE_OP, .pointer = way.variant->named}};
-    return (call->op_slot == NO_SLOT || bind_slot(search, &op, call->op_slot)) &&
+    return bind_slot(search, &op, goal->pattern->call->op_slot);
+}
+
+static inline bool match_arguments(Search *search, const Goal *goal, Way way) {
+    const CallPattern *call = goal->pattern->call;
+    return (call->op_slot == NO_SLOT || bind_op(search, goal, way)) &&
            (call->star_slot == NO_SLOT ||
             bind_rest(search, goal, way, call->star_slot, VALUE_LIST)) &&
            (call->keywords_slot == NO_SLOT ||
@@ -193,10 +217,12 @@ static bool match_call(Search *search, const Goal *goal) {
         (!search->miss && !labels_have(search->labels, node, call->item)))
         return miss(search, goal, NOTHING);
     Way way;
-    uint32_t number = find_way(search, goal, goal->index, &way);
+    uint32_t ways = count_ways(info, call);
+    // The node's label has already vouched for a call that can be read only one way.
+    uint32_t number = find_way(search, goal, ways > 1 && !search->miss, &way);
     if (number == UINT32_MAX || has_unseen_arguments(call, way.bound))
         return miss(search, goal, NOTHING);
-    if (info->bound_call_count > 1 || way.bound->commutative > way.swapped) {
+    if (number + 1 < ways) {
         Goal rest = *goal;
         rest.kind = GOAL_CALL;
         rest.index = number + 1;
@@ -284,7 +310,7 @@ static bool match_all_results(Search *search, const Goal *goal) {
     Analysis *analysis = search->analysis;
     Value list = goal->value;
     if (list.kind == VALUE_NODE)
-        return want_inner(search, goal);
+        return want(search, goal, goal->pattern->inner, list, goal->site);
     NodeId producer =
         value_is_sequence(list) && list.count ? producer_of(search, list.items[0]) : 0;
     if (!producer || analysis_result_count(analysis, producer) != list.count)
@@ -369,22 +395,17 @@ static bool match_each(Search *search, const Goal *goal) {
     return match_item(search, &first);
 }
 
-static bool match_let(Search *search, const Goal *goal) {
-    bool first = search->slots.items[goal->pattern->slot].kind == VALUE_UNSET;
+// A `let` whose pattern has been matched at an earlier use.
+static bool match_again(Search *search, const Goal *goal) {
     if (!bind_slot(search, goal, goal->pattern->slot))
         return false;
-    if (first)
-        return want_inner(search, goal);
-    // This use may be another node that picks the same result, or the shared one. Any other use of
-    // a call adds nothing, and where the call is elided, its node is no part of the match.
-    PatternKind kind = pattern_core(goal->pattern)->kind;
-    bool adds = kind == PATTERN_RESULT || (kind == PATTERN_CALL && goal->shared);
-    if (adds && goal->value.kind == VALUE_NODE)
+    if (notes_later_use(goal, goal->pattern) && goal->value.kind == VALUE_NODE)
         note_node(search, goal, goal->value.node);
     return true;
 }
 
-static bool match(Search *search, const Goal *goal) {
+// For a pattern that does not just pass its value on to another.
+static bool match_core(Search *search, const Goal *goal) {
     const Pattern *pattern = goal->pattern;
     if (pattern->forms && !goal->mark &&
         !search->skips_forms) // an explanation comes back with a mark
@@ -393,28 +414,13 @@ static bool match(Search *search, const Goal *goal) {
     case PATTERN_OPERAND:
         return bind_slot(search, goal, pattern->slot);
     case PATTERN_COMPUTED:
+        goal = pool_copy(search->work, goal, sizeof *goal); // form_call reads it later
         set_slot(search, pattern->slot, (Value){.kind = VALUE_UNKNOWN, .pointer = goal});
         return true;
     case PATTERN_CALL:
         return match_call(search, goal);
-    case PATTERN_EITHER:
-        return match_either(search, goal);
     case PATTERN_LIST:
         return match_list(search, goal);
-    case PATTERN_KINDED:
-        return value_has_kind(&search->evaluator, goal->value, pattern->kinds) == TRUTH_YES
-                   ? want_inner(search, goal)
-                   : miss(search, goal, NOTHING);
-    case PATTERN_NAMED:
-        return bind_slot(search, goal, pattern->slot) && want_inner(search, goal);
-    case PATTERN_LET:
-        return match_let(search, goal);
-    case PATTERN_SHARED:
-        return want(search, &(Goal){.shared = true, .in_form = goal->in_form}, pattern->inner,
-                    goal->value, goal->site);
-    case PATTERN_GUARDED:
-        defer(search, pattern->guards);
-        return want_inner(search, goal);
     case PATTERN_RESULT:
         return match_result(search, goal);
     case PATTERN_ALL_RESULTS:
@@ -426,12 +432,51 @@ static bool match(Search *search, const Goal *goal) {
     }
 }
 
+// Modifiers and alternatives pass the same value on, so it goes down through them in one step.
+static bool match_from(Search *search, const Goal *start, const Pattern *pattern) {
+    Goal goal = *start;
+    goal.kind = GOAL_MATCH;
+    for (;; search->steps++) {
+        goal.pattern = pattern;
+        const Pattern *next = pattern->inner;
+        switch (pattern->kind) {
+        case PATTERN_EITHER:
+            next = choose_branch(search, &goal);
+            break;
+        case PATTERN_KINDED:
+            if (value_has_kind(&search->evaluator, goal.value, pattern->kinds) != TRUTH_YES)
+                return miss(search, &goal, NOTHING);
+            break;
+        case PATTERN_NAMED:
+            if (!bind_slot(search, &goal, pattern->slot))
+                return false;
+            break;
+        case PATTERN_LET:
+            if (search->slots.items[pattern->slot].kind != VALUE_UNSET)
+                return match_again(search, &goal);
+            set_slot(search, pattern->slot, goal.value);
+            break;
+        case PATTERN_SHARED:
+            goal.shared = true;
+            break;
+        case PATTERN_GUARDED:
+            defer(search, pattern->guards);
+            break;
+        default:
+            return match_core(search, &goal);
+        }
+        pattern = next;
+    }
+}
+
 bool step_descend(Search *search, const Goal *goal) {
     switch (goal->kind) {
     case GOAL_MATCH:
-        return match(search, goal);
+        if (goal->pattern->kind == PATTERN_CALL) // the commonest, whose goal needs no copy
+            return match_core(search, goal);
+        return match_from(search, goal, goal->pattern);
     case GOAL_BRANCH:
-        return take_branch(search, goal, goal->index);
+        return match_from(search, goal, take_branch(search, goal->pattern, 1));
     case GOAL_CALL:
         return match_call(search, goal);
     case GOAL_FORM:

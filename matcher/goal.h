@@ -7,7 +7,7 @@
 typedef enum GoalKind {
     // matcher/descend.c: from a value down through a pattern.
     GOAL_MATCH,
-    GOAL_BRANCH,    // take branch `index` of an EITHER
+    GOAL_BRANCH,    // take the second branch of an EITHER
     GOAL_CALL,      // try the ways to read a call, from way `index` on
     GOAL_ITEM_DONE, // item `index` has matched: check its guards, those after `pending`, and go on
     GOAL_FORM,      // try the OpForm in `data`, and then those after it

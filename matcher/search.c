@@ -76,8 +76,10 @@ Value *search_frame(const Search *search, Evaluator *evaluator) {
 static const Expr *first_failed(Evaluator *evaluator, const ExprVec *guards, Value *frame) {
     for (uint32_t i = 0; i < guards->count; i++) {
         evaluator->unknown = (UnknownCause){0};
-        if (evaluate_truth(evaluator, guards->items[i], frame) != TRUTH_YES)
-            return guards->items[i];
+        const Expr *guard = guards->items[i];
+        if (value_is_true(evaluator, guard, evaluate_for_match(evaluator, guard, frame)) !=
+            TRUTH_YES)
+            return guard;
     }
     evaluator->unknown = (UnknownCause){0};
     return NULL;
@@ -170,7 +172,7 @@ static bool find_operands(const OpForm *form, Evaluator *evaluator, Value *frame
         const Parameter *parameter = &signature->parameters[i];
         Value value = parameter->fallback;
         if (form->operands[i])
-            value = evaluate(evaluator, form->operands[i], frame);
+            value = evaluate_for_match(evaluator, form->operands[i], frame);
         bool is_free = value.kind == VALUE_NONE && !form->variant->operands[i];
         if (!is_free && !may_take(evaluator, form->variant->op, parameter, value))
             return false;

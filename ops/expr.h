@@ -124,6 +124,23 @@ typedef struct Builtin {
     Value (*call)(Evaluator *evaluator, const Expr *expr, const Value *arguments, uint32_t count);
 } Builtin;
 
+// How closely an expression looks at a variable that holds a node. Each includes those before it.
+typedef enum Look {
+    LOOK_AT_ABSENCE, // `x is None`
+    LOOK_AT_TYPE,    // `x.shape`
+    LOOK_AT_ALL,     // `x is y`, `x.users`, or any other use
+} Look;
+
+enum { MOST_READS = 8 };
+
+// The variables that decide an expression's value. Two matches whose variables look the same get
+// the same value, so a run works it out once. An expression that calls an op or an extern has none.
+typedef struct Reads {
+    uint32_t count;
+    uint32_t slots[MOST_READS];
+    Look looks[MOST_READS];
+} Reads;
+
 // One part of a guard, a replacement, a def or a clause. eval/eval.c gives its value in a frame. A
 // `let` that is used twice is one Expr with two parents, behind an EXPR_LAZY.
 struct Expr {
@@ -131,9 +148,11 @@ struct Expr {
     uint32_t slot, arity;
     uint32_t depth; // of its evaluation, through lets and defs
     uint32_t count;
-    bool faulty; // it has a hole: see dsl/recovery.c
+    bool faulty;       // it has a hole: see dsl/recovery.c
+    bool counts_users; // it is a comparison such as `len(x.users) == 1`, of a variable `x`
     const Expr **children;
     const Syntax *syntax;
+    const Reads *reads; // of a whole guard, or an operand of an OpForm; or NULL
     union {
         Value constant;
         Operator op;

@@ -411,3 +411,35 @@ def test_a_call_that_is_made_again_keeps_its_operands_apart(engine):
         body = ", ".join(f"t.use([{b}, {a}, {k}])" for a, b, k in order)
         outputs = engine.rewrite(rules, body, "--unchecked").outputs
         assert outputs == [f"aten.sub({a}, {b}, alpha={k})" for a, b, k in order]
+
+
+# Each condition holds for the first arguments alone, though the second look much the same.
+@pytest.mark.parametrize(
+    ("condition", "holds", "fails"),
+    [
+        ("a.rank == 2", "x, y", "v, y"),
+        ("rank_of(a) == 2", "x, y", "v, y"),
+        ("same(a).rank == 2", "x, y", "v, y"),
+        ("second.rank == 2", "y, x", "y, v"),
+        ("a.rank == 2 and a is b", "x, x", "x, y"),
+        ("a.rank == 2 and are_one(a, b)", "x, x", "x, y"),
+        ("a.rank == 2 and a.is_input", "x, y", "t.f(x), y"),
+        ("all([item.rank == 2 for item in [a, b]])", "x, y", "x, v"),
+        ("aten.sin(a).rank == 2", "x, y", "v, y"),
+        ("b is None", "x, None", "x, y"),
+        ("isinstance(b, int)", "x, 1", "x, 1.0"),
+        ("isinstance(b, tuple)", "x, (1, 2)", "x, [1, 2]"),
+        ("b[-1] == 2", "x, [1, 2]", "x, [1, 3]"),
+        ("b[0].rank == 2", "x, [y]", "x, [v]"),
+    ],
+)
+def test_a_guard_tells_matches_apart_by_all_that_it_reads(engine, condition, holds, fails):
+    rules = f"""op t::pair(Tensor a, Any b) -> Tensor {{ returns like(a) }}
+        def rank_of(tensor) = tensor.rank
+        def same(value) = value
+        def are_one(one, other) = one is other
+        rule r {{ match t.pair(a, b) let second = b where {condition} rewrite t.g(a) }}"""
+    body = ", ".join(f"t.pair({arguments})" for arguments in [holds, fails] * 2)
+    inputs = 'x: "f32[4, 4][4, 1]cpu", y: "f32[4, 4][4, 1]cpu", v: "f32[4][1]cpu"'
+    outputs = engine.rewrite(rules, body, inputs=inputs).outputs
+    assert [output.partition("(")[0] for output in outputs] == ["t.g", "t.pair"] * 2
