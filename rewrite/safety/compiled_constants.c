@@ -54,9 +54,11 @@ static bool comes_to_be_uniform(Plan *plan, const AliasWalk *walk, NodeId user) 
     return true;
 }
 
-static bool begins_storage(Plan *plan, NodeId value) {
+static bool may_have_offset(Plan *plan, NodeId value) {
+    if (analysis_type(plan->analysis, value)->kind != TYPE_TENSOR)
+        return false;
     Offset offset = assume_offset(plan, value, 0);
-    return !offset.anchor && value_identical(offset.distance, value_int(0));
+    return offset.anchor || !value_identical(offset.distance, value_int(0));
 }
 
 // For a use of a value that comes to be uniform, by a user that does not.
@@ -66,7 +68,7 @@ static Verdict check_use(Plan *plan, const Pair *pair, UseId use) {
     NodeId output = graph_last(plan->graph);
     // d = x - x  →  d = zeros_like(x)
     // return d[1:]
-    if (user == output && !begins_storage(plan, graph_input(plan->graph, user, index)))
+    if (user == output && may_have_offset(plan, graph_input(plan->graph, user, index)))
         return violation("once compiled, a constant may lose its storage offset in", output);
     // d = x - x  →  d = zeros_like(x)
     // return y + d
