@@ -57,6 +57,9 @@ Verdict check_compiled_outputs(Plan *plan);
 // rewrite/safety/compiled_constants.c
 Verdict check_compiled_constants(Plan *plan);
 
+// rewrite/safety/compiled_effects.c
+Verdict check_compiled_effects(Plan *plan);
+
 // rewrite/safety/eager.c
 Verdict check_cached_casts(Plan *plan);
 Verdict check_inference_tensors(Plan *plan);

@@ -23,6 +23,7 @@ static const Check checks[] = {
     {check_offsets, REFUSAL_TYPE},               // types      readers of the layout
     {check_recorded_types, REFUSAL_TYPE},        // types      the rule itself
     {check_effects, REFUSAL_EFFECT},             // effects    ops and the host
+    {check_compiled_effects, REFUSAL_EFFECT},    // effects    compiled code
     {check_gradient_sources, REFUSAL_AUTOGRAD},  // gradients  the backward pass
     {check_backward_reads, REFUSAL_AUTOGRAD},    // versions   the backward pass
     {check_cached_casts, REFUSAL_MUTATION},      // versions   autocast's cache

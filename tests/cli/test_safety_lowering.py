@@ -1,7 +1,7 @@
 """Rewrites that are right as they stand, and that what a compiler does next would make wrong."""
 
 import pytest
-from refusals import COMMON, FIRES, JOINED, TIMES_ONE, TURNED, outcome
+from refusals import COMMON, FIRES, JOINED, NEGATED_SUM, TIMES_ONE, TURNED, outcome
 
 OPS = "op demo::mix(Tensor src, Tensor(a!) dst) -> ()\n"
 TWICE = "match -(-x) rewrite x"
@@ -395,3 +395,22 @@ def test_outputs_that_share_storage_keep_their_strides(engine, results, stage, e
     """
     result = engine.rewrite(f"rule r allow strides {{ {TURNED} }}", text, stage=stage)
     assert (FIRES if result.fired else " ".join(result.refused)) == expected
+
+
+@pytest.mark.parametrize(
+    ("rule", "first", "second", "stage", "expected"),
+    [
+        (TWICE, "x", "-(-x)", "pre_grad", "effect"),
+        (TWICE, "x * 1", "(-(-x)).clone()", "joint", "effect"),
+        (TWICE, "(x @ y).sin()", "(-(-x) @ y).sin()", "joint", "effect"),
+        (NEGATED_SUM, "y - x", "-x + y", "joint", "effect"),
+        (NEGATED_SUM, "z - x", "-x + y", "joint", FIRES),
+        (TWICE, "(x @ z).sin()", "(-(-x) @ y).sin()", "joint", FIRES),
+        (TWICE, "x.cos()", "(-(-x)).sin()", "joint", FIRES),
+        (TWICE, "x", "-(-x)", "post_grad", FIRES),
+    ],
+)
+def test_two_collectives_do_not_become_equal(engine, rule, first, second, stage, expected):
+    """PyTorch merges equal nodes before post-grad."""
+    calls = [f"torch.ops._c10d_functional.all_reduce({v}, 'sum', '0')" for v in (first, second)]
+    assert mixed(engine, rule, " + ".join(calls), stage) == expected

@@ -1,0 +1,130 @@
+// The invariant of effects, as compiled code observes it.
+//
+// Between the joint stage and post-grad, PyTorch merges nodes that have the same op and operands,
+// collectives too. So a rewrite may not make two collectives equal. A value's *twin* is a node of
+// the graph that it comes to equal. Twins are followed from the replacement down through the
+// root's users for as long as there are any. Constants are not compared, and a view stands for its
+// base, so two nodes may be taken for twins that are none.
+#include "rewrite/safety/invariants.h"
+#include "rewrite/safety/locations.h"
+
+typedef struct Twins {
+    Plan *plan;
+    Table of;    // by node
+    NodeId lost; // where there were too many views to follow, or 0
+} Twins;
+
+static NodeId twin_or_self(const Twins *twins, NodeId node) {
+    const NodeId *twin = table_get(&twins->of, node);
+    return twin ? *twin : node;
+}
+
+static void note_twin(Twins *twins, NodeId node, NodeId twin) {
+    Pool *scratch = twins->plan->analysis->scratch;
+    table_add(scratch, &twins->of, node, pool_copy(scratch, &twin, sizeof twin));
+}
+
+// What the compiler finds an operand to be, or 0 if that is too far to tell.
+static NodeId operand_of(const Twins *twins, NodeId node, uint32_t index) {
+    return twin_or_self(twins, locate_operand(twins->plan, AFTER, node, index).base);
+}
+
+// The ops that survive the rewrite and read the value or an alias of it.
+static IdVec readers_of(Twins *twins, NodeId value) {
+    Plan *plan = twins->plan;
+    IdVec readers = {0};
+    AliasWalk walk = {.analysis = plan->analysis, .kind = ALIAS_COMPILED};
+    alias_walk_add(&walk, value);
+    for (NodeId alias = alias_walk_next(&walk); alias; alias = alias_walk_next(&walk))
+        FOR_EACH_USE (plan->graph, alias, use) {
+            NodeId user = graph_user(plan->graph, use);
+            if (plan_erases(plan, user))
+                continue;
+            alias_walk_follow(&walk, use);
+            if (!alias_walk_has(&walk, user) &&
+                analysis_call_info(plan->analysis, user)->kind == CALL_OP)
+                VEC_PUSH(plan->analysis->scratch, readers, user);
+        }
+    if (walk.ran_out)
+        twins->lost = value;
+    return readers;
+}
+
+static bool are_twins(const Twins *twins, NodeId a, NodeId b) {
+    const CallInfo *first = analysis_call_info(twins->plan->analysis, a);
+    const CallInfo *second = analysis_call_info(twins->plan->analysis, b);
+    if (a == b || first->bound_calls[0].op != second->bound_calls[0].op ||
+        first->input_count != second->input_count)
+        return false;
+    for (uint32_t i = 0; i < first->input_count; i++)
+        if (operand_of(twins, a, i) != locate_operand(twins->plan, BEFORE, b, i).base)
+            return false;
+    return true;
+}
+
+// It looks among the readers of the latest operand, since a weight may have thousands. 0 if there
+// is none.
+static NodeId find_twin(Twins *twins, NodeId node) {
+    const Graph *graph = twins->plan->graph;
+    const CallInfo *info = analysis_call_info(twins->plan->analysis, node);
+    if (info->kind != CALL_OP || (info->facts.certain_tags & TAG_RANDOM))
+        return 0;
+    NodeId latest = 0;
+    for (uint32_t i = 0; i < info->input_count; i++) {
+        NodeId operand = operand_of(twins, node, i);
+        if (!operand)
+            twins->lost = node;
+        if (!operand || !graph_has(graph, operand, NODE_LIVE))
+            return 0;
+        if (graph_before(graph, latest, operand))
+            latest = operand;
+    }
+    IdVec readers = latest ? readers_of(twins, latest) : (IdVec){0};
+    for (uint32_t i = 0; i < readers.count; i++)
+        if (are_twins(twins, node, readers.items[i]))
+            return readers.items[i];
+    return 0;
+}
+
+static bool is_collective(Plan *plan, NodeId node) {
+    const Facts *facts = &analysis_call_info(plan->analysis, node)->facts;
+    return (facts->tags & TAG_COLLECTIVE) && !facts_write(facts);
+}
+
+// Gives the nodes their twins, and adds those that have one to `found`. It stops at a collective
+// that has, and gives it; or else 0.
+static NodeId match_twins(Twins *twins, IdVec nodes, IdVec *found) {
+    for (uint32_t i = 0; i < nodes.count; i++) {
+        NodeId node = nodes.items[i];
+        NodeId twin = table_get(&twins->of, node) ? 0 : find_twin(twins, node);
+        if (!twin)
+            continue;
+        if (is_collective(twins->plan, node))
+            return node;
+        note_twin(twins, node, twin);
+        VEC_PUSH(twins->plan->analysis->scratch, *found, node);
+    }
+    return 0;
+}
+
+Verdict check_compiled_effects(Plan *plan) {
+    if (!(plan->analysis->seen_tags & TAG_COLLECTIVE) || plan->analysis->stage == STAGE_POST_GRAD ||
+        (plan->allowances & ALLOW_EFFECT))
+        return ACCEPTED;
+    Twins twins = {.plan = plan};
+    NodeId merged = match_twins(&twins, plan->made, &(IdVec){0});
+    IdVec changed = {0};
+    for (uint32_t i = 0; i < plan->pairs.count; i++) {
+        Move move = root_move(plan, &plan->pairs.items[i], ALIAS_COMPILED);
+        NodeId base = twin_or_self(&twins, move.after.base);
+        if (base != move.before.base && graph_has(plan->graph, base, NODE_LIVE))
+            VEC_PUSH(plan->analysis->scratch, changed, plan->pairs.items[i].old);
+    }
+    for (uint32_t i = 0; i < changed.count && !merged; i++)
+        merged = match_twins(&twins, readers_of(&twins, changed.items[i]), &changed);
+    // n = -(-x)  →  n = x
+    // all_reduce(x); all_reduce(n)
+    if (merged)
+        return violation("once compiled, an equal collective may take the place of", merged);
+    return twins.lost ? violation("there are too many views to follow from", twins.lost) : ACCEPTED;
+}
