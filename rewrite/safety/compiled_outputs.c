@@ -91,6 +91,31 @@ static bool comes_to_drop_copies(Plan *plan) {
     return false;
 }
 
+// Whether what the value is a view of may be an idle copy. Tracing makes one of a write.
+static bool may_view_copy(Plan *plan, const Pair *pair) {
+    if (plan->analysis->stage == STAGE_PRE_GRAD &&
+        memory_find_write(plan->memory, pair->old, 0, WRITES_ALL))
+        return true;
+    AliasWalk walk = {.analysis = plan->analysis, .kind = ALIAS_STORAGE, .goes_up = true};
+    alias_walk_add(&walk, pair->old);
+    for (NodeId alias = alias_walk_next(&walk); alias; alias = alias_walk_next(&walk))
+        if (alias_elided(plan->analysis, alias, analysis_facts(plan->analysis, alias)->elided)
+                .count)
+            return true;
+    return walk.ran_out;
+}
+
+// Inductor keeps a copy of what the caller gets. But once it has dropped an idle copy, it knows
+// that only of the views that were made of that copy. So such a view may not go.
+static bool comes_to_copy_a_copy(Plan *plan, const Pair *pair) {
+    if (pair->origins[ALIAS_STORAGE].old.fresh)
+        return false;
+    uint32_t views = timeline_below(plan, pair->old, ALIAS_STORAGE).escapes;
+    if (timeline_below(plan, pair->old, ALIAS_COMPILED).escapes <= views)
+        return false;
+    return may_view_copy(plan, pair) && timeline_whole(plan, pair->old, ALIAS_STORAGE, 0).escapes;
+}
+
 // Whether the value is an output, and the caller gets its storage once more.
 static bool is_one_of_two_outputs(Plan *plan, NodeId value) {
     FOR_EACH_USE (plan->graph, value, use)
@@ -167,6 +192,11 @@ Verdict check_compiled_outputs(Plan *plan) {
     // return v, v * 1
     if ((seen & TAG_ELIDABLE) && comes_to_drop_copies(plan))
         return shared_with_caller(plan);
+    // k = h.clone(); v = k.t().t()  →  v = k
+    // return k, v.clone()
+    for (uint32_t i = 0; i < plan->pairs.count && (seen & TAG_ELIDABLE); i++)
+        if (comes_to_copy_a_copy(plan, &plan->pairs.items[i]))
+            return shared_with_caller(plan);
     // f = x - 2  →  the same, transposed in memory
     // return f, f[2:]
     if ((plan->allowances & (ALLOW_STRIDES | ALLOW_SHAPE | ALLOW_DTYPE)) &&

@@ -414,3 +414,18 @@ def test_two_collectives_do_not_become_equal(engine, rule, first, second, stage,
     """PyTorch merges equal nodes before post-grad."""
     calls = [f"torch.ops._c10d_functional.all_reduce({v}, 'sum', '0')" for v in (first, second)]
     assert mixed(engine, rule, " + ".join(calls), stage) == expected
+
+
+@pytest.mark.parametrize(
+    ("start", "results", "stage", "expected"),
+    [
+        ("k = (-x).clone()", "k[0], v.clone()", "joint", "alias"),
+        ("k = aten.copy(x, -y)", "k[0], aten.cat([v])", "joint", "alias"),
+        ("k = -x; u = k.copy_(-y)", "k[0], v.clone()", "pre_grad", "alias"),
+        ("k = -x", "k[0], v.clone()", "joint", FIRES),
+        ("k = (-x).clone()", "k.sum(), v.clone()", "joint", FIRES),
+    ],
+)
+def test_a_returned_copy_keeps_the_view_that_protects_it(engine, start, results, stage, expected):
+    body = f"{start}; v = k.t().t(); {results}"
+    assert mixed(engine, "match aten.t(aten.t(x)) rewrite x", body, stage) == expected
