@@ -150,9 +150,11 @@ class Updater:
         of, operands = self._values.of, self._values.operands
         moved = {}
         for node, before in self._earlier.items():
+            if node._erased:
+                continue
             old = of(node)
             new = self._moved(old, tensors_in(before), tensors_in(operands(node)))
-            if new is old or node._erased:
+            if new is old:
                 continue
             if new is MISSING:
                 new = self._values.evaluate(node, self._origins.get(node, node))
