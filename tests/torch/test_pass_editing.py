@@ -524,10 +524,16 @@ def test_equal_new_nodes_are_shared_within_a_region(rules, key, first, second, c
 
 def test_a_view_may_be_erased_after_its_base_got_a_new_value(rules):
     text = """
-        rule piece { match x * 4 rewrite aten.unbind(aten.stack([x, x]) * 2 * 2)[1] }
+        rule piece { match x * 4 rewrite aten.chunk(aten.cat([x, x]) * 2 * 2, 2)[1] }
         rule whole { match aten.cat([*aten.split(x, _, 0)], 0) rewrite x }
     """
-    module = traced(lambda x: (torch.cat((x * 4).floor().split(2)) * 4).sin(), X)
+
+    def program(x):
+        base = (x * 4).floor()
+        pieces, other = base.split(2), base.t()
+        return (torch.cat(pieces) * 4).sin() + other
+
+    module = traced(program, X)
     graph_pass = rewright.Pass(rules(text), "joint")
     rewritten(module, graph_pass)
     assert graph_pass.fired == {"piece": 2, "whole": 1}
