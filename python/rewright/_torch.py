@@ -235,9 +235,9 @@ with _required():
         torch._dynamo.utils: "_is_tensorify_enabled" if RELEASE >= (2, 13) else "",
         dynamo_config: "caching_precompile",
         functorch_config: "bundled_autograd_cache functionalize_rng_ops",
-        inductor_config: "enable_auto_functionalized_v2 freezing joint_custom_post_pass "
-        "joint_custom_pre_pass post_grad_custom_post_pass post_grad_custom_pre_pass "
-        "pre_grad_custom_pass",
+        inductor_config: "enable_auto_functionalized_v2 fallback_random freezing "
+        "joint_custom_post_pass joint_custom_pre_pass post_grad_custom_post_pass "
+        "post_grad_custom_pre_pass pre_grad_custom_pass",
         shape_config: "backed_size_oblivious",
     }
 

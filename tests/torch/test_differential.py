@@ -158,6 +158,25 @@ def test_a_body_is_right_in_every_call_and_round(tool, seed, source, fired):
     assert fired <= set(route.report.fired)
 
 
+TWO_ATTENTIONS = """
+def body(a, b):
+    v0 = a.reshape(1, 2, 4, 2)
+    v1 = F.scaled_dot_product_attention(v0, v0, v0)
+    return ((v1 @ v1.transpose(2, 3)).softmax(-1) @ v1).reshape(4, 4) - b
+def program(a, b, c):
+    v0 = scan(lambda p, q: (body(p, q), p - q), c, torch.stack([c, c]))[0]
+    return v0, body(c, c + 1),
+"""
+
+
+def test_a_scan_gets_no_op_that_inductor_would_chain_as_random():
+    route = ThroughInductor(Report())
+    with prepared():
+        try_program(route, replace(generate(18300106), source=TWO_ATTENTIONS))
+    assert route.report.counts["right"]
+    assert route.report.fired["fuse_attention"] == 1
+
+
 def test_a_program_shrinks_to_what_matters():
     program = program_of("v0 = a.t()", "v1 = v0 * 2", "v2 = v1.relu()", "return c, v1, v2,")
     shortest = shrink(program, lambda each: "relu" in each.source and "v2," in each.source)

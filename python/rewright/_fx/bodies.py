@@ -8,12 +8,15 @@ from collections.abc import Callable, Sequence
 import torch
 from torch.fx import Node
 
+from rewright._torch import inductor_config
+
 from .fakes import tensors_in
 from .modes import Modes
 
 _LOOPS = frozenset({"associative_scan", "scan", "while_loop"})
 # These stay in the graph, and its other nodes were traced for the types that they gave.
 _TYPED_ONCE = _LOOPS | {"cond", "invoke_subgraph", "map_impl", "switch"}
+_TRACED_AGAIN = {"map_impl", "scan"}
 
 
 def _callers(nodes: Sequence[Node]) -> set[str]:
@@ -28,6 +31,14 @@ def must_keep_result_types(nodes: Sequence[Node]) -> bool:
 
 def is_loop_body(nodes: Sequence[Node]) -> bool:
     return not _LOOPS.isdisjoint(_callers(nodes))
+
+
+def forbids_seeded_ops(nodes: Sequence[Node]) -> bool:
+    """Under `fallback_random`, Inductor chains the ops that take a seed, attention among them.
+
+    It then traces the body of a `scan` or a `map` again, which fails on such a chain.
+    """
+    return bool(inductor_config.fallback_random) and not _TRACED_AGAIN.isdisjoint(_callers(nodes))
 
 
 def may_come_to_need_gradient(

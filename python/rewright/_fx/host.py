@@ -26,6 +26,7 @@ from rewright._torch import (
 )
 
 from .bodies import (
+    forbids_seeded_ops,
     is_loop_body,
     may_come_to_need_gradient,
     must_keep_result_types,
@@ -217,6 +218,9 @@ class Host:
         origin = self.origin(number)
         if self._first_dual is not None and self._first_dual < origin:
             return None  # a fake tensor has no tangent, to show that the op has a derivative for it
+        is_seeded = torch.Tag.nondeterministic_seeded in getattr(call.target, "tags", ())
+        if is_seeded and forbids_seeded_ops(self.nodes):
+            return None
         outcome = self.evaluator.outcome(call, self.modes_at(origin), expand=True)
         return self._give(number, outcome.type) if outcome else None
 
