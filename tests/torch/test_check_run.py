@@ -11,6 +11,8 @@ import pytest
 import torch
 from pinning import assert_pinned, json_types
 
+from rewright._check.common.example import Example
+
 HERE = Path(__file__).parent
 
 CUSTOM = """
@@ -137,6 +139,61 @@ param is_off: bool = False
 rule all_reached in post_grad {
     match x * 2  where x.dtype.is_float and not (x.rank == 0 or x.rank == 5)
     rewrite x if is_off else x + x if x.rank == 4 or x.shape[0] == 29 else x - -x
+}
+"""
+
+# Each of these is wrong only where two or more things come together.
+CORNERS = """
+import "std/common.rw"
+pattern attention(q, k, v, mask, p) {
+    match aten.scaled_dot_product_attention(q, k, v, mask: Tensor, p)
+    where q.rank == 4 and k.shape == q.shape and v.shape == q.shape
+}
+rule bad_dilation in post_grad {
+    match aten.conv1d(x, w, None, [1], [0], dilation)
+    where x.rank == 3 and w.shape[2] == 5
+    let y = aten.conv1d(x, w)
+    rewrite aten.slice(y, 2, 0, x.shape[2] - 4 * dilation[0])
+}
+rule bad_half_factor in post_grad {
+    match aten.mm(x, w) * (c: Scalar)
+    where x.dtype == torch.float16 and c > 100 and c < 65000
+    rewrite aten.mm(x, w * c)
+}
+rule bad_later_row in post_grad {
+    match aten.select(aten.relu(x), 0, i)
+    where i >= 0
+    rewrite aten.relu(aten.select(x, 0, 0))
+}
+rule bad_index in pre_grad {
+    match python.index(aten.relu(x), [i: int, j: int, *rest])
+    where x.rank == 3 and len(rest) == 0
+    rewrite aten.relu(aten.select(aten.select(x, 0, j), 0, i))
+}
+rule bad_running_sums in post_grad {
+    match aten.relu(x)
+    where x.rank == 2 and accumulate(x.shape)[1] == 5
+    rewrite x
+}
+rule lost_gradient in pre_grad {
+    match aten.where(c, x: Tensor, y: Tensor)
+    where all_true(c) and x.shape == y.shape == c.shape and x.dtype == y.dtype
+    rewrite aten.clone(x)
+}
+rule lost_cast in post_grad {
+    match prims.convert_element_type(prims.convert_element_type(x, torch.float32), torch.float64)
+    where x.dtype == torch.float64
+    rewrite aten.clone(x)
+}
+rule lost_mask in pre_grad allow fastmath {
+    match attention(q, k, v, mask, p)
+    where mask.dtype.is_bool and all_true(mask)
+    rewrite aten.scaled_dot_product_attention(q, k, v, None, p)
+}
+rule lost_mask_on_the_cpu in pre_grad allow fastmath {
+    match attention(q, k, v, mask, p)
+    where mask.dtype.is_bool and all_true(mask) and std_on_cpu(q)
+    rewrite aten.scaled_dot_product_attention(q, k, v, None, p)
 }
 """
 
@@ -274,6 +331,26 @@ def test_every_part_of_a_rule_is_reached_or_named(check, rules):
         ("with this alternative", "dead_fallback", "(again :"),
         ("that took this branch", "dead_fallback", "x"),
     ]
+
+
+def test_corners_are_reached(check, rules):
+    found = findings(check("--json", "--examples", 8, rules(CORNERS)))
+    assert statuses(found) == {
+        **dict.fromkeys(re.findall(r"rule (bad_\w+)", CORNERS), "failed"),
+        **dict.fromkeys(re.findall(r"rule (lost_\w+)", CORNERS), "passed"),
+    }
+    assert "the gradient of y is None" in found["lost_gradient"]["note"]
+    assert "float32 cannot hold" in found["lost_cast"]["note"]
+    assert "may go wrong on CUDA" in found["lost_mask"]["note"]
+    assert found["lost_mask_on_the_cpu"]["note"] is None
+
+
+@pytest.mark.parametrize(("heads", "values"), [(0, 3), (2, 5)])
+def test_attention_that_would_crash_a_kernel_is_never_run(heads, values):
+    example = Example("pre_grad")
+    operands = [example.add_input("x", torch.ones(1, heads, n, 8)) for n in (3, 3, values)]
+    with pytest.raises(ValueError, match="attention"):
+        example.add_call(torch.ops.aten.scaled_dot_product_attention.default, operands, {})
 
 
 def test_an_unsupported_pytorch_is_an_error(tool, rules, tmp_path):

@@ -10,8 +10,9 @@ from rewright import _native
 from rewright._torch import printoptions
 
 from .common import devices
+from .common.cuda_faults import has_known_faults
 from .common.description import Alternative, Branch, OpName, Rule
-from .common.example import Example, Unavailable, find_op
+from .common.example import Example, Unavailable, find_op, word_of
 from .compare.comparison import Inconclusive, NeedsGpu
 from .compare.engine import Engine, NotFired
 from .compare.values import DISTRIBUTIONS, FINITE, InputValues
@@ -28,6 +29,7 @@ _FIRST_ROUNDS, _FIRST_WORK, _FIRST_WORK_A_PATTERN = 200, 6_000, 100
 _ALTERNATIVE_ROUNDS, _ALTERNATIVE_WORK = 40, 6_000
 _WORK_AN_EXAMPLE, _REPEATED_WORK_AN_EXAMPLE = 200, 2_000
 _BRANCH_ROUNDS, _BRANCH_TURNS, _BRANCH_WORK_AN_EXAMPLE = 12, 3, 400
+_OWN_TRIES = 6  # at a branch in the rule itself, for each at a branch of a def
 _THOROUGH_EXAMPLES = 10  # these get every kind of values; later ones, a few
 _SHRINKING_STEPS = 80
 _LARGE = 1 << 16  # elements
@@ -81,7 +83,10 @@ class Checker:
         self._obstacles: Counter[str] = Counter()
         self._refused: dict[str, Example] = {}  # the first that met each of those obstacles
         self._doubt: tuple[Finding, Attempt | None] | None = None
-        self._exotic = ""  # the note on a difference that does not count
+        self._remark = ""  # the note on a difference that does not count
+        self._has_known_faults = (
+            False  # whether some replacement had a call that CUDA may get wrong
+        )
         self._fast_math: Finding | None = None  # reported if the search finds nothing graver
 
     def verdict(self) -> Verdict:
@@ -114,7 +119,7 @@ class Checker:
             verdict = self._shrunk(*self._doubt).verdict(self._compared, self._settings.imports)
         else:
             status = "doubtful" if any(map(self._rule.owes, unreached)) else "passed"
-            verdict = Verdict(status, self._compared, note=self._exotic)
+            verdict = Verdict(status, self._compared, note=self._remark)
         return replace(
             verdict,
             missed=[[each.pattern.number, each.branch] for each in unreached],
@@ -166,11 +171,16 @@ class Checker:
         """In rounds, since an example that takes one branch may come to the forks of others."""
         limit = self._search.work + self._settings.examples * _BRANCH_WORK_AN_EXAMPLE
         tries: Counter[Branch] = Counter()
+
+        def spent(branch: Branch) -> int:
+            """The rule's guards rule out many a branch of a def that others share."""
+            return (tries[branch] + 1) * (1 if self._rule.contains(branch.place) else _OWN_TRIES)
+
         while self._search.work <= limit:
             waiting = [each for each in self._coverage.untaken() if tries[each] < _BRANCH_ROUNDS]
             if not waiting:
                 return
-            branch = min(waiting, key=lambda each: tries[each])
+            branch = min(waiting, key=spent)
             tries[branch] += 1
             start = self._random.choice(self._coverage.starts(branch))
             if attempt := self._search.toward(start, branch, _BRANCH_TURNS):
@@ -178,9 +188,12 @@ class Checker:
 
     def _sweep(self) -> None:
         search, random, fired = self._search, self._random, list(self._fired)
+        pioneers = self._coverage.pioneers[::-1]
         if fired:
-            self._try_some(sweeps.squares(search, self._coverage.pioneers[::-1]))
+            self._try_some(sweeps.squares(search, pioneers))
+            self._try_some(sweeps.leftovers(search, pioneers), is_thorough=False)
             self._try_some(sweeps.halves(search, fired))
+            self._try_some(sweeps.factors(search, fired, self._distributions == FINITE))
             self._try_some(sweeps.input_dtypes(search, fired))
             self._try_some(sweeps.mixed_dtypes(search, self._fired))
             self._try_some(sweeps.argument_dtypes(search, fired))
@@ -190,10 +203,18 @@ class Checker:
             self._try_some(sweeps.placements(search, fired), is_thorough=False)
             self._try_some(sweeps.broadcasts(search, fired))
             self._try_some(sweeps.regroupings(search, fired, random), is_thorough=False)
+            self._try_some(sweeps.elements(search, fired))
+        if fired and "shape" in self._rule.attributes:
+            self._try_some(sweeps.oblongs(search, pioneers), is_thorough=False)
+            self._try_some(sweeps.ones(search, fired), is_thorough=False)
+        if self._has_known_faults:
+            for start in sweeps.cuda_starts(search, fired):
+                self._try_some(sweeps.kernel_edges(search, start), is_thorough=False)
         if starts := fired or list(self._mistyped):
             self._try_some(sweeps.arguments(search, starts, random), is_thorough=False)
         count = 2 * self._settings.examples
         self._try_some(sweeps.coincidences(search, list(self._mistyped), random, count))
+        self._try_some(sweeps.nudges(search, list(self._mistyped)), is_thorough=False)
 
     def _try_some(self, sweep: sweeps.Sweep, is_thorough: bool = True) -> None:
         extra = (self._settings.examples + 1) // 2
@@ -219,10 +240,14 @@ class Checker:
             self._keep_or_resize(attempt)
 
     def _keep_or_resize(self, attempt: Attempt, is_thorough: bool = False) -> None:
+        # One input in two places satisfies many a guard, and all that came of it would have it too.
+        if attempt.draft.twins and (parted := self._search.parted(attempt)):
+            self._try(attempt.example, None, is_thorough)
+            attempt = parted
         self._keep(attempt, is_thorough)
         if self._mistyped and self._mistyped[-1] is attempt:
             self._try_some(sweeps.coincidences(self._search, [attempt], self._random, 1))
-        elif not attempt.has_fired and self._device != devices.CPU:
+        elif not attempt.has_fired and attempt.example.device != devices.CPU:
             self._try_some(sweeps.eights(self._search, attempt), is_thorough)
 
     def _keep(self, attempt: Attempt, is_thorough: bool = False) -> None:
@@ -276,6 +301,7 @@ class Checker:
             self._obstacles[str(reason)] += 10
             return False
         self._compared += 1
+        self._has_known_faults |= any(has_known_faults(word_of(s.target)) for s in case.after.steps)
         if finding:
             self._note(finding, attempt)
         if attempt:
@@ -283,8 +309,8 @@ class Checker:
         return True
 
     def _note(self, finding: Finding, attempt: Attempt | None) -> None:
-        if finding.is_exotic:
-            self._exotic = self._exotic or finding.message
+        if finding.is_note:
+            self._remark = self._remark or finding.message
             return
         if finding.excuse:
             self._doubt = self._doubt or (finding, attempt)

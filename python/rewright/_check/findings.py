@@ -11,11 +11,17 @@ from .common.example import Example, converted
 from .compare.comparison import HEADLINES, Comparison, Difference, Inconclusive, NeedsGpu
 from .compare.engine import Engine, Rewritten
 from .compare.listing import listing
-from .compare.values import AT_THE_END, AT_THE_RANGE, PERIOD, InputValues
+from .compare.values import AT_THE_END, AT_THE_RANGE, PAST_FLOAT32, PERIOD, InputValues
 from .verdict import Verdict
 
 _NARROW = (torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32)
 _ONLY_COMPLEX = "this happens with complex numbers, which `not x.dtype.is_complex` keeps out"
+_ONLY_HUGE = "this happens with doubles that the pattern's cast to float32 cannot hold"
+# The kinds of difference that get only a note, with what follows their detail.
+_NOTED = {
+    "foreseen": "only a GPU can show it",
+    "no gradient": "an optimizer then skips it, and DistributedDataParallel waits for it",
+}
 
 
 class Finding(NamedTuple):
@@ -28,14 +34,15 @@ class Finding(NamedTuple):
         return self.difference.kind in ("special", "sign")
 
     @property
-    def is_exotic(self) -> bool:
-        """Few programs have a complex infinity, or care for the sign of one part's zero."""
-        return self.excuse == _ONLY_COMPLEX
+    def is_note(self) -> bool:
+        """Few programs have a complex infinity or a double past 1e38, or tell no gradient from one
+        of zeros. A fault that is foreseen has not been shown."""
+        return self.excuse in (_ONLY_COMPLEX, _ONLY_HUGE) or self.difference.kind in _NOTED
 
     @property
     def gravity(self) -> tuple[bool, ...]:
         is_sign = self.difference.kind == "sign"
-        return not self.excuse, not self.is_exotic, not self.is_fast_math, not is_sign
+        return not self.excuse, not self.is_note, not self.is_fast_math, not is_sign
 
     @property
     def message(self) -> str:
@@ -79,6 +86,8 @@ class Examiner:
         distributions = [*distributions, *(AT_THE_RANGE if comparison.has_half else ())]
         if any(node.value.numel() > PERIOD for node in case.inputs):
             distributions += AT_THE_END
+        if comparison.narrows_doubles:
+            distributions.append(PAST_FLOAT32)
         failures: list[Inconclusive] = []
         findings = []
         for distribution in distributions:
@@ -102,6 +111,10 @@ class Examiner:
     def _excuse(
         self, comparison: Comparison, case: Rewritten, found: Difference, distribution: str
     ) -> str:
+        if found.kind in _NOTED:
+            return _NOTED[found.kind]
+        if distribution == PAST_FLOAT32:
+            return _ONLY_HUGE
         if comparison.is_complex and found.kind in ("special", "sign"):
             return _ONLY_COMPLEX
         if case.example.answers:

@@ -11,5 +11,5 @@ class Verdict:
     program: str = ""
     missed: list[list[int]] = field(default_factory=list)  # a pattern's number, and its branch
     untaken: list[list[int]] = field(default_factory=list)  # an expression's number, and its child
-    note: str = ""  # of a difference that is too exotic to count; it follows the name too
+    note: str = ""  # of a difference that does not count; it follows the name too
     device: str = "cpu"  # where the examples ran, or where they have to

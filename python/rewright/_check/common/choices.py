@@ -39,6 +39,13 @@ class Term:
                     queue.append(source)
         return list(found)
 
+    def follows_only(self, key: str) -> bool:
+        """Whether no other decision is behind it."""
+        return all(
+            source == key if isinstance(source, str) else source.follows_only(key)
+            for source in self.sources
+        )
+
     def bare(self) -> Any:
         """The value, with no terms among its items."""
         if isinstance(self.value, list):

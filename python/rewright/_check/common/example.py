@@ -16,6 +16,7 @@ from rewright._fx.fakes import tensors_in
 from rewright._torch import HigherOrderOperator, OpOverload, OpOverloadPacket
 
 from .choices import Term
+from .cuda_faults import ATTENTION, known_faults
 from .description import Alternative
 from .devices import CPU as CPU
 from .devices import lacks_cpu_kernel, moved, rehearse, watching
@@ -28,6 +29,7 @@ _PYTHON_OPS = {"index": operator.getitem, "tensor": torch.tensor}
 # A rule file is data: checking it must not reach outside the process.
 _FORBIDDEN = re.compile(r"from_file|save|load|_?print|warn|manual_seed|set_.*|_?assert.*")
 _BATCH_NORM = re.compile(r"(native_)?batch_norm(_legit\w*)?")
+_ATTENTION_KERNEL = re.compile(r"scaled_dot_product_(cudnn|efficient|flash)_attention")
 _CHECKS_ELEMENTS = re.compile(r"binary_cross_entropy|multinomial|bernoulli|poisson")
 
 
@@ -71,6 +73,7 @@ class Example:
     answers: dict[str, object] = field(default_factory=dict)  # of externs that nothing supplies
     hardware: torch.device = CPU  # the device that this process has
     autocast: torch.dtype | None = None
+    has_queries_first: bool = False  # in the result of attention, as a GPU's kernels lay it out
     wasted: int = 0  # the elements of a result that was too large to keep
 
     @property
@@ -87,9 +90,12 @@ class Example:
         """Raises what PyTorch does."""
         made = Call(target, tuple(args), kwargs)
         arguments = map_leaves((made.args, kwargs), _real)
-        if _BATCH_NORM.fullmatch(word_of(target)):
-            _require_vectors(tensors_in(arguments)[1:])
-        made.value = self._evaluate(target, arguments)
+        _require_safety(word_of(target), tensors_in(arguments))
+        if self.runs_on.type == "cuda" and not self.autocast and not is_custom(target):
+            faults = known_faults(word_of(target), arguments[0], arguments[1], counts_nan=False)
+            if faults:
+                raise ValueError(faults[0])
+        made.value = self.laid_out(target, self._evaluate(target, arguments))
         if isinstance(made.value, torch.Tensor) and made.value.numel() > MAX_ELEMENTS:
             self.wasted = made.value.numel()
             raise ValueError("the result is too large")
@@ -109,6 +115,12 @@ class Example:
                     raise
         with watching(device), autocasting(device, self.autocast):
             return moved(invoke_on(device, target, *moved(arguments, device)), CPU)
+
+    def laid_out(self, target: Any, value: Any) -> Any:
+        """A result as the engine is told of it."""
+        if not self.has_queries_first or word_of(target) != ATTENTION or value.dim() < 3:
+            return value
+        return value.transpose(-2, -3).contiguous().transpose(-2, -3)
 
     def result(self, node: Call, index: int) -> Call:
         for user in self.users(node):
@@ -142,14 +154,40 @@ class Example:
             else (str(node.target), map_leaves((node.args, node.kwargs), number), node.meta)
             for node in self.nodes
         ]
-        settings = (self.stage, self.device, self.autocast, self.answers)
+        settings = (self.stage, self.device, self.autocast, self.has_queries_first, self.answers)
         return repr((settings, parts, [*map(number, self.outputs)]))
 
 
-def _require_vectors(statistics: list[torch.Tensor]) -> None:
-    """As batch norm is documented. Its kernel for the CPU only counts their elements."""
-    if any(tensor.dim() != 1 for tensor in statistics):
-        raise ValueError("the statistics of a batch norm are vectors")
+def _require_safety(word: str, tensors: list[torch.Tensor]) -> None:
+    """Raises for operands that the op's kernels do not check, and would misread or crash on."""
+    if _BATCH_NORM.fullmatch(word) and any(t.shape != tensors[0].shape[1:2] for t in tensors[1:]):
+        raise ValueError("the statistics of a batch norm have one number for each channel")
+    if word == ATTENTION and any(t.dim() > 2 and t.shape[-3] == 0 for t in tensors[:3]):
+        raise ValueError("attention divides by the number of heads")
+    if word == ATTENTION and len({tensor.shape[-2:-1] for tensor in tensors[1:3]}) > 1:
+        raise ValueError("attention needs a value for each key")
+    if _ATTENTION_KERNEL.fullmatch(word) and not _suit_a_kernel(word, *tensors[:4]):
+        raise ValueError("the operands do not suit a GPU's attention kernel")
+
+
+def _suit_a_kernel(word: str, *operands: torch.Tensor) -> bool:
+    """Of the queries, keys and values, and any bias."""
+    if any(tensor.dim() != 4 or not tensor.numel() for tensor in operands):
+        return False
+    if any(tensor.dtype != operands[0].dtype or tensor.stride(3) != 1 for tensor in operands):
+        return False
+    steps = (
+        step for t in operands[:3] for step in (t.shape[3], t.storage_offset(), *t.stride()[:3])
+    )
+    dtypes = (torch.float16, torch.bfloat16, torch.float32 if "efficient" in word else None)
+    if operands[0].dtype not in dtypes or any(step % 8 for step in steps):
+        return False
+    query, key, value, *biases = (list(tensor.shape) for tensor in operands)
+    if query[0] != key[0] or query[1] % key[1] or query[3] != key[3] or key[:3] != value[:3]:
+        return False
+    scores = [*query[:3], key[2]]
+    pairs = (pair for bias in biases for pair in zip(bias, scores, strict=True))
+    return all(size in (1, whole) for size, whole in pairs)
 
 
 def _real(argument: Any) -> Any:
@@ -206,7 +244,7 @@ def geometry(tensor: torch.Tensor) -> tuple[Shape, Shape, int]:
 
 
 def blank(shape: Shape, dtype: torch.dtype, layout: str, fill: int = 1) -> torch.Tensor:
-    """A tensor that is laid out in one of the LAYOUTS."""
+    """A tensor that is laid out in one of the LAYOUTS. A number may follow "offset"."""
     if math.prod(shape) > MAX_ELEMENTS or min(shape, default=0) < 0:
         raise ValueError("no example has such a shape")
     if layout == "contiguous":
@@ -222,7 +260,7 @@ def blank(shape: Shape, dtype: torch.dtype, layout: str, fill: int = 1) -> torch
     for dim in reversed(order[layout == "expanded" :]):
         strides[dim] = step
         step *= max(shape[dim], 1)
-    offset = 3 if layout == "offset" else 0
+    offset = int(layout.removeprefix("offset") or 3) if layout.startswith("offset") else 0
     return torch.full([step + offset], fill, dtype=dtype).as_strided(shape, strides, offset)
 
 
@@ -246,6 +284,8 @@ def find_op(name: str) -> Any:
 
 
 def is_pointwise(target: object) -> bool:
+    if target is operator.truediv:
+        return True
     return isinstance(target, OpOverload) and torch.Tag.pointwise in target.tags
 
 

@@ -52,6 +52,8 @@ HEADLINES = {
     "gradient": "changes a gradient",
     "type": "changes the type of the result",
     "raises": "breaks a program that works",
+    "foreseen": "may go wrong on CUDA",
+    "no gradient": "leaves an input out of the backward pass",
 }
 
 
@@ -89,6 +91,8 @@ class Comparison:
         self.constants = self._sides.constants
         dtypes = {case.example.autocast, *(tensor.dtype for tensor in case.example.tensors())}
         self.has_half = torch.float16 in dtypes
+        own = {node.value.dtype for node in case.inputs}
+        self.narrows_doubles = own == {torch.float64} and torch.float32 in self.constants
 
     def check(self, inputs: list[Tensor], distribution: str) -> Difference | None:
         """Raises Inconclusive."""
@@ -106,11 +110,22 @@ class Comparison:
         found = found or self._changed_input(inputs, before, after)
         if found is None and distribution in SMOOTH and self._has_gradients(before, after):
             found = self._compare_gradients(inputs, before)
-        if found is None and not _tells_anything(before, after):
+        foreseen = self._foreseen(inputs, before, after)
+        if not (found or foreseen or _tells_anything(before, after)):
             raise Inconclusive("its results had no finite element")
         if found and found.kind != "raises" and not self._is_defined(found):
             raise Inconclusive("its pattern reads memory outside its inputs")
-        return found
+        return found or foreseen
+
+    def _foreseen(self, inputs: list[Tensor], before: Run, after: Run) -> Difference | None:
+        """A known fault of the GPU that the CPU stands in for, where the pattern has none."""
+        case = self._case
+        if case.example.device.type != "cuda" or case.example.runs_on != CPU:
+            return None
+        faults = case.after.faults_on_cuda(after, self._is_strict)
+        if not faults or case.before.faults_on_cuda(before, self._is_strict):
+            return None
+        return Difference("foreseen", faults[0], inputs)
 
     def _raised(self, error: BaseException, inputs: list[Tensor], what: str) -> Difference:
         example = self._case.example
@@ -335,6 +350,9 @@ class Comparison:
         margin = self._margin(dtype)
         floor = bool(margin.rate) * magnitude(tensors) * (1e-6 if sides.has_custom_op else 1e-12)
         floor += least_step(dtype)
+        if dtype == torch.bfloat16 and torch.float16 in self.constants:
+            # That cast stays for its range, but rounds less than the result does.
+            floor += tolerance(torch.float16) * magnitude(inputs)
         if mismatches(*pair, margin._replace(floor=floor)) is None:
             return self._lost_precision(inputs, real[0].outputs[i], real[1].outputs[i], pair[0])
         noise = [sides.noise(s, inputs, dtype, i, t) for s, t in zip(sides.both, pair, strict=True)]
@@ -393,6 +411,9 @@ class Comparison:
             if wrong is not None:
                 found = _describe(old[i], new[i], wrong, inputs, i)
                 return replace(found, kind="gradient", weights=weights)
+        for i in gradients.unreached[self._case.after] - gradients.unreached[self._case.before]:
+            detail = f"the gradient of {self._case.before.inputs[i].name} is None, and was zeros"
+            return Difference("no gradient", detail, inputs, i, weights=weights)
         return None
 
 

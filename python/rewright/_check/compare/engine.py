@@ -139,6 +139,7 @@ class Engine:
             tensors = [node.value for node in inputs]
             values = program.values_on_device(tensors)
         for node, value in values.items():
+            value = example.laid_out(node.target, value) if node.op == "call_function" else value
             if not is_real:
                 value = map_leaves(value, lambda item: self._moved(item, example.device))
             node.meta["example_value" if is_early else "val"] = value

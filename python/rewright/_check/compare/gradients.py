@@ -22,6 +22,7 @@ class Gradients:
         self._sides = sides
         self._weights = weights
         self._wanted = [i for i, node in enumerate(sides.case.inputs) if learns(node)]
+        self.unreached: dict[Program, set[int]] = {}  # the inputs that each side gave no gradient
 
     def of(self, side: Program, inputs: list[Tensor], exactly: bool = False) -> dict[int, Tensor]:
         """By the position of the input. One that gets no gradient gets zeros."""
@@ -44,9 +45,11 @@ class Gradients:
             leaves = [inputs[i] for i in self._wanted]
             with watching(side.device):
                 found = torch.autograd.grad(outputs, leaves, weights, allow_unused=True)
+        given = dict(zip(self._wanted, found, strict=True))
+        self.unreached[side] = {i for i in given if given[i] is None}
         return {
             i: torch.zeros_like(inputs[i]) if gradient is None else gradient.to_dense()
-            for i, gradient in zip(self._wanted, found, strict=True)
+            for i, gradient in given.items()
         }
 
     def unexplained(self, inputs: list[Tensor], i: int, rate: float) -> Tensor | None:

@@ -8,9 +8,10 @@ import torch
 from torch.fx import Graph, Node
 from torch.fx.node import map_arg
 
+from rewright._check.common.cuda_faults import known_faults
 from rewright._check.common.description import leaves
 from rewright._check.common.devices import CPU, moved, watching
-from rewright._check.common.example import autocasting, invoke_on
+from rewright._check.common.example import autocasting, invoke_on, is_custom, word_of
 from rewright._fx.fakes import tensors_in
 from rewright._fx.inputs import attribute
 
@@ -103,6 +104,15 @@ class Program:
                 value = invoke_on(device, target, resolve(args), keywords)
                 values[node] = result(value) if result else value
         return values
+
+    def faults_on_cuda(self, run: Run, counts_nan: bool) -> list[str]:
+        """What is known to go wrong there with the operands of this run."""
+        faults = []
+        for _, target, args, kwargs in self.steps:
+            if not is_custom(target):
+                given, named = map_arg((args, kwargs), run.values.__getitem__)
+                faults += known_faults(word_of(target), given, named, counts_nan)
+        return faults
 
     def arguments(self) -> list[Any]:
         """The constants among the arguments of all steps."""

@@ -17,6 +17,8 @@ NOT_FINITE = ("special", "rarely special")
 DISTRIBUTIONS = (*FINITE, *NOT_FINITE)
 # For float16: one input whose squares or sums leave the range, as an activation's can.
 AT_THE_RANGE = ("hundreds", "thousands", "tiny")
+# For doubles that the pattern casts to float32, whose rounding alone is within their tolerance.
+PAST_FLOAT32 = "past float32"
 # For a tensor so long that its elements repeat: the last one stands out, and so cannot be left out.
 AT_THE_END = {"high at the end": 40, "low at the end": -40}
 
@@ -64,7 +66,7 @@ class InputValues:
         size = whole_storage(node.value).numel()
         dtype, random = node.value.dtype, self._random
         count = min(size, PERIOD)
-        may_stray = distribution not in (*SMOOTH, *AT_THE_RANGE)
+        may_stray = distribution not in (*SMOOTH, *AT_THE_RANGE, PAST_FLOAT32)
         if distribution == "mixed" or (may_stray and random.random() < 0.25):
             distribution = random.choice((*SMOOTH, "positive", "zeros", "small"))
         numbers: list[Any]
@@ -116,6 +118,7 @@ def _real(random: Random, distribution: str) -> Callable[[], float]:
         "small": lambda: float(f"{ordinary()}e-{choice((2, 3, 3, 4, 7))}"),
         "hundreds": lambda: choice((-1, 1)) * between(260, 900),
         "thousands": lambda: between(11_000, 16_000),
+        PAST_FLOAT32: lambda: ordinary() * 1e40,
         "tiny": lambda: ordinary() / 20_000,
         "zeros": lambda: choice((0.0, -0.0)),
         "special": lambda: choice((ordinary(), choice(_SPECIAL))),

@@ -72,7 +72,9 @@ class Arguments:
     def __init__(self, rule: Rule, is_finite: bool) -> None:
         numbers = [c for c in rule.constants if type(c) in (int, float) and math.isfinite(c)]
         self._integers = [c for c in numbers if isinstance(c, int) and abs(c) <= 256]
-        self._numbers = [*_NUMBERS, *numbers[:8], *(() if is_finite else _EXTREMES)]
+        # A rule that names an infinity, as the fill of a mask, expects one even under fast math.
+        extremes = [c for c in rule.constants if type(c) is float and math.isinf(c)]
+        self._numbers = [*_NUMBERS, *numbers[:8], *(extremes if is_finite else _EXTREMES)]
         self._strings = [c for c in rule.constants if isinstance(c, str)]
         self._dtypes = [*DTYPES, *(c for c in rule.constants if isinstance(c, torch.dtype))]
 
@@ -82,6 +84,10 @@ class Arguments:
         if "int" in kinds:
             return _among([n for n in self._numbers if isinstance(n, int)], _ALWAYS)
         return _among((False, True), _ALWAYS)
+
+    def index_item(self) -> Proposal:
+        """A list may keep the shape, and not the order."""
+        return _among((*_INDEXES, [2, 0, 1], [1, 0]), _ALWAYS)
 
     def propose(self, site: Site, parameter: Parameter, theme: Theme, needed: bool) -> Proposal:
         """With `needed`, never None."""

@@ -10,6 +10,7 @@ import torch
 from rewright._check.common.choices import Choices, Term, listed
 from rewright._check.common.example import (
     LAYOUTS,
+    MAX_ELEMENTS,
     Call,
     Example,
     Input,
@@ -146,16 +147,20 @@ class Attributes:
                 return Term(self._example.device, ["device"], self._set_device)
         layout = [key for key in term.keys() if key.endswith(".layout")]  # noqa: SIM118
         sources: list[Term | str] = [*layout, *layout, term]
+        has_layout = "layout" in term.value.terms and isinstance(term.value, Input)
         match name:
             case "strides":
-                has_layout = "layout" in term.value.terms and isinstance(term.value, Input)
                 setter = partial(self._set_strides, term.value) if has_layout else None
                 return listed(tensor.stride(), Term(None, sources, setter))
             case "offset":
-                return Term(tensor.storage_offset(), sources)
+                setter = partial(self._set_offset, term.value) if has_layout else None
+                return Term(tensor.storage_offset(), sources, setter)
             case "is_contiguous":
                 return Term(tensor.is_contiguous(), sources)
         return Term(UNSURE, [term])
+
+    def _set_offset(self, node: Input, wanted: int) -> None:
+        self.steer(node.terms["layout"], f"offset {min(abs(int(wanted)), MAX_ELEMENTS)}")
 
     def _set_strides(self, node: Input, wanted: Shape) -> None:
         shape, now = list(node.value.shape), node.value.stride()

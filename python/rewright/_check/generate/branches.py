@@ -51,8 +51,6 @@ class Trace(Guards):
     # ---- Forks ----
 
     def _evaluate(self, expression: Expression, frame: Frame) -> Term:
-        if expression.kind == "operator" and expression.name in ("and", "or"):
-            return self._join(expression, frame)
         if expression.kind == "operator" and expression.name == "not":
             with self._negated(not self._is_negated):
                 return super()._evaluate(expression, frame)

@@ -1,5 +1,6 @@
 """Makes the example that a rule's pattern and a set of choices stand for."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -27,6 +28,7 @@ from .draft import Draft, Frame, Misfit, Obligation, Open
 from .shapes import DTYPES, Site, Theme, Want, is_index, tensor_of, vary_shape
 
 _CAST = "prims::convert_element_type.default"
+_DIVISION = "aten::div.Tensor"
 TENSOR = Parameter("x", "Tensor", 0, False, False, False, False, False)
 
 
@@ -302,6 +304,10 @@ class Builder(Draft):
         target = find_op(op.name)
         if op.name == _CAST and self.example.stage == "pre_grad":
             target = torch.ops.aten.to.dtype  # autograd does not run through a prim
+        if op.name == _DIVISION and self.example.stage == "pre_grad" and values["self"] == 1:
+            target = operator.truediv  # as Dynamo has it: a product, unlike the op for infinities
+        if op.family == "python::index" and isinstance(values["index"], list):
+            values = values | {"index": tuple(values["index"])}  # as `x[a, b]` has them
         if op.needs_wrapper:
             return self.add_wrapped(op, target, values)
         return self.example.add_call(target, *_spell(op, values))
@@ -317,6 +323,12 @@ class Builder(Draft):
 
     def _fresh(self, position: Position) -> Term:
         parameter, kinds = position.parameter, [kind for kind in position.kinds if kind != "splice"]
+        if parameter.kind == "any" and "splice" in position.kinds:
+            key = f"{position.key}.count"
+            keys = [position.item(i).key for i in range(self._count(key, position))]
+            item = self._arguments.index_item()
+            items = [_argument_term(self.choices, k, self._decide(k, item, 4)) for k in keys]
+            return self._counted(key, items)
         if parameter.kind != "Tensor" and not (parameter.kind == "any" and kinds == ["Tensor"]):
             return self._argument(position, kinds)
         if parameter.is_list:
@@ -372,7 +384,7 @@ class Builder(Draft):
         inputs = [node for node in self.example.nodes if isinstance(node, Input)]
         is_twin = choices.pick(f"{key}.twin", (False, bool(inputs)), odds=0.04, worth=0.4)
         if is_twin:
-            twin = inputs[-1]
+            twin = self.twins[key] = inputs[-1]
             return Term(twin, [f"{key}.twin", *twin.terms.values()])
         guess = theme.shape if position.want.shape is None else position.want.shape
         others = [theme.shape, *(list(node.value.shape) for node in inputs)]

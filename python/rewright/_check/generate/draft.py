@@ -13,19 +13,30 @@ from rewright._check.common.description import Expression, Op, Pattern, Rule
 from rewright._check.common.example import Call, Example, Input, Node, Shape
 from rewright._torch import auto_functionalized
 
-from .shapes import Want
+from .shapes import DTYPES, Want
 
 Frame = dict[int, Term]
 aten = torch.ops.aten
 
 _AUTOCASTS = (None, torch.bfloat16, torch.float16)
 _INPUT_KINDS = ("input", "constant", "parameter", "computed")
-# A number that fills a tensor, and the triangle of it that is kept, up to which diagonal.
-_KNOWN_ELEMENTS = (
-    *[(0, None, 0), (1, None, 0)] * 3,
-    *[(fill, None, 0) for fill in (-1, 2, 0.5, -math.inf)],
-    *[(1, aten.tril.default, diagonal) for diagonal in (0, 0, 1, -1)],
-    *[(-math.inf, aten.triu.default, diagonal) for diagonal in (1, 1, 2)],
+
+
+class Elements(NamedTuple):
+    """How a tensor is computed, so that a guard can know something of what it holds."""
+
+    fill: float | None = None
+    triangle: Any = None  # the op that keeps one triangle of that, up to the diagonal
+    diagonal: int = 0
+    same_along: int | None = None  # with no fill: the dimension along which an input is repeated
+
+
+KNOWN_ELEMENTS = (
+    *[Elements(0), Elements(1)] * 3,
+    *[Elements(same_along=dim) for dim in (-2, -1)],
+    *[Elements(1, aten.tril.default, diagonal) for diagonal in (0, 0, 1, -1)],
+    *[Elements(-math.inf, aten.triu.default, diagonal) for diagonal in (1, 1, 2)],
+    *[Elements(fill) for fill in (-1, 2, 0.5, -math.inf)],
 )
 
 
@@ -97,7 +108,8 @@ class Draft:
         worth = 4 if rule.asks_for_stage else 0.5
         stage = choices.pick("stage", stages, odds=0.1, worth=worth)
         self.example = Example(stage, hardware, hardware=hardware)
-        if "device" in rule.attributes:
+        self.example.has_queries_first = choices.pins.get("queries first", False)
+        if "device" in rule.attributes or "device" in choices.pins:
             self.example.device = torch.device(choices.pins.get("device", hardware))
             choices.used["device"] = 0.1
         # Later stages have autocast's casts as nodes.
@@ -110,6 +122,7 @@ class Draft:
         self.branches: dict[str, int] = {}  # by the keys that chose between patterns
         self.forks: dict[str, Pattern] = {}  # the `|` that each of those keys is for
         self.inputs: dict[str, Input] = {}  # by their keys
+        self.twins: dict[str, Input] = {}  # by the keys of operands that are an earlier input again
         self.arguments: dict[str, Open] = {}  # by their keys, but for dtypes
         self.dtype_arguments: list[str] = []  # their keys
         self.reshapes: dict[str, Shape] = {}  # the results' shapes, by the keys that chose them
@@ -129,24 +142,35 @@ class Draft:
         return node
 
     def with_known_elements(self, key: str, term: Term) -> Term:
-        """An input, or if a guard has asked, a tensor of its type that is computed from nothing."""
+        """An input, or if a guard has asked, a tensor of its type with known Elements."""
         key = f"{key}.elements"
-        known = self.choices.pick(key, (None, *_KNOWN_ELEMENTS), odds=0.02, worth=2)
+        known = self.choices.pick(key, (None, *KNOWN_ELEMENTS), odds=0.02, worth=2)
         if known is None:
             return Term(term.value, [key, term])
-        fill, triangle, diagonal = known
+        learns = self.choices.pick(f"{key}.learn", (False, True), odds=0.2)
         try:
-            node = self.example.add_call(aten.full_like.default, [term.value, fill], {})
-            node.terms = {"self": term}
-            if triangle and node.value.ndim >= 2:
-                whole, node = (
-                    Term(node, [term]),
-                    self.example.add_call(triangle, [node, diagonal], {}),
-                )
-                node.terms = {"self": whole}
-        except RuntimeError as cause:
+            node = self._computed(term.value, known, learns)
+        except (IndexError, RuntimeError) as cause:
             raise Misfit(str(cause), Term(None, [key, term])) from None
-        return Term(node, [key, term])
+        node.terms = {"self": term}
+        return Term(node, [key, f"{key}.learn", term])
+
+    def _computed(self, source: Input, known: Elements, learns: bool) -> Call:
+        """With `learns`, autograd leads from a filled tensor back to the source."""
+
+        def call(op: Any, *args: Any, **kwargs: Any) -> Call:
+            return self.example.add_call(op, args, kwargs)
+
+        if known.same_along is not None:
+            first = call(aten.slice.Tensor, source, known.same_along, 0, 1)
+            return call(aten.expand.default, first, list(source.value.shape))
+        node = call(aten.full_like.default, source, known.fill)
+        if known.triangle and node.value.ndim >= 2:
+            node = call(known.triangle, node, known.diagonal)
+        if learns:
+            always = call(aten.full_like.default, source, True, dtype=torch.bool)
+            node = call(aten.where.self, always, node, source)
+        return node
 
     def add_wrapped(self, op: Op, target: Any, values: dict[str, Any]) -> Call:
         """A call that writes its arguments, as a functional graph has it."""
@@ -183,6 +207,11 @@ class Draft:
         for node in dict.fromkeys(node for root in roots for node in self._values_of(root)):
             if copier is None or not isinstance(node.value, torch.Tensor):
                 self.example.outputs.append(node)
+            elif node.value.storage_offset() and node.value.dim() and node.value.dtype in DTYPES:
+                # A compiler may drop a plain copy, so through one the caller would see the offset.
+                self.example.outputs.append(
+                    self.example.add_call(aten.flip.default, [node, [0]], {})
+                )
             elif copier is _clone:
                 self.example.outputs.append(_clone(self.example, node))
             else:

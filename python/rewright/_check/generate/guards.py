@@ -8,6 +8,7 @@ import math
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
+from itertools import accumulate
 from typing import Any
 
 import torch
@@ -36,6 +37,7 @@ _INVERSES: dict[str, tuple[Callable[[Any, Any], Any], ...]] = {
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "range": lambda *bounds: list(range(*bounds)[:_MAX_ITEMS]),
     "sum": sum,
+    "accumulate": lambda items: list(accumulate(items)),
     "prod": lambda items, start=1: math.prod(items, start=start),
     "min": min,
     "max": max,
@@ -84,6 +86,8 @@ class Guards:
                 return frame[expression.slot]
             case "if":
                 return self._choose(expression, frame)
+            case "operator" if expression.name in ("and", "or"):
+                return self._join(expression, frame)
             case "stage":
                 return Term(self._draft.example.stage, ["stage"], self._set_stage)
             case "def":
@@ -100,6 +104,14 @@ class Guards:
             return unknown.term
         except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError):
             return Term(FAILS, terms)
+
+    def _join(self, fork: Expression, frame: Frame) -> Term:
+        """Both sides tell how far the example is from the other answer. But what is asked only of
+        another device can wait until the example is there."""
+        left = self._evaluate(fork.children[0], frame)
+        if left.value is (fork.name == "or") and left.follows_only("device"):
+            return left
+        return self.logic.join(fork.name, left, self._evaluate(fork.children[1], frame))
 
     def _unset(self, slot: int) -> Term:
         """Such a name belongs to an alternative that was not taken."""
@@ -163,8 +175,6 @@ class Guards:
         if kind in ("list", "each"):
             items = [term for term in terms if not (expression.arity and term.value is None)]
             return Term(items, items)
-        if kind == "operator" and name in ("and", "or"):
-            return self.logic.join(name, *terms)
         if name == "provable" and kind == "builtin":
             return self.logic.provable(terms[0])
         if name in ELEMENT_QUESTIONS and kind == "builtin":

@@ -191,11 +191,13 @@ class Search:
 
     def exposed(self, start: Attempt, steps: int, focus: Alternative) -> Attempt | None:
         """An example near `start` that the engine is likely to refuse: its caller sees the roots'
-        own storage and strides, and its inputs have some layout in common."""
+        own storage and strides, and its inputs have some layout in common. A kernel may have chosen
+        another for its result."""
         choices = start.choices.copy()
         choices.redraw(self._random.choice(list(choices.used)))
         choices.pin("exit", None)
-        layout = self._random.choice(LAYOUTS)
+        choices.pin("queries first", self._random.random() < 0.5)
+        layout = self._random.choice((*LAYOUTS, *["contiguous"] * 3))
         for key in start.draft.inputs:
             choices.pin(f"{key}.layout", layout)
         return self._solve(choices, steps, focus)
@@ -229,13 +231,10 @@ class Search:
                 choices.restore(best)
                 idle = 0
                 continue
-            attempt.repair()
             if step >= steps // 2:
-                continue
-            choices.pins |= pins or {}
-            for key, seed in seeds.items():
-                choices.pins.pop(key, None)
-                choices.seeds[key] = seed
+                attempt.repair()
+            else:
+                _repair_around(attempt, pins or {}, seeds)
         return None
 
     def resized(self, start: Attempt, side: int, kept: float) -> Attempt | None:
@@ -268,6 +267,23 @@ class Search:
                 return attempt
             attempt.repair()
         return None
+
+    def parted(self, start: Attempt) -> Attempt | None:
+        """The example with an input of its own, of the same type, for each use of one."""
+        choices = start.choices.copy()
+        choices.boldness = 0
+        for key, twin in start.draft.twins.items():
+            choices.make_plain(f"{key}.twin")
+            choices.pin(f"{key}.shape", list(twin.value.shape))
+            choices.pin(f"{key}.dtype", twin.value.dtype)
+        attempt = self.attempt(choices)
+        return attempt if attempt.is_solved else None
+
+    def pushed(self, start: Attempt, key: str, value: object) -> Attempt | None:
+        """The example with this value, or with the one to which its guards then move it."""
+        choices = start.choices.copy()
+        choices.pin(key, value)
+        return self.pinned(replace(start, choices=choices), {"device": start.example.device})
 
     def substituted(self, start: Attempt, sizes: Mapping[int, int]) -> Attempt | None:
         """The example with other sizes. Those that were equal stay so, as guards often need."""
@@ -316,6 +332,20 @@ class Search:
         choices.make_plain(key)
         attempt = self.attempt(choices)
         return attempt if attempt.is_solved else None
+
+
+def _repair_around(attempt: Attempt, pins: Mapping[str, object], seeds: Mapping[str, int]) -> None:
+    """Keeps these decisions. A repair that only undid one of them is tried anew."""
+    choices = attempt.choices
+    before = (dict(choices.pins), dict(choices.seeds))
+    for _ in range(_REPAIRS):
+        attempt.repair()
+        choices.pins |= pins
+        for key, seed in seeds.items():
+            choices.pins.pop(key, None)
+            choices.seeds[key] = seed
+        if (choices.pins, choices.seeds) != before:
+            return
 
 
 def _make_true(trace: Trace, condition: Truth) -> None:

@@ -5,15 +5,17 @@ that its caller can stop when the work is spent.
 """
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import permutations
+from itertools import permutations, product
 from random import Random
 
 import torch
 
-from rewright._check.common.example import Shape
+from rewright._check.common.example import Call, Shape, operands, word_of
 
+from .draft import KNOWN_ELEMENTS
 from .search import Attempt, Search
 from .shapes import DISTINCT, TINY
 
@@ -34,6 +36,9 @@ _SIDE = 3
 _STARTS = 3
 _STEPS_AN_ARGUMENT = 8
 _REGROUPINGS = 30
+_SLIDES = re.compile(r"conv(olution|(_transpose)?\dd)|pool")
+_FAR_FROM_ONE = (6e4, 1 / 6e4)  # within the range of float16, but not if they multiply much
+_LARGEST_NUDGE = 80
 
 
 def squares(search: Search, pioneers: Sequence[Attempt]) -> Sweep:
@@ -43,10 +48,55 @@ def squares(search: Search, pioneers: Sequence[Attempt]) -> Sweep:
         yield search.substituted(start, dict.fromkeys(_sizes_of(start), _SIDE))
 
 
+def oblongs(search: Search, pioneers: Sequence[Attempt]) -> Sweep:
+    """Each part of the rule where sizes are equal only as its guards ask, so that one which
+    compares the wrong two shows. Its flags and ends stay, or a repair would leave that part."""
+    for start in pioneers:
+        arguments = start.draft.arguments.items()
+        flags = {key: each.value for key, each in arguments if each.value in (None, -1, 0, 1)}
+        sizes = [key for key in start.choices.used if key.startswith("theme.size")]
+        plain = [*_shapes_of(start), *sizes]
+        yield search.pinned(start, {"theme.side": DISTINCT, **flags}, plain, steps=8)
+
+
+def leftovers(search: Search, pioneers: Sequence[Attempt]) -> Sweep:
+    """Each part of the rule with images that its windows do not tile."""
+    for start, factor in product(pioneers, (1, 2)):
+        yield _with_larger_images(search, start, factor)
+
+
+def factors(search: Search, fired: Sequence[Attempt], is_finite: bool) -> Sweep:
+    """Each number that scales a tensor is infinite and 0, and in float16 very large and small."""
+    seen = set()
+    for start in sorted(fired, key=lambda attempt: (len(attempt.draft.inputs), _oddness(attempt))):
+        for key, call in _factors_of(start).items():
+            if (key, call) not in seen:
+                seen.add((key, call))
+                pins = dict.fromkeys(["theme.dtype", *_dtypes_of(start)], torch.float16)
+                yield from (search.changed(start, key, number, pins) for number in _FAR_FROM_ONE)
+                for number in () if is_finite else (math.inf, 0.0):
+                    yield search.changed(start, key, number)
+
+
+def _factors_of(attempt: Attempt) -> dict[str, str]:
+    """The keys of the open numbers that multiply or divide, each with its op."""
+    calls = (node for node in attempt.example.nodes if isinstance(node, Call))
+    return {
+        key: word_of(call.target)
+        for call in calls
+        if word_of(call.target) in ("mul", "div")
+        for term in call.terms.values()
+        if type(term.value) in (int, float)
+        for key in term.keys()[:1]
+        if key in attempt.draft.arguments
+    }
+
+
 def eights(search: Search, start: Attempt) -> Sweep:
-    """Rows of 8. A GPU's fast kernels need such, and a guard that asks PyTorch gives no hint."""
-    widths = [node.value.shape[-1] for node in start.draft.inputs.values() if node.value.dim()]
-    yield search.substituted(start, dict.fromkeys(widths, 8))
+    """Dense rows of 8. A GPU's fast kernels need such, and a guard that asks PyTorch gives no
+    hint."""
+    dense = _on_cuda(search, start) if start.example.device.type == "cuda" else start
+    yield dense and search.substituted(dense, dict.fromkeys(_widths_of(dense), 8))
 
 
 def halves(search: Search, fired: Sequence[Attempt]) -> Sweep:
@@ -116,6 +166,88 @@ def sizes(search: Search, fired: Sequence[Attempt], constants: Sequence[object])
     start = search.resized(start, DISTINCT, kept=0) or start
     for rank in (4, 3, 2):
         yield search.pinned(start, {"theme.rank": rank})
+
+
+def ones(search: Search, fired: Sequence[Attempt]) -> Sweep:
+    """Each size is 1, and with it each input that can is broadcast along a dimension. A rule that
+    reads the wrong size may go wrong only where both happen to be 1."""
+    start = min(fired, key=_oddness)
+    start = search.resized(start, DISTINCT, kept=0) or start
+    for old in _sizes_of(start)[:4]:
+        thin = search.substituted(start, {old: 1})
+        if thin is None:
+            continue
+        held = _shapes_of(thin)
+        for key, shape in reversed(held.items()):
+            for dim in (
+                dim for dim, size in enumerate(shape) if size > 1 and dim >= len(shape) - 2
+            ):
+                yield search.changed(thin, key, [*shape[:dim], 1, *shape[dim + 1 :]], pins=held)
+
+
+def elements(search: Search, fired: Sequence[Attempt]) -> Sweep:
+    """A tensor whose elements a guard asks for needs a gradient, and then has each known form.
+    Where all sizes are equal, a form also fits along the wrong dimension."""
+    starts: dict[str, Attempt] = {}
+    for attempt in sorted(fired, key=_oddness):
+        for key in attempt.draft.inputs:
+            if not attempt.choices.is_plain(f"{key}.elements"):
+                starts.setdefault(key, attempt)
+    for key, start in starts.items():
+        square = search.substituted(start, dict.fromkeys(_sizes_of(start), _SIDE)) or start
+        plain = [*_dtypes_of(square), "stage", "autocast", f"{key}.grad"]
+        for learns, dtype in ((True, torch.float32), (False, torch.bool), (False, torch.float32)):
+            dtypes = {"theme.dtype": torch.float32, f"{key}.dtype": dtype}
+            pins = {f"{key}.elements.learn": learns, **dtypes}
+            for known in dict.fromkeys(KNOWN_ELEMENTS):
+                yield search.changed(square, f"{key}.elements", known, pins, plain)
+
+
+def cuda_starts(search: Search, fired: Sequence[Attempt]) -> Iterator[Attempt]:
+    """Examples such as CUDA's fused kernels take, with all sizes equal, and with rows of 8."""
+
+    def likeness(attempt: Attempt) -> tuple[int, ...]:
+        batches = sum(node.value.dim() == 4 for node in attempt.draft.inputs.values())
+        return -min(batches, 3), *_oddness(attempt)
+
+    for start in sorted(fired, key=likeness)[:_STARTS]:
+        if moved := _on_cuda(search, start):
+            for sizes, side in ((_sizes_of(moved), _SIDE), (_widths_of(moved), 8)):
+                yield search.substituted(moved, dict.fromkeys(sizes, side)) or moved
+            return
+
+
+def _on_cuda(search: Search, start: Attempt) -> Attempt | None:
+    """With contiguous inputs, in half precision if the rule allows it."""
+    held = _dtypes_of(start)
+    floats = ["theme.dtype", *(key for key in held if held[key].is_floating_point)]
+    plain = ["autocast", *(f"{key}.layout" for key in start.draft.inputs)]
+    tries = (
+        search.pinned(start, {"device": "cuda:0", **dict.fromkeys(floats, dtype)}, plain)
+        for dtype in (torch.float16, torch.float32)
+    )
+    return next(filter(None, tries), None)
+
+
+def kernel_edges(search: Search, start: Attempt) -> Sweep:
+    """What kernels are apt to overlook: a number at the end of its range, an input that is not
+    aligned, a size of 0, and the strides of sizes of 1, which may be any."""
+    yield start
+    for key, argument in start.draft.arguments.items():
+        if argument.value is None or isinstance(argument.value, float):
+            yield from (search.changed(start, key, number) for number in (0.0, 1.0, -1.0))
+    for key in start.draft.inputs:
+        yield search.pushed(start, f"{key}.layout", "offset")
+    held = _shapes_of(start)
+    most = max(map(len, held.values()), default=0)
+    empty = {key: [0, *shape[1:]] for key, shape in held.items() if len(shape) == most > 0}
+    yield search.pinned(start, empty)
+    odd = {f"{key}.layout": "channels_last" for key in start.draft.inputs}
+    rows = {key: [*[1] * (len(shape) - 1), *shape[-1:]] for key, shape in held.items()}
+    for key, shape in held.items():
+        yield search.changed(start, key, [1] * len(shape), odd | rows)
+    columns = {key: [*shape[:-1], 1] for key, shape in held.items()}
+    yield search.pinned(start, dict.fromkeys(odd, "heads") | columns)
 
 
 def layouts(search: Search, fired: Sequence[Attempt]) -> Sweep:
@@ -242,9 +374,28 @@ def coincidences(search: Search, mistyped: Sequence[Attempt], random: Random, co
         yield found
 
 
+def nudges(search: Search, mistyped: Sequence[Attempt]) -> Sweep:
+    """Each size alone takes each small value, until two errors in a shape may cancel. Those have
+    most room where there are most dimensions."""
+
+    def dimensions(attempt: Attempt) -> int:
+        return sum(node.value.dim() for node in attempt.draft.inputs.values())
+
+    starts = sorted(mistyped, key=dimensions, reverse=True)[: 4 * _STARTS]
+    for dim, start in product(range(_STARTS), starts):
+        held = _shapes_of(start)
+        for key, shape in held.items():
+            largest = min(2 * max(shape), _LARGEST_NUDGE) if dim < len(shape) else 0
+            for size in range(largest, 0, -1):
+                nudged = [*shape[:dim], size, *shape[dim + 1 :]]
+                yield (found := search.changed(start, key, nudged, pins=held))
+                if found is None:  # another size is tied to this one
+                    break
+
+
 def _covered(search: Search, start: Attempt, side: int, random: Random) -> Attempt | None:
     """The example with one input that has the side in all its dimensions, and perhaps one more."""
-    held = {f"{key}.shape": list(node.value.shape) for key, node in start.draft.inputs.items()}
+    held = _shapes_of(start)
     rank = max(map(len, held.values()), default=0) + random.choice((0, 1, 1))
     keys = [key for key, shape in held.items() if shape != [side] * rank and len(held) > 1]
     tries = (
@@ -258,7 +409,19 @@ def _roomy(search: Search, start: Attempt) -> Attempt:
     """As far as the rule allows, in float32, of rank 3, and with equal sizes."""
     start = search.changed(start, "theme.dtype", torch.float32, plain=[*_dtypes_of(start)]) or start
     start = search.resized(start, side=3, kept=0) or start
-    return search.changed(start, "theme.rank", 3) or start
+    start = search.changed(start, "theme.rank", 3) or start
+    return _with_larger_images(search, start, 2) or start
+
+
+def _with_larger_images(search: Search, start: Attempt, factor: int) -> Attempt | None:
+    """What a window slides over is that much longer and one more, as a dilation needs."""
+    calls = (node for node in start.example.nodes if isinstance(node, Call))
+    images = [operands(call)[0] for call in calls if _SLIDES.search(word_of(call.target))]
+    held = _shapes_of(start)
+    for key in (f"{key}.shape" for key, node in start.draft.inputs.items() if node in images):
+        larger = [*held[key][:2], *(factor * size + 1 for size in held[key][2:])]
+        return search.changed(start, key, larger, pins=held)
+    return None
 
 
 def _is_square(attempt: Attempt) -> bool:
@@ -296,6 +459,14 @@ def _sizes_of(attempt: Attempt) -> list[int]:
     """Those of its inputs, but for 0 and 1, from the last dimension on."""
     shapes = (node.value.shape[::-1] for node in attempt.draft.inputs.values())
     return list(dict.fromkeys(size for shape in shapes for size in shape if size > 1))
+
+
+def _widths_of(attempt: Attempt) -> list[int]:
+    return [node.value.shape[-1] for node in attempt.draft.inputs.values() if node.value.dim()]
+
+
+def _shapes_of(attempt: Attempt) -> dict[str, Shape]:
+    return {f"{key}.shape": list(node.value.shape) for key, node in attempt.draft.inputs.items()}
 
 
 def _floats_of(attempt: Attempt) -> set[torch.dtype]:

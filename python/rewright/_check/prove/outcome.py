@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rewright._check.common.description import Rule
+from rewright._check.compare.comparison import HEADLINES
 from rewright._check.compare.engine import Engine
 from rewright._check.verdict import Verdict
 
@@ -25,12 +26,16 @@ def with_proof(
         proof, finding = prover.prove(), prover.finding
         if finding and has_stand_ins:
             finding = written_out(finding, declarations)
-        if finding and (proof.verdict == "refuted" or not verdict.program):
+        if finding and finding.is_note:
+            verdict = replace(verdict, note=verdict.note or finding.message)
+        elif finding and (proof.verdict == "refuted" or not verdict.program):
             found = finding.verdict(verdict.examples, imports)
             verdict = replace(
                 verdict, status=found.status, message=found.message, program=found.program
             )
-    has_difference = verdict.program or verdict.note  # it has an excuse, but is one
+    # A difference with an excuse is still one. But proofs say nothing of gradients.
+    is_of_results = not verdict.note.startswith(HEADLINES["no gradient"])
+    has_difference = verdict.program or (verdict.note and is_of_results)
     if has_difference and proof.verdict == "exact":
         proof = replace(proof, verdict="real")
     return ProvedVerdict.of(verdict, proof)
