@@ -319,5 +319,5 @@ class _Graph:
             user.target is not operator.getitem and isinstance(user.value, list | tuple)
             for user in self._example.users(node)
         ):
-            keywords = {"memory_format": torch.contiguous_format}
-            self._example.outputs.append(self._call(torch.ops.aten.clone.default, [node], keywords))
+            # A compiler may drop a `clone`, so through one the caller would see the offset.
+            self._example.outputs.append(self._call(torch.ops.aten.alias_copy.default, [node], {}))
