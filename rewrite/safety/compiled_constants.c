@@ -4,6 +4,7 @@
 // and views. It makes each anew with `full`, and drops a sum with zeros or a product with ones.
 #include "rewrite/safety/assumptions.h"
 #include "rewrite/safety/invariants.h"
+#include "rewrite/safety/locations.h"
 #include "rewrite/safety/origins.h"
 #include "rewrite/safety/timelines.h"
 
@@ -62,9 +63,7 @@ static bool may_have_offset(Plan *plan, NodeId value) {
 }
 
 // For a use of a value that comes to be uniform, by a user that does not.
-static Verdict check_use(Plan *plan, const Pair *pair, UseId use) {
-    NodeId user = graph_user(plan->graph, use);
-    uint32_t index = graph_use_index(plan->graph, use);
+static Verdict check_use(Plan *plan, const Pair *pair, NodeId user, uint32_t index) {
     NodeId output = graph_last(plan->graph);
     // d = x - x  →  d = zeros_like(x)
     // return d[1:]
@@ -73,41 +72,39 @@ static Verdict check_use(Plan *plan, const Pair *pair, UseId use) {
     // d = x - x  →  d = zeros_like(x)
     // return y + d
     if (may_return_other_operand(plan, pair, user, index))
-        return violation("once compiled, the value may share storage with an input or a result of",
-                         output);
+        return shared_with_caller(plan);
     return ACCEPTED;
 }
 
 static Verdict check_uniform_root(Plan *plan, const Pair *pair) {
-    AliasWalk walk = {.analysis = plan->analysis};
-    alias_walk_add(&walk, pair->old);
-    for (NodeId value = alias_walk_next(&walk); value; value = alias_walk_next(&walk))
-        FOR_EACH_USE (plan->graph, value, use) {
-            NodeId user = graph_user(plan->graph, use);
-            if (plan_erases(plan, user))
-                continue;
-            if (comes_to_be_uniform(plan, &walk, user)) {
-                alias_walk_add(&walk, user);
-                continue;
-            }
-            Verdict verdict = check_use(plan, pair, use);
-            if (verdict.why)
-                return verdict;
+    UseWalk walk = use_walk_from(plan, pair->old, ALIAS_STORAGE);
+    while (use_walk_next(plan, &walk)) {
+        if (comes_to_be_uniform(plan, &walk.values, walk.user)) {
+            alias_walk_add(&walk.values, walk.user);
+            continue;
         }
-    return walk.ran_out ? violation("there are too many constants to follow from", pair->old)
-                        : ACCEPTED;
+        Verdict verdict = check_use(plan, pair, walk.user, walk.index);
+        if (verdict.why)
+            return verdict;
+    }
+    if (walk.values.ran_out)
+        return violation("there are too many constants to follow from", pair->old);
+    return ACCEPTED;
+}
+
+static bool may_be_folded(Plan *plan, const Pair *pair) {
+    return analysis_may_be_uniform(plan->analysis, pair->new) &&
+           analysis_call_info(plan->analysis, pair->old)->value_class != CLASS_SCALAR;
 }
 
 Verdict check_compiled_constants(Plan *plan) {
     if (!(plan->analysis->seen_tags & TAG_VANISHES))
         return ACCEPTED;
-    Verdict verdict = ACCEPTED;
-    for (uint32_t i = 0; i < plan->pairs.count && !verdict.why; i++) {
+    for (uint32_t i = 0; i < plan->pairs.count; i++) {
         const Pair *pair = &plan->pairs.items[i];
-        if (analysis_may_be_uniform(plan->analysis, pair->new) &&
-            analysis_call_info(plan->analysis, pair->old)->value_class != CLASS_SCALAR &&
-            !folds_alike(plan))
-            verdict = check_uniform_root(plan, pair);
+        Verdict verdict = may_be_folded(plan, pair) ? check_uniform_root(plan, pair) : ACCEPTED;
+        if (verdict.why)
+            return folds_alike(plan) ? ACCEPTED : verdict;
     }
-    return verdict;
+    return ACCEPTED;
 }

@@ -7,21 +7,18 @@
 // base, so two nodes may be taken for twins that are none.
 #include "rewrite/safety/invariants.h"
 #include "rewrite/safety/locations.h"
+#include "rewrite/safety/timelines.h"
 
 typedef struct Twins {
     Plan *plan;
-    Table of;    // by node
-    NodeId lost; // where there were too many views to follow, or 0
+    Table of;          // by node
+    NodeId lost;       // where there were too many views to follow, or 0
+    NodeId collective; // the first that has a twin, or 0
 } Twins;
 
 static NodeId twin_or_self(const Twins *twins, NodeId node) {
     const NodeId *twin = table_get(&twins->of, node);
     return twin ? *twin : node;
-}
-
-static void note_twin(Twins *twins, NodeId node, NodeId twin) {
-    Pool *scratch = twins->plan->analysis->scratch;
-    table_add(scratch, &twins->of, node, pool_copy(scratch, &twin, sizeof twin));
 }
 
 // What the compiler finds an operand to be, or 0 if that is too far to tell.
@@ -33,19 +30,14 @@ static NodeId operand_of(const Twins *twins, NodeId node, uint32_t index) {
 static IdVec readers_of(Twins *twins, NodeId value) {
     Plan *plan = twins->plan;
     IdVec readers = {0};
-    AliasWalk walk = {.analysis = plan->analysis, .kind = ALIAS_COMPILED};
-    alias_walk_add(&walk, value);
-    for (NodeId alias = alias_walk_next(&walk); alias; alias = alias_walk_next(&walk))
-        FOR_EACH_USE (plan->graph, alias, use) {
-            NodeId user = graph_user(plan->graph, use);
-            if (plan_erases(plan, user))
-                continue;
-            alias_walk_follow(&walk, use);
-            if (!alias_walk_has(&walk, user) &&
-                analysis_call_info(plan->analysis, user)->kind == CALL_OP)
-                VEC_PUSH(plan->analysis->scratch, readers, user);
-        }
-    if (walk.ran_out)
+    UseWalk walk = use_walk_from(plan, value, ALIAS_COMPILED);
+    while (use_walk_next(plan, &walk)) {
+        alias_walk_follow(&walk.values, walk.use);
+        if (!alias_walk_has(&walk.values, walk.user) &&
+            analysis_call_info(plan->analysis, walk.user)->kind == CALL_OP)
+            VEC_PUSH(plan->analysis->scratch, readers, walk.user);
+    }
+    if (walk.values.ran_out)
         twins->lost = value;
     return readers;
 }
@@ -91,20 +83,16 @@ static bool is_collective(Plan *plan, NodeId node) {
     return (facts->tags & TAG_COLLECTIVE) && !facts_write(facts);
 }
 
-// Gives the nodes their twins, and adds those that have one to `found`. It stops at a collective
-// that has, and gives it; or else 0.
-static NodeId match_twins(Twins *twins, IdVec nodes, IdVec *found) {
-    for (uint32_t i = 0; i < nodes.count; i++) {
-        NodeId node = nodes.items[i];
-        NodeId twin = table_get(&twins->of, node) ? 0 : find_twin(twins, node);
-        if (!twin)
-            continue;
-        if (is_collective(twins->plan, node))
-            return node;
-        note_twin(twins, node, twin);
-        VEC_PUSH(twins->plan->analysis->scratch, *found, node);
-    }
-    return 0;
+// Whether the node turns out to have a twin, which is then noted.
+static bool gets_twin(Twins *twins, NodeId node) {
+    NodeId twin = table_get(&twins->of, node) ? 0 : find_twin(twins, node);
+    if (!twin)
+        return false;
+    Pool *scratch = twins->plan->analysis->scratch;
+    table_add(scratch, &twins->of, node, pool_copy(scratch, &twin, sizeof twin));
+    if (!twins->collective && is_collective(twins->plan, node))
+        twins->collective = node;
+    return true;
 }
 
 Verdict check_compiled_effects(Plan *plan) {
@@ -112,7 +100,8 @@ Verdict check_compiled_effects(Plan *plan) {
         (plan->allowances & ALLOW_EFFECT))
         return ACCEPTED;
     Twins twins = {.plan = plan};
-    NodeId merged = match_twins(&twins, plan->made, &(IdVec){0});
+    for (uint32_t i = 0; i < plan->made.count; i++)
+        gets_twin(&twins, plan->made.items[i]);
     IdVec changed = {0};
     for (uint32_t i = 0; i < plan->pairs.count; i++) {
         Move move = root_move(plan, &plan->pairs.items[i], ALIAS_COMPILED);
@@ -120,11 +109,16 @@ Verdict check_compiled_effects(Plan *plan) {
         if (base != move.before.base && graph_has(plan->graph, base, NODE_LIVE))
             VEC_PUSH(plan->analysis->scratch, changed, plan->pairs.items[i].old);
     }
-    for (uint32_t i = 0; i < changed.count && !merged; i++)
-        merged = match_twins(&twins, readers_of(&twins, changed.items[i]), &changed);
+    for (uint32_t i = 0; i < changed.count && !twins.collective; i++) {
+        IdVec readers = readers_of(&twins, changed.items[i]);
+        for (uint32_t j = 0; j < readers.count; j++)
+            if (gets_twin(&twins, readers.items[j]))
+                VEC_PUSH(plan->analysis->scratch, changed, readers.items[j]);
+    }
     // n = -(-x)  →  n = x
     // all_reduce(x); all_reduce(n)
-    if (merged)
-        return violation("once compiled, an equal collective may take the place of", merged);
+    if (twins.collective)
+        return violation("once compiled, an equal collective may take the place of",
+                         twins.collective);
     return twins.lost ? violation("there are too many views to follow from", twins.lost) : ACCEPTED;
 }

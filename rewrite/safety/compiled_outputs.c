@@ -167,13 +167,17 @@ static bool comes_to_read_reused(Plan *plan, NodeId reader, uint32_t operand) {
     return true;
 }
 
-static Verdict shared_with_caller(Plan *plan) {
-    return violation("once compiled, the value may share storage with an input or a result of",
-                     graph_last(plan->graph));
-}
-
-static Verdict check_reused_read(Plan *plan, NodeId reader, uint32_t operand) {
-    return comes_to_read_reused(plan, reader, operand) ? shared_with_caller(plan) : ACCEPTED;
+// Whether such a reader lies below the root, or below what may be computed in its storage.
+static bool leads_to_reused_read(Plan *plan, NodeId root) {
+    UseWalk walk = use_walk_from(plan, root, ALIAS_COMPILED);
+    while (use_walk_next(plan, &walk)) {
+        if (comes_to_read_reused(plan, walk.user, walk.index))
+            return true;
+        if (inputs_have(analysis_facts(plan->analysis, walk.user)->reusable, walk.index))
+            alias_walk_add(&walk.values, walk.user);
+        alias_walk_follow(&walk.values, walk.use);
+    }
+    return walk.values.ran_out;
 }
 
 Verdict check_compiled_outputs(Plan *plan) {
@@ -206,11 +210,10 @@ Verdict check_compiled_outputs(Plan *plan) {
         return ACCEPTED;
     // n = -(-x)  →  n = x
     // x.copy_(h); return n.index_put([i], v)
-    UseCheck uses = {
-        .check = check_reused_read, .enters_reuse = true, .if_lost = shared_with_caller(plan)};
-    Verdict verdict = ACCEPTED;
-    for (uint32_t i = 0; i < plan->pairs.count && !verdict.why; i++)
-        if (may_come_to_reuse(plan, &plan->pairs.items[i]))
-            verdict = check_uses_below(plan, plan->pairs.items[i].old, uses);
-    return verdict;
+    for (uint32_t i = 0; i < plan->pairs.count; i++) {
+        const Pair *pair = &plan->pairs.items[i];
+        if (may_come_to_reuse(plan, pair) && leads_to_reused_read(plan, pair->old))
+            return shared_with_caller(plan);
+    }
+    return ACCEPTED;
 }

@@ -68,8 +68,15 @@ static bool keeps_location(Plan *plan, const Pair *pair) {
 }
 
 static Verdict check_compiled_readers(Plan *plan, NodeId root) {
-    Verdict lost = violation("there are too many views to follow from", root);
-    return check_uses_below(plan, root, (UseCheck){.check = check_compiled_use, .if_lost = lost});
+    UseWalk walk = use_walk_from(plan, root, ALIAS_COMPILED);
+    while (use_walk_next(plan, &walk)) {
+        Verdict verdict = check_compiled_use(plan, walk.user, walk.index);
+        if (verdict.why)
+            return verdict;
+        alias_walk_follow(&walk.values, walk.use);
+    }
+    return walk.values.ran_out ? violation("there are too many views to follow from", root)
+                               : ACCEPTED;
 }
 
 static bool is_whole(Plan *plan, NodeId call, uint32_t operand) {
@@ -110,14 +117,14 @@ static Verdict overwritten_through(NodeId wait) {
     return violation("once compiled, the value may be overwritten through the result of", wait);
 }
 
-static Verdict check_not_wait(Plan *plan, NodeId user, uint32_t index) {
-    (void)index;
-    return is_wait(plan, user) ? overwritten_through(user) : ACCEPTED;
-}
-
 static Verdict check_not_awaited(Plan *plan, NodeId value) {
-    UseCheck uses = {.check = check_not_wait, .if_lost = overwritten_through(value)};
-    return check_uses_below(plan, value, uses);
+    UseWalk walk = use_walk_from(plan, value, ALIAS_COMPILED);
+    while (use_walk_next(plan, &walk)) {
+        if (is_wait(plan, walk.user))
+            return overwritten_through(walk.user);
+        alias_walk_follow(&walk.values, walk.use);
+    }
+    return walk.values.ran_out ? overwritten_through(value) : ACCEPTED;
 }
 
 // An op may run in place on the result of a wait, whoever still reads its operand. So the rewrite
@@ -125,7 +132,7 @@ static Verdict check_not_awaited(Plan *plan, NodeId value) {
 static Verdict check_waits(Plan *plan, const Pair *pair) {
     if (!may_move_once_compiled(plan, pair))
         return ACCEPTED;
-    Location after = root_move(plan, pair, ALIAS_COMPILED).after;
+    Location after = locate_value(plan, AFTER, pair->new, ALIAS_COMPILED);
     NodeId known_base = after.wait ? after.wait : after.base;
     if (!known_base)
         return overwritten_through(pair->old);

@@ -1,5 +1,6 @@
 #include "rewrite/safety/locations.h"
 
+#include "rewrite/safety/invariants.h"
 #include "rewrite/safety/memos.h"
 #include "rewrite/safety/origins.h"
 #include "rewrite/safety/timelines.h"
@@ -9,7 +10,7 @@ bool is_wait(Plan *plan, NodeId node) {
     return (facts->tags & TAG_COLLECTIVE) && facts->aliases.count && !facts->writes.count;
 }
 
-NodeId operand_at(const Plan *plan, When when, NodeId user, uint32_t index) {
+static NodeId operand_at(const Plan *plan, When when, NodeId user, uint32_t index) {
     NodeId input = graph_input(plan->graph, user, index);
     if (when == BEFORE || !graph_has(plan->graph, input, MARK_REPLACED))
         return input;
@@ -59,7 +60,7 @@ static Location far_location(Plan *plan, Location lower, AliasKind kind) {
     return at;
 }
 
-static Location compiled_location(Plan *plan, When when, NodeId value, AliasKind kind) {
+Location locate_value(Plan *plan, When when, NodeId value, AliasKind kind) {
     Analysis *analysis = plan->analysis;
     Location at = {.base = value};
     for (int step = 0; step < MOST_ALIASES; step++) {
@@ -88,12 +89,12 @@ bool may_move_once_compiled(Plan *plan, const Pair *pair) {
 }
 
 Move root_move(Plan *plan, const Pair *pair, AliasKind kind) {
-    return (Move){compiled_location(plan, BEFORE, pair->old, kind),
-                  compiled_location(plan, AFTER, pair->new, kind)};
+    return (Move){locate_value(plan, BEFORE, pair->old, kind),
+                  locate_value(plan, AFTER, pair->new, kind)};
 }
 
 Location locate_operand(Plan *plan, When when, NodeId user, uint32_t index) {
-    return compiled_location(plan, when, operand_at(plan, when, user, index), ALIAS_COMPILED);
+    return locate_value(plan, when, operand_at(plan, when, user, index), ALIAS_COMPILED);
 }
 
 // The operands of its op in whose storage the value may be computed. Each result of a wrapped call
@@ -142,7 +143,7 @@ NodeId reused_input(Plan *plan, When when, Location location) {
             NodeId next = locate_operand(plan, when, op, reusable.items[i]).base;
             if (!next)
                 return worst;
-            if (bases.visited >= LONG_SEARCH && precedes_match(plan, next))
+            if (precedes_match(plan, next))
                 next = memo_top(plan, next, (Question){TOPIC_REUSE, ALIAS_COMPILED, BY_TYPES},
                                 climb_to_reused);
             alias_walk_add(&bases, next);
@@ -157,22 +158,7 @@ bool reads_late(Plan *plan, NodeId reader, uint32_t operand) {
     return updates || memory_backward(plan->memory, reader);
 }
 
-Verdict check_uses_below(Plan *plan, NodeId value, UseCheck uses) {
-    AliasWalk walk = {.analysis = plan->analysis, .kind = ALIAS_COMPILED};
-    alias_walk_add(&walk, value);
-    for (NodeId alias = alias_walk_next(&walk); alias; alias = alias_walk_next(&walk))
-        FOR_EACH_USE (plan->graph, alias, use) {
-            NodeId user = graph_user(plan->graph, use);
-            uint32_t index = graph_use_index(plan->graph, use);
-            if (plan_erases(plan, user))
-                continue;
-            Verdict verdict = uses.check(plan, user, index);
-            if (verdict.why)
-                return verdict;
-            if (uses.enters_reuse &&
-                inputs_have(analysis_facts(plan->analysis, user)->reusable, index))
-                alias_walk_add(&walk, user);
-            alias_walk_follow(&walk, use);
-        }
-    return walk.ran_out ? uses.if_lost : ACCEPTED;
+Verdict shared_with_caller(Plan *plan) {
+    return violation("once compiled, the value may share storage with an input or a result of",
+                     graph_last(plan->graph));
 }

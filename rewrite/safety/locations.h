@@ -25,13 +25,13 @@ typedef struct Move {
     Location before, after;
 } Move;
 
-// What an input of a node is at that time.
-NodeId operand_at(const Plan *plan, When when, NodeId user, uint32_t index);
+// `kind` is ALIAS_COMPILED or ALIAS_RETURNED.
+Location locate_value(Plan *plan, When when, NodeId value, AliasKind kind);
+// Of what an input of the node is at that time.
 Location locate_operand(Plan *plan, When when, NodeId user, uint32_t index);
 
 // Whether the root's users may come to lie in storage that something else has.
 bool may_move_once_compiled(Plan *plan, const Pair *pair);
-// `kind` is ALIAS_COMPILED or ALIAS_RETURNED.
 Move root_move(Plan *plan, const Pair *pair, AliasKind kind);
 
 // An input that the graph updates anyway, and in which what lies there may therefore be computed;
@@ -43,13 +43,6 @@ bool is_wait(Plan *plan, NodeId node);
 // Whether the operand may be read once the graph's inputs have been updated.
 bool reads_late(Plan *plan, NodeId reader, uint32_t operand);
 
-// A question for each use that survives the rewrite, of a value or of an alias further down.
-typedef struct UseCheck {
-    Verdict (*check)(Plan *plan, NodeId user, uint32_t index);
-    bool enters_reuse; // it also follows what may be computed in the value's storage
-    Verdict if_lost;   // for more aliases than can be followed
-} UseCheck;
-
-Verdict check_uses_below(Plan *plan, NodeId value, UseCheck uses);
+Verdict shared_with_caller(Plan *plan);
 
 #endif

@@ -118,6 +118,28 @@ Timeline timeline_whole(Plan *plan, NodeId node, AliasKind kind, NodeId except) 
     return record_from(&recorder, node, kind);
 }
 
+UseWalk use_walk_from(Plan *plan, NodeId value, AliasKind kind) {
+    UseWalk walk = {.values = {.analysis = plan->analysis, .kind = kind}};
+    alias_walk_add(&walk.values, value);
+    return walk;
+}
+
+bool use_walk_next(Plan *plan, UseWalk *walk) {
+    const Graph *graph = plan->graph;
+    do {
+        walk->use = walk->use ? graph->uses.items[walk->use].next : 0;
+        while (!walk->use) {
+            NodeId value = alias_walk_next(&walk->values);
+            if (!value)
+                return false;
+            walk->use = graph_node(graph, value)->users;
+        }
+        walk->user = graph_user(graph, walk->use);
+    } while (plan_erases(plan, walk->user));
+    walk->index = graph_use_index(graph, walk->use);
+    return true;
+}
+
 bool is_held_apart_from(Plan *plan, const Pair *pair, NodeId other, AliasKind kind) {
     Timeline others = timeline_apart_from(plan, pair, other, kind);
     return timeline_is_held(&others);

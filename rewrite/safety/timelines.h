@@ -16,6 +16,18 @@ static inline bool leads_to_output(Plan *plan, NodeId node, AliasKind kind) {
     return timeline_below(plan, node, kind).last[EVENT_ESCAPE] == graph_last(plan->graph);
 }
 
+// The uses that survive the rewrite, of each value that is added to the walk.
+typedef struct UseWalk {
+    AliasWalk values;
+    UseId use; // the present one, which is the `index`th input of `user`
+    NodeId user;
+    uint32_t index;
+} UseWalk;
+
+UseWalk use_walk_from(Plan *plan, NodeId value, AliasKind kind);
+// False at the end.
+bool use_walk_next(Plan *plan, UseWalk *walk);
+
 // Whether timeline_apart_from is held.
 bool is_held_apart_from(Plan *plan, const Pair *pair, NodeId other, AliasKind kind);
 // Each input counts as a tensor of its own here, as it does to the compiler.
