@@ -17,6 +17,7 @@ enum { LONG_SEARCH = 16 };
 
 typedef enum Topic {
     // Of what lies above a node.
+    TOPIC_FIRST_ALIAS,
     TOPIC_LOCATION,
     TOPIC_REUSE,
     TOPIC_SOLE_WAY,

@@ -421,8 +421,11 @@ def test_idle_views_go_however_far_they_lie_from_their_base(engine):
     assert (result.fired, result.refused) == ({"r": 1100}, {})
 
 
-@pytest.mark.parametrize(("target", "expected"), [("v", "alias"), ("y", FIRES)])
-def test_a_write_does_not_come_to_read_the_very_tensor_that_it_writes(engine, target, expected):
+@pytest.mark.parametrize("operand", ["v.t().t()", "v.t().t().float()"])
+@pytest.mark.parametrize(
+    ("target", "expected"), [("v", "alias"), ("v.float()", "alias"), ("y", FIRES)]
+)
+def test_a_write_does_not_come_to_read_the_tensor_that_it_writes(engine, target, operand, expected):
     """PyTorch raises for that, but not for another view with the same gaps."""
-    body = f"v = (-x)[::2]; w = aten.index_put_({target}, [z.argmax(0)], v.t().t()); w.sum()"
+    body = f"v = (-x)[::2]; w = aten.index_put_({target}, [z.argmax(0)], {operand}); w.sum()"
     assert outcome(engine, "match aten.t(aten.t(x)) rewrite x", body) == expected
