@@ -123,6 +123,7 @@ with _required():
     from torch._library.simple_registry import singleton as simple_registry
     from torch._library.utils import get_layout_constraint_tag, is_builtin
     from torch._ops import HigherOrderOperator, OperatorBase, OpOverload, OpOverloadPacket
+    from torch._prims_common import is_contiguous_or_false
     from torch._subclasses.fake_tensor import (
         FakeTensor,
         FakeTensorMode,

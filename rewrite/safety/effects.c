@@ -67,7 +67,7 @@ static Verdict check_zones(Plan *plan) {
         int64_t zone = host->zone_of(host->user, plan->analysis, graph_origin(plan->graph, node));
         // the product in the body of a flex_gemm
         if (zone < 0)
-            return violation("the host has a later use for", node);
+            return violation("the host preserves", node);
         if (first < 0)
             first = zone;
         // with one_stream: a = x.min()

@@ -11,12 +11,15 @@ import torch
 from differential import rule_sets
 from differential.__main__ import main
 from differential.on_pytorch import REFUSALS, OnPyTorch
-from differential.programs import SETTINGS, Program, generate
+from differential.programs import SETTINGS, Input, Program, generate
 from differential.report import Report
 from differential.running import prepared, try_program
 from differential.shrink import shrink
 from differential.through_inductor import ThroughInductor
 
+import rewright
+
+PRE_GRAD = "pre_grad_custom_pass"
 PROGRAMS = 500
 THROUGH_INDUCTOR = 120
 # These are right for pure values, but no program lets them fire.
@@ -175,6 +178,24 @@ def test_a_scan_gets_no_op_that_inductor_would_chain_as_random():
         try_program(route, replace(generate(18300106), source=TWO_ATTENTIONS))
     assert route.report.counts["right"]
     assert route.report.fired["fuse_attention"] == 1
+
+
+UNUSED_SCAN = """
+def program(a, b, c):
+    v0 = scan(lambda p, q: (p * 8, p - q), {first}, torch.stack([b, b]))[0]
+    return a + 1,
+"""
+
+
+@pytest.mark.parametrize(("first", "fired"), [("a.t()", 0), ("a", 1)])
+def test_a_scan_is_not_rewritten_if_it_would_lose_the_strides_of_its_carry(first, fired):
+    inputs = tuple(Input(name, needs_grad=True, is_transposed=False) for name in "abc")
+    options = rewright.options(rule_sets.OWN)
+    route = ThroughInductor(Report(), options=lambda _: {PRE_GRAD: options[PRE_GRAD]})
+    with prepared():
+        try_program(route, Program(1, UNUSED_SCAN.format(first=first), inputs))
+    assert route.report.counts["right"]
+    assert route.report.fired["twins"] == fired
 
 
 def test_a_program_shrinks_to_what_matters():

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch.fx import Node
 
-from rewright._torch import inductor_config
+from rewright._torch import inductor_config, is_contiguous_or_false
 
 from .fakes import tensors_in
 from .modes import Modes
@@ -39,6 +39,18 @@ def forbids_seeded_ops(nodes: Sequence[Node]) -> bool:
     It then traces the body of a `scan` or a `map` again, which fails on such a chain.
     """
     return bool(inductor_config.fallback_random) and not _TRACED_AGAIN.isdisjoint(_callers(nodes))
+
+
+def has_fragile_strides(nodes: Sequence[Node]) -> bool:
+    """Whether the graph is the body of a `scan`, and is given a tensor that is not contiguous.
+
+    To differentiate a body, PyTorch turns its views into contiguous copies, and then demands that
+    each carried value and its gradient keep their strides. Any rewrite may decide whether they do.
+    """
+    if "scan" not in _callers(nodes):
+        return False
+    values = (node.meta.get("example_value") for node in nodes if node.op == "placeholder")
+    return not all(map(is_contiguous_or_false, tensors_in(list(values))))
 
 
 def may_come_to_need_gradient(

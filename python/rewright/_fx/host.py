@@ -27,6 +27,7 @@ from rewright._torch import (
 
 from .bodies import (
     forbids_seeded_ops,
+    has_fragile_strides,
     is_loop_body,
     may_come_to_need_gradient,
     must_keep_result_types,
@@ -93,6 +94,7 @@ class Host:
         vars(self).pop("_returned_storages", None)
         vars(self).pop("_first_dual", None)
         vars(self).pop("_trained_in_loop", None)
+        vars(self).pop("_is_preserved", None)
 
     def run(self, plan: Plan) -> Report:
         with self.outside_dispatch_modes():
@@ -168,6 +170,10 @@ class Host:
         if self.stage != "pre_grad" or not self.types.with_grad or not is_loop_body(self.nodes):
             return set()
         return may_come_to_need_gradient(self.nodes, self.modes_at)
+
+    @cached_property
+    def _is_preserved(self) -> bool:
+        return bool(self._trained_in_loop) and has_fragile_strides(self.nodes)
 
     def modes_at(self, node: Node) -> Modes:
         return self.timeline.at(node) if self.timeline else TRACED
@@ -267,7 +273,9 @@ class Host:
         if number >= len(self.nodes):
             return 0
         node = self.nodes[number]
-        if is_preserved(node) or (node.op == "output" and must_keep_result_types(self.nodes)):
+        if self._is_preserved or is_preserved(node):
+            return _native.PRESERVED
+        if node.op == "output" and must_keep_result_types(self.nodes):
             return _native.PRESERVED
         return self._zones.setdefault(placement(node), len(self._zones))
 
