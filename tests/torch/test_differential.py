@@ -120,6 +120,11 @@ def test_inductor_shows_what_a_careless_pass_breaks(lines, hook, found):
     assert not report.wrong_without_rules
 
 
+def test_an_op_that_inductor_runs_in_place_still_gives_its_results():
+    program = program_of("torch._foreach_add_([a, b], 1)", "return b.sum(),")
+    assert report_of(program, PRE_GRAD).counts["right"]
+
+
 def test_what_inductor_gets_wrong_by_itself_is_counted_apart():
     report = report_of(program_of("return a + 0,"), "pre_grad_custom_pass")
     assert report.wrong_without_rules["1"].startswith("shared storage")

@@ -2,6 +2,7 @@
 
 import torch
 from torch._inductor import compile_fx
+from torch._inductor.lowering import inplace_foreach_ops
 from torch._inductor.virtualized import V
 from torch._library.utils import get_layout_constraint_tag
 from torch.fx import GraphModule, Interpreter
@@ -77,6 +78,9 @@ class _Lowered(Interpreter):
             args = self.constrained(target, args)
         if target is torch.ops.prims.convert_element_type.default:
             return target(*args, **kwargs).detach()  # in eager mode it copies requires_grad
+        if target in inplace_foreach_ops:
+            target(*args, **kwargs)
+            return args[0]  # in eager mode it gives nothing
         return target(*args, **kwargs)
 
     def constrained(self, op, args):
