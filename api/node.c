@@ -93,7 +93,7 @@ unsigned rw_node_flags(const rw_graph *graph, rw_node node) {
 }
 
 rw_node rw_node_origin(const rw_graph *graph, rw_node node) {
-    return holds(graph, node) ? graph_node(graph_of(graph), node)->origin : 0;
+    return holds(graph, node) ? graph_made_for(graph_of(graph), node) : 0;
 }
 
 size_t rw_node_users(const rw_graph *graph, rw_node node, rw_node *users, size_t room) {

@@ -121,29 +121,6 @@ static inline NodeId analysis_updated_input(const Analysis *analysis, NodeId nod
     return graph_input(analysis->graph, node, analysis_call_info(analysis, node)->updated_input);
 }
 
-// On a large graph, visiting a list of nodes would mostly wait for memory. This fetches one that is
-// due soon, with its neighbours, and returns it or 0. `next` is due now, of `left`, and `step`
-// leads to the one after it. GCC would drop a call that only prefetches.
-__attribute__((always_inline)) static inline NodeId
-analysis_prefetch(const Analysis *analysis, const NodeId *next, uint32_t left, ptrdiff_t step) {
-    enum { FAR = 6, NEAR = 3, BEFORE = 4, AFTER = 2 };
-    const Graph *graph = analysis->graph;
-    NodeId far = left > FAR ? next[FAR * step] : 0;
-    if (far < BEFORE || far + AFTER >= graph->nodes.count)
-        return 0;
-    for (NodeId node = far - BEFORE; node <= far + AFTER; node++)
-        __builtin_prefetch(graph_node(graph, node));
-    __builtin_prefetch(analysis->nodes.items + far - BEFORE);
-    __builtin_prefetch(analysis->nodes.items + far + AFTER);
-
-    UseId inputs = graph_node(graph, next[NEAR * step])->inputs;
-    if (inputs < 2 * BEFORE || inputs + BEFORE > graph->uses.count)
-        return far;
-    for (UseId use = inputs - 2 * BEFORE; use <= inputs + BEFORE; use += BEFORE)
-        __builtin_prefetch(graph->uses.items + use);
-    return far;
-}
-
 // eval/infer.c
 const Type *scalar_type(Types *types, Value value);
 bool same_shape(const Type *a, const Type *b);

@@ -304,7 +304,7 @@ static const Type *assume_strides(Analysis *analysis, NodeId node, const Type *s
 static inline const Type *stated_type(Analysis *analysis, NodeId node) {
     Graph *graph = analysis->graph;
     const Host *host = analysis->host;
-    if (!graph_node(graph, node)->type && host->type_of && !graph_node(graph, node)->origin) {
+    if (!graph_node(graph, node)->type && host->type_of && !graph_made_for(graph, node)) {
         const Type *told = host->type_of(host->user, analysis, node);
         graph_node(graph, node)->type = (told ? told : graph->types.unknown)->id;
     }

@@ -2,7 +2,7 @@
 #include "eval/analysis.h"
 
 static NodeId adopt(Analysis *analysis, NodeId node) {
-    graph_node(analysis->graph, node)->origin = analysis->origin;
+    graph_set_origin(analysis->graph, node, analysis->origin);
     analysis_resolve(analysis, node);
     return node;
 }

@@ -188,6 +188,23 @@ void graph_discard_from(Graph *graph, NodeId first) {
     graph->nodes.count = first;
     if (graph->node_texts.count > first)
         graph->node_texts.count = first;
+    uint32_t kept = first > graph->first_origin ? first - graph->first_origin : 0;
+    if (graph->origins.count > kept)
+        graph->origins.count = kept;
+}
+
+void graph_set_origin(Graph *graph, NodeId node, NodeId origin) {
+    IdVec *origins = &graph->origins;
+    if (!origins->count)
+        graph->first_origin = node;
+    assert(node >= graph->first_origin);
+    uint32_t place = node - graph->first_origin;
+    if (place < origins->count) {
+        origins->items[place] = origin;
+        return;
+    }
+    VEC_EXTEND(&graph->pool, *origins, place);
+    VEC_PUSH(&graph->pool, *origins, origin);
 }
 
 Value graph_fill_items(const Graph *graph, NodeId node, Value part, Pool *pool) {

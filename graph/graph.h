@@ -74,11 +74,11 @@ typedef struct Node {
     CallId call;
     UseId inputs; // the first of the call's `input_count` consecutive uses
     NodeId next, previous;
-    uint64_t order; // grows along the list; any insertion may renumber
-    UseId users;    // the head of the list of its uses
-    uint32_t type;  // an id in `types`; 0 when no one has asked or said
-    uint32_t flags; // NodeFlags; the bits above them are for a rewrite in progress
-    NodeId origin;  // if a rule made it: the node of the original graph that it stands for
+    uint64_t order;   // grows along the list; any insertion may renumber
+    UseId users;      // the head of the list of its uses
+    uint32_t type;    // an id in `types`; 0 when no one has asked or said
+    uint32_t flags;   // NodeFlags; the bits above them are for a rewrite in progress
+    uint32_t storage; // for a run of rules: see rewrite/memory/storage.c
 } Node;
 
 // An edge: `user` reads `value`. It is in the value's list of uses while the user is live.
@@ -116,9 +116,12 @@ struct Graph {
     VEC(const Call *) calls;
     Table call_table;
     VEC(NodeText) node_texts; // by node; it may be shorter than `nodes`
+    IdVec origins;            // by node, from `first_origin` on; see graph_made_for
+    NodeId first_origin;
     uint32_t live_count;
-    bool edited;    // some node may have one of NODE_EDITS; whoever sets such a flag sets this
-    IdVec gathered; // scratch for graph_make
+    bool has_storages; // some Node.storage may not be 0
+    bool edited;       // some node may have one of NODE_EDITS; whoever sets such a flag sets this
+    IdVec gathered;    // scratch for graph_make
     Pool scratch;
 
     const char *name; // of a nested graph: the attribute that stands for it
@@ -184,9 +187,16 @@ static inline bool graph_has(const Graph *graph, NodeId node, uint32_t flags) {
     return (graph->nodes.items[node].flags & flags) != 0;
 }
 
+// If a rule made the node: the node of the original graph that it stands for. Else 0.
+static inline NodeId graph_made_for(const Graph *graph, NodeId node) {
+    uint32_t place = node - graph->first_origin; // it wraps round for an earlier node
+    return place < graph->origins.count ? graph->origins.items[place] : 0;
+}
+
 // The node of the original graph that this one stands for: itself, unless a rule made it.
 static inline NodeId graph_origin(const Graph *graph, NodeId node) {
-    return graph->nodes.items[node].origin ? graph->nodes.items[node].origin : node;
+    NodeId origin = graph_made_for(graph, node);
+    return origin ? origin : node;
 }
 
 // For live nodes. Node 0 is before all others.
@@ -210,6 +220,9 @@ static inline const Type *graph_type(const Graph *graph, NodeId node) {
 
 NodeText graph_node_text(const Graph *graph, NodeId node);
 void graph_set_node_text(Graph *graph, NodeId node, NodeText written); // borrows the strings
+
+// For the newest node, or for one that has been given an origin, which allocates nothing.
+void graph_set_origin(Graph *graph, NodeId node, NodeId origin);
 
 // Makes a detached node. The arguments of `written` hold NODE values where holes will be.
 NodeId graph_make(Graph *graph, const Call *written);

@@ -34,7 +34,7 @@ static void write_call_by_types(Text *out, Analysis *analysis, NodeId node) {
 // A node that a rule made has no name, so it is known by its call and its origin.
 static void write_as_node(Text *out, Value value, const void *context) {
     Analysis *analysis = (Analysis *)context;
-    if (value.kind == VALUE_NODE && graph_node(analysis->graph, value.node)->origin) {
+    if (value.kind == VALUE_NODE && graph_made_for(analysis->graph, value.node)) {
         write_call_by_types(out, analysis, value.node);
         text_put(out, " for ");
         value = value_node(graph_origin(analysis->graph, value.node));

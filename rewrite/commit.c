@@ -51,7 +51,7 @@ static void assign_origins(Plan *plan) {
     for (uint32_t i = 0; i < plan->pairs.count; i++) {
         const Pair *pair = &plan->pairs.items[i];
         if (graph_has(plan->graph, pair->new, MARK_NEW))
-            graph_node(plan->graph, pair->new)->origin = graph_origin(plan->graph, pair->old);
+            graph_set_origin(plan->graph, pair->new, graph_origin(plan->graph, pair->old));
     }
 }
 

@@ -118,11 +118,31 @@ static bool revisit_is_next(const RewriteRun *run) {
     return graph_before(run->graph, VEC_LAST(run->anchors), run->revisits.nodes.items[0]);
 }
 
+// On a large graph, the first visits would mostly wait for memory. This fetches an anchor that is
+// due soon, with its neighbours, and the uses of a nearer one. GCC would drop a call that only
+// prefetches.
+__attribute__((always_inline)) static inline void prefetch_anchors(const RewriteRun *run) {
+    enum { FAR = 6, NEAR = 3, BEFORE = 4, AFTER = 2 };
+    const Graph *graph = run->graph;
+    const NodeId *next = &VEC_LAST(run->anchors);
+    NodeId far = run->anchors.count > FAR ? next[-FAR] : 0;
+    if (far < BEFORE || far + AFTER >= graph->nodes.count)
+        return;
+    for (NodeId node = far - BEFORE; node <= far + AFTER; node++)
+        __builtin_prefetch(graph_node(graph, node));
+    __builtin_prefetch(run->analysis.nodes.items + far - BEFORE);
+    __builtin_prefetch(run->analysis.nodes.items + far + AFTER);
+    __builtin_prefetch(run->labels.by_node.items + far);
+
+    UseId inputs = graph_node(graph, next[-NEAR])->inputs;
+    if (inputs < 2 * BEFORE || inputs + BEFORE > graph->uses.count)
+        return;
+    for (UseId use = inputs - 2 * BEFORE; use <= inputs + BEFORE; use += BEFORE)
+        __builtin_prefetch(graph->uses.items + use);
+}
+
 static NodeId pop_first_visit(RewriteRun *run) {
-    NodeId soon =
-        analysis_prefetch(&run->analysis, &VEC_LAST(run->anchors), run->anchors.count, -1);
-    __builtin_prefetch(run->labels.by_node.items + soon);
-    memory_prefetch(&run->memory, soon);
+    prefetch_anchors(run);
     return run->anchors.items[--run->anchors.count];
 }
 

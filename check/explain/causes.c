@@ -242,7 +242,7 @@ NodeId find_writer(const Analysis *analysis, const Pattern *result, NodeId value
         if (calls_op_of(analysis, value, call))
             return value;
         // A node of an unpacked call stands for the call, and its last input leads there.
-        NodeId origin = graph_node(graph, value)->origin;
+        NodeId origin = graph_made_for(graph, value);
         bool is_unpacked = origin && calls_op_of(analysis, origin, call);
         uint32_t inputs = graph_input_count(graph, value);
         if (!inputs || !(is_unpacked || is_view(analysis, value)))

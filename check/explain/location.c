@@ -19,7 +19,7 @@ bool is_temporary(const Explainer *explainer, NodeId node) {
     const Analysis *analysis = explainer->plan->analysis;
     bool is_planned =
         node >= analysis->planned_from && !graph_has(analysis->graph, node, NODE_LIVE);
-    return graph_node(analysis->graph, node)->origin && !maker_of(explainer, node) && !is_planned;
+    return graph_made_for(analysis->graph, node) && !maker_of(explainer, node) && !is_planned;
 }
 
 void find_stand_ins(Explainer *explainer) {
@@ -41,7 +41,7 @@ NodeId user_node(Explainer *explainer, NodeId node) {
     if (!is_temporary(explainer, node))
         return node;
     NodeId stands_for = node_history(explainer, node)->stands_for;
-    return stands_for ? stands_for : graph_node(analysis->graph, node)->origin;
+    return stands_for ? stands_for : graph_made_for(analysis->graph, node);
 }
 
 static void describe(Explainer *explainer, Text *out, NodeId node) {

@@ -15,7 +15,7 @@ void end_line(const Writer *writer, const char *remark) {
 }
 
 static bool is_from_host(const Graph *graph, NodeId node) {
-    return !layout_was_read(graph, node) && !graph_node(graph, node)->origin;
+    return !layout_was_read(graph, node) && !graph_made_for(graph, node);
 }
 
 // The type to write for a node with no annotation. One that was only inferred stays unwritten.
@@ -312,7 +312,7 @@ static void write_comments(Body *body, NodeId node) {
                                                 : NO_ATTRIBUTION);
         body->attribution = attribution;
     }
-    NodeId origin = graph_node(graph, node)->origin;
+    NodeId origin = graph_made_for(graph, node);
     NodeId owner = origin && !graph_has(graph, origin, NODE_LIVE) ? origin : node;
     const char *comment = graph_node_text(graph, owner).comment;
     if (comment && !body->comment_is_taken[owner] && !(attribution && attribution->node == owner))

@@ -3,7 +3,7 @@
 #include <assert.h>
 
 NodeId origin_for(const Graph *graph, NodeId node) {
-    NodeId origin = graph_node(graph, node)->origin;
+    NodeId origin = graph_made_for(graph, node);
     return origin || graph_has(graph, node, NODE_CREATED) ? origin : node;
 }
 
@@ -66,7 +66,7 @@ void edit_replace(Graph *graph, NodeId node, NodeId from, NodeId replacement) {
 void edit_forget_nodes(Graph *graph) {
     graph->nodes.items[0] = (Node){0};
     graph->nodes.count = graph->uses.count = 1;
-    graph->node_texts.count = graph->live_count = 0;
+    graph->node_texts.count = graph->origins.count = graph->live_count = 0;
 }
 
 void edit_forget_text(Graph *graph) {
@@ -78,7 +78,7 @@ void edit_forget_text(Graph *graph) {
 typedef struct Transaction {
     Pool pool;
     Graph *graph;
-    Graph saved; // has `nodes` only once all three arrays are copied
+    Graph saved; // has `nodes` only once all the arrays are copied
     void (*body)(void *);
     void *argument;
 } Transaction;
@@ -95,6 +95,7 @@ static void save_and_run(void *argument) {
     saved.nodes.items = COPY_OF(&transaction->pool, saved.nodes);
     saved.uses.items = COPY_OF(&transaction->pool, saved.uses);
     saved.node_texts.items = COPY_OF(&transaction->pool, saved.node_texts);
+    saved.origins.items = COPY_OF(&transaction->pool, saved.origins);
     transaction->saved = saved;
     transaction->body(transaction->argument);
 }
@@ -107,6 +108,8 @@ void edit_as_one(Graph *graph, void (*body)(void *), void *argument) {
         PUT_BACK(graph->nodes, transaction.saved.nodes);
         PUT_BACK(graph->uses, transaction.saved.uses);
         PUT_BACK(graph->node_texts, transaction.saved.node_texts);
+        PUT_BACK(graph->origins, transaction.saved.origins);
+        graph->first_origin = transaction.saved.first_origin;
         graph->live_count = transaction.saved.live_count;
     }
     pool_free(&transaction.pool);

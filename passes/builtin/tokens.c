@@ -160,7 +160,7 @@ static bool needs_token(const Tokens *tokens, NodeId node) {
 static NodeId add_pick(const Tokens *tokens, NodeId whole, Value index, const Type *type) {
     NodeId pick =
         tokens_add_call(tokens, tokens_pick_call(tokens, whole, index, type), whole, type);
-    graph_node(tokens->graph, pick)->origin = origin_for(tokens->graph, whole);
+    graph_set_origin(tokens->graph, pick, origin_for(tokens->graph, whole));
     return pick;
 }
 

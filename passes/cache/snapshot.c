@@ -156,7 +156,7 @@ static void put_node(Snapshot *snapshot, NodeId node) {
     if (type)
         put_type(snapshot, type);
     put_number(out, graph_node(graph, node)->flags);
-    put_number(out, graph_node(graph, node)->origin);
+    put_number(out, graph_made_for(graph, node));
     put_string(out, graph_node_text(graph, node).name);
     put_string(out, graph_node_text(graph, node).annotation);
     put_string(out, layout_detail(graph, node).alias);
@@ -411,6 +411,7 @@ static void take_image(GraphImage *image, Cursor *cursor, Graph *graph) {
         image->order[i] = take_below(cursor, image->node_count);
     VEC_RESERVE(&graph->pool, graph->nodes, image->node_count);
     VEC_RESERVE(&graph->pool, graph->node_texts, image->node_count);
+    VEC_RESERVE(&graph->pool, graph->origins, image->node_count);
     VEC_RESERVE(&graph->pool, graph->uses, use_count);
 
     uint32_t count = take_count(cursor);
@@ -458,7 +459,8 @@ static void install(const GraphImage *image) {
         Node *node = graph_node(graph, graph_make_from(graph, from->call, from->inputs));
         node->type = from->type;
         node->flags = from->flags;
-        node->origin = from->origin;
+        if (from->origin)
+            graph_set_origin(graph, id, from->origin);
         graph_set_node_text(graph, id, from->written);
     }
     for (uint32_t i = 0; i < image->live_count; i++)

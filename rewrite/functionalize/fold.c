@@ -154,7 +154,7 @@ static void fold(const Folder *folder) {
     Graph *graph = analysis->graph;
     Placement *placements =
         POOL_ARRAY(analysis->scratch, Placement, folder->info->bound_calls[0].op->signature.count);
-    analysis->origin = graph_node(graph, folder->call)->origin;
+    analysis->origin = graph_made_for(graph, folder->call);
     analysis->planned_from = graph->nodes.count;
     NodeId call = plan_call(folder, placements).node;
     IdVec replaced = {0};

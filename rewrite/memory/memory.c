@@ -92,8 +92,6 @@ void memory_init(Memory *memory, Analysis *analysis, const IdVec *side_effects, 
 }
 
 void memory_add(Memory *memory, NodeId node) {
-    if (memory->tracks_storage)
-        storage_make_room(memory);
     if (analysis_call_info(memory->analysis, node)->has_side_effects) {
         if (memory->tracks_storage)
             storage_add(memory, node);

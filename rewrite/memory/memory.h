@@ -30,13 +30,6 @@ typedef struct WriteQuery {
     uint32_t ignored;   // nodes with any of these flags do not count
 } WriteQuery;
 
-// A storage class: an element of a union-find, whose root sums up the writes to the whole class.
-typedef struct Storage {
-    uint32_t parent;                     // itself, for the one that stands for its class
-    LinkId last_write[WRITE_KIND_COUNT]; // no such write to it is later, but an unknown call's
-    bool has_input;                      // so an unknown call may write it without being given it
-} Storage;
-
 // What the safety checks know about the graph beyond one match; there is one for a run. Three
 // chains list the nodes that write, have an effect or change a mode, so that a check finds those
 // within a span without walking it. Storage classes say which of the writes may reach a value. A
@@ -52,10 +45,9 @@ typedef struct Memory {
     bool tracks_storage;      // from the first write on
     bool has_reshapes;        // some write changes a tensor itself
     LinkId last_unknown_call; // in `writes`
-    IdVec storage_of;         // by node; 0 until a find passes it
-    VEC(Storage) storages;
-    Table results;      // the first node that picks each result
-    VEC(bool) backward; // by node, in a joint graph: it depends on a tangent
+    IdVec last_reshapes;      // by storage class, as far as any has one: a link of `writes`
+    Table results;            // the first node that picks each result
+    VEC(bool) backward;       // by node, in a joint graph: it depends on a tangent
 } Memory;
 
 // `side_effects` are the nodes that CallInfo.has_side_effects picks, in graph order.
@@ -81,13 +73,6 @@ bool memory_has_inner_writes(Memory *memory);
 // Whether a write may change the shape, strides or storage of a tensor.
 bool memory_reshapes(Memory *memory, NodeId write);
 
-// For a node that is soon to be asked about; see analysis_prefetch.
-__attribute__((always_inline)) static inline void memory_prefetch(const Memory *memory,
-                                                                  NodeId node) {
-    if (memory->tracks_storage)
-        __builtin_prefetch(memory->storage_of.items + node);
-}
-
 NodeId storage_find_write(Memory *memory, NodeId node, WriteQuery query);
 
 // The last write that the query allows and that may reach the node's storage, or 0.
@@ -95,7 +80,7 @@ static inline NodeId memory_query_write(Memory *memory, NodeId node, WriteQuery 
     if (!memory->tracks_storage || !graph_has(memory->analysis->graph, node, NODE_LIVE))
         return 0;
     // Entering a write gives a class to the base of what it writes.
-    if (!memory->storage_of.items[node] &&
+    if (!graph_node(memory->analysis->graph, node)->storage &&
         analysis_call_info(memory->analysis, node)->allocates_result)
         return 0;
     return storage_find_write(memory, node, query);

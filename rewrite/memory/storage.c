@@ -5,23 +5,60 @@
 // nothing until a find passes it. All else is entered at once: each write, and each op that ties
 // several storages together. A class knows a bound on its last write, and a query walks the graph's
 // chain of writes back from there.
+//
+// The union-find lies in Node.storage, which whoever asks about a node has fetched anyway. On a
+// large graph, an array of its own would cost more in fresh pages than all the checks do.
 #include "rewrite/memory/storage.h"
 
-// Class 0 is none. Inputs and attributes are in the next, with all that an unknown call has had.
-enum { STORAGE_EXTERNAL = 1 };
+// A storage class, as the node that stands for it.
+typedef NodeId Storage;
+// The class of inputs and attributes, with all that an unknown call has had.
+enum { STORAGE_EXTERNAL = 0 };
 
-static inline uint32_t find(Memory *memory, uint32_t id) {
-    Storage *storages = memory->storages.items;
-    while (storages[id].parent != id)
-        id = storages[id].parent = storages[storages[id].parent].parent;
-    return id;
+// Node.storage is 0 until a find passes the node. From then on it has one of the first two flags,
+// and a number.
+enum {
+    ENTRY_MEMBER = 1 << 30,    // the number is a node that is nearer to the one that stands for it
+    ENTRY_CLASS = 1 << 29,     // it is a link of `writes`: no declared write to the class is later
+    ENTRY_HAS_INPUT = 1 << 28, // of a class: an unknown call may write it without being given it
+    ENTRY_NUMBER = ENTRY_HAS_INPUT - 1,
+};
+
+static inline uint32_t *entry_of(const Memory *memory, NodeId node) {
+    return &graph_node(memory->analysis->graph, node)->storage;
 }
 
-static inline uint32_t new_class(Memory *memory, bool has_input) {
-    uint32_t id = memory->storages.count;
-    VEC_PUSH(memory->analysis->pool, memory->storages,
-             (Storage){.parent = id, .has_input = has_input});
-    return id;
+// For a node that a find has passed.
+static inline Storage find(Memory *memory, NodeId node) {
+    Node *nodes = memory->analysis->graph->nodes.items;
+    while (nodes[node].storage & ENTRY_MEMBER) {
+        uint32_t above = nodes[nodes[node].storage & ENTRY_NUMBER].storage;
+        if (above & ENTRY_MEMBER) // halves the way for the next time
+            nodes[node].storage = above;
+        node = nodes[node].storage & ENTRY_NUMBER;
+    }
+    return node;
+}
+
+static inline bool has_input(const Memory *memory, Storage storage) {
+    return (*entry_of(memory, storage) & ENTRY_HAS_INPUT) != 0;
+}
+
+// No write of that kind to the class is later than this link, but an unknown call's.
+static inline LinkId last_write(const Memory *memory, Storage storage, WriteKind kind) {
+    if (kind != WRITES_RESHAPING)
+        return *entry_of(memory, storage) & ENTRY_NUMBER;
+    return storage < memory->last_reshapes.count ? memory->last_reshapes.items[storage] : 0;
+}
+
+static inline void set_last_write(Memory *memory, Storage storage, WriteKind kind, LinkId link) {
+    if (kind != WRITES_RESHAPING) {
+        uint32_t *entry = entry_of(memory, storage);
+        *entry = (*entry & ~(uint32_t)ENTRY_NUMBER) | link;
+    } else if (link != last_write(memory, storage, kind)) {
+        VEC_EXTEND(memory->analysis->pool, memory->last_reshapes, storage + 1);
+        memory->last_reshapes.items[storage] = link;
+    }
 }
 
 // A new result goes with the first node that picks it, and that with its list if the list has been
@@ -35,15 +72,15 @@ __attribute__((noinline)) static NodeId parent_of_result(Memory *memory, NodeId 
         return *first;
     table_add(analysis->pool, &memory->results, key,
               pool_copy(analysis->pool, &result, sizeof result));
-    return memory->storage_of.items[list] || analysis_is_result(analysis, list) ? list : 0;
+    return *entry_of(memory, list) || analysis_is_result(analysis, list) ? list : 0;
 }
 
-static inline uint32_t class_of_base(Memory *memory, NodeId base, CallKind kind) {
+static inline uint32_t entry_for_base(const Memory *memory, NodeId base, CallKind kind) {
     if (kind != CALL_INPUT && kind != CALL_ATTRIBUTE)
-        return new_class(memory, false);
+        return ENTRY_CLASS;
     if (kind == CALL_INPUT && graph_has(memory->analysis->graph, base, NODE_DISJOINT))
-        return new_class(memory, true);
-    return STORAGE_EXTERNAL;
+        return ENTRY_CLASS | ENTRY_HAS_INPUT;
+    return ENTRY_MEMBER | STORAGE_EXTERNAL;
 }
 
 // 0 for a base.
@@ -56,29 +93,30 @@ static inline NodeId parent_of(Memory *memory, NodeId node, const CallInfo *info
 
 // For a node that no find has passed. Until the class is known, the entry of each node on the way
 // holds the node below it.
-static uint32_t find_by_sources(Memory *memory, NodeId node) {
-    uint32_t *storage_of = memory->storage_of.items;
+static Storage find_by_sources(Memory *memory, NodeId node) {
     NodeId below = 0;
-    uint32_t id = 0;
-    while (!id) {
+    do {
         const CallInfo *info = analysis_call_info(memory->analysis, node);
         NodeId parent = parent_of(memory, node, info);
-        id = parent ? find(memory, storage_of[parent]) : class_of_base(memory, node, info->kind);
-        storage_of[node] = below;
+        if (!parent) {
+            *entry_of(memory, node) = entry_for_base(memory, node, info->kind);
+            break;
+        }
+        *entry_of(memory, node) = below;
         below = node;
         node = parent;
-    }
+    } while (!*entry_of(memory, node));
+    Storage storage = find(memory, node);
     for (node = below; node; node = below) {
-        below = storage_of[node];
-        storage_of[node] = id;
+        below = *entry_of(memory, node);
+        *entry_of(memory, node) = ENTRY_MEMBER | storage;
     }
-    return id;
+    return storage;
 }
 
 // For a live node.
-static inline uint32_t class_of(Memory *memory, NodeId node) {
-    uint32_t id = memory->storage_of.items[node];
-    return id ? find(memory, id) : find_by_sources(memory, node);
+static inline Storage class_of(Memory *memory, NodeId node) {
+    return *entry_of(memory, node) ? find(memory, node) : find_by_sources(memory, node);
 }
 
 static LinkId later(Memory *memory, LinkId a, LinkId b) {
@@ -90,30 +128,32 @@ static LinkId later(Memory *memory, LinkId a, LinkId b) {
     return graph_before(writes->graph, chain_node(writes, a), chain_node(writes, b)) ? b : a;
 }
 
-// The older class stands for both, so STORAGE_EXTERNAL always stands for itself.
-static uint32_t merge(Memory *memory, uint32_t a, uint32_t b) {
+// The earlier node stands for both, so STORAGE_EXTERNAL always stands for itself.
+static Storage merge(Memory *memory, Storage a, Storage b) {
     if (a == b)
         return a;
-    Storage *kept = &memory->storages.items[a < b ? a : b];
-    Storage *merged = &memory->storages.items[a < b ? b : a];
-    merged->parent = kept->parent;
-    kept->has_input |= merged->has_input;
-    for (WriteKind kind = 0; kind < WRITE_KIND_COUNT; kind++)
-        kept->last_write[kind] = later(memory, kept->last_write[kind], merged->last_write[kind]);
-    return kept->parent;
+    Storage kept = a < b ? a : b;
+    Storage merged = a < b ? b : a;
+    for (WriteKind kind = WRITES_DECLARED; kind < WRITE_KIND_COUNT; kind++) {
+        LinkId last = later(memory, last_write(memory, a, kind), last_write(memory, b, kind));
+        set_last_write(memory, kept, kind, last);
+    }
+    *entry_of(memory, kept) |= *entry_of(memory, merged) & ENTRY_HAS_INPUT;
+    *entry_of(memory, merged) = ENTRY_MEMBER | kept;
+    return kept;
 }
 
 // Whoever views or writes a whole list of results may reach any of them.
-static uint32_t class_of_list(Memory *memory, NodeId list) {
+static Storage class_of_list(Memory *memory, NodeId list) {
     const Graph *graph = memory->analysis->graph;
-    uint32_t id = class_of(memory, list);
+    Storage id = class_of(memory, list);
     FOR_EACH_USE (graph, list, use)
         if (analysis_is_result(memory->analysis, graph_user(graph, use)))
             id = merge(memory, class_of(memory, graph_user(graph, use)), id);
     return id;
 }
 
-static inline uint32_t class_of_operand(Memory *memory, NodeId user, uint32_t index) {
+static inline Storage class_of_operand(Memory *memory, NodeId user, uint32_t index) {
     NodeId operand = graph_input(memory->analysis->graph, user, index);
     if (analysis_call_info(memory->analysis, operand)->value_class != CLASS_TENSOR)
         return class_of_list(memory, operand);
@@ -121,7 +161,7 @@ static inline uint32_t class_of_operand(Memory *memory, NodeId user, uint32_t in
 }
 
 static void join_operand(Memory *memory, NodeId user, uint32_t index) {
-    uint32_t id = class_of_operand(memory, user, index);
+    Storage id = class_of_operand(memory, user, index);
     merge(memory, class_of(memory, user), id);
 }
 
@@ -164,18 +204,20 @@ static inline WriteKind write_kind(Memory *memory, NodeId write) {
         return WRITES_RESHAPING;
     if (call_has_out_argument(info) && resizes_output(memory->analysis, write))
         return WRITES_RESHAPING;
-    return info->facts.tags & TAG_OPAQUE ? WRITES_ALL : WRITES_DECLARED;
+    return analysis_facts(memory->analysis, write)->tags & TAG_OPAQUE ? WRITES_ALL
+                                                                      : WRITES_DECLARED;
 }
 
 bool memory_reshapes(Memory *memory, NodeId write) {
     return write_kind(memory, write) == WRITES_RESHAPING;
 }
 
-static inline void note_write(Memory *memory, uint32_t id, LinkId link, WriteKind narrowest) {
-    LinkId *last = memory->storages.items[id].last_write;
+// An unknown call has no part in a class's bounds: `last_unknown_call` stands for it.
+static inline void note_write(Memory *memory, Storage id, LinkId link, WriteKind narrowest) {
     bool is_last = link == memory->writes.last;
-    for (WriteKind kind = 0; write_kind_includes(kind, narrowest); kind++)
-        last[kind] = is_last ? link : later(memory, last[kind], link);
+    for (WriteKind kind = WRITES_DECLARED; write_kind_includes(kind, narrowest); kind++)
+        set_last_write(memory, id, kind,
+                       is_last ? link : later(memory, last_write(memory, id, kind), link));
 }
 
 static inline LinkId enter_write(Memory *memory, NodeId node, bool is_last) {
@@ -208,9 +250,8 @@ void storage_add(Memory *memory, NodeId node) {
 // What add_side_effect comes to for the commonest write.
 static inline void append_update(Memory *memory, NodeId node) {
     LinkId link = chain_append(&memory->writes, node);
-    uint32_t id = class_of(memory, analysis_updated_input(memory->analysis, node));
-    LinkId *last = memory->storages.items[id].last_write;
-    last[WRITES_ALL] = last[WRITES_DECLARED] = link;
+    Storage id = class_of(memory, analysis_updated_input(memory->analysis, node));
+    note_write(memory, id, link, WRITES_DECLARED);
 }
 
 enum { PREFETCHED = 16 };
@@ -220,24 +261,22 @@ enum { PREFETCHED = 16 };
 __attribute__((always_inline)) static inline void prefetch_write(const Graph *graph,
                                                                  const NodeId *next) {
     const Node *far = graph_node(graph, next[PREFETCHED]);
-    __builtin_prefetch(&far->flags);
+    __builtin_prefetch(&far->storage);
     __builtin_prefetch(far - 1);
     __builtin_prefetch(&far[-2].inputs);
     __builtin_prefetch(graph->uses.items + graph_node(graph, next[PREFETCHED / 2])->inputs);
 }
 
 void storage_start(Memory *memory, const IdVec *side_effects) {
-    Pool *pool = memory->analysis->pool;
-    memory->tracks_storage = true;
-    VEC_RESERVE(pool, memory->storage_of, graph_room(memory->analysis->graph));
-    VEC_RESERVE(pool, memory->storages, (size_t)side_effects->count * 2 + STORAGE_EXTERNAL + 1);
-    VEC_RESERVE(pool, memory->writes.links, (size_t)side_effects->count + 1);
-    storage_make_room(memory);
-    while (memory->storages.count <= STORAGE_EXTERNAL)
-        new_class(memory, true);
+    Graph *graph = memory->analysis->graph;
+    for (NodeId node = 0; graph->has_storages && node < graph->nodes.count; node++)
+        *entry_of(memory, node) = 0; // an earlier run's
+    graph->has_storages = memory->tracks_storage = true;
+    *entry_of(memory, STORAGE_EXTERNAL) = ENTRY_CLASS | ENTRY_HAS_INPUT;
+    VEC_RESERVE(memory->analysis->pool, memory->writes.links, (size_t)side_effects->count + 1);
     for (uint32_t i = 0; i < side_effects->count; i++) {
         if (i + PREFETCHED < side_effects->count)
-            prefetch_write(memory->analysis->graph, &side_effects->items[i]);
+            prefetch_write(graph, &side_effects->items[i]);
         NodeId node = side_effects->items[i];
         if (analysis_call_info(memory->analysis, node)->is_update)
             append_update(memory, node);
@@ -254,8 +293,7 @@ void memory_rewired(Memory *memory, UseId use) {
         return;
     uint32_t index = graph_use_index(analysis->graph, use);
     // A view that no find has passed will be led to its new source by the graph.
-    bool is_entered =
-        memory->storage_of.items[user] || analysis_call_info(analysis, user)->ties_storages;
+    bool is_entered = *entry_of(memory, user) || analysis_call_info(analysis, user)->ties_storages;
     if (is_entered &&
         inputs_have(alias_derive(analysis, user, ALIAS_STORAGE, BY_TYPES).sources, index))
         join_operand(memory, user, index);
@@ -264,12 +302,12 @@ void memory_rewired(Memory *memory, UseId use) {
                    chain_insert(&memory->writes, user), write_kind(memory, user));
 }
 
-static inline bool writes_class(Memory *memory, NodeId write, uint32_t id, WriteKind kind) {
+static inline bool writes_class(Memory *memory, NodeId write, Storage id, WriteKind kind) {
     if (kind != WRITES_ALL && !write_kind_includes(kind, write_kind(memory, write)))
         return false;
     const Facts *facts = analysis_facts(memory->analysis, write);
     if (facts->tags & TAG_OPAQUE)
-        return memory->storages.items[id].has_input;
+        return has_input(memory, id);
     for (uint32_t i = 0; i < facts->writes.count; i++)
         if (class_of(memory, graph_input(memory->analysis->graph, write, facts->writes.items[i])) ==
             id)
@@ -280,10 +318,10 @@ static inline bool writes_class(Memory *memory, NodeId write, uint32_t id, Write
 NodeId storage_find_write(Memory *memory, NodeId node, WriteQuery query) {
     const Graph *graph = memory->analysis->graph;
     Chain *writes = &memory->writes;
-    uint32_t id = class_of(memory, node);
-    LinkId *bound = &memory->storages.items[id].last_write[query.kind];
-    LinkId link = *bound = chain_live(writes, *bound);
-    if (query.kind == WRITES_ALL && memory->storages.items[id].has_input)
+    Storage id = class_of(memory, node);
+    LinkId link = chain_live(writes, last_write(memory, id, query.kind));
+    set_last_write(memory, id, query.kind, link);
+    if (query.kind == WRITES_ALL && has_input(memory, id))
         link = chain_live(writes, later(memory, memory->last_unknown_call, link));
     if (query.last && graph_before(graph, query.last, chain_node(writes, link)))
         link = chain_at(writes, query.last);
@@ -294,8 +332,8 @@ NodeId storage_find_write(Memory *memory, NodeId node, WriteQuery query) {
         if (reaches && !graph_has(graph, write, query.ignored))
             return write;
         // The class's last write was erased. No later query need come this way.
-        if (!reaches && link == *bound)
-            *bound = chain_previous(writes, link);
+        if (!reaches && link == last_write(memory, id, query.kind))
+            set_last_write(memory, id, query.kind, chain_previous(writes, link));
     }
     return 0;
 }

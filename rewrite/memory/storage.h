@@ -10,9 +10,4 @@ void storage_start(Memory *memory, const IdVec *side_effects);
 void storage_add(Memory *memory, NodeId node);
 void storage_join_sources(Memory *memory, NodeId node, Typing typing);
 
-// For the nodes that the graph has gained.
-static inline void storage_make_room(Memory *memory) {
-    VEC_COVER(memory->analysis->pool, memory->storage_of, memory->analysis->graph->nodes.count);
-}
-
 #endif

@@ -127,7 +127,7 @@ POOL_TEST(comments_follow_rewrites) {
     graph_move(graph, 2, 5);
     NodeId made = add(graph, 4, CALL(FORM_FUNCTION, "demo::add_norm.default", value_node(4)),
                       "f32[2][1]cpu grad");
-    graph_node(graph, made)->origin = 7;
+    graph_set_origin(graph, made, 7);
     replace(graph, 7, made);
     graph_set_node_text(graph, 4, (NodeText){.name = "b"});
     graph_node(graph, 4)->type = graph_node(graph, 5)->type = graph_node(graph, made)->type;
