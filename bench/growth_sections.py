@@ -14,7 +14,7 @@ from unrolled import GROUPS, Case
 from workloads import STRESS_SIZES
 
 TEXT_STEPS, LIVE_STEPS = 1_000, 100  # and ten times as many
-LIVE_GROUPS = ("lists that grow", "chains of aliases")
+LIVE_GROUPS = ("lists that grow", "wide calls", "chains of aliases")
 STRESS_LIMIT = 30  # seconds
 STRESS_CASES = {
     "swapped": "16 commutative ops, all swapped; {} nodes",
@@ -79,7 +79,7 @@ def growth(bench: Bench, report: Report) -> None:
 
 
 def live_growth(bench: Bench, report: Report) -> None:
-    names = [case.name for group in LIVE_GROUPS for case in GROUPS[group]]
+    names = [case.name for group in LIVE_GROUPS for case in GROUPS[group] if not case.is_text_only]
     output = run_in_torch(bench, "live_growth.py", LIVE_STEPS, bench.rounds, *names)
     sizes = LIVE_STEPS, 10 * LIVE_STEPS
     figures: Figures = {

@@ -29,6 +29,8 @@ def define_ops() -> torch.library.Library:
     for name in ("put", "relu_put"):
         library.define(f"{name}(Tensor(a!) buffer, Tensor x) -> ()")
         torch.library.register_fake(f"bench::{name}", lambda *_: None, lib=library)
+    library.define("total(Tensor[] xs) -> Tensor")
+    torch.library.register_fake("bench::total", lambda xs: xs[0].new_empty(4), lib=library)
     return library
 
 

@@ -18,6 +18,19 @@ FUSE_PUT = """op bench::put(Tensor(a!) buffer, Tensor x) -> ()
 op bench::relu_put(Tensor(a!) buffer, Tensor x) -> ()
 rule fuse { match bench.put(b, aten.relu(x)).buffer rewrite bench.relu_put(b, x).buffer }"""
 SELECT_ROW = "rule row { match shared(aten.unbind(x))[i] rewrite aten.select(x, 0, i) }"
+SELECT_ODD_ROW = SELECT_ROW.replace(" rewrite", " where i % 2 == 1 rewrite")
+LIFT_ROW = "rule lift { match shared(aten.unbind(-x))[i] rewrite -aten.unbind(x)[i] }"
+MERGE_SPLIT = """rule merge {
+    let outer = aten.split_with_sizes(x, sizes)
+    let inner = aten.split_with_sizes(outer[i], parts)
+    match outer, inner
+    let merged = aten.split_with_sizes(x, [*sizes[:i], *parts, *sizes[i + 1:]])
+    rewrite [*merged[:i], None, *merged[i + len(parts):]], merged[i:i + len(parts)]
+}"""
+# Graph text has no types for these ops, which a live graph has from PyTorch.
+DROP_CLONE_IN_LISTS = f"""{DROP_CLONE}
+op aten::_foreach_mul.Scalar, aten::_foreach_add.List {{ returns [like(each) for each in self] }}
+op bench::total(Tensor[] xs) -> Tensor {{ returns tensor([4], torch.float32) }}"""
 SQUARE = [4, 4]
 
 
@@ -88,6 +101,85 @@ def rows(steps: int) -> Program:
     for step in range(steps):
         program.returning(program.call("sin.default", program.assign(f"{pieces}[{step}]")))
     return program
+
+
+def odd_rows(steps: int) -> Program:
+    """The rule fails at every other result."""
+    return rows(2 * steps)
+
+
+def unread_rows(steps: int) -> Program:
+    """Dynamo picks every result, also those that nothing reads."""
+    program = rows(2 * steps)
+    for step in range(2 * steps, 4 * steps):
+        program.assign(f"v0[{step}]")
+    program.inputs["x"][0] *= 2
+    return program
+
+
+def lifted_rows(steps: int) -> Program:
+    """Each rewrite makes an op with as many results."""
+    program = Program({"x": [steps, 8]})
+    pieces = program.call("unbind.int", program.call("neg.default", "x"))
+    for step in range(steps):
+        program.returning(program.call("sin.default", program.assign(f"{pieces}[{step}]")))
+    return program
+
+
+def split_pieces(steps: int) -> Program:
+    """Each rewrite makes the whole split anew, with one piece more."""
+    program = Program({"x": [2 * steps, 8]})
+    pieces = program.call("split_with_sizes.default", "x", [2] * steps)
+    for step in range(steps):
+        piece = program.assign(f"{pieces}[{step}]")
+        halves = program.call("split_with_sizes.default", piece, [1, 1])
+        first, second = program.assign(f"{halves}[0]"), program.assign(f"{halves}[1]")
+        program.returning(program.call("add.Tensor", first, second))
+    return program
+
+
+def turned_copies(count: int) -> tuple[Program, list[str], list[str]]:
+    """Parameters, and gradients whose strides change when their copies are dropped."""
+    program = Program({f"{kind}{i}": SQUARE for i in range(count) for kind in "pg"})
+    turned = [program.call("t.default", program.call("sin.default", f"g{i}")) for i in range(count)]
+    contiguous = "memory_format=torch.contiguous_format"
+    copies = [program.call("clone.default", each, contiguous) for each in turned]
+    return program, [f"p{i}" for i in range(count)], copies
+
+
+def foreach_step(count: int) -> Program:
+    program, parameters, gradients = turned_copies(count)
+    scaled = program.call("_foreach_mul.Scalar", listed(gradients), -0.1)
+    descents = [program.assign(f"{scaled}[{i}]") for i in range(count)]
+    stepped = program.call("_foreach_add.List", listed(descents), listed(parameters))
+    for i, parameter in enumerate(parameters):
+        program.call("copy_.default", parameter, program.assign(f"{stepped}[{i}]"))
+    return program
+
+
+def foreach_update(count: int) -> Program:
+    program, parameters, gradients = turned_copies(count)
+    program.call("_foreach_mul_.Scalar", listed(gradients), -0.1)
+    program.call("_foreach_add_.List", listed(parameters), listed(gradients))
+    return program
+
+
+def turned_outputs(count: int) -> Program:
+    program, _, gradients = turned_copies(count)
+    return program.returning(*gradients)
+
+
+def region_operands(count: int) -> Program:
+    """The body was traced for the old strides, so each rewrite is refused."""
+    program, _, gradients = turned_copies(count)
+    region = f"torch.ops.higher_order.invoke_subgraph(None, 'body', {', '.join(gradients)})"
+    return program.returning(program.assign(f"{program.assign(region)}[0]"))
+
+
+def custom_total(count: int) -> Program:
+    """Nothing says how the type of this op follows from one operand."""
+    program, _, gradients = turned_copies(count)
+    return program.returning(program.assign(f"torch.ops.bench.total.default({listed(gradients)})"))
 
 
 def heads(count: int) -> Program:
@@ -217,17 +309,32 @@ class Case:
     rules: str = LIBRARY
     stages: tuple[str, ...] = STAGES
     rewrites: int | None = None  # unless there is at least one for each step
+    has_budget: bool = False  # the rule's budget may stop it sooner
+    is_text_only: bool = False
 
     @property
     def name(self) -> str:
         return self.make.__name__
 
     def is_right(self, steps: int, rewrites: int) -> bool:
+        if self.has_budget:
+            return rewrites > 0
         return rewrites >= steps if self.rewrites is None else rewrites == self.rewrites
 
 
 GROUPS = {
     "lists that grow": [Case(cats), Case(splits), Case(heads, rewrites=1), Case(rows, SELECT_ROW)],
+    "wide calls": [
+        Case(odd_rows, SELECT_ODD_ROW),
+        Case(unread_rows, SELECT_ODD_ROW),
+        Case(lifted_rows, LIFT_ROW),
+        Case(split_pieces, MERGE_SPLIT, has_budget=True),
+        Case(foreach_step, DROP_CLONE_IN_LISTS),
+        Case(foreach_update, DROP_CLONE, ("pre_grad",)),
+        Case(turned_outputs, DROP_CLONE),
+        Case(region_operands, DROP_CLONE, rewrites=0, is_text_only=True),
+        Case(custom_total, DROP_CLONE_IN_LISTS, has_budget=True),
+    ],
     "chains of aliases": [
         Case(links, DROP_ONE),
         Case(copies, DROP_ONE),

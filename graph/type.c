@@ -116,6 +116,14 @@ const Type *type_intern(Types *types, const Type *fields) {
     return found ? found : add_type(types, type, hash);
 }
 
+const Type *type_own_tuple(Types *types, const Type *const *items, uint32_t count) {
+    Type *tuple = POOL_NEW(types->pool, Type);
+    *tuple = (Type){
+        .id = types->all.count, .kind = TYPE_TUPLE, .count = count, .items = items, .plain = tuple};
+    VEC_PUSH(types->pool, types->all, tuple);
+    return tuple;
+}
+
 static void write_sizes(Text *out, const Value *sizes, uint32_t count) {
     text_char(out, '[');
     for (uint32_t i = 0; i < count; i++) {

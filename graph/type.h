@@ -1,4 +1,4 @@
-// Types. Those of one graph are interned, so pointers compare.
+// Types. Those of one graph are interned, so pointers compare, but for those of type_own_tuple.
 #ifndef RW_GRAPH_TYPE_H
 #define RW_GRAPH_TYPE_H
 
@@ -60,6 +60,9 @@ void types_init(Types *types, Pool *pool);
 // and `plain`.
 // Symbols that stand alone in a shape become known as not negative.
 const Type *type_intern(Types *types, const Type *fields);
+// A tuple with a new id, which is not interned and borrows `items`. So one item of thousands can
+// change at little cost, once nothing has this type any more.
+const Type *type_own_tuple(Types *types, const Type *const *items, uint32_t count);
 
 // "f32[s0, 8][8, 1]cpu", "Sym(2*s0)", "(f32[2], None)", or "?" when unknown. Assumed strides are
 // left out. With `whole`, what is known beyond PyTorch's annotation follows it:

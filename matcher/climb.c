@@ -156,13 +156,23 @@ static bool next_user(Search *search, const Goal *goal) {
     return false;
 }
 
+static bool next_of_any_results(Search *search, const Goal *goal) {
+    bool starts_at_anchor = goal->value.kind == VALUE_UNSET && search->cursor == search->anchor &&
+                            search_root(search, search->rule->anchor).kind == VALUE_UNSET;
+    search->tries_results |= starts_at_anchor;
+    if (!starts_at_anchor || !search->only_result)
+        return next_user(search, goal);
+    search->cursor = search->only_result;
+    return true;
+}
+
 // A result that the pattern fixes is found even if the graph never reads it.
 static bool next_result(Search *search, const Goal *goal) {
     Analysis *analysis = search->analysis;
     const Pattern *pattern = goal->pattern;
     const Pattern *index = pattern->kind == PATTERN_RESULT ? pattern->index : NULL;
     if (index && (index->kind != PATTERN_CONSTANT || index->constant.kind != VALUE_INT))
-        return next_user(search, goal);
+        return next_of_any_results(search, goal);
     NodeId producer = search->cursor;
     int64_t count = analysis_result_count(analysis, producer);
     int64_t place = index ? index->constant.integer : 0;

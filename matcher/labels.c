@@ -313,8 +313,11 @@ void labels_init(Labels *labels, const Automaton *automaton, Analysis *analysis)
 
 bool labels_keep(Labels *labels, UseId use) {
     NodeId user = graph_user(labels->analysis->graph, use);
-    if (graph_input_count(labels->analysis->graph, user) <= WIDEST)
+    if (graph_input_count(labels->analysis->graph, user) <= WIDEST) {
+        if (labels->picks.count)
+            labels_note_pick(labels, use); // the user may be one that is never labelled
         return false;
+    }
     labels->version++;
     labels_note_use(labels, use);
     return true;

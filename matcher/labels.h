@@ -85,11 +85,14 @@ bool labels_allow(const Labels *labels, NodeId node, const BoundCall *bound, con
 UserLink **labels_users(Labels *labels, NodeId value, uint32_t item);
 // The first link from `place` on that is still true, or NULL. Stale ones are dropped.
 UserLink *labels_next_user(const Labels *labels, UserLink **place, NodeId value, uint32_t item);
-// The nodes that pick the same result of the same op as this one. The list may have repeats, and
-// nodes that have since been erased or changed.
-IdVec labels_picks(Labels *labels, NodeId result);
+// The nodes that pick that result of the op. The list may have repeats, and nodes that have since
+// been erased or changed.
+IdVec labels_picks(Labels *labels, NodeId op, int64_t index);
+// Whether the op has only ever been read by picking a result, counted from the first.
+bool labels_only_picked(Labels *labels, NodeId op);
 // Adds a node that has just been labelled to the lists of the values that it reads.
 void labels_note_user(Labels *labels, NodeId user);
 void labels_note_use(Labels *labels, UseId use);
+void labels_note_pick(Labels *labels, UseId use);
 
 #endif

@@ -211,7 +211,7 @@ void search_start(Search *search, const Rule *rule, NodeId anchor, uint64_t budg
     search->pending = NULL;
     search->choices.count = search->trail.count = 0;
     search->goals = NULL;
-    search->resumes = search->has_narrowed = false;
+    search->resumes = search->has_narrowed = search->tries_results = false;
     search->steps = 0;
     search->group = search->known_refusal = 0;
     search->budget = budget;

@@ -98,6 +98,8 @@ struct Search {
     bool has_narrowed;      // it has used a number index, and so has not seen all of a climb
     bool in_order;          // roots of one form must lie in graph order
     bool skips_forms;       // calls match only as themselves, and not written out
+    bool tries_results;     // it has come to a choice among the anchor's results
+    NodeId only_result;     // if the caller sets it, the one that is chosen there
     bool resumes;           // search_next has been called before, so it must backtrack first
     uint64_t steps, budget;
 

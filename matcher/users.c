@@ -47,46 +47,64 @@ UserLink *labels_next_user(const Labels *labels, UserLink **place, NodeId value,
     return NULL;
 }
 
-// The key whose entry tells that an op's picks have been indexed.
+// The entry of an op whose picks have been indexed.
+typedef struct PickedOp {
+    bool has_other_users;
+} PickedOp;
+
 static uint64_t op_key(NodeId op) {
     return pair_key(op, UINT32_MAX);
 }
 
 // Two results may have one key, since the caller sifts the list anyway.
-static uint64_t pick_key(Analysis *analysis, NodeId result) {
-    uint32_t index = (uint32_t)analysis_result_index(analysis, result) & INT32_MAX;
-    return pair_key(graph_input(analysis->graph, result, 0), index);
+static uint64_t pick_key(NodeId op, int64_t index) {
+    return pair_key(op, (uint32_t)index & INT32_MAX);
 }
 
-static void note_if_pick(Labels *labels, NodeId node) {
+void labels_note_pick(Labels *labels, UseId use) {
     Analysis *analysis = labels->analysis;
-    if (!analysis_is_result(analysis, node))
+    Use edge = analysis->graph->uses.items[use];
+    PickedOp *picked = table_get(&labels->picks, op_key(edge.value));
+    if (!picked)
         return;
-    uint64_t key = pick_key(analysis, node);
+    const CallInfo *info = analysis_call_info(analysis, edge.user);
+    picked->has_other_users |= info->kind != CALL_RESULT || info->index < 0;
+    if (info->kind != CALL_RESULT)
+        return;
+    uint64_t key = pick_key(edge.value, analysis_result_index(analysis, edge.user));
     IdVec *picks = table_get(&labels->picks, key);
     if (!picks) {
         picks = POOL_NEW(analysis->pool, IdVec);
         table_add(analysis->pool, &labels->picks, key, picks);
     }
-    VEC_PUSH(analysis->pool, *picks, node);
+    VEC_PUSH(analysis->pool, *picks, edge.user);
 }
 
-IdVec labels_picks(Labels *labels, NodeId result) {
-    Analysis *analysis = labels->analysis;
-    NodeId op = graph_input(analysis->graph, result, 0);
-    if (!table_get(&labels->picks, op_key(op))) {
-        FOR_EACH_USE (analysis->graph, op, use)
-            note_if_pick(labels, graph_user(analysis->graph, use));
-        table_add(analysis->pool, &labels->picks, op_key(op), labels);
-    }
-    const IdVec *picks = table_get(&labels->picks, pick_key(analysis, result));
+static const PickedOp *index_picks(Labels *labels, NodeId op) {
+    Pool *pool = labels->analysis->pool;
+    PickedOp *picked = table_get(&labels->picks, op_key(op));
+    if (picked)
+        return picked;
+    picked = POOL_NEW(pool, PickedOp);
+    table_add(pool, &labels->picks, op_key(op), picked);
+    FOR_EACH_USE (labels->analysis->graph, op, use)
+        labels_note_pick(labels, use);
+    return picked;
+}
+
+IdVec labels_picks(Labels *labels, NodeId op, int64_t index) {
+    index_picks(labels, op);
+    const IdVec *picks = table_get(&labels->picks, pick_key(op, index));
     return picks ? *picks : (IdVec){0};
 }
 
+bool labels_only_picked(Labels *labels, NodeId op) {
+    return !index_picks(labels, op)->has_other_users;
+}
+
 void labels_note_use(Labels *labels, UseId use) {
+    labels_note_pick(labels, use);
     const Use *edge = &labels->analysis->graph->uses.items[use];
-    if (table_get(&labels->picks, op_key(edge->value)))
-        note_if_pick(labels, edge->user);
     const State *state = labels_state(labels, edge->user);
     for (uint32_t i = 0; i < state->item_count; i++) {
         UserList *list = table_get(&labels->user_lists, pair_key(edge->value, state->items[i]));

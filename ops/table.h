@@ -62,6 +62,7 @@ typedef uint64_t Tags;
 #define TAG_INFERENCE ((Tags)1 << 41)
 #define TAG_VANISHES ((Tags)1 << 42)
 #define TAG_JOINS ((Tags)1 << 43)
+#define TAG_ITEMWISE ((Tags)1 << 44)
 
 #define TAGS_OF_EFFECTS (TAG_RANDOM | TAG_COLLECTIVE | TAG_STATEFUL)
 

@@ -52,6 +52,7 @@ static const struct {
     {"engine.reinplaced", TAG_REINPLACED},
     {"engine.batches", TAG_BATCHES},
     {"engine.joins", TAG_JOINS},
+    {"engine.itemwise", TAG_ITEMWISE},
     {"engine.inference", TAG_INFERENCE},
 };
 

@@ -55,6 +55,30 @@ static void assign_origins(Plan *plan) {
     }
 }
 
+static void show_new_type(Plan *plan, NodeId node) {
+    Graph *graph = plan->graph;
+    graph_node(graph, node)->type = plan->analysis->nodes.items[node].type;
+    graph_node(graph, node)->flags |= NODE_RETYPED;
+    if (node < graph->node_texts.count)
+        graph->node_texts.items[node].annotation = NULL;
+}
+
+// The items of the call's type are copied at their first change, and from then on are its own.
+static void apply_item_retype(Plan *plan, const ItemRetype *retype) {
+    Types *types = &plan->graph->types;
+    const Type *old = analysis_type(plan->analysis, retype->node);
+    const Type **items = (const Type **)table_get(&plan->own_items, old->id);
+    if (!items)
+        items = (const Type **)pool_copy(types->pool, (const void *)old->items,
+                                         old->count * sizeof(const Type *));
+    const Type *new = type_own_tuple(types, items, old->count);
+    table_add(plan->analysis->pool, &plan->own_items, new->id, (const void *)items);
+    items[retype->index] = retype->type;
+    plan->analysis->nodes.items[retype->node].type = new->id;
+    if (retype->shows)
+        show_new_type(plan, retype->node);
+}
+
 static void apply_retype(Plan *plan, const Retype *retype) {
     Graph *graph = plan->graph;
     Node *node = graph_node(graph, retype->node);
@@ -65,12 +89,8 @@ static void apply_retype(Plan *plan, const Retype *retype) {
     }
     if (plan->allowances & (ALLOW_SHAPE | ALLOW_DTYPE | ALLOW_UNCHECKED))
         analysis_forget_elements(plan->analysis, retype->node);
-    if (!retype->shows)
-        return;
-    node->type = plan->analysis->nodes.items[retype->copy].type;
-    node->flags |= NODE_RETYPED;
-    if (retype->node < graph->node_texts.count)
-        graph->node_texts.items[retype->node].annotation = NULL;
+    if (retype->shows)
+        show_new_type(plan, retype->node);
 }
 
 static void erase(Plan *plan, NodeId node) {
@@ -157,6 +177,8 @@ void plan_commit(Plan *plan) {
         apply_retype(plan, &plan->retypes.items[i]);
     erase_match(plan);
     erase_orphans(plan);
+    for (uint32_t i = 0; i < plan->item_retypes.count; i++)
+        apply_item_retype(plan, &plan->item_retypes.items[i]);
     update_memory(plan);
     plan_pass_on_overwrites(plan);
     plan_forget_memos(plan);

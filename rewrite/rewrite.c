@@ -17,6 +17,7 @@
 #include "rewrite/lineage.h"
 #include "rewrite/plan/heap.h"
 #include "rewrite/plan/snowball.h"
+#include "rewrite/plan/wide.h"
 #include "rewrite/safety/assumptions.h"
 #include "rewrite/safety/safety.h"
 #include "rewrite/scan.h"
@@ -31,8 +32,7 @@ enum {
     BUDGET_PER_NODE = 32,
     SPENT_BUDGET = 256, // once a rule has wasted WASTE_FACTOR budgets in all
     WASTE_FACTOR = 16,
-    FEW_INPUTS = 64, // a node with more that did not fire is tried again only in the later round
-    FEW_USERS = 8,   // a change is followed past a node with more only if its label changed
+    FEW_USERS = 8,        // a change is followed past a node with more only if its label changed
     POLL_INTERVAL = 1024, // visits between calls of the host's `poll`
     MOST_SHARINGS = 4,    // a rule may undo each one, and must not run out of fuel for that
 };
@@ -81,6 +81,7 @@ typedef struct RewriteRun {
     IdVec put_off;       // until the worklist is empty; see rewrite/plan/snowball.h
     VEC(uint8_t) visits; // by node
     VEC(Change) changes;
+    IdVec results; // scratch
     Table refused; // by rule and node
     RuleState *rules;
     int64_t phase;
@@ -184,8 +185,7 @@ static bool has_few_users(const Graph *graph, NodeId node) {
 
 // Trying a `cat` of n values again for a change to each would take quadratic time.
 static bool awaits_later_round(const RewriteRun *run, NodeId node) {
-    return (run->visits.items[node] & VISIT_WAITING) &&
-           graph_input_count(run->graph, node) > FEW_INPUTS;
+    return (run->visits.items[node] & VISIT_WAITING) && has_many_inputs(run->graph, node);
 }
 
 // A changed label always goes on to the users. Otherwise only a node that can be inside a match
@@ -288,6 +288,7 @@ static bool try_match(RewriteRun *run, Refusal *furthest) {
     bool waits = passes && plan_snowballs(&run->plan);
     bool fires = passes && !waits && is_allowed(run);
     run->search.steps += run->plan.matched.count + run->plan.evaluator.steps / 16;
+    plan_charge_wide_work(&run->plan, planned);
     *furthest = later_refusal(*furthest, verdict.refusal);
     if (verdict.refusal)
         search_note_refusal(&run->search, verdict.refusal);
@@ -370,10 +371,37 @@ static bool try_equals(RewriteRun *run, const Rule *const *rules, uint32_t count
     return false;
 }
 
-static void visit(RewriteRun *run, NodeId node) {
+static void poll_host(RewriteRun *run) {
     const Host *host = run->options->host;
     if (host->poll && ++run->tries % POLL_INTERVAL == 0)
         host->poll(host->user);
+}
+
+static bool stays_in_turn(const RewriteRun *run, NodeId node) {
+    return graph_has(run->graph, node, NODE_LIVE) && !(run->visits.items[node] & VISIT_PUT_OFF);
+}
+
+// For a rule that has fired at one of an op's many results: tries it once at each of the others.
+// A new visit after each rewrite would first pass all the results and rules that have failed.
+static void sweep_results(RewriteRun *run, const Rule *rule, NodeId op) {
+    const Graph *graph = run->graph;
+    run->results.count = 0;
+    FOR_EACH_USE (graph, op, use)
+        if (analysis_is_result(&run->analysis, graph_user(graph, use)))
+            VEC_PUSH(&run->pool, run->results, graph_user(graph, use));
+    for (uint32_t i = 0; i < run->results.count && stays_in_turn(run, op); i++) {
+        NodeId result = run->results.items[i];
+        if (!graph_has(graph, result, NODE_LIVE) || graph_input(graph, result, 0) != op)
+            continue;
+        poll_host(run);
+        run->search.only_result = result;
+        try_rule(run, rule, op, &(Refusal){0});
+    }
+    run->search.only_result = 0;
+}
+
+static void visit(RewriteRun *run, NodeId node) {
+    poll_host(run);
     if (run->plan.lines.count && node_snowballs(&run->plan, node)) {
         put_off(run, node);
         return;
@@ -384,6 +412,8 @@ static void visit(RewriteRun *run, NodeId node) {
                state->rules[end]->priority == state->rules[first]->priority)
             end++;
         if (try_equals(run, state->rules + first, end - first, node)) {
+            if (run->search.tries_results && has_many_results(&run->analysis, node))
+                sweep_results(run, run->search.rule, node);
             if (graph_has(run->graph, node, NODE_LIVE))
                 enqueue(run, node);
             return;
@@ -495,6 +525,7 @@ static void run_rules(void *argument) {
                        .search = &run->search,
                        .options = options,
                        .mutation = falls_back ? MUTATION_BARRIER : options->mutation};
+    plan_set_wide_budget(&run->plan, run->automaton->program->rules.count);
     run->fuel = LEAST_FUEL + (uint64_t)FUEL_PER_NODE * run->graph->live_count;
     run->budget = LEAST_BUDGET + (uint64_t)BUDGET_PER_NODE * run->graph->live_count;
     VEC_RESERVE(&run->pool, run->visits, graph_room(run->graph));

@@ -158,6 +158,8 @@ static const char *refusal_hint(Explainer *explainer, const Verdict *verdict) {
         return "write `allow effect` if the change is meant";
     case REFUSAL_AUTOGRAD:
         return "run the rule in post_grad, where the backward pass is already made";
+    case REFUSAL_BUDGET:
+        return "rewrite all its operands or results at once, with a list pattern";
     default:
         return "see docs/safety.md";
     }

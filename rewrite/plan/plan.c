@@ -23,7 +23,7 @@ void plan_clear(Plan *plan) {
     for (uint32_t i = 0; i < plan->marked.count; i++)
         graph_node(plan->graph, plan->marked.items[i])->flags &= ~(uint32_t)MARKS;
     plan->marked.count = plan->matched.count = plan->pairs.count = plan->rewires.count = 0;
-    plan->made.count = plan->retypes.count = plan->placed.count = 0;
+    plan->made.count = plan->retypes.count = plan->item_retypes.count = plan->placed.count = 0;
     plan->erased.count = plan->loosened.count = plan->alias_changes.count = 0;
     plan->lost_at = 0;
 }

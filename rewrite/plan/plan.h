@@ -85,6 +85,14 @@ typedef struct Retype {
     bool reshares; // it may start or stop being a view
 } Retype;
 
+// A call with TAG_ITEMWISE, of whose results only this one changes its type.
+typedef struct ItemRetype {
+    NodeId node;
+    uint32_t index;
+    const Type *type;
+    bool shows;
+} ItemRetype;
+
 // A rewrite that is being considered. A run has one Plan, whose lists serve each match in turn:
 //
 //   1. check_users marks the matched nodes, and the roots among them.
@@ -104,6 +112,9 @@ struct Plan {
     Search *search;
     const RewriteOptions *options;
     Mutation mutation; // the mode in force, which may be stricter than that of the options
+    uint64_t wide_budget, *wide_work; // the latter by rule; see rewrite/plan/wide.h
+    Table outside_uses;               // see rewrite/plan/roots.c
+    Table own_items;                  // see rewrite/commit.c
 
     // By node, for the whole run, once wanted.
     VEC(bool) overwritten;       // see rewrite/safety/gradients.c
@@ -127,6 +138,7 @@ struct Plan {
     VEC(Rewire) rewires;
     IdVec made; // the new nodes that are needed, inputs first
     VEC(Retype) retypes;
+    VEC(ItemRetype) item_retypes;
 
     // Where it goes.
     NodeId first, last;    // the span: from the first matched op to the last, or to `place`

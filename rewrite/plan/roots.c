@@ -7,7 +7,7 @@
 
 #include "rewrite/plan/plan.h"
 
-enum { MOST_SIZE_READERS = 64, FEW_PAIRS = 8 };
+enum { MOST_SIZE_READERS = 64, FEW_PAIRS = 8, FEW_USES = 64 };
 
 static void add_matched(Plan *plan, NodeId node, uint32_t marks) {
     if (!graph_has(plan->graph, node, MARK_MATCHED))
@@ -20,7 +20,8 @@ static void add_matched(Plan *plan, NodeId node, uint32_t marks) {
 static IdVec other_picks(Plan *plan, NodeId root) {
     if (!analysis_is_result(plan->analysis, root))
         return (IdVec){0};
-    return labels_picks(plan->search->labels, root);
+    return labels_picks(plan->search->labels, graph_input(plan->graph, root, 0),
+                        analysis_result_index(plan->analysis, root));
 }
 
 static bool picks_same(Plan *plan, NodeId node, NodeId root) {
@@ -76,12 +77,40 @@ static void add_size_reader(Plan *plan, NodeId node) {
         add_size_reader(plan, graph_user(plan->graph, use));
 }
 
+static bool is_outside(const Plan *plan, UseId use) {
+    NodeId user = graph_user(plan->graph, use);
+    return !graph_has(plan->graph, user, MARK_MATCHED) && !goes_with_input(plan, user);
+}
+
+// An op may have thousands of unread results, and be matched for each of the others. So this goes
+// on from the use that it found the last time, if that still reads the node, and only then from
+// `next`.
+static NodeId far_outside_user(Plan *plan, NodeId node, UseId next) {
+    const Use *uses = plan->graph->uses.items;
+    UseId *last = table_get(&plan->outside_uses, node);
+    if (!last) {
+        last = POOL_NEW(plan->analysis->pool, UseId);
+        table_add(plan->analysis->pool, &plan->outside_uses, node, last);
+    }
+    bool still_reads =
+        *last && uses[*last].value == node && graph_has(plan->graph, uses[*last].user, NODE_LIVE);
+    UseId starts[] = {still_reads ? *last : 0, next};
+    for (size_t i = 0; i < COUNT_OF(starts); i++) {
+        for (*last = starts[i]; *last; *last = uses[*last].next)
+            if (is_outside(plan, *last))
+                return uses[*last].user;
+    }
+    return 0;
+}
+
 // A user that the match does not account for, or 0.
-static NodeId outside_user(Plan *plan, NodeId node) {
+static inline NodeId outside_user(Plan *plan, NodeId node) {
+    uint32_t count = 0;
     FOR_EACH_USE (plan->graph, node, use) {
-        NodeId user = graph_user(plan->graph, use);
-        if (!graph_has(plan->graph, user, MARK_MATCHED) && !goes_with_input(plan, user))
-            return user;
+        if (is_outside(plan, use))
+            return graph_user(plan->graph, use);
+        if (++count == FEW_USES)
+            return far_outside_user(plan, node, use);
     }
     return 0;
 }

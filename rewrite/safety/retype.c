@@ -8,21 +8,34 @@
 // The stride of a dimension of size 1 is *idle*: it places no element, and no caller or kernel is
 // taken to mind it. But an op may choose its result's layout by it, so such a difference is
 // followed too, and counts from where it becomes a real one.
+//
+// A call with thousands of operands is not typed again for a change to each, where its tags say
+// what follows: a `cat` keeps its type, and a `_foreach_add` is typed for the one item.
 #include "graph/strides.h"
 #include "rewrite/plan/heap.h"
+#include "rewrite/plan/wide.h"
 #include "rewrite/safety/assumptions.h"
 #include "rewrite/safety/invariants.h"
+#include "rewrite/safety/itemwise.h"
 #include "rewrite/safety/timelines.h"
 
 enum { MOST_RETYPES = 10000 }; // beyond the roots' own users
-enum { FEW_JOINED = 16 };
+enum { FEW_INPUTS = 16 };
+
+typedef struct Places {
+    IdVec each;
+    Table found;
+    bool is_whole; // an operand that differs is not one item
+} Places;
 
 typedef struct Retyper {
     Plan *plan;
     Heap waiting;
     Table stand_ins; // by node: the node that has its new type
     Table queued;
-    Table reached; // the queued users that read a real difference
+    Table reached;    // the queued users that read a real difference
+    Table places;     // by itemwise call: the Places of its items that read a difference
+    Table item_types; // by node that picks the result for such an item: its new type
     bool allowed;
     bool guessing; // the graph's strides are not stated, so only a sure difference counts
 } Retyper;
@@ -65,7 +78,7 @@ static bool has_known_strides(const Type *type) {
 // type it again for each of its inputs would take quadratic time.
 static bool joins_alike(Plan *plan, NodeId user, NodeId node, NodeId stand_in) {
     const CallInfo *info = analysis_call_info(plan->analysis, user);
-    if (!(info->facts.certain_tags & TAG_JOINS) || info->input_count <= FEW_JOINED)
+    if (!(info->facts.certain_tags & TAG_JOINS) || info->input_count <= FEW_INPUTS)
         return false;
     const Type *old = analysis_type(plan->analysis, node);
     const Type *new = analysis_type(plan->analysis, stand_in);
@@ -79,22 +92,47 @@ static bool joins_alike(Plan *plan, NodeId user, NodeId node, NodeId stand_in) {
 
 typedef enum Difference { DIFFERENCE_IDLE, DIFFERENCE_REAL } Difference;
 
+static void add_user(Retyper *retyper, NodeId user, Difference difference) {
+    Pool *scratch = retyper->plan->analysis->scratch;
+    if (difference == DIFFERENCE_REAL && !table_get(&retyper->reached, user))
+        table_add(scratch, &retyper->reached, user, retyper);
+    if (!table_get(&retyper->queued, user)) {
+        table_add(scratch, &retyper->queued, user, retyper);
+        heap_push(scratch, &retyper->waiting, retyper->plan->graph, user);
+    }
+}
+
+static void note_if_item(Retyper *retyper, UseId use) {
+    Analysis *analysis = retyper->plan->analysis;
+    NodeId user = graph_user(analysis->graph, use);
+    const CallInfo *info = analysis_call_info(analysis, user);
+    if (!(info->facts.certain_tags & TAG_ITEMWISE) || info->input_count <= FEW_INPUTS)
+        return;
+    Places *places = table_get(&retyper->places, user);
+    if (!places) {
+        places = POOL_NEW(analysis->scratch, Places);
+        table_add(analysis->scratch, &retyper->places, user, places);
+    }
+    int64_t place = itemwise_place(analysis, user, graph_use_index(analysis->graph, use));
+    places->is_whole |= place < 0;
+    if (place < 0 || table_get(&places->found, (uint64_t)place))
+        return;
+    table_add(analysis->scratch, &places->found, (uint64_t)place, places);
+    VEC_PUSH(analysis->scratch, places->each, (uint32_t)place);
+}
+
 static void add_users(Retyper *retyper, NodeId node, NodeId stand_in, Difference difference) {
     Plan *plan = retyper->plan;
     Pool *scratch = plan->analysis->scratch;
-    const NodeId *kept = pool_copy(scratch, &stand_in, sizeof stand_in);
     if (!table_get(&retyper->stand_ins, node))
-        table_add(scratch, &retyper->stand_ins, node, kept);
+        table_add(scratch, &retyper->stand_ins, node,
+                  pool_copy(scratch, &stand_in, sizeof stand_in));
     FOR_EACH_USE (plan->graph, node, use) {
         NodeId user = graph_user(plan->graph, use);
         if (!plan_rewires(plan, user) || joins_alike(plan, user, node, stand_in))
             continue;
-        if (difference == DIFFERENCE_REAL && !table_get(&retyper->reached, user))
-            table_add(scratch, &retyper->reached, user, kept);
-        if (!table_get(&retyper->queued, user)) {
-            table_add(scratch, &retyper->queued, user, kept);
-            heap_push(scratch, &retyper->waiting, plan->graph, user);
-        }
+        note_if_item(retyper, use);
+        add_user(retyper, user, difference);
     }
 }
 
@@ -107,7 +145,11 @@ static NodeId copy_user(Retyper *retyper, NodeId user) {
             table_get(&retyper->stand_ins, graph_input(analysis->graph, user, i));
         inputs[i] = stand_in ? *stand_in : graph_input(analysis->graph, user, i);
     }
-    return analysis_make_from(analysis, graph_node(analysis->graph, user)->call, inputs);
+    NodeId copy = analysis_make_from(analysis, graph_node(analysis->graph, user)->call, inputs);
+    const Type *item_type = table_get(&retyper->item_types, user);
+    if (item_type)
+        analysis->nodes.items[copy].type = item_type->id;
+    return copy;
 }
 
 // A view that cannot be made, as an equal op that does not depend on strides; or 0.
@@ -246,15 +288,20 @@ static bool has_no_type(Analysis *analysis, NodeId user, NodeId copy) {
             facts_node_has(analysis, user, TAG_FAILS) != TRUTH_YES);
 }
 
-static NodeId typed_copy(Retyper *retyper, NodeId user) {
+enum { ALL_ITEMS = -1 };
+
+static NodeId typed_copy(Retyper *retyper, NodeId user, int64_t place) {
     Plan *plan = retyper->plan;
     Analysis *analysis = plan->analysis;
     NodeId origin = analysis->origin;
     Modes modes = analysis->modes;
     analysis->origin = graph_origin(plan->graph, user);
     analysis->modes = memory_modes(plan->memory, user);
-    NodeId copy = copy_user(retyper, user);
-    NodeId relaxed = has_no_type(analysis, user, copy) && retyper->allowed ? relax(plan, copy) : 0;
+    NodeId copy = place == ALL_ITEMS
+                      ? copy_user(retyper, user)
+                      : itemwise_narrow(analysis, user, (uint32_t)place, &retyper->stand_ins);
+    bool may_relax = retyper->allowed && place == ALL_ITEMS;
+    NodeId relaxed = has_no_type(analysis, user, copy) && may_relax ? relax(plan, copy) : 0;
     if (relaxed)
         analysis_type(analysis, copy = relaxed);
     analysis->origin = origin;
@@ -262,16 +309,21 @@ static NodeId typed_copy(Retyper *retyper, NodeId user) {
     return copy;
 }
 
+static bool may_mind_idle_strides(const CallInfo *info) {
+    if (info->kind != CALL_OP && info->kind != CALL_RESULT)
+        return false;
+    return !info->wrapper && info->value_class != CLASS_SCALAR &&
+           !(info->facts.tags & TAG_HIGHER_ORDER);
+}
+
 // Whether a user that reads only other idle strides makes a real difference of them. If it only
 // passes them on, its own users are added.
 static bool minds_idle_strides(Retyper *retyper, NodeId user) {
     Analysis *analysis = retyper->plan->analysis;
     const CallInfo *info = analysis_call_info(analysis, user);
-    if (info->kind != CALL_OP && info->kind != CALL_RESULT)
+    if (!may_mind_idle_strides(info))
         return false;
-    if (info->wrapper || info->value_class == CLASS_SCALAR || (info->facts.tags & TAG_HIGHER_ORDER))
-        return false;
-    NodeId copy = typed_copy(retyper, user);
+    NodeId copy = typed_copy(retyper, user, ALL_ITEMS);
     const Type *old = analysis_type(analysis, user);
     const Type *new = analysis_type(analysis, copy);
     // c = column.clone()  →  c = column, whose last stride is not 1
@@ -299,7 +351,79 @@ static Verdict other_strides(const char *why, NodeId user) {
     return (Verdict){.property = ALLOW_STRIDES, .why = why, .blame = user};
 }
 
-static Verdict retype_user(Retyper *retyper, NodeId user) {
+static bool differences_show(const Retyper *retyper) {
+    return !retyper->guessing || (retyper->plan->allowances & (ALLOW_SHAPE | ALLOW_DTYPE));
+}
+
+// For a user that has no type once it reads a real difference.
+static Verdict check_untyped(const Retyper *retyper, NodeId user) {
+    const Plan *plan = retyper->plan;
+    const CallInfo *info = analysis_call_info(plan->analysis, user);
+    bool harmless = (plan->allowances & ALLOW_UNCHECKED) ||
+                    (info->kind == CALL_OPAQUE && retyper->allowed) ||
+                    (!differences_show(retyper) && !(info->facts.tags & TAG_READS_STRIDES));
+    return harmless ? ACCEPTED
+                    : violation("with the replacement's type, there is no known type for", user);
+}
+
+static void add_picks(Retyper *retyper, NodeId op, uint32_t place, const Type *type,
+                      Difference difference) {
+    Plan *plan = retyper->plan;
+    IdVec picks = labels_picks(plan->search->labels, op, place);
+    for (uint32_t i = 0; i < picks.count; i++) {
+        NodeId pick = picks.items[i];
+        if (!graph_has(plan->graph, pick, NODE_LIVE) || graph_input(plan->graph, pick, 0) != op)
+            continue;
+        if (!plan_rewires(plan, pick) || table_get(&retyper->item_types, pick))
+            continue;
+        table_add(plan->analysis->scratch, &retyper->item_types, pick, type);
+        add_user(retyper, pick, difference);
+    }
+}
+
+static Verdict retype_item(Retyper *retyper, NodeId user, uint32_t place) {
+    Analysis *analysis = retyper->plan->analysis;
+    NodeId copy = typed_copy(retyper, user, place);
+    if (has_no_type(analysis, user, copy))
+        return table_get(&retyper->reached, user) ? check_untyped(retyper, user) : ACCEPTED;
+    const Type *olds = analysis_type(analysis, user);
+    const Type *news = analysis_type(analysis, copy);
+    if (!graph_node(analysis->graph, user)->users && olds->kind != TYPE_TUPLE)
+        return ACCEPTED;
+    if (news->kind != TYPE_TUPLE || news->count != 1)
+        return news->kind == TYPE_NONE ? ACCEPTED : check_untyped(retyper, user);
+    const Type *new = news->items[0];
+    const Type *old = olds->kind == TYPE_TUPLE && place < olds->count ? olds->items[place] : NULL;
+    if (old && looks_same(old, new)) {
+        if (idle_strides_differ(old, new))
+            add_picks(retyper, user, place, new, DIFFERENCE_IDLE);
+        return ACCEPTED;
+    }
+    if (old)
+        VEC_PUSH(analysis->pool, retyper->plan->item_retypes,
+                 (ItemRetype){user, place, new, differences_show(retyper)});
+    add_picks(retyper, user, place, new, DIFFERENCE_REAL);
+    return ACCEPTED;
+}
+
+// The items of an itemwise call that read a difference, if it can change only their results' types.
+// Else NULL.
+static const IdVec *items_to_retype(Retyper *retyper, NodeId user) {
+    Plan *plan = retyper->plan;
+    const Places *places = table_get(&retyper->places, user);
+    if (!places || places->is_whole || plan->memory->has_reshapes)
+        return NULL;
+    const CallInfo *info = analysis_call_info(plan->analysis, user);
+    if (info->wrapper || info->facts.copies.count || (info->facts.tags & TAG_READS_STRIDES))
+        return NULL;
+    if (can_tell(retyper, user))
+        return NULL;
+    if (info->facts.aliases.count && graph_node(plan->graph, user)->users)
+        return NULL;
+    return labels_only_picked(plan->search->labels, user) ? &places->each : NULL;
+}
+
+static Verdict retype_whole(Retyper *retyper, NodeId user) {
     Plan *plan = retyper->plan;
     Analysis *analysis = plan->analysis;
     const CallInfo *info = analysis_call_info(analysis, user);
@@ -321,7 +445,7 @@ static Verdict retype_user(Retyper *retyper, NodeId user) {
     if (reshape)
         return violation("the replacement's type reaches a tensor that is changed in place by",
                          reshape);
-    NodeId copy = typed_copy(retyper, user);
+    NodeId copy = typed_copy(retyper, user, ALL_ITEMS);
     const Type *old = analysis_type(analysis, user);
     const Type *new = analysis_type(analysis, copy);
     bool reshares = may_reshare(analysis, user, copy);
@@ -337,17 +461,10 @@ static Verdict retype_user(Retyper *retyper, NodeId user) {
         return violation("the replacement's type may decide whether a gradient passes through",
                          user);
     // f.view(-1)
-    if (has_no_type(analysis, user, copy)) {
-        bool harmless = (plan->allowances & ALLOW_UNCHECKED) ||
-                        (info->kind == CALL_OPAQUE && retyper->allowed) ||
-                        (retyper->guessing && !(info->facts.tags & TAG_READS_STRIDES) &&
-                         !(plan->allowances & (ALLOW_SHAPE | ALLOW_DTYPE)));
-        return harmless
-                   ? ACCEPTED
-                   : violation("with the replacement's type, there is no known type for", user);
-    }
+    if (has_no_type(analysis, user, copy))
+        return check_untyped(retyper, user);
     bool same = looks_same(old, new);
-    bool shows = !same && (!retyper->guessing || (plan->allowances & (ALLOW_SHAPE | ALLOW_DTYPE)));
+    bool shows = !same && differences_show(retyper);
     // Inductor copies the buffer by the strides that it was traced with.
     // auto_functionalized(op, dst=f)
     if (shows && info->facts.copies.count && (info->facts.tags & TAG_REINPLACED))
@@ -358,6 +475,25 @@ static Verdict retype_user(Retyper *retyper, NodeId user) {
     else if (idle_strides_differ(old, new))
         add_users(retyper, user, copy, DIFFERENCE_IDLE);
     return ACCEPTED;
+}
+
+// Whether retype_whole would copy the user, and not judge it by its kind and facts alone.
+static bool needs_copy(Retyper *retyper, NodeId user) {
+    const CallInfo *info = analysis_call_info(retyper->plan->analysis, user);
+    if (!table_get(&retyper->reached, user))
+        return may_mind_idle_strides(info);
+    return info->kind != CALL_OUTPUT && !can_tell(retyper, user);
+}
+
+static Verdict retype_user(Retyper *retyper, NodeId user) {
+    const IdVec *places = items_to_retype(retyper, user);
+    Verdict verdict = ACCEPTED;
+    for (uint32_t i = 0; places && i < places->count && !verdict.why; i++)
+        verdict = retype_item(retyper, user, places->items[i]);
+    if (places)
+        return verdict;
+    verdict = check_wide_call(retyper->plan, user);
+    return verdict.why && needs_copy(retyper, user) ? verdict : retype_whole(retyper, user);
 }
 
 static Verdict retype_users(Plan *plan) {
@@ -392,6 +528,8 @@ static Verdict retype_users(Plan *plan) {
                 ? retype_user(&retyper, user)
                 : violation("the replacement's type changes too many others, as far as", user);
     }
+    if (verdict.refusal == REFUSAL_BUDGET)
+        return verdict;
     verdict.old_type = first_old;
     verdict.new_type = first_new;
     return verdict.why ? verdict : ACCEPTED;

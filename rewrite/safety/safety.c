@@ -1,6 +1,7 @@
 // The stages that a match goes through, in order. The first refusal is the verdict.
 #include "rewrite/safety/safety.h"
 
+#include "rewrite/plan/wide.h"
 #include "rewrite/safety/invariants.h"
 #include "rewrite/safety/origins.h"
 
@@ -31,7 +32,6 @@ static const Check checks[] = {
 };
 
 static Verdict check_guards(Plan *plan) {
-    plan->frame = search_frame(plan->search, &plan->evaluator);
     const Expr *guard = search_failed_guard(plan->search, &plan->evaluator, plan->frame);
     if (!guard)
         return ACCEPTED;
@@ -52,7 +52,8 @@ static Verdict run_checks(Plan *plan) {
         // What the check found was only assumed.
         if (plan->lost_at)
             return refuse(REFUSAL_ALIAS, "there are too many views to follow from", plan->lost_at);
-        verdict.refusal = checks[i].refusal;
+        if (verdict.refusal != REFUSAL_BUDGET)
+            verdict.refusal = checks[i].refusal;
         return verdict;
     }
     return ACCEPTED;
@@ -61,7 +62,11 @@ static Verdict run_checks(Plan *plan) {
 Verdict plan_consider(Plan *plan) {
     plan->rule = plan->search->rule;
     plan->allowances = plan->rule->allowances | (plan->options->unchecked ? ALLOW_UNCHECKED : 0);
-    Verdict verdict = check_guards(plan);
+    plan->frame = search_frame(plan->search, &plan->evaluator);
+    Verdict verdict = check_wide_match(plan);
+    if (verdict.refusal)
+        return verdict;
+    verdict = check_guards(plan);
     if (stops(plan, verdict.refusal))
         return verdict;
     verdict = check_users(plan);

@@ -196,3 +196,66 @@ def test_each_result_of_a_wide_op_is_a_root(opt, unrolled):
     text, fired, _ = opt(unrolled.SELECT_ROW, program)
     assert fired == {"row": STEPS}  # the two nodes that pick the last result go as one
     assert "unbind" not in text
+
+
+@pytest.mark.parametrize(("case", "count"), [("odd_rows", 400), ("unread_rows", 800)])
+def test_a_rule_that_fails_at_every_other_result(opt, unrolled, case, count):
+    text, _, refused = opt(unrolled.SELECT_ODD_ROW, unrolled.CASES[case].make(200))
+    assert refused == {"guard": 1}
+    selected = re.findall(r"select\.int\(x, 0, (\d+)\)", text)
+    assert sorted(map(int, selected)) == list(range(1, count, 2))
+
+
+def test_priorities_hold_at_each_of_many_results(opt, unrolled):
+    odd = unrolled.SELECT_ODD_ROW.replace("rule row", "rule odd priority 1")
+    _, fired, _ = opt(f"{unrolled.SELECT_ROW}\n{odd}", unrolled.rows(200))
+    assert fired == {"odd": 100, "row": 100}
+
+
+@pytest.mark.parametrize("case", ["foreach_step", "foreach_update"])
+def test_a_foreach_op_is_typed_again_for_one_item(opt, unrolled, case):
+    """To type the whole call for each would spend the rule's budget."""
+    case = unrolled.CASES[case]
+    _, fired, refused = opt(case.rules, case.make(STEPS), "pre_grad")
+    assert (fired, refused) == ({"drop": STEPS}, {})
+
+
+@pytest.mark.parametrize("count", [5, 40])  # typed whole, and by item
+@pytest.mark.parametrize(
+    ("reads", "kept"),
+    [
+        ("aten.view.default({0}[3], [16])", [3]),
+        ("aten.view.default({0}[-{1}], [16])", [0]),
+        ("aten.sin.default({0}[2])", [2]),
+        ("aten.sum.default({0}[2])", []),
+        ("{0}", None),
+    ],
+)
+def test_the_reader_of_an_item_decides(opt, unrolled, count, reads, kept):
+    program, _, gradients = unrolled.turned_copies(count)
+    scaled = program.call("_foreach_mul.Scalar", unrolled.listed(gradients), 2)
+    for item in range(count):
+        program.returning(program.call("sum.default", program.assign(f"{scaled}[{item}]")))
+    reader = reads.format(scaled, count)
+    if picked := re.search(r"v\d+\[-?\d+\]", reader):
+        reader = program.assign(reader.replace(picked[0], program.assign(picked[0])))
+    lines = list(program.returning(reader).lines())
+    program.lines = lambda: [lines[0].replace('4]"', '4][4, 1]"'), *lines[1:]]
+    text, _, _ = opt(unrolled.DROP_CLONE_IN_LISTS.replace(" allow strides", ""), program)
+    left = re.findall(r"(\w+) = torch.ops.aten.clone", text)
+    assert left == (gradients if kept is None else [gradients[item] for item in kept])
+
+
+def test_a_spent_budget_refuses_only_at_wide_calls(opt, unrolled, tool, tmp_path):
+    program = unrolled.custom_total(STEPS)
+    program.statements.insert(0, "first = aten.clone.default(p0)")
+    program.returning(program.call("sum.default", "first"))
+    text, fired, refused = opt(unrolled.DROP_CLONE_IN_LISTS, program)
+    assert 1_000_000 // STEPS < fired["drop"] < STEPS // 2
+    assert refused == {"budget": STEPS + 1 - fired["drop"]}
+    assert "sum.default(p0)" in text
+
+    command = [tool, "explain", "-r", "rules.rw", "-", "--stage", "post_grad"]
+    graph = "\n".join(program.lines())
+    done = subprocess.run(command, cwd=tmp_path, input=graph, capture_output=True, text=True)
+    assert "the rule has spent its budget for calls as wide as" in done.stdout

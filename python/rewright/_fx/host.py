@@ -95,6 +95,8 @@ class Host:
         vars(self).pop("_first_dual", None)
         vars(self).pop("_trained_in_loop", None)
         vars(self).pop("_is_preserved", None)
+        vars(self).pop("_keeps_result_types", None)
+        vars(self).pop("_forbids_seeded_ops", None)
 
     def run(self, plan: Plan) -> Report:
         with self.outside_dispatch_modes():
@@ -175,6 +177,14 @@ class Host:
     def _is_preserved(self) -> bool:
         return bool(self._trained_in_loop) and has_fragile_strides(self.nodes)
 
+    @cached_property
+    def _keeps_result_types(self) -> bool:
+        return must_keep_result_types(self.nodes)
+
+    @cached_property
+    def _forbids_seeded_ops(self) -> bool:
+        return forbids_seeded_ops(self.nodes)
+
     def modes_at(self, node: Node) -> Modes:
         return self.timeline.at(node) if self.timeline else TRACED
 
@@ -225,7 +235,7 @@ class Host:
         if self._first_dual is not None and self._first_dual < origin:
             return None  # a fake tensor has no tangent, to show that the op has a derivative for it
         is_seeded = torch.Tag.nondeterministic_seeded in getattr(call.target, "tags", ())
-        if is_seeded and forbids_seeded_ops(self.nodes):
+        if is_seeded and self._forbids_seeded_ops:
             return None
         outcome = self.evaluator.outcome(call, self.modes_at(origin), expand=True)
         return self._give(number, outcome.type) if outcome else None
@@ -275,7 +285,7 @@ class Host:
         node = self.nodes[number]
         if self._is_preserved or is_preserved(node):
             return _native.PRESERVED
-        if node.op == "output" and must_keep_result_types(self.nodes):
+        if node.op == "output" and self._keeps_result_types:
             return _native.PRESERVED
         return self._zones.setdefault(placement(node), len(self._zones))
 

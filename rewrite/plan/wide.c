@@ -1,0 +1,59 @@
+#include "rewrite/plan/wide.h"
+
+enum {
+    WIDE = 64,
+    // Work is counted in operands and results.
+    WORK_PER_USE = 16,
+    LEAST_WORK = 1000000,
+    LEAST_HOSTED_WORK = 20000, // a host that types new nodes takes far longer over each
+};
+
+bool has_many_inputs(const Graph *graph, NodeId node) {
+    return graph_input_count(graph, node) > WIDE;
+}
+
+bool has_many_results(const Analysis *analysis, NodeId node) {
+    if (!call_has_several_results(analysis_call_info(analysis, node)))
+        return false;
+    uint32_t count = 0;
+    FOR_EACH_USE (analysis->graph, node, use)
+        if (++count > WIDE)
+            return true;
+    return false;
+}
+
+void plan_set_wide_budget(Plan *plan, uint32_t rule_count) {
+    uint64_t least = plan->analysis->host->infer ? LEAST_HOSTED_WORK : LEAST_WORK;
+    plan->wide_budget = least + (uint64_t)WORK_PER_USE * plan->graph->uses.count;
+    plan->wide_work = POOL_ARRAY(plan->analysis->pool, uint64_t, rule_count);
+}
+
+void plan_charge_wide_work(Plan *plan, NodeId first_planned) {
+    const Graph *graph = plan->graph;
+    uint64_t *work = &plan->wide_work[plan->rule->index];
+    if (plan->matched.count > WIDE)
+        *work += plan->matched.count;
+    for (NodeId node = first_planned; node < graph->nodes.count; node++)
+        if (has_many_inputs(graph, node))
+            *work += graph_input_count(graph, node);
+}
+
+static bool is_spent(const Plan *plan) {
+    return plan->wide_work[plan->rule->index] > plan->wide_budget;
+}
+
+Verdict check_wide_call(const Plan *plan, NodeId node) {
+    if (!is_spent(plan))
+        return ACCEPTED;
+    if (!has_many_inputs(plan->graph, node) && !has_many_results(plan->analysis, node))
+        return ACCEPTED;
+    return refuse(REFUSAL_BUDGET, "the rule has spent its budget for calls as wide as", node);
+}
+
+Verdict check_wide_match(const Plan *plan) {
+    const Search *search = plan->search;
+    Verdict verdict = ACCEPTED;
+    for (uint32_t i = 0; is_spent(plan) && i < search->matched.count && !verdict.refusal; i++)
+        verdict = check_wide_call(plan, search->matched.items[i].node);
+    return verdict;
+}
