@@ -35,7 +35,8 @@ static Case work_out_case(Labels *labels, NodeId node, uint64_t first, uint64_t 
                   .lists = lists_of(labels, node)};
 }
 
-void scan_graph(GraphScan *scan, Labels *labels) {
+// Inlined into its caller, the loop would be short of registers.
+__attribute__((noinline)) void scan_graph(GraphScan *scan, Labels *labels) {
     Analysis *analysis = labels->analysis;
     const Graph *graph = analysis->graph;
     uint32_t size = LEAST_CASES;

@@ -33,6 +33,9 @@ void plan_charge_wide_work(Plan *plan, NodeId first_planned) {
     uint64_t *work = &plan->wide_work[plan->rule->index];
     if (plan->matched.count > WIDE)
         *work += plan->matched.count;
+    if (first_planned == graph->nodes.count ||
+        graph->uses.count - graph_node(graph, first_planned)->inputs <= WIDE)
+        return; // they have few inputs between them
     for (NodeId node = first_planned; node < graph->nodes.count; node++)
         if (has_many_inputs(graph, node))
             *work += graph_input_count(graph, node);
