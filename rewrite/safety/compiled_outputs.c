@@ -180,6 +180,19 @@ static bool leads_to_reused_read(Plan *plan, NodeId root) {
     return walk.values.ran_out;
 }
 
+// Inductor drops a returned copy of what a call has written, though it then runs that call in the
+// input. A graph with such a copy is right only by accident, which any view on the way may be.
+static bool touches_returned_update(Plan *plan, const Pair *pair) {
+    if (pair->origins[ALIAS_STORAGE].old.fresh && !may_move_once_compiled(plan, pair))
+        return false;
+    Location after = locate_value(plan, AFTER, pair->new, ALIAS_COMPILED);
+    if (!after.base || !(is_written_input(plan, after.base) || reused_input(plan, AFTER, after)))
+        return false;
+    uint32_t views = after.is_copied ? 0 : timeline_below(plan, pair->old, ALIAS_STORAGE).escapes;
+    Timeline compiled = timeline_below(plan, pair->old, ALIAS_COMPILED);
+    return compiled.escapes > views && compiled.last[EVENT_ESCAPE] == graph_last(plan->graph);
+}
+
 Verdict check_compiled_outputs(Plan *plan) {
     NodeId output = graph_last(plan->graph);
     Tags seen = plan->analysis->seen_tags;
@@ -208,11 +221,15 @@ Verdict check_compiled_outputs(Plan *plan) {
         return violation("once compiled, a copy may part two results of", output);
     if (!plan->memory->tracks_storage || !(seen & (TAG_REINPLACED | TAG_COPIES_STORAGE)))
         return ACCEPTED;
-    // n = -(-x)  →  n = x
-    // x.copy_(h); return n.index_put([i], v)
     for (uint32_t i = 0; i < plan->pairs.count; i++) {
         const Pair *pair = &plan->pairs.items[i];
+        // n = -(-x)  →  n = x
+        // x.copy_(h); return n.index_put([i], v)
         if (may_come_to_reuse(plan, pair) && leads_to_reused_read(plan, pair->old))
+            return shared_with_caller(plan);
+        // op(dst=x); k = x.clone(); v = k.expand_as(k)  →  v = k
+        // return v.copy_(v)
+        if (touches_returned_update(plan, pair))
             return shared_with_caller(plan);
     }
     return ACCEPTED;

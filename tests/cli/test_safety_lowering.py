@@ -429,3 +429,20 @@ def test_two_collectives_do_not_become_equal(engine, rule, first, second, stage,
 def test_a_returned_copy_keeps_the_view_that_protects_it(engine, start, results, stage, expected):
     body = f"{start}; v = k.t().t(); {results}"
     assert mixed(engine, "match aten.t(aten.t(x)) rewrite x", body, stage) == expected
+
+
+@pytest.mark.parametrize(
+    ("written", "copied", "result", "expected"),
+    [
+        ("x", "aten.clone(x)", "v", "alias"),
+        ("x", "x", "aten.clone(v)", "alias"),
+        ("x", "aten.clone(x)", "aten.sum(v)", FIRES),
+        ("x", "aten.neg(x)", "v", FIRES),
+        ("aten.neg(x)", "aten.clone(x)", "v", FIRES),
+    ],
+)
+def test_the_way_from_a_written_input_to_a_returned_copy_stays(
+    engine, written, copied, result, expected
+):
+    body = f"u = {MIX}(y, {written}); k = {copied}; v = aten.t(aten.t(k)); {result}"
+    assert mixed(engine, "match aten.t(aten.t(x)) rewrite x", body, "pre_grad") == expected
