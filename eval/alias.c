@@ -7,7 +7,13 @@ static bool has_type_of_input(Analysis *analysis, NodeId op, uint32_t index) {
         return true;
     // In x.double().float(), both casts go.
     bool are_floats = own->dtype->class == DTYPE_FLOAT && source->dtype->class == DTYPE_FLOAT;
-    return (are_floats || own->dtype == source->dtype) && same_shape(own, source);
+    if (!are_floats && own->dtype != source->dtype)
+        return false;
+    if (same_shape(own, source))
+        return true;
+    // `stack([x])` is traced as a copy and a view.
+    Types *types = &analysis->graph->types;
+    return value_identical(type_numel(types, own), type_numel(types, source));
 }
 
 Inputs alias_elided(Analysis *analysis, NodeId op, Inputs elided) {

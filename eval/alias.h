@@ -32,8 +32,8 @@ static inline Derivation perhaps_from(Inputs sources) {
     return (Derivation){sources, sources.count ? TRUTH_MAYBE : TRUTH_NO};
 }
 
-// Of an op's `elided` inputs, the one that may take its place, or none. It has the op's shape, and
-// its dtype unless both are floats.
+// Of an op's `elided` inputs, the one that may take its place, or none. It has as many
+// elements as the op, and its dtype unless both are floats.
 Inputs alias_elided(Analysis *analysis, NodeId op, Inputs elided);
 
 // It is inlined, since callers name one kind and then little is left of it.

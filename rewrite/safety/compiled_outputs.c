@@ -23,10 +23,33 @@ static bool is_base_held(Plan *plan, const Pair *pair, Location after, AliasKind
     return is_held_apart_from(plan, pair, after.base, kind);
 }
 
-// Inductor keeps a `clone` of what the caller has or gets. That must be sure, so it is not enough
-// that the base may be an alias of an input, as the result of a higher-order op may.
+static bool leads_to_returned_copy(Plan *plan, NodeId value) {
+    return timeline_below(plan, value, ALIAS_COMPILED).escapes >
+           timeline_below(plan, value, ALIAS_STORAGE).escapes;
+}
+
+// Whether two copies may lie on one way from the base through the root to an output.
+static bool is_copied_twice(Plan *plan, NodeId root, Location after) {
+    if (after.copies)
+        return after.copies > 1 || leads_to_returned_copy(plan, root);
+    UseWalk walk = use_walk_from(plan, root, ALIAS_STORAGE);
+    while (use_walk_next(plan, &walk)) {
+        alias_walk_follow(&walk.values, walk.use);
+        Inputs elided = analysis_facts(plan->analysis, walk.user)->elided;
+        if (elided.count && !alias_walk_has(&walk.values, walk.user) &&
+            leads_to_returned_copy(plan, walk.user))
+            return true;
+    }
+    return walk.values.ran_out;
+}
+
+// Inductor keeps a `clone` of what the caller has or gets, but not always a `clone` of that. It
+// must be sure, so it is not enough that the base may be an alias of an input, as the result of a
+// higher-order op may.
 static bool keeps_copies(Plan *plan, const Pair *pair, Location after) {
-    if (!after.is_copied && leads_to_output(plan, pair->old, ALIAS_STORAGE))
+    if (is_copied_twice(plan, pair->old, after))
+        return false;
+    if (!after.copies && leads_to_output(plan, pair->old, ALIAS_STORAGE))
         return true;
     if (graph_has(plan->graph, after.base, MARK_NEW))
         return false;
@@ -110,8 +133,7 @@ static bool may_view_copy(Plan *plan, const Pair *pair) {
 static bool comes_to_copy_a_copy(Plan *plan, const Pair *pair) {
     if (pair->origins[ALIAS_STORAGE].old.fresh)
         return false;
-    uint32_t views = timeline_below(plan, pair->old, ALIAS_STORAGE).escapes;
-    if (timeline_below(plan, pair->old, ALIAS_COMPILED).escapes <= views)
+    if (!leads_to_returned_copy(plan, pair->old))
         return false;
     return may_view_copy(plan, pair) && timeline_whole(plan, pair->old, ALIAS_STORAGE, 0).escapes;
 }
@@ -188,7 +210,7 @@ static bool touches_returned_update(Plan *plan, const Pair *pair) {
     Location after = locate_value(plan, AFTER, pair->new, ALIAS_COMPILED);
     if (!after.base || !(is_written_input(plan, after.base) || reused_input(plan, AFTER, after)))
         return false;
-    uint32_t views = after.is_copied ? 0 : timeline_below(plan, pair->old, ALIAS_STORAGE).escapes;
+    uint32_t views = after.copies ? 0 : timeline_below(plan, pair->old, ALIAS_STORAGE).escapes;
     Timeline compiled = timeline_below(plan, pair->old, ALIAS_COMPILED);
     return compiled.escapes > views && compiled.last[EVENT_ESCAPE] == graph_last(plan->graph);
 }

@@ -13,6 +13,9 @@ static bool may_overlap(Plan *plan, When when, NodeId call, uint32_t first, uint
     if (a.part && b.part && plan_op_of(plan, a.part) == plan_op_of(plan, b.part) &&
         !analysis_same_node(plan->analysis, a.part, b.part))
         return false;
+    // A copy that both have on their way may stay, and is then no input.
+    if (when == AFTER && a.copy && b.copy && analysis_same_node(plan->analysis, a.copy, b.copy))
+        return true;
     // An op runs in place on an input only if the graph updates that input anyway.
     return !form_is_source(graph_call(plan->graph, a.base)->form) || is_written_input(plan, a.base);
 }
@@ -43,7 +46,7 @@ static bool comes_to_read_late(Plan *plan, NodeId reader, uint32_t operand) {
     Location after = locate_operand(plan, AFTER, reader, operand);
     if (!after.base)
         return true;
-    if (!after.is_copied || after.base == locate_operand(plan, BEFORE, reader, operand).base)
+    if (!after.copies || after.base == locate_operand(plan, BEFORE, reader, operand).base)
         return false;
     return is_written_input(plan, after.base);
 }
@@ -64,7 +67,7 @@ static Verdict check_compiled_use(Plan *plan, NodeId user, uint32_t index) {
 static bool keeps_location(Plan *plan, const Pair *pair) {
     Move move = root_move(plan, pair, ALIAS_COMPILED);
     return move.before.base && move.before.base == move.after.base &&
-           move.before.part == move.after.part;
+           move.before.part == move.after.part && move.before.copy == move.after.copy;
 }
 
 static Verdict check_compiled_readers(Plan *plan, NodeId root) {
@@ -108,7 +111,7 @@ static bool writes_constant(Plan *plan, NodeId node) {
     Inputs writes = info->facts.writes;
     for (uint32_t i = 0; i < writes.count; i++)
         if (plan->memory->backward.count ||
-            locate_operand(plan, AFTER, node, writes.items[i]).is_copied)
+            locate_operand(plan, AFTER, node, writes.items[i]).copies)
             return true;
     return false;
 }
@@ -166,7 +169,10 @@ Verdict check_compiled_reads(Plan *plan) {
                              plan->made.items[i]);
     for (uint32_t i = 0; i < plan->pairs.count; i++) {
         const Pair *pair = &plan->pairs.items[i];
-        if (!may_move_once_compiled(plan, pair) || keeps_location(plan, pair))
+        // In storage of its own, a value that lay in an input comes to be written in place.
+        bool was_alias =
+            alias_derive(plan->analysis, pair->old, ALIAS_COMPILED, BY_TYPES).truth != TRUTH_NO;
+        if (!(was_alias || may_move_once_compiled(plan, pair)) || keeps_location(plan, pair))
             continue;
         Verdict verdict = check_compiled_readers(plan, pair->old);
         if (verdict.why)

@@ -67,6 +67,9 @@ Verdict check_inference_tensors(Plan *plan);
 // rewrite/safety/sharing.c
 Verdict check_sharing(Plan *plan);
 
+// rewrite/safety/operands.c
+Verdict check_operands(Plan *plan);
+
 // rewrite/safety/effects.c
 Verdict check_effects(Plan *plan);
 

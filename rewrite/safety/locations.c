@@ -31,10 +31,12 @@ static bool is_copy(Plan *plan, NodeId alias) {
 
 // What one alias adds to a way up.
 static Location step_from(Plan *plan, NodeId alias, NodeId source) {
+    bool copies = is_copy(plan, alias);
     return (Location){.base = source,
                       .part = analysis_is_result(plan->analysis, alias) ? alias : 0,
                       .wait = is_wait(plan, alias) ? alias : 0,
-                      .is_copied = is_copy(plan, alias)};
+                      .copy = copies ? alias : 0,
+                      .copies = copies};
 }
 
 // One way up, and then another from where it ends.
@@ -42,7 +44,8 @@ static Location joined(Location lower, Location upper) {
     return (Location){.base = upper.base,
                       .part = upper.part ? upper.part : lower.part,
                       .wait = lower.wait ? lower.wait : upper.wait,
-                      .is_copied = lower.is_copied || upper.is_copied};
+                      .copy = upper.copy ? upper.copy : lower.copy,
+                      .copies = lower.copies + upper.copies};
 }
 
 static void descend_location(Plan *plan, NodeId node, NodeId source, AliasKind kind, void *answer) {
@@ -75,7 +78,7 @@ Location locate_value(Plan *plan, When when, NodeId value, AliasKind kind) {
         NodeId source = operand_at(plan, when, at.base, sources.items[0]);
         at = joined(at, step_from(plan, at.base, source));
     }
-    return (Location){.is_copied = true};
+    return (Location){.copies = MOST_ALIASES};
 }
 
 bool may_move_once_compiled(Plan *plan, const Pair *pair) {

@@ -16,7 +16,8 @@ typedef struct Location {
     NodeId base; // or 0 if it is too far to tell
     NodeId part; // the result of a split that it lies in, or 0
     NodeId wait; // the nearest `wait_tensor` on the way, or 0
-    bool is_copied;
+    NodeId copy; // the farthest copy on the way, or 0. If that is not idle, the value lies there
+    uint32_t copies;
     bool is_far; // the way is long, and a memo gave the rest of it
 } Location;
 

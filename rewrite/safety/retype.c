@@ -175,12 +175,23 @@ static NodeId relax(Plan *plan, NodeId copy) {
     return 0;
 }
 
+// Inductor traces a `cat` of just one tensor as a copy of that, whose strides follow it.
+static bool joins_one_tensor(Plan *plan, NodeId user) {
+    const CallInfo *info = analysis_call_info(plan->analysis, user);
+    if (plan->analysis->stage != STAGE_PRE_GRAD || !(info->facts.tags & TAG_JOINS))
+        return false;
+    for (uint32_t i = 1; i < info->input_count; i++)
+        if (graph_input(plan->graph, user, i) != graph_input(plan->graph, user, 0))
+            return false;
+    return true;
+}
+
 // Whether what the user computes, and not only its result's type, may depend on strides.
 static bool can_tell(Retyper *retyper, NodeId user) {
     Plan *plan = retyper->plan;
     const Facts *facts = &analysis_call_info(plan->analysis, user)->facts;
     if (!retyper->allowed)
-        return (facts->tags & TAG_READS_STORAGE) ||
+        return (facts->tags & TAG_READS_STORAGE) || joins_one_tensor(plan, user) ||
                ((facts->tags & TAG_READS_STRIDES) &&
                 (!facts->aliases_surely || facts_write(facts)));
     if (facts->certain_tags & TAG_READS_STORAGE)

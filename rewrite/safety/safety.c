@@ -18,6 +18,7 @@ static const Check checks[] = {
     {check_span, REFUSAL_MUTATION},              // versions   the rewrite's own ops
     {check_shared_writes, REFUSAL_ALIAS},        // versions   later ops, through an alias
     {check_sharing, REFUSAL_ALIAS},              // sharing    the caller
+    {check_operands, REFUSAL_ALIAS},             // sharing    an op
     {check_compiled_reads, REFUSAL_ALIAS},       // versions   compiled code
     {check_compiled_outputs, REFUSAL_ALIAS},     // sharing    the caller of compiled code
     {check_compiled_constants, REFUSAL_ALIAS},   // sharing    the same

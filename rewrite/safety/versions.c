@@ -7,7 +7,6 @@
 //
 // Its other observers are in backward.c and compiled_reads.c.
 #include "rewrite/safety/invariants.h"
-#include "rewrite/safety/memos.h"
 #include "rewrite/safety/origins.h"
 #include "rewrite/safety/timelines.h"
 
@@ -137,42 +136,6 @@ Verdict check_span(Plan *plan) {
 // 2. Later ops. An alias change has two sides: the root's users, and the other value's remaining
 // aliases. Neither may be written while the other is still to be read.
 
-// The first node that may have given this very tensor.
-static NodeId first_identity(Plan *plan, NodeId value) {
-    Question question = {TOPIC_FIRST_ALIAS, ALIAS_IDENTITY, BY_TYPES};
-    return memo_top(plan, value, question, climb_to_source);
-}
-
-// Whether the user may have the other tensor for an operand, apart from the walk's values.
-static bool takes_other(Plan *plan, const UseWalk *walk, NodeId other) {
-    for (uint32_t i = 0; i < graph_input_count(plan->graph, walk->user); i++) {
-        NodeId input = graph_input(plan->graph, walk->user, i);
-        if (!alias_walk_has(&walk->values, input) &&
-            first_identity(plan, input) == first_identity(plan, other))
-            return true;
-    }
-    return false;
-}
-
-// An op that writes one of the two tensors and reads the other, or 0. PyTorch's own test for such
-// an overlap gives up on a tensor with gaps or repeats, unless both operands are that very tensor.
-static NodeId writer_of_both(Plan *plan, const AliasChange *change) {
-    const Type *type = analysis_type(plan->analysis, change->pair->old);
-    if (type->kind != TYPE_TENSOR || type_is_contiguous(&plan->graph->types, type) == TRUTH_YES)
-        return 0;
-    if (!memory_find_write(plan->memory, change->other, change->pair->old, WRITES_ALL) &&
-        !memory_find_write(plan->memory, change->pair->old, change->pair->old, WRITES_ALL))
-        return 0;
-    UseWalk walk = use_walk_from(plan, change->pair->old, ALIAS_IDENTITY);
-    while (use_walk_next(plan, &walk)) {
-        if (analysis_call_info(plan->analysis, walk.user)->facts.writes.count &&
-            takes_other(plan, &walk, change->other))
-            return walk.user;
-        alias_walk_follow(&walk.values, walk.use);
-    }
-    return walk.values.ran_out ? walk.user : 0;
-}
-
 static Verdict check_shared_write(Plan *plan, const AliasChange *change) {
     const Pair *pair = change->pair;
     bool is_storage = change->kind == ALIAS_STORAGE;
@@ -180,11 +143,6 @@ static Verdict check_shared_write(Plan *plan, const AliasChange *change) {
     // z.add_(1)
     if (graph_has(plan->graph, change->other, MARK_NEW))
         return violation("there is no telling what shares storage with", change->other);
-    // v = h[::2]; y = v.t().t()  →  y = v
-    // v.index_put_([i], y)
-    NodeId writer = is_storage ? 0 : writer_of_both(plan, change);
-    if (writer)
-        return violation("one tensor would be both read and written by", writer);
     if (!is_storage && !plan->memory->has_reshapes)
         return ACCEPTED;
 

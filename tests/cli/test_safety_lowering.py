@@ -1,7 +1,7 @@
 """Rewrites that are right as they stand, and that what a compiler does next would make wrong."""
 
 import pytest
-from refusals import COMMON, FIRES, JOINED, NEGATED_SUM, TIMES_ONE, TURNED, outcome
+from refusals import COMMON, FIRES, JOINED, NEGATED_SUM, NO_CONTIGUOUS, TIMES_ONE, TURNED, outcome
 
 OPS = "op demo::mix(Tensor src, Tensor(a!) dst) -> ()\n"
 TWICE = "match -(-x) rewrite x"
@@ -38,6 +38,8 @@ def version_2(src, dst):
         ("h = t.f(x); n = -(-h); v = aten.t(n)", "v", "n", FIRES),
         ("n = -(-x)", "x", "n", FIRES),
         ("n = -(-x); u = aten.copy_(x, y)", "x", "n", "alias"),
+        ("k = aten.clone(aten.t(x)); n = -(-k)", "k", "n", "alias"),
+        ("k = aten.clone(x); n = -(-aten.clone(x))", "k", "n", FIRES),
         ("s = aten.split(t.f(x), 2); a = s[0]; n = -(-s[1])", "a", "n", FIRES),
         ("s = aten.split(t.f(x), 2); a = s[0]; n = -(-s[0])", "a", "n", "alias"),
     ],
@@ -446,3 +448,52 @@ def test_the_way_from_a_written_input_to_a_returned_copy_stays(
 ):
     body = f"u = {MIX}(y, {written}); k = {copied}; v = aten.t(aten.t(k)); {result}"
     assert mixed(engine, "match aten.t(aten.t(x)) rewrite x", body, "pre_grad") == expected
+
+
+@pytest.mark.parametrize("passed", ["v", "aten.clone(v)"])
+@pytest.mark.parametrize(("values", "expected"), [("k", "alias"), ("y", FIRES)])
+def test_a_value_that_leaves_an_input_may_be_written_in_place(engine, passed, values, expected):
+    body = f"v = aten.alias(x); k = {passed}; aten.index_put(k, [z.argmax(0)], {values})"
+    assert mixed(engine, "match aten.alias(x) rewrite -aten.neg(x)", body, "pre_grad") == expected
+
+
+@pytest.mark.parametrize(
+    ("result", "expected"),
+    [
+        ("aten.t(aten.clone(-(-x)))", FIRES),
+        ("aten.t(-(-aten.clone(x)))", FIRES),
+        ("aten.clone(aten.t(aten.clone(-(-x))))", "alias"),
+        ("aten.clone(-(-aten.t(aten.clone(x))))", "alias"),
+        ("-(-aten.clone(aten.t(aten.clone(x))))", "alias"),
+    ],
+)
+def test_only_one_copy_of_an_input_is_sure_to_stay(engine, result, expected):
+    assert mixed(engine, TWICE, f"{result}, y") == expected
+
+
+@pytest.mark.parametrize(
+    ("copy", "expected"),
+    [
+        ("aten.pad(n, [0, 0])", "alias"),
+        ("aten.pad(n, [0, 1])", FIRES),
+        ("aten.tile(n, [1, 1])", "alias"),
+        ("aten.stack([n])", "alias"),
+        ("aten.stack([n, n])", FIRES),
+        ("aten.view_copy(n, [-1])", "alias"),
+    ],
+)
+def test_a_call_that_is_traced_as_an_idle_copy_counts_as_one(engine, copy, expected):
+    body = f"h = x + y; n = -(-h); aten.clone(h), {copy}"
+    assert mixed(engine, TWICE, body, "pre_grad") == expected
+
+
+@pytest.mark.parametrize(
+    ("rule", "body", "expected"),
+    [
+        (TWICE, "v = aten.t(x); aten.cat([v, -(-v){}])", "alias"),
+        (NO_CONTIGUOUS, "v = aten.contiguous(aten.t(x)); aten.cat([v{}])", "type"),
+    ],
+)
+def test_a_cat_of_one_tensor_follows_its_strides(engine, rule, body, expected):
+    assert mixed(engine, rule, body.format(""), "pre_grad") == expected
+    assert mixed(engine, rule, body.format(", y"), "pre_grad") == FIRES
