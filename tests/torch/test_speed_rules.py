@@ -214,7 +214,7 @@ def test_a_group_of_heads_folds_into_one_query(as_on_gpu, tmp_path):
     assert outcome.fired == {"fold_query_groups": 1}
 
 
-@pytest.mark.parametrize("kind", ["bool", "-inf", "minimum", "filled"])
+@pytest.mark.parametrize("kind", ["bool", "-inf", "minimum", "filled", "filled -inf"])
 def test_a_call_leaves_the_math_kernel_and_keeps_its_hidden_rows(as_on_gpu, kind):
     """Keys whose last stride is 2 hold a call to the CPU's math kernel, until they are padded."""
 
@@ -226,6 +226,10 @@ def test_a_call_leaves_the_math_kernel_and_keeps_its_hidden_rows(as_on_gpu, kind
             "-inf": lambda: bias.masked_fill(~shown, -torch.inf),
             "minimum": lambda: bias.masked_fill(~shown, least),
             "filled": lambda: torch.where(shown, bias, least),
+            # The second row is shown whole, and hidden by the bias alone.
+            "filled -inf": lambda: torch.where(
+                diagonal(9) < 8, bias.masked_fill(~shown, -torch.inf), least
+            ),
         }[kind]()
         return F.scaled_dot_product_attention(q, k[..., ::2], v, mask)
 
