@@ -1,4 +1,5 @@
 // The invariant of versions, as compiled code observes it.
+#include "rewrite/plan/wide.h"
 #include "rewrite/safety/invariants.h"
 #include "rewrite/safety/locations.h"
 #include "rewrite/safety/timelines.h"
@@ -30,11 +31,49 @@ static bool may_clash(const CallInfo *info, uint32_t first, uint32_t second) {
     return inputs_have(written, first) != inputs_have(written, second);
 }
 
+static bool come_to_clash(Plan *plan, NodeId call, uint32_t first, uint32_t second) {
+    return may_clash(analysis_call_info(plan->analysis, call), first, second) &&
+           may_overlap(plan, AFTER, call, first, second) &&
+           !may_overlap(plan, BEFORE, call, first, second);
+}
+
+// For a call with thousands of operands: tries only those that are found by going down from where
+// this one comes to lie. MAYBE if that walk cannot find them all.
+static Truth clashes_below_base(Plan *plan, NodeId call, uint32_t operand) {
+    Analysis *analysis = plan->analysis;
+    NodeId base = locate_operand(plan, AFTER, call, operand).base;
+    if (!base || analysis_call_info(analysis, base)->kind == CALL_ATTRIBUTE)
+        return TRUTH_MAYBE;
+    UseWalk walk = use_walk_from(plan, base, ALIAS_COMPILED);
+    if (analysis_is_result(analysis, base)) {
+        NodeId op = graph_input(plan->graph, base, 0);
+        if (analysis_is_result(analysis, op) || !graph_has(plan->graph, op, NODE_LIVE))
+            return TRUTH_MAYBE;
+        IdVec picks = labels_picks(plan->search->labels, op, analysis_result_index(analysis, base));
+        for (uint32_t i = 0; i < picks.count; i++)
+            alias_walk_add(&walk.values, picks.items[i]);
+    }
+    for (uint32_t i = 0; i < plan->pairs.count; i++)
+        alias_walk_add(&walk.values, plan->pairs.items[i].old);
+    while (use_walk_next(plan, &walk)) {
+        if (walk.user == call && come_to_clash(plan, call, operand, walk.index))
+            return TRUTH_YES;
+        alias_walk_follow(&walk.values, walk.use);
+    }
+    return walk.values.ran_out ? TRUTH_MAYBE : TRUTH_NO;
+}
+
 static bool comes_to_clash(Plan *plan, NodeId call, uint32_t operand) {
     const CallInfo *info = analysis_call_info(plan->analysis, call);
-    for (uint32_t i = 0; (info->facts.tags & TAG_REINPLACED) && i < info->input_count; i++)
-        if (may_clash(info, operand, i) && may_overlap(plan, AFTER, call, operand, i) &&
-            !may_overlap(plan, BEFORE, call, operand, i))
+    if (!(info->facts.tags & TAG_REINPLACED))
+        return false;
+    if (has_many_inputs(plan->graph, call)) {
+        Truth clashes = clashes_below_base(plan, call, operand);
+        if (clashes != TRUTH_MAYBE)
+            return clashes == TRUTH_YES;
+    }
+    for (uint32_t i = 0; i < info->input_count; i++)
+        if (come_to_clash(plan, call, operand, i))
             return true;
     return false;
 }

@@ -259,3 +259,21 @@ def test_a_spent_budget_refuses_only_at_wide_calls(opt, unrolled, tool, tmp_path
     graph = "\n".join(program.lines())
     done = subprocess.run(command, cwd=tmp_path, input=graph, capture_output=True, text=True)
     assert "the rule has spent its budget for calls as wide as" in done.stdout
+
+
+@pytest.mark.parametrize("count", [5, 100])
+@pytest.mark.parametrize("picked", [False, True])
+def test_one_of_many_operands_comes_to_be_read_and_written(opt, unrolled, count, picked):
+    program = unrolled.Program({"x": [4, 4]})
+    both = program.call("max.dim", "x", 0)
+    written = [program.call("sin.default", "x") for _ in range(count)]
+    read = [program.call("cos.default", "x") for _ in range(count)]
+    shared = written[1]
+    if picked:
+        written[1], shared = program.assign(f"{both}[0]"), program.assign(f"{both}[0]")
+    read[3] = program.call("clone.default", shared)
+    operands = unrolled.listed(twice_negated(program, each) for each in read)
+    program.call("_foreach_add_.List", unrolled.listed(written), operands)
+    text, fired, refused = opt(DOUBLE_NEG, program, "pre_grad")
+    assert (fired, refused) == ({"drop": count - 1}, {"alias": 1})
+    assert f"neg.default({read[3]})" in text
