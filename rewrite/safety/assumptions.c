@@ -313,3 +313,10 @@ Offset assume_offset(Plan *plan, NodeId node, NodeId top) {
     Climb climb = {{.topic = TOPIC_OFFSET}, climb_to_offset, descend_offset, sizeof(Offset)};
     return offset_from(plan, views, above, *(const Offset *)memo_climb(plan, above, &climb));
 }
+
+bool may_have_offset(Plan *plan, NodeId value) {
+    if (analysis_type(plan->analysis, value)->kind != TYPE_TENSOR)
+        return false;
+    Offset offset = assume_offset(plan, value, 0);
+    return offset.anchor || !value_identical(offset.distance, value_int(0));
+}

@@ -38,5 +38,6 @@ bool copies_storage(Plan *plan, NodeId node);
 // Inputs and other new storage begin at 0 unless their types say otherwise, and views follow from
 // that. `top` is a tensor that the node is a view of, to serve as the anchor; or 0.
 Offset assume_offset(Plan *plan, NodeId node, NodeId top);
+bool may_have_offset(Plan *plan, NodeId value);
 
 #endif

@@ -55,13 +55,6 @@ static bool comes_to_be_uniform(Plan *plan, const AliasWalk *walk, NodeId user) 
     return true;
 }
 
-static bool may_have_offset(Plan *plan, NodeId value) {
-    if (analysis_type(plan->analysis, value)->kind != TYPE_TENSOR)
-        return false;
-    Offset offset = assume_offset(plan, value, 0);
-    return offset.anchor || !value_identical(offset.distance, value_int(0));
-}
-
 // For a use of a value that comes to be uniform, by a user that does not.
 static Verdict check_use(Plan *plan, const Pair *pair, NodeId user, uint32_t index) {
     NodeId output = graph_last(plan->graph);

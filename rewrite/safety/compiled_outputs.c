@@ -1,4 +1,5 @@
 // The invariant of sharing, as the caller of compiled code observes it.
+#include "rewrite/safety/assumptions.h"
 #include "rewrite/safety/invariants.h"
 #include "rewrite/safety/locations.h"
 #include "rewrite/safety/origins.h"
@@ -83,6 +84,23 @@ static bool comes_to_return_twice(Plan *plan, AliasKind kind) {
             return true;
     }
     return false;
+}
+
+// Whether an output comes to be an idle copy of a view, and so to take that view's offset.
+static bool comes_to_shift_output(Plan *plan, const Pair *pair) {
+    Location after;
+    if (!is_returned_anew(plan, pair, ALIAS_COMPILED, &after) || !after.copies)
+        return false;
+    if (after.base && (!after.views || keeps_copies(plan, pair, after)))
+        return false;
+    AliasWalk walk = {.analysis = plan->analysis, .kind = ALIAS_COMPILED, .goes_up = true};
+    alias_walk_add(&walk, pair->new);
+    for (NodeId alias = alias_walk_next(&walk); alias; alias = alias_walk_next(&walk)) {
+        NodeId source = alias_source(plan->analysis, alias, ALIAS_COMPILED, BY_TYPES);
+        if (source && is_copy(plan, alias) && may_have_offset(plan, source))
+            return true;
+    }
+    return walk.ran_out;
 }
 
 // Whether the root's storage would reach the caller twice if all its idle copies were dropped.
@@ -231,11 +249,16 @@ Verdict check_compiled_outputs(Plan *plan) {
     // return v, v * 1
     if ((seen & TAG_ELIDABLE) && comes_to_drop_copies(plan))
         return shared_with_caller(plan);
-    // k = h.clone(); v = k.t().t()  →  v = k
-    // return k, v.clone()
-    for (uint32_t i = 0; i < plan->pairs.count && (seen & TAG_ELIDABLE); i++)
+    for (uint32_t i = 0; i < plan->pairs.count && (seen & TAG_ELIDABLE); i++) {
+        // k = h.clone(); v = k.t().t()  →  v = k
+        // return k, v.clone()
         if (comes_to_copy_a_copy(plan, &plan->pairs.items[i]))
             return shared_with_caller(plan);
+        // k = h[2:].clone(); n = -(-k)  →  n = k
+        // return n
+        if (comes_to_shift_output(plan, &plan->pairs.items[i]))
+            return violation("once compiled, a copy may take a view's storage offset in", output);
+    }
     // f = x - 2  →  the same, transposed in memory
     // return f, f[2:]
     if ((plan->allowances & (ALLOW_STRIDES | ALLOW_SHAPE | ALLOW_DTYPE)) &&

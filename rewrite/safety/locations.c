@@ -25,7 +25,7 @@ static bool precedes_match(const Plan *plan, NodeId node) {
     return graph_has(plan->graph, node, NODE_LIVE) && graph_before(plan->graph, node, plan->first);
 }
 
-static bool is_copy(Plan *plan, NodeId alias) {
+bool is_copy(Plan *plan, NodeId alias) {
     return alias_derive(plan->analysis, alias, ALIAS_STORAGE, BY_TYPES).truth == TRUTH_NO;
 }
 
@@ -36,7 +36,8 @@ static Location step_from(Plan *plan, NodeId alias, NodeId source) {
                       .part = analysis_is_result(plan->analysis, alias) ? alias : 0,
                       .wait = is_wait(plan, alias) ? alias : 0,
                       .copy = copies ? alias : 0,
-                      .copies = copies};
+                      .copies = copies,
+                      .views = !copies};
 }
 
 // One way up, and then another from where it ends.
@@ -45,7 +46,8 @@ static Location joined(Location lower, Location upper) {
                       .part = upper.part ? upper.part : lower.part,
                       .wait = lower.wait ? lower.wait : upper.wait,
                       .copy = upper.copy ? upper.copy : lower.copy,
-                      .copies = lower.copies + upper.copies};
+                      .copies = lower.copies + upper.copies,
+                      .views = lower.views + upper.views};
 }
 
 static void descend_location(Plan *plan, NodeId node, NodeId source, AliasKind kind, void *answer) {

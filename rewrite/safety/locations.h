@@ -17,8 +17,8 @@ typedef struct Location {
     NodeId part; // the result of a split that it lies in, or 0
     NodeId wait; // the nearest `wait_tensor` on the way, or 0
     NodeId copy; // the farthest copy on the way, or 0. If that is not idle, the value lies there
-    uint32_t copies;
-    bool is_far; // the way is long, and a memo gave the rest of it
+    uint32_t copies, views; // on the way
+    bool is_far;            // the way is long, and a memo gave the rest of it
 } Location;
 
 // Where a root's users find their operand.
@@ -39,6 +39,8 @@ Move root_move(Plan *plan, const Pair *pair, AliasKind kind);
 // or 0. If that is too far to tell, the output node after the rewrite, and 0 before it.
 NodeId reused_input(Plan *plan, When when, Location location);
 
+// Of an alias in compiled code: whether the graph gives it storage of its own.
+bool is_copy(Plan *plan, NodeId alias);
 // Such a call gives back its operand, and Inductor takes the result for a tensor of its own.
 bool is_wait(Plan *plan, NodeId node);
 // Whether the operand may be read once the graph's inputs have been updated.

@@ -497,3 +497,10 @@ def test_a_call_that_is_traced_as_an_idle_copy_counts_as_one(engine, copy, expec
 def test_a_cat_of_one_tensor_follows_its_strides(engine, rule, body, expected):
     assert mixed(engine, rule, body.format(""), "pre_grad") == expected
     assert mixed(engine, rule, body.format(", y"), "pre_grad") == FIRES
+
+
+@pytest.mark.parametrize(
+    ("view", "expected"), [("(x + y)[2:]", "alias"), ("(x + y)[:2]", FIRES), ("x[2:]", FIRES)]
+)
+def test_an_output_does_not_come_to_be_an_idle_copy_at_an_offset(engine, view, expected):
+    assert mixed(engine, TWICE, f"k = aten.clone({view}); -(-k)", "pre_grad") == expected
