@@ -14,7 +14,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from rewright._fx.bodies import is_loop_body, may_come_to_need_gradient
 from rewright._fx.modes import Timeline
 
-from . import regions
+from . import observe, regions
 
 
 class _Captured(BaseException):
@@ -56,7 +56,7 @@ def traced_graph(function, arguments):
         return make_fx(function, _error_on_data_dependent_ops=False)(
             *(tensor.detach() for tensor in arguments)
         )
-    except RuntimeError:
+    except observe.INVALID:
         return None
 
 

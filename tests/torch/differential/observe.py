@@ -5,6 +5,8 @@ import torch
 from .ops import EFFECTS
 
 VALUES = ("outputs", "final inputs", "operands of effects", "gradients")
+# What a program raises that is wrong in itself, as for a write that overlaps what it reads.
+INVALID = (RuntimeError, IndexError)
 
 
 def call(function, arguments, seed):

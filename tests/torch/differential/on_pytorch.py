@@ -29,7 +29,7 @@ class Original:
         for shared in ("", program.sharing):
             try:
                 self.seen[shared] = self.call(self.function, shared)
-            except RuntimeError:  # as for a write that overlaps what it reads
+            except observe.INVALID:
                 continue
         self._verdicts = {self.text: None}
 

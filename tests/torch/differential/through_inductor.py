@@ -148,7 +148,7 @@ class ThroughInductor:
             names, eager, compiled = captured
             try:
                 outcome.eager = call(eager)
-            except RuntimeError:  # as for a write that overlaps what it reads
+            except observe.INVALID:
                 return outcome
             try:
                 if isinstance(compiled, Exception):
