@@ -57,6 +57,9 @@ Verdict check_compiled_outputs(Plan *plan);
 // rewrite/safety/compiled_constants.c
 Verdict check_compiled_constants(Plan *plan);
 
+// rewrite/safety/compiled_writes.c
+Verdict check_compiled_writes(Plan *plan);
+
 // rewrite/safety/compiled_effects.c
 Verdict check_compiled_effects(Plan *plan);
 

@@ -22,6 +22,7 @@ static const Check checks[] = {
     {check_compiled_reads, REFUSAL_ALIAS},       // versions   compiled code
     {check_compiled_outputs, REFUSAL_ALIAS},     // sharing    the caller of compiled code
     {check_compiled_constants, REFUSAL_ALIAS},   // sharing    the same
+    {check_compiled_writes, REFUSAL_TYPE},       // types      compiled code
     {check_offsets, REFUSAL_TYPE},               // types      readers of the layout
     {check_recorded_types, REFUSAL_TYPE},        // types      the rule itself
     {check_effects, REFUSAL_EFFECT},             // effects    ops and the host

@@ -504,3 +504,32 @@ def test_a_cat_of_one_tensor_follows_its_strides(engine, rule, body, expected):
 )
 def test_an_output_does_not_come_to_be_an_idle_copy_at_an_offset(engine, view, expected):
     assert mixed(engine, TWICE, f"k = aten.clone({view}); -(-k)", "pre_grad") == expected
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        ("h.t().tril_()", "y + y", "type"),
+        ("h.t().tril_().t().neg_()", "h.neg_()", "type"),
+        ("h.tril_()", "y + y", FIRES),
+        ("y + y", "h.t().tril_()", FIRES),
+    ],
+)
+def test_a_write_to_a_strided_tensor_may_be_traced_to_other_strides(
+    engine, before, after, expected
+):
+    body = f"h = -x; u = {before}; c = h.contiguous(); w = {after}; c"
+    assert outcome(engine, NO_CONTIGUOUS, body) == expected
+
+
+@pytest.mark.parametrize(
+    ("write", "expected"),
+    [
+        ("v.fill_diagonal_(3)", "type"),
+        ("v.as_strided([2], [5]).neg_()", "type"),
+        ("v.diagonal().neg_()", FIRES),
+    ],
+)
+def test_a_write_does_not_come_to_go_through_as_strided_of_a_view(engine, write, expected):
+    body = f"h = -x; v = aten.positive(h); w = {write}; h.sum()"
+    assert outcome(engine, "match aten.positive(x) rewrite aten.alias(x)", body) == expected
