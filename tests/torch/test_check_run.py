@@ -175,6 +175,32 @@ rule bad_running_sums in post_grad {
     where x.rank == 2 and accumulate(x.shape)[1] == 5
     rewrite x
 }
+pattern scaled(x, k) = x * (k: Scalar) | x
+pattern shifted(x, b) = x + (b: Scalar) | x
+rule bad_pair in post_grad {
+    let first = aten.tanh(scaled(shifted(x, a), j))
+    match aten.relu(scaled(shifted(scaled(shifted(first, b), k), c), m))
+    where x.dtype == torch.float32
+    let inner = aten.tanh((x + (a or 0)) * (1 if j is None else j))
+    let offset = [b or 0, 0][int(a is not None) * int(m is not None)]
+    let outer = (inner + offset) * (1 if k is None else k) + (c or 0)
+    rewrite aten.relu(outer * (1 if m is None else m))
+}
+rule bad_shadowed_alternative in post_grad {
+    match (y := aten.masked_fill(x, other, hidden) | aten.where(hidden, other, x: Tensor))
+    where y.dtype == x.dtype and y.shape == x.shape and all_true(aten.logical_not(hidden))
+    rewrite x
+}
+rule bad_groups in post_grad {
+    match aten.conv1d(x, w, None, [1], [0], [1], groups)
+    where x.rank == 3 and x.dtype == torch.float32 and w.shape[1] > 1
+    rewrite aten.conv1d(aten.slice(x, 1, 0, w.shape[1]), w)
+}
+rule bad_largest_number in post_grad {
+    match aten.nan_to_num(x, None, _: float)
+    where x.dtype == torch.float32
+    rewrite aten.nan_to_num(x)
+}
 rule lost_gradient in pre_grad {
     match aten.where(c, x: Tensor, y: Tensor)
     where all_true(c) and x.shape == y.shape == c.shape and x.dtype == y.dtype
@@ -189,6 +215,12 @@ rule lost_mask in pre_grad allow fastmath {
     match attention(q, k, v, mask, p)
     where mask.dtype.is_bool and all_true(mask)
     rewrite aten.scaled_dot_product_attention(q, k, v, None, p)
+}
+rule lost_hidden_row in pre_grad allow fastmath {
+    match (y := attention(q, k, v, mask, 0))
+    where std_on_gpu(q) and q.dtype == torch.float16 and q.shape[3] % 8 == 0
+    where mask.dtype.is_bool and mask.rank > 1
+    rewrite aten.where(aten.any(mask, -1, True), y, 0.0)
 }
 rule lost_mask_on_the_cpu in pre_grad allow fastmath {
     match attention(q, k, v, mask, p)
@@ -342,6 +374,7 @@ def test_corners_are_reached(check, rules):
     assert "the gradient of y is None" in found["lost_gradient"]["note"]
     assert "float32 cannot hold" in found["lost_cast"]["note"]
     assert "may go wrong on CUDA" in found["lost_mask"]["note"]
+    assert "its mask wholly hides" in found["lost_hidden_row"]["note"]
     assert found["lost_mask_on_the_cpu"]["note"] is None
 
 

@@ -18,7 +18,7 @@ from .compare.engine import Engine, NotFired
 from .compare.values import DISTRIBUTIONS, FINITE, InputValues
 from .coverage import Coverage
 from .findings import Examiner, Finding
-from .generate import sweeps
+from .generate import cuda_sweeps, pairs, sweeps
 from .generate.from_tests import from_test
 from .generate.guards import Externs
 from .generate.search import Attempt, Search
@@ -58,9 +58,9 @@ class Checker:
     """Reaches the Verdict on one rule.
 
     It finds a first example on which the rule fires, then one for each alternative of the pattern,
-    then random ones near those, then one for each branch that is still untaken. Sweeps and the
-    rule's `test` blocks follow. The first real difference ends the search, and its example is
-    shrunk.
+    then random ones near those, then pairs of decisions, then one for each branch that is still
+    untaken. Sweeps and the rule's `test` blocks follow. The first real difference ends the search,
+    and its example is shrunk.
     """
 
     def __init__(
@@ -103,8 +103,10 @@ class Checker:
         try:
             self._find_first()
             self._economize()
+            self._cover_pairs(pairs.of_parts, 2 * self._settings.examples)
             self._cover_alternatives()
             self._explore()
+            self._cover_pairs(pairs.of_values, self._settings.examples)
             self._cover_branches()
             self._sweep()
             self._try_tests()
@@ -167,6 +169,10 @@ class Checker:
                 break
             self._round(None, steps=16)
 
+    def _cover_pairs(self, walk: pairs.Walk, count: int) -> None:
+        if self._fired:
+            self._try_some(walk(self._search, self._fired, self._random), False, count)
+
     def _cover_branches(self) -> None:
         """In rounds, since an example that takes one branch may come to the forks of others."""
         limit = self._search.work + self._settings.examples * _BRANCH_WORK_AN_EXAMPLE
@@ -188,7 +194,7 @@ class Checker:
 
     def _sweep(self) -> None:
         search, random, fired = self._search, self._random, list(self._fired)
-        pioneers = self._coverage.pioneers[::-1]
+        pioneers, count = self._coverage.pioneers[::-1], 2 * self._settings.examples
         if fired:
             self._try_some(sweeps.squares(search, pioneers))
             self._try_some(sweeps.leftovers(search, pioneers), is_thorough=False)
@@ -208,16 +214,15 @@ class Checker:
             self._try_some(sweeps.oblongs(search, pioneers), is_thorough=False)
             self._try_some(sweeps.ones(search, fired), is_thorough=False)
         if self._has_known_faults:
-            for start in sweeps.cuda_starts(search, fired):
-                self._try_some(sweeps.kernel_edges(search, start), is_thorough=False)
+            for start in cuda_sweeps.starts(search, fired):
+                self._try_some(cuda_sweeps.kernel_edges(search, start), False, count)
         if starts := fired or list(self._mistyped):
             self._try_some(sweeps.arguments(search, starts, random), is_thorough=False)
-        count = 2 * self._settings.examples
         self._try_some(sweeps.coincidences(search, list(self._mistyped), random, count))
         self._try_some(sweeps.nudges(search, list(self._mistyped)), is_thorough=False)
 
-    def _try_some(self, sweep: sweeps.Sweep, is_thorough: bool = True) -> None:
-        extra = (self._settings.examples + 1) // 2
+    def _try_some(self, sweep: sweeps.Sweep, is_thorough: bool = True, count: int = 0) -> None:
+        extra = count or (self._settings.examples + 1) // 2
         wanted, limit = self._compared + extra, self._search.work + extra * _WORK_AN_EXAMPLE
         for attempt in sweep:
             if attempt:
@@ -248,7 +253,7 @@ class Checker:
         if self._mistyped and self._mistyped[-1] is attempt:
             self._try_some(sweeps.coincidences(self._search, [attempt], self._random, 1))
         elif not attempt.has_fired and attempt.example.device != devices.CPU:
-            self._try_some(sweeps.eights(self._search, attempt), is_thorough)
+            self._try_some(cuda_sweeps.eights(self._search, attempt), is_thorough)
 
     def _keep(self, attempt: Attempt, is_thorough: bool = False) -> None:
         if self._try(attempt.example, attempt, is_thorough):
@@ -289,6 +294,8 @@ class Checker:
         except NotFired as reason:
             if attempt and "type" in reason.refusals:
                 self._mistyped.append(attempt)
+            if attempt and self._fired and "guard" in reason.refusals:
+                self._search.learn_from_refusal(attempt)
             self._obstacles[f"the engine {reason}"] += 1000 if reason.is_error else 1
             self._refused.setdefault(f"the engine {reason}", example)
             return False

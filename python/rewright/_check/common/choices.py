@@ -7,7 +7,7 @@ of its weight. So changing one decision changes as little of the example as it c
 
 from collections.abc import Callable, Iterable, Sequence
 from random import Random
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 Setter = Callable[[Any], object]
@@ -53,6 +53,18 @@ class Term:
         return self.value
 
 
+class Decision(NamedTuple):
+    """One that an example has taken, and how else it could go."""
+
+    value: Any
+    plain: Any
+    vary: Callable[[Random], Any]
+    worth: float
+
+    def outcome(self, seed: int) -> Any:
+        return self.vary(Random(seed)) if seed else self.plain
+
+
 class Choices:
     """The decisions behind one example, by key.
 
@@ -66,6 +78,7 @@ class Choices:
         self.seeds: dict[str, int] = {}
         self.pins: dict[str, Any] = {}
         self.used: dict[str, float] = {}  # the latest example's keys, with weights for varying them
+        self.decisions: dict[str, Decision] = {}  # of the example that is being made
 
     def copy(self) -> "Choices":
         made = Choices(self.random, self.boldness)
@@ -80,12 +93,16 @@ class Choices:
     ) -> T:
         """With `odds` of 1, a new decision is never plain."""
         self.used[key] = worth
-        if key in self.pins:
-            return self.pins[key]  # type: ignore[no-any-return]
-        if key not in self.seeds:
+        if key not in self.pins and key not in self.seeds:
             is_bold = odds >= 1 or self.random.random() < odds * self.boldness
             self.seeds[key] = self._new_seed() if is_bold else PLAIN
-        return vary(Random(self.seeds[key])) if self.seeds[key] else plain
+        value: T = plain
+        if key in self.pins:
+            value = self.pins[key]
+        elif self.seeds[key]:
+            value = vary(Random(self.seeds[key]))
+        self.decisions[key] = Decision(value, plain, vary, worth)
+        return value
 
     def pick(self, key: str, options: Sequence[T], odds: float = 0.3, worth: float = 1) -> T:
         """The first option is the plain one."""

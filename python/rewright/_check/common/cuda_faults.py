@@ -29,6 +29,25 @@ def known_faults(word: str, args: Any, kwargs: dict[str, Any], counts_nan: bool)
     return [*_rms_norm(*args, **kwargs)] if word == "rms_norm" and counts_nan else []
 
 
+def attention_as_on_cuda(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0,
+    is_causal: bool = False,
+    **rest: Any,
+) -> Tensor:
+    """For cuDNN, False becomes a finite bias. A row that it wholly hides is then not zeros."""
+    kernel = _chosen_kernel(
+        (query, key, value), attn_mask, is_causal, rest.get("enable_gqa", False)
+    )
+    if kernel == "cuDNN" and attn_mask is not None and attn_mask.dtype == torch.bool:
+        attn_mask = attn_mask | ~attn_mask.any(-1, keepdim=True)
+    attend = torch.nn.functional.scaled_dot_product_attention
+    return attend(query, key, value, attn_mask, dropout_p, is_causal, **rest)
+
+
 def _rms_norm(
     input: Tensor, normalized_shape: list[int], *rest: Any, **named: Any
 ) -> Iterator[str]:

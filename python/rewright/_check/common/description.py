@@ -108,6 +108,16 @@ class Pattern:
         return frozenset(part.slot for part in binders if part.slot is not None)
 
     @cached_property
+    def sure_slots(self) -> frozenset[int]:
+        """Those that it binds whichever alternatives are taken."""
+        parts = [child.sure_slots for child in (*self.children, *self.collections)]
+        if self.kind == "either":
+            return parts[0] & parts[1]
+        if self.kind in ("variable", "named", "let") and self.slot is not None:
+            parts.append(frozenset([self.slot]))
+        return frozenset().union(*parts)
+
+    @cached_property
     def core(self) -> "Pattern":
         """Without the names and conditions around it."""
         is_wrapper = self.kind in ("named", "let", "shared", "kinded", "guarded") and self.children
@@ -275,6 +285,13 @@ class Rule:
         parts: list[Pattern | Expression] = [*self.patterns, *self.expressions]
         values = [part.value for part in parts if part.kind == "constant"]
         return list({repr(value): value for value in leaves(values)}.values())
+
+    @cached_property
+    def optional_slots(self) -> list[int]:
+        """Of the rule's own names that only some alternatives bind."""
+        named = {p.slot for p in self.patterns if p.kind in ("variable", "named")}
+        sure = frozenset().union(*(root.sure_slots for root, _ in self.roots))
+        return [slot for slot in self.variables.values() if slot in named and slot not in sure]
 
     @cached_property
     def has_branches(self) -> bool:

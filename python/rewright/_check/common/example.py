@@ -128,6 +128,14 @@ class Example:
                 return user
         return self.add_call(operator.getitem, (node, index), {})
 
+    def return_copy_of(self, node: Node) -> None:
+        """The engine refuses a rewrite that changes what storage, strides or offset the caller
+        sees. A compiler may drop a `clone` or an `alias_copy`, but it keeps a roll by 0."""
+        roll = torch.ops.aten.roll.default
+        copy = Call(roll, (node, [0]), {}, roll(node.value, [0]))
+        self.nodes.append(copy)
+        self.outputs.append(copy)
+
     def tensors(self) -> list[torch.Tensor]:
         return tensors_in([node.value for node in self.nodes])
 

@@ -123,9 +123,23 @@ class Comparison:
         if case.example.device.type != "cuda" or case.example.runs_on != CPU:
             return None
         faults = case.after.faults_on_cuda(after, self._is_strict)
-        if not faults or case.before.faults_on_cuda(before, self._is_strict):
+        if case.before.faults_on_cuda(before, self._is_strict):
             return None
-        return Difference("foreseen", faults[0], inputs)
+        if not faults and self._differs_on_cuda(inputs, before, after):
+            faults = ["cuDNN's attention does not give zeros for a row that its mask wholly hides"]
+        return Difference("foreseen", faults[0], inputs) if faults else None
+
+    def _differs_on_cuda(self, inputs: list[Tensor], before: Run, after: Run) -> bool:
+        """Whether the results of one side change there, and those of the other do not."""
+        if not any(tensor.dtype == torch.bool and not tensor.all() for tensor in before.tensors()):
+            return False
+
+        def changes(side: Program, run: Run) -> bool:
+            there = self._sides.run(side.as_on_cuda(), inputs)
+            pairs = filter(None, map(aligned, run.outputs, there.outputs))
+            return any(((old == 0) & (new != 0) & new.isfinite()).any() for old, new in pairs)
+
+        return changes(self._case.before, before) != changes(self._case.after, after)
 
     def _raised(self, error: BaseException, inputs: list[Tensor], what: str) -> Difference:
         example = self._case.example
@@ -230,7 +244,7 @@ class Comparison:
             yield from self._lost_numbers(inputs, new, real[1], may_overflow)
         if ideal and exact and self._doubles_tell:
             yield "", self._beyond_rounding(inputs, real, (ideal, exact), i, dtype)
-            if distribution in SMOOTH:
+            if distribution in SMOOTH and not self._overflows(real[0], ideal):
                 yield "", rounding.unexplained(counts_special=False)
         elif distribution in NOT_FINITE:
             yield "", rounding.unexplained(self._is_strict) if _is_tame(real[0]) else None
@@ -304,6 +318,10 @@ class Comparison:
     def _stays_finite(self, run: Run) -> bool:
         tensors = [t for t in run.tensors() if is_inexact(t) and t.element_size() > 1]
         return not _leaves_the_range(tensors, -torch.inf in self.constants)
+
+    def _overflows(self, before: Run, ideal: Run) -> bool:
+        """Whether the pattern leaves the range of float16, and so is no measure of its rounding."""
+        return self.has_half and self._stays_finite(ideal) and not self._stays_finite(before)
 
     def _is_in_range(self, before: Run, ideal: Run | None) -> bool:
         """Whether nothing can have overflowed or underflowed, not even within a kernel."""

@@ -8,7 +8,7 @@ import torch
 from torch.fx import Graph, Node
 from torch.fx.node import map_arg
 
-from rewright._check.common.cuda_faults import known_faults
+from rewright._check.common.cuda_faults import ATTENTION, attention_as_on_cuda, known_faults
 from rewright._check.common.description import leaves
 from rewright._check.common.devices import CPU, moved, watching
 from rewright._check.common.example import autocasting, invoke_on, is_custom, word_of
@@ -114,7 +114,19 @@ class Program:
                 faults += known_faults(word_of(target), given, named, counts_nan)
         return faults
 
+    def as_on_cuda(self) -> "Program":
+        """With the results that a kernel there is known to give."""
+        steps = [
+            step._replace(target=attention_as_on_cuda) if _is_attention(step.target) else step
+            for step in self.steps
+        ]
+        return self.with_steps(steps)
+
     def arguments(self) -> list[Any]:
         """The constants among the arguments of all steps."""
         found = leaves([[step.args, step.kwargs] for step in self.steps])
         return [item for item in found if not isinstance(item, Node)]
+
+
+def _is_attention(target: object) -> bool:
+    return word_of(target) == ATTENTION and not is_custom(target)

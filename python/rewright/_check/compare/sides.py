@@ -96,6 +96,7 @@ class Sides:
                 is_exact = (value.float() == value) | torch.isin(value.abs(), given.to(value))
                 signs = torch.randint(2, value.shape, generator=generator) if turn > 1 else turn
                 factors = 1 + size * (2 * torch.as_tensor(signs).to(value.device) - 1)
+                is_exact |= (value * factors).isinf()  # the largest number stands for itself
                 shaken = torch.where(is_exact, value, value * factors)
                 return value if is_exact.all() else torch.empty_like(value).copy_(shaken)
 

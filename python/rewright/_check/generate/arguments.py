@@ -93,7 +93,8 @@ class Arguments:
         """With `needed`, never None."""
         proposal = self._by_kind(site, parameter, theme)
         default = parameter.default
-        if default is not NO_DEFAULT and default is not None and default != []:
+        follows_shapes = parameter.name in ("groups", "enable_gqa")
+        if default not in (NO_DEFAULT, None, []) and not follows_shapes:
             proposal = proposal._replace(
                 plain=default, odds=_ALWAYS if parameter.is_dim else _SELDOM
             )
@@ -125,6 +126,8 @@ class Arguments:
                 *([] if lead is None else [lead.dtype] * 4),
             )
             return _among(options, _SELDOM if parameter.optional else _OFTEN)
+        if parameter.name == "enable_gqa" and _shares_heads(site):
+            return _among((True, False))
         item = self._item(parameter)
         if not parameter.is_list:
             return item
@@ -173,6 +176,8 @@ class Arguments:
             return _among([*ends, *range(-length, length), length // 2, *beyond], _ALWAYS)
         if name in ("split_size", "chunks", "sections", "k", "length"):
             return _among([max(length // 2, 1), *range(1, length + 2)], _ALWAYS)
+        if name == "repeats" and site.want.shape and length:
+            return _among((max(_length(site, site.want.shape) // length, 1), 1, 2, 3, 0))
         if name == "groups" and (weight := site.tensors().get("weight")) is not None:
             fitting = (
                 shape[1] // max(weight.shape[1], 1) if min(len(shape), weight.dim()) > 1 else 1
@@ -187,6 +192,19 @@ def is_outgrown(site: Site, sizes: object) -> bool:
         return False
     lead = site.lead()
     return lead is not None and math.prod(sizes) != lead.numel()
+
+
+def _shares_heads(site: Site) -> bool:
+    return (
+        len(
+            {
+                tensor.shape[-3:-2]
+                for name, tensor in site.tensors().items()
+                if name in ("query", "key")
+            }
+        )
+        > 1
+    )
 
 
 def _index(random: Random) -> object:

@@ -101,7 +101,7 @@ class Attributes:
         key = f"readers{example.nodes.index(node)}"
         extra = self._choices.pick(key, (0, 1), odds=0.1) if tensor_of(term) is not None else 0
         for _ in range(0 if node in self._read else extra):
-            example.outputs.append(example.add_call(torch.ops.aten.alias_copy.default, [node], {}))
+            example.return_copy_of(node)
         self._read.add(node)
         users = [Term(user, ["exit"]) for user in example.users(node)]
 
@@ -174,6 +174,10 @@ class Attributes:
 
         if fitting := [*filter(fits, LAYOUTS)]:
             self.steer(node.terms["layout"], self._random.choice(fitting))
+        elif changed and 0 < shape[-1] <= now[changed[0]] and self._random.random() < 0.7:
+            # A guard mostly asks for a multiple, which longer rows give.
+            stride, rows = wanted[changed[0]], now[changed[0]] // shape[-1]
+            self.steer(node.terms["shape"], [*shape[:-1], stride // math.gcd(stride, rows)])
         else:
             self._choices.shake(Term(None, [node.terms["layout"], node.terms["shape"]]).keys())
 

@@ -1,20 +1,16 @@
 """Which branches of a rule's guards, defs and replacement an example takes.
 
 The engine does not tell, so the expressions are evaluated again here, in its order and with their
-ops run. Where only the engine can decide a condition, as by `all_true`, both ways count as perhaps
+ops run. Where only the engine can decide a condition, as by `diagonals`, both ways count as perhaps
 taken, and so does all that lies beneath them.
 """
 
-import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
-
-from torch import Tensor
 
 from rewright._check.common.choices import Term
-from rewright._check.common.description import Branch, Expression, OpName
-from rewright._check.common.example import Example, Node, find_op
+from rewright._check.common.description import Branch, Expression
+from rewright._check.common.example import Node
 
 from .draft import Draft, Frame
 from .guards import Externs, Guards
@@ -29,11 +25,10 @@ class Trace(Guards):
     """
 
     def __init__(self, draft: Draft, externs: Externs) -> None:
-        super().__init__(draft, externs)
+        super().__init__(draft, externs, runs_ops=True)
         self.taken: set[Branch] = set()
         self.perhaps_taken: set[Branch] = set()
         self.turns: dict[Branch, list[Truth]] = {}
-        self._replacement = Example(draft.example.stage, autocast=draft.example.autocast)
         self._is_sure = True
         self._is_negated = False
         self.verdict()
@@ -43,7 +38,7 @@ class Trace(Guards):
     @property
     def work(self) -> int:
         """In the units of Search.work."""
-        return len(self._replacement.nodes) + len(self.taken) + len(self.turns)
+        return len(self._scratch.nodes) + len(self.taken) + len(self.turns)
 
     def may_take(self, branch: Branch) -> bool:
         return branch in self.taken or branch in self.perhaps_taken
@@ -118,51 +113,6 @@ class Trace(Guards):
             yield
         finally:
             self._is_sure = outer
-
-    # ---- The replacement's ops, whose types later conditions ask for ----
-
-    def _combine(self, expression: Expression, terms: list[Term]) -> Term:
-        if not all(map(is_known, terms)):
-            return super()._combine(expression, terms)
-        if expression.kind == "keyword":
-            return Term({expression.name: terms[0].bare()}, terms)
-        if expression.kind == "apply" and isinstance(terms[0].value, OpName):
-            return self._apply(terms[0].value, terms[1:])
-        has_tensor = any(map(_is_tensor, terms))
-        if expression.kind == "operator" and has_tensor and _is_arithmetic(expression.name):
-            return self._run(getattr(operator, expression.name), terms)
-        if expression.kind == "index" and _is_tensor(terms[0]):
-            return Term(UNSURE, terms)
-        return super()._combine(expression, terms)
-
-    def _apply(self, op: OpName, operands: list[Term]) -> Term:
-        if not op.name.startswith(("aten::", "prims::")):  # such a kernel may crash, or need a GPU
-            return Term(UNSURE, operands)
-        return self._run(find_op(op.name), operands)
-
-    def _run(self, target: Any, operands: list[Term]) -> Term:
-        keywords = [term.value for term in operands if isinstance(term.value, dict)]
-        given = [term for term in operands if not isinstance(term.value, dict)]
-        named = {name: value for each in keywords for name, value in each.items()}
-        try:
-            call = self._replacement.add_call(target, [term.bare() for term in given], named)
-        except Exception:  # the engine's way of calling it may still work
-            return Term(UNSURE, operands)
-        if not isinstance(call.value, Tensor):
-            return Term(UNSURE, operands)
-        call.terms = {str(place): term for place, term in enumerate(given)}
-        return Term(call, operands)
-
-    def _ask_for_elements(self, tensor: Term) -> Term:
-        return Term(UNSURE, [tensor])
-
-
-def _is_tensor(term: Term) -> bool:
-    return isinstance(term.value, Node) and isinstance(term.value.value, Tensor)
-
-
-def _is_arithmetic(name: str) -> bool:
-    return name not in ("eq", "ne", "is", "is_not", "in", "not_in", "not")
 
 
 def _gives_up(expression: Expression) -> bool:

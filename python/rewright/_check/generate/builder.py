@@ -1,7 +1,7 @@
 """Makes the example that a rule's pattern and a set of choices stand for."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -24,7 +24,7 @@ from rewright._check.common.example import LAYOUTS, Call, Input, Node, Unavailab
 
 from .arguments import RESHAPES, Arguments, Proposal, is_outgrown
 from .attributes import has_kind
-from .draft import Draft, Frame, Misfit, Obligation, Open
+from .draft import Draft, Frame, Misfit, Obligation
 from .shapes import DTYPES, Site, Theme, Want, is_index, tensor_of, vary_shape
 
 _CAST = "prims::convert_element_type.default"
@@ -52,6 +52,7 @@ class Builder(Draft):
 
     It walks the pattern from the roots, takes each open decision from the Choices, and runs each
     call on real tensors. With a `focus`, it takes the branches that lead to that alternative.
+    `wishes` say of some slots whether they are to be bound, and it takes branches that suit them.
     """
 
     def __init__(
@@ -61,11 +62,13 @@ class Builder(Draft):
         choices: Choices,
         focus: Alternative | None,
         hardware: torch.device,
+        wishes: Mapping[int, bool],
     ) -> None:
         super().__init__(rule, choices, hardware)
         self._arguments = arguments
         self._theme = Theme(choices)
         self._focus = focus
+        self._wishes = wishes
         self._names = {slot: name for name, slot in rule.variables.items()}
         self._item = ""  # tells apart the keys of the items of comprehensions
         self._locals: list[Frame] = []
@@ -151,6 +154,8 @@ class Builder(Draft):
             self.choices.pin(key, self._focus.branch)
         elif len(leading) == 1:
             self.choices.pin(key, leading[0])
+        elif len(suiting := self._suiting_branches(pattern)) == 1:
+            self.choices.pin(key, suiting[0])
         smaller_first = sorted((0, 1), key=lambda i: pattern.children[i].fewest_calls)
         branch = self.choices.pick(key, smaller_first, odds=0.4, worth=2)
         self.example.alternatives.add(Alternative(pattern, branch))
@@ -162,6 +167,15 @@ class Builder(Draft):
                 misfit.blame = Term(None, [misfit.blame, key])
             raise
         return Term(term.value, [term, key], term.setter)
+
+    def _suiting_branches(self, fork: Pattern) -> list[int]:
+        """An earlier wish outranks a later one."""
+        branches = [0, 1]
+        for slot, is_wanted in self._wishes.items():
+            if slot in fork.slots and slot not in self.frame:
+                suiting = [i for i in branches if _may_suit(fork.children[i], slot, is_wanted)]
+                branches = suiting or branches
+        return branches
 
     def _result(self, pattern: Pattern, position: Position) -> Term:
         whole = self._make(pattern.children[0], position._replace(kinds=()))
@@ -237,8 +251,9 @@ class Builder(Draft):
             place = place._replace(name=position.name if name == "self" else name)
             site.given[name] = self._make(operand, place) if operand else self._fresh(place)
         term = Term(None, [*reversed(site.given.values()), *site.keys])
+        values = {name: given.bare() for name, given in site.given.items()}
         try:
-            term.value = self._add(variant.op, {n: t.bare() for n, t in site.given.items()})
+            term.value = self._add(_overload_for(pattern, variant.op, values), values)
         except Unavailable:
             raise
         except Exception as cause:
@@ -369,14 +384,13 @@ class Builder(Draft):
             self.choices.make_plain(position.key)
         if parameter.kind == "dtype":
             self.dtype_arguments.append(position.key)
-        return _argument_term(
-            self.choices, position.key, self._decide(position.key, proposal, worth)
-        )
+        value = self._decide(position.key, proposal, worth)
+        return _argument_term(self.choices, position.key, value)
 
     def _decide(self, key: str, proposal: Proposal, worth: float) -> Any:
         value = self.choices.decide(key, *proposal, worth)
         if worth >= 1 and key not in self.dtype_arguments:
-            self.arguments[key] = Open(value, proposal.vary)
+            self.arguments[key] = self.decisions[key]
         return value
 
     def _tensor(self, position: Position) -> Term:
@@ -420,6 +434,10 @@ def _argument_term(choices: Choices, key: str, value: Any) -> Term:
     )
 
 
+def _may_suit(pattern: Pattern, slot: int, is_wanted: bool) -> bool:
+    return slot in pattern.slots if is_wanted else slot not in pattern.sure_slots
+
+
 def _bound(position: Position) -> int | None:
     if position.site is None or not is_index(position.site.op, position.parameter):
         return None
@@ -430,8 +448,34 @@ def _bound(position: Position) -> int | None:
 def _takes_its_numbers(variant: Variant) -> bool:
     """False if the pattern has a number where this overload needs a tensor."""
     tensors = (variant.operands.get(p.name) for p in variant.op.parameters if p.kind == "Tensor")
-    constants = [operand.value for operand in tensors if operand and operand.kind == "constant"]
-    return variant.op.wraps_numbers or not any(type(value) in (int, float) for value in constants)
+    return variant.op.wraps_numbers or not any(each and _is_number(each) for each in tensors)
+
+
+def _is_number(operand: Pattern) -> bool:
+    if operand.kind == "kinded":
+        return "Tensor" not in operand.kinds
+    return operand.kind == "constant" and type(operand.value) in (int, float)
+
+
+def _overload_for(pattern: Pattern, op: Op, values: dict[str, Any]) -> Op:
+    """An operand may have come out a number where the chosen overload needs a tensor, or the other
+    way round. Then a sibling that takes it stands in."""
+
+    def takes(overload: Op) -> bool:
+        tensors = {p.name for p in overload.parameters if p.kind == "Tensor"}
+        scalars = {p.name for p in overload.parameters if p.kind == "Scalar"}
+        if any(isinstance(values[name], Node) for name in scalars):
+            return False
+        return overload.wraps_numbers or not any(
+            isinstance(values[n], int | float) for n in tensors
+        )
+
+    siblings = (
+        each.op
+        for each in pattern.variants
+        if each.op.family == op.family and {p.name for p in each.op.parameters} == values.keys()
+    )
+    return op if takes(op) else next(filter(takes, siblings), op)
 
 
 def _spell(op: Op, values: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:

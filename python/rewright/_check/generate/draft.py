@@ -2,18 +2,17 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
-from random import Random
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
 
-from rewright._check.common.choices import Choices, Term
+from rewright._check.common.choices import Choices, Decision, Term
 from rewright._check.common.description import Expression, Op, Pattern, Rule
 from rewright._check.common.example import Call, Example, Input, Node, Shape
 from rewright._torch import auto_functionalized
 
-from .shapes import DTYPES, Want
+from .shapes import Want
 
 Frame = dict[int, Term]
 aten = torch.ops.aten
@@ -83,13 +82,6 @@ class Obligation(NamedTuple):
     frames: list[Frame]  # of the items of comprehensions that it lies within
 
 
-class Open(NamedTuple):
-    """An argument that is no tensor, and that the pattern leaves open."""
-
-    value: Any
-    vary: Callable[[Random], Any]
-
-
 class Draft:
     """The state of an example while Builder makes it, which Guards and the sweeps then read.
 
@@ -101,6 +93,8 @@ class Draft:
         self.rule = rule
         self.choices = choices
         choices.used = {}
+        self.decisions: dict[str, Decision] = {}
+        choices.decisions = self.decisions
         # Gradients are compared in pre-grad alone, so that stage gets most of the examples.
         stages = rule.stages
         if any(op.needs_wrapper for op in rule.ops):
@@ -123,7 +117,7 @@ class Draft:
         self.forks: dict[str, Pattern] = {}  # the `|` that each of those keys is for
         self.inputs: dict[str, Input] = {}  # by their keys
         self.twins: dict[str, Input] = {}  # by the keys of operands that are an earlier input again
-        self.arguments: dict[str, Open] = {}  # by their keys, but for dtypes
+        self.arguments: dict[str, Decision] = {}  # that are left open, but for tensors and dtypes
         self.dtype_arguments: list[str] = []  # their keys
         self.reshapes: dict[str, Shape] = {}  # the results' shapes, by the keys that chose them
         self._written: dict[Node, dict[str, int]] = {}
@@ -131,6 +125,18 @@ class Draft:
     def unmade(self) -> int:
         """How many calls it has yet to make, at the least."""
         return sum(len(root.unavoidable - self.calls) for root, _ in self.rule.roots)
+
+    def shapes(self) -> dict[str, Shape]:
+        """Those of its inputs, by the keys that decide them."""
+        return {f"{key}.shape": list(node.value.shape) for key, node in self.inputs.items()}
+
+    def dtypes(self) -> dict[str, torch.dtype]:
+        return {f"{key}.dtype": node.value.dtype for key, node in self.inputs.items()}
+
+    def sizes(self) -> list[int]:
+        """Those of its inputs, but for 0 and 1, from the last dimension on."""
+        sizes = (size for shape in self.shapes().values() for size in reversed(shape))
+        return list(dict.fromkeys(size for size in sizes if size > 1))
 
     def add_input(self, key: str, name: str, value: torch.Tensor, **members: Any) -> Input:
         node = self.inputs[key] = self.example.add_input(name, value, **members)
@@ -195,27 +201,16 @@ class Draft:
         return [Term(self.example.result(call.value, i) if make else None, [call]) for i in indexes]
 
     def expose(self, roots: list[Term]) -> None:
-        """Makes the graph return the roots.
-
-        Most are copied first: the engine refuses a rewrite that changes what storage or strides
-        the caller sees, and so would keep most examples from being tested.
-        """
-        copiers = [_clone, aten.alias_copy.default]
-        if any(op.word in ("clone", "contiguous") for op in self.rule.ops):
-            copiers.reverse()
-        copier = self.choices.pick("exit", [*copiers, None], odds=0.1, worth=0.3)
+        """Makes the graph return the roots: mostly as copies, or the engine would refuse much."""
+        exits = ["copy", *["pointwise"] * ("users" in self.rule.attributes), None]
+        way = self.choices.pick("exit", exits, odds=0.1, worth=0.3)
         for node in dict.fromkeys(node for root in roots for node in self._values_of(root)):
-            if copier is None or not isinstance(node.value, torch.Tensor):
+            if way is None or not isinstance(node.value, torch.Tensor):
                 self.example.outputs.append(node)
-            elif node.value.storage_offset() and node.value.dim() and node.value.dtype in DTYPES:
-                # A compiler may drop a plain copy, so through one the caller would see the offset.
-                self.example.outputs.append(
-                    self.example.add_call(aten.flip.default, [node, [0]], {})
-                )
-            elif copier is _clone:
-                self.example.outputs.append(_clone(self.example, node))
+            elif way == "pointwise":  # a guard may ask for such a user
+                self.example.return_copy_of(self.example.add_call(aten.clone.default, [node], {}))
             else:
-                self.example.outputs.append(self.example.add_call(copier, [node], {}))
+                self.example.return_copy_of(node)
         if not self.example.outputs:
             raise Misfit("the match has no value", Term(None, roots))
 
@@ -232,7 +227,3 @@ class Draft:
         unread = self.choices.pick(key, (None, *indexes), odds=0.25) if len(indexes) > 1 else None
         results = [self.example.result(root.value, i) for i in indexes if i != unread]
         return [n for n in results if n.value is not None and not self.example.users(n)]
-
-
-def _clone(example: Example, node: Node) -> Call:
-    return example.add_call(aten.clone.default, [node], {"memory_format": torch.contiguous_format})

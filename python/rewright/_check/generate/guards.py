@@ -14,18 +14,20 @@ from typing import Any
 import torch
 
 from rewright._check.common.choices import Term, constant_term
-from rewright._check.common.description import ELEMENT_QUESTIONS, Expression
-from rewright._check.common.example import Call, Node, is_pointwise
+from rewright._check.common.description import ELEMENT_QUESTIONS, Expression, OpName
+from rewright._check.common.example import Call, Example, Node, find_op, is_pointwise, word_of
 from rewright._fx.evaluate import map_leaves
 
 from .attributes import Attributes, has_kind, sized
 from .draft import Draft, Frame, Obligation
-from .logic import FAILS, UNSURE, Logic, Truth, is_known
+from .logic import FAILS, UNSURE, Chosen, Logic, Truth, is_known
+from .shapes import tensor_of
 
 Externs = Mapping[str, Callable[..., object]]
 _MAX_ITEMS = 4096
 _MOST_BY_CHANCE = 16
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge", "in", "not_in", "is", "is_not")
+_OF_ANY_VALUES = ("eq", "ne", "is", "is_not", "in", "not_in", "not")
 _INVERSES: dict[str, tuple[Callable[[Any, Any], Any], ...]] = {
     # The left operand from the result and the right one, and the other way round.
     "add": (operator.sub, operator.sub),
@@ -49,9 +51,12 @@ _ANSWERS = {"bool": (True, False), "int": (1, 0, 2, 64), "float": (1.0, 0.5), "s
 
 
 class Guards:
-    """The guards of one draft, evaluated to Terms through which the search can change them."""
+    """The guards of one draft, evaluated to Terms through which the search can change them.
 
-    def __init__(self, draft: Draft, externs: Externs) -> None:
+    Ops are slow and few guards ask about their results, so without `runs_ops` those are UNSURE.
+    """
+
+    def __init__(self, draft: Draft, externs: Externs, runs_ops: bool = False) -> None:
         self._draft = draft
         self._externs = externs
         self._choices = draft.choices
@@ -59,6 +64,8 @@ class Guards:
         self.attributes = Attributes(draft.example, draft.choices)
         self.logic = Logic(draft.choices, self.attributes.steer)
         self._calls: dict[tuple[object, ...], Term] = {}  # a def's body and arguments
+        self._scratch = Example(draft.example.stage, autocast=draft.example.autocast)
+        self._runs_ops = runs_ops
 
     def verdict(self) -> Truth:
         """Whether all of the guards hold that the draft has come to."""
@@ -88,6 +95,8 @@ class Guards:
                 return self._choose(expression, frame)
             case "operator" if expression.name in ("and", "or"):
                 return self._join(expression, frame)
+            case "builtin" if expression.name in ELEMENT_QUESTIONS:
+                return self._ask_for_elements(expression, frame)
             case "stage":
                 return Term(self._draft.example.stage, ["stage"], self._set_stage)
             case "def":
@@ -135,11 +144,7 @@ class Guards:
         if not is_known(condition):
             return condition
         chosen = self._evaluate(fork.children[0 if condition.value else 2], frame)
-        return (
-            chosen
-            if chosen.setter or isinstance(chosen, Truth)
-            else Term(chosen.value, [chosen, condition])
-        )
+        return chosen if chosen.setter or isinstance(chosen, Truth) else Chosen(chosen, condition)
 
     def _spread(self, expression: Expression, frame: Frame) -> list[Term]:
         if expression.kind == "star":
@@ -177,11 +182,11 @@ class Guards:
             return Term(items, items)
         if name == "provable" and kind == "builtin":
             return self.logic.provable(terms[0])
-        if name in ELEMENT_QUESTIONS and kind == "builtin":
-            return self._ask_for_elements(terms[0])
         for term in terms:
             if not is_known(term):
                 return Term(term.value, terms)
+        if self._runs_ops and (computed := self._computed(expression, terms)):
+            return computed
         match kind:
             case "attribute":
                 return self.attributes.get(terms[0], name)
@@ -207,13 +212,59 @@ class Guards:
                 return self._extern(expression, terms)
         return Term(UNSURE, terms)
 
-    def _ask_for_elements(self, tensor: Term) -> Term:
-        """Those of an input are unknown, so the next attempt computes the tensor instead."""
-        keys = [key for key in tensor.keys() if key.endswith(".elements")]  # noqa: SIM118
-        if keys and all(map(self._choices.is_plain, keys)):
-            self._choices.redraw(keys[0])
+    def _ask_for_elements(self, question: Expression, frame: Frame) -> Term:
+        """What is false of the example's own elements cannot be proved. More only the engine
+        knows."""
+        outer, self._runs_ops = self._runs_ops, True
+        tensor = self._evaluate(question.children[0], frame)
+        self._runs_ops = outer
+        if tensor.value is FAILS:
+            return tensor
+        if not outer and self._compute_next_time(tensor):
             return Term(FAILS, [])
+        if question.name == "all_true" and _is_tensor(tensor) and not tensor.value.value.all():
+            return Term(FAILS, [*_keys_of_elements(tensor), tensor])
         return Term(UNSURE, [tensor])
+
+    def _compute_next_time(self, tensor: Term) -> bool:
+        """The elements of an input are unknown, so the next attempt computes the tensor instead."""
+        keys = _keys_of_elements(tensor)
+        is_unknown = bool(keys) and all(map(self._choices.is_plain, keys))
+        if is_unknown:
+            self._choices.redraw(keys[0])
+        return is_unknown
+
+    def _computed(self, expression: Expression, terms: list[Term]) -> Term | None:
+        """None for what is no op."""
+        kind, name = expression.kind, expression.name
+        if kind == "keyword":
+            return Term({name: terms[0].bare()}, terms)
+        if kind == "apply" and isinstance(op := terms[0].value, OpName):
+            # Another kernel may crash, or need a GPU.
+            is_builtin = op.name.startswith(("aten::", "prims::"))
+            return self._run(find_op(op.name), terms[1:]) if is_builtin else Term(UNSURE, terms)
+        is_arithmetic = kind == "operator" and name not in _OF_ANY_VALUES
+        if is_arithmetic and any(map(_is_tensor, terms)):
+            return self._run(getattr(operator, name), terms)
+        if kind == "index" and _is_tensor(terms[0]):
+            return Term(UNSURE, terms)
+        return None
+
+    def _run(self, target: Any, operands: list[Term]) -> Term:
+        example = self._draft.example
+        if word_of(target) == "fused_sdp_choice" and example.device != example.runs_on:
+            return Term(FAILS, ["device"])  # there is no device to ask
+        keywords = [term.value for term in operands if isinstance(term.value, dict)]
+        given = [term for term in operands if not isinstance(term.value, dict)]
+        named = {name: value for each in keywords for name, value in each.items()}
+        try:
+            call = self._scratch.add_call(target, [term.bare() for term in given], named)
+        except Exception:  # given a tensor, the engine's way of calling it may still work
+            return Term(UNSURE if tensor_of(Term(given)) is not None else FAILS, operands)
+        if not isinstance(call.value, torch.Tensor):
+            return Term(UNSURE, operands)
+        call.terms = {str(place): term for place, term in enumerate(given)}
+        return Term(call, operands)
 
     def _unpack(self, whole: Term, expression: Expression) -> Term:
         items = self._items(whole)
@@ -335,6 +386,14 @@ class _Unknown(Exception):
 @cache
 def _constant(expression: Expression) -> Term:
     return Term(FAILS) if expression.is_unknown else constant_term(expression.value)
+
+
+def _is_tensor(term: Term) -> bool:
+    return isinstance(term.value, Node) and isinstance(term.value.value, torch.Tensor)
+
+
+def _keys_of_elements(tensor: Term) -> list[str]:
+    return [key for key in tensor.keys() if key.endswith(".elements")]  # noqa: SIM118
 
 
 def _is_huge(name: str, values: list[Any]) -> bool:

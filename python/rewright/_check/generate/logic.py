@@ -30,6 +30,17 @@ class Truth(Term):
         self.distance = distance
 
 
+class Chosen(Term):
+    """The value of an `if` that cannot be set. It changes if one of its `conditions` does."""
+
+    __slots__ = ("conditions",)
+
+    def __init__(self, branch: Term, condition: Truth) -> None:
+        super().__init__(branch.value, [branch, condition])
+        inner = branch.conditions if isinstance(branch, Chosen) else []
+        self.conditions: list[Truth] = [*inner, condition]
+
+
 def is_known(term: Term) -> bool:
     return term.value is not FAILS and term.value is not UNSURE
 
@@ -145,6 +156,9 @@ class Logic:
             term, other = self._movable_first(left, right)
             if by_items and (not wanted or not term.setter or self._random.random() < 0.2):
                 self._steer(by_items, wanted)
+            elif isinstance(term, Chosen) and self._random.random() < 0.6:
+                condition = self._random.choice(term.conditions)
+                self._steer(condition, not condition.value)
             elif isinstance(other.value, Node) or term.value is None or other.value is None:
                 self._set_presence(term, other, wanted)
             elif (goal := other.bare() if wanted else self._unlike(other.bare())) is not None:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from random import Random
 
 import torch
@@ -22,6 +23,7 @@ from .guards import Externs, Guards
 from .logic import UNSURE, Truth
 from .shapes import tensor_of
 
+SIDE = 3  # of an example whose sizes are all equal
 _PATIENCE = 5  # repairs that gain nothing, before going back to the best choices so far
 _REPAIRS = 4
 _ELEMENTS_A_NODE = 1000  # that take as long to compute as a small node does to make
@@ -36,13 +38,17 @@ class Attempt:
     choices: Choices
     draft: Draft
     guards: Guards
-    verdict: Truth
     misfit: Misfit | None
     has_fired: bool = False
 
     @property
     def example(self) -> Example:
         return self.draft.example
+
+    @cached_property
+    def verdict(self) -> Truth:
+        """Most of an attempt's time goes on this, which few searches need after a misfit."""
+        return self.guards.verdict()
 
     @property
     def is_solved(self) -> bool:
@@ -104,14 +110,20 @@ class Search:
         self._tried: Counter[str] = Counter()
         self._failures = 0  # of the latest fresh starts, in a row
         self._is_easy = len(rule.patterns) < 60
+        self._runs_ops = False
         self.work = 0  # in nodes made, which unlike time is the same in every run
         self.nearest: Attempt | None = None  # of those that are not solved
 
     def allow_fast_math(self) -> None:
         self._arguments = Arguments(self._rule, is_finite=True)
 
-    def attempt(self, choices: Choices, focus: Alternative | None = None) -> Attempt:
-        builder = Builder(self._rule, self._arguments, choices, focus, self._hardware)
+    def attempt(
+        self,
+        choices: Choices,
+        focus: Alternative | None = None,
+        wishes: Mapping[int, bool] | None = None,
+    ) -> Attempt:
+        builder = Builder(self._rule, self._arguments, choices, focus, self._hardware, wishes or {})
         misfit = None
         try:
             builder.build()
@@ -119,7 +131,18 @@ class Search:
             misfit = found
         guards = Guards(builder, self._externs)
         self.work += len(builder.example.nodes) + len(builder.obligations) + 2
-        return Attempt(choices, builder, guards, guards.verdict(), misfit)
+        attempt = Attempt(choices, builder, guards, misfit)
+        is_open = self._runs_ops and attempt.is_solved and attempt.verdict.value is UNSURE
+        return self._with_ops(attempt) if is_open else attempt
+
+    def _with_ops(self, attempt: Attempt) -> Attempt:
+        self.work += len(attempt.draft.obligations)
+        return replace(attempt, guards=Guards(attempt.draft, self._externs, runs_ops=True))
+
+    def learn_from_refusal(self, attempt: Attempt) -> None:
+        """The engine found a guard false. If running the guards' ops would have told so, they are
+        run from now on."""
+        self._runs_ops = self._runs_ops or not self._with_ops(attempt).is_solved
 
     def afresh(self, steps: int, focus: Alternative | None = None) -> Attempt | None:
         boldness = self._random.choice((0, 0.1, 0.4, 1, 1.5) if self._is_easy else (0, 0.1, 0.2))
@@ -268,6 +291,33 @@ class Search:
             attempt.repair()
         return None
 
+    def redrawn(self, start: Attempt, key: str, seed: int, steps: int) -> Attempt | None:
+        """The example with this seed for `key`, and with other decisions repaired to suit it."""
+        choices = start.choices.copy()
+        choices.boldness = 0
+        choices.pins.pop(key, None)
+        choices.seeds[key] = seed
+        for _ in range(steps):
+            attempt = self.attempt(choices)
+            if attempt.is_solved:
+                return attempt
+            _repair_around(attempt, {}, {key: seed})
+        return None
+
+    def rebound(self, start: Attempt, slot: int, steps: int) -> Attempt | None:
+        """The example with this slot bound if it was not, and the other way round."""
+        frame = start.draft.frame
+        others = {each: each in frame for each in self._rule.optional_slots if each != slot}
+        wishes = {slot: slot not in frame, **others}
+        choices = start.choices.copy()
+        choices.boldness = 0
+        for _ in range(steps):
+            attempt = self.attempt(choices, wishes=wishes)
+            if attempt.is_solved:
+                return attempt
+            attempt.repair()
+        return None
+
     def parted(self, start: Attempt) -> Attempt | None:
         """The example with an input of its own, of the same type, for each use of one."""
         choices = start.choices.copy()
@@ -285,6 +335,10 @@ class Search:
         choices.pin(key, value)
         return self.pinned(replace(start, choices=choices), {"device": start.example.device})
 
+    def squared(self, start: Attempt) -> Attempt | None:
+        """The example with all sizes equal, so that no shape betrays a wrong axis."""
+        return self.substituted(start, dict.fromkeys(start.draft.sizes(), SIDE))
+
     def substituted(self, start: Attempt, sizes: Mapping[int, int]) -> Attempt | None:
         """The example with other sizes. Those that were equal stay so, as guards often need."""
 
@@ -293,8 +347,8 @@ class Search:
                 return [*map(replaced, value)]
             return sizes.get(value, value) if type(value) is int else value
 
-        inputs, arguments = start.draft.inputs.items(), start.draft.arguments
-        shapes = {f"{key}.shape": replaced(list(node.value.shape)) for key, node in inputs}
+        arguments = start.draft.arguments
+        shapes = {key: replaced(shape) for key, shape in start.draft.shapes().items()}
 
         def with_arguments(keys: Iterable[str]) -> Attempt | None:
             choices = start.choices.copy()

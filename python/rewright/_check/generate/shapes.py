@@ -1,5 +1,6 @@
 """Guesses at the types of an op's tensor operands. A wrong guess costs only another try."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -46,6 +47,7 @@ _STRUCTURES = {
     "nll_loss(_forward)?|cross_entropy(_loss)?": {"self": "bc", "target": "b", "weight": "c"},
     "(native_|fused_)?(layer|rms)_norm": _NORM,
     ".*(batch|group|instance)_norm.*": {"input": "bc*", **_CHANNELS, "": "bc*"},
+    "masked_fill": {"value": ""},
     "prelu": {"self": "bc*", "weight": "c", "": "bc*"},
     ".*scaled_dot_product.*": {
         **{"query": "bhld", "key": "bhsd", "value": "bhsd", "": "bhld"},
@@ -144,7 +146,7 @@ class Theme:
     def _shape(self, site: Site, name: str) -> Shape | None:
         structure = self._structure(site)
         if name in structure:
-            return self._from_letters(site, structure, name)
+            return self._grouped(site, name, self._from_letters(site, structure, name))
         if _is_scale(site.op, name) and site.tensors():
             return [1]
         for tensor in site.tensors().values():
@@ -155,6 +157,35 @@ class Theme:
         if len(known) < least or (site.op.word == "permute" and 0 < least < len(known)):
             return [*[self.size(f"{site.key}.size")] * least, *known][-least:]
         return shape
+
+    def _grouped(self, site: Site, name: str, shape: Shape) -> Shape:
+        """A convolution's channels and attention's heads may be shared out among groups. That takes
+        several sizes that fit each other, which chance would not give."""
+        made = site.tensors()
+        if "query" in made and name in ("key", "value") and len(shape) > 2:
+            other = made.get("key", made.get("value"))
+            if other is not None and other.dim() > 2:
+                return [*shape[:-3], other.shape[-3], *shape[-2:]]
+            return [*shape[:-3], shape[-3] // self._groups(site, shape[-3]), *shape[-2:]]
+        is_plain = _CONVOLUTION.fullmatch(site.op.word) and "transpose" not in site.op.word
+        if not is_plain or site.argument("transposed") or len(shape) < 3:
+            return shape
+        if name == "weight" and "input" in made:
+            groups = self._groups(site, shape[1])
+            return [math.lcm(shape[0], groups), shape[1] // groups, *shape[2:]]
+        if name == "input" and "weight" in made and made["weight"].dim():
+            return [shape[0], shape[1] * self._groups(site, len(made["weight"])), *shape[2:]]
+        return shape
+
+    def _groups(self, site: Site, count: int) -> int:
+        """A divisor of `count`, unless the pattern has a number."""
+        stated = site.argument("groups", "enable_gqa")
+        if stated is not None and stated is not True:
+            return max(stated, 1) if isinstance(stated, int) else 1
+        key = f"{site.key}.grouping"
+        site.keys.append(key)
+        divisors = [each for each in (1, 2, 3, count) if each and count % each == 0]
+        return self._choices.pick(key, divisors, odds=0.3, worth=3)
 
     def _structure(self, site: Site) -> dict[str, str]:
         if found := _CONVOLUTION.fullmatch(site.op.word):

@@ -16,7 +16,7 @@ import torch
 from rewright._check.common.example import Call, Shape, operands, word_of
 
 from .draft import KNOWN_ELEMENTS
-from .search import Attempt, Search
+from .search import SIDE, Attempt, Search
 from .shapes import DISTINCT, TINY
 
 Sweep = Iterator[Attempt | None]
@@ -32,8 +32,7 @@ _HALVES = (torch.float16, torch.bfloat16)
 _PAIRS = ((torch.bfloat16, torch.float32), (torch.float32, torch.float16), _HALVES)
 _LONG = (1031, 67)  # past the usual sizes of a kernel's blocks, and a multiple of none
 _LONGEST = 1 << 17
-_SIDE = 3
-_STARTS = 3
+STARTS = 3
 _STEPS_AN_ARGUMENT = 8
 _REGROUPINGS = 30
 _SLIDES = re.compile(r"conv(olution|(_transpose)?\dd)|pool")
@@ -42,10 +41,10 @@ _LARGEST_NUDGE = 80
 
 
 def squares(search: Search, pioneers: Sequence[Attempt]) -> Sweep:
-    """Each part of the rule where all sizes are equal, so that no shape betrays a wrong axis. The
-    other sweeps start from few examples, and so keep to few of its parts."""
+    """Each part of the rule where all sizes are equal. The other sweeps start from few examples,
+    and so keep to few of its parts."""
     for start in pioneers:
-        yield search.substituted(start, dict.fromkeys(_sizes_of(start), _SIDE))
+        yield search.squared(start)
 
 
 def oblongs(search: Search, pioneers: Sequence[Attempt]) -> Sweep:
@@ -55,7 +54,7 @@ def oblongs(search: Search, pioneers: Sequence[Attempt]) -> Sweep:
         arguments = start.draft.arguments.items()
         flags = {key: each.value for key, each in arguments if each.value in (None, -1, 0, 1)}
         sizes = [key for key in start.choices.used if key.startswith("theme.size")]
-        plain = [*_shapes_of(start), *sizes]
+        plain = [*start.draft.shapes(), *sizes]
         yield search.pinned(start, {"theme.side": DISTINCT, **flags}, plain, steps=8)
 
 
@@ -68,11 +67,11 @@ def leftovers(search: Search, pioneers: Sequence[Attempt]) -> Sweep:
 def factors(search: Search, fired: Sequence[Attempt], is_finite: bool) -> Sweep:
     """Each number that scales a tensor is infinite and 0, and in float16 very large and small."""
     seen = set()
-    for start in sorted(fired, key=lambda attempt: (len(attempt.draft.inputs), _oddness(attempt))):
+    for start in sorted(fired, key=lambda attempt: (len(attempt.draft.inputs), oddness(attempt))):
         for key, call in _factors_of(start).items():
             if (key, call) not in seen:
                 seen.add((key, call))
-                pins = dict.fromkeys(["theme.dtype", *_dtypes_of(start)], torch.float16)
+                pins = dict.fromkeys(["theme.dtype", *start.draft.dtypes()], torch.float16)
                 yield from (search.changed(start, key, number, pins) for number in _FAR_FROM_ONE)
                 for number in () if is_finite else (math.inf, 0.0):
                     yield search.changed(start, key, number)
@@ -92,24 +91,17 @@ def _factors_of(attempt: Attempt) -> dict[str, str]:
     }
 
 
-def eights(search: Search, start: Attempt) -> Sweep:
-    """Dense rows of 8. A GPU's fast kernels need such, and a guard that asks PyTorch gives no
-    hint."""
-    dense = _on_cuda(search, start) if start.example.device.type == "cuda" else start
-    yield dense and search.substituted(dense, dict.fromkeys(_widths_of(dense), 8))
-
-
 def halves(search: Search, fired: Sequence[Attempt]) -> Sweep:
     """All inputs in half precision. That often needs the branches of a pattern that have casts."""
 
     def casts(attempt: Attempt) -> int:
         return len(attempt.draft.dtype_arguments)
 
-    ordered = sorted(fired, key=_oddness)
-    starts = [*ordered[:1], *sorted(ordered, key=casts, reverse=True)[:_STARTS]]
+    ordered = sorted(fired, key=oddness)
+    starts = [*ordered[:1], *sorted(ordered, key=casts, reverse=True)[:STARTS]]
     for dtype in _HALVES:
         for start in starts:
-            held = _dtypes_of(start)
+            held = start.draft.dtypes()
             floats = [key for key in held if held[key].is_floating_point]
             pins = dict.fromkeys(["theme.dtype", *floats], dtype)
             yield (found := search.pinned(start, pins, steps=16))
@@ -120,7 +112,7 @@ def halves(search: Search, fired: Sequence[Attempt]) -> Sweep:
 def input_dtypes(search: Search, fired: Sequence[Attempt]) -> Sweep:
     """A dtype of each sort for all inputs together, and then for each input alone."""
     start = _fullest(fired)[0]
-    held = _dtypes_of(start)
+    held = start.draft.dtypes()
     for dtype in _FOR_ALL:
         yield search.changed(start, "theme.dtype", dtype, plain=list(held))
     for dtype in _FOR_ONE:
@@ -131,13 +123,13 @@ def input_dtypes(search: Search, fired: Sequence[Attempt]) -> Sweep:
 def mixed_dtypes(search: Search, fired: Sequence[Attempt]) -> Sweep:
     """Three dtypes at once. Then each input in one float dtype, with the rest in another."""
     ordered = _fullest(fired)
-    keys = list(_dtypes_of(ordered[0]))
+    keys = list(ordered[0].draft.dtypes())
     for first, middle, last in permutations(_MIXED) if len(keys) > 2 else ():
         pins = dict.fromkeys(keys, middle) | {keys[-1]: last}
         yield search.changed(ordered[0], keys[0], first, pins)
     for usual, odd in _PAIRS:
         start = next((each for each in ordered if _floats_of(each) == {usual}), ordered[0])
-        held = _dtypes_of(start)
+        held = start.draft.dtypes()
         floats = [key for key in held if held[key].is_floating_point]
         for key in floats if len(floats) > 1 else ():
             yield search.changed(start, key, odd, pins=held | dict.fromkeys(floats, usual))
@@ -148,20 +140,20 @@ def autocasts(search: Search, fired: Sequence[Attempt]) -> Sweep:
     starts = [attempt for attempt in _fullest(fired) if attempt.example.stage == "pre_grad"]
     for start in [*starts[:1], *starts[-1:]]:
         pins = {"autocast": torch.bfloat16, "theme.dtype": torch.float32}
-        cast = search.pinned(start, pins, plain=[*_dtypes_of(start)])
+        cast = search.pinned(start, pins, plain=[*start.draft.dtypes()])
         yield cast
         if cast and any(tensor.dtype == torch.bfloat16 for tensor in cast.example.tensors()):
-            for key in _dtypes_of(cast):
-                yield search.changed(cast, key, torch.bfloat16, pins=_dtypes_of(cast))
+            for key in cast.draft.dtypes():
+                yield search.changed(cast, key, torch.bfloat16, pins=cast.draft.dtypes())
 
 
 def sizes(search: Search, fired: Sequence[Attempt], constants: Sequence[object]) -> Sweep:
     """Each size in turn is past the rule's large constants, is long, and is 1. Then the sizes all
     differ, at each rank."""
-    start = min(fired, key=_oddness)
+    start = min(fired, key=oddness)
     limits = [c for c in constants if type(c) is int and max(_LONG) <= c <= _LONGEST]
     for new in (*(limit + 3 for limit in limits[:2]), *_LONG, 1):
-        for old in _sizes_of(start)[:4]:
+        for old in start.draft.sizes()[:4]:
             yield search.substituted(start, {old: new})
     start = search.resized(start, DISTINCT, kept=0) or start
     for rank in (4, 3, 2):
@@ -171,13 +163,13 @@ def sizes(search: Search, fired: Sequence[Attempt], constants: Sequence[object])
 def ones(search: Search, fired: Sequence[Attempt]) -> Sweep:
     """Each size is 1, and with it each input that can is broadcast along a dimension. A rule that
     reads the wrong size may go wrong only where both happen to be 1."""
-    start = min(fired, key=_oddness)
+    start = min(fired, key=oddness)
     start = search.resized(start, DISTINCT, kept=0) or start
-    for old in _sizes_of(start)[:4]:
+    for old in start.draft.sizes()[:4]:
         thin = search.substituted(start, {old: 1})
         if thin is None:
             continue
-        held = _shapes_of(thin)
+        held = thin.draft.shapes()
         for key, shape in reversed(held.items()):
             for dim in (
                 dim for dim, size in enumerate(shape) if size > 1 and dim >= len(shape) - 2
@@ -189,70 +181,24 @@ def elements(search: Search, fired: Sequence[Attempt]) -> Sweep:
     """A tensor whose elements a guard asks for needs a gradient, and then has each known form.
     Where all sizes are equal, a form also fits along the wrong dimension."""
     starts: dict[str, Attempt] = {}
-    for attempt in sorted(fired, key=_oddness):
+    for attempt in sorted(fired, key=oddness):
         for key in attempt.draft.inputs:
             if not attempt.choices.is_plain(f"{key}.elements"):
                 starts.setdefault(key, attempt)
     for key, start in starts.items():
-        square = search.substituted(start, dict.fromkeys(_sizes_of(start), _SIDE)) or start
-        plain = [*_dtypes_of(square), "stage", "autocast", f"{key}.grad"]
-        for learns, dtype in ((True, torch.float32), (False, torch.bool), (False, torch.float32)):
-            dtypes = {"theme.dtype": torch.float32, f"{key}.dtype": dtype}
-            pins = {f"{key}.elements.learn": learns, **dtypes}
+        square = search.squared(start) or start
+        square = _in_float32(search, square)
+        floats = sorted(_floats_of(square), key=str) or [torch.float32]
+        plain = ["stage", "autocast", f"{key}.grad"]
+        for learns, dtype in ((True, floats[0]), (False, torch.bool), (False, floats[0])):
+            pins = {f"{key}.elements.learn": learns, f"{key}.dtype": dtype}
             for known in dict.fromkeys(KNOWN_ELEMENTS):
                 yield search.changed(square, f"{key}.elements", known, pins, plain)
 
 
-def cuda_starts(search: Search, fired: Sequence[Attempt]) -> Iterator[Attempt]:
-    """Examples such as CUDA's fused kernels take, with all sizes equal, and with rows of 8."""
-
-    def likeness(attempt: Attempt) -> tuple[int, ...]:
-        batches = sum(node.value.dim() == 4 for node in attempt.draft.inputs.values())
-        return -min(batches, 3), *_oddness(attempt)
-
-    for start in sorted(fired, key=likeness)[:_STARTS]:
-        if moved := _on_cuda(search, start):
-            for sizes, side in ((_sizes_of(moved), _SIDE), (_widths_of(moved), 8)):
-                yield search.substituted(moved, dict.fromkeys(sizes, side)) or moved
-            return
-
-
-def _on_cuda(search: Search, start: Attempt) -> Attempt | None:
-    """With contiguous inputs, in half precision if the rule allows it."""
-    held = _dtypes_of(start)
-    floats = ["theme.dtype", *(key for key in held if held[key].is_floating_point)]
-    plain = ["autocast", *(f"{key}.layout" for key in start.draft.inputs)]
-    tries = (
-        search.pinned(start, {"device": "cuda:0", **dict.fromkeys(floats, dtype)}, plain)
-        for dtype in (torch.float16, torch.float32)
-    )
-    return next(filter(None, tries), None)
-
-
-def kernel_edges(search: Search, start: Attempt) -> Sweep:
-    """What kernels are apt to overlook: a number at the end of its range, an input that is not
-    aligned, a size of 0, and the strides of sizes of 1, which may be any."""
-    yield start
-    for key, argument in start.draft.arguments.items():
-        if argument.value is None or isinstance(argument.value, float):
-            yield from (search.changed(start, key, number) for number in (0.0, 1.0, -1.0))
-    for key in start.draft.inputs:
-        yield search.pushed(start, f"{key}.layout", "offset")
-    held = _shapes_of(start)
-    most = max(map(len, held.values()), default=0)
-    empty = {key: [0, *shape[1:]] for key, shape in held.items() if len(shape) == most > 0}
-    yield search.pinned(start, empty)
-    odd = {f"{key}.layout": "channels_last" for key in start.draft.inputs}
-    rows = {key: [*[1] * (len(shape) - 1), *shape[-1:]] for key, shape in held.items()}
-    for key, shape in held.items():
-        yield search.changed(start, key, [1] * len(shape), odd | rows)
-    columns = {key: [*shape[:-1], 1] for key, shape in held.items()}
-    yield search.pinned(start, dict.fromkeys(odd, "heads") | columns)
-
-
 def layouts(search: Search, fired: Sequence[Attempt]) -> Sweep:
     """Each input alone in each layout: a kernel may assume another, or that they all agree."""
-    start = min(fired, key=_oddness)
+    start = min(fired, key=oddness)
     for layout in ("reversed", "spaced", "expanded", "offset"):
         for key in start.draft.inputs:
             yield search.changed(start, f"{key}.layout", layout)
@@ -263,8 +209,8 @@ def placements(search: Search, fired: Sequence[Attempt]) -> Sweep:
 
     The same elements then mean something else, and no shape tells.
     """
-    for start in sorted(fired, key=_oddness)[:: max(len(fired) // _STARTS, 1)]:
-        yield (found := search.substituted(start, dict.fromkeys(_sizes_of(start), _SIDE)))
+    for start in sorted(fired, key=oddness)[:: max(len(fired) // STARTS, 1)]:
+        yield (found := search.squared(start))
         square = found or start
         yield from _placed(search, square)
         for key, argument in square.draft.arguments.items():
@@ -280,7 +226,7 @@ def _placed(search: Search, start: Attempt) -> Sweep:
     for key, node in inputs.items():
         shape = list(node.value.shape)
         if max(shape, default=1) == node.value.numel():
-            length = _SIDE if node.value.numel() == 1 else node.value.numel()
+            length = SIDE if node.value.numel() == 1 else node.value.numel()
             for ones in range(most):
                 yield search.changed(start, f"{key}.shape", [length, *[1] * ones])
         elif len(shape) > 2:
@@ -295,7 +241,7 @@ def argument_dtypes(search: Search, fired: Sequence[Attempt]) -> Sweep:
             starts.setdefault(key, attempt)
     for dtype in _FOR_ARGUMENT:
         for key, start in starts.items():
-            others = [*_dtypes_of(start), *start.draft.dtype_arguments]
+            others = [*start.draft.dtypes(), *start.draft.dtype_arguments]
             turns = ({branch: 1 - taken} for branch, taken in start.draft.branches.items())
             for turn in ({}, *turns):
                 pins = {"theme.dtype": torch.float32, **turn}
@@ -314,7 +260,7 @@ def arguments(search: Search, starts: Sequence[Attempt], random: Random) -> Swee
     start = max(_fullest(starts), key=lambda attempt: len(attempt.draft.arguments))
     if not start.draft.arguments:
         return
-    here = _roomy(search, start)
+    here = roomy(search, start)
     tried: dict[str, set[str]] = defaultdict(set)
     for key in list(here.draft.arguments) * _STEPS_AN_ARGUMENT:
         if (argument := here.draft.arguments.get(key)) is None:
@@ -332,8 +278,8 @@ def arguments(search: Search, starts: Sequence[Attempt], random: Random) -> Swee
 def broadcasts(search: Search, fired: Sequence[Attempt]) -> Sweep:
     """Each input along each of its dimensions alone, where all sizes are equal. A vector is also
     tried as a column, and a batch without its first dimension."""
-    for start in _fullest(fired)[:_STARTS]:
-        square = search.resized(start, side=3, kept=0)
+    for start in _fullest(fired)[:STARTS]:
+        square = search.resized(start, side=SIDE, kept=0)
         if square is None:
             continue
         for key, node in square.draft.inputs.items():
@@ -348,7 +294,7 @@ def broadcasts(search: Search, fired: Sequence[Attempt]) -> Sweep:
 def regroupings(search: Search, fired: Sequence[Attempt], random: Random) -> Sweep:
     """All reshapes to one shape go to another: one that went alone would seldom fit the rest."""
     starts = [attempt for attempt in fired if len(attempt.draft.reshapes) > 1]
-    for start in sorted(starts, key=lambda attempt: len(attempt.example.nodes))[: 2 * _STARTS]:
+    for start in sorted(starts, key=lambda attempt: len(attempt.example.nodes))[: 2 * STARTS]:
         square = search.resized(start, side=2, kept=0)
         held = square.draft.reshapes if square else {}
         groups: dict[tuple[int, ...], list[str]] = defaultdict(list)
@@ -381,9 +327,9 @@ def nudges(search: Search, mistyped: Sequence[Attempt]) -> Sweep:
     def dimensions(attempt: Attempt) -> int:
         return sum(node.value.dim() for node in attempt.draft.inputs.values())
 
-    starts = sorted(mistyped, key=dimensions, reverse=True)[: 4 * _STARTS]
-    for dim, start in product(range(_STARTS), starts):
-        held = _shapes_of(start)
+    starts = sorted(mistyped, key=dimensions, reverse=True)[: 4 * STARTS]
+    for dim, start in product(range(STARTS), starts):
+        held = start.draft.shapes()
         for key, shape in held.items():
             largest = min(2 * max(shape), _LARGEST_NUDGE) if dim < len(shape) else 0
             for size in range(largest, 0, -1):
@@ -395,29 +341,36 @@ def nudges(search: Search, mistyped: Sequence[Attempt]) -> Sweep:
 
 def _covered(search: Search, start: Attempt, side: int, random: Random) -> Attempt | None:
     """The example with one input that has the side in all its dimensions, and perhaps one more."""
-    held = _shapes_of(start)
+    held = start.draft.shapes()
     rank = max(map(len, held.values()), default=0) + random.choice((0, 1, 1))
     keys = [key for key, shape in held.items() if shape != [side] * rank and len(held) > 1]
     tries = (
         search.changed(start, key, [side] * rank, pins=held)
-        for key in random.sample(keys, min(len(keys), _STARTS))
+        for key in random.sample(keys, min(len(keys), STARTS))
     )
     return next(filter(None, tries), None)
 
 
-def _roomy(search: Search, start: Attempt) -> Attempt:
+def roomy(search: Search, start: Attempt) -> Attempt:
     """As far as the rule allows, in float32, of rank 3, and with equal sizes."""
-    start = search.changed(start, "theme.dtype", torch.float32, plain=[*_dtypes_of(start)]) or start
-    start = search.resized(start, side=3, kept=0) or start
+    start = _in_float32(search, start)
+    start = search.resized(start, side=SIDE, kept=0) or start
     start = search.changed(start, "theme.rank", 3) or start
     return _with_larger_images(search, start, 2) or start
+
+
+def _in_float32(search: Search, start: Attempt) -> Attempt:
+    """If the rule allows it."""
+    return (
+        search.changed(start, "theme.dtype", torch.float32, plain=[*start.draft.dtypes()]) or start
+    )
 
 
 def _with_larger_images(search: Search, start: Attempt, factor: int) -> Attempt | None:
     """What a window slides over is that much longer and one more, as a dilation needs."""
     calls = (node for node in start.example.nodes if isinstance(node, Call))
     images = [operands(call)[0] for call in calls if _SLIDES.search(word_of(call.target))]
-    held = _shapes_of(start)
+    held = start.draft.shapes()
     for key in (f"{key}.shape" for key, node in start.draft.inputs.items() if node in images):
         larger = [*held[key][:2], *(factor * size + 1 for size in held[key][2:])]
         return search.changed(start, key, larger, pins=held)
@@ -447,31 +400,13 @@ def _fullest(attempts: Sequence[Attempt]) -> list[Attempt]:
     return sorted(attempts, key=fullness, reverse=True)
 
 
-def _oddness(attempt: Attempt) -> tuple[int, ...]:
+def oddness(attempt: Attempt) -> tuple[int, ...]:
     """Least for an example like a model's: many inputs, few dimensions, and sizes that differ."""
     shapes = [node.value.shape for node in attempt.draft.inputs.values()]
     rank = max(map(len, shapes), default=0)
     trivial = sum(min(shape[-1:], default=0) < 2 or 0 in shape for shape in shapes)
-    return trivial, -len(shapes), not 2 <= rank <= 4, -min(len(_sizes_of(attempt)), 3), rank
-
-
-def _sizes_of(attempt: Attempt) -> list[int]:
-    """Those of its inputs, but for 0 and 1, from the last dimension on."""
-    shapes = (node.value.shape[::-1] for node in attempt.draft.inputs.values())
-    return list(dict.fromkeys(size for shape in shapes for size in shape if size > 1))
-
-
-def _widths_of(attempt: Attempt) -> list[int]:
-    return [node.value.shape[-1] for node in attempt.draft.inputs.values() if node.value.dim()]
-
-
-def _shapes_of(attempt: Attempt) -> dict[str, Shape]:
-    return {f"{key}.shape": list(node.value.shape) for key, node in attempt.draft.inputs.items()}
+    return trivial, -len(shapes), not 2 <= rank <= 4, -min(len(attempt.draft.sizes()), 3), rank
 
 
 def _floats_of(attempt: Attempt) -> set[torch.dtype]:
-    return {dtype for dtype in _dtypes_of(attempt).values() if dtype.is_floating_point}
-
-
-def _dtypes_of(attempt: Attempt) -> dict[str, torch.dtype]:
-    return {f"{key}.dtype": node.value.dtype for key, node in attempt.draft.inputs.items()}
+    return {dtype for dtype in attempt.draft.dtypes().values() if dtype.is_floating_point}

@@ -314,10 +314,8 @@ class _Graph:
         return call
 
     def _expose(self, node: Node) -> None:
-        """A copy, since the engine refuses to change what storage or strides a caller sees."""
         if len(self._match.roots) == 1 or not any(
             user.target is not operator.getitem and isinstance(user.value, list | tuple)
             for user in self._example.users(node)
         ):
-            # A compiler may drop a `clone`, so through one the caller would see the offset.
-            self._example.outputs.append(self._call(torch.ops.aten.alias_copy.default, [node], {}))
+            self._example.return_copy_of(node)
