@@ -14,6 +14,7 @@ FUNCTIONAL = STAGES[1:]
 LIBRARY = 'import "std/all.rw"\nimport "std/speed.rw"\nimport "std/frozen.rw"'
 DROP_ONE = "rule drop { match x * 1 rewrite x }"
 DROP_CLONE = "rule drop allow strides { match aten.clone(x, memory_format=_) rewrite x }"
+DROP_NEGATIONS = "rule drop { match -(-x) rewrite x }"
 FUSE_PUT = """op bench::put(Tensor(a!) buffer, Tensor x) -> ()
 op bench::relu_put(Tensor(a!) buffer, Tensor x) -> ()
 rule fuse { match bench.put(b, aten.relu(x)).buffer rewrite bench.relu_put(b, x).buffer }"""
@@ -164,6 +165,16 @@ def foreach_update(count: int) -> Program:
     return program
 
 
+def flat_update(count: int) -> Program:
+    """The gradients are rows of one buffer, so each is compared with all the other operands."""
+    program = Program({"g": [count, 4]} | {f"p{i}": [4] for i in range(count)})
+    flat = program.call("sin.default", "g")
+    rows = [program.call("select.int", flat, 0, i) for i in range(count)]
+    copies = [program.call("neg.default", program.call("neg.default", each)) for each in rows]
+    program.call("_foreach_add_.List", listed(f"p{i}" for i in range(count)), listed(copies))
+    return program
+
+
 def turned_outputs(count: int) -> Program:
     program, _, gradients = turned_copies(count)
     return program.returning(*gradients)
@@ -309,7 +320,7 @@ class Case:
     rules: str = LIBRARY
     stages: tuple[str, ...] = STAGES
     rewrites: int | None = None  # unless there is at least one for each step
-    has_budget: bool = False  # the rule's budget may stop it sooner
+    has_budget: bool = False  # the rule's budget may stop it sooner, but not at once
     is_text_only: bool = False
 
     @property
@@ -318,7 +329,7 @@ class Case:
 
     def is_right(self, steps: int, rewrites: int) -> bool:
         if self.has_budget:
-            return rewrites > 0
+            return rewrites >= 20
         return rewrites >= steps if self.rewrites is None else rewrites == self.rewrites
 
 
@@ -331,6 +342,7 @@ GROUPS = {
         Case(split_pieces, MERGE_SPLIT, has_budget=True),
         Case(foreach_step, DROP_CLONE_IN_LISTS),
         Case(foreach_update, DROP_CLONE, ("pre_grad",)),
+        Case(flat_update, DROP_NEGATIONS, ("pre_grad",), has_budget=True),
         Case(turned_outputs, DROP_CLONE),
         Case(region_operands, DROP_CLONE, rewrites=0, is_text_only=True),
         Case(custom_total, DROP_CLONE_IN_LISTS, has_budget=True),

@@ -5,7 +5,7 @@ enum {
     // Work is counted in operands and results.
     WORK_PER_USE = 16,
     LEAST_WORK = 1000000,
-    LEAST_HOSTED_WORK = 20000, // a host that types new nodes takes far longer over each
+    HOSTED_WEIGHT = 50, // a host that types new nodes takes far longer over each
 };
 
 bool has_many_inputs(const Graph *graph, NodeId node) {
@@ -22,9 +22,13 @@ bool has_many_results(const Analysis *analysis, NodeId node) {
     return false;
 }
 
+// Of an operand or result that is made or typed anew, against one that is only looked at.
+static uint64_t weight(const Plan *plan) {
+    return plan->analysis->host->infer ? HOSTED_WEIGHT : 1;
+}
+
 void plan_set_wide_budget(Plan *plan, uint32_t rule_count) {
-    uint64_t least = plan->analysis->host->infer ? LEAST_HOSTED_WORK : LEAST_WORK;
-    plan->wide_budget = least + (uint64_t)WORK_PER_USE * plan->graph->uses.count;
+    plan->wide_budget = LEAST_WORK + weight(plan) * WORK_PER_USE * plan->graph->uses.count;
     plan->wide_work = POOL_ARRAY(plan->analysis->pool, uint64_t, rule_count);
 }
 
@@ -32,13 +36,18 @@ void plan_charge_wide_work(Plan *plan, NodeId first_planned) {
     const Graph *graph = plan->graph;
     uint64_t *work = &plan->wide_work[plan->rule->index];
     if (plan->matched.count > WIDE)
-        *work += plan->matched.count;
+        *work += weight(plan) * plan->matched.count;
     if (first_planned == graph->nodes.count ||
         graph->uses.count - graph_node(graph, first_planned)->inputs <= WIDE)
         return; // they have few inputs between them
     for (NodeId node = first_planned; node < graph->nodes.count; node++)
         if (has_many_inputs(graph, node))
-            *work += graph_input_count(graph, node);
+            *work += weight(plan) * graph_input_count(graph, node);
+}
+
+void plan_charge_wide_search(Plan *plan, NodeId node, uint32_t steps) {
+    if (has_many_inputs(plan->graph, node))
+        plan->wide_work[plan->rule->index] += steps;
 }
 
 static bool is_spent(const Plan *plan) {

@@ -1,8 +1,9 @@
 // Rewrites at wide calls: those with many operands, or with many results that are read.
 //
-// A rewrite that makes such a call anew, or has it typed again, costs as much as the call is wide.
-// One of those for each operand is quadratic, whatever their order. So a rule has a budget for such
-// work, which grows with the graph. Once that is spent, the rule is refused at wide calls alone.
+// A rewrite that makes such a call anew, has it typed again, or compares one operand with the rest,
+// costs as much as the call is wide. One of those for each operand is quadratic, whatever their
+// order. So a rule has a budget for such work, which grows with the graph. Once that is spent, the
+// rule is refused at wide calls alone.
 #ifndef RW_REWRITE_PLAN_WIDE_H
 #define RW_REWRITE_PLAN_WIDE_H
 
@@ -14,6 +15,8 @@ bool has_many_results(const Analysis *analysis, NodeId node);
 void plan_set_wide_budget(Plan *plan, uint32_t rule_count);
 // For a plan that has been considered, whatever the verdict. Its nodes begin at `first_planned`.
 void plan_charge_wide_work(Plan *plan, NodeId first_planned);
+// For a check that has searched among the call's operands. It counts only if they are many.
+void plan_charge_wide_search(Plan *plan, NodeId node, uint32_t steps);
 // Refuses work on the whole of a call, if that is wide and the rule's budget is spent.
 Verdict check_wide_call(const Plan *plan, NodeId node);
 // The same for each node of the search's match.

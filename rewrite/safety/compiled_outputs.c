@@ -86,6 +86,18 @@ static bool comes_to_return_twice(Plan *plan, AliasKind kind) {
     return false;
 }
 
+static bool strides_differ(Plan *plan, NodeId before, NodeId after) {
+    const Type *old = analysis_type(plan->analysis, before);
+    const Type *new = analysis_type(plan->analysis, after);
+    if (old->plain == new->plain || old->kind != TYPE_TENSOR || new->kind != TYPE_TENSOR)
+        return false;
+    return type_same_strides(old, new) == TRUTH_NO;
+}
+
+static bool same_dtype(Plan *plan, NodeId a, NodeId b) {
+    return analysis_type(plan->analysis, a)->dtype == analysis_type(plan->analysis, b)->dtype;
+}
+
 // Whether an output comes to be an idle copy of a view, and so to take that view's offset.
 static bool comes_to_shift_output(Plan *plan, const Pair *pair) {
     Location after;
@@ -97,8 +109,15 @@ static bool comes_to_shift_output(Plan *plan, const Pair *pair) {
     alias_walk_add(&walk, pair->new);
     for (NodeId alias = alias_walk_next(&walk); alias; alias = alias_walk_next(&walk)) {
         NodeId source = alias_source(plan->analysis, alias, ALIAS_COMPILED, BY_TYPES);
-        if (source && is_copy(plan, alias) && may_have_offset(plan, source))
-            return true;
+        if (!source || !is_copy(plan, alias))
+            continue;
+        // This copy stays, and has storage of its own.
+        if (same_shape(analysis_type(plan->analysis, source),
+                       analysis_type(plan->analysis, alias)) &&
+            strides_differ(plan, source, alias))
+            return false;
+        if (may_have_offset(plan, source))
+            return same_dtype(plan, source, pair->new) || leads_to_returned_copy(plan, pair->old);
     }
     return walk.ran_out;
 }
@@ -112,14 +131,6 @@ static bool has_copies_to_drop(Plan *plan, const Pair *pair) {
         return false;
     Origin origin = pair->origins[ALIAS_STORAGE].new;
     return views || (!origin.fresh && is_held_apart_from(plan, pair, origin.node, ALIAS_RETURNED));
-}
-
-static bool strides_differ(Plan *plan, NodeId before, NodeId after) {
-    const Type *old = analysis_type(plan->analysis, before);
-    const Type *new = analysis_type(plan->analysis, after);
-    if (old->plain == new->plain || old->kind != TYPE_TENSOR || new->kind != TYPE_TENSOR)
-        return false;
-    return type_same_strides(old, new) == TRUTH_NO;
 }
 
 // A copy is idle only if it has the strides of what it copies. So one that stayed may now go.

@@ -4,10 +4,25 @@
 #include "rewrite/safety/locations.h"
 #include "rewrite/safety/timelines.h"
 
+// The way up ends without an answer at a call that may pass on any of several operands.
+static bool is_known(Plan *plan, Location at) {
+    return at.base &&
+           alias_derive(plan->analysis, at.base, ALIAS_COMPILED, BY_TYPES).sources.count <= 1;
+}
+
+// An op runs in place on an input only if the graph updates that input anyway.
+static bool is_in_constant_input(Plan *plan, Location at) {
+    return at.base && form_is_source(graph_call(plan->graph, at.base)->form) &&
+           !is_written_input(plan, at.base);
+}
+
 static bool may_overlap(Plan *plan, When when, NodeId call, uint32_t first, uint32_t second) {
     Location a = locate_operand(plan, when, call, first);
     Location b = locate_operand(plan, when, call, second);
-    if (!a.base || !b.base)
+    if ((!a.copies && is_in_constant_input(plan, a)) ||
+        (!b.copies && is_in_constant_input(plan, b)))
+        return false;
+    if (!is_known(plan, a) || !is_known(plan, b))
         return when == AFTER;
     if (!analysis_same_node(plan->analysis, a.base, b.base))
         return false;
@@ -17,8 +32,7 @@ static bool may_overlap(Plan *plan, When when, NodeId call, uint32_t first, uint
     // A copy that both have on their way may stay, and is then no input.
     if (when == AFTER && a.copy && b.copy && analysis_same_node(plan->analysis, a.copy, b.copy))
         return true;
-    // An op runs in place on an input only if the graph updates that input anyway.
-    return !form_is_source(graph_call(plan->graph, a.base)->form) || is_written_input(plan, a.base);
+    return !is_in_constant_input(plan, a);
 }
 
 // Whether the call may write one of the two operands while it reads the other.
@@ -56,6 +70,7 @@ static Truth clashes_below_base(Plan *plan, NodeId call, uint32_t operand) {
     for (uint32_t i = 0; i < plan->pairs.count; i++)
         alias_walk_add(&walk.values, plan->pairs.items[i].old);
     while (use_walk_next(plan, &walk)) {
+        plan_charge_wide_search(plan, call, 1);
         if (walk.user == call && come_to_clash(plan, call, operand, walk.index))
             return TRUTH_YES;
         alias_walk_follow(&walk.values, walk.use);
@@ -65,13 +80,12 @@ static Truth clashes_below_base(Plan *plan, NodeId call, uint32_t operand) {
 
 static bool comes_to_clash(Plan *plan, NodeId call, uint32_t operand) {
     const CallInfo *info = analysis_call_info(plan->analysis, call);
-    if (!(info->facts.tags & TAG_REINPLACED))
-        return false;
     if (has_many_inputs(plan->graph, call)) {
         Truth clashes = clashes_below_base(plan, call, operand);
         if (clashes != TRUTH_MAYBE)
             return clashes == TRUTH_YES;
     }
+    plan_charge_wide_search(plan, call, info->input_count);
     for (uint32_t i = 0; i < info->input_count; i++)
         if (come_to_clash(plan, call, operand, i))
             return true;
@@ -91,9 +105,13 @@ static bool comes_to_read_late(Plan *plan, NodeId reader, uint32_t operand) {
 }
 
 static Verdict check_compiled_use(Plan *plan, NodeId user, uint32_t index) {
+    bool is_reinplaced = analysis_call_info(plan->analysis, user)->facts.tags & TAG_REINPLACED;
+    Verdict verdict = is_reinplaced ? check_wide_call(plan, user) : ACCEPTED;
+    if (verdict.why)
+        return verdict;
     // n = -(-h)  →  n = h
     // auto_functionalized(op, src=h, dst=n)
-    if (comes_to_clash(plan, user, index))
+    if (is_reinplaced && comes_to_clash(plan, user, index))
         return violation("once compiled, one storage may be read and written by", user);
     // t = (x * 1).clone()  →  t = x.clone()
     // x.add_(1); y.copy_(t)

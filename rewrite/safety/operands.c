@@ -1,4 +1,5 @@
 // The invariant of sharing, as an op observes it among its operands.
+#include "rewrite/plan/wide.h"
 #include "rewrite/safety/invariants.h"
 #include "rewrite/safety/memos.h"
 #include "rewrite/safety/timelines.h"
@@ -10,54 +11,79 @@ static NodeId first_identity(Plan *plan, NodeId value) {
 }
 
 // Whether the user's operand may be the other tensor, and is none of the walk's values.
-static bool is_other(Plan *plan, const UseWalk *walk, uint32_t index, NodeId other) {
-    NodeId input = graph_input(plan->graph, walk->user, index);
-    return !alias_walk_has(&walk->values, input) &&
-           first_identity(plan, input) == first_identity(plan, other);
+static bool is_other(Plan *plan, const UseWalk *walk, NodeId operand, NodeId other) {
+    return !alias_walk_has(&walk->values, operand) &&
+           first_identity(plan, operand) == first_identity(plan, other);
 }
 
-// Whether the user works in another way if the two are one tensor. PyTorch's test for a write that
-// overlaps a read then no longer gives up. And Inductor makes a `cat` of one tensor with itself
-// into a copy, whose strides follow that tensor's.
-static bool compares_operands(Plan *plan, const UseWalk *walk, NodeId other) {
+// PyTorch's test for a write that overlaps a read gives up on gaps, unless the two are one tensor.
+static bool writes_with_other(Plan *plan, const UseWalk *walk, NodeId other) {
     const CallInfo *info = analysis_call_info(plan->analysis, walk->user);
-    bool joins = plan->analysis->stage == STAGE_PRE_GRAD && (info->facts.tags & TAG_JOINS);
-    if (!joins && !info->facts.writes.count)
+    WriteQuery here = {.kind = WRITES_ALL,
+                       .after = graph_node(plan->graph, walk->user)->previous,
+                       .last = walk->user};
+    if (!inputs_have(info->facts.writes, walk->index) &&
+        !memory_query_write(plan->memory, other, here))
         return false;
+    plan_charge_wide_search(plan, walk->user, info->input_count);
+    for (uint32_t i = 0; i < info->input_count; i++)
+        if (is_other(plan, walk, graph_input(plan->graph, walk->user, i), other))
+            return true;
+    return false;
+}
+
+// Inductor traces a `cat` of one tensor with itself as a copy, whose strides follow that tensor's.
+static bool joins_with_other(Plan *plan, const UseWalk *walk, NodeId other) {
     bool takes_other = false;
-    for (uint32_t i = 0; i < info->input_count; i++) {
-        if (is_other(plan, walk, i, other))
+    for (uint32_t i = 0; i < graph_input_count(plan->graph, walk->user); i++) {
+        NodeId operand = graph_input(plan->graph, walk->user, i);
+        plan_charge_wide_search(plan, walk->user, 1);
+        if (is_other(plan, walk, operand, other))
             takes_other = true;
-        else if (joins && !alias_walk_has(&walk->values, graph_input(plan->graph, walk->user, i)))
+        else if (!alias_walk_has(&walk->values, operand))
             return false;
     }
     return takes_other;
 }
 
-// An op that can tell whether the two are one tensor, or 0. None can if they are contiguous.
-static NodeId comparer_of_both(Plan *plan, const AliasChange *change) {
+static Verdict check_user(Plan *plan, const UseWalk *walk, NodeId other) {
+    const Facts *facts = &analysis_call_info(plan->analysis, walk->user)->facts;
+    bool joins = plan->analysis->stage == STAGE_PRE_GRAD && (facts->tags & TAG_JOINS);
+    if (!joins && !facts->writes.count)
+        return ACCEPTED;
+    Verdict verdict = check_wide_call(plan, walk->user);
+    if (verdict.why)
+        return verdict;
+    // v = h[::2]; y = v.t().t()  →  y = v
+    // v.index_put_([i], y), or cat([v, y])
+    if (joins ? joins_with_other(plan, walk, other) : writes_with_other(plan, walk, other))
+        return violation("whether two operands are one tensor matters to", walk->user);
+    return ACCEPTED;
+}
+
+static Verdict check_identity_change(Plan *plan, const AliasChange *change) {
+    // No op can tell if the tensor is contiguous.
     const Type *type = analysis_type(plan->analysis, change->pair->old);
     if (type->kind != TYPE_TENSOR || type_is_contiguous(&plan->graph->types, type) == TRUTH_YES)
-        return 0;
-    if (!plan->analysis->seen_writes && !(plan->analysis->seen_tags & TAG_JOINS))
-        return 0;
+        return ACCEPTED;
     UseWalk walk = use_walk_from(plan, change->pair->old, ALIAS_IDENTITY);
     while (use_walk_next(plan, &walk)) {
-        if (compares_operands(plan, &walk, change->other))
-            return walk.user;
+        Verdict verdict = check_user(plan, &walk, change->other);
+        if (verdict.why)
+            return verdict;
         alias_walk_follow(&walk.values, walk.use);
     }
-    return walk.values.ran_out ? walk.user : 0;
+    if (walk.values.ran_out)
+        return violation("there are too many views to follow from", change->pair->old);
+    return ACCEPTED;
 }
 
 Verdict check_operands(Plan *plan) {
-    for (uint32_t i = 0; i < plan->alias_changes.count; i++) {
-        const AliasChange *change = &plan->alias_changes.items[i];
-        // v = h[::2]; y = v.t().t()  →  y = v
-        // v.index_put_([i], y)
-        NodeId comparer = change->kind == ALIAS_IDENTITY ? comparer_of_both(plan, change) : 0;
-        if (comparer)
-            return violation("whether two operands are one tensor matters to", comparer);
-    }
-    return ACCEPTED;
+    if (!plan->analysis->seen_writes && !(plan->analysis->seen_tags & TAG_JOINS))
+        return ACCEPTED;
+    Verdict verdict = ACCEPTED;
+    for (uint32_t i = 0; i < plan->alias_changes.count && !verdict.why; i++)
+        if (plan->alias_changes.items[i].kind == ALIAS_IDENTITY)
+            verdict = check_identity_change(plan, &plan->alias_changes.items[i]);
+    return verdict;
 }

@@ -477,6 +477,8 @@ def test_only_one_copy_of_an_input_is_sure_to_stay(engine, result, expected):
         ("aten.pad(n, [0, 0])", "alias"),
         ("aten.pad(n, [0, 1])", FIRES),
         ("aten.tile(n, [1, 1])", "alias"),
+        ("aten.rot90(n, 4)", "alias"),
+        ("aten.rot90(n, 2)", FIRES),
         ("aten.stack([n])", "alias"),
         ("aten.stack([n, n])", FIRES),
         ("aten.view_copy(n, [-1])", "alias"),
@@ -500,10 +502,18 @@ def test_a_cat_of_one_tensor_follows_its_strides(engine, rule, body, expected):
 
 
 @pytest.mark.parametrize(
-    ("view", "expected"), [("(x + y)[2:]", "alias"), ("(x + y)[:2]", FIRES), ("x[2:]", FIRES)]
+    ("copy", "expected"),
+    [
+        ("(x + y)[2:].clone()", "alias"),
+        ("(x + y)[2:].double().float()", "alias"),
+        ("(x + y)[:2].clone()", FIRES),
+        ("(x + y)[:, 1:].clone()", FIRES),
+        ("(x + y)[2:].half()", FIRES),
+        ("x[2:].clone()", FIRES),
+    ],
 )
-def test_an_output_does_not_come_to_be_an_idle_copy_at_an_offset(engine, view, expected):
-    assert mixed(engine, TWICE, f"k = aten.clone({view}); -(-k)", "pre_grad") == expected
+def test_an_output_does_not_come_to_be_an_idle_copy_at_an_offset(engine, copy, expected):
+    assert mixed(engine, TWICE, f"k = {copy}; -(-k)", "pre_grad") == expected
 
 
 @pytest.mark.parametrize(
@@ -533,3 +543,10 @@ def test_a_write_to_a_strided_tensor_may_be_traced_to_other_strides(
 def test_a_write_does_not_come_to_go_through_as_strided_of_a_view(engine, write, expected):
     body = f"h = -x; v = aten.positive(h); w = {write}; h.sum()"
     assert outcome(engine, "match aten.positive(x) rewrite aten.alias(x)", body) == expected
+
+
+@pytest.mark.parametrize(("values", "expected"), [("c[2]", "alias"), ("y", FIRES)])
+def test_a_buffer_is_followed_through_a_call_that_passes_on_its_operands(engine, values, expected):
+    passed = "c = higher_order.control_deps((), None, h, n)"
+    body = f"h = x + y; n = -(-h); {passed}; aten.index_put(c[1], [z.argmax(0)], {values}).sum()"
+    assert mixed(engine, TWICE, body) == expected

@@ -203,6 +203,18 @@ def test_a_scan_is_not_rewritten_if_it_would_lose_the_strides_of_its_carry(first
     assert route.report.fired["twins"] == fired
 
 
+@pytest.mark.parametrize("needs_grad", [False, True])
+def test_the_results_after_a_trained_scan_keep_their_strides(needs_grad):
+    source = UNUSED_SCAN.format(first="a").replace("return a + 1", "return v0 - 2")
+    inputs = tuple(Input(name, needs_grad, is_transposed=False) for name in "abc")
+    options = rewright.options(rule_sets.OWN)
+    route = ThroughInductor(Report(), options=lambda _: {PRE_GRAD: options[PRE_GRAD]})
+    with prepared():
+        try_program(route, Program(1, source, inputs))
+    assert route.report.counts["right"]
+    assert route.report.fired["free_strides"] == (not needs_grad)
+
+
 def test_a_program_shrinks_to_what_matters():
     program = program_of("v0 = a.t()", "v1 = v0 * 2", "v2 = v1.relu()", "return c, v1, v2,")
     shortest = shrink(program, lambda each: "relu" in each.source and "v2," in each.source)

@@ -26,7 +26,8 @@ def _callers(nodes: Sequence[Node]) -> set[str]:
 
 
 def must_keep_result_types(nodes: Sequence[Node]) -> bool:
-    return not _TYPED_ONCE.isdisjoint(_callers(nodes))
+    """Also in a graph that trains a `scan`, whose gradients take their strides from the results."""
+    return any(map(_is_trained_scan, nodes)) or not _TYPED_ONCE.isdisjoint(_callers(nodes))
 
 
 def is_loop_body(nodes: Sequence[Node]) -> bool:
@@ -74,6 +75,12 @@ def needing_gradient(value: object) -> object:
     if isinstance(value, torch.Tensor) and _is_float(value):
         return value.detach().requires_grad_()
     return value
+
+
+def _is_trained_scan(node: Node) -> bool:
+    if node.target is not torch.ops.higher_order.scan:
+        return False
+    return any(tensor.requires_grad for tensor in tensors_in(node.meta.get("example_value")))
 
 
 def _is_float(tensor: torch.Tensor) -> bool:
