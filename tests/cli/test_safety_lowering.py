@@ -543,10 +543,3 @@ def test_a_write_to_a_strided_tensor_may_be_traced_to_other_strides(
 def test_a_write_does_not_come_to_go_through_as_strided_of_a_view(engine, write, expected):
     body = f"h = -x; v = aten.positive(h); w = {write}; h.sum()"
     assert outcome(engine, "match aten.positive(x) rewrite aten.alias(x)", body) == expected
-
-
-@pytest.mark.parametrize(("values", "expected"), [("d[2]", "alias"), ("y", FIRES)])
-def test_a_buffer_is_followed_through_a_call_that_passes_on_its_operands(engine, values, expected):
-    passed = "d = higher_order.control_deps((), None, h, n)"
-    body = f"h = x + y; n = -(-h); {passed}; {version_1(values, 'd[1]')}"
-    assert mixed(engine, TWICE, body) == expected

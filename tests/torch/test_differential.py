@@ -20,6 +20,7 @@ from differential.through_inductor import ThroughInductor
 import rewright
 
 PRE_GRAD = "pre_grad_custom_pass"
+POST_GRAD = "post_grad_custom_pre_pass"
 PROGRAMS = 500
 THROUGH_INDUCTOR = 120
 # These are right for pure values, but no program lets them fire.
@@ -185,34 +186,51 @@ def test_a_scan_gets_no_op_that_inductor_would_chain_as_random():
     assert route.report.fired["fuse_attention"] == 1
 
 
-UNUSED_SCAN = """
-def program(a, b, c):
-    v0 = scan(lambda p, q: (p * 8, p - q), {first}, torch.stack([b, b]))[0]
-    return a + 1,
-"""
+def rewritten_rightly(hook, lines, needs_grad):
+    """The report of a program that only the rules in that hook rewrite."""
+    inputs = tuple(Input(name, needs_grad) for name in "abc")
+    options = rewright.options(rule_sets.OWN)
+    route = ThroughInductor(Report(), options=lambda _: {hook: options[hook]})
+    with prepared():
+        try_program(route, replace(program_of(*lines), inputs=inputs))
+    assert route.report.counts["right"]
+    return route.report
+
+
+def scan_of(row, first="a"):
+    return f"v0 = scan(lambda p, q: ({row}, p - q), {first}, torch.stack([b, b]))[0]"
 
 
 @pytest.mark.parametrize(("first", "fired"), [("a.t()", 0), ("a", 1)])
 def test_a_scan_is_not_rewritten_if_it_would_lose_the_strides_of_its_carry(first, fired):
-    inputs = tuple(Input(name, needs_grad=True, is_transposed=False) for name in "abc")
-    options = rewright.options(rule_sets.OWN)
-    route = ThroughInductor(Report(), options=lambda _: {PRE_GRAD: options[PRE_GRAD]})
-    with prepared():
-        try_program(route, Program(1, UNUSED_SCAN.format(first=first), inputs))
-    assert route.report.counts["right"]
-    assert route.report.fired["twins"] == fired
+    lines = scan_of("p * 8", first), "return a + 1,"
+    assert rewritten_rightly(PRE_GRAD, lines, needs_grad=True).fired["twins"] == fired
 
 
 @pytest.mark.parametrize("needs_grad", [False, True])
 def test_the_results_after_a_trained_scan_keep_their_strides(needs_grad):
-    source = UNUSED_SCAN.format(first="a").replace("return a + 1", "return v0 - 2")
-    inputs = tuple(Input(name, needs_grad, is_transposed=False) for name in "abc")
-    options = rewright.options(rule_sets.OWN)
-    route = ThroughInductor(Report(), options=lambda _: {PRE_GRAD: options[PRE_GRAD]})
-    with prepared():
-        try_program(route, Program(1, source, inputs))
-    assert route.report.counts["right"]
-    assert route.report.fired["free_strides"] == (not needs_grad)
+    report = rewritten_rightly(PRE_GRAD, [scan_of("p * 3"), "return v0 - 2,"], needs_grad)
+    assert report.fired["free_strides"] == (not needs_grad)
+
+
+def test_a_body_that_is_traced_again_keeps_the_strides_of_its_results():
+    report = rewritten_rightly(POST_GRAD, [scan_of("p - 2"), "return v0.sum(),"], needs_grad=True)
+    assert report.refused["type"]
+
+
+@pytest.mark.parametrize(
+    ("call", "fired"), [("index_add(0, torch.arange(4), v0)", 0), ("maximum(v0)", 1)]
+)
+def test_a_buffer_is_followed_through_a_wait_for_a_stream(call, fired):
+    on_stream = [
+        "v0 = a.sign()",
+        "v1 = a.sign()",
+        "wait_stream(SECOND, FIRST)",
+        f"v2 = v1.{call}",
+    ]
+    lines = [f"with SECOND: {'; '.join(on_stream)}", "return v0.sum(), v2.sum(),"]
+    report = rewritten_rightly("joint_custom_pre_pass", lines, needs_grad=False)
+    assert report.fired["common_value"] == fired
 
 
 def test_a_program_shrinks_to_what_matters():

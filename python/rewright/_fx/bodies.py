@@ -20,7 +20,14 @@ _TRACED_AGAIN = {"map_impl", "scan"}
 
 
 def _callers(nodes: Sequence[Node]) -> set[str]:
-    """The higher-order ops around the graph. The last name in a stack is the node's own."""
+    """The higher-order ops around the graph.
+
+    The last name in a call's stack is its own. But in a body that PyTorch has traced again, to
+    differentiate it, all nodes have the stack of the caller, and only there has the output one.
+    """
+    meta = nodes[-1].meta
+    if whole := meta.get("source_fn_stack") or meta.get("fwd_source_fn_stack"):
+        return {name for name, _ in whole}
     stacks = (node.meta.get("source_fn_stack") for node in nodes if node.op.startswith("call_"))
     return {name for name, _ in next(filter(None, stacks), [])[:-1]}
 
