@@ -211,17 +211,6 @@ static Verdict check_saved(Plan *plan) {
 
 // In a joint graph, the backward pass runs after the forward pass has updated the inputs.
 
-// An input that the graph writes and that the value may be a view of, or 0. The value itself if it
-// is too far to tell.
-static NodeId written_input_under(Plan *plan, NodeId node) {
-    AliasWalk walk = {.analysis = plan->analysis, .kind = ALIAS_STORAGE, .goes_up = true};
-    alias_walk_add(&walk, node);
-    for (NodeId alias = alias_walk_next(&walk); alias; alias = alias_walk_next(&walk))
-        if (is_written_input(plan, alias))
-            return alias;
-    return walk.ran_out ? node : 0;
-}
-
 // Whether only the backward pass needs the roots. It may then be the one to compute all that leads
 // to them, with a tangent or without.
 static bool serves_backward(Plan *plan) {

@@ -111,6 +111,9 @@ static bool comes_to_shift_output(Plan *plan, const Pair *pair) {
         NodeId source = alias_source(plan->analysis, alias, ALIAS_COMPILED, BY_TYPES);
         if (!source || !is_copy(plan, alias))
             continue;
+        // A `clone` is all that a rule can write to give a part of its result storage of its own.
+        if (graph_has(plan->graph, alias, MARK_NEW))
+            return false;
         // This copy stays, and has storage of its own.
         if (same_shape(analysis_type(plan->analysis, source),
                        analysis_type(plan->analysis, alias)) &&

@@ -60,6 +60,9 @@ Verdict check_compiled_constants(Plan *plan);
 // rewrite/safety/compiled_writes.c
 Verdict check_compiled_writes(Plan *plan);
 
+// rewrite/safety/compiled_saves.c
+Verdict check_compiled_saves(Plan *plan);
+
 // rewrite/safety/compiled_effects.c
 Verdict check_compiled_effects(Plan *plan);
 

@@ -29,6 +29,7 @@ static const Check checks[] = {
     {check_compiled_effects, REFUSAL_EFFECT},    // effects    compiled code
     {check_gradient_sources, REFUSAL_AUTOGRAD},  // gradients  the backward pass
     {check_backward_reads, REFUSAL_AUTOGRAD},    // versions   the backward pass
+    {check_compiled_saves, REFUSAL_AUTOGRAD},    // versions   the same, compiled
     {check_cached_casts, REFUSAL_MUTATION},      // versions   autocast's cache
     {check_inference_tensors, REFUSAL_AUTOGRAD}, // types      autograd
 };

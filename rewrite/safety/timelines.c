@@ -168,3 +168,12 @@ bool is_written_input(Plan *plan, NodeId node) {
         return false;
     return timeline_below(plan, node, ALIAS_STORAGE).first[EVENT_WRITE];
 }
+
+NodeId written_input_under(Plan *plan, NodeId node) {
+    AliasWalk walk = {.analysis = plan->analysis, .kind = ALIAS_STORAGE, .goes_up = true};
+    alias_walk_add(&walk, node);
+    for (NodeId alias = alias_walk_next(&walk); alias; alias = alias_walk_next(&walk))
+        if (is_written_input(plan, alias))
+            return alias;
+    return walk.ran_out ? node : 0;
+}

@@ -32,5 +32,8 @@ bool use_walk_next(Plan *plan, UseWalk *walk);
 bool is_held_apart_from(Plan *plan, const Pair *pair, NodeId other, AliasKind kind);
 // Each input counts as a tensor of its own here, as it does to the compiler.
 bool is_written_input(Plan *plan, NodeId node);
+// An input that the graph writes and that the value may be a view of, or 0. The value itself if it
+// is too far to tell.
+NodeId written_input_under(Plan *plan, NodeId node);
 
 #endif

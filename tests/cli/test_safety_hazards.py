@@ -195,3 +195,15 @@ def test_the_backward_pass_does_not_come_to_read_a_written_input(engine, update,
     """
     result = engine.rewrite(rule, body, inputs=inputs, stage="joint")
     assert (result.refused, bool(result.fired)) == (refused, not update)
+
+
+@pytest.mark.parametrize(("saved", "refused"), [("y", {"autograd": 1}), ("w", {})])
+def test_the_backward_pass_gets_nothing_new_to_compute_from_a_written_input(engine, saved, refused):
+    inputs = ", ".join(f'{name}: "f32[4, 4]"' for name in ("w", "buf", "tangents_1"))
+    body = f"""
+        h = aten.mul.Tensor(buf, 2); y = aten.sin.default(h)
+        grad = aten.mul.Tensor(tangents_1, {saved}); c = aten.copy_.default(buf, w); y, grad
+    """
+    rule = "rule r { match x * 2 rewrite x + x }"
+    result = engine.rewrite(rule, body, inputs=inputs, stage="joint")
+    assert (result.refused, bool(result.fired)) == (refused, not refused)

@@ -233,6 +233,13 @@ def test_a_buffer_is_followed_through_a_wait_for_a_stream(call, fired):
     assert report.fired["common_value"] == fired
 
 
+@pytest.mark.parametrize(("written", "fired"), [("a", 0), ("c", 1)])
+def test_the_backward_pass_gets_no_new_op_to_compute_from_a_written_input(written, fired):
+    lines = "v0 = a * 6", "v1 = v0.permute(0, 1).abs()", f"{written}.detach().add_(1)"
+    report = rewritten_rightly(PRE_GRAD, [*lines, "return v0, v1.sum(),"], needs_grad=True)
+    assert report.fired["two_views"] == fired
+
+
 def test_a_program_shrinks_to_what_matters():
     program = program_of("v0 = a.t()", "v1 = v0 * 2", "v2 = v1.relu()", "return c, v1, v2,")
     shortest = shrink(program, lambda each: "relu" in each.source and "v2," in each.source)
