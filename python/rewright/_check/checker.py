@@ -72,7 +72,7 @@ class Checker:
         self._device = devices.named(settings.devices[0])
         self._has_spare_gpu = len(settings.devices) > 1
         self._engine = Engine(rules, externs)
-        self._search = Search(rule, externs, self._random, self._device)
+        self._search = Search(rule, externs, self._random, self._device, settings.is_careful)
         self._examiner = Examiner(rule, self._engine, InputValues(self._random))
         self._distributions = FINITE if "fastmath" in rule.allows else DISTRIBUTIONS
         self._seen: set[str] = set()

@@ -74,6 +74,7 @@ class Example:
     hardware: torch.device = CPU  # the device that this process has
     autocast: torch.dtype | None = None
     has_queries_first: bool = False  # in the result of attention, as a GPU's kernels lay it out
+    is_careful: bool = False  # runs nothing on a GPU once it is hazardous
     wasted: int = 0  # the elements of a result that was too large to keep
 
     @property
@@ -113,6 +114,8 @@ class Example:
             except Exception as error:
                 if device == CPU or not lacks_cpu_kernel(error):
                     raise
+        if self.is_careful and self.is_hazardous():
+            raise ValueError("a GPU's kernel may fault on these operands")
         with watching(device), autocasting(device, self.autocast):
             return moved(invoke_on(device, target, *moved(arguments, device)), CPU)
 

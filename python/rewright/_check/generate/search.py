@@ -100,9 +100,15 @@ class Search:
     """
 
     def __init__(
-        self, rule: Rule, externs: Externs, random: Random, hardware: torch.device = CPU
+        self,
+        rule: Rule,
+        externs: Externs,
+        random: Random,
+        hardware: torch.device = CPU,
+        is_careful: bool = False,
     ) -> None:
         self._hardware = hardware
+        self._is_careful = is_careful
         self._rule = rule
         self._externs = externs
         self._random = random
@@ -124,6 +130,7 @@ class Search:
         wishes: Mapping[int, bool] | None = None,
     ) -> Attempt:
         builder = Builder(self._rule, self._arguments, choices, focus, self._hardware, wishes or {})
+        builder.example.is_careful = self._is_careful
         misfit = None
         try:
             builder.build()
