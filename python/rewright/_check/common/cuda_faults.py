@@ -81,6 +81,10 @@ def _attention(
         return
     if _has_whole_loads(operands) and any(map(_is_misaligned, operands)):
         yield f"fused attention misreads rows that start between multiples of {_LOAD} bytes"
+    if attn_mask is not None and attn_mask.shape[-1:] != key.shape[2:3]:
+        yield "fused attention misreads or rejects a mask that is broadcast over the keys"
+    if attn_mask is not None and _starts_oddly(attn_mask, kernel):
+        yield "fused attention misreads or rejects a float mask that starts at an odd place"
     if kernel == "efficient" and any(map(_has_odd_strides, operands)):
         yield "efficient attention rejects an odd stride, even along a size of 1"
     if kernel == "flash" and query.shape[3] == 1 and any(map(_pads_to_gaps, operands)):
@@ -113,6 +117,15 @@ def _chosen_kernel(
     if suits_flash and (is_dense or query.shape[3] == 1) and (is_square or not is_causal):
         return "flash"
     return "efficient" if is_whole and has_own_heads else "math"
+
+
+def _starts_oddly(mask: Tensor, kernel: str) -> bool:
+    """A bool mask is converted, and so copied. So is one with odd strides, except for cuDNN."""
+    if mask.dtype == torch.bool:
+        return False
+    if kernel == "cuDNN":
+        return mask.storage_offset() % 2 != 0
+    return not _has_odd_strides(mask) and mask.storage_offset() * mask.element_size() % _LOAD != 0
 
 
 def _pads_to_gaps(tensor: Tensor) -> bool:
