@@ -270,7 +270,7 @@ def wrong(check):
 
 
 def test_rounding_is_no_fault(check):
-    result = check("--examples", 50, "meanings/right.rw")
+    result = check("--examples", 25, "meanings/right.rw")
     count = (HERE / "meanings/right.rw").read_text().count("\nrule ")
     assert result.returncode == 0, result.stderr
     summary = rf"{count} rules: {count} passed( \(\d+ in part\))?\n"

@@ -123,9 +123,10 @@ def _starts_oddly(mask: Tensor, kernel: str) -> bool:
     """A bool mask is converted, and so copied. So is one with odd strides, except for cuDNN."""
     if mask.dtype == torch.bool:
         return False
+    offset = int(mask.storage_offset())
     if kernel == "cuDNN":
-        return mask.storage_offset() % 2 != 0
-    return not _has_odd_strides(mask) and mask.storage_offset() * mask.element_size() % _LOAD != 0
+        return offset % 2 != 0
+    return not _has_odd_strides(mask) and offset * mask.element_size() % _LOAD != 0
 
 
 def _pads_to_gaps(tensor: Tensor) -> bool:
