@@ -329,7 +329,7 @@ class Case:
 
     def is_right(self, steps: int, rewrites: int) -> bool:
         if self.has_budget:
-            return rewrites >= 20
+            return rewrites >= min(steps, 20)
         return rewrites >= steps if self.rewrites is None else rewrites == self.rewrites
 
 
