@@ -154,6 +154,7 @@ static void plan_replacement(Plan *plan, NodeId old, NodeId kept) {
     plan_mark(plan, old, MARK_MATCHED | MARK_ROOT | MARK_REPLACED);
     FOR_EACH_USE (plan->graph, old, use)
         VEC_PUSH(pool, plan->rewires, (Rewire){use, kept});
+    plan->rule = NULL;
     plan->first = plan->last = plan->place = old;
     plan->has_side_effects = false;
 }

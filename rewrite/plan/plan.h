@@ -114,6 +114,7 @@ struct Plan {
     Mutation mutation; // the mode in force, which may be stricter than that of the options
     uint64_t wide_budget, *wide_work; // the latter by rule; see rewrite/plan/wide.h
     Table outside_uses;               // see rewrite/plan/roots.c
+    uint32_t untrained_outputs;       // see rewrite/safety/compiled_saves.c
     Table own_items;                  // see rewrite/commit.c
 
     // By node, for the whole run, once wanted.
@@ -124,7 +125,7 @@ struct Plan {
     VEC(struct Line *) lines;    // see rewrite/plan/snowball.c
 
     // The match.
-    const Rule *rule;
+    const Rule *rule;    // NULL where a node gives way to its twin
     uint32_t allowances; // the rule's, and the options'
     Evaluator evaluator;
     Value *frame;  // the rule's variables

@@ -6,8 +6,9 @@
 #include <assert.h>
 
 #include "rewrite/plan/plan.h"
+#include "rewrite/plan/wide.h"
 
-enum { MOST_SIZE_READERS = 64, FEW_PAIRS = 8, FEW_USES = 64 };
+enum { MOST_SIZE_READERS = 64, FEW_PAIRS = 8 };
 
 static void add_matched(Plan *plan, NodeId node, uint32_t marks) {
     if (!graph_has(plan->graph, node, MARK_MATCHED))
@@ -109,7 +110,7 @@ static inline NodeId outside_user(Plan *plan, NodeId node) {
     FOR_EACH_USE (plan->graph, node, use) {
         if (is_outside(plan, use))
             return graph_user(plan->graph, use);
-        if (++count == FEW_USES)
+        if (++count == WIDE)
             return far_outside_user(plan, node, use);
     }
     return 0;

@@ -1,7 +1,6 @@
 #include "rewrite/plan/wide.h"
 
 enum {
-    WIDE = 64,
     // Work is counted in operands and results.
     WORK_PER_USE = 16,
     LEAST_WORK = 1000000,
@@ -29,12 +28,16 @@ static uint64_t weight(const Plan *plan) {
 
 void plan_set_wide_budget(Plan *plan, uint32_t rule_count) {
     plan->wide_budget = LEAST_WORK + weight(plan) * WORK_PER_USE * plan->graph->uses.count;
-    plan->wide_work = POOL_ARRAY(plan->analysis->pool, uint64_t, rule_count);
+    plan->wide_work = POOL_ARRAY(plan->analysis->pool, uint64_t, rule_count + 1);
+}
+
+static uint64_t *work_done(const Plan *plan) {
+    return &plan->wide_work[plan->rule ? plan->rule->index + 1 : 0];
 }
 
 void plan_charge_wide_work(Plan *plan, NodeId first_planned) {
     const Graph *graph = plan->graph;
-    uint64_t *work = &plan->wide_work[plan->rule->index];
+    uint64_t *work = work_done(plan);
     if (plan->matched.count > WIDE)
         *work += weight(plan) * plan->matched.count;
     if (first_planned == graph->nodes.count ||
@@ -47,11 +50,11 @@ void plan_charge_wide_work(Plan *plan, NodeId first_planned) {
 
 void plan_charge_wide_search(Plan *plan, NodeId node, uint32_t steps) {
     if (has_many_inputs(plan->graph, node))
-        plan->wide_work[plan->rule->index] += steps;
+        *work_done(plan) += steps;
 }
 
 static bool is_spent(const Plan *plan) {
-    return plan->wide_work[plan->rule->index] > plan->wide_budget;
+    return *work_done(plan) > plan->wide_budget;
 }
 
 Verdict check_wide_call(const Plan *plan, NodeId node) {

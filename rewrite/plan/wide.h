@@ -3,11 +3,13 @@
 // A rewrite that makes such a call anew, has it typed again, or compares one operand with the rest,
 // costs as much as the call is wide. One of those for each operand is quadratic, whatever their
 // order. So a rule has a budget for such work, which grows with the graph. Once that is spent, the
-// rule is refused at wide calls alone.
+// rule is refused at wide calls alone. The sharing of equal nodes has a budget of its own.
 #ifndef RW_REWRITE_PLAN_WIDE_H
 #define RW_REWRITE_PLAN_WIDE_H
 
 #include "rewrite/plan/plan.h"
+
+enum { WIDE = 64 };
 
 bool has_many_inputs(const Graph *graph, NodeId node);
 bool has_many_results(const Analysis *analysis, NodeId node);

@@ -93,11 +93,14 @@ static bool may_be_folded(Plan *plan, const Pair *pair) {
 Verdict check_compiled_constants(Plan *plan) {
     if (!(plan->analysis->seen_tags & TAG_VANISHES))
         return ACCEPTED;
-    for (uint32_t i = 0; i < plan->pairs.count; i++) {
-        const Pair *pair = &plan->pairs.items[i];
-        Verdict verdict = may_be_folded(plan, pair) ? check_uniform_root(plan, pair) : ACCEPTED;
-        if (verdict.why)
-            return folds_alike(plan) ? ACCEPTED : verdict;
-    }
-    return ACCEPTED;
+    uint32_t first = 0;
+    while (first < plan->pairs.count && !may_be_folded(plan, &plan->pairs.items[first]))
+        first++;
+    if (first == plan->pairs.count || folds_alike(plan))
+        return ACCEPTED;
+    Verdict verdict = ACCEPTED;
+    for (uint32_t i = first; i < plan->pairs.count && !verdict.why; i++)
+        if (may_be_folded(plan, &plan->pairs.items[i]))
+            verdict = check_uniform_root(plan, &plan->pairs.items[i]);
+    return verdict;
 }

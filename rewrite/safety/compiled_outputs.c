@@ -1,6 +1,7 @@
 // The invariant of sharing, as the caller of compiled code observes it.
 #include "rewrite/safety/assumptions.h"
 #include "rewrite/safety/invariants.h"
+#include "rewrite/safety/layouts.h"
 #include "rewrite/safety/locations.h"
 #include "rewrite/safety/origins.h"
 #include "rewrite/safety/summaries.h"
@@ -103,7 +104,7 @@ static bool comes_to_shift_output(Plan *plan, const Pair *pair) {
     Location after;
     if (!is_returned_anew(plan, pair, ALIAS_COMPILED, &after) || !after.copies)
         return false;
-    if (after.base && (!after.views || keeps_copies(plan, pair, after)))
+    if (after.base && (!after.has_views || keeps_copies(plan, pair, after)))
         return false;
     AliasWalk walk = {.analysis = plan->analysis, .kind = ALIAS_COMPILED, .goes_up = true};
     alias_walk_add(&walk, pair->new);
@@ -195,58 +196,6 @@ static bool comes_to_part_outputs(Plan *plan) {
     return false;
 }
 
-// Whether what is computed in the root's storage may come to lie in an input that the graph
-// updates. It does not in a chain of updates to a cache, where it lay there before.
-static bool may_come_to_reuse(Plan *plan, const Pair *pair) {
-    Move move = root_move(plan, pair, ALIAS_COMPILED);
-    if (reused_input(plan, BEFORE, move.before))
-        return false;
-    if (reused_input(plan, AFTER, move.after))
-        return true;
-    return move.after.base != move.before.base && is_written_input(plan, move.after.base);
-}
-
-// Whether a reader that outlasts the inputs' updates comes to read what is computed in one of them.
-static bool comes_to_read_reused(Plan *plan, NodeId reader, uint32_t operand) {
-    if (reader != graph_last(plan->graph) && !reads_late(plan, reader, operand))
-        return false;
-    NodeId input = reused_input(plan, AFTER, locate_operand(plan, AFTER, reader, operand));
-    if (!input || reused_input(plan, BEFORE, locate_operand(plan, BEFORE, reader, operand)))
-        return false;
-    // To compute an input's new value within it is what the compiler means to do.
-    Inputs writes = analysis_call_info(plan->analysis, reader)->facts.writes;
-    for (uint32_t i = 0; i < writes.count; i++)
-        if (graph_input(plan->graph, reader, writes.items[i]) == input)
-            return false;
-    return true;
-}
-
-// Whether such a reader lies below the root, or below what may be computed in its storage.
-static bool leads_to_reused_read(Plan *plan, NodeId root) {
-    UseWalk walk = use_walk_from(plan, root, ALIAS_COMPILED);
-    while (use_walk_next(plan, &walk)) {
-        if (comes_to_read_reused(plan, walk.user, walk.index))
-            return true;
-        if (inputs_have(analysis_facts(plan->analysis, walk.user)->reusable, walk.index))
-            alias_walk_add(&walk.values, walk.user);
-        alias_walk_follow(&walk.values, walk.use);
-    }
-    return walk.values.ran_out;
-}
-
-// Inductor drops a returned copy of what a call has written, though it then runs that call in the
-// input. A graph with such a copy is right only by accident, which any view on the way may be.
-static bool touches_returned_update(Plan *plan, const Pair *pair) {
-    if (pair->origins[ALIAS_STORAGE].old.fresh && !may_move_once_compiled(plan, pair))
-        return false;
-    Location after = locate_value(plan, AFTER, pair->new, ALIAS_COMPILED);
-    if (!after.base || !(is_written_input(plan, after.base) || reused_input(plan, AFTER, after)))
-        return false;
-    uint32_t views = after.copies ? 0 : timeline_below(plan, pair->old, ALIAS_STORAGE).escapes;
-    Timeline compiled = timeline_below(plan, pair->old, ALIAS_COMPILED);
-    return compiled.escapes > views && compiled.last[EVENT_ESCAPE] == graph_last(plan->graph);
-}
-
 Verdict check_compiled_outputs(Plan *plan) {
     NodeId output = graph_last(plan->graph);
     Tags seen = plan->analysis->seen_tags;
@@ -275,21 +224,7 @@ Verdict check_compiled_outputs(Plan *plan) {
     }
     // f = x - 2  →  the same, transposed in memory
     // return f, f[2:]
-    if ((plan->allowances & (ALLOW_STRIDES | ALLOW_SHAPE | ALLOW_DTYPE)) &&
-        comes_to_part_outputs(plan))
+    if (allows_other_types(plan) && comes_to_part_outputs(plan))
         return violation("once compiled, a copy may part two results of", output);
-    if (!plan->memory->tracks_storage || !(seen & (TAG_REINPLACED | TAG_COPIES_STORAGE)))
-        return ACCEPTED;
-    for (uint32_t i = 0; i < plan->pairs.count; i++) {
-        const Pair *pair = &plan->pairs.items[i];
-        // n = -(-x)  →  n = x
-        // x.copy_(h); return n.index_put([i], v)
-        if (may_come_to_reuse(plan, pair) && leads_to_reused_read(plan, pair->old))
-            return shared_with_caller(plan);
-        // op(dst=x); k = x.clone(); v = k.expand_as(k)  →  v = k
-        // return v.copy_(v)
-        if (touches_returned_update(plan, pair))
-            return shared_with_caller(plan);
-    }
     return ACCEPTED;
 }

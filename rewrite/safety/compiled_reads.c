@@ -19,8 +19,8 @@ static bool is_in_constant_input(Plan *plan, Location at) {
 static bool may_overlap(Plan *plan, When when, NodeId call, uint32_t first, uint32_t second) {
     Location a = locate_operand(plan, when, call, first);
     Location b = locate_operand(plan, when, call, second);
-    if ((!a.copies && is_in_constant_input(plan, a)) ||
-        (!b.copies && is_in_constant_input(plan, b)))
+    bool is_constant = is_in_constant_input(plan, a);
+    if ((!a.copies && is_constant) || (!b.copies && is_in_constant_input(plan, b)))
         return false;
     if (!is_known(plan, a) || !is_known(plan, b))
         return when == AFTER;
@@ -32,7 +32,7 @@ static bool may_overlap(Plan *plan, When when, NodeId call, uint32_t first, uint
     // A copy that both have on their way may stay, and is then no input.
     if (when == AFTER && a.copy && b.copy && analysis_same_node(plan->analysis, a.copy, b.copy))
         return true;
-    return !is_in_constant_input(plan, a);
+    return !is_constant;
 }
 
 // Whether the call may write one of the two operands while it reads the other.
@@ -45,7 +45,7 @@ static bool may_clash(const CallInfo *info, uint32_t first, uint32_t second) {
     return inputs_have(written, first) != inputs_have(written, second);
 }
 
-static bool come_to_clash(Plan *plan, NodeId call, uint32_t first, uint32_t second) {
+static bool operands_come_to_clash(Plan *plan, NodeId call, uint32_t first, uint32_t second) {
     return may_clash(analysis_call_info(plan->analysis, call), first, second) &&
            may_overlap(plan, AFTER, call, first, second) &&
            !may_overlap(plan, BEFORE, call, first, second);
@@ -71,14 +71,14 @@ static Truth clashes_below_base(Plan *plan, NodeId call, uint32_t operand) {
         alias_walk_add(&walk.values, plan->pairs.items[i].old);
     while (use_walk_next(plan, &walk)) {
         plan_charge_wide_search(plan, call, 1);
-        if (walk.user == call && come_to_clash(plan, call, operand, walk.index))
+        if (walk.user == call && operands_come_to_clash(plan, call, operand, walk.index))
             return TRUTH_YES;
         alias_walk_follow(&walk.values, walk.use);
     }
     return walk.values.ran_out ? TRUTH_MAYBE : TRUTH_NO;
 }
 
-static bool comes_to_clash(Plan *plan, NodeId call, uint32_t operand) {
+static bool clashes_with_some_operand(Plan *plan, NodeId call, uint32_t operand) {
     const CallInfo *info = analysis_call_info(plan->analysis, call);
     if (has_many_inputs(plan->graph, call)) {
         Truth clashes = clashes_below_base(plan, call, operand);
@@ -87,7 +87,7 @@ static bool comes_to_clash(Plan *plan, NodeId call, uint32_t operand) {
     }
     plan_charge_wide_search(plan, call, info->input_count);
     for (uint32_t i = 0; i < info->input_count; i++)
-        if (come_to_clash(plan, call, operand, i))
+        if (operands_come_to_clash(plan, call, operand, i))
             return true;
     return false;
 }
@@ -111,7 +111,7 @@ static Verdict check_compiled_use(Plan *plan, NodeId user, uint32_t index) {
         return verdict;
     // n = -(-h)  →  n = h
     // auto_functionalized(op, src=h, dst=n)
-    if (is_reinplaced && comes_to_clash(plan, user, index))
+    if (is_reinplaced && clashes_with_some_operand(plan, user, index))
         return violation("once compiled, one storage may be read and written by", user);
     // t = (x * 1).clone()  →  t = x.clone()
     // x.add_(1); y.copy_(t)
@@ -120,8 +120,12 @@ static Verdict check_compiled_use(Plan *plan, NodeId user, uint32_t index) {
     return ACCEPTED;
 }
 
-// Whether the root's readers find it where it was, as in a chain of writes to one buffer.
+// Whether the root's readers find it where it was, as in a chain of writes to one buffer, or it
+// has storage of its own both times. One that leaves an input comes to be written in place.
 static bool keeps_location(Plan *plan, const Pair *pair) {
+    if (!may_move_once_compiled(plan, pair) &&
+        alias_derive(plan->analysis, pair->old, ALIAS_COMPILED, BY_TYPES).truth == TRUTH_NO)
+        return true;
     Move move = root_move(plan, pair, ALIAS_COMPILED);
     return move.before.base && move.before.base == move.after.base &&
            move.before.part == move.after.part && move.before.copy == move.after.copy;
@@ -226,10 +230,7 @@ Verdict check_compiled_reads(Plan *plan) {
                              plan->made.items[i]);
     for (uint32_t i = 0; i < plan->pairs.count; i++) {
         const Pair *pair = &plan->pairs.items[i];
-        // In storage of its own, a value that lay in an input comes to be written in place.
-        bool was_alias =
-            alias_derive(plan->analysis, pair->old, ALIAS_COMPILED, BY_TYPES).truth != TRUTH_NO;
-        if (!(was_alias || may_move_once_compiled(plan, pair)) || keeps_location(plan, pair))
+        if (keeps_location(plan, pair))
             continue;
         Verdict verdict = check_compiled_readers(plan, pair->old);
         if (verdict.why)

@@ -10,10 +10,12 @@ static bool needs_gradient(Plan *plan, NodeId node) {
     return analysis_type(plan->analysis, node)->grad == GRAD_NEEDED;
 }
 
+// No rewrite changes whether an output needs a gradient, so one look serves the run.
 static bool has_trained_output(Plan *plan) {
     NodeId output = graph_last(plan->graph);
-    for (uint32_t i = 0; i < graph_input_count(plan->graph, output); i++)
-        if (needs_gradient(plan, graph_input(plan->graph, output, i)))
+    for (; plan->untrained_outputs < graph_input_count(plan->graph, output);
+         plan->untrained_outputs++)
+        if (needs_gradient(plan, graph_input(plan->graph, output, plan->untrained_outputs)))
             return true;
     return false;
 }
@@ -39,11 +41,20 @@ static bool feeds_backward(Plan *plan) {
 // An input that the new node reads and that is written later, or 0.
 static NodeId later_written_input(Plan *plan, NodeId node) {
     for (uint32_t i = 0; i < graph_input_count(plan->graph, node); i++) {
-        NodeId input = written_input_under(plan, graph_input(plan->graph, node, i));
+        NodeId operand = graph_input(plan->graph, node, i);
+        if (graph_has(plan->graph, operand, NODE_LIVE) &&
+            !memory_find_write(plan->memory, operand, plan->place, WRITES_ALL))
+            continue;
+        NodeId input = written_input_under(plan, operand);
         if (input && memory_find_write(plan->memory, input, plan->place, WRITES_ALL))
             return input;
     }
     return 0;
+}
+
+static bool may_be_recomputed(Plan *plan, NodeId node) {
+    return (analysis_call_info(plan->analysis, node)->facts.tags & TAG_POINTWISE) &&
+           !graph_has(plan->graph, node, MARK_BACKWARD);
 }
 
 Verdict check_compiled_saves(Plan *plan) {
@@ -51,16 +62,13 @@ Verdict check_compiled_saves(Plan *plan) {
     bool is_live_pre_grad = plan->analysis->stage == STAGE_PRE_GRAD && plan->analysis->host->infer;
     if (!plan->analysis->seen_writes || !(plan->memory->backward.count || is_live_pre_grad))
         return ACCEPTED;
-    for (uint32_t i = 0; i < plan->made.count; i++) {
-        NodeId node = plan->made.items[i];
-        if (!(analysis_call_info(plan->analysis, node)->facts.tags & TAG_POINTWISE) ||
-            graph_has(plan->graph, node, MARK_BACKWARD))
-            continue;
-        // h = x * 2; y = h.t() * w  →  y = (x.t() * 2) * w
-        // x.add_(1); return h, y
-        NodeId input = later_written_input(plan, node);
-        if (input && feeds_backward(plan))
-            return violation("once compiled, the backward pass may read the written input", input);
-    }
-    return ACCEPTED;
+    // h = x * 2; y = h.t() * w  →  y = (x.t() * 2) * w
+    // x.add_(1); return h, y
+    NodeId input = 0;
+    for (uint32_t i = 0; i < plan->made.count && !input; i++)
+        if (may_be_recomputed(plan, plan->made.items[i]))
+            input = later_written_input(plan, plan->made.items[i]);
+    if (!input || !feeds_backward(plan))
+        return ACCEPTED;
+    return violation("once compiled, the backward pass may read the written input", input);
 }

@@ -54,6 +54,9 @@ Verdict check_compiled_reads(Plan *plan);
 // rewrite/safety/compiled_outputs.c
 Verdict check_compiled_outputs(Plan *plan);
 
+// rewrite/safety/compiled_updates.c
+Verdict check_compiled_updates(Plan *plan);
+
 // rewrite/safety/compiled_constants.c
 Verdict check_compiled_constants(Plan *plan);
 

@@ -37,7 +37,7 @@ static Location step_from(Plan *plan, NodeId alias, NodeId source) {
                       .wait = is_wait(plan, alias) ? alias : 0,
                       .copy = copies ? alias : 0,
                       .copies = copies,
-                      .views = !copies};
+                      .has_views = !copies};
 }
 
 // One way up, and then another from where it ends.
@@ -47,7 +47,7 @@ static Location joined(Location lower, Location upper) {
                       .wait = lower.wait ? lower.wait : upper.wait,
                       .copy = upper.copy ? upper.copy : lower.copy,
                       .copies = lower.copies + upper.copies,
-                      .views = lower.views + upper.views};
+                      .has_views = lower.has_views || upper.has_views};
 }
 
 static void descend_location(Plan *plan, NodeId node, NodeId source, AliasKind kind, void *answer) {

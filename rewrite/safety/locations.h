@@ -17,8 +17,9 @@ typedef struct Location {
     NodeId part; // the result of a split that it lies in, or 0
     NodeId wait; // the nearest `wait_tensor` on the way, or 0
     NodeId copy; // the farthest copy on the way, or 0. If that is not idle, the value lies there
-    uint32_t copies, views; // on the way
-    bool is_far;            // the way is long, and a memo gave the rest of it
+    uint32_t copies; // on the way
+    bool has_views;  // the same
+    bool is_far;     // the way is long, and a memo gave the rest of it
 } Location;
 
 // Where a root's users find their operand.

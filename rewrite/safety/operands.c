@@ -1,6 +1,7 @@
 // The invariant of sharing, as an op observes it among its operands.
 #include "rewrite/plan/wide.h"
 #include "rewrite/safety/invariants.h"
+#include "rewrite/safety/layouts.h"
 #include "rewrite/safety/memos.h"
 #include "rewrite/safety/timelines.h"
 
@@ -32,7 +33,7 @@ static bool writes_with_other(Plan *plan, const UseWalk *walk, NodeId other) {
     return false;
 }
 
-// Inductor traces a `cat` of one tensor with itself as a copy, whose strides follow that tensor's.
+// Whether all the user's operands are one tensor, if the walk's values are the other.
 static bool joins_with_other(Plan *plan, const UseWalk *walk, NodeId other) {
     bool takes_other = false;
     for (uint32_t i = 0; i < graph_input_count(plan->graph, walk->user); i++) {
@@ -48,7 +49,7 @@ static bool joins_with_other(Plan *plan, const UseWalk *walk, NodeId other) {
 
 static Verdict check_user(Plan *plan, const UseWalk *walk, NodeId other) {
     const Facts *facts = &analysis_call_info(plan->analysis, walk->user)->facts;
-    bool joins = plan->analysis->stage == STAGE_PRE_GRAD && (facts->tags & TAG_JOINS);
+    bool joins = is_untraced_join(plan, walk->user);
     if (!joins && !facts->writes.count)
         return ACCEPTED;
     Verdict verdict = check_wide_call(plan, walk->user);

@@ -5,22 +5,19 @@
 // that could tell, unless the rule allows it. In the examples, `f` is a root that comes to be
 // transposed in memory.
 //
-// The stride of a dimension of size 1 is *idle*: it places no element, and no caller or kernel is
-// taken to mind it. But an op may choose its result's layout by it, so such a difference is
-// followed too, and counts from where it becomes a real one.
+// An idle stride may decide the layout of an op's result, so a difference in one is followed too,
+// and counts from where it becomes a real one.
 //
 // A call with thousands of operands is not typed again for a change to each, where its tags say
 // what follows: a `cat` keeps its type, and a `_foreach_add` is typed for the one item.
-#include "graph/strides.h"
 #include "rewrite/plan/heap.h"
 #include "rewrite/plan/wide.h"
 #include "rewrite/safety/assumptions.h"
 #include "rewrite/safety/invariants.h"
 #include "rewrite/safety/itemwise.h"
-#include "rewrite/safety/timelines.h"
+#include "rewrite/safety/layouts.h"
 
 enum { MOST_RETYPES = 10000 }; // beyond the roots' own users
-enum { FEW_INPUTS = 16 };
 
 typedef struct Places {
     IdVec each;
@@ -36,59 +33,8 @@ typedef struct Retyper {
     Table reached;    // the queued users that read a real difference
     Table places;     // by itemwise call: the Places of its items that read a difference
     Table item_types; // by node that picks the result for such an item: its new type
-    bool allowed;
-    bool guessing; // the graph's strides are not stated, so only a sure difference counts
+    bool guessing;    // the graph's strides are not stated, so only a sure difference counts
 } Retyper;
-
-static bool looks_same(const Type *old, const Type *new) {
-    if (old->plain == new->plain)
-        return true;
-    if (old->kind != new->kind || old->count != new->count)
-        return false;
-    bool same = old->kind != TYPE_SCALAR || value_identical(old->value, new->value);
-    for (uint32_t i = 0; same && old->kind == TYPE_TUPLE && i < old->count; i++)
-        same = looks_same(old->items[i], new->items[i]);
-    if (old->kind != TYPE_TENSOR)
-        return same;
-    return old->dtype == new->dtype &&same_shape(old, new) &&
-           ((!old->strides && !new->strides) || type_same_strides(old, new) == TRUTH_YES);
-}
-
-// For two types that look the same.
-static bool idle_strides_differ(const Type *old, const Type *new) {
-    if (has_guessed_strides(old) || has_guessed_strides(new))
-        return false;
-    for (uint32_t i = 0; i < old->count; i++) {
-        if (old->kind == TYPE_TUPLE && idle_strides_differ(old->items[i], new->items[i]))
-            return true;
-        if (old->kind == TYPE_TENSOR && !value_identical(old->strides[i], new->strides[i]))
-            return true;
-    }
-    return false;
-}
-
-static bool has_known_strides(const Type *type) {
-    for (uint32_t i = 0; type->kind == TYPE_TUPLE && i < type->count; i++)
-        if (!has_known_strides(type->items[i]))
-            return false;
-    return type->kind != TYPE_UNKNOWN && !has_guessed_strides(type);
-}
-
-// Whether the user is a long `cat` or the like, whose type stays when it reads the stand-in. To
-// type it again for each of its inputs would take quadratic time.
-static bool joins_alike(Plan *plan, NodeId user, NodeId node, NodeId stand_in) {
-    const CallInfo *info = analysis_call_info(plan->analysis, user);
-    if (!(info->facts.certain_tags & TAG_JOINS) || info->input_count <= FEW_INPUTS)
-        return false;
-    const Type *old = analysis_type(plan->analysis, node);
-    const Type *new = analysis_type(plan->analysis, stand_in);
-    if (old->kind != TYPE_TENSOR || new->kind != TYPE_TENSOR || plan->memory->has_reshapes)
-        return false;
-    if (old->dtype != new->dtype || !same_shape(old, new) || old->layout || new->layout)
-        return false;
-    Truth was = strides_suggest_channels_last(&plan->graph->types, old);
-    return was != TRUTH_MAYBE && was == strides_suggest_channels_last(&plan->graph->types, new);
-}
 
 typedef enum Difference { DIFFERENCE_IDLE, DIFFERENCE_REAL } Difference;
 
@@ -106,7 +52,7 @@ static void note_if_item(Retyper *retyper, UseId use) {
     Analysis *analysis = retyper->plan->analysis;
     NodeId user = graph_user(analysis->graph, use);
     const CallInfo *info = analysis_call_info(analysis, user);
-    if (!(info->facts.certain_tags & TAG_ITEMWISE) || info->input_count <= FEW_INPUTS)
+    if (!(info->facts.certain_tags & TAG_ITEMWISE) || !has_many_inputs(analysis->graph, user))
         return;
     Places *places = table_get(&retyper->places, user);
     if (!places) {
@@ -175,123 +121,6 @@ static NodeId relax(Plan *plan, NodeId copy) {
     return 0;
 }
 
-// Inductor traces a `cat` of just one tensor as a copy of that, whose strides follow it.
-static bool joins_one_tensor(Plan *plan, NodeId user) {
-    const CallInfo *info = analysis_call_info(plan->analysis, user);
-    if (plan->analysis->stage != STAGE_PRE_GRAD || !(info->facts.tags & TAG_JOINS))
-        return false;
-    for (uint32_t i = 1; i < info->input_count; i++)
-        if (graph_input(plan->graph, user, i) != graph_input(plan->graph, user, 0))
-            return false;
-    return true;
-}
-
-// Whether what the user computes, and not only its result's type, may depend on strides.
-static bool can_tell(Retyper *retyper, NodeId user) {
-    Plan *plan = retyper->plan;
-    const Facts *facts = &analysis_call_info(plan->analysis, user)->facts;
-    if (!retyper->allowed)
-        return (facts->tags & TAG_READS_STORAGE) || joins_one_tensor(plan, user) ||
-               ((facts->tags & TAG_READS_STRIDES) &&
-                (!facts->aliases_surely || facts_write(facts)));
-    if (facts->certain_tags & TAG_READS_STORAGE)
-        return true;
-    // Its body was traced for the old types. One that is declared to read strides is a kernel.
-    if (facts->tags & TAG_HIGHER_ORDER)
-        return !(facts->certain_tags & TAG_READS_STRIDES);
-    return (facts->certain_tags & TAG_RANDOM) && (facts->tags & TAG_READS_STRIDES);
-}
-
-static Inputs possible_sources(Analysis *analysis, NodeId user) {
-    if (analysis_is_result(analysis, user))
-        return (Inputs){0}; // its op decides
-    return alias_derive(analysis, user, ALIAS_STORAGE, FOR_ANY_TYPES).sources;
-}
-
-static Truth is_view(Analysis *analysis, NodeId node) {
-    return alias_derive(analysis, node, ALIAS_STORAGE, BY_TYPES).truth;
-}
-
-// Whether the user may make a copy where it made a view, or the reverse.
-static bool may_reshare(Analysis *analysis, NodeId user, NodeId copy) {
-    Inputs viewed = possible_sources(analysis, user);
-    bool changes = !looks_same(analysis_type(analysis, user), analysis_type(analysis, copy));
-    for (uint32_t i = 0; i < viewed.count && !changes; i++)
-        changes = graph_input(analysis->graph, user, viewed.items[i]) !=
-                  graph_input(analysis->graph, copy, viewed.items[i]);
-    Truth before = is_view(analysis, user);
-    return changes && (before == TRUTH_MAYBE || before != is_view(analysis, copy));
-}
-
-// Without grad mode, a tensor that is given back keeps its gradient, and a copy has none.
-static bool may_cut_gradient(Plan *plan, NodeId user) {
-    Inputs viewed = possible_sources(plan->analysis, user);
-    if (plan->analysis->stage != STAGE_PRE_GRAD ||
-        memory_modes(plan->memory, user).grad_off == TRUTH_NO)
-        return false;
-    for (uint32_t i = 0; i < viewed.count; i++)
-        if (may_need_grad(plan, graph_input(plan->graph, user, viewed.items[i])))
-            return true;
-    return false;
-}
-
-// Whether the user's result may begin elsewhere in its storage. The offset that a graph states for
-// a view may be missing or wrong.
-static bool may_shift(Plan *plan, NodeId user, NodeId copy) {
-    Analysis *analysis = plan->analysis;
-    Value before = analysis_type(analysis, user)->offset;
-    Value after = analysis_type(analysis, copy)->offset;
-    if (before.kind != VALUE_UNSET && after.kind != VALUE_UNSET && !value_identical(before, after))
-        return true;
-    return is_view(analysis, user) != TRUTH_NO && is_view(analysis, copy) != TRUTH_NO;
-}
-
-// A later write to the user's result, or to what that may be a view of; or 0.
-static NodeId write_around(Plan *plan, NodeId user) {
-    Inputs aliases = possible_sources(plan->analysis, user);
-    NodeId write = memory_find_write(plan->memory, user, user, WRITES_ALL);
-    for (uint32_t i = 0; i < aliases.count && !write; i++)
-        write = memory_find_write(plan->memory, graph_input(plan->graph, user, aliases.items[i]),
-                                  user, WRITES_ALL);
-    return write;
-}
-
-// Whether two elements may lie in one place.
-static bool may_overlap(Types *types, const Type *type) {
-    if (type->kind != TYPE_TENSOR || type_is_contiguous(types, type) == TRUTH_YES)
-        return false;
-    for (uint32_t i = 0; i < type->count; i++)
-        if (!type->strides || type->shape[i].kind != VALUE_INT ||
-            type->strides[i].kind != VALUE_INT)
-            return true;
-    // Each dimension must step over all that the finer ones reach.
-    for (uint32_t i = 0; i < type->count; i++) {
-        double reached = 0;
-        for (uint32_t j = 0; j < type->count; j++)
-            if (j != i && type->strides[j].integer <= type->strides[i].integer)
-                reached += ((double)type->shape[j].integer - 1) * (double)type->strides[j].integer;
-        if (type->shape[i].integer > 1 && (double)type->strides[i].integer <= reached)
-            return true;
-    }
-    return false;
-}
-
-static Verdict check_overlap(Plan *plan, NodeId root, const Type *old, const Type *new) {
-    Types *types = &plan->graph->types;
-    if (!may_overlap(types, old) && !may_overlap(types, new))
-        return ACCEPTED;
-    // r = x.repeat(4, 1)  →  r = (x * 1).expand(4, 4)
-    // r[0].add_(1)
-    Timeline timeline = timeline_below(plan, root, ALIAS_STORAGE);
-    NodeId write = timeline.first[EVENT_WRITE];
-    if (!write)
-        write = timeline.first[EVENT_WRAPPED_WRITE];
-    return write
-               ? violation("the value's elements may start or stop overlapping, and are written by",
-                           write)
-               : ACCEPTED;
-}
-
 // A host may type a call that its kernel would reject.
 static bool has_no_type(Analysis *analysis, NodeId user, NodeId copy) {
     return analysis_type(analysis, copy)->kind == TYPE_UNKNOWN ||
@@ -311,7 +140,7 @@ static NodeId typed_copy(Retyper *retyper, NodeId user, int64_t place) {
     NodeId copy = place == ALL_ITEMS
                       ? copy_user(retyper, user)
                       : itemwise_narrow(analysis, user, (uint32_t)place, &retyper->stand_ins);
-    bool may_relax = retyper->allowed && place == ALL_ITEMS;
+    bool may_relax = allows_other_types(plan) && place == ALL_ITEMS;
     NodeId relaxed = has_no_type(analysis, user, copy) && may_relax ? relax(plan, copy) : 0;
     if (relaxed)
         analysis_type(analysis, copy = relaxed);
@@ -371,7 +200,7 @@ static Verdict check_untyped(const Retyper *retyper, NodeId user) {
     const Plan *plan = retyper->plan;
     const CallInfo *info = analysis_call_info(plan->analysis, user);
     bool harmless = (plan->allowances & ALLOW_UNCHECKED) ||
-                    (info->kind == CALL_OPAQUE && retyper->allowed) ||
+                    (info->kind == CALL_OPAQUE && allows_other_types(plan)) ||
                     (!differences_show(retyper) && !(info->facts.tags & TAG_READS_STRIDES));
     return harmless ? ACCEPTED
                     : violation("with the replacement's type, there is no known type for", user);
@@ -427,7 +256,7 @@ static const IdVec *items_to_retype(Retyper *retyper, NodeId user) {
     const CallInfo *info = analysis_call_info(plan->analysis, user);
     if (info->wrapper || info->facts.copies.count || (info->facts.tags & TAG_READS_STRIDES))
         return NULL;
-    if (can_tell(retyper, user))
+    if (can_tell(plan, user))
         return NULL;
     if (info->facts.aliases.count && graph_node(plan->graph, user)->users)
         return NULL;
@@ -442,11 +271,11 @@ static Verdict retype_whole(Retyper *retyper, NodeId user) {
         return ACCEPTED;
     // return f
     if (info->kind == CALL_OUTPUT)
-        return retyper->guessing || (retyper->allowed && !is_preserved(analysis, user))
+        return retyper->guessing || (allows_other_types(plan) && !is_preserved(analysis, user))
                    ? ACCEPTED
                    : other_strides("the replacement has other strides, which show in", user);
     // torch.rand_like(f)
-    if (can_tell(retyper, user))
+    if (can_tell(plan, user))
         return other_strides("the replacement has other strides, which matter to", user);
     // n = -f
     // n.t_()
@@ -493,7 +322,7 @@ static bool needs_copy(Retyper *retyper, NodeId user) {
     const CallInfo *info = analysis_call_info(retyper->plan->analysis, user);
     if (!table_get(&retyper->reached, user))
         return may_mind_idle_strides(info);
-    return info->kind != CALL_OUTPUT && !can_tell(retyper, user);
+    return info->kind != CALL_OUTPUT && !can_tell(retyper->plan, user);
 }
 
 static Verdict retype_user(Retyper *retyper, NodeId user) {
@@ -508,11 +337,7 @@ static Verdict retype_user(Retyper *retyper, NodeId user) {
 }
 
 static Verdict retype_users(Plan *plan) {
-    Retyper retyper = {.plan = plan,
-                       .waiting = {.earliest_first = true},
-                       .guessing = true,
-                       .allowed =
-                           (plan->allowances & (ALLOW_STRIDES | ALLOW_SHAPE | ALLOW_DTYPE)) != 0};
+    Retyper retyper = {.plan = plan, .waiting = {.earliest_first = true}, .guessing = true};
     Verdict verdict = ACCEPTED;
     const Type *first_old = NULL;
     const Type *first_new = NULL;

@@ -21,6 +21,7 @@ static const Check checks[] = {
     {check_operands, REFUSAL_ALIAS},             // sharing    an op
     {check_compiled_reads, REFUSAL_ALIAS},       // versions   compiled code
     {check_compiled_outputs, REFUSAL_ALIAS},     // sharing    the caller of compiled code
+    {check_compiled_updates, REFUSAL_ALIAS},     // sharing    the same
     {check_compiled_constants, REFUSAL_ALIAS},   // sharing    the same
     {check_compiled_writes, REFUSAL_TYPE},       // types      compiled code
     {check_offsets, REFUSAL_TYPE},               // types      readers of the layout
@@ -47,7 +48,7 @@ static bool stops(const Plan *plan, Refusal refusal) {
 
 static Verdict run_checks(Plan *plan) {
     find_origins(plan);
-#pragma GCC unroll 16
+#pragma GCC unroll 32
     for (size_t i = 0; i < COUNT_OF(checks); i++) {
         Verdict verdict = checks[i].run(plan);
         if (!verdict.why || !stops(plan, checks[i].refusal))
