@@ -21,22 +21,14 @@ from rewright._torch import (
     detect_fake_mode,
     disable_current_modes,
     len_torch_dispatch_stack,
-    make_dual,
     maybe_get_fake_mode,
 )
 
-from .bodies import (
-    forbids_seeded_ops,
-    has_fragile_strides,
-    is_loop_body,
-    may_come_to_need_gradient,
-    must_keep_result_types,
-    needing_gradient,
-)
+from .bodies import needing_gradient
 from .constants import Constants, elements_of
 from .evaluate import Evaluator, TypedCall, map_leaves
-from .fakes import Fakes, GuardNeeded, storage_of, taking_real, tensors_in, without_guards
-from .inputs import Inputs, attribute
+from .fakes import Fakes, GuardNeeded, taking_real, tensors_in, without_guards
+from .inputs import Inputs
 from .meta import (
     MISSING,
     NOT_INHERITED,
@@ -47,9 +39,10 @@ from .meta import (
     module_name,
     placement,
 )
-from .modes import TRACED, Modes, Timeline
+from .modes import Modes
 from .order import sorted_nodes
 from .sizes import Sizes
+from .survey import Survey, example_value
 from .types import Type, Types
 
 # The targets that may be called to infer a type. A user's function may have side effects, even on
@@ -90,13 +83,7 @@ class Host:
         self._given: dict[int, Type] = {}
         self._valueless: set[int] = set()
         self._zones: dict[object, int] = {(): 0}
-        vars(self).pop("timeline", None)
-        vars(self).pop("_returned_storages", None)
-        vars(self).pop("_first_dual", None)
-        vars(self).pop("_trained_in_loop", None)
-        vars(self).pop("_is_preserved", None)
-        vars(self).pop("_keeps_result_types", None)
-        vars(self).pop("_forbids_seeded_ops", None)
+        vars(self).pop("_survey", None)
 
     def run(self, plan: Plan) -> Report:
         with self.outside_dispatch_modes():
@@ -154,47 +141,14 @@ class Host:
         return Evaluator(self.types, self.fakes, self.tracer)
 
     @cached_property
-    def timeline(self) -> Timeline | None:
-        return Timeline(self.graph) if self.stage == "pre_grad" else None
-
-    @cached_property
-    def _first_dual(self) -> Node | None:
-        """Where forward-mode differentiation begins."""
-        targets = [target for _, target in self.graph._find_nodes_lookup_table.table]
-        makers = [t for t in targets if getattr(t, "__name__", "").startswith(make_dual.__name__)]
-        found = (
-            node for t in makers for node in self.graph.find_nodes(op="call_function", target=t)
-        )
-        return min(found, default=None)
-
-    @cached_property
-    def _trained_in_loop(self) -> set[Node]:
-        if self.stage != "pre_grad" or not self.types.with_grad or not is_loop_body(self.nodes):
-            return set()
-        return may_come_to_need_gradient(self.nodes, self.modes_at)
-
-    @cached_property
-    def _is_preserved(self) -> bool:
-        return bool(self._trained_in_loop) and has_fragile_strides(self.nodes)
-
-    @cached_property
-    def _keeps_result_types(self) -> bool:
-        return must_keep_result_types(self.nodes)
-
-    @cached_property
-    def _forbids_seeded_ops(self) -> bool:
-        return forbids_seeded_ops(self.nodes)
+    def _survey(self) -> Survey:
+        return Survey(self.graph, self.nodes, self.stage, self.value_key)
 
     def modes_at(self, node: Node) -> Modes:
-        return self.timeline.at(node) if self.timeline else TRACED
+        return self._survey.modes_at(node)
 
     def value(self, node: Node) -> Any:
-        """The node's example value, or MISSING."""
-        value = node.meta.get(self.value_key, MISSING)
-        if value is MISSING and node.op == "get_attr":
-            found = attribute(node)
-            return MISSING if found is None else found
-        return value
+        return example_value(node, self.value_key)
 
     def origin(self, number: int) -> Node:
         return self.nodes[self.mirror.origin(number) or number]
@@ -216,7 +170,7 @@ class Host:
             return None
         if self.types.with_grad and has_stale_value(node, value):
             return None
-        if node in self._trained_in_loop:
+        if node in self._survey.trained_in_loop:
             value = map_leaves(value, needing_gradient)
         return self._give(number, self.types.of_example(value))
 
@@ -232,10 +186,10 @@ class Host:
         else:
             return None
         origin = self.origin(number)
-        if self._first_dual is not None and self._first_dual < origin:
+        if self._survey.follows_dual(origin):
             return None  # a fake tensor has no tangent, to show that the op has a derivative for it
         is_seeded = torch.Tag.nondeterministic_seeded in getattr(call.target, "tags", ())
-        if is_seeded and self._forbids_seeded_ops:
+        if is_seeded and self._survey.forbids_seeded_ops:
             return None
         outcome = self.evaluator.outcome(call, self.modes_at(origin), expand=True)
         return self._give(number, outcome.type) if outcome else None
@@ -247,7 +201,7 @@ class Host:
         if key == "engine.unfolded":
             return True if TracingContext.try_get() and not self._will_be_folded(number) else None
         if key == "engine.returned":
-            return True if self._storages(self.origin(number)) & self._returned_storages else None
+            return True if self._survey.is_returned(self.origin(number)) else None
         is_new = number >= len(self.nodes)
         if key == "engine.module":
             return module_name(self.origin(number))
@@ -256,13 +210,6 @@ class Host:
         if is_new and key in NOT_INHERITED:
             return None
         return _for_engine(self.origin(number).meta.get(key))
-
-    def _storages(self, node: Node) -> set[int]:
-        return {storage_of(tensor) for tensor in tensors_in(self.value(node))}
-
-    @cached_property
-    def _returned_storages(self) -> set[int]:
-        return set().union(*map(self._storages, self.graph.output_node().all_input_nodes))
 
     def _will_be_folded(self, number: int) -> bool:
         """Inductor folds what is computed from frozen inputs alone, and from no factory."""
@@ -283,9 +230,9 @@ class Host:
         if number >= len(self.nodes):
             return 0
         node = self.nodes[number]
-        if self._is_preserved or is_preserved(node):
+        if self._survey.is_preserved or is_preserved(node):
             return _native.PRESERVED
-        if node.op == "output" and self._keeps_result_types:
+        if node.op == "output" and self._survey.keeps_result_types:
             return _native.PRESERVED
         return self._zones.setdefault(placement(node), len(self._zones))
 
