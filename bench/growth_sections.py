@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Iterator
+from functools import partial
 
 from checked import PER_NODE, describe, per_node, run_checked
 from harness import Bench, BenchError, Output, TooSlowError
@@ -54,24 +55,31 @@ def worst_rows(work: str, figures: Figures, steps: int) -> Iterator[Row]:
         yield Row(title, unit, large, f"{steps:,} steps", small, times_cost=12)
 
 
-def run_tool(bench: Bench, case: Case, stage: str, steps: int) -> Output:
+def run_tool(bench: Bench, case: Case, stage: str) -> list[Output]:
+    """At each of the two sizes, which take turns."""
     rules = bench.files.write(f"{case.name}.rw", case.rules.splitlines)
-    graph = bench.files.write(f"{case.name}-{steps}.py", lambda: case.make(steps).lines())
-    stats, written = (bench.files.directory / name for name in ("stats.json", "written.py"))
-    words = ["opt", "-r", rules, graph, "--stage", stage, "--stats", stats, "-o", written]
-    command = bench.launch([bench.tool, *map(str, words)], 1)
-    [output] = bench.interleave({case.name: command}, STRESS_LIMIT).values()
-    fired = json.loads(stats.read_text())["fired"]
-    if not case.is_right(steps, sum(fired.values())):
-        raise BenchError(f"{case.name} in {stage}, {steps} steps: fired {fired}")
-    return output
+    folder, commands = bench.files.directory, {}
+    for steps in (TEXT_STEPS, 10 * TEXT_STEPS):
+        graph = bench.files.write(f"{case.name}-{steps}.py", partial(lines_of, case, steps))
+        words = ["opt", "-r", rules, graph, "--stage", stage, "--stats", folder / f"{steps}.json"]
+        commands[str(steps)] = bench.launch([bench.tool, *words, "-o", folder / "written.py"], 1)
+    outputs = bench.interleave(commands, STRESS_LIMIT)
+    for name in outputs:
+        fired = json.loads((folder / f"{name}.json").read_text())["fired"]
+        if not case.is_right(int(name), sum(fired.values())):
+            raise BenchError(f"{case.name} in {stage}, {name} steps: fired {fired}")
+    return list(outputs.values())
+
+
+def lines_of(case: Case, steps: int) -> Iterator[str]:
+    return case.make(steps).lines()
 
 
 def growth(bench: Bench, report: Report) -> None:
     for group, cases in GROUPS.items():
         figures: Figures = {}
         for case, stage in [(each, stage) for each in cases for stage in each.stages]:
-            runs = [run_tool(bench, case, stage, steps) for steps in (TEXT_STEPS, 10 * TEXT_STEPS)]
+            runs = run_tool(bench, case, stage)
             figures[f"`{case.name}` in `{stage}`"] = {
                 key: [run.median(key) for run in runs] for key in ("seconds", "bytes")
             }

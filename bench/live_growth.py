@@ -12,7 +12,6 @@ import sys
 import time
 import tracemalloc
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import torch
@@ -86,11 +85,10 @@ def main(steps: int, rounds: int, names: list[str]) -> None:
     _library = define_ops()
     for case in (CASES[name] for name in names):
         rewrite_copy(case, 3, trace(case.make(3)), time.process_time)  # loads what any call needs
-        for size in (steps, 10 * steps):
-            measure = partial(rewrite_copy, case, size, trace(case.make(size)))
-            for _ in range(rounds):
-                print(f"seconds:{case.name}:{size}", measure(time.process_time))
-            print(f"bytes:{case.name}:{size}", measure(peak_bytes))
+        sizes = {size: trace(case.make(size)) for size in (steps, 10 * steps)}
+        for key, meter in [("seconds", time.process_time)] * rounds + [("bytes", peak_bytes)]:
+            for size, traced in sizes.items():
+                print(f"{key}:{case.name}:{size}", rewrite_copy(case, size, traced, meter))
 
 
 if __name__ == "__main__":

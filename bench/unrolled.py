@@ -342,7 +342,7 @@ GROUPS = {
         Case(split_pieces, MERGE_SPLIT, has_budget=True),
         Case(foreach_step, DROP_CLONE_IN_LISTS),
         Case(foreach_update, DROP_CLONE, ("pre_grad",)),
-        Case(flat_update, DROP_NEGATIONS, ("pre_grad",), has_budget=True),
+        Case(flat_update, DROP_NEGATIONS, ("pre_grad",)),
         Case(turned_outputs, DROP_CLONE),
         Case(region_operands, DROP_CLONE, rewrites=0, is_text_only=True),
         Case(custom_total, DROP_CLONE_IN_LISTS, has_budget=True),

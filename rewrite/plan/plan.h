@@ -115,6 +115,7 @@ struct Plan {
     uint64_t wide_budget, *wide_work; // the latter by rule; see rewrite/plan/wide.h
     Table outside_uses;               // see rewrite/plan/roots.c
     uint32_t untrained_outputs;       // see rewrite/safety/compiled_saves.c
+    Table input_writers;              // see rewrite/safety/compiled_reads.c
     Table own_items;                  // see rewrite/commit.c
 
     // By node, for the whole run, once wanted.

@@ -183,6 +183,13 @@ static NodeId invalidated_operand(Plan *plan) {
     return write;
 }
 
+// Lists the node if check_saver could find anything in it.
+static void add_if_saver(Plan *plan, IdVec *savers, NodeId node) {
+    const Facts *facts = analysis_facts(plan->analysis, node);
+    if (facts->saves.count || facts->saves_result || facts->aliases.count)
+        VEC_PUSH(plan->analysis->scratch, *savers, node);
+}
+
 static Verdict check_saved(Plan *plan) {
     // y = x.abs() * z.abs()  →  y = (x * z).abs()
     // x.data.add_(1)
@@ -196,16 +203,19 @@ static Verdict check_saved(Plan *plan) {
     if (write)
         return violation("autograd lets no op read a view whose base may have been written by",
                          write);
-    if (!mark_written(plan))
-        return ACCEPTED;
-    Verdict verdict = ACCEPTED;
-    for (uint32_t i = 0; i < plan->made.count && !verdict.why; i++)
-        verdict = check_saver(plan, plan->made.items[i]);
-    for (uint32_t i = 0; i < plan->matched.count && !verdict.why; i++) {
+    IdVec savers = {0};
+    for (uint32_t i = 0; i < plan->made.count; i++)
+        add_if_saver(plan, &savers, plan->made.items[i]);
+    for (uint32_t i = 0; i < plan->matched.count; i++) {
         NodeId node = plan->matched.items[i];
         if (plan_owns(plan, node) && graph_has(plan->graph, node, MARK_STAYS))
-            verdict = check_saver(plan, node);
+            add_if_saver(plan, &savers, node);
     }
+    if (!savers.count || !mark_written(plan))
+        return ACCEPTED;
+    Verdict verdict = ACCEPTED;
+    for (uint32_t i = 0; i < savers.count && !verdict.why; i++)
+        verdict = check_saver(plan, savers.items[i]);
     return verdict;
 }
 

@@ -10,10 +10,13 @@ static bool is_known(Plan *plan, Location at) {
            alias_derive(plan->analysis, at.base, ALIAS_COMPILED, BY_TYPES).sources.count <= 1;
 }
 
+static bool is_input(const Plan *plan, NodeId node) {
+    return form_is_source(graph_call(plan->graph, node)->form);
+}
+
 // An op runs in place on an input only if the graph updates that input anyway.
 static bool is_in_constant_input(Plan *plan, Location at) {
-    return at.base && form_is_source(graph_call(plan->graph, at.base)->form) &&
-           !is_written_input(plan, at.base);
+    return at.base && is_input(plan, at.base) && !is_written_input(plan, at.base);
 }
 
 static bool may_overlap(Plan *plan, When when, NodeId call, uint32_t first, uint32_t second) {
@@ -35,12 +38,19 @@ static bool may_overlap(Plan *plan, When when, NodeId call, uint32_t first, uint
     return !is_constant;
 }
 
+// The operands that the call may write once compiled. If there are none, it may write any.
+static Inputs written_operands(const CallInfo *info) {
+    if (wrapper_hides_call(info))
+        return (Inputs){0};
+    return info->facts.writes.count ? info->facts.writes : info->facts.copies;
+}
+
 // Whether the call may write one of the two operands while it reads the other.
 static bool may_clash(const CallInfo *info, uint32_t first, uint32_t second) {
     if (info->input_classes[first] == CLASS_SCALAR || info->input_classes[second] == CLASS_SCALAR)
         return false;
-    Inputs written = info->facts.writes.count ? info->facts.writes : info->facts.copies;
-    if (!written.count || wrapper_hides_call(info))
+    Inputs written = written_operands(info);
+    if (!written.count)
         return first != second;
     return inputs_have(written, first) != inputs_have(written, second);
 }
@@ -51,13 +61,30 @@ static bool operands_come_to_clash(Plan *plan, NodeId call, uint32_t first, uint
            !may_overlap(plan, BEFORE, call, first, second);
 }
 
+// As an optimizer's step does. No rewrite replaces an input, so the answer is kept for the run.
+static bool writes_only_inputs(Plan *plan, NodeId call) {
+    bool *answer = table_get(&plan->input_writers, call);
+    if (answer)
+        return *answer;
+    Inputs written = written_operands(analysis_call_info(plan->analysis, call));
+    answer = POOL_NEW(plan->analysis->pool, bool);
+    *answer = written.count;
+    for (uint32_t i = 0; i < written.count; i++)
+        *answer &= is_input(plan, graph_input(plan->graph, call, written.items[i]));
+    table_add(plan->analysis->pool, &plan->input_writers, call, answer);
+    return *answer;
+}
+
 // For a call with thousands of operands: tries only those that are found by going down from where
 // this one comes to lie. MAYBE if that walk cannot find them all.
 static Truth clashes_below_base(Plan *plan, NodeId call, uint32_t operand) {
     Analysis *analysis = plan->analysis;
-    NodeId base = locate_operand(plan, AFTER, call, operand).base;
+    Location at = locate_operand(plan, AFTER, call, operand);
+    NodeId base = at.base;
     if (!base || analysis_call_info(analysis, base)->kind == CALL_ATTRIBUTE)
         return TRUTH_MAYBE;
+    if (is_known(plan, at) && !is_input(plan, base) && writes_only_inputs(plan, call))
+        return TRUTH_NO;
     UseWalk walk = use_walk_from(plan, base, ALIAS_COMPILED);
     if (analysis_is_result(analysis, base)) {
         NodeId op = graph_input(plan->graph, base, 0);
