@@ -88,11 +88,22 @@ static inline bool call_has_several_results(const CallInfo *info) {
            (info->wrapper || op_has_several_results(info->bound_calls[0].op));
 }
 
+// As `x * 0` is: arithmetic with a literal 0, other than a sum that vanishes for it.
+static inline bool call_may_annihilate(const CallInfo *info) {
+    const BoundCall *call = &info->bound_calls[0];
+    if (!(call->op->possible_tags & TAG_VANISHES) || (info->facts.tags & TAG_VANISHES))
+        return false;
+    for (uint32_t i = 0; i < call->op->signature.positional; i++)
+        if (call->operands[i].kind == VALUE_INT && !call->operands[i].integer)
+            return true;
+    return false;
+}
+
 // Whether it makes a tensor from numbers and types alone, as `zeros` and `ones_like` do.
 static inline bool call_may_be_uniform(const CallInfo *info) {
     if (info->kind != CALL_OP || info->value_class != CLASS_TENSOR || facts_act(&info->facts))
         return false;
-    if (info->facts.tags & TAG_READS_TYPE_ONLY)
+    if ((info->facts.tags & TAG_READS_TYPE_ONLY) || call_may_annihilate(info))
         return true;
     for (uint32_t i = 0; i < info->input_count; i++)
         if (info->input_classes[i] != CLASS_SCALAR && info->input_classes[i] != CLASS_OBJECT)

@@ -5,6 +5,7 @@
 // the graph that it comes to equal. Twins are followed from the replacement down through the
 // root's users for as long as there are any. Constants are not compared, and a view stands for its
 // base, so two nodes may be taken for twins that are none.
+#include "rewrite/safety/assumptions.h"
 #include "rewrite/safety/invariants.h"
 #include "rewrite/safety/locations.h"
 #include "rewrite/safety/timelines.h"
@@ -95,10 +96,31 @@ static bool gets_twin(Twins *twins, NodeId node) {
     return true;
 }
 
+// A write to a root that was only a part of a tensor, and may now be all of one; or 0. If that
+// overwrites it, its gradient needs no tangent, and the forward pass may run what follows from it.
+static NodeId gradient_cutting_write(Plan *plan) {
+    NodeId write = 0;
+    for (uint32_t i = 0; i < plan->pairs.count && !write; i++) {
+        const Pair *pair = &plan->pairs.items[i];
+        NodeId base = pair->origins[ALIAS_STORAGE].old.node;
+        if (pair->origins[ALIAS_STORAGE].old.fresh && is_recorded(plan, pair->old) &&
+            !same_shape(analysis_type(plan->analysis, base),
+                        analysis_type(plan->analysis, pair->old)))
+            write = timeline_below(plan, pair->old, ALIAS_STORAGE).first[EVENT_WRITE];
+    }
+    return write;
+}
+
 Verdict check_compiled_effects(Plan *plan) {
     if (!(plan->analysis->seen_tags & TAG_COLLECTIVE) || plan->analysis->stage == STAGE_POST_GRAD ||
         (plan->allowances & ALLOW_EFFECT))
         return ACCEPTED;
+    // r = (all_reduce(x) * 2)[1]  →  r = all_reduce(x)[1] * 2
+    // r.fill_(5)
+    NodeId write = gradient_cutting_write(plan);
+    if (write)
+        return violation("once compiled, a collective may leave the backward pass because of",
+                         write);
     Twins twins = {.plan = plan};
     for (uint32_t i = 0; i < plan->made.count; i++)
         gets_twin(&twins, plan->made.items[i]);

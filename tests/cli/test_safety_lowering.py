@@ -276,6 +276,11 @@ def test_a_constant_that_the_compiler_cannot_fold_is_not_uniform(engine, results
     assert mixed(engine, "match aten.where(_, _, z) rewrite z", body, stage="joint") == expected
 
 
+@pytest.mark.parametrize(("factor", "expected"), [(0, "alias"), (2, FIRES)])
+def test_a_product_with_zero_is_uniform(engine, factor, expected):
+    assert mixed(engine, NEGATED_SUM, f"d = x * {factor}; -d + y", stage="joint") == expected
+
+
 def test_a_value_that_was_as_uniform_is_folded_anyway(engine):
     assert mixed(engine, TWICE, "y + -(-aten.zeros_like(x))", stage="joint") == FIRES
 
