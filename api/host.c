@@ -81,6 +81,8 @@ static Value call_extern(void *user, Analysis *analysis, const char *name, Value
     return value_from_host(analysis->scratch, analysis->graph, &result);
 }
 
+_Static_assert((int)RW_WRITTEN_AROUND == ZONE_WRITTEN_AROUND, "zones pass as they are");
+
 static int64_t zone_of(void *user, Analysis *analysis, NodeId node) {
     const Bridge *bridge = user;
     int64_t zone = 0;

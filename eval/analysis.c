@@ -13,11 +13,27 @@ static bool same_call_info(const void *entry, const void *key) {
            memcmp(a->input_classes, b->input_classes, a->input_count) == 0;
 }
 
+static void let_write_inputs(Analysis *analysis, CallInfo *info) {
+    uint32_t *inputs = POOL_ARRAY(analysis->pool, uint32_t, info->input_count);
+    for (uint32_t i = 0; i < info->input_count; i++)
+        inputs[i] = i;
+    info->facts.writes = (Inputs){inputs, info->input_count};
+    info->has_side_effects = true;
+}
+
+void analysis_let_caller_write(Analysis *analysis) {
+    uint32_t id = analysis->nodes.items[graph_last(analysis->graph)].info;
+    let_write_inputs(analysis, analysis->call_infos.items[id]);
+    analysis->caller_writes = analysis->seen_writes = true;
+}
+
 static const CallInfo *add_call_info(Analysis *analysis, const CallInfo *key, uint64_t hash) {
     Pool *pool = analysis->pool;
     CallInfo *info = pool_copy(pool, key, sizeof *key);
     info->input_classes = pool_copy(pool, key->input_classes, key->input_count);
     call_info_recall(analysis, info);
+    if (info->kind == CALL_OUTPUT && analysis->caller_writes)
+        let_write_inputs(analysis, info);
     info->id = analysis->call_infos.count;
     VEC_PUSH(pool, analysis->call_infos, info);
     table_add(pool, &analysis->call_info_table, hash, info);

@@ -10,6 +10,9 @@
 // apart.
 #define REGION_KEY "engine.region"
 
+// The zone of a body's output, if the graph around it may write its operands or results.
+enum { ZONE_WRITTEN_AROUND = -2 };
+
 // What the host knows. Any function may be NULL, and any may fail.
 typedef struct Host {
     void *user;
@@ -73,9 +76,10 @@ struct Analysis {
     Table call_info_table;
     Tags seen_tags; // of every CallInfo so far
     bool seen_writes;
-    Table typed;   // what is known of a CallInfo, given its inputs' types
-    Table emitted; // see eval/emitted.h
-    Table answers; // see eval/answers.c
+    bool caller_writes; // see analysis_let_caller_write
+    Table typed;        // what is known of a CallInfo, given its inputs' types
+    Table emitted;      // see eval/emitted.h
+    Table answers;      // see eval/answers.c
     IdVec stack;
     VEC(uint8_t) inherited[INHERITED_COUNT]; // by node: 0 until asked
     // See elements/account.h.
@@ -100,6 +104,8 @@ void analysis_start(Analysis *analysis, Graph *graph, OpTable *ops, const Host *
 void analysis_resolve(Analysis *analysis, NodeId node);
 // Has a call of a functionalizing wrapper stand for the plain call of its op.
 void analysis_take_as_unwrapped(Analysis *analysis, NodeId node);
+// Has the output stand for a caller that writes all that the graph takes and gives.
+void analysis_let_caller_write(Analysis *analysis);
 
 static inline const CallInfo *analysis_call_info(const Analysis *analysis, NodeId node) {
     return analysis->call_infos.items[analysis->nodes.items[node].info];

@@ -200,7 +200,8 @@ typedef struct rw_host {
     // like.
     // `*zone` starts as 0. No match spans two zones, or holds a node whose zone is RW_PRESERVED.
     // Asked of the nodes of a match that passes every other check; with a cache, of all nodes.
-    // A preserved output keeps the types of what it returns, whatever a rule allows.
+    // A preserved output keeps the types of what it returns, whatever a rule allows. In pre-grad,
+    // the output is asked first.
     bool (*zone_of)(void *user, rw_graph *graph, rw_node node, int64_t *zone);
     // The elements of an attribute with RW_CONSTANT, for guards: a list of up to 1,024 numbers in
     // row-major order, or one number that all of them equal. `*value` starts as None, for no
@@ -218,6 +219,9 @@ typedef struct rw_host {
 
 typedef enum rw_zone {
     RW_PRESERVED = -1, // the host will look for this very node again
+    // Of a body's output, which is then preserved: the graph around it may write what the body
+    // takes or gives, so none of that may come to be saved for backward.
+    RW_WRITTEN_AROUND = -2,
 } rw_zone;
 
 RW_API rw_graph *rw_graph_new(rw_context *context);

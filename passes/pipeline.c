@@ -62,13 +62,11 @@ static size_t count_nodes(const Graph *graph) {
 // Children first, so that a graph sees the effects that its nested graphs end up with.
 void rewrite_nested(const Automaton *automaton, Graph *graph, const RewriteOptions *options,
                     Tally *tally) {
-    bool enters = !is_recorded_as(graph, QUESTION_NESTED, ANSWER_YES);
-    RewriteOptions within = *options;
-    // A region is traced once for all its calls, so its types may not show the autocast of one.
-    if (enters && graph->children.count && automaton->stage == STAGE_PRE_GRAD)
-        within.may_autocast |= switches_autocast(automaton, graph, options);
-    for (uint32_t i = 0; enters && i < graph->children.count; i++)
-        rewrite_nested(automaton, graph->children.items[i], &within, tally);
+    if (graph->children.count && !is_recorded_as(graph, QUESTION_NESTED, ANSWER_YES)) {
+        RewriteOptions within = options_for_bodies(automaton, graph, options);
+        for (uint32_t i = 0; i < graph->children.count; i++)
+            rewrite_nested(automaton, graph->children.items[i], &within, tally);
+    }
     rewrite_graph(automaton, graph, options, tally);
 }
 

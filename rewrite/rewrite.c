@@ -62,9 +62,10 @@ typedef struct RewriteRun {
     Graph *graph;
     const RewriteOptions *options;
     Tally *tally;
-    Pool pool;       // for the whole run
-    Pool scratch;    // released after each match
-    Pool work, kept; // the search's
+    RewriteOptions *within; // what survey_for_bodies fills in
+    Pool pool;              // for the whole run
+    Pool scratch;           // released after each match
+    Pool work, kept;        // the search's
     Pool sharing;
     OpTable ops;
     Analysis analysis;
@@ -505,6 +506,17 @@ static GraphScan analyse_graph(RewriteRun *run) {
     return scan;
 }
 
+// What a checkpoint's body saves for backward must outlast the writes of the graph around it.
+static bool is_written_around(RewriteRun *run) {
+    const RewriteOptions *options = run->options;
+    if (run->automaton->stage != STAGE_PRE_GRAD || options->for_inference)
+        return false;
+    const Host *host = options->host;
+    return options->is_written_around ||
+           (host->zone_of && host->zone_of(host->user, &run->analysis, graph_last(run->graph)) ==
+                                 ZONE_WRITTEN_AROUND);
+}
+
 static void run_rules(void *argument) {
     RewriteRun *run = argument;
     const RewriteOptions *options = run->options;
@@ -512,6 +524,10 @@ static void run_rules(void *argument) {
     run->anchors = scan.anchors;
     if (!scan.anchors.count && !options->watcher && options->mutation != MUTATION_OFF)
         return; // nothing can fire, and there is no mode to fall back from
+    if (is_written_around(run)) {
+        analysis_let_caller_write(&run->analysis);
+        VEC_PUSH(&run->pool, scan.side_effects, graph_last(run->graph));
+    }
     Modes first_modes = assume_first_modes(&run->analysis, &scan.side_effects);
     if (options->may_autocast)
         first_modes.autocast = TRUTH_MAYBE;
@@ -543,27 +559,25 @@ static void run_rules(void *argument) {
     rebase_new_calls(&run->analysis, first_new);
 }
 
-static void resolve_nodes(void *argument) {
+static void survey_for_bodies(void *argument) {
     RewriteRun *run = argument;
     start_analysis(run);
-    FOR_EACH_NODE (run->graph, node)
+    IdVec side_effects = {0};
+    FOR_EACH_NODE (run->graph, node) {
         analysis_resolve(&run->analysis, node);
+        if (analysis_call_info(&run->analysis, node)->has_side_effects)
+            VEC_PUSH(&run->pool, side_effects, node);
+    }
+    memory_init(&run->memory, &run->analysis, &side_effects, (Modes){0});
+    // A region is traced once for all its calls, so its types may not show the autocast of one.
+    run->within->may_autocast |= (run->analysis.seen_tags & TAG_AUTOCAST_ON) != 0;
+    run->within->is_written_around |= memory_writes_around_bodies(&run->memory);
 }
 
-// Does the work in a run of its own, and gives the tags that the graph's calls may have.
-static Tags within_run(void (*work)(void *run), const Automaton *automaton, Graph *graph,
-                       const RewriteOptions *options, Tally *tally) {
-    Report *report = graph->pool.report;
-    Pool empty = {.report = report};
-    RewriteRun run = {.automaton = automaton,
-                      .graph = graph,
-                      .options = options,
-                      .tally = tally,
-                      .pool = empty,
-                      .scratch = empty,
-                      .work = empty,
-                      .kept = empty,
-                      .sharing = empty};
+// Gives the run its pools, and frees them however the work ends.
+static void within_run(void (*work)(void *run), RewriteRun run) {
+    Report *report = run.graph->pool.report;
+    run.pool = run.scratch = run.work = run.kept = run.sharing = (Pool){.report = report};
     bool finished = report_guard(report, work, &run);
     plan_clear(&run.plan);
     restore_detours(&run.analysis, &run.unpacked);
@@ -576,14 +590,21 @@ static Tags within_run(void (*work)(void *run), const Automaton *automaton, Grap
     pool_free(&run.sharing);
     if (!finished)
         report_leave(report);
-    return run.analysis.seen_tags;
 }
 
-bool switches_autocast(const Automaton *automaton, Graph *graph, const RewriteOptions *options) {
-    return (within_run(resolve_nodes, automaton, graph, options, NULL) & TAG_AUTOCAST_ON) != 0;
+RewriteOptions options_for_bodies(const Automaton *automaton, Graph *graph,
+                                  const RewriteOptions *options) {
+    RewriteOptions within = *options;
+    RewriteRun run = {
+        .automaton = automaton, .graph = graph, .options = options, .within = &within};
+    if (automaton->stage == STAGE_PRE_GRAD)
+        within_run(survey_for_bodies, run);
+    return within;
 }
 
 void rewrite_graph(const Automaton *automaton, Graph *graph, const RewriteOptions *options,
                    Tally *tally) {
-    within_run(run_rules, automaton, graph, options, tally);
+    within_run(
+        run_rules,
+        (RewriteRun){.automaton = automaton, .graph = graph, .options = options, .tally = tally});
 }

@@ -12,8 +12,9 @@ typedef struct Tally {
     bool fell_back; // the graph has in-place ops, so it ran in barrier mode though that was off
 } Tally;
 
-// Whether the graph has a call that may turn autocast on.
-bool switches_autocast(const Automaton *automaton, Graph *graph, const RewriteOptions *options);
+// The options, with what the graph does around the graphs that are nested in it.
+RewriteOptions options_for_bodies(const Automaton *automaton, Graph *graph,
+                                  const RewriteOptions *options);
 // Does not enter nested graphs.
 void rewrite_graph(const Automaton *automaton, Graph *graph, const RewriteOptions *options,
                    Tally *tally);

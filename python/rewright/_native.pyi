@@ -33,6 +33,7 @@ CHANGED: int
 MOVED: int
 RETYPED: int
 PRESERVED: int
+WRITTEN_AROUND: int
 
 @final
 class Rules:

@@ -148,3 +148,19 @@ bool memory_has_inner_writes(Memory *memory) {
             return true;
     return false;
 }
+
+static bool is_written_around(Memory *memory, NodeId call) {
+    const Graph *graph = memory->analysis->graph;
+    for (uint32_t i = 0; i < graph_input_count(graph, call); i++)
+        if (memory_find_write(memory, graph_input(graph, call, i), call, WRITES_DECLARED))
+            return true;
+    return memory_find_write(memory, call, call, WRITES_DECLARED);
+}
+
+bool memory_writes_around_bodies(Memory *memory) {
+    FOR_EACH_NODE (memory->analysis->graph, node)
+        if ((analysis_call_info(memory->analysis, node)->facts.tags & TAG_HIGHER_ORDER) &&
+            is_written_around(memory, node))
+            return true;
+    return false;
+}

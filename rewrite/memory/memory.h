@@ -70,6 +70,8 @@ Modes memory_modes(Memory *memory, NodeId node);
 bool memory_may_share(Memory *memory, NodeId a, NodeId b);
 // Whether some write is not a functional graph's update of an input.
 bool memory_has_inner_writes(Memory *memory);
+// Whether a write may reach an operand or a result of a higher-order op, after that op.
+bool memory_writes_around_bodies(Memory *memory);
 // Whether a write may change the shape, strides or storage of a tensor.
 bool memory_reshapes(Memory *memory, NodeId write);
 

@@ -224,6 +224,11 @@ static inline LinkId enter_write(Memory *memory, NodeId node, bool is_last) {
     return is_last ? chain_append(&memory->writes, node) : chain_insert(&memory->writes, node);
 }
 
+// For a write. An output is one if the caller may write.
+static inline bool writes_all_inputs(const Memory *memory, NodeId write, const Facts *facts) {
+    return (facts->tags & TAG_OPAQUE) || write == graph_last(memory->analysis->graph);
+}
+
 static void add_side_effect(Memory *memory, NodeId node, bool is_last) {
     const CallInfo *info = analysis_call_info(memory->analysis, node);
     if (info->ties_storages)
@@ -237,8 +242,9 @@ static void add_side_effect(Memory *memory, NodeId node, bool is_last) {
         memory->has_reshapes = true;
     if (facts->tags & TAG_OPAQUE) {
         merge(memory, class_of(memory, node), STORAGE_EXTERNAL);
-        memory->last_unknown_call = later(memory, memory->last_unknown_call, link);
     }
+    if (writes_all_inputs(memory, node, facts))
+        memory->last_unknown_call = later(memory, memory->last_unknown_call, link);
     for (uint32_t i = 0; i < facts->writes.count; i++)
         note_write(memory, class_of_operand(memory, node, facts->writes.items[i]), link, kind);
 }
@@ -306,8 +312,10 @@ static inline bool writes_class(Memory *memory, NodeId write, Storage id, WriteK
     if (kind != WRITES_ALL && !write_kind_includes(kind, write_kind(memory, write)))
         return false;
     const Facts *facts = analysis_facts(memory->analysis, write);
+    if (writes_all_inputs(memory, write, facts) && has_input(memory, id))
+        return true;
     if (facts->tags & TAG_OPAQUE)
-        return has_input(memory, id);
+        return false;
     for (uint32_t i = 0; i < facts->writes.count; i++)
         if (class_of(memory, graph_input(memory->analysis->graph, write, facts->writes.items[i])) ==
             id)

@@ -40,8 +40,9 @@ typedef struct Watcher {
 typedef struct RewriteOptions {
     Mutation mutation;
     bool unchecked;
-    bool for_inference; // no gradient will be taken through the graph
-    bool may_autocast;  // the graph is nested in one that may turn autocast on
+    bool for_inference;     // no gradient will be taken through the graph
+    bool may_autocast;      // the graph is nested in one that may turn autocast on
+    bool is_written_around; // or that may write its operands or results
     // A bit for each refusal not to make: for looking for loops, and to test that each is needed.
     uint32_t waived;
     const Host *host; // not NULL

@@ -277,3 +277,11 @@ def test_one_of_many_operands_comes_to_be_read_and_written(opt, unrolled, count,
     text, fired, refused = opt(DOUBLE_NEG, program, "pre_grad")
     assert (fired, refused) == ({"drop": count - 1}, {"alias": 1})
     assert f"neg.default({read[3]})" in text
+
+
+@pytest.mark.parametrize(("source", "refused"), [("flat", {}), ("p1", {"alias": 1})])
+def test_an_optimizers_step_spends_no_budget(opt, unrolled, source, refused):
+    program = unrolled.flat_update(2000)
+    if source != "flat":
+        program.statements[1] = f"v1 = aten.clone.default({source})"
+    assert opt(DOUBLE_NEG, program, "pre_grad")[1:] == ({"drop": 2000 - len(refused)}, refused)

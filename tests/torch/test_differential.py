@@ -240,6 +240,54 @@ def test_the_backward_pass_gets_no_new_op_to_compute_from_a_written_input(writte
     assert report.fired["two_views"] == fired
 
 
+CHECKPOINTED = """
+def body(a, b):
+    return {result}
+def program(a, b, c):
+    v0 = c * 3
+    v1 = checkpoint(body, a, v0, use_reentrant=False)
+    v2 = c * 7
+    {written}.mul_(2)
+    return v1, v2,
+"""
+
+
+@pytest.mark.parametrize(
+    ("result", "written", "fired"),
+    [
+        ("a.abs() * b.abs() - a", "v0", 0),
+        ("a.abs() * b.abs() - a", "v2", 1),
+        ("(b * 1) * a - a", "v0", 0),
+        ("-b + a", "v0", 1),
+        ("F.threshold(a - b, 0, 0)", "v1", 0),
+        ("F.threshold(a - b, 0, 0)", "v2", 1),
+    ],
+)
+def test_a_body_saves_nothing_that_is_written_around_it(tool, result, written, fired):
+    source = CHECKPOINTED.format(result=result, written=written)
+    program = Program(1, source, (Input("a", needs_grad=True), Input("b"), Input("c")))
+    options = {PRE_GRAD: rewright.options(rule_sets.OWN)[PRE_GRAD]}
+    routes = OnPyTorch(Report(), tool), ThroughInductor(Report(), options=lambda _: options)
+    with prepared():
+        for route in routes:
+            try_program(route, program)
+    assert not any(route.report.differences for route in routes)
+    eager, compiled = (route.report.rewrites for route in routes)
+    assert eager["Pass, precise"] == eager["text, precise"] == compiled[PRE_GRAD] == fired
+
+
+@pytest.mark.parametrize("needs_grad", [False, True])
+def test_a_collective_stays_in_the_backward_pass(needs_grad):
+    program = program_of("v0 = wait(reduce(c)) + a", "return v0[1].fill_(5),")
+    inputs = tuple(Input(name, needs_grad) for name in "abc")
+    options = {PRE_GRAD: rewright.options("std/speed.rw")[PRE_GRAD]}
+    route = ThroughInductor(Report(), options=lambda _: options)
+    with prepared():
+        try_program(route, replace(program, inputs=inputs))
+    assert route.report.counts["right"]
+    assert route.report.fired["narrow_binary"] == (not needs_grad)
+
+
 def test_a_program_shrinks_to_what_matters():
     program = program_of("v0 = a.t()", "v1 = v0 * 2", "v2 = v1.relu()", "return c, v1, v2,")
     shortest = shrink(program, lambda each: "relu" in each.source and "v2," in each.source)

@@ -6,7 +6,7 @@ Inductor calls a pass on each body by itself, and only its nodes' meta tells who
 from collections.abc import Callable, Sequence
 
 import torch
-from torch.fx import Node
+from torch.fx import Graph, GraphModule, Node
 
 from rewright._torch import inductor_config, is_contiguous_or_false
 
@@ -17,6 +17,7 @@ _LOOPS = frozenset({"associative_scan", "scan", "while_loop"})
 # These stay in the graph, and its other nodes were traced for the types that they gave.
 _TYPED_ONCE = _LOOPS | {"cond", "invoke_subgraph", "map_impl", "switch"}
 _TRACED_AGAIN = {"map_impl", "scan"}
+_WRITTEN_AROUND = "rewright_written_around"  # a key of a body's own meta
 
 
 def _callers(nodes: Sequence[Node]) -> set[str]:
@@ -34,7 +35,30 @@ def _callers(nodes: Sequence[Node]) -> set[str]:
 
 def must_keep_result_types(nodes: Sequence[Node]) -> bool:
     """Also in a graph that trains a `scan`, whose gradients take their strides from the results."""
-    return any(map(_is_trained_scan, nodes)) or not _TYPED_ONCE.isdisjoint(_callers(nodes))
+    scans = nodes[-1].graph.find_nodes(op="call_function", target=torch.ops.higher_order.scan)
+    return any(map(_needs_gradient, scans)) or not _TYPED_ONCE.isdisjoint(_callers(nodes))
+
+
+def is_written_around(graph: Graph, nodes: Sequence[Node]) -> bool:
+    """Whether the graph around this one may write what this takes or gives.
+
+    A checkpoint's body has the very example values of that graph, which have seen all its writes.
+    """
+    if getattr(graph.owning_module, "meta", {}).get(_WRITTEN_AROUND):
+        return True
+    if not _callers(nodes):
+        return False
+    return _was_written([*graph.find_nodes(op="placeholder"), *nodes[-1].all_input_nodes])
+
+
+def note_writes_around(body: GraphModule, call: Node) -> None:
+    if _was_written([call, *call.all_input_nodes]):
+        body.meta[_WRITTEN_AROUND] = True
+
+
+def _was_written(nodes: Sequence[Node]) -> bool:
+    tensors = tensors_in([node.meta.get("example_value") for node in nodes])
+    return any(not tensor.is_inference() and tensor._version for tensor in tensors)
 
 
 def is_loop_body(nodes: Sequence[Node]) -> bool:
@@ -84,9 +108,7 @@ def needing_gradient(value: object) -> object:
     return value
 
 
-def _is_trained_scan(node: Node) -> bool:
-    if node.target is not torch.ops.higher_order.scan:
-        return False
+def _needs_gradient(node: Node) -> bool:
     return any(tensor.requires_grad for tensor in tensors_in(node.meta.get("example_value")))
 
 

@@ -230,6 +230,8 @@ class Host:
         if number >= len(self.nodes):
             return 0
         node = self.nodes[number]
+        if node.op == "output" and self._survey.is_written_around:
+            return _native.WRITTEN_AROUND
         if self._survey.is_preserved or is_preserved(node):
             return _native.PRESERVED
         if node.op == "output" and self._survey.keeps_result_types:

@@ -11,6 +11,7 @@ from torch.fx import Graph, GraphModule, Node
 
 from rewright._torch import assign_attr, wrap_with_autocast, wrap_with_set_grad_enabled
 
+from .bodies import note_writes_around
 from .inputs import attribute
 from .modes import Modes, Timeline
 
@@ -43,6 +44,7 @@ def _walk(
     for node, module in children:
         for caller in _callers(node):
             modes = _modes(timeline, caller) if timeline else None
+            note_writes_around(module, caller)
             if (module, modes) in seen:
                 continue
             seen.add((module, modes))

@@ -58,6 +58,10 @@ class Survey:
         return bodies.must_keep_result_types(self.nodes)
 
     @cached_property
+    def is_written_around(self) -> bool:
+        return self.stage == "pre_grad" and bodies.is_written_around(self.graph, self.nodes)
+
+    @cached_property
     def forbids_seeded_ops(self) -> bool:
         return bodies.forbids_seeded_ops(self.nodes)
 
