@@ -61,8 +61,9 @@ def run_tool(bench: Bench, case: Case, stage: str) -> list[Output]:
     folder, commands = bench.files.directory, {}
     for steps in (TEXT_STEPS, 10 * TEXT_STEPS):
         graph = bench.files.write(f"{case.name}-{steps}.py", partial(lines_of, case, steps))
-        words = ["opt", "-r", rules, graph, "--stage", stage, "--stats", folder / f"{steps}.json"]
-        commands[str(steps)] = bench.launch([bench.tool, *words, "-o", folder / "written.py"], 1)
+        stats, written = folder / f"{steps}.json", folder / "written.py"
+        words = ["opt", "-r", rules, graph, "--stage", stage, "--stats", stats, "-o", written]
+        commands[str(steps)] = bench.launch([bench.tool, *map(str, words)], 1)
     outputs = bench.interleave(commands, STRESS_LIMIT)
     for name in outputs:
         fired = json.loads((folder / f"{name}.json").read_text())["fired"]
