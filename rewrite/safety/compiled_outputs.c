@@ -45,6 +45,19 @@ static bool is_copied_twice(Plan *plan, NodeId root, Location after) {
     return walk.values.ran_out;
 }
 
+// Whether the caller gets the base, or what is sure to be a view of it, other than by the root.
+static bool is_surely_returned(Plan *plan, const Pair *pair, NodeId base) {
+    UseWalk walk = use_walk_from(plan, base, ALIAS_STORAGE);
+    while (use_walk_next(plan, &walk)) {
+        if (walk.user == graph_last(plan->graph))
+            return true;
+        if (walk.user != pair->old &&
+            alias_derive(plan->analysis, walk.user, ALIAS_STORAGE, BY_TYPES).truth == TRUTH_YES)
+            alias_walk_follow(&walk.values, walk.use);
+    }
+    return false;
+}
+
 // Inductor keeps a `clone` of what the caller has or gets, but not always a `clone` of that. It
 // must be sure, so it is not enough that the base may be an alias of an input, as the result of a
 // higher-order op may.
@@ -59,8 +72,7 @@ static bool keeps_copies(Plan *plan, const Pair *pair, Location after) {
         return true;
     if (alias_derive(plan->analysis, after.base, ALIAS_STORAGE, BY_TYPES).sources.count)
         return false;
-    Timeline others = timeline_apart_from(plan, pair, after.base, ALIAS_STORAGE);
-    return others.last[EVENT_ESCAPE] == graph_last(plan->graph);
+    return is_surely_returned(plan, pair, after.base);
 }
 
 // Whether dropping the copies of that kind would give the caller one storage twice.

@@ -102,16 +102,21 @@ Location locate_operand(Plan *plan, When when, NodeId user, uint32_t index) {
     return locate_value(plan, when, operand_at(plan, when, user, index), ALIAS_COMPILED);
 }
 
-// The operands of its op in whose storage the value may be computed. Each result of a wrapped call
-// has its own.
+// The operands of its op in whose storage the value may be computed. Each result of a wrapped or
+// itemwise call has its own.
 static Inputs reusable_for(Plan *plan, NodeId value) {
     NodeId op = plan_op_of(plan, value);
     const CallInfo *info = analysis_call_info(plan->analysis, op);
     Inputs all = analysis_facts(plan->analysis, op)->reusable;
-    if (op == value || !info->written_results)
+    if (op == value || !all.count)
+        return all;
+    int64_t result = analysis_result_index(plan->analysis, value);
+    if ((info->facts.certain_tags & TAG_ITEMWISE) && !info->wrapper && result >= 0 &&
+        result < all.count)
+        return (Inputs){&all.items[result], 1};
+    if (!info->written_results)
         return all;
     const BoundCall *call = &info->bound_calls[0];
-    int64_t result = analysis_result_index(plan->analysis, value);
     for (uint32_t i = 0; i < call->op->signature.count; i++) {
         if (info->written_results[i] != result)
             continue;

@@ -82,6 +82,19 @@ def test_a_copy_of_an_updated_input_may_be_dropped(engine, updated, expected):
     assert outcome(engine, TWICE, f"{body}; t.g(n)", "off", "joint") == expected
 
 
+@pytest.mark.parametrize(("item", "expected"), [(0, "alias"), (1, FIRES)])
+def test_a_foreach_op_may_run_in_an_updated_input(engine, item, expected):
+    body = f"s = aten._foreach_add.Scalar([x, y], 1); h: 'f32[4, 4]' = s[{item}]; n = -(-h)"
+    body += "; u = aten.copy_(x, s[0]); n"
+    assert outcome(engine, TWICE, body, "off", "joint") == expected
+
+
+@pytest.mark.parametrize(("other", "expected"), [("aten.copy(y, h)", "alias"), ("h", FIRES)])
+def test_a_copy_stays_only_if_its_base_is_surely_returned(engine, other, expected):
+    rule = "match -(-x) rewrite aten.clone(x)"
+    assert outcome(engine, rule, f"h = t.f(x); {other}, -(-h)", "off", "joint") == expected
+
+
 def test_a_walk_that_runs_out_refuses(engine):
     def through(count):
         views = "; ".join(f"v{i + 1} = aten.clone(v{i})" for i in range(count))

@@ -224,7 +224,8 @@ def test_every_op_that_inductor_drops_or_runs_in_place_is_tagged(rules):
 
     views = {"aten::alias", "aten::slice", "aten::view"}
     assert lacking_tag(rules, names(post_grad.noop_registry), "engine.elidable") == views
-    assert not lacking_tag(rules, names(reinplace.inplaceable_ops), "engine.reinplaced")
+    for ops in (reinplace.inplaceable_ops, reinplace.inplaceable_foreach_ops):
+        assert not lacking_tag(rules, names(ops), "engine.reinplaced")
 
 
 def test_nothing_is_made_under_forward_mode(rules):
