@@ -15,6 +15,7 @@ LIBRARY = 'import "std/all.rw"\nimport "std/speed.rw"\nimport "std/frozen.rw"'
 DROP_ONE = "rule drop { match x * 1 rewrite x }"
 DROP_CLONE = "rule drop allow strides { match aten.clone(x, memory_format=_) rewrite x }"
 DROP_NEGATIONS = "rule drop { match -(-x) rewrite x }"
+COPY_NEGATIONS = "rule copy { match -(-x) rewrite aten.clone(x) }"
 FUSE_PUT = """op bench::put(Tensor(a!) buffer, Tensor x) -> ()
 op bench::relu_put(Tensor(a!) buffer, Tensor x) -> ()
 rule fuse { match bench.put(b, aten.relu(x)).buffer rewrite bench.relu_put(b, x).buffer }"""
@@ -193,6 +194,15 @@ def custom_total(count: int) -> Program:
     return program.returning(program.assign(f"torch.ops.bench.total.default({listed(gradients)})"))
 
 
+def returned_copies(count: int) -> Program:
+    """Each match is checked against all the users of one value, and all but one are refused."""
+    program = Program({"x": SQUARE})
+    value = program.call("sin.default", "x")
+    for _ in range(count):
+        program.returning(program.call("neg.default", program.call("neg.default", value)))
+    return program
+
+
 def heads(count: int) -> Program:
     program = Program({"x": SQUARE})
     for _ in range(count):
@@ -344,6 +354,7 @@ GROUPS = {
         Case(foreach_update, DROP_CLONE, ("pre_grad",)),
         Case(flat_update, DROP_NEGATIONS, ("pre_grad",)),
         Case(turned_outputs, DROP_CLONE),
+        Case(returned_copies, COPY_NEGATIONS, rewrites=1),
         Case(region_operands, DROP_CLONE, rewrites=0, is_text_only=True),
         Case(custom_total, DROP_CLONE_IN_LISTS, has_budget=True),
     ],

@@ -93,9 +93,11 @@ static inline bool call_may_annihilate(const CallInfo *info) {
     const BoundCall *call = &info->bound_calls[0];
     if (!(call->op->possible_tags & TAG_VANISHES) || (info->facts.tags & TAG_VANISHES))
         return false;
-    for (uint32_t i = 0; i < call->op->signature.positional; i++)
-        if (call->operands[i].kind == VALUE_INT && !call->operands[i].integer)
+    for (uint32_t i = 0; i < call->op->signature.positional; i++) {
+        Value operand = call->operands[i];
+        if ((operand.kind == VALUE_INT || operand.kind == VALUE_BOOL) && !operand.integer)
             return true;
+    }
     return false;
 }
 

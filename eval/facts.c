@@ -266,9 +266,9 @@ Facts facts_of(Evaluator *evaluator, const CallInfo *info) {
         find_storage_facts(evaluator, info, &facts);
     }
     facts.reusable = find_reusable(evaluator, info, &facts);
-    // An itemwise op runs in place only in the graph's inputs, which no rewrite moves.
-    bool is_itemwise = (facts.certain_tags & TAG_ITEMWISE) && !info->wrapper;
-    facts.placed =
-        is_itemwise ? facts.aliases : union_of(evaluator, info, facts.aliases, facts.reusable);
+    // No rewrite moves an input.
+    facts.placed = facts_reuse_inputs(&facts)
+                       ? facts.aliases
+                       : union_of(evaluator, info, facts.aliases, facts.reusable);
     return facts;
 }

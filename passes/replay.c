@@ -88,6 +88,8 @@ const char *question_of_constant(Analysis *analysis, NodeId node) {
 }
 
 const char *question_of_zone(Analysis *analysis, NodeId node) {
+    if (node == graph_last(analysis->graph))
+        return "zone of output"; // which has no name in text
     return question_of_value(analysis, "zone of ", value_node(node));
 }
 

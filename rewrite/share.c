@@ -78,6 +78,7 @@ bool sharing_start(Sharing *sharing, Plan *plan, Pool *pool, NodeId first_made) 
     *sharing = (Sharing){.plan = plan, .pool = pool, .first_made = first_made};
     if (!has_twins(sharing))
         return false;
+    plan->rule = NULL;
     sharing->twins = (Table){0};
     sharing->next = graph_node(plan->graph, 0)->next;
     return true;
@@ -154,7 +155,6 @@ static void plan_replacement(Plan *plan, NodeId old, NodeId kept) {
     plan_mark(plan, old, MARK_MATCHED | MARK_ROOT | MARK_REPLACED);
     FOR_EACH_USE (plan->graph, old, use)
         VEC_PUSH(pool, plan->rewires, (Rewire){use, kept});
-    plan->rule = NULL;
     plan->first = plan->last = plan->place = old;
     plan->has_side_effects = false;
 }

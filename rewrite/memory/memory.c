@@ -130,6 +130,8 @@ void memory_remove(Memory *memory, NodeId node) {
 }
 
 static bool updates_inputs(Analysis *analysis, NodeId write) {
+    if (write == graph_last(analysis->graph))
+        return true; // it stands for the caller
     const Facts *facts = analysis_facts(analysis, write);
     if ((facts->tags & (TAG_UPDATES_INPUT | TAG_OPAQUE)) != TAG_UPDATES_INPUT)
         return false;

@@ -57,6 +57,10 @@ static bool is_spent(const Plan *plan) {
     return *work_done(plan) > plan->wide_budget;
 }
 
+bool plan_affords_step(Plan *plan, uint32_t steps_taken) {
+    return steps_taken <= WIDE || ++*work_done(plan) <= plan->wide_budget;
+}
+
 Verdict check_wide_call(const Plan *plan, NodeId node) {
     if (!is_spent(plan))
         return ACCEPTED;

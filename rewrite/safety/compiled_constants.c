@@ -30,6 +30,9 @@ static bool folds_alike(Plan *plan) {
     if (!are_elementwise_or_views(plan, &plan->matched) ||
         !are_elementwise_or_views(plan, &plan->made))
         return false;
+    for (uint32_t i = 0; i < plan->made.count; i++)
+        if (call_may_be_uniform(analysis_call_info(plan->analysis, plan->made.items[i])))
+            return false;
     return !find_among_operands(plan, &plan->matched, lost_operand);
 }
 

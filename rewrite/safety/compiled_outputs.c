@@ -1,4 +1,5 @@
 // The invariant of sharing, as the caller of compiled code observes it.
+#include "rewrite/plan/wide.h"
 #include "rewrite/safety/assumptions.h"
 #include "rewrite/safety/invariants.h"
 #include "rewrite/safety/layouts.h"
@@ -48,7 +49,7 @@ static bool is_copied_twice(Plan *plan, NodeId root, Location after) {
 // Whether the caller gets the base, or what is sure to be a view of it, other than by the root.
 static bool is_surely_returned(Plan *plan, const Pair *pair, NodeId base) {
     UseWalk walk = use_walk_from(plan, base, ALIAS_STORAGE);
-    while (use_walk_next(plan, &walk)) {
+    for (uint32_t step = 0; plan_affords_step(plan, step) && use_walk_next(plan, &walk); step++) {
         if (walk.user == graph_last(plan->graph))
             return true;
         if (walk.user != pair->old &&

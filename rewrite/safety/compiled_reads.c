@@ -107,6 +107,11 @@ static Truth clashes_below_base(Plan *plan, NodeId call, uint32_t operand) {
 
 static bool clashes_with_some_operand(Plan *plan, NodeId call, uint32_t operand) {
     const CallInfo *info = analysis_call_info(plan->analysis, call);
+    if (facts_reuse_inputs(&info->facts)) {
+        Location at = locate_operand(plan, AFTER, call, operand);
+        if (is_known(plan, at) && !is_input(plan, at.base))
+            return false;
+    }
     if (has_many_inputs(plan->graph, call)) {
         Truth clashes = clashes_below_base(plan, call, operand);
         if (clashes != TRUTH_MAYBE)

@@ -1,6 +1,7 @@
 // The invariant of sharing, where compiled code computes a value within an input that the graph
 // updates anyway.
 #include "rewrite/safety/invariants.h"
+#include "rewrite/safety/itemwise.h"
 #include "rewrite/safety/locations.h"
 #include "rewrite/safety/timelines.h"
 
@@ -19,14 +20,31 @@ static bool comes_to_read_reused(Plan *plan, NodeId reader, uint32_t operand) {
     return true;
 }
 
+// Adds what the user may compute in the storage of the operand.
+static void add_reusing_results(Plan *plan, UseWalk *walk) {
+    const Facts *facts = analysis_facts(plan->analysis, walk->user);
+    if (!inputs_have(facts->reusable, walk->index))
+        return;
+    Labels *labels = plan->search->labels;
+    bool is_apart = facts_reuse_inputs(facts) && labels_only_picked(labels, walk->user);
+    int64_t place = is_apart ? itemwise_place(plan->analysis, walk->user, walk->index) : -1;
+    if (place < 0) {
+        alias_walk_add(&walk->values, walk->user);
+        return;
+    }
+    IdVec picks = labels_picks(labels, walk->user, place);
+    for (uint32_t i = 0; i < picks.count; i++)
+        if (graph_has(plan->graph, picks.items[i], NODE_LIVE))
+            alias_walk_add(&walk->values, picks.items[i]);
+}
+
 // Whether such a reader lies below the root, or below what may be computed in its storage.
 static bool leads_to_reused_read(Plan *plan, NodeId root) {
     UseWalk walk = use_walk_from(plan, root, ALIAS_COMPILED);
     while (use_walk_next(plan, &walk)) {
         if (comes_to_read_reused(plan, walk.user, walk.index))
             return true;
-        if (inputs_have(analysis_facts(plan->analysis, walk.user)->reusable, walk.index))
-            alias_walk_add(&walk.values, walk.user);
+        add_reusing_results(plan, &walk);
         alias_walk_follow(&walk.values, walk.use);
     }
     return walk.values.ran_out;

@@ -111,8 +111,7 @@ static Inputs reusable_for(Plan *plan, NodeId value) {
     if (op == value || !all.count)
         return all;
     int64_t result = analysis_result_index(plan->analysis, value);
-    if ((info->facts.certain_tags & TAG_ITEMWISE) && !info->wrapper && result >= 0 &&
-        result < all.count)
+    if (facts_reuse_inputs(&info->facts) && result >= 0 && result < all.count)
         return (Inputs){&all.items[result], 1};
     if (!info->written_results)
         return all;

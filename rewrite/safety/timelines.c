@@ -1,5 +1,6 @@
 #include "rewrite/safety/timelines.h"
 
+#include "rewrite/plan/wide.h"
 #include "rewrite/safety/memos.h"
 #include "rewrite/safety/summaries.h"
 
@@ -42,7 +43,7 @@ static void record_uses(Recorder *recorder, NodeId node) {
             continue;
         if (is_root && plan_rewires(plan, user))
             continue;
-        recorder->uses++;
+        recorder->walk.ran_out |= !plan_affords_step(plan, ++recorder->uses);
         record_use(plan, &recorder->walk, &recorder->timeline, use);
         if (user != recorder->except)
             alias_walk_follow(&recorder->walk, use);

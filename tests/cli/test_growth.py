@@ -285,3 +285,13 @@ def test_an_optimizers_step_spends_no_budget(opt, unrolled, source, refused):
     if source != "flat":
         program.statements[1] = f"v1 = aten.clone.default({source})"
     assert opt(DOUBLE_NEG, program, "pre_grad")[1:] == ({"drop": 2000 - len(refused)}, refused)
+
+
+def test_each_item_of_a_foreach_op_is_computed_in_its_own_input(opt, unrolled):
+    names = [f"p{i}" for i in range(2000)]
+    program = unrolled.Program(dict.fromkeys(names, [4]))
+    firsts = unrolled.listed([twice_negated(program, name) for name in names])
+    stepped = program.call("_foreach_add.Scalar", firsts, 1)
+    for i, name in enumerate(names):
+        program.call("copy_.default", name, program.assign(f"{stepped}[{i}]"))
+    assert opt(DOUBLE_NEG, program)[1:] == ({"drop": len(names)}, {})

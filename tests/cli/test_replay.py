@@ -103,3 +103,11 @@ def test_every_command_takes_import(run, line, output):
     assert "--import needs Python" in run(f"{line} --import ops", {}).stderr
     done = run(f"{line} --import ops", {"python": f"#!{sys.executable}\n{PYTHON}"})
     assert (done.returncode, done.stderr, output in done.stdout) == (0, "", True)
+
+
+@pytest.mark.parametrize(("zone", "fired"), [(0, {"r": 1}), (-2, {})])
+def test_the_zone_of_the_output_is_replayed(run, zone, fired):
+    record = f"# recorded: stage => pre_grad\n# recorded: zone of output => {zone}\n"
+    rules = "rule r { match aten.sin(x) rewrite aten.cos(x) }"
+    done = run("opt -r r.rw g.py -o out.py --stats -", {"r.rw": rules, "g.py": record + GRAPH})
+    assert json.loads(done.stdout)["fired"] == fired

@@ -89,6 +89,12 @@ def test_a_foreach_op_may_run_in_an_updated_input(engine, item, expected):
     assert outcome(engine, TWICE, body, "off", "joint") == expected
 
 
+@pytest.mark.parametrize(("source", "expected"), [("x", "alias"), ("t.f(x)", FIRES)])
+def test_a_foreach_op_runs_in_nothing_but_inputs(engine, source, expected):
+    body = f"h = {source}; s = aten._foreach_add.List([h, y], [z, -(-h)]); u = aten.copy_(x, s[0])"
+    assert outcome(engine, TWICE, f"{body}; t.g(z)", "off", "joint") == expected
+
+
 @pytest.mark.parametrize(("other", "expected"), [("aten.copy(y, h)", "alias"), ("h", FIRES)])
 def test_a_copy_stays_only_if_its_base_is_surely_returned(engine, other, expected):
     rule = "match -(-x) rewrite aten.clone(x)"
@@ -289,9 +295,12 @@ def test_a_constant_that_the_compiler_cannot_fold_is_not_uniform(engine, results
     assert mixed(engine, "match aten.where(_, _, z) rewrite z", body, stage="joint") == expected
 
 
-@pytest.mark.parametrize(("factor", "expected"), [(0, "alias"), (2, FIRES)])
-def test_a_product_with_zero_is_uniform(engine, factor, expected):
-    assert mixed(engine, NEGATED_SUM, f"d = x * {factor}; -d + y", stage="joint") == expected
+@pytest.mark.parametrize("product", ["x * {}", "{} * x", "aten.mul.Scalar(x, {})"])
+@pytest.mark.parametrize(("factor", "expected"), [(0, "alias"), (False, "alias"), (2, FIRES)])
+def test_a_product_with_zero_is_uniform(engine, product, factor, expected):
+    product = product.format(factor)
+    assert mixed(engine, NEGATED_SUM, f"d = {product}; -d + y", stage="joint") == expected
+    assert mixed(engine, f"match x - x rewrite {product}", "y + (x - x)", "joint") == expected
 
 
 def test_a_value_that_was_as_uniform_is_folded_anyway(engine):
