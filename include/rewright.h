@@ -219,8 +219,8 @@ typedef struct rw_host {
 
 typedef enum rw_zone {
     RW_PRESERVED = -1, // the host will look for this very node again
-    // Of a body's output, which is then preserved: the graph around it may write what the body
-    // takes or gives, so none of that may come to be saved for backward.
+    // Of a body's output, which is then preserved: the graph around it may write or reshape what
+    // the body takes or gives.
     RW_WRITTEN_AROUND = -2,
 } rw_zone;
 

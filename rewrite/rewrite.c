@@ -506,10 +506,10 @@ static GraphScan analyse_graph(RewriteRun *run) {
     return scan;
 }
 
-// What a checkpoint's body saves for backward must outlast the writes of the graph around it.
+// Such writes may spoil what a checkpoint's body saves, and outdate the types that it records.
 static bool is_written_around(RewriteRun *run) {
     const RewriteOptions *options = run->options;
-    if (run->automaton->stage != STAGE_PRE_GRAD || options->for_inference)
+    if (run->automaton->stage != STAGE_PRE_GRAD)
         return false;
     const Host *host = options->host;
     return options->is_written_around ||

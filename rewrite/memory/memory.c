@@ -80,7 +80,8 @@ void memory_init(Memory *memory, Analysis *analysis, const IdVec *side_effects, 
                        .writes = empty,
                        .effects = empty,
                        .modes = empty,
-                       .first_modes = first_modes};
+                       .first_modes = first_modes,
+                       .has_reshapes = analysis->caller_writes};
     if (analysis->seen_writes)
         storage_start(memory, side_effects);
     if (analysis->seen_tags & (TAGS_OF_EFFECTS | TAG_MODE))

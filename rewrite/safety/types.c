@@ -102,8 +102,15 @@ static Verdict check_new_node(Plan *plan, NodeId node) {
 }
 
 NodeId outdating_reshape(Plan *plan, NodeId node) {
-    if (!plan->memory->has_reshapes || plan->analysis->stage != STAGE_PRE_GRAD ||
-        !memory_find_write(plan->memory, node, node, WRITES_RESHAPING))
+    if (!plan->memory->has_reshapes || plan->analysis->stage != STAGE_PRE_GRAD)
+        return 0;
+    // A body's types are those of the very tensors that the graph around it has.
+    if (plan->analysis->caller_writes) {
+        Timeline own = timeline_whole(plan, node, ALIAS_IDENTITY, 0);
+        if (timeline_is_held(&own))
+            return graph_last(plan->graph);
+    }
+    if (!memory_find_write(plan->memory, node, node, WRITES_RESHAPING))
         return 0;
     NodeId last = timeline_whole(plan, node, ALIAS_IDENTITY, 0).last[EVENT_WRITE];
     return graph_before(plan->graph, node, last) ? last : 0;

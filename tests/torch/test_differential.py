@@ -247,24 +247,25 @@ def program(a, b, c):
     v0 = c * 3
     v1 = checkpoint(body, a, v0, use_reentrant=False)
     v2 = c * 7
-    {written}.mul_(2)
+    {write}
     return v1, v2,
 """
 
 
 @pytest.mark.parametrize(
-    ("result", "written", "fired"),
+    ("result", "write", "fired"),
     [
-        ("a.abs() * b.abs() - a", "v0", 0),
-        ("a.abs() * b.abs() - a", "v2", 1),
-        ("(b * 1) * a - a", "v0", 0),
-        ("-b + a", "v0", 1),
-        ("F.threshold(a - b, 0, 0)", "v1", 0),
-        ("F.threshold(a - b, 0, 0)", "v2", 1),
+        ("a.t().abs() * b.t().abs() - a", "v0.mul_(2)", 0),
+        ("a.t().abs() * b.t().abs() - a", "v2.mul_(2)", 1),
+        ("(b.t() * 1) * a - a", "v0.mul_(2)", 0),
+        ("(-b.t() + a.t()) - a", "v0.mul_(2)", 1),
+        ("F.threshold(a - b, 0, 0).t()", "v1.mul_(2)", 0),
+        ("F.threshold(a - b, 0, 0).t()", "v2.mul_(2)", 1),
+        ("(a.flip(0) - 1) - b", "v1.t_()", 0),
     ],
 )
-def test_a_body_saves_nothing_that_is_written_around_it(tool, result, written, fired):
-    source = CHECKPOINTED.format(result=result, written=written)
+def test_a_body_is_right_whatever_is_written_around_it(tool, result, write, fired):
+    source = CHECKPOINTED.format(result=result, write=write)
     program = Program(1, source, (Input("a", needs_grad=True), Input("b"), Input("c")))
     options = {PRE_GRAD: rewright.options(rule_sets.OWN)[PRE_GRAD]}
     routes = OnPyTorch(Report(), tool), ThroughInductor(Report(), options=lambda _: options)
