@@ -11,7 +11,8 @@ import pytest
 import torch
 from pinning import assert_pinned, json_types
 
-from rewright._check.common.example import Example
+from rewright._check.common.cuda_faults import ATTENTION, known_faults
+from rewright._check.common.example import Example, blank
 
 HERE = Path(__file__).parent
 
@@ -384,6 +385,31 @@ def test_attention_that_would_crash_a_kernel_is_never_run(heads, values):
     operands = [example.add_input("x", torch.ones(1, heads, n, 8)) for n in (3, 3, values)]
     with pytest.raises(ValueError, match="attention"):
         example.add_call(torch.ops.aten.scaled_dot_product_attention.default, operands, {})
+
+
+@pytest.mark.parametrize(
+    ("dtype", "width", "mask", "fault"),
+    [
+        # cuDNN takes these.
+        (torch.float16, 8, ([8, 8], torch.float16, "offset 2"), None),
+        (torch.float16, 8, ([8, 8], torch.float16, "offset 3"), "starts at an odd place"),
+        (torch.float16, 8, ([8, 8], torch.bool, "offset 3"), None),
+        (torch.float16, 8, ([8, 1], torch.float16, "contiguous"), "broadcast over the keys"),
+        (torch.float16, 8, ([1, 8], torch.float16, "contiguous"), None),
+        (torch.float16, 8, ([8, 8], torch.float32, "contiguous"), "a float32 mask"),
+        # The efficient kernel takes these.
+        (torch.float32, 8, ([8, 8], torch.float32, "offset 2"), "starts at an odd place"),
+        (torch.float32, 8, ([8, 8], torch.float32, "offset 4"), None),
+        # The math kernel takes these.
+        (torch.float16, 5, ([8, 1], torch.float32, "offset 3"), None),
+        (torch.float16, 8, ([8, 8], torch.float32, "spaced"), None),
+    ],
+)
+def test_a_mask_is_a_fault_only_for_a_kernel_that_misreads_it(dtype, width, mask, fault):
+    operands = [torch.ones(1, 2, 8, width, dtype=dtype)] * 3
+    faults = known_faults(ATTENTION, [*operands, blank(*mask)], {}, counts_nan=False)
+    assert len(faults) == bool(fault)
+    assert all(fault in each for each in faults)
 
 
 def test_an_unsupported_pytorch_is_an_error(tool, rules, tmp_path):

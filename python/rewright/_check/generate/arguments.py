@@ -195,16 +195,11 @@ def is_outgrown(site: Site, sizes: object) -> bool:
 
 
 def _shares_heads(site: Site) -> bool:
-    return (
-        len(
-            {
-                tensor.shape[-3:-2]
-                for name, tensor in site.tensors().items()
-                if name in ("query", "key")
-            }
-        )
-        > 1
-    )
+    """Whether attention's keys have another number of heads than its queries."""
+    tensors = site.tensors()
+    if "query" not in tensors or "key" not in tensors:
+        return False
+    return tensors["query"].shape[-3:-2] != tensors["key"].shape[-3:-2]
 
 
 def _index(random: Random) -> object:
