@@ -267,7 +267,7 @@ def error_of(rule):
 
 @pytest.fixture(scope="module")
 def wrong(check):
-    return findings(check("--json", "meanings/wrong.rw"))
+    return findings(check("--json", "--examples", 30, "meanings/wrong.rw"))
 
 
 def test_rounding_is_no_fault(check):
@@ -314,7 +314,7 @@ def test_every_counterexample_is_a_program_that_fails(wrong, request):
 def unsure(check, tmp_path_factory):
     path = tmp_path_factory.mktemp("unsure") / "unsure.rw"
     path.write_text(UNSURE)
-    return check("--json", path)
+    return check("--json", "--examples", 12, path)
 
 
 def test_the_keys_and_types_of_json(unsure):
