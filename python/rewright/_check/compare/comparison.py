@@ -122,6 +122,8 @@ class Comparison:
         case = self._case
         if case.example.device.type != "cuda" or case.example.runs_on != CPU:
             return None
+        if case.example.autocast:  # a kernel then gets other operands than the call has
+            return None
         faults = case.after.faults_on_cuda(after, self._is_strict)
         if case.before.faults_on_cuda(before, self._is_strict):
             return None
@@ -197,8 +199,10 @@ class Comparison:
         self, inputs: list[Tensor], old: Tensor, new: Tensor, i: int
     ) -> Difference | None:
         # Autocast reaches into a custom op's kernel here, but does not in a compiled graph.
-        is_cast_within = self._case.example.autocast and self._sides.has_custom_op
-        for name in ("shape",) if is_cast_within else ("shape", "dtype"):
+        # And on the CPU it casts for other ops than on a GPU.
+        example = self._case.example
+        casts_otherwise = self._sides.has_custom_op or example.device != example.runs_on
+        for name in ("shape",) if example.autocast and casts_otherwise else ("shape", "dtype"):
             a, b = getattr(old, name), getattr(new, name)
             if a != b and name not in self._allows:
                 return Difference("type", f"the {name} {_show(a)} becomes {_show(b)}", inputs, i)

@@ -2,26 +2,26 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
 import torch
 from torch.fx import Graph, Node
-from torch.overrides import TorchFunctionMode
 
 from rewright import _native
 from rewright._check.common import example as examples
 from rewright._check.common.devices import moved
-from rewright._check.common.example import Example, Input, autocasting, learns, word_of
+from rewright._check.common.example import Example, Input, autocasting, learns
 from rewright._error import Error
 from rewright._fx.evaluate import map_leaves
 from rewright._ops.names import Names
 from rewright._pass import Pass
 from rewright._plan import Stage
 from rewright._rules import RuleSet
-from rewright._torch import FakeTensor, FakeTensorMode
+from rewright._torch import FakeTensorMode
 
+from .absent import as_if_on, without_the_device
 from .program import Program
 
 
@@ -64,16 +64,6 @@ class _Compiled(RuleSet):
         self.externs = externs
 
 
-class _WithoutTheDevice(TorchFunctionMode):
-    """Inductor types its copy to other strides by running it, which needs the device itself."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if word_of(func) == "inductor_force_stride_order":
-            tensor, strides = args
-            return tensor.new_empty_strided(tensor.shape, strides)
-        return func(*args, **(kwargs or {}))
-
-
 class Engine:
     """Turns an Example into an FX graph, and runs a Pass of the one rule on it."""
 
@@ -92,9 +82,8 @@ class Engine:
         except Exception as error:  # a GPU's kernel may reject what the CPU's took
             raise NotFired(f"was given no graph, as the pattern raised {summary(error)}") from None
         rewrite = self._pass(example)
-        faking = nullcontext() if example.device == example.runs_on else _WithoutTheDevice()
         try:
-            with autocasting(example.runs_on, example.autocast), faking:
+            with _modes_of(example):
                 rewrite(graph)
         except Error as error:
             raise NotFired(f"stopped: {str(error).splitlines()[0]}", is_error=True) from None
@@ -111,7 +100,8 @@ class Engine:
         graph, sources = _graph_of(example)
         try:
             self._record_values(example, inputs, _program(example, graph, sources))
-            (rule,) = json.loads(self._pass(example).explain(graph, format="json"))["rules"]
+            with _modes_of(example):
+                (rule,) = json.loads(self._pass(example).explain(graph, format="json"))["rules"]
         except Exception:  # as in `apply`, which has said so
             return ""
         return next((why["message"] for miss in rule["misses"] for why in miss["reasons"]), "")
@@ -127,9 +117,7 @@ class Engine:
     def _record_values(self, example: Example, inputs: list[Input], program: Program) -> bool:
         """Gives each node its example value. True if some input needs a gradient."""
         is_early = example.stage == "pre_grad"
-        # Autograd needs a real device, even for fake tensors.
-        is_real = example.device == example.runs_on
-        may_learn = is_early and is_real and not self._for_inference
+        may_learn = is_early and not self._for_inference
         tensors = [
             node.value.detach().requires_grad_(may_learn and learns(node)) for node in inputs
         ]
@@ -140,21 +128,20 @@ class Engine:
             values = program.values_on_device(tensors)
         for node, value in values.items():
             value = example.laid_out(node.target, value) if node.op == "call_function" else value
-            if not is_real:
-                value = map_leaves(value, lambda item: self._moved(item, example.device))
+            if example.device != example.runs_on:
+                value = as_if_on(example.device, self._fake_mode, value)
             node.meta["example_value" if is_early else "val"] = value
         return any(tensor.requires_grad for tensor in tensors)
-
-    def _moved(self, value: Any, device: torch.device) -> Any:
-        if not isinstance(value, torch.Tensor):
-            return value
-        storage = torch.empty(value.untyped_storage().nbytes(), dtype=value.dtype, device="meta")
-        data = storage.as_strided(*examples.geometry(value)).detach()
-        return FakeTensor(self._fake_mode, data, device)
 
 
 def summary(error: BaseException) -> str:
     return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:200]}"
+
+
+def _modes_of(example: Example) -> AbstractContextManager[Any]:
+    if example.device != example.runs_on:
+        return without_the_device(example.autocast)
+    return autocasting(example.runs_on, example.autocast)
 
 
 def _program(example: Example, graph: Graph, sources: list[Node]) -> Program:

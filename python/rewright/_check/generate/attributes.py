@@ -122,8 +122,7 @@ class Attributes:
             for node in self._random.sample(inputs, 1) if wanted else inputs:
                 self.steer(node.terms["grad"], wanted)
 
-        is_on = self._example.device == self._example.runs_on and any(map(learns, inputs))
-        return Term(is_on, [term], choose if inputs else None)
+        return Term(any(map(learns, inputs)), [term], choose if inputs else None)
 
     def _of_dtype(self, term: Term, name: str) -> Term:
         def choose(wanted: object) -> None:

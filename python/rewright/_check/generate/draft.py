@@ -107,7 +107,7 @@ class Draft:
             self.example.device = torch.device(choices.pins.get("device", hardware))
             choices.used["device"] = 0.1
         # Later stages have autocast's casts as nodes.
-        if stage == "pre_grad" and self.example.device == self.example.runs_on:
+        if stage == "pre_grad":
             self.example.autocast = choices.pick("autocast", _AUTOCASTS, odds=0.03, worth=1)
         self.frame: Frame = {}
         self.obligations = [Obligation(guard, []) for guard in rule.guards]
