@@ -219,9 +219,43 @@ rule lost_mask in pre_grad allow fastmath {
 }
 rule lost_hidden_row in pre_grad allow fastmath {
     match (y := attention(q, k, v, mask, 0))
-    where std_on_gpu(q) and q.dtype == torch.float16 and q.shape[3] % 8 == 0
-    where mask.dtype.is_bool and mask.rank > 1
-    rewrite aten.where(aten.any(mask, -1, True), y, 0.0)
+    where std_on_gpu(q) and mask.rank > 1
+    rewrite aten.where(aten.any(mask, -1, True), y, 0.0) if mask.dtype.is_bool else aten.clone(y)
+}
+rule lost_zero_of_a_part in post_grad {
+    match (x: Tensor) + -(y: Tensor)
+    where x.dtype == y.dtype
+    rewrite x - y
+}
+rule right_negation in post_grad { match -(-(x: Tensor))  rewrite x }
+rule lost_doubles in post_grad {
+    match (x: Tensor) * 2
+    where x.dtype == torch.float64
+    let narrow = prims.convert_element_type(x, torch.float32)
+    rewrite prims.convert_element_type(narrow * 2, x.dtype)
+}
+rule lost_remainder in pre_grad {
+    match x * aten.rsqrt(aten.mean(x * x, [-1], True) + 0.5)
+    where std_on_gpu(x) and x.dtype == torch.float32 and x.offset == 0 and x.shape[-1] % 4 < 2
+    rewrite aten.rms_norm(x, x.shape[-1:], None, 0.5)
+}
+rule bad_gradient_on_a_gpu in pre_grad {
+    match aten.relu(x) * 2
+    where std_on_gpu(x) and x.dtype == torch.float32
+    let y = aten.relu(x)
+    rewrite y + aten.detach(y) if x.requires_grad else y + y
+}
+rule bad_backward_on_a_gpu in pre_grad {
+    match aten.relu(aten.addmm(b, x, w))
+    where std_on_gpu(x) and x.dtype == torch.float32 and b.shape == w.shape[1:]
+    rewrite aten._addmm_activation(b, x, w)
+}
+rule bad_narrowed_mask in pre_grad allow fastmath {
+    let weights = aten.softmax(q @ aten.transpose(q, 2, 3) + (bias: Tensor), -1)
+    match (y := weights @ q)
+    where std_on_gpu(q) and q.rank == 4 and bias.shape == weights.shape
+    where q.dtype == torch.float32 and bias.dtype == q.dtype and y.dtype == torch.float16
+    rewrite aten.scaled_dot_product_attention(q, q, q, bias, scale=1.0)
 }
 rule lost_mask_on_the_cpu in pre_grad allow fastmath {
     match attention(q, k, v, mask, p)
@@ -371,11 +405,19 @@ def test_corners_are_reached(check, rules):
     assert statuses(found) == {
         **dict.fromkeys(re.findall(r"rule (bad_\w+)", CORNERS), "failed"),
         **dict.fromkeys(re.findall(r"rule (lost_\w+)", CORNERS), "passed"),
+        "right_negation": "passed",
     }
     assert "the gradient of y is None" in found["lost_gradient"]["note"]
     assert "float32 cannot hold" in found["lost_cast"]["note"]
     assert "may go wrong on CUDA" in found["lost_mask"]["note"]
     assert "its mask wholly hides" in found["lost_hidden_row"]["note"]
+    assert "complex numbers" in found["lost_zero_of_a_part"]["note"]
+    assert found["right_negation"]["note"] is None
+    assert "float32 cannot hold" in found["lost_doubles"]["note"]
+    assert "no multiple of 4" in found["lost_remainder"]["note"]
+    assert "gradient of x" in error_of(found["bad_gradient_on_a_gpu"])["message"]
+    assert "`for inference`" in error_of(found["bad_backward_on_a_gpu"])["message"]
+    assert re.search("in float16.*autocast", error_of(found["bad_narrowed_mask"])["message"])
     assert found["lost_mask_on_the_cpu"]["note"] is None
 
 

@@ -201,9 +201,11 @@ class Checker:
             self._try_some(sweeps.halves(search, fired))
             self._try_some(sweeps.factors(search, fired, self._distributions == FINITE))
             self._try_some(sweeps.input_dtypes(search, fired))
+            self._try_some(sweeps.crossings(search, fired), count=2)
             self._try_some(sweeps.mixed_dtypes(search, self._fired))
             self._try_some(sweeps.argument_dtypes(search, fired))
             self._try_some(sweeps.autocasts(search, fired), is_thorough=False)
+            self._try_some(sweeps.narrowed_biases(search, fired), is_thorough=False)
             self._try_some(sweeps.sizes(search, fired, self._rule.constants), is_thorough=False)
             self._try_some(sweeps.layouts(search, fired), is_thorough=False)
             self._try_some(sweeps.placements(search, fired), is_thorough=False)
@@ -214,8 +216,10 @@ class Checker:
             self._try_some(sweeps.oblongs(search, pioneers), is_thorough=False)
             self._try_some(sweeps.ones(search, fired), is_thorough=False)
         if self._has_known_faults:
+            self._try_some(cuda_sweeps.masks(search, fired))
             for start in cuda_sweeps.starts(search, fired):
                 self._try_some(cuda_sweeps.kernel_edges(search, start), False, count)
+                self._try_some(cuda_sweeps.remainders(search, start), is_thorough=False)
         if starts := fired or list(self._mistyped):
             self._try_some(sweeps.arguments(search, starts, random), is_thorough=False)
         self._try_some(sweeps.coincidences(search, list(self._mistyped), random, count))
@@ -254,6 +258,8 @@ class Checker:
             self._try_some(sweeps.coincidences(self._search, [attempt], self._random, 1))
         elif not attempt.has_fired and attempt.example.device != devices.CPU:
             self._try_some(cuda_sweeps.eights(self._search, attempt), is_thorough)
+        elif not self._fired and (tame := sweeps.tamed(self._search, attempt)):
+            self._keep(tame)
 
     def _keep(self, attempt: Attempt, is_thorough: bool = False) -> None:
         if self._try(attempt.example, attempt, is_thorough):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
+from torch import Tensor
 
 from .common.description import Rule
 from .common.devices import fault_of
@@ -11,12 +12,21 @@ from .common.example import Example, converted
 from .compare.comparison import HEADLINES, Comparison, Difference, Inconclusive, NeedsGpu
 from .compare.engine import Engine, Rewritten
 from .compare.listing import listing
-from .compare.values import AT_THE_END, AT_THE_RANGE, PAST_FLOAT32, PERIOD, InputValues
+from .compare.values import (
+    AT_THE_END,
+    AT_THE_RANGE,
+    CROSSED,
+    HIDDEN_ROW,
+    PAST_FLOAT32,
+    PERIOD,
+    InputValues,
+    hide_a_row,
+)
 from .verdict import Verdict
 
 _NARROW = (torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32)
 _ONLY_COMPLEX = "this happens with complex numbers, which `not x.dtype.is_complex` keeps out"
-_ONLY_HUGE = "this happens with doubles that the pattern's cast to float32 cannot hold"
+_ONLY_HUGE = "this happens with doubles that a cast to float32 cannot hold"
 # The kinds of difference that get only a note, with what follows their detail.
 _NOTED = {
     "foreseen": "only a GPU can show it",
@@ -85,13 +95,15 @@ class Examiner:
         comparison = Comparison(case, self.allows, self._values)
         distributions = [*distributions, *(AT_THE_RANGE if comparison.has_half else ())]
         if any(node.value.numel() > PERIOD for node in case.inputs):
-            distributions += AT_THE_END
+            distributions += [*AT_THE_END, *[CROSSED] * comparison.is_strict_algebra]
         if comparison.narrows_doubles:
             distributions.append(PAST_FLOAT32)
+        if comparison.narrowed_biases:
+            distributions.append(HIDDEN_ROW)
         failures: list[Inconclusive] = []
         findings = []
         for distribution in distributions:
-            inputs = self._values.fill(case.inputs, distribution, comparison.constants)
+            inputs = self._inputs(case, comparison, distribution)
             try:
                 difference = comparison.check(inputs, distribution)
             except NeedsGpu:
@@ -107,6 +119,13 @@ class Examiner:
         if len(failures) == len(distributions):
             raise failures[0]
         return max(findings, key=lambda finding: finding.gravity, default=None)
+
+    def _inputs(self, case: Rewritten, comparison: Comparison, distribution: str) -> list[Tensor]:
+        if distribution != HIDDEN_ROW:
+            return self._values.fill(case.inputs, distribution, comparison.constants)
+        inputs = self._values.fill(case.inputs, "positive", ())
+        hide_a_row(inputs[case.inputs.index(comparison.narrowed_biases[0])])
+        return inputs
 
     def _excuse(
         self, comparison: Comparison, case: Rewritten, found: Difference, distribution: str

@@ -149,6 +149,23 @@ class Example:
         inputs = (node.value for node in self.nodes if isinstance(node, Input))
         return any(each.storage_offset() * each.element_size() % 16 for each in inputs)
 
+    def calls(self, word: str) -> list[Call]:
+        """Of the op with this bare name."""
+        calls = (node for node in self.nodes if isinstance(node, Call))
+        return [call for call in calls if word_of(call.target) == word]
+
+    def masks(self) -> list[Node]:
+        """Those that SDPA is given."""
+        return [mask for call in self.calls(ATTENTION) for mask in call.args[3:4] if mask]
+
+    def biases(self) -> list[Input]:
+        """The float inputs whose only use is to be added to attention's scores."""
+        added = self.masks()
+        if self.calls("softmax"):
+            added += [operand for call in self.calls("add") for operand in operands(call)]
+        inputs = (node for node in added if isinstance(node, Input) and len(self.users(node)) == 1)
+        return [node for node in inputs if node.value.is_floating_point()]
+
     def users(self, node: Node) -> list[Call]:
         return [user for user in self.nodes if isinstance(user, Call) and node in operands(user)]
 

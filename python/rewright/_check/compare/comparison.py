@@ -6,6 +6,7 @@ computation itself, which is measured by disturbing each inexact intermediate va
 A difference that goes away may still be too large for rounding, which rounding.py decides.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -36,9 +37,12 @@ from .tolerance import (
     tolerance,
 )
 from .unset import allocates, with_memory
-from .values import AT_THE_RANGE, LARGE, NOT_FINITE, SMOOTH, InputValues
+from .values import AT_THE_RANGE, HIDDEN_ROW, LARGE, NOT_FINITE, SMOOTH, InputValues
 
+_LEAST_MEAN = 0.04  # of the distribution "positive"
+_NO_DERIVATIVE = re.compile(r"derivative for \S+ is not implemented")  # on any device
 _EXACTLY = Margin(0, 0, 0, True, False)
+_NARROWED = (torch.float32, torch.bfloat16)  # by autocast to float16
 HEADLINES = {
     "value": "changes the result",
     "special": "changes the result where NaN or infinity is involved",
@@ -88,11 +92,15 @@ class Comparison:
         # Nearly any longer formula changes some complex infinity, and so does `y + x` for `x + y`.
         is_exempt = self.is_complex and not self._sides.is_short_algebra
         self._is_strict = "fastmath" not in allows and not is_exempt
+        self.is_strict_algebra = self._is_strict and self._sides.is_pointwise
         self.constants = self._sides.constants
         dtypes = {case.example.autocast, *(tensor.dtype for tensor in case.example.tensors())}
         self.has_half = torch.float16 in dtypes
         own = {node.value.dtype for node in case.inputs}
-        self.narrows_doubles = own == {torch.float64} and torch.float32 in self.constants
+        arguments = [*self.constants, *case.after.arguments()]
+        self.narrows_doubles = own == {torch.float64} and torch.float32 in arguments
+        biases = case.example.biases() if case.example.autocast == torch.float16 else []
+        self.narrowed_biases = [node for node in biases if node.value.dtype in _NARROWED]
 
     def check(self, inputs: list[Tensor], distribution: str) -> Difference | None:
         """Raises Inconclusive."""
@@ -151,7 +159,7 @@ class Comparison:
             return Difference(
                 "raises", f"{what} faults: {summary(error.__cause__ or error)}", inputs
             )
-        if example.device != example.runs_on:
+        if example.device != example.runs_on and not _NO_DERIVATIVE.search(str(error)):
             raise Inconclusive(f"{what} cannot run on the CPU: {summary(error)}")
         if self.is_complex:
             raise Inconclusive(f"{what} takes no complex numbers: {summary(error)}")
@@ -236,6 +244,10 @@ class Comparison:
         yield "unset", self._unset(inputs, i)
         if sides.only_moves_data:
             yield "", mismatches(old, new, self._margin(dtype))
+            return
+        if distribution == HIDDEN_ROW:
+            yield "range", _vanished(old, new.nan_to_num(0))
+            yield "old range", _vanished(new, old)
             return
         at_the_range = distribution in AT_THE_RANGE
         may_overflow = distribution in LARGE and not self.has_half
@@ -325,7 +337,15 @@ class Comparison:
 
     def _overflows(self, before: Run, ideal: Run) -> bool:
         """Whether the pattern leaves the range of float16, and so is no measure of its rounding."""
-        return self.has_half and self._stays_finite(ideal) and not self._stays_finite(before)
+        if not self.has_half:
+            return False
+        # A kernel may give NaN for the doubles too, so each value is compared with its own ideal.
+        pairs = zip(before.tensors(), ideal.tensors(), strict=False)
+        return any(
+            exact.isfinite().all() and not real.isfinite().all()
+            for real, exact in pairs
+            if is_inexact(real) and real.element_size() > 1
+        )
 
     def _is_in_range(self, before: Run, ideal: Run | None) -> bool:
         """Whether nothing can have overflowed or underflowed, not even within a kernel."""
@@ -341,6 +361,9 @@ class Comparison:
     def _without_free_signs(
         self, wrong: Tensor, pair: tuple[Tensor, Tensor], inputs: list[Tensor], i: int
     ) -> Tensor | None:
+        negated = self._signs.with_true_negation(inputs, i) if self._is_strict else None
+        if negated and mismatches(*negated, self._margin(pair[0].dtype)) is None:
+            return None
         zeros = both(wrong, pair[0] == pair[1])
         free = None if zeros is None else self._signs.unsettled(inputs, i)
         if zeros is None or free is None:
@@ -446,6 +469,11 @@ def _tensors_of(*runs: Run) -> list[Tensor]:
 def _tells_anything(before: Run, after: Run) -> bool:
     pairs = map(aligned, before.outputs, after.outputs)
     return any(pair is not None and bool(pair[0].isfinite().any()) for pair in pairs)
+
+
+def _vanished(kept: Tensor, lost: Tensor) -> Tensor:
+    """Where one side has a mean of positive values, and the other 0, as for a row of -inf."""
+    return (kept.abs() > _LEAST_MEAN) & (lost == 0)
 
 
 def _is_tame(run: Run) -> bool:

@@ -170,6 +170,10 @@ class Sides:
         return all(_MOVES_DATA.fullmatch(word_of(target)) for target in self.targets)
 
     @cached_property
+    def is_pointwise(self) -> bool:
+        return all(is_pointwise(t) or _MOVES_DATA.fullmatch(word_of(t)) for t in self.targets)
+
+    @cached_property
     def is_short_algebra(self) -> bool:
         """Whether the rule does with fewer pointwise ops what the pattern does with one or two."""
         old, new = (

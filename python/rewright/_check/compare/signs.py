@@ -12,7 +12,7 @@ from rewright._fx.fakes import tensors_in
 
 from .program import Program, ProgramStep
 from .sides import Sides
-from .tolerance import tolerance
+from .tolerance import aligned, tolerance
 
 # These may give either zero, but only for an operand that is a zero itself.
 _PICKS = re.compile(r"f(max|min)|(max|min)imum|clamp.*|clip|relu6?|hardtanh|threshold|si?gn")
@@ -51,6 +51,27 @@ class Signs:
             return None
         differences = (first.signbit() != other.signbit() for other in others)
         return reduce(torch.logical_or, differences) & (first == 0)
+
+    def with_true_negation(self, inputs: list[Tensor], i: int) -> tuple[Tensor, Tensor] | None:
+        """Output `i` of each side, if one negates complex numbers. A vectorized kernel subtracts
+        those from 0, and so gives 0.0 for a part that is either zero."""
+        sides = self._sides
+        negates = "neg" in map(word_of, sides.targets) and not sides.may_write
+        if not (negates and sides.is_complex and self.are_compared):
+            return None
+        return aligned(*(sides.run(_negating(side), inputs).outputs[i] for side in sides.both))
+
+
+def _negating(program: Program) -> Program:
+    def negate(value: Any) -> Any:
+        is_complex = isinstance(value, Tensor) and value.is_complex()
+        return torch.complex(-value.real, -value.imag) if is_complex else -value
+
+    steps = [
+        step._replace(target=negate) if word_of(step.target) == "neg" else step
+        for step in program.steps
+    ]
+    return program.with_steps(steps)
 
 
 def _is_known(target: Any) -> bool:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from functools import cache
+from itertools import cycle, islice, product
 from random import Random
 from typing import Any
 
@@ -17,15 +18,25 @@ NOT_FINITE = ("special", "rarely special")
 DISTRIBUTIONS = (*FINITE, *NOT_FINITE)
 # For float16: one input whose squares or sums leave the range, as an activation's can.
 AT_THE_RANGE = ("hundreds", "thousands", "tiny")
-# For doubles that the pattern casts to float32, whose rounding alone is within their tolerance.
+# For doubles that a side casts to float32, whose rounding alone is within their tolerance.
 PAST_FLOAT32 = "past float32"
 # For a tensor so long that its elements repeat: the last one stands out, and so cannot be left out.
 AT_THE_END = {"high at the end": 40, "low at the end": -40}
+# For long tensors of one shape: each corner of an input, or of its part, meets each of the others.
+CROSSED = "crossed"
+# For a mask that autocast narrows to float16, in which its lowest number is infinite.
+HIDDEN_ROW = "hidden row"
 
 PERIOD = 1021  # a prime, so that a tensor that repeats it has no equal rows
 _SPECIAL = (math.nan, math.inf, math.inf, -math.inf, -math.inf, 0.0, -0.0)
+_CORNERS = (0.0, -0.0, 1.5, -1.5, math.inf, math.nan, -math.inf, 1.0, -1.0)  # as many as fit
 _LARGE = (100, 300, 1e4, 6e4, 1e5)
 _SMALL = (torch.int8, torch.int16)  # real data reaches their least value, which is its own negative
+
+
+def hide_a_row(bias: torch.Tensor) -> None:
+    """As padding does."""
+    bias[(slice(0, 1),) * (bias.dim() - 1)].fill_(torch.finfo(bias.dtype).min)
 
 
 class InputValues:
@@ -38,6 +49,8 @@ class InputValues:
         self, inputs: list[Input], distribution: str, constants: Iterable[object]
     ) -> list[torch.Tensor]:
         """`constants` are the graph's: an op's behaviour is likely to change at one of them."""
+        if distribution == CROSSED:
+            return self._crossed(inputs)
         if distribution in AT_THE_END:
             tensors = self.fill(inputs, "ordinary", constants)
             for tensor in tensors:
@@ -53,6 +66,22 @@ class InputValues:
             chosen = [distribution if node is odd else "ordinary" for node in inputs]
         pairs = zip(inputs, chosen, strict=True)
         return [self._tensor(node, each, edges, len(dtypes) == 1) for node, each in pairs]
+
+    def _crossed(self, inputs: list[Input]) -> list[torch.Tensor]:
+        """`x + -y` is not `x - y` for about one in a hundred such pairs of complex numbers."""
+        dtypes = [node.value.dtype for node in inputs]
+        count = sum(dtype.is_floating_point + 2 * dtype.is_complex for dtype in dtypes)
+        corners = _CORNERS[: max(int(PERIOD ** (1 / max(count, 1))), 2)]
+        rows = islice(cycle(product(corners, repeat=count)), PERIOD)
+        columns = zip(*rows, strict=True)
+        tensors = self.fill(inputs, "ordinary", ())
+        for i, (dtype, tensor) in enumerate(zip(dtypes, tensors, strict=True)):
+            if dtype.is_floating_point or dtype.is_complex:
+                first = next(columns)
+                numbers = [*map(complex, first, next(columns))] if dtype.is_complex else [*first]
+                storage = _repeated(numbers, whole_storage(tensor).numel(), dtype)
+                tensors[i] = storage.as_strided(*geometry(tensor))
+        return tensors
 
     def weights(self, output: torch.Tensor) -> torch.Tensor:
         """A gradient for an output."""

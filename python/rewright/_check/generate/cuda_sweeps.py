@@ -1,32 +1,54 @@
 """Sweeps for CUDA's fused kernels, which take few of the examples that chance gives."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 import torch
 
 from .search import Attempt, Search
 from .sweeps import STARTS, Sweep, oddness
 
+_VECTOR = 4  # elements
+
 
 def eights(search: Search, start: Attempt) -> Sweep:
     """Dense rows of 8. A GPU's fast kernels need such, and a guard that asks PyTorch gives no
     hint."""
     dense = _on_cuda(search, start) if start.example.device.type == "cuda" else start
-    yield dense and _with_rows_of_8(search, dense)
+    yield dense and _with_rows_of(search, dense, 8)
 
 
 def starts(search: Search, fired: Sequence[Attempt]) -> Iterator[Attempt]:
     """Examples such as CUDA's fused kernels take, with all sizes equal, and with rows of 8."""
+    if moved := _likeliest_on_cuda(search, fired):
+        yield search.squared(moved) or moved
+        yield _with_rows_of(search, moved, 8) or moved
 
+
+def masks(search: Search, fired: Sequence[Attempt]) -> Sweep:
+    """Each sort of mask that the rule takes, in such an example. It decides which kernel runs."""
+    by_sort = defaultdict(list)
+    for attempt in fired:
+        by_sort[_sorts_of_masks(attempt)].append(attempt)
+    for alike in by_sort.values() if len(by_sort) > 1 else ():
+        if moved := _likeliest_on_cuda(search, alike):
+            yield _with_rows_of(search, moved, 8)
+            yield search.resized(moved, side=8, kept=0)
+
+
+def _sorts_of_masks(attempt: Attempt) -> tuple[bool, ...]:
+    """Whether each is bool."""
+    return tuple(mask.value.dtype == torch.bool for mask in attempt.example.masks())
+
+
+def _likeliest_on_cuda(search: Search, fired: Sequence[Attempt]) -> Attempt | None:
     def likeness(attempt: Attempt) -> tuple[int, ...]:
         batches = sum(node.value.dim() == 4 for node in attempt.draft.inputs.values())
         return -min(batches, 3), *oddness(attempt)
 
-    for start in sorted(fired, key=likeness)[:STARTS]:
-        if moved := _on_cuda(search, start):
-            yield search.squared(moved) or moved
-            yield _with_rows_of_8(search, moved) or moved
-            return
+    tries = (_on_cuda(search, start) for start in sorted(fired, key=likeness)[:STARTS])
+    return next(filter(None, tries), None)
 
 
 def _on_cuda(search: Search, start: Attempt) -> Attempt | None:
@@ -39,6 +61,15 @@ def _on_cuda(search: Search, start: Attempt) -> Attempt | None:
         for dtype in (torch.float16, torch.float32)
     )
     return next(filter(None, tries), None)
+
+
+def remainders(search: Search, start: Attempt) -> Sweep:
+    """Rows, and then each input's offset, with each remainder of a kernel's vector. A guard may
+    keep out some remainders and not all."""
+    for width in range(_VECTOR + 1, 2 * _VECTOR):
+        yield _with_rows_of(search, start, width)
+    for offset, key in product((1, 2, _VECTOR), start.draft.inputs):
+        yield search.changed(start, f"{key}.layout", f"offset {offset}")
 
 
 def kernel_edges(search: Search, start: Attempt) -> Sweep:
@@ -62,6 +93,6 @@ def kernel_edges(search: Search, start: Attempt) -> Sweep:
     yield search.pinned(start, dict.fromkeys(odd, "heads") | columns)
 
 
-def _with_rows_of_8(search: Search, start: Attempt) -> Attempt | None:
+def _with_rows_of(search: Search, start: Attempt, width: int) -> Attempt | None:
     widths = [shape[-1] for shape in start.draft.shapes().values() if shape]
-    return search.substituted(start, dict.fromkeys(widths, 8))
+    return search.substituted(start, dict.fromkeys(widths, width))

@@ -330,7 +330,8 @@ class Guards:
             if name == "neg":
                 self.attributes.steer(terms[0], -wanted)
             elif name == "mod":
-                multiple = self._choices.random.choice((1, 2) if wanted == 0 else (0, 0, 1))
+                # Sizes of 0 and 1 hide most faults.
+                multiple = self._choices.random.choice((1, 2) if wanted in (0, 1) else (0, 0, 1))
                 if values[0] > _MOST_BY_CHANCE:  # another guard has asked for so much
                     multiple = -((wanted - values[0]) // values[1])
                 self.attributes.steer(terms[0], wanted + multiple * values[1])

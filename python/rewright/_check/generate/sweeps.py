@@ -13,7 +13,7 @@ from random import Random
 
 import torch
 
-from rewright._check.common.example import Call, Shape, operands, word_of
+from rewright._check.common.example import Call, Shape, is_pointwise, operands, word_of
 
 from .draft import KNOWN_ELEMENTS
 from .search import SIDE, Attempt, Search
@@ -38,6 +38,14 @@ _REGROUPINGS = 30
 _SLIDES = re.compile(r"conv(olution|(_transpose)?\dd)|pool")
 _FAR_FROM_ONE = (6e4, 1 / 6e4)  # within the range of float16, but not if they multiply much
 _LARGEST_NUDGE = 80
+
+
+def tamed(search: Search, start: Attempt) -> Attempt | None:
+    """Contiguous inputs that need no gradient. A guard that asks PyTorch for a kernel gives no
+    hint, and more kernels take those."""
+    keys = start.draft.inputs
+    pins = {f"{key}.grad": False for key in keys}
+    return search.pinned(start, pins, [f"{key}.layout" for key in keys], steps=1)
 
 
 def squares(search: Search, pioneers: Sequence[Attempt]) -> Sweep:
@@ -120,6 +128,20 @@ def input_dtypes(search: Search, fired: Sequence[Attempt]) -> Sweep:
             yield search.changed(start, key, dtype, pins=held)
 
 
+def crossings(search: Search, fired: Sequence[Attempt]) -> Sweep:
+    """Pointwise ops on long rows, complex and then real, which have room for each corner of one
+    input to meet each of the others."""
+    start = _fullest(fired)[0]
+    calls = [node for node in start.example.nodes if isinstance(node, Call)]
+    if not all(is_pointwise(call.target) for call in calls if call not in start.example.outputs):
+        return
+    held = start.draft.shapes()
+    rows = {key: [*[1] * (len(shape) - 1), _LONG[0]] for key, shape in held.items()}
+    plain = ["autocast", *start.draft.dtypes(), *(f"{key}.layout" for key in start.draft.inputs)]
+    for dtype in (torch.complex64, torch.float32):
+        yield search.changed(start, "theme.dtype", dtype, rows, plain)
+
+
 def mixed_dtypes(search: Search, fired: Sequence[Attempt]) -> Sweep:
     """Three dtypes at once. Then each input in one float dtype, with the rest in another."""
     ordered = _fullest(fired)
@@ -145,6 +167,16 @@ def autocasts(search: Search, fired: Sequence[Attempt]) -> Sweep:
         if cast and any(tensor.dtype == torch.bfloat16 for tensor in cast.example.tensors()):
             for key in cast.draft.dtypes():
                 yield search.changed(cast, key, torch.bfloat16, pins=cast.draft.dtypes())
+
+
+def narrowed_biases(search: Search, fired: Sequence[Attempt]) -> Sweep:
+    """Attention with a bias of float32, under autocast to float16."""
+    starts = [each for each in fired if each.example.biases() and each.example.stage == "pre_grad"]
+    for start in sorted(starts, key=oddness)[:STARTS]:
+        held = start.draft.dtypes()
+        floats = ["theme.dtype", *(key for key in held if held[key].is_floating_point)]
+        pins = {"autocast": torch.float16, **dict.fromkeys(floats, torch.float32)}
+        yield search.pinned(start, pins)
 
 
 def sizes(search: Search, fired: Sequence[Attempt], constants: Sequence[object]) -> Sweep:
