@@ -41,13 +41,13 @@ static inline bool inputs_have(Inputs inputs, uint32_t index) {
     return count && items[0] == index;
 }
 
-// Whether the compiler may drop the call even on the way to an output.
 // Whether it is a functional itemwise op. If that runs in place, each result lies in the same item
 // of its first list, and those are all inputs of the graph.
 static inline bool facts_reuse_inputs(const Facts *facts) {
     return (facts->certain_tags & TAG_ITEMWISE) && !facts->writes.count && !facts->copies.count;
 }
 
+// Whether the compiler may drop the call even on the way to an output.
 static inline bool facts_vanish(const Facts *facts) {
     return (facts->tags & TAG_VANISHES) || facts->elided.count == 2;
 }

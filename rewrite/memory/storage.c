@@ -240,9 +240,8 @@ static void add_side_effect(Memory *memory, NodeId node, bool is_last) {
     WriteKind kind = write_kind(memory, node);
     if (kind == WRITES_RESHAPING)
         memory->has_reshapes = true;
-    if (facts->tags & TAG_OPAQUE) {
+    if (facts->tags & TAG_OPAQUE)
         merge(memory, class_of(memory, node), STORAGE_EXTERNAL);
-    }
     if (writes_all_inputs(memory, node, facts))
         memory->last_unknown_call = later(memory, memory->last_unknown_call, link);
     for (uint32_t i = 0; i < facts->writes.count; i++)
