@@ -257,6 +257,11 @@ rule bad_narrowed_mask in pre_grad allow fastmath {
     where q.dtype == torch.float32 and bias.dtype == q.dtype and y.dtype == torch.float16
     rewrite aten.scaled_dot_product_attention(q, q, q, bias, scale=1.0)
 }
+rule bad_infinite_row in pre_grad allow fastmath {
+    match attention(q, k, v, mask, 0)
+    where std_on_cpu(q) and q.dtype == torch.float32 and mask.dtype == q.dtype
+    rewrite aten.scaled_dot_product_attention(q, k, v, aten.clamp_min(mask, -1e30))
+}
 rule lost_mask_on_the_cpu in pre_grad allow fastmath {
     match attention(q, k, v, mask, p)
     where mask.dtype.is_bool and all_true(mask) and std_on_cpu(q)

@@ -16,7 +16,7 @@ from .compare.values import (
     AT_THE_END,
     AT_THE_RANGE,
     CROSSED,
-    HIDDEN_ROW,
+    HIDDEN_ROWS,
     PAST_FLOAT32,
     PERIOD,
     InputValues,
@@ -98,8 +98,7 @@ class Examiner:
             distributions += [*AT_THE_END, *[CROSSED] * comparison.is_strict_algebra]
         if comparison.narrows_doubles:
             distributions.append(PAST_FLOAT32)
-        if comparison.narrowed_biases:
-            distributions.append(HIDDEN_ROW)
+        distributions += comparison.hidden_rows
         failures: list[Inconclusive] = []
         findings = []
         for distribution in distributions:
@@ -121,10 +120,10 @@ class Examiner:
         return max(findings, key=lambda finding: finding.gravity, default=None)
 
     def _inputs(self, case: Rewritten, comparison: Comparison, distribution: str) -> list[Tensor]:
-        if distribution != HIDDEN_ROW:
+        if distribution not in HIDDEN_ROWS:
             return self._values.fill(case.inputs, distribution, comparison.constants)
         inputs = self._values.fill(case.inputs, "positive", ())
-        hide_a_row(inputs[case.inputs.index(comparison.narrowed_biases[0])])
+        hide_a_row(inputs[case.inputs.index(comparison.biases[0])], distribution)
         return inputs
 
     def _excuse(

@@ -161,6 +161,7 @@ class Example:
     def biases(self) -> list[Input]:
         """The float inputs whose only use is to be added to attention's scores."""
         added = self.masks()
+        added += [each for call in self.calls("where") if call in added for each in operands(call)]
         if self.calls("softmax"):
             added += [operand for call in self.calls("add") for operand in operands(call)]
         inputs = (node for node in added if isinstance(node, Input) and len(self.users(node)) == 1)

@@ -37,7 +37,7 @@ from .tolerance import (
     tolerance,
 )
 from .unset import allocates, with_memory
-from .values import AT_THE_RANGE, HIDDEN_ROW, LARGE, NOT_FINITE, SMOOTH, InputValues
+from .values import AT_THE_RANGE, INFINITE_ROW, LARGE, LOWEST_ROW, NOT_FINITE, SMOOTH, InputValues
 
 _LEAST_MEAN = 0.04  # of the distribution "positive"
 _NO_DERIVATIVE = re.compile(r"derivative for \S+ is not implemented")  # on any device
@@ -99,8 +99,16 @@ class Comparison:
         own = {node.value.dtype for node in case.inputs}
         arguments = [*self.constants, *case.after.arguments()]
         self.narrows_doubles = own == {torch.float64} and torch.float32 in arguments
-        biases = case.example.biases() if case.example.autocast == torch.float16 else []
-        self.narrowed_biases = [node for node in biases if node.value.dtype in _NARROWED]
+        self.biases = case.example.biases()
+
+    @property
+    def hidden_rows(self) -> list[str]:
+        """The distributions that suit its first bias."""
+        if not self.biases:
+            return []
+        is_narrowed = self._case.example.autocast == torch.float16
+        is_wide = self.biases[0].value.dtype in _NARROWED
+        return [INFINITE_ROW, *[LOWEST_ROW] * (is_narrowed and is_wide)]
 
     def check(self, inputs: list[Tensor], distribution: str) -> Difference | None:
         """Raises Inconclusive."""
@@ -245,7 +253,10 @@ class Comparison:
         if sides.only_moves_data:
             yield "", mismatches(old, new, self._margin(dtype))
             return
-        if distribution == HIDDEN_ROW:
+        if distribution == INFINITE_ROW:  # fast math allows NaN there, but no other number
+            yield "", _vanished(old, new) | _vanished(new, old)
+            return
+        if distribution == LOWEST_ROW:
             yield "range", _vanished(old, new.nan_to_num(0))
             yield "old range", _vanished(new, old)
             return

@@ -24,8 +24,8 @@ PAST_FLOAT32 = "past float32"
 AT_THE_END = {"high at the end": 40, "low at the end": -40}
 # For long tensors of one shape: each corner of an input, or of its part, meets each of the others.
 CROSSED = "crossed"
-# For a mask that autocast narrows to float16, in which its lowest number is infinite.
-HIDDEN_ROW = "hidden row"
+# For attention's bias. Its lowest number is infinite too, once autocast narrows it to float16.
+INFINITE_ROW, LOWEST_ROW = HIDDEN_ROWS = ("infinite row", "lowest row")
 
 PERIOD = 1021  # a prime, so that a tensor that repeats it has no equal rows
 _SPECIAL = (math.nan, math.inf, math.inf, -math.inf, -math.inf, 0.0, -0.0)
@@ -34,9 +34,10 @@ _LARGE = (100, 300, 1e4, 6e4, 1e5)
 _SMALL = (torch.int8, torch.int16)  # real data reaches their least value, which is its own negative
 
 
-def hide_a_row(bias: torch.Tensor) -> None:
+def hide_a_row(bias: torch.Tensor, distribution: str) -> None:
     """As padding does."""
-    bias[(slice(0, 1),) * (bias.dim() - 1)].fill_(torch.finfo(bias.dtype).min)
+    fill = torch.finfo(bias.dtype).min if distribution == LOWEST_ROW else -math.inf
+    bias[(slice(0, 1),) * (bias.dim() - 1)].fill_(fill)
 
 
 class InputValues:
