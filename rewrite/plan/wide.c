@@ -11,14 +11,17 @@ bool has_many_inputs(const Graph *graph, NodeId node) {
     return graph_input_count(graph, node) > WIDE;
 }
 
-bool has_many_results(const Analysis *analysis, NodeId node) {
-    if (!call_has_several_results(analysis_call_info(analysis, node)))
-        return false;
+bool has_many_users(const Graph *graph, NodeId node) {
     uint32_t count = 0;
-    FOR_EACH_USE (analysis->graph, node, use)
+    FOR_EACH_USE (graph, node, use)
         if (++count > WIDE)
             return true;
     return false;
+}
+
+bool has_many_results(const Analysis *analysis, NodeId node) {
+    return call_has_several_results(analysis_call_info(analysis, node)) &&
+           has_many_users(analysis->graph, node);
 }
 
 // Of an operand or result that is made or typed anew, against one that is only looked at.

@@ -13,6 +13,7 @@
 enum { WIDE = 64 };
 
 bool has_many_inputs(const Graph *graph, NodeId node);
+bool has_many_users(const Graph *graph, NodeId node);
 bool has_many_results(const Analysis *analysis, NodeId node);
 
 void plan_set_wide_budget(Plan *plan, uint32_t rule_count);

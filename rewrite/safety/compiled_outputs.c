@@ -4,6 +4,7 @@
 #include "rewrite/safety/invariants.h"
 #include "rewrite/safety/layouts.h"
 #include "rewrite/safety/locations.h"
+#include "rewrite/safety/memos.h"
 #include "rewrite/safety/origins.h"
 #include "rewrite/safety/summaries.h"
 #include "rewrite/safety/timelines.h"
@@ -23,7 +24,13 @@ static bool is_base_held(Plan *plan, const Pair *pair, Location after, AliasKind
         return false;
     if (after.is_far && is_sole_way(plan, pair, kind))
         return false;
-    return is_held_apart_from(plan, pair, after.base, kind);
+    Question held = {TOPIC_HELD, kind, BY_TYPES};
+    if (memo_find(plan, after.base, held))
+        return true;
+    if (!is_held_apart_from(plan, pair, after.base, kind))
+        return false;
+    memo_keep_if_wide(plan, after.base, held);
+    return true;
 }
 
 static bool leads_to_returned_copy(Plan *plan, NodeId value) {
@@ -48,6 +55,9 @@ static bool is_copied_twice(Plan *plan, NodeId root, Location after) {
 
 // Whether the caller gets the base, or what is sure to be a view of it, other than by the root.
 static bool is_surely_returned(Plan *plan, const Pair *pair, NodeId base) {
+    Question unreturned = {TOPIC_UNRETURNED, ALIAS_STORAGE, BY_TYPES};
+    if (memo_find(plan, base, unreturned))
+        return false;
     UseWalk walk = use_walk_from(plan, base, ALIAS_STORAGE);
     for (uint32_t step = 0; plan_affords_step(plan, step) && use_walk_next(plan, &walk); step++) {
         if (walk.user == graph_last(plan->graph))
@@ -56,6 +66,7 @@ static bool is_surely_returned(Plan *plan, const Pair *pair, NodeId base) {
             alias_derive(plan->analysis, walk.user, ALIAS_STORAGE, BY_TYPES).truth == TRUTH_YES)
             alias_walk_follow(&walk.values, walk.use);
     }
+    memo_keep_if_wide(plan, base, unreturned);
     return false;
 }
 

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "rewrite/plan/wide.h"
 #include "rewrite/safety/safety.h"
 
 typedef enum Side { ABOVE, BELOW, SIDE_COUNT } Side;
@@ -20,7 +21,7 @@ typedef struct NodeMemos {
 } NodeMemos;
 
 static Side side_of(Question question) {
-    return question.topic == TOPIC_TIMELINE ? BELOW : ABOVE;
+    return question.topic >= TOPIC_TIMELINE ? BELOW : ABOVE;
 }
 
 static Memo *memo_of(const Plan *plan, NodeId node, Question question) {
@@ -57,6 +58,11 @@ void memo_keep(Plan *plan, NodeId node, Question question, const void *answer, s
         node = graph_input(plan->graph, node, 0);
         memos[node].bears[ABOVE] = true;
     }
+}
+
+void memo_keep_if_wide(Plan *plan, NodeId node, Question question) {
+    if (has_many_users(plan->graph, node))
+        memo_keep(plan, node, question, &(bool){true}, sizeof(bool));
 }
 
 NodeId climb_to_source(Plan *plan, NodeId node, AliasKind kind) {

@@ -26,6 +26,8 @@ typedef enum Topic {
     TOPIC_UNRECORDED_VIEW,
     // Of what lies below it.
     TOPIC_TIMELINE,
+    TOPIC_UNRETURNED,
+    TOPIC_HELD,
 } Topic;
 
 typedef struct Question {
@@ -37,6 +39,9 @@ typedef struct Question {
 // NULL if there is none. The node is live.
 const void *memo_find(const Plan *plan, NodeId node, Question question);
 void memo_keep(Plan *plan, NodeId node, Question question, const void *answer, size_t size);
+// Keeps a bare yes, if the node has many users, each of which may come to ask. It lasts until the
+// node's own users change, and so suits only a yes that leads to a refusal.
+void memo_keep_if_wide(Plan *plan, NodeId node, Question question);
 
 // The next node on a way up, which is an input of the node or of its op; or 0 at the top.
 typedef NodeId ClimbStep(Plan *plan, NodeId node, AliasKind kind);

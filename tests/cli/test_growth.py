@@ -295,3 +295,12 @@ def test_each_item_of_a_foreach_op_is_computed_in_its_own_input(opt, unrolled):
     for i, name in enumerate(names):
         program.call("copy_.default", name, program.assign(f"{stepped}[{i}]"))
     assert opt(DOUBLE_NEG, program)[1:] == ({"drop": len(names)}, {})
+
+
+@pytest.mark.parametrize("is_returned", [False, True])
+def test_many_copies_of_one_value_are_returned_only_beside_it(opt, unrolled, is_returned):
+    program = unrolled.returned_copies(300)
+    if is_returned:
+        program.returning("v0")
+    _, fired, refused = opt(unrolled.COPY_NEGATIONS, program)
+    assert (sum(fired.values()), refused) == ((300, {}) if is_returned else (1, {"alias": 299}))
