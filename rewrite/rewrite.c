@@ -1,9 +1,7 @@
-// The worklist.
+// Runs rules until none fires.
 //
-// Nodes where the automaton accepts are visited last to first. After a rewrite, labels are brought
-// up to date, and the nodes above each change are visited again, as far as a pattern reaches. A
-// refusal can also depend on what is far away (a write, a sibling, a busy value's users), so once
-// the list is empty, nodes that did not fire are tried again if anything has fired since.
+// A refusal can depend on what is far away (a write, a sibling, a busy value's users), so once the
+// worklist is empty, nodes that did not fire are tried again if anything has fired since.
 //
 // When nothing fires any more, equal nodes that the rules made are shared. That may let a rule
 // match, so the rules then run again.
@@ -15,13 +13,13 @@
 #include "rewrite/commit.h"
 #include "rewrite/functionalize/unpack.h"
 #include "rewrite/lineage.h"
-#include "rewrite/plan/heap.h"
 #include "rewrite/plan/snowball.h"
 #include "rewrite/plan/wide.h"
 #include "rewrite/safety/assumptions.h"
 #include "rewrite/safety/safety.h"
 #include "rewrite/scan.h"
 #include "rewrite/share.h"
+#include "rewrite/worklist.h"
 
 enum {
     // Fuel is how many rewrites a run may make; it stops rules that undo each other.
@@ -32,28 +30,14 @@ enum {
     BUDGET_PER_NODE = 32,
     SPENT_BUDGET = 256, // once a rule has wasted WASTE_FACTOR budgets in all
     WASTE_FACTOR = 16,
-    FEW_USERS = 8,        // a change is followed past a node with more only if its label changed
     POLL_INTERVAL = 1024, // visits between calls of the host's `poll`
     MOST_SHARINGS = 4,    // a rule may undo each one, and must not run out of fuel for that
-};
-
-enum {
-    VISIT_QUEUED = 1,
-    VISIT_WAITING = 2,
-    VISIT_STALE = 4, // it or an input has changed since it was labelled
-    VISIT_PUT_OFF = 8,
 };
 
 typedef struct RuleState {
     uint64_t wasted;     // steps of searches that did not fire
     uint64_t last_fired; // the count of rewrites after it last did
 } RuleState;
-
-// A node at or above an edit, which is to be labelled and visited again.
-typedef struct Change {
-    NodeId node;
-    uint32_t depth; // how many users further up to go, even if no label changes
-} Change;
 
 // One run of an automaton over one graph. It owns all that the run learns, and frees it at the end:
 // only the edits and the tally outlive it.
@@ -75,161 +59,14 @@ typedef struct RewriteRun {
     Plan plan;
     Lineage lineage;
     UnpackedCalls unpacked;
+    Worklist worklist;
 
-    IdVec anchors; // the first visits, in graph order
-    Heap revisits;
-    IdVec waiting;       // tried, and did not fire
-    IdVec put_off;       // until the worklist is empty; see rewrite/plan/snowball.h
-    VEC(uint8_t) visits; // by node
-    VEC(Change) changes;
     IdVec results; // scratch
     Table refused; // by rule and node
     RuleState *rules;
     int64_t phase;
     uint64_t rewrites, fuel, budget, tries;
 } RewriteRun;
-
-static void enqueue(RewriteRun *run, NodeId node) {
-    if (!labels_anchor(&run->labels, node) ||
-        (run->visits.items[node] & (VISIT_QUEUED | VISIT_PUT_OFF)))
-        return;
-    run->visits.items[node] |= VISIT_QUEUED;
-    heap_push(&run->pool, &run->revisits, run->graph, node);
-}
-
-static void put_off(RewriteRun *run, NodeId node) {
-    run->visits.items[node] |= VISIT_PUT_OFF;
-    VEC_PUSH(&run->pool, run->put_off, node);
-}
-
-// Queues the nodes of a list that are still live, and empties it. They lose the list's flag.
-static void enqueue_again(RewriteRun *run, IdVec *nodes, uint8_t flag) {
-    for (uint32_t i = 0; i < nodes->count; i++) {
-        run->visits.items[nodes->items[i]] &= (uint8_t)~flag;
-        if (graph_has(run->graph, nodes->items[i], NODE_LIVE))
-            enqueue(run, nodes->items[i]);
-    }
-    nodes->count = 0;
-}
-
-static bool revisit_is_next(const RewriteRun *run) {
-    if (!run->revisits.nodes.count)
-        return false;
-    if (!run->anchors.count)
-        return true;
-    return graph_before(run->graph, VEC_LAST(run->anchors), run->revisits.nodes.items[0]);
-}
-
-// On a large graph, the first visits would mostly wait for memory. This fetches an anchor that is
-// due soon, with its neighbours, and the uses of a nearer one. GCC would drop a call that only
-// prefetches.
-__attribute__((always_inline)) static inline void prefetch_anchors(const RewriteRun *run) {
-    enum { FAR = 6, NEAR = 3, BEFORE = 4, AFTER = 2 };
-    const Graph *graph = run->graph;
-    const NodeId *next = &VEC_LAST(run->anchors);
-    NodeId far = run->anchors.count > FAR ? next[-FAR] : 0;
-    if (far < BEFORE || far + AFTER >= graph->nodes.count)
-        return;
-    for (NodeId node = far - BEFORE; node <= far + AFTER; node++)
-        __builtin_prefetch(graph_node(graph, node));
-    __builtin_prefetch(run->analysis.nodes.items + far - BEFORE);
-    __builtin_prefetch(run->analysis.nodes.items + far + AFTER);
-    __builtin_prefetch(run->labels.by_node.items + far);
-
-    UseId inputs = graph_node(graph, next[-NEAR])->inputs;
-    if (inputs < 2 * BEFORE || inputs + BEFORE > graph->uses.count)
-        return;
-    for (UseId use = inputs - 2 * BEFORE; use <= inputs + BEFORE; use += BEFORE)
-        __builtin_prefetch(graph->uses.items + use);
-}
-
-static NodeId pop_first_visit(RewriteRun *run) {
-    prefetch_anchors(run);
-    return run->anchors.items[--run->anchors.count];
-}
-
-// The latest node that is still to be visited, or 0.
-static NodeId dequeue(RewriteRun *run) {
-    const Graph *graph = run->graph;
-    while (run->anchors.count || run->revisits.nodes.count) {
-        NodeId node = revisit_is_next(run) ? heap_pop(&run->revisits, graph) : pop_first_visit(run);
-        run->visits.items[node] &= (uint8_t)~VISIT_QUEUED;
-        if (graph_has(graph, node, NODE_LIVE))
-            return node;
-    }
-    return 0;
-}
-
-static void add_change(RewriteRun *run, NodeId node, uint32_t depth, bool is_stale) {
-    if (!graph_has(run->graph, node, NODE_LIVE) ||
-        !call_is_matchable(analysis_call_info(&run->analysis, node)))
-        return;
-    VEC_PUSH(&run->pool, run->changes, (Change){node, depth});
-    if (is_stale)
-        run->visits.items[node] |= VISIT_STALE;
-}
-
-// True if the node's state changed.
-static bool label_if_stale(RewriteRun *run, NodeId node) {
-    if (!(run->visits.items[node] & VISIT_STALE))
-        return false;
-    run->visits.items[node] &= (uint8_t)~VISIT_STALE;
-    return labels_update(&run->labels, node);
-}
-
-static bool has_few_users(const Graph *graph, NodeId node) {
-    UseId use = graph_node(graph, node)->users;
-    for (int count = 0; use && count < FEW_USERS; count++)
-        use = graph->uses.items[use].next;
-    return !use;
-}
-
-// Trying a `cat` of n values again for a change to each would take quadratic time.
-static bool awaits_later_round(const RewriteRun *run, NodeId node) {
-    return (run->visits.items[node] & VISIT_WAITING) && has_many_inputs(run->graph, node);
-}
-
-// A changed label always goes on to the users. Otherwise only a node that can be inside a match
-// leads further, and only for a bounded number of steps: the later round makes up for the rest.
-// That is to find nodes that did not fire, so it is not done while there are none.
-static void propagate_changes(RewriteRun *run) {
-    const Graph *graph = run->graph;
-    uint32_t allowance = run->waiting.count ? run->changes.count * FEW_USERS * FEW_USERS : 0;
-    for (uint32_t i = 0; i < run->changes.count; i++) {
-        Change change = run->changes.items[i];
-        bool changed = label_if_stale(run, change.node);
-        if (!awaits_later_round(run, change.node))
-            enqueue(run, change.node);
-        bool goes_on = change.depth && i < allowance &&
-                       labels_state(&run->labels, change.node)->id &&
-                       has_few_users(graph, change.node);
-        if (changed || goes_on)
-            FOR_EACH_USE (graph, change.node, use)
-                add_change(run, graph_user(graph, use), change.depth - (change.depth > 0), changed);
-    }
-    run->changes.count = 0;
-}
-
-static void revisit_around(RewriteRun *run) {
-    const Plan *plan = &run->plan;
-    uint32_t depth = run->automaton->depth - 1;
-    VEC_COVER(&run->pool, run->visits, run->graph->nodes.count);
-    for (uint32_t i = 0; i < plan->made.count; i++) {
-        labels_update(&run->labels, plan->made.items[i]);
-        enqueue(run, plan->made.items[i]);
-    }
-    for (uint32_t i = 0; i < plan->rewires.count; i++) {
-        UseId use = plan->rewires.items[i].use;
-        add_change(run, graph_user(run->graph, use), depth, !labels_keep(&run->labels, use));
-    }
-    for (uint32_t i = 0; i < plan->retypes.count; i++)
-        add_change(run, plan->retypes.items[i].node, depth, true);
-    for (uint32_t i = 0; i < plan->loosened.count; i++)
-        if (graph_has(run->graph, plan->loosened.items[i], NODE_LIVE) &&
-            labels_state(&run->labels, plan->loosened.items[i])->id)
-            add_change(run, plan->loosened.items[i], depth, true);
-    propagate_changes(run);
-}
 
 // Names the rules that fired in the last quarter of the fuel.
 static _Noreturn void fail_out_of_fuel(RewriteRun *run) {
@@ -263,7 +100,7 @@ static void fire(RewriteRun *run) {
     run->rules[index].last_fired = run->rewrites;
     if (run->automaton->has_once)
         lineage_record(&run->lineage, &run->plan);
-    revisit_around(run);
+    worklist_revisit_around(&run->worklist, &run->plan);
 }
 
 static void count_refusal(RewriteRun *run, const Rule *rule, NodeId node, Refusal refusal) {
@@ -296,7 +133,7 @@ static bool try_match(RewriteRun *run, Refusal *furthest) {
     if (fires)
         fire(run);
     if (waits)
-        put_off(run, run->search.anchor);
+        worklist_put_off(&run->worklist, run->search.anchor);
     plan_clear(&run->plan);
     if (!fires)
         graph_discard_from(run->graph, planned);
@@ -379,7 +216,7 @@ static void poll_host(RewriteRun *run) {
 }
 
 static bool stays_in_turn(const RewriteRun *run, NodeId node) {
-    return graph_has(run->graph, node, NODE_LIVE) && !(run->visits.items[node] & VISIT_PUT_OFF);
+    return graph_has(run->graph, node, NODE_LIVE) && !worklist_is_put_off(&run->worklist, node);
 }
 
 // For a rule that has fired at one of an op's many results: tries it once at each of the others.
@@ -404,7 +241,7 @@ static void sweep_results(RewriteRun *run, const Rule *rule, NodeId op) {
 static void visit(RewriteRun *run, NodeId node) {
     poll_host(run);
     if (run->plan.lines.count && node_snowballs(&run->plan, node)) {
-        put_off(run, node);
+        worklist_put_off(&run->worklist, node);
         return;
     }
     const State *state = labels_state(&run->labels, node);
@@ -416,25 +253,20 @@ static void visit(RewriteRun *run, NodeId node) {
             if (run->search.tries_results && has_many_results(&run->analysis, node))
                 sweep_results(run, run->search.rule, node);
             if (graph_has(run->graph, node, NODE_LIVE))
-                enqueue(run, node);
+                worklist_add(&run->worklist, node);
             return;
         }
     }
-    if (!(run->visits.items[node] & VISIT_WAITING))
-        VEC_PUSH(&run->pool, run->waiting, node);
-    run->visits.items[node] |= VISIT_WAITING;
+    worklist_keep_waiting(&run->worklist, node);
 }
 
 static void run_to_fixpoint(RewriteRun *run) {
     for (uint64_t before = UINT64_MAX; before != run->rewrites;) {
         before = run->rewrites;
         search_forget_batches(&run->search);
-        enqueue_again(run, &run->waiting, VISIT_WAITING);
-        do {
-            enqueue_again(run, &run->put_off, VISIT_PUT_OFF);
-            for (NodeId node = dequeue(run); node; node = dequeue(run))
-                visit(run, node);
-        } while (run->put_off.count);
+        worklist_start_round(&run->worklist);
+        for (NodeId node; (node = worklist_next(&run->worklist));)
+            visit(run, node);
         search_forget_refusals(&run->search);
     }
 }
@@ -449,7 +281,7 @@ static bool share_made_nodes(RewriteRun *run, NodeId first_made) {
         PoolMark mark = pool_mark(&run->scratch);
         plan_commit(&run->plan);
         lineage_merge(&run->lineage, &run->plan);
-        revisit_around(run);
+        worklist_revisit_around(&run->worklist, &run->plan);
         plan_clear(&run->plan);
         pool_release(&run->scratch, mark);
         shared = true;
@@ -521,7 +353,6 @@ static void run_rules(void *argument) {
     RewriteRun *run = argument;
     const RewriteOptions *options = run->options;
     GraphScan scan = analyse_graph(run);
-    run->anchors = scan.anchors;
     if (!scan.anchors.count && !options->watcher && options->mutation != MUTATION_OFF)
         return; // nothing can fire, and there is no mode to fall back from
     if (is_written_around(run)) {
@@ -544,10 +375,7 @@ static void run_rules(void *argument) {
     plan_set_wide_budget(&run->plan, run->automaton->program->rules.count);
     run->fuel = LEAST_FUEL + (uint64_t)FUEL_PER_NODE * run->graph->live_count;
     run->budget = LEAST_BUDGET + (uint64_t)BUDGET_PER_NODE * run->graph->live_count;
-    VEC_RESERVE(&run->pool, run->visits, graph_room(run->graph));
-    VEC_COVER(&run->pool, run->visits, run->graph->nodes.count);
-    for (uint32_t i = 0; i < run->anchors.count; i++)
-        run->visits.items[run->anchors.items[i]] = VISIT_QUEUED;
+    worklist_init(&run->worklist, &run->labels, scan.anchors, run->automaton->depth);
     if (options->watcher && options->watcher->starting)
         options->watcher->starting(options->watcher->context, &run->plan);
     NodeId first_new = run->graph->nodes.count;
