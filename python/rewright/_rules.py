@@ -43,6 +43,8 @@ class RuleSet:
     paths, any texts and a digest, and names `_reload`, which must therefore stay in this module.
     """
 
+    untraced: tuple[object, ...] = ()  # composite ops whose new calls stay whole in every stage
+
     def __init__(
         self,
         files: Sources,

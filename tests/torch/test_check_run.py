@@ -262,6 +262,29 @@ rule bad_infinite_row in pre_grad allow fastmath {
     where std_on_cpu(q) and q.dtype == torch.float32 and mask.dtype == q.dtype
     rewrite aten.scaled_dot_product_attention(q, k, v, aten.clamp_min(mask, -1e30))
 }
+rule lost_broadcast_of_long_rows in joint allow fastmath {
+    let scores = aten.mul(q @ aten.transpose(q, 2, 3), 0.5) + (bias: Tensor)
+    match aten.softmax(scores, -1) @ q
+    where q.rank == 4 and bias.dtype == q.dtype and bias.rank == 4 and bias.offset == 0
+    where q.shape[2] >= 48 or not std_on_gpu(q)
+    where q.dtype in [torch.float16, torch.float32] and q.offset == 0 and q.is_contiguous
+    where bias.is_contiguous and q.numel > 0 and broadcasts_to(bias.shape, [*q.shape[:3], q.shape[2]])
+    rewrite aten.contiguous(aten.scaled_dot_product_attention(q, q, q, bias, scale=0.5))
+}
+rule lost_head_of_one in pre_grad allow fastmath {
+    match attention(q, k, v, mask, 0)
+    where mask.dtype.is_bool and all_true(mask) and q.numel > 0
+    where all([t.offset == 0 and (t.shape[-1] == 1 or t.is_contiguous) for t in [q, k, v]])
+    where q.shape[:3] == k.shape[:3] and (q.shape[-1] == 1 or q.shape[2] > 1 and q.shape[1] > 1)
+    rewrite aten.scaled_dot_product_attention(q, k, v)
+}
+rule bad_column_as_row allow fastmath {
+    let product = aten.mm(x, w) | aten.addmm(b, x, w)
+    match (scale := aten.mul | aten.div)(aten.reshape(product, shape) | product, c)
+    let row = c if isinstance(c, Scalar) else aten.reshape(c, [c.numel])
+    let y = aten.mm(x, scale(w, row)) if b is None else aten.addmm(scale(b, row), x, scale(w, row))
+    rewrite y if shape is None else aten.view(y, shape)
+}
 rule lost_mask_on_the_cpu in pre_grad allow fastmath {
     match attention(q, k, v, mask, p)
     where mask.dtype.is_bool and all_true(mask) and std_on_cpu(q)
@@ -416,6 +439,8 @@ def test_corners_are_reached(check, rules):
     assert "float32 cannot hold" in found["lost_cast"]["note"]
     assert "may go wrong on CUDA" in found["lost_mask"]["note"]
     assert "its mask wholly hides" in found["lost_hidden_row"]["note"]
+    assert "broadcast over the keys" in found["lost_broadcast_of_long_rows"]["note"]
+    assert "heads of 1" in found["lost_head_of_one"]["note"]
     assert "complex numbers" in found["lost_zero_of_a_part"]["note"]
     assert found["right_negation"]["note"] is None
     assert "float32 cannot hold" in found["lost_doubles"]["note"]

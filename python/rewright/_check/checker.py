@@ -32,7 +32,7 @@ _BRANCH_ROUNDS, _BRANCH_TURNS, _BRANCH_WORK_AN_EXAMPLE = 12, 3, 400
 _OWN_TRIES = 6  # at a branch in the rule itself, for each at a branch of a def
 _THOROUGH_EXAMPLES = 10  # these get every kind of values; later ones, a few
 _SHRINKING_STEPS = 80
-_LARGE = 1 << 16  # elements
+_LONG, _LARGE = 1 << 13, 1 << 16  # elements
 
 
 @dataclass(frozen=True)
@@ -84,9 +84,7 @@ class Checker:
         self._refused: dict[str, Example] = {}  # the first that met each of those obstacles
         self._doubt: tuple[Finding, Attempt | None] | None = None
         self._remark = ""  # the note on a difference that does not count
-        self._has_known_faults = (
-            False  # whether some replacement had a call that CUDA may get wrong
-        )
+        self._has_known_faults = False  # some replacement had a call that CUDA may get wrong
         self._fast_math: Finding | None = None  # reported if the search finds nothing graver
 
     def verdict(self) -> Verdict:
@@ -140,8 +138,7 @@ class Checker:
 
     def _economize(self) -> None:
         """Where the guards ask for large tensors, each example takes as long as many."""
-        sizes = [tensor.numel() for each in self._fired for tensor in each.example.tensors()]
-        if max(sizes, default=0) > _LARGE:
+        if any(each.example.size() > _LARGE for each in self._fired):
             self._settings = replace(self._settings, examples=-(-self._settings.examples // 16))
 
     def _cover_alternatives(self) -> None:
@@ -210,13 +207,14 @@ class Checker:
             self._try_some(sweeps.layouts(search, fired), is_thorough=False)
             self._try_some(sweeps.placements(search, fired), is_thorough=False)
             self._try_some(sweeps.broadcasts(search, fired))
+            self._try_some(sweeps.rarities(search, fired, list(self._mistyped)), is_thorough=False)
             self._try_some(sweeps.regroupings(search, fired, random), is_thorough=False)
             self._try_some(sweeps.elements(search, fired))
         if fired and "shape" in self._rule.attributes:
             self._try_some(sweeps.oblongs(search, pioneers), is_thorough=False)
             self._try_some(sweeps.ones(search, fired), is_thorough=False)
         if self._has_known_faults:
-            self._try_some(cuda_sweeps.masks(search, fired))
+            self._try_some(cuda_sweeps.masks(search, fired), count=2 * count)
             for start in cuda_sweeps.starts(search, fired):
                 self._try_some(cuda_sweeps.kernel_edges(search, start), False, count)
                 self._try_some(cuda_sweeps.remainders(search, start), is_thorough=False)
@@ -294,9 +292,13 @@ class Checker:
         distributions = list(self._distributions)
         if self._compared >= _THOROUGH_EXAMPLES and not is_thorough:
             distributions[1:] = self._random.sample(distributions[1:], 4)
+        # What is large enough for a GPU's guard is slow to measure, and is varied for its layout.
+        is_brief = not is_thorough and example.device != devices.CPU and example.size() > _LONG
         try:
             case = self._engine.apply(example)
-            finding = self._examiner.compare(case, distributions)
+            finding = self._examiner.compare(
+                case, distributions[:1] if is_brief else distributions, not is_brief
+            )
         except NotFired as reason:
             if attempt and "type" in reason.refusals:
                 self._mistyped.append(attempt)

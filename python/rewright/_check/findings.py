@@ -12,16 +12,7 @@ from .common.example import Example, converted
 from .compare.comparison import HEADLINES, Comparison, Difference, Inconclusive, NeedsGpu
 from .compare.engine import Engine, Rewritten
 from .compare.listing import listing
-from .compare.values import (
-    AT_THE_END,
-    AT_THE_RANGE,
-    CROSSED,
-    HIDDEN_ROWS,
-    PAST_FLOAT32,
-    PERIOD,
-    InputValues,
-    hide_a_row,
-)
+from .compare.values import HIDDEN_ROWS, PAST_FLOAT32, InputValues, hide_a_row
 from .verdict import Verdict
 
 _NARROW = (torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32)
@@ -91,14 +82,11 @@ class Examiner:
         """The gravest finding. Raises NotFired or Inconclusive."""
         return self.compare(self._engine.apply(example), distributions)
 
-    def compare(self, case: Rewritten, distributions: Sequence[str]) -> Finding | None:
+    def compare(
+        self, case: Rewritten, distributions: Sequence[str], with_extremes: bool = True
+    ) -> Finding | None:
         comparison = Comparison(case, self.allows, self._values)
-        distributions = [*distributions, *(AT_THE_RANGE if comparison.has_half else ())]
-        if any(node.value.numel() > PERIOD for node in case.inputs):
-            distributions += [*AT_THE_END, *[CROSSED] * comparison.is_strict_algebra]
-        if comparison.narrows_doubles:
-            distributions.append(PAST_FLOAT32)
-        distributions += comparison.hidden_rows
+        distributions = [*distributions, *(comparison.extremes() if with_extremes else ())]
         failures: list[Inconclusive] = []
         findings = []
         for distribution in distributions:
@@ -123,7 +111,7 @@ class Examiner:
         if distribution not in HIDDEN_ROWS:
             return self._values.fill(case.inputs, distribution, comparison.constants)
         inputs = self._values.fill(case.inputs, "positive", ())
-        hide_a_row(inputs[case.inputs.index(comparison.biases[0])], distribution)
+        hide_a_row(inputs[case.inputs.index(case.example.biases()[0])], distribution)
         return inputs
 
     def _excuse(

@@ -134,7 +134,8 @@ class Host:
 
     @cached_property
     def tracer(self) -> Tracer:
-        return Tracer([rules.compiled for rules in self._rules], self.stage)
+        kept = (op for rules in self._rules for op in rules.untraced)
+        return Tracer([rules.compiled for rules in self._rules], self.stage, kept)
 
     @cached_property
     def evaluator(self) -> Evaluator:

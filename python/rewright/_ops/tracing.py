@@ -1,6 +1,6 @@
 """Ops that PyTorch would not leave in a joint or post-grad graph, traced into those it would."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -45,11 +45,11 @@ class Tracer:
     have traced for it.
     """
 
-    def __init__(self, rules: Sequence[_native.Rules], stage: str) -> None:
+    def __init__(self, rules: Sequence[_native.Rules], stage: str, kept: Iterable[object]) -> None:
         self._rules = rules
         self._stage = stage
         self._under_inductor = is_under_inductor()
-        self._bodies: dict[object, Function | None] = {}
+        self._bodies: dict[object, Function | None] = dict.fromkeys(kept)
 
     def body_of(self, op: object) -> Function | None:
         """What to trace in place of a new call of `op`, or None if the call should stay."""

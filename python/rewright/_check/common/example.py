@@ -142,6 +142,10 @@ class Example:
     def tensors(self) -> list[torch.Tensor]:
         return tensors_in([node.value for node in self.nodes])
 
+    def size(self) -> int:
+        """The elements of its largest tensor."""
+        return max((tensor.numel() for tensor in self.tensors()), default=0)
+
     def is_hazardous(self) -> bool:
         """A GPU's kernel may divide by a size of 0, or load 16 bytes from an odd address."""
         if any(tensor.numel() == 0 for tensor in self.tensors()):
@@ -162,7 +166,7 @@ class Example:
         """The float inputs whose only use is to be added to attention's scores."""
         added = self.masks()
         added += [each for call in self.calls("where") if call in added for each in operands(call)]
-        if self.calls("softmax"):
+        if self.calls("softmax") or (self.calls("amax") and self.calls("exp")):
             added += [operand for call in self.calls("add") for operand in operands(call)]
         inputs = (node for node in added if isinstance(node, Input) and len(self.users(node)) == 1)
         return [node for node in inputs if node.value.is_floating_point()]

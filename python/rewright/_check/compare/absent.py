@@ -23,6 +23,8 @@ _PRODUCTS = re.compile(
     r"matmul|linear|(b?add)?b?mm|convolution|conv(_transpose)?\dd|scaled_dot_product_attention"
 )
 _WITHOUT_HISTORY = re.compile(r"detach|new_\w+|\w+_like")
+# Only the device can say which kernel these become after pre-grad, so their calls stay whole.
+TRACED_BY_DEVICE = (torch.ops.aten.scaled_dot_product_attention.default,)
 
 
 def as_if_on(device: torch.device, mode: FakeTensorMode, value: Any) -> Any:

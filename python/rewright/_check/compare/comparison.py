@@ -18,6 +18,7 @@ from rewright._check.common.devices import CPU, Poisoned, needs_gpu
 
 from .engine import Rewritten
 from .engine import summary as summary
+from .foresight import foreseen_fault
 from .gradients import Gradients, Weights
 from .program import Program, Run
 from .rounding import Rounding
@@ -37,7 +38,19 @@ from .tolerance import (
     tolerance,
 )
 from .unset import allocates, with_memory
-from .values import AT_THE_RANGE, INFINITE_ROW, LARGE, LOWEST_ROW, NOT_FINITE, SMOOTH, InputValues
+from .values import (
+    AT_THE_END,
+    AT_THE_RANGE,
+    CROSSED,
+    INFINITE_ROW,
+    LARGE,
+    LOWEST_ROW,
+    NOT_FINITE,
+    PAST_FLOAT32,
+    PERIOD,
+    SMOOTH,
+    InputValues,
+)
 
 _LEAST_MEAN = 0.04  # of the distribution "positive"
 _NO_DERIVATIVE = re.compile(r"derivative for \S+ is not implemented")  # on any device
@@ -92,23 +105,26 @@ class Comparison:
         # Nearly any longer formula changes some complex infinity, and so does `y + x` for `x + y`.
         is_exempt = self.is_complex and not self._sides.is_short_algebra
         self._is_strict = "fastmath" not in allows and not is_exempt
-        self.is_strict_algebra = self._is_strict and self._sides.is_pointwise
         self.constants = self._sides.constants
         dtypes = {case.example.autocast, *(tensor.dtype for tensor in case.example.tensors())}
-        self.has_half = torch.float16 in dtypes
-        own = {node.value.dtype for node in case.inputs}
-        arguments = [*self.constants, *case.after.arguments()]
-        self.narrows_doubles = own == {torch.float64} and torch.float32 in arguments
-        self.biases = case.example.biases()
+        self._has_half = torch.float16 in dtypes
 
-    @property
-    def hidden_rows(self) -> list[str]:
-        """The distributions that suit its first bias."""
-        if not self.biases:
-            return []
-        is_narrowed = self._case.example.autocast == torch.float16
-        is_wide = self.biases[0].value.dtype in _NARROWED
-        return [INFINITE_ROW, *[LOWEST_ROW] * (is_narrowed and is_wide)]
+    def extremes(self) -> Iterator[str]:
+        """The distributions that only some examples have a use for."""
+        example, tensors = self._case.example, [node.value for node in self._case.inputs]
+        if self._has_half:
+            yield from AT_THE_RANGE
+        if any(tensor.numel() > PERIOD for tensor in tensors):
+            yield from AT_THE_END
+            if self._is_strict and self._sides.is_pointwise:
+                yield CROSSED
+        arguments = [*self.constants, *self._case.after.arguments()]
+        if {tensor.dtype for tensor in tensors} == {torch.float64} and torch.float32 in arguments:
+            yield PAST_FLOAT32
+        if biases := example.biases():
+            yield INFINITE_ROW
+            if example.autocast == torch.float16 and biases[0].value.dtype in _NARROWED:
+                yield LOWEST_ROW
 
     def check(self, inputs: list[Tensor], distribution: str) -> Difference | None:
         """Raises Inconclusive."""
@@ -126,38 +142,13 @@ class Comparison:
         found = found or self._changed_input(inputs, before, after)
         if found is None and distribution in SMOOTH and self._has_gradients(before, after):
             found = self._compare_gradients(inputs, before)
-        foreseen = self._foreseen(inputs, before, after)
+        fault = foreseen_fault(self._case, self._sides, inputs, (before, after), self._is_strict)
+        foreseen = Difference("foreseen", fault, inputs) if fault else None
         if not (found or foreseen or _tells_anything(before, after)):
             raise Inconclusive("its results had no finite element")
         if found and found.kind != "raises" and not self._is_defined(found):
             raise Inconclusive("its pattern reads memory outside its inputs")
         return found or foreseen
-
-    def _foreseen(self, inputs: list[Tensor], before: Run, after: Run) -> Difference | None:
-        """A known fault of the GPU that the CPU stands in for, where the pattern has none."""
-        case = self._case
-        if case.example.device.type != "cuda" or case.example.runs_on != CPU:
-            return None
-        if case.example.autocast:  # a kernel then gets other operands than the call has
-            return None
-        faults = case.after.faults_on_cuda(after, self._is_strict)
-        if case.before.faults_on_cuda(before, self._is_strict):
-            return None
-        if not faults and self._differs_on_cuda(inputs, before, after):
-            faults = ["cuDNN's attention does not give zeros for a row that its mask wholly hides"]
-        return Difference("foreseen", faults[0], inputs) if faults else None
-
-    def _differs_on_cuda(self, inputs: list[Tensor], before: Run, after: Run) -> bool:
-        """Whether the results of one side change there, and those of the other do not."""
-        if not any(tensor.dtype == torch.bool and not tensor.all() for tensor in before.tensors()):
-            return False
-
-        def changes(side: Program, run: Run) -> bool:
-            there = self._sides.run(side.as_on_cuda(), inputs)
-            pairs = filter(None, map(aligned, run.outputs, there.outputs))
-            return any(((old == 0) & (new != 0) & new.isfinite()).any() for old, new in pairs)
-
-        return changes(self._case.before, before) != changes(self._case.after, after)
 
     def _raised(self, error: BaseException, inputs: list[Tensor], what: str) -> Difference:
         example = self._case.example
@@ -261,7 +252,7 @@ class Comparison:
             yield "old range", _vanished(new, old)
             return
         at_the_range = distribution in AT_THE_RANGE
-        may_overflow = distribution in LARGE and not self.has_half
+        may_overflow = distribution in LARGE and not self._has_half
         owes_numbers = (distribution in SMOOTH or may_overflow) and not self.is_complex
         if mismatches(old, new, self._margin(dtype)) is None and not (owes_numbers or at_the_range):
             return  # fast math allows it
@@ -348,7 +339,7 @@ class Comparison:
 
     def _overflows(self, before: Run, ideal: Run) -> bool:
         """Whether the pattern leaves the range of float16, and so is no measure of its rounding."""
-        if not self.has_half:
+        if not self._has_half:
             return False
         # A kernel may give NaN for the doubles too, so each value is compared with its own ideal.
         pairs = zip(before.tensors(), ideal.tensors(), strict=False)

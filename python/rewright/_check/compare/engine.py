@@ -21,7 +21,7 @@ from rewright._plan import Stage
 from rewright._rules import RuleSet
 from rewright._torch import FakeTensorMode
 
-from .absent import as_if_on, without_the_device
+from .absent import TRACED_BY_DEVICE, as_if_on, without_the_device
 from .program import Program
 
 
@@ -109,6 +109,8 @@ class Engine:
     def _pass(self, example: Example) -> Pass:
         externs = {name: self._extern(name, example) for name in self._rules.externs()}
         rules = _Compiled(self._rules, externs)
+        if example.device != example.runs_on:
+            rules.untraced = TRACED_BY_DEVICE
         return Pass._of(rules, cast(Stage, example.stage), None, self._for_inference)
 
     def _extern(self, name: str, example: Example) -> Callable[..., object]:

@@ -1,15 +1,19 @@
 """Sweeps for CUDA's fused kernels, which take few of the examples that chance gives."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import product
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, product
 
 import torch
 
+from rewright._check.common.example import Node
+
 from .search import Attempt, Search
+from .shapes import DISTINCT
 from .sweeps import STARTS, Sweep, oddness
 
 _VECTOR = 4  # elements
+_LEAST_SIZES = range(33, 1025)  # that a guard may ask of a GPU's operands
 
 
 def eights(search: Search, start: Attempt) -> Sweep:
@@ -21,34 +25,67 @@ def eights(search: Search, start: Attempt) -> Sweep:
 
 def starts(search: Search, fired: Sequence[Attempt]) -> Iterator[Attempt]:
     """Examples such as CUDA's fused kernels take, with all sizes equal, and with rows of 8."""
-    if moved := _likeliest_on_cuda(search, fired):
-        yield search.squared(moved) or moved
+    if moved := _likeliest_on_cuda(search, fired, oddness):
+        yield from filter(None, [search.squared(moved)])
         yield _with_rows_of(search, moved, 8) or moved
 
 
 def masks(search: Search, fired: Sequence[Attempt]) -> Sweep:
-    """Each sort of mask that the rule takes, in such an example. It decides which kernel runs."""
-    by_sort = defaultdict(list)
+    """Each sort of mask that the rule takes, in such an example, since it decides which kernel
+    runs. Then the mask is broadcast along each dimension, and starts at an odd place."""
+    by_sort, keys = defaultdict(list), set()
     for attempt in fired:
-        by_sort[_sorts_of_masks(attempt)].append(attempt)
-    for alike in by_sort.values() if len(by_sort) > 1 else ():
-        if moved := _likeliest_on_cuda(search, alike):
-            yield _with_rows_of(search, moved, 8)
-            yield search.resized(moved, side=8, kept=0)
+        given = _masks(attempt)
+        by_sort[frozenset(mask.value.dtype == torch.bool for mask in given)].append(attempt)
+        keys |= {key for key, node in attempt.draft.inputs.items() if node in given}
+    for alike in by_sort.values():
+        if not (moved := _likeliest_on_cuda(search, alike, _bulk)):
+            continue
+        yield search.resized(moved, side=8, kept=0)
+        yield (start := _with_rows_of(search, moved, 8) or moved)
+        held = start.draft.shapes()
+        for key in filter(keys.__contains__, start.draft.inputs):
+            shape = held[f"{key}.shape"]
+            for dim in reversed(range(len(shape))):
+                thin = [*shape[:dim], 1, *shape[dim + 1 :]]
+                yield search.changed(start, f"{key}.shape", thin, held)
+            yield search.changed(start, f"{key}.layout", "offset 1")
 
 
-def _sorts_of_masks(attempt: Attempt) -> tuple[bool, ...]:
-    """Whether each is bool."""
-    return tuple(mask.value.dtype == torch.bool for mask in attempt.example.masks())
+def _masks(attempt: Attempt) -> list[Node]:
+    """Of SDPA, or of attention that is written out."""
+    fills = [node for node in attempt.draft.inputs.values() if node.value.dtype == torch.bool]
+    return [*attempt.example.masks(), *attempt.example.biases(), *fills]
 
 
-def _likeliest_on_cuda(search: Search, fired: Sequence[Attempt]) -> Attempt | None:
+def _bulk(attempt: Attempt) -> tuple[int, ...]:
+    """Least where nothing else is added to the mask, and no size hides it."""
+    return oddness(attempt)[0], len(attempt.draft.inputs), len(attempt.example.nodes)
+
+
+def _likeliest_on_cuda(
+    search: Search, fired: Sequence[Attempt], order: Callable[[Attempt], tuple[int, ...]]
+) -> Attempt | None:
     def likeness(attempt: Attempt) -> tuple[int, ...]:
         batches = sum(node.value.dim() == 4 for node in attempt.draft.inputs.values())
-        return -min(batches, 3), *oddness(attempt)
+        return -min(batches, 3), *order(attempt)
 
-    tries = (_on_cuda(search, start) for start in sorted(fired, key=likeness)[:STARTS])
-    return next(filter(None, tries), None)
+    likeliest = sorted(fired, key=likeness)[:STARTS]
+    tries = (each for start in likeliest for each in chain([start], _enlarged(search, start)))
+    return next(filter(None, (_on_cuda(search, start) for start in tries if start)), None)
+
+
+def _enlarged(search: Search, start: Attempt) -> Sweep:
+    """Each size in turn is the rule's own least constant of some size. A rule may leave short
+    operands alone on a GPU, and no repair lengthens them all at once."""
+    least = min((c for c in search.constants if type(c) is int and c in _LEAST_SIZES), default=0)
+    if least and (distinct := search.resized(start, DISTINCT, kept=0)):
+        small = dict.fromkeys(distinct.draft.sizes(), 2) | dict.fromkeys(_widths(distinct), 8)
+        yield from (search.substituted(distinct, small | {size: least}) for size in small)
+
+
+def _widths(attempt: Attempt) -> list[int]:
+    return [shape[-1] for shape in attempt.draft.shapes().values() if shape]
 
 
 def _on_cuda(search: Search, start: Attempt) -> Attempt | None:
@@ -90,9 +127,11 @@ def kernel_edges(search: Search, start: Attempt) -> Sweep:
     for key, shape in held.items():
         yield search.changed(start, key, [1] * len(shape), odd | rows)
     columns = {key: [*shape[:-1], 1] for key, shape in held.items()}
-    yield search.pinned(start, dict.fromkeys(odd, "heads") | columns)
+    for layout in ("heads", "channels_last"):
+        yield search.pinned(start, dict.fromkeys(odd, layout) | columns)
 
 
 def _with_rows_of(search: Search, start: Attempt, width: int) -> Attempt | None:
-    widths = [shape[-1] for shape in start.draft.shapes().values() if shape]
-    return search.substituted(start, dict.fromkeys(widths, width))
+    widths = _widths(start)
+    short = [size for size in widths if size not in _LEAST_SIZES]
+    return search.substituted(start, dict.fromkeys(short or widths, width))

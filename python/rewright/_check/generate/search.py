@@ -110,6 +110,7 @@ class Search:
         self._hardware = hardware
         self._is_careful = is_careful
         self._rule = rule
+        self.constants = rule.constants
         self._externs = externs
         self._random = random
         self._arguments = Arguments(rule, "fastmath" in rule.allows)
@@ -416,5 +417,4 @@ def _make_true(trace: Trace, condition: Truth) -> None:
 
 def _surcharge(example: Example) -> int:
     """The work that its size adds."""
-    sizes = [example.wasted, *(tensor.numel() for tensor in example.tensors())]
-    return max(sizes) // _ELEMENTS_A_NODE
+    return max(example.wasted, example.size()) // _ELEMENTS_A_NODE

@@ -6,8 +6,8 @@ that its caller can stop when the work is spent.
 
 import math
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import permutations, product
 from random import Random
 
@@ -311,16 +311,36 @@ def broadcasts(search: Search, fired: Sequence[Attempt]) -> Sweep:
     """Each input along each of its dimensions alone, where all sizes are equal. A vector is also
     tried as a column, and a batch without its first dimension."""
     for start in _fullest(fired)[:STARTS]:
-        square = search.resized(start, side=SIDE, kept=0)
-        if square is None:
-            continue
-        for key, node in square.draft.inputs.items():
-            sizes = list(node.value.shape)
-            if len(sizes) not in (0, 2):
-                yield search.changed(square, f"{key}.shape", sizes[1:] or [*sizes, 1])
-            for dim in range(len(sizes)) if len(sizes) > 1 else ():
-                shape = [size if i == dim else 1 for i, size in enumerate(sizes)]
-                yield search.changed(square, f"{key}.shape", shape)
+        if square := search.resized(start, side=SIDE, kept=0):
+            yield from _broadcast(search, square, square.draft.inputs)
+
+
+def _broadcast(search: Search, square: Attempt, keys: Iterable[str]) -> Sweep:
+    for key in keys:
+        sizes = list(square.draft.inputs[key].value.shape)
+        if len(sizes) not in (0, 2):
+            yield search.changed(square, f"{key}.shape", sizes[1:] or [*sizes, 1])
+        for dim in range(len(sizes)) if len(sizes) > 1 else ():
+            shape = [size if i == dim else 1 for i, size in enumerate(sizes)]
+            yield search.changed(square, f"{key}.shape", shape)
+
+
+def rarities(search: Search, fired: Sequence[Attempt], mistyped: Sequence[Attempt]) -> Sweep:
+    """The same for each input that the fullest examples lack, or have as a number. If need be it
+    starts from one that was refused for its types: the rule may take only a vector there."""
+
+    def filled(attempt: Attempt) -> set[str]:
+        return {key for key, node in attempt.draft.inputs.items() if node.value.numel() > 1}
+
+    known = set().union(*map(filled, _fullest(fired)[:STARTS]))
+    tries: Counter[str] = Counter()
+    for start in (*_fullest(fired), *_fullest(mistyped)):
+        if keys := sorted(key for key in filled(start) - known if tries[key] < STARTS):
+            tries.update(keys)
+            square = search.resized(_in_float32(search, start), side=SIDE, kept=0)
+            yield square
+            if square:
+                yield from _broadcast(search, square, filter(filled(square).__contains__, keys))
 
 
 def regroupings(search: Search, fired: Sequence[Attempt], random: Random) -> Sweep:
