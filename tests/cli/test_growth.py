@@ -289,7 +289,7 @@ def test_an_optimizers_step_spends_no_budget(opt, unrolled, source, refused):
 
 def test_each_item_of_a_foreach_op_is_computed_in_its_own_input(opt, unrolled):
     names = [f"p{i}" for i in range(2000)]
-    program = unrolled.Program(dict.fromkeys(names, [4]))
+    program = unrolled.Program({name: [4] for name in names})
     firsts = unrolled.listed([twice_negated(program, name) for name in names])
     stepped = program.call("_foreach_add.Scalar", firsts, 1)
     for i, name in enumerate(names):

@@ -268,7 +268,8 @@ rule lost_broadcast_of_long_rows in joint allow fastmath {
     where q.rank == 4 and bias.dtype == q.dtype and bias.rank == 4 and bias.offset == 0
     where q.shape[2] >= 48 or not std_on_gpu(q)
     where q.dtype in [torch.float16, torch.float32] and q.offset == 0 and q.is_contiguous
-    where bias.is_contiguous and q.numel > 0 and broadcasts_to(bias.shape, [*q.shape[:3], q.shape[2]])
+    where bias.is_contiguous and q.numel > 0
+    where broadcasts_to(bias.shape, [*q.shape[:3], q.shape[2]])
     rewrite aten.contiguous(aten.scaled_dot_product_attention(q, q, q, bias, scale=0.5))
 }
 rule lost_head_of_one in pre_grad allow fastmath {
@@ -284,6 +285,21 @@ rule bad_column_as_row allow fastmath {
     let row = c if isinstance(c, Scalar) else aten.reshape(c, [c.numel])
     let y = aten.mm(x, scale(w, row)) if b is None else aten.addmm(scale(b, row), x, scale(w, row))
     rewrite y if shape is None else aten.view(y, shape)
+}
+rule bad_scrubbing in post_grad {
+    match aten.masked_fill(x, aten.isnan(x), 0)
+    where x.dtype.is_float
+    rewrite aten.nan_to_num(x, 0.0)
+}
+rule bad_joined_roots in post_grad allow fastmath {
+    match aten.rsqrt(aten.abs(a) + 1) * aten.rsqrt(aten.abs(b) + 1)
+    where a.dtype == b.dtype and a.dtype.is_float
+    rewrite aten.rsqrt((aten.abs(a) + 1) * (aten.abs(b) + 1))
+}
+rule bad_long_range in pre_grad {
+    match aten.to(aten.to(p := aten.arange(0, ...), torch.bfloat16), torch.int64)
+    where p.dtype == torch.int64
+    rewrite p
 }
 rule lost_mask_on_the_cpu in pre_grad allow fastmath {
     match attention(q, k, v, mask, p)

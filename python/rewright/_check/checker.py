@@ -128,10 +128,15 @@ class Checker:
 
     def _find_first(self) -> None:
         limit = _FIRST_WORK + _FIRST_WORK_A_PATTERN * len(self._rule.patterns)
+        enlarged = None
         for _ in range(_FIRST_ROUNDS):
             if self._fired or self._search.work > limit:
                 break
             self._round(None, steps=20 + len(self._rule.patterns) // 5)
+            nearest = self._search.nearest
+            if not self._fired and nearest and nearest.misfit is None and nearest is not enlarged:
+                for attempt in filter(None, self._search.enlarged(enlarged := nearest)):
+                    self._keep_or_resize(attempt)
         nearest = self._search.nearest
         if not self._fired and nearest and nearest.misfit is None:
             self._try(nearest.example, None)  # the engine may judge its guards otherwise

@@ -267,7 +267,8 @@ class Comparison:
         elif distribution in NOT_FINITE:
             yield "", rounding.unexplained(self._is_strict) if _is_tame(real[0]) else None
         elif distribution in SMOOTH or self._is_in_range(self._zeroed(inputs), ideal):
-            yield "", rounding.unexplained(counts_special=False)
+            is_spoilt = self._has_half and not self._stays_finite(self._zeroed(inputs))
+            yield "old range" if is_spoilt else "", rounding.unexplained(counts_special=False)
         if at_the_range and ideal and self._stays_finite(ideal):
             in_old, in_new = rounding.out_of_range(ideal.outputs[i])
             is_owed = self._is_strict or self._widens(inputs)

@@ -22,6 +22,7 @@ _TURNS = 24
 _HALF_RANGE = torch.finfo(torch.float16).max / 4  # the sum of a few such numbers is still finite
 _OF_A_SINGLE = 2e-3  # a norm of one element divides its rounding error by the root of epsilon
 _NEGLIGIBLE = 0.02  # a result that underflows to nothing was next to nothing
+_LOST_BY_OVERFLOW = 1e-3  # more than a reciprocal can be of what overflows, but not its root
 
 
 class Rounding:
@@ -33,6 +34,7 @@ class Rounding:
         self._outputs = [run.outputs[i] for run in real]
         self._floats = [tensor for tensor in inputs if is_inexact(tensor)]
         self._i = i
+        self._real = real
         self._dtypes = {tensor.dtype for run in real for tensor in run.tensors()}
         self._dtypes.add(sides.case.example.autocast or torch.float64)
         self._rate = tolerance(coarsest(dtype for dtype in self._dtypes if dtype.itemsize > 1))
@@ -67,11 +69,16 @@ class Rounding:
             return None, None
         if magnitude(self._floats) > _HALF_RANGE:
             return None, None
-        matters = (ideal.abs() > _NEGLIGIBLE) | ~(old.isfinite() & new.isfinite())
+        overflows = {
+            any(t.dtype == torch.float16 and t.isinf().any() for t in run.tensors())
+            for run in self._real
+        }
+        negligible = _LOST_BY_OVERFLOW if len(overflows) > 1 else _NEGLIGIBLE
+        matters = (ideal.abs() > negligible) | ~(old.isfinite() & new.isfinite())
         matters &= ideal.abs() <= _HALF_RANGE
         errors = [(t.double() - ideal).abs() for t in (old, new)]
         near = [error <= 4 * self._rate * ideal.abs() for error in errors]
-        far = [~(error <= ideal.abs() / 2 + _NEGLIGIBLE) for error in errors]
+        far = [~(error <= ideal.abs() / 2 + negligible) for error in errors]
         first, second = both(matters, far[0] & near[1]), both(matters, far[1] & near[0])
         if first is None and second is None:
             return None, None

@@ -83,7 +83,7 @@ def mismatches(old: Tensor, new: Tensor, margin: Margin) -> Tensor | None:
         allowed = allowed + margin.spread * sizes.nan_to_num(0, 0).max()
     wrong = finite & ((a - b).abs() > allowed)
     if margin.counts_special and not finite.all():
-        is_noise = torch.as_tensor(margin.floor) == torch.inf
+        is_noise = torch.as_tensor(margin.floor, dtype=torch.float64) == torch.inf
         wrong |= ~finite & (a != b) & ~(a.isnan() & b.isnan()) & ~is_noise
     if signed:
         wrong |= (sizes == 0) & (a.signbit() != b.signbit())

@@ -15,6 +15,7 @@ from .shapes import DTYPES, FLOATS, Site, Theme, vary_shape
 
 _NUMBERS = (2, 3, -1, -2, 0, 1, 0.5, -0.5, 2.5, -1.5, 0.0, 1.0, 2.0, 0.1, 1e-5, 100)
 _EXTREMES = (math.inf, -math.inf, -0.0)
+_LONG_RANGE = 2051  # past the integers that half precision holds
 _FORMATS = (torch.contiguous_format, torch.preserve_format, torch.channels_last)
 RESHAPES = re.compile(r"(unsafe_)?view|reshape")
 _WORDS = {
@@ -143,6 +144,8 @@ class Arguments:
                 return _among((0.5, 0.0, 0.0, 0.1, 1.0, 2.0), _ALWAYS)
             case "Scalar" if name in ("correction", "ord", "p"):
                 return _among((1, 0, 2, 3))
+            case "Scalar" if name == "end":  # of a range, and so a size
+                return _among([*self._numbers, *[_LONG_RANGE] * 4], _ALWAYS)
             case "Scalar":
                 return self.number()
             case "float":

@@ -8,12 +8,10 @@ import torch
 
 from rewright._check.common.example import Node
 
-from .search import Attempt, Search
-from .shapes import DISTINCT
+from .search import LONG, Attempt, Search
 from .sweeps import STARTS, Sweep, oddness
 
 _VECTOR = 4  # elements
-_LEAST_SIZES = range(33, 1025)  # that a guard may ask of a GPU's operands
 
 
 def eights(search: Search, start: Attempt) -> Sweep:
@@ -71,21 +69,8 @@ def _likeliest_on_cuda(
         return -min(batches, 3), *order(attempt)
 
     likeliest = sorted(fired, key=likeness)[:STARTS]
-    tries = (each for start in likeliest for each in chain([start], _enlarged(search, start)))
+    tries = (each for start in likeliest for each in chain([start], search.enlarged(start)))
     return next(filter(None, (_on_cuda(search, start) for start in tries if start)), None)
-
-
-def _enlarged(search: Search, start: Attempt) -> Sweep:
-    """Each size in turn is the rule's own least constant of some size. A rule may leave short
-    operands alone on a GPU, and no repair lengthens them all at once."""
-    least = min((c for c in search.constants if type(c) is int and c in _LEAST_SIZES), default=0)
-    if least and (distinct := search.resized(start, DISTINCT, kept=0)):
-        small = dict.fromkeys(distinct.draft.sizes(), 2) | dict.fromkeys(_widths(distinct), 8)
-        yield from (search.substituted(distinct, small | {size: least}) for size in small)
-
-
-def _widths(attempt: Attempt) -> list[int]:
-    return [shape[-1] for shape in attempt.draft.shapes().values() if shape]
 
 
 def _on_cuda(search: Search, start: Attempt) -> Attempt | None:
@@ -132,6 +117,6 @@ def kernel_edges(search: Search, start: Attempt) -> Sweep:
 
 
 def _with_rows_of(search: Search, start: Attempt, width: int) -> Attempt | None:
-    widths = _widths(start)
-    short = [size for size in widths if size not in _LEAST_SIZES]
+    widths = start.draft.widths()
+    short = [size for size in widths if size not in LONG]
     return search.substituted(start, dict.fromkeys(short or widths, width))

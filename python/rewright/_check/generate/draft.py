@@ -138,6 +138,10 @@ class Draft:
         sizes = (size for shape in self.shapes().values() for size in reversed(shape))
         return list(dict.fromkeys(size for size in sizes if size > 1))
 
+    def widths(self) -> list[int]:
+        """The last size of each input."""
+        return [shape[-1] for shape in self.shapes().values() if shape]
+
     def add_input(self, key: str, name: str, value: torch.Tensor, **members: Any) -> Input:
         node = self.inputs[key] = self.example.add_input(name, value, **members)
         if self.rule.attributes & {"is_input", "is_static", "is_constant"}:

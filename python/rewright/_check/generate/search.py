@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,9 +21,10 @@ from .builder import Builder
 from .draft import Draft, Misfit
 from .guards import Externs, Guards
 from .logic import UNSURE, Truth
-from .shapes import tensor_of
+from .shapes import DISTINCT, tensor_of
 
 SIDE = 3  # of an example whose sizes are all equal
+LONG = range(33, 1025)  # sizes that a guard may ask for, and that an example can afford
 _PATIENCE = 5  # repairs that gain nothing, before going back to the best choices so far
 _REPAIRS = 4
 _ELEMENTS_A_NODE = 1000  # that take as long to compute as a small node does to make
@@ -110,7 +111,6 @@ class Search:
         self._hardware = hardware
         self._is_careful = is_careful
         self._rule = rule
-        self.constants = rule.constants
         self._externs = externs
         self._random = random
         self._arguments = Arguments(rule, "fastmath" in rule.allows)
@@ -270,6 +270,20 @@ class Search:
 
     def resized(self, start: Attempt, side: int, kept: float) -> Attempt | None:
         """The example with `side` as every default size. A share `kept` of other shapes stay."""
+        return self._solve(self._with_side(start, side, kept), 6, None)
+
+    def enlarged(self, start: Attempt) -> Iterator[Attempt | None]:
+        """Each size in turn is the least of the rule's constants that is long, and the others are
+        small. A guard may ask for that, and no repair lengthens all operands at once."""
+        least = min((c for c in self._rule.constants if type(c) is int and c in LONG), default=0)
+        if not least:
+            return
+        distinct = self.attempt(self._with_side(start, DISTINCT, kept=0))
+        small = dict.fromkeys(distinct.draft.sizes(), 2) | dict.fromkeys(distinct.draft.widths(), 8)
+        for size in small if distinct.misfit is None else ():
+            yield self.substituted(distinct, small | {size: least})
+
+    def _with_side(self, start: Attempt, side: int, kept: float) -> Choices:
         choices = start.choices.copy()
         choices.pin("theme.side", side)
         for key in start.choices.used:
@@ -277,7 +291,7 @@ class Search:
                 choices.redraw(key)
             elif key.endswith(".shape") and self._random.random() >= kept:
                 choices.make_plain(key)
-        return self._solve(choices, 6, None)
+        return choices
 
     def pinned(
         self,
