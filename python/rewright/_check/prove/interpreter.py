@@ -189,6 +189,8 @@ class Interpreter:
         return items
 
     def _items(self, value: Any) -> list[Any] | Gap:
+        if isinstance(value, str):  # the engine does not loop over its letters
+            return UNKNOWN
         return value if isinstance(value, list) else self.sequence(value)
 
     def _list(self, expression: Expression, frame: Frame) -> Any:
