@@ -19,7 +19,8 @@ def prove(file, name):
     gc.freeze()
     gc.set_threshold(50_000)
     try:
-        return with_proof(Verdict("untested"), rule, declarations, Engine(rules, {}), ())
+        engine = Engine(rules, {})
+        return with_proof(Verdict("untested"), rule, declarations, engine, (), lambda: None)
     finally:
         gc.set_threshold(*usual)
         gc.unfreeze()

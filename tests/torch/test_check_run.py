@@ -292,9 +292,29 @@ rule bad_scrubbing in post_grad {
     rewrite aten.nan_to_num(x, 0.0)
 }
 rule bad_joined_roots in post_grad allow fastmath {
-    match aten.rsqrt(aten.abs(a) + 1) * aten.rsqrt(aten.abs(b) + 1)
-    where a.dtype == b.dtype and a.dtype.is_float
-    rewrite aten.rsqrt((aten.abs(a) + 1) * (aten.abs(b) + 1))
+    match aten.rsqrt(aten.abs(x) + 1) * aten.rsqrt(aten.abs(x) + 2)
+    where x.dtype.is_float
+    rewrite aten.rsqrt((aten.abs(x) + 1) * (aten.abs(x) + 2))
+}
+rule bad_late_cast in post_grad allow fastmath {
+    match aten.to(x, torch.float32) * (s: Tensor)
+    where x.dtype == torch.bfloat16 and s.dtype == torch.float32 and s.rank == 0
+    rewrite aten.to(x * s, torch.float32)
+}
+rule bad_lost_promotion in post_grad {
+    match aten.to(x * aten.reshape(s, [1]), torch.float32)
+    where x.dtype == torch.float16 and s.dtype == torch.float32 and s.rank == 0
+    rewrite aten.to(x * s, torch.float32)
+}
+rule bad_narrow_squares in post_grad {
+    match aten.to(aten.mean(aten.to(x, torch.float32) ** 2, [-1], True), torch.float16)
+    where x.dtype == torch.float16
+    rewrite aten.mean(x * x, [-1], True)
+}
+rule bad_edge in post_grad {
+    match aten.sum(m, [-1])
+    where m.dtype == torch.bool and m.shape[-1] <= 256
+    rewrite aten.to(aten.sum(m, [-1], dtype=torch.uint8), torch.int64)
 }
 rule bad_long_range in pre_grad {
     match aten.to(aten.to(p := aten.arange(0, ...), torch.bfloat16), torch.int64)
@@ -464,6 +484,7 @@ def test_corners_are_reached(check, rules):
     assert "gradient of x" in error_of(found["bad_gradient_on_a_gpu"])["message"]
     assert "`for inference`" in error_of(found["bad_backward_on_a_gpu"])["message"]
     assert re.search("in float16.*autocast", error_of(found["bad_narrowed_mask"])["message"])
+    assert "fastmath" not in error_of(found["bad_narrow_squares"])["message"]
     assert found["lost_mask_on_the_cpu"]["note"] is None
 
 

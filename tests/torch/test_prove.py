@@ -82,6 +82,23 @@ rule one_value {
 }
 """
 
+WRAPPING = """
+op twin::centred(Tensor x) -> Tensor {
+    returns tensor(x.shape, torch.float32)
+    means aten.to(x, torch.float32) - 128
+}
+rule wraps in pre_grad {
+    match aten.to(x - 128, torch.float32)
+    where x.dtype == torch.uint8
+    rewrite twin.centred(x)
+}
+rule stays in pre_grad {
+    match aten.to(x, torch.float32) - 128
+    where x.dtype in [torch.uint8, torch.float16]
+    rewrite twin.centred(x)
+}
+"""
+
 FALSE_MEANING = """
 op twin::off(Tensor x) -> Tensor { returns like(x)  means x * 2 }
 rule through in post_grad { match twin.off(-x)  where x.dtype.is_float  rewrite -twin.off(x) }
@@ -156,6 +173,14 @@ def test_the_command_reports_and_remembers(check, rules):
     )
     keys = [key for key in json_types(document, "check --prove ") if "proof" in key]
     assert_pinned(keys, HERE.parent / "surface" / "json_prove.txt")
+
+
+def test_examples_run_with_a_meaning_for_a_missing_kernel(check, rules):
+    document = json.loads(check("--prove", "--json", rules(WRAPPING)).stdout)
+    found = [(rule["status"], rule["proof"] == "refuted") for rule in document["rules"]]
+    assert found == [("failed", True), ("untested", False)]
+    (error,) = (said for said in document["diagnostics"] if said["severity"] == "error")
+    assert "twin" not in error["program"]
 
 
 @pytest.fixture

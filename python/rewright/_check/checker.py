@@ -43,6 +43,7 @@ class Settings:
     devices: tuple[str, ...] = ("cpu",)  # where to run, then where to send a rule that needs a GPU
     # Leaves out the examples on which the pattern's own kernels are apt to crash on a GPU.
     is_careful: bool = False
+    trains: bool = True  # a `means` clause that stands in for a kernel has no gradient
 
 
 class _Failed(Exception):
@@ -71,7 +72,7 @@ class Checker:
         self._random = Random(f"{settings.seed} {rule.name}")
         self._device = devices.named(settings.devices[0])
         self._has_spare_gpu = len(settings.devices) > 1
-        self._engine = Engine(rules, externs)
+        self._engine = Engine(rules, externs, settings.trains)
         self._search = Search(rule, externs, self._random, self._device, settings.is_careful)
         self._examiner = Examiner(rule, self._engine, InputValues(self._random))
         self._distributions = FINITE if "fastmath" in rule.allows else DISTRIBUTIONS
@@ -97,7 +98,8 @@ class Checker:
                 return replace(verdict, device=here)
         return Verdict("untested", device=others[0])
 
-    def _verdict(self) -> Verdict:
+    def fault(self) -> Finding | None:
+        """A difference that has no excuse."""
         try:
             self._find_first()
             self._economize()
@@ -109,9 +111,12 @@ class Checker:
             self._sweep()
             self._try_tests()
         except _Failed as failure:
-            return failure.finding.verdict(self._compared, self._settings.imports)
-        if self._fast_math:
-            return self._fast_math.verdict(self._compared, self._settings.imports)
+            return failure.finding
+        return self._fast_math
+
+    def _verdict(self) -> Verdict:
+        if fault := self.fault():
+            return fault.verdict(self._compared, self._settings.imports)
         if not self._compared:
             return Verdict("untested", 0, f"is untested: {self._obstacle()}")
         unreached, numbers = self._coverage.unreached(), self._rule.expressions
@@ -209,6 +214,7 @@ class Checker:
             self._try_some(sweeps.autocasts(search, fired), is_thorough=False)
             self._try_some(sweeps.narrowed_biases(search, fired), is_thorough=False)
             self._try_some(sweeps.sizes(search, fired, self._rule.constants), is_thorough=False)
+            self._try_some(sweeps.edges(search, fired, self._rule.constants))
             self._try_some(sweeps.layouts(search, fired), is_thorough=False)
             self._try_some(sweeps.placements(search, fired), is_thorough=False)
             self._try_some(sweeps.broadcasts(search, fired))

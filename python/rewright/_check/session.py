@@ -28,6 +28,7 @@ from .common import devices
 from .common.description import Rule
 from .compare.comparison import summary
 from .compare.engine import Engine, Source
+from .findings import Finding
 from .prove.declarations import Declarations
 from .prove.kernels import false_meaning
 from .prove.outcome import with_proof
@@ -238,7 +239,14 @@ class Session:
             verdict = replace(fault, examples=verdict.examples, device=verdict.device)
             proof = Proof("unknown", "a `means` clause is false")
             return ProvedVerdict.of(verdict, proof) if self._proves else verdict
-        return with_proof(verdict, rule, declarations, engine, imports) if self._proves else verdict
+        if not self._proves:
+            return verdict
+
+        def examine() -> Finding | None:
+            settings = replace(self._settings, devices=("cpu",), trains=False)
+            return Checker(rules, rule, settings, externs).fault()
+
+        return with_proof(verdict, rule, declarations, engine, imports, examine)
 
 
 def _same_file(path: str) -> str:

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from rewright._check.common.devices import CPU, Poisoned, needs_gpu
+from rewright._check.common.example import word_of
 
 from .engine import Rewritten
 from .engine import summary as summary
@@ -54,6 +55,7 @@ from .values import (
 
 _LEAST_MEAN = 0.04  # of the distribution "positive"
 _NO_DERIVATIVE = re.compile(r"derivative for \S+ is not implemented")  # on any device
+_CASTS = re.compile(r"to|to_copy|convert_element_type|type_as|float|double")
 _EXACTLY = Margin(0, 0, 0, True, False)
 _NARROWED = (torch.float32, torch.bfloat16)  # by autocast to float16
 HEADLINES = {
@@ -199,7 +201,9 @@ class Comparison:
                 shown = both(wrong, mask)
                 if shown is not None and not self._sides.may_differ_by_chance(inputs, i):
                     found = _describe(*pair, shown, inputs, i)
-                    return replace(found, kind=kind or found.kind)
+                    is_overflow = found.kind == "special" and distribution not in NOT_FINITE
+                    is_owed = is_overflow and self._widened == torch.float16
+                    return replace(found, kind=kind or ("range" if is_owed else found.kind))
         return None
 
     def _compare_types(
@@ -271,7 +275,7 @@ class Comparison:
             yield "old range" if is_spoilt else "", rounding.unexplained(counts_special=False)
         if at_the_range and ideal and self._stays_finite(ideal):
             in_old, in_new = rounding.out_of_range(ideal.outputs[i])
-            is_owed = self._is_strict or self._widens(inputs)
+            is_owed = self._is_strict or self._widened
             yield "range", in_new if is_owed else both(in_new, new.isfinite())
             yield "old range", both(in_old, old.isfinite()) if self._is_strict else None
 
@@ -355,11 +359,20 @@ class Comparison:
         has_half = any(tensor.dtype == torch.float16 for tensor in before.tensors())
         return not has_half and self._stays_finite(before) and self._stays_finite(ideal or before)
 
-    def _widens(self, inputs: list[Tensor]) -> bool:
-        """Whether the pattern casts its inputs, all of one dtype, to a wider one."""
-        dtypes = {tensor.dtype for tensor in inputs if tensor.is_floating_point()}
-        casts = [c for c in self.constants if isinstance(c, torch.dtype) and c.is_floating_point]
-        return len(dtypes) == 1 and any(is_coarser(own, cast) for own in dtypes for cast in casts)
+    @cached_property
+    def _widened(self) -> torch.dtype | None:
+        """The dtype of an input that the pattern casts to a wider one. If all inputs have that
+        dtype, an argument such as a sum's `dtype` counts as a cast."""
+        floats = [node for node in self._case.inputs if node.value.is_floating_point()]
+        named = [c for c in self.constants if isinstance(c, torch.dtype) and c.is_floating_point]
+        are_alike = len({node.value.dtype for node in floats}) == 1
+        for node in floats:
+            users = self._case.example.users(node)
+            casts = [user.value.dtype for user in users if _CASTS.fullmatch(word_of(user.target))]
+            wider = named if are_alike else casts if len(casts) == len(users) else []
+            if any(is_coarser(node.value.dtype, cast) for cast in wider):
+                return node.value.dtype
+        return None
 
     def _without_free_signs(
         self, wrong: Tensor, pair: tuple[Tensor, Tensor], inputs: list[Tensor], i: int
@@ -402,19 +415,21 @@ class Comparison:
             # That cast stays for its range, but rounds less than the result does.
             floor += tolerance(torch.float16) * magnitude(inputs)
         if mismatches(*pair, margin._replace(floor=floor)) is None:
-            return self._lost_precision(inputs, real[0].outputs[i], real[1].outputs[i], pair[0])
+            return self._lost_precision(inputs, real, i, pair[0])
         noise = [sides.noise(s, inputs, dtype, i, t) for s, t in zip(sides.both, pair, strict=True)]
         return mismatches(*pair, margin._replace(floor=floor + 4 * (noise[0] + noise[1])))
 
     def _lost_precision(
-        self, inputs: list[Tensor], old: Tensor, new: Tensor, ideal: Tensor
+        self, inputs: list[Tensor], real: tuple[Run, Run], i: int, ideal: Tensor
     ) -> Tensor | None:
-        """Where a pattern widens its inputs first, its replacement must not work without that."""
+        """Where a pattern widens its inputs first, its replacement must not work without that.
+        Only under fast math may it do so where the widening is an op's own promotion."""
         if self._sides.has_custom_op or self._case.example.autocast:
             return None
-        if not self._widens(inputs) or old.shape != new.shape or not new.is_floating_point():
+        old, new = (run.outputs[i] for run in real)
+        narrow = self._widened or (self._sides.narrowing(real) if self._is_strict else None)
+        if not narrow or old.shape != new.shape or not new.is_floating_point():
             return None
-        narrow = next(tensor.dtype for tensor in inputs if tensor.is_floating_point())
         rate = tolerance(new.dtype)
         margin = Margin(0, rate / 8, 0, self._is_strict, False)
         if mismatches(ideal, old, margin) is not None:

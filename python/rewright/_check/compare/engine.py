@@ -67,10 +67,16 @@ class _Compiled(RuleSet):
 class Engine:
     """Turns an Example into an FX graph, and runs a Pass of the one rule on it."""
 
-    def __init__(self, rules: _native.Rules, externs: Mapping[str, Callable[..., object]]) -> None:
+    def __init__(
+        self,
+        rules: _native.Rules,
+        externs: Mapping[str, Callable[..., object]],
+        trains: bool = True,
+    ) -> None:
         self._rules = rules
         self._externs = externs
         self._for_inference: bool = json.loads(rules.describe())["rules"][0]["for_inference"]
+        self._trains = trains and not self._for_inference
         self._fake_mode = FakeTensorMode()
 
     def apply(self, example: Example) -> Rewritten:
@@ -119,7 +125,7 @@ class Engine:
     def _record_values(self, example: Example, inputs: list[Input], program: Program) -> bool:
         """Gives each node its example value. True if some input needs a gradient."""
         is_early = example.stage == "pre_grad"
-        may_learn = is_early and not self._for_inference
+        may_learn = is_early and self._trains
         tensors = [
             node.value.detach().requires_grad_(may_learn and learns(node)) for node in inputs
         ]

@@ -12,6 +12,7 @@ from torch import Tensor
 from rewright._check.common.devices import CPU
 from rewright._check.common.example import converted, is_custom, is_pointwise, word_of
 from rewright._fx.evaluate import map_leaves
+from rewright._fx.fakes import tensors_in
 from rewright._torch import OpOverload
 
 from .engine import Rewritten
@@ -51,6 +52,20 @@ class Sides:
         if self.may_write or self.has_custom_op:
             inputs = [t if t.requires_grad else converted(t, t.dtype) for t in inputs]
         return side.run(inputs, *adapters)
+
+    def narrowing(self, runs: tuple[Run, Run]) -> torch.dtype | None:
+        """A dtype in which only the replacement computes, if it is coarser than all of the
+        pattern's."""
+        old, new = (
+            coarsest(
+                tensor.dtype
+                for step in side.steps
+                if not _MOVES_DATA.fullmatch(word_of(step.target))
+                for tensor in tensors_in(run.values[step.node])
+            )
+            for side, run in zip(self.both, runs, strict=True)
+        )
+        return new if tolerance(old) and is_coarser(new, old) else None
 
     def run_exactly(
         self,

@@ -17,7 +17,7 @@ FINITE = (*SMOOTH, "mixed", *LARGE, "small", "zeros", "level")
 NOT_FINITE = ("special", "rarely special")
 DISTRIBUTIONS = (*FINITE, *NOT_FINITE)
 # For float16: one input whose squares or sums leave the range, as an activation's can.
-AT_THE_RANGE = ("hundreds", "thousands", "tiny")
+AT_THE_RANGE = ("hundreds", "thousands", "tiny", "outliers")
 # For doubles that a side casts to float32, whose rounding alone is within their tolerance.
 PAST_FLOAT32 = "past float32"
 # For a tensor so long that its elements repeat: the last one stands out, and so cannot be left out.
@@ -147,6 +147,7 @@ def _real(random: Random, distribution: str) -> Callable[[], float]:
         "large": lambda: choice((ordinary(), choice((-1, 1)) * choice(_LARGE))),
         "small": lambda: float(f"{ordinary()}e-{choice((2, 3, 3, 4, 7))}"),
         "hundreds": lambda: choice((-1, 1)) * between(260, 900),
+        "outliers": lambda: between(257, 280) if between(0, 7) == 0 else ordinary(),
         "thousands": lambda: between(11_000, 16_000),
         PAST_FLOAT32: lambda: ordinary() * 1e40,
         "tiny": lambda: ordinary() / 20_000,

@@ -32,6 +32,7 @@ _HALVES = (torch.float16, torch.bfloat16)
 _PAIRS = ((torch.bfloat16, torch.float32), (torch.float32, torch.float16), _HALVES)
 _LONG = (1031, 67)  # past the usual sizes of a kernel's blocks, and a multiple of none
 _LONGEST = 1 << 17
+_EDGES = range(64, 4098)  # chance and the guards' own hints reach lesser sizes
 STARTS = 3
 _STEPS_AN_ARGUMENT = 8
 _REGROUPINGS = 30
@@ -190,6 +191,15 @@ def sizes(search: Search, fired: Sequence[Attempt], constants: Sequence[object])
     start = search.resized(start, DISTINCT, kept=0) or start
     for rank in (4, 3, 2):
         yield search.pinned(start, {"theme.rank": rank})
+
+
+def edges(search: Search, fired: Sequence[Attempt], constants: Sequence[object]) -> Sweep:
+    """Each size in turn is at a constant of the rule, and next to it. A bound may be off by one."""
+    start = min(fired, key=oddness)
+    start = search.resized(start, DISTINCT, kept=0) or start
+    bounds = [c for c in constants if type(c) is int and c in _EDGES][:2]
+    for step, bound, old in product((0, -1, 1), bounds, start.draft.sizes()[:4]):
+        yield search.substituted(start, {old: bound + step})
 
 
 def ones(search: Search, fired: Sequence[Attempt]) -> Sweep:

@@ -1,11 +1,12 @@
 """Joins what examples have shown of a rule with what the prover finds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from rewright._check.common.description import Rule
 from rewright._check.compare.comparison import HEADLINES
 from rewright._check.compare.engine import Engine
+from rewright._check.findings import Finding
 from rewright._check.verdict import Verdict
 
 from .declarations import Declarations
@@ -16,14 +17,25 @@ from .replay import Replay
 
 
 def with_proof(
-    verdict: Verdict, rule: Rule, declarations: Declarations, engine: Engine, imports: Sequence[str]
+    verdict: Verdict,
+    rule: Rule,
+    declarations: Declarations,
+    engine: Engine,
+    imports: Sequence[str],
+    examine: Callable[[], Finding | None],
 ) -> ProvedVerdict:
-    """A difference that PyTorch has shown is a refutation, whoever found it."""
+    """A difference that PyTorch has shown is a refutation, whoever found it.
+
+    `examine` runs the examples again, for a rule that lacked a kernel.
+    """
     if verdict.status == "failed":
         return ProvedVerdict.of(verdict, Proof("refuted"))
     with standing_in(declarations) as has_stand_ins:
         prover = Prover(rule, declarations, Replay(rule, engine), has_fired=verdict.examples > 0)
         proof, finding = prover.prove(), prover.finding
+        is_open = has_stand_ins and not verdict.examples and proof.verdict != "refuted"
+        if is_open and (fault := examine()):
+            proof, finding = Proof("refuted"), fault
         if finding and has_stand_ins:
             finding = written_out(finding, declarations)
         if finding and finding.is_note:
