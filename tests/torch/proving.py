@@ -20,7 +20,7 @@ def prove(file, name):
     gc.set_threshold(50_000)
     try:
         engine = Engine(rules, {})
-        return with_proof(Verdict("untested"), rule, declarations, engine, (), lambda: None)
+        return with_proof(Verdict("untested"), rule, declarations, engine, (), lambda: (None, 0))
     finally:
         gc.set_threshold(*usual)
         gc.unfreeze()

@@ -181,6 +181,7 @@ def test_examples_run_with_a_meaning_for_a_missing_kernel(check, rules):
     assert found == [("failed", True), ("untested", False)]
     (error,) = (said for said in document["diagnostics"] if said["severity"] == "error")
     assert "twin" not in error["program"]
+    assert any("its examples pass with" in said["message"] for said in document["diagnostics"])
 
 
 @pytest.fixture

@@ -79,7 +79,7 @@ class Checker:
         self._seen: set[str] = set()
         self._fired: list[Attempt] = []
         self._coverage = Coverage(rule, self._search)
-        self._compared = 0
+        self.compared = 0
         self._mistyped: list[Attempt] = []  # the engine refused these for their types
         self._obstacles: Counter[str] = Counter()
         self._refused: dict[str, Example] = {}  # the first that met each of those obstacles
@@ -116,15 +116,15 @@ class Checker:
 
     def _verdict(self) -> Verdict:
         if fault := self.fault():
-            return fault.verdict(self._compared, self._settings.imports)
-        if not self._compared:
+            return fault.verdict(self.compared, self._settings.imports)
+        if not self.compared:
             return Verdict("untested", 0, f"is untested: {self._obstacle()}")
         unreached, numbers = self._coverage.unreached(), self._rule.expressions
         if self._doubt:
-            verdict = self._shrunk(*self._doubt).verdict(self._compared, self._settings.imports)
+            verdict = self._shrunk(*self._doubt).verdict(self.compared, self._settings.imports)
         else:
             status = "doubtful" if any(map(self._rule.owes, unreached)) else "passed"
-            verdict = Verdict(status, self._compared, note=self._remark)
+            verdict = Verdict(status, self.compared, note=self._remark)
         return replace(
             verdict,
             missed=[[each.pattern.number, each.branch] for each in unreached],
@@ -172,7 +172,7 @@ class Checker:
         wanted = self._settings.examples
         limit = self._search.work + wanted * _WORK_AN_EXAMPLE
         for _ in range(6 * wanted if self._fired else 0):
-            if self._compared >= wanted or self._search.work > limit:
+            if self.compared >= wanted or self._search.work > limit:
                 break
             self._round(None, steps=16)
 
@@ -236,11 +236,11 @@ class Checker:
 
     def _try_some(self, sweep: sweeps.Sweep, is_thorough: bool = True, count: int = 0) -> None:
         extra = count or (self._settings.examples + 1) // 2
-        wanted, limit = self._compared + extra, self._search.work + extra * _WORK_AN_EXAMPLE
+        wanted, limit = self.compared + extra, self._search.work + extra * _WORK_AN_EXAMPLE
         for attempt in sweep:
             if attempt:
                 self._keep(attempt, is_thorough)
-            if self._compared >= wanted or self._search.work > limit:
+            if self.compared >= wanted or self._search.work > limit:
                 break
 
     def _round(self, focus: Alternative | None, steps: int) -> None:
@@ -298,10 +298,10 @@ class Checker:
         self._seen.add(signature)
         if self._settings.is_careful and example.is_hazardous():
             return False
-        if self._has_spare_gpu and example.device != self._device and not self._compared:
+        if self._has_spare_gpu and example.device != self._device and not self.compared:
             raise _BelongsOnGpu
         distributions = list(self._distributions)
-        if self._compared >= _THOROUGH_EXAMPLES and not is_thorough:
+        if self.compared >= _THOROUGH_EXAMPLES and not is_thorough:
             distributions[1:] = self._random.sample(distributions[1:], 4)
         # What is large enough for a GPU's guard is slow to measure, and is varied for its layout.
         is_brief = not is_thorough and example.device != devices.CPU and example.size() > _LONG
@@ -326,7 +326,7 @@ class Checker:
         except Inconclusive as reason:
             self._obstacles[str(reason)] += 10
             return False
-        self._compared += 1
+        self.compared += 1
         self._has_known_faults |= any(has_known_faults(word_of(s.target)) for s in case.after.steps)
         if finding:
             self._note(finding, attempt)

@@ -242,9 +242,10 @@ class Session:
         if not self._proves:
             return verdict
 
-        def examine() -> Finding | None:
+        def examine() -> tuple[Finding | None, int]:
             settings = replace(self._settings, devices=("cpu",), trains=False)
-            return Checker(rules, rule, settings, externs).fault()
+            checker = Checker(rules, rule, settings, externs)
+            return checker.fault(), checker.compared
 
         return with_proof(verdict, rule, declarations, engine, imports, examine)
 

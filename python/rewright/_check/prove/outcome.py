@@ -22,20 +22,24 @@ def with_proof(
     declarations: Declarations,
     engine: Engine,
     imports: Sequence[str],
-    examine: Callable[[], Finding | None],
+    examine: Callable[[], tuple[Finding | None, int]],
 ) -> ProvedVerdict:
     """A difference that PyTorch has shown is a refutation, whoever found it.
 
-    `examine` runs the examples again, for a rule that lacked a kernel.
+    `examine` runs the examples again, for a rule that lacked a kernel, and also counts them.
     """
     if verdict.status == "failed":
         return ProvedVerdict.of(verdict, Proof("refuted"))
     with standing_in(declarations) as has_stand_ins:
         prover = Prover(rule, declarations, Replay(rule, engine), has_fired=verdict.examples > 0)
         proof, finding = prover.prove(), prover.finding
-        is_open = has_stand_ins and not verdict.examples and proof.verdict != "refuted"
-        if is_open and (fault := examine()):
-            proof, finding = Proof("refuted"), fault
+        if has_stand_ins and not verdict.examples and proof.verdict != "refuted":
+            fault, count = examine()
+            if fault:
+                proof, finding, verdict = Proof("refuted"), fault, replace(verdict, examples=count)
+            elif count and verdict.status == "untested":
+                more = "; its examples pass with the `means` clause in the kernel's place"
+                verdict = replace(verdict, message=verdict.message + more)
         if finding and has_stand_ins:
             finding = written_out(finding, declarations)
         if finding and finding.is_note:
