@@ -140,6 +140,8 @@ class Comparison:
             after = self._sides.run(self._case.after, inputs)
         except (Exception, Poisoned) as error:
             return self._raised(error, inputs, "the replacement")
+        if "fastmath" in self._allows and self._sides.multiplies_infinity(before):
+            raise Inconclusive("its pattern multiplies an infinity")
         found = self._compare_values(inputs, (before, after), distribution)
         found = found or self._changed_input(inputs, before, after)
         if found is None and distribution in SMOOTH and self._has_gradients(before, after):

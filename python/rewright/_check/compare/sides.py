@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx.node import map_arg
 
 from rewright._check.common.devices import CPU
 from rewright._check.common.example import converted, is_custom, is_pointwise, word_of
@@ -31,6 +32,7 @@ from .unset import with_memory
 
 _NOISY_RUNS = 6
 _RANDOM_RUNS = 200
+_MATMUL = re.compile(r"matmul|(b?add)?b?mm")
 _MOVES_DATA = re.compile(
     r"getitem|cat|stack|clone|contiguous|where|flip|roll|repeat|reshape|flatten|chunk|narrow|"
     r"(alias|view|expand|permute|t|transpose|(un)?squeeze|slice|select|unbind|split\w*)(_copy)?"
@@ -52,6 +54,19 @@ class Sides:
         if self.may_write or self.has_custom_op:
             inputs = [t if t.requires_grad else converted(t, t.dtype) for t in inputs]
         return side.run(inputs, *adapters)
+
+    def multiplies_infinity(self, before: Run) -> bool:
+        """Whether a scale or a matrix product's operand is infinite. That is no mask."""
+        for step in self.case.before.steps:
+            word = word_of(step.target)
+            factors = tensors_in(map_arg(step.args[-2:], before.values.__getitem__))
+            if word in ("mul", "div"):
+                factors = [tensor for tensor in factors if not tensor.dim()]
+            elif not _MATMUL.fullmatch(word):
+                continue
+            if any(tensor.isinf().any() for tensor in factors):
+                return True
+        return False
 
     def narrowing(self, runs: tuple[Run, Run]) -> torch.dtype | None:
         """A dtype in which only the replacement computes, if it is coarser than all of the

@@ -199,7 +199,8 @@ def edges(search: Search, fired: Sequence[Attempt], constants: Sequence[object])
     start = search.resized(start, DISTINCT, kept=0) or start
     bounds = [c for c in constants if type(c) is int and c in _EDGES][:2]
     for step, bound, old in product((0, -1, 1), bounds, start.draft.sizes()[:4]):
-        yield search.substituted(start, {old: bound + step})
+        edge, small = {old: bound + step}, dict.fromkeys(start.draft.sizes(), 2)
+        yield search.substituted(start, small | edge) or search.substituted(start, edge)
 
 
 def ones(search: Search, fired: Sequence[Attempt]) -> Sweep:
