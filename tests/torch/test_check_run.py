@@ -496,6 +496,14 @@ def test_attention_that_would_crash_a_kernel_is_never_run(heads, values):
         example.add_call(torch.ops.aten.scaled_dot_product_attention.default, operands, {})
 
 
+def test_a_gpu_gets_no_keys_of_another_width():
+    gpu = torch.device("cuda:0")
+    example = Example("pre_grad", gpu, hardware=gpu, autocast=torch.float16)
+    operands = [example.add_input("x", torch.ones(1, 2, 3, width)) for width in (16, 48, 48)]
+    with pytest.raises(ValueError, match="queries and keys"):
+        example.add_call(torch.ops.aten.scaled_dot_product_attention.default, operands, {})
+
+
 @pytest.mark.parametrize(
     ("dtype", "width", "mask", "fault"),
     [

@@ -91,7 +91,7 @@ class Example:
         """Raises what PyTorch does."""
         made = Call(target, tuple(args), kwargs)
         arguments = map_leaves((made.args, kwargs), _real)
-        _require_safety(word_of(target), tensors_in(arguments))
+        _require_safety(word_of(target), tensors_in(arguments), self.runs_on)
         if self.runs_on.type == "cuda" and not self.autocast and not is_custom(target):
             faults = known_faults(word_of(target), arguments[0], arguments[1], counts_nan=False)
             if faults:
@@ -191,7 +191,7 @@ class Example:
         return repr((settings, parts, [*map(number, self.outputs)]))
 
 
-def _require_safety(word: str, tensors: list[torch.Tensor]) -> None:
+def _require_safety(word: str, tensors: list[torch.Tensor], device: torch.device) -> None:
     """Raises for operands that the op's kernels do not check, and would misread or crash on."""
     if _BATCH_NORM.fullmatch(word) and any(t.shape != tensors[0].shape[1:2] for t in tensors[1:]):
         raise ValueError("the statistics of a batch norm have one number for each channel")
@@ -199,6 +199,8 @@ def _require_safety(word: str, tensors: list[torch.Tensor]) -> None:
         raise ValueError("attention divides by the number of heads")
     if word == ATTENTION and len({tensor.shape[-2:-1] for tensor in tensors[1:3]}) > 1:
         raise ValueError("attention needs a value for each key")
+    if word == ATTENTION and device != CPU and len({t.shape[-1:] for t in tensors[:2]}) > 1:
+        raise ValueError("attention needs queries and keys of one size")
     if _ATTENTION_KERNEL.fullmatch(word) and not _suit_a_kernel(word, *tensors[:4]):
         raise ValueError("the operands do not suit a GPU's attention kernel")
 
