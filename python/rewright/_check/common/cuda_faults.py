@@ -19,7 +19,7 @@ _NORM_VECTOR = 4  # elements
 
 
 def has_known_faults(word: str) -> bool:
-    return word == "rms_norm" or word.lstrip("_").startswith("scaled_dot_product")
+    return word == "rms_norm" or word.startswith("scaled_dot_product")
 
 
 def known_faults(word: str, args: Any, kwargs: dict[str, Any], counts_nan: bool) -> list[str]:

@@ -305,7 +305,7 @@ class Comparison:
             return
         if is_large:
             yield "overflow", ~new.isfinite()
-        elif not any(t.dtype == torch.float16 and t.isinf().any() for t in after.tensors()):
+        elif not after.has_infinite_half():
             yield "undefined", new.isnan()
 
     def _exactly(

@@ -33,6 +33,9 @@ class Run(NamedTuple):
     def tensors(self) -> list[torch.Tensor]:
         return tensors_in(list(self.values.values()))
 
+    def has_infinite_half(self) -> bool:
+        return any(t.dtype == torch.float16 and t.isinf().any() for t in self.tensors())
+
 
 class Program:
     """A snapshot of a graph's calls, which stays as it is when the graph is later rewritten."""

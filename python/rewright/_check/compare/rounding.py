@@ -69,11 +69,8 @@ class Rounding:
             return None, None
         if magnitude(self._floats) > _HALF_RANGE:
             return None, None
-        overflows = {
-            any(t.dtype == torch.float16 and t.isinf().any() for t in run.tensors())
-            for run in self._real
-        }
-        negligible = _LOST_BY_OVERFLOW if len(overflows) > 1 else _NEGLIGIBLE
+        before, after = (run.has_infinite_half() for run in self._real)
+        negligible = _LOST_BY_OVERFLOW if before != after else _NEGLIGIBLE
         matters = (ideal.abs() > negligible) | ~(old.isfinite() & new.isfinite())
         matters &= ideal.abs() <= _HALF_RANGE
         errors = [(t.double() - ideal).abs() for t in (old, new)]

@@ -59,12 +59,11 @@ class Sides:
         """Whether a scale or a matrix product's operand is infinite. That is no mask."""
         for step in self.case.before.steps:
             word = word_of(step.target)
-            factors = tensors_in(map_arg(step.args[-2:], before.values.__getitem__))
-            if word in ("mul", "div"):
-                factors = [tensor for tensor in factors if not tensor.dim()]
-            elif not _MATMUL.fullmatch(word):
+            is_scaling = word in ("mul", "div")
+            if not (is_scaling or _MATMUL.fullmatch(word)):
                 continue
-            if any(tensor.isinf().any() for tensor in factors):
+            factors = tensors_in(map_arg(step.args[-2:], before.values.__getitem__))
+            if any(t.isinf().any() for t in factors if not (is_scaling and t.dim())):
                 return True
         return False
 

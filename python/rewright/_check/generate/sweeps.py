@@ -198,8 +198,9 @@ def edges(search: Search, fired: Sequence[Attempt], constants: Sequence[object])
     start = min(fired, key=oddness)
     start = search.resized(start, DISTINCT, kept=0) or start
     bounds = [c for c in constants if type(c) is int and c in _EDGES][:2]
-    for step, bound, old in product((0, -1, 1), bounds, start.draft.sizes()[:4]):
-        edge, small = {old: bound + step}, dict.fromkeys(start.draft.sizes(), 2)
+    small = dict.fromkeys(start.draft.sizes(), 2)
+    for step, bound, old in product((0, -1, 1), bounds, list(small)[:4]):
+        edge = {old: bound + step}
         yield search.substituted(start, small | edge) or search.substituted(start, edge)
 
 
